@@ -1,0 +1,61 @@
+"""Diff heap snapshots to learn what leaks, who holds it, which line made it and how to fix it.
+
+The names in `__all__` are the whole public API. Each is imported when first used, so that a measured program loads
+nothing outside the standard library.
+"""
+
+from __future__ import annotations
+
+__version__ = "0.1.0"
+
+TYPE_CHECKING = False  # importing `typing` would take longer than importing this package
+if TYPE_CHECKING:
+    from snapdiff.api import diff, load
+    from snapdiff.errors import SnapdiffError
+    from snapdiff.live.inspection import inspect
+    from snapdiff.live.tracker import track
+    from snapdiff.model.report import Finding, Report
+    from snapdiff.probe.capturing import capture
+    from snapdiff.probe.registry import register
+    from snapdiff.probe.tracing import start, stop
+
+__all__ = [
+    "Finding",
+    "Report",
+    "SnapdiffError",
+    "capture",
+    "diff",
+    "inspect",
+    "load",
+    "register",
+    "start",
+    "stop",
+    "track",
+]
+
+_MODULES = {
+    "Finding": "model.report",
+    "Report": "model.report",
+    "SnapdiffError": "errors",
+    "capture": "probe.capturing",
+    "diff": "api",
+    "inspect": "live.inspection",
+    "load": "api",
+    "register": "probe.registry",
+    "start": "probe.tracing",
+    "stop": "probe.tracing",
+    "track": "live.tracker",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'snapdiff' has no attribute {name!r}")
+    if name == "start":
+        __import__("snapdiff.probe.capturing")  # now, before tracing makes imports slow
+    value = globals()[name] = getattr(__import__(f"snapdiff.{_MODULES[name]}", fromlist=[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""From snapshots to a report: summaries, trends, blame, recognisers, noise and the balance."""

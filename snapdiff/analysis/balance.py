@@ -1,0 +1,53 @@
+"""Accounts for the growth of the process, and explains it where it is no leak."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from snapdiff.analysis.growth import Growth
+from snapdiff.analysis.native import figure
+from snapdiff.analysis.trend import per_interval, sustained_rise
+from snapdiff.model.arrays import Ints
+from snapdiff.model.report import Balance, Finding, Noise
+from snapdiff.model.units import size
+
+_WORTH_EXPLAINING_BYTES = 1 << 20
+
+
+def _delta(growth: Growth, name: str) -> int | None:
+    values = figure(growth.heaps, name)
+    return None if values is None else int(values[-1] - values[0])
+
+
+def balance(growth: Growth, leaking_nodes: Ints, native_bytes: int, noise: list[Noise]) -> Balance:
+    cells = growth.by_type
+    in_process = np.array([info.space != "gpu" for info in growth.types], np.bool_)[cells.keys]
+    leaked = int(cells.bytes_delta[in_process & np.isin(cells.nodes, leaking_nodes)].sum())
+    set_aside = sum(entry.bytes_delta for entry in noise)
+    other = growth.heaps[-1].bytes - growth.heaps[0].bytes - leaked - set_aside + (_delta(growth, "profiler_bytes") or 0)
+    process, slack = _delta(growth, "resident_bytes"), _delta(growth, "free_bytes")
+    unexplained = None if process is None else process - leaked - native_bytes - other - set_aside - (slack or 0)
+    return Balance(process, leaked + native_bytes, other, set_aside, slack, unexplained)
+
+
+def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding]) -> str | None:
+    """A process that keeps growing never gets a bare "no leak"."""
+    resident = figure(growth.heaps, "resident_bytes")
+    if resident is None or sustained_rise(resident[None])[0] < _WORTH_EXPLAINING_BYTES:
+        return None
+    committed, unexplained = _delta(growth, "committed_bytes"), parts.unexplained or 0
+    if committed is not None and (parts.process_delta or 0) - committed > unexplained / 2:
+        unseen = "memory that it reserved earlier, such as a preallocated buffer, is being filled. That ends when it is full."
+    else:
+        unseen = "something outside the Python heap grows, too little or too unevenly to call. Take more snapshots."
+    objects = "objects that are bounded, listed below." if bounded else "many small changes. Take snapshots further apart."
+    causes = [
+        (parts.other_objects, objects),
+        (parts.noise, "the profiler's own data. Stop it, or drop its results."),
+        (
+            parts.allocator_slack or 0,
+            "freed memory that the allocator keeps for reuse. If that goes on, try MALLOC_ARENA_MAX=2 or jemalloc.",
+        ),
+        (unexplained, unseen),
+    ]
+    return f"The process still grows by {size(per_interval(resident))} per interval. The likeliest cause: {max(causes)[1]}"

@@ -1,0 +1,167 @@
+"""Gathers growing nodes beneath the topmost one that accounts for them: one leak, one suspect."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from snapdiff.analysis.growth import Growth, Span
+from snapdiff.analysis.trend import Floors
+from snapdiff.format.schema import Ref
+from snapdiff.graph.hashing import factorize, pair
+from snapdiff.model.arrays import NONE, Ints, Mask, commonest, mask_of, sum_by
+
+# A parent accounts for a child that grows at most this many times faster than its new objects would make it.
+_ACCOUNTED = 5
+_MOST_ROUNDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Suspect:
+    """Nodes that grow together, and their objects in the last snapshot."""
+
+    growth: Growth
+    tops: Ints  # the entries of the growing container; or the one node whose objects swell
+    nodes: Ints
+    objects: Ints  # holders before what they hold
+    swells: bool  # the objects get larger, and not more
+    is_significant: bool
+
+    @cached_property
+    def entries(self) -> Ints:
+        """The objects at the top."""
+        at_top = self.objects[np.isin(self.growth.node_of[self.objects], self.tops)]
+        steps = at_top[self.growth.tree.is_step(at_top)]
+        return steps if len(steps) else at_top
+
+    @cached_property
+    def containers(self) -> Ints:
+        """For each entry that hangs directly from outside, the object that holds it."""
+        if self.swells:
+            return self.entries
+        parents = self.growth.tree.objects.parents[self.entries]
+        parents = parents[parents != NONE]
+        return parents[self.growth.node_of[parents] < self.tops.min()]
+
+    @cached_property
+    def example(self) -> int:
+        """An entry whose path stands for all: the largest one that swells, or the first in the fullest container."""
+        tree, entries = self.growth.tree, self.entries
+        if self.swells:
+            return int(entries[tree.snapshot.used_sizes[entries].argmax()])
+        if len(self.containers):
+            entries = entries[tree.objects.parents[entries] == commonest(self.containers)]
+        labels = tree.claimed_as[entries]
+        return int(entries[labels == min(np.unique(labels), key=lambda label: len(tree.labels[label].text))][0])
+
+    @cached_property
+    def bytes(self) -> Ints:
+        return self.growth.course(self.growth.bytes, self.nodes)
+
+    @cached_property
+    def top_course(self) -> Ints:
+        """What defines the growth: the count of the entries, or the bytes of what swells."""
+        growth = self.growth
+        if self.swells:
+            return growth.course(growth.bytes, self.tops)
+        courses = growth.counts[growth.row_of[self.tops]]
+        return np.asarray(courses[(courses[:, -1] - courses[:, 0]).argmax()])
+
+    @cached_property
+    def by_type(self) -> Span:
+        return self.growth.by_type.where(np.isin(self.growth.by_type.nodes, self.nodes))
+
+    @property
+    def kind(self) -> int:
+        return int(self.growth.kinds[self.tops[0]])
+
+
+class Blame:
+    """`count_rises` and `byte_rises` have a value for each changed node: its rise, or 0 to leave it alone."""
+
+    def __init__(self, growth: Growth, count_rises: Ints, byte_rises: Ints, floors: Floors) -> None:
+        self._growth = growth
+        self._count_rises, self._byte_rises = (
+            sum_by(growth.changed, rises, len(growth.nodes)) for rises in (count_rises, byte_rises)
+        )
+        self._floors = floors
+        self._is_large = (self._count_rises >= floors.count) | (self._byte_rises >= floors.bytes)
+
+    def suspects(self, taken: Mask, most: int) -> list[Suspect]:
+        """The largest suspects among the nodes that are not `taken`."""
+        growth, nodes = self._growth, self._growth.nodes
+        multiplies, swells = (self._count_rises > 0) & ~taken, (self._byte_rises > 0) & ~taken
+        tops = self._topmost(multiplies)
+        unaccounted = np.zeros(len(nodes), np.bool_)
+        for _ in range(_MOST_ROUNDS):
+            unaccounted = self._unaccounted(tops, (multiplies | swells) & self._is_large)
+            if not (unaccounted & multiplies).any():
+                break
+            tops = np.union1d(tops, self._topmost(unaccounted & multiplies))
+
+        # The keys and the values of one container are one suspect, and so is the container's own storage.
+        is_item = np.array([bool(label.flags & Ref.ITEM) for label in growth.labels])[growth.node_labels[tops]]
+        numbers, _ = factorize(np.where(is_item, pair(nodes.parents[tops], tops * 0), -1 - tops))
+        suspect_of = np.full(len(nodes), NONE, np.int32)
+        suspect_of[tops] = numbers
+        suspect_of = nodes.inherit(suspect_of)
+        suspect_of[taken] = NONE
+        is_free = ((suspect_of == NONE) | (unaccounted & ~multiplies)) & ~taken
+        storage = is_item & is_free[nodes.parents[tops]]
+        suspect_of[nodes.parents[tops[storage]]] = numbers[storage]
+        is_free[nodes.parents[tops[storage]]] = False
+        swollen = np.flatnonzero(is_free & swells & self._is_large)
+        first_swollen = int(numbers.max(initial=NONE)) + 1
+        suspect_of[swollen] = first_swollen + np.arange(len(swollen))
+        return self._build(suspect_of, np.concatenate([tops, swollen]), first_swollen, most)
+
+    def _topmost(self, candidates: Mask) -> Ints:
+        nodes = self._growth.nodes
+        members = np.flatnonzero(candidates)
+        return members[np.append(nodes.nearest(members), NONE)[nodes.parents[members]] == NONE]
+
+    def _unaccounted(self, tops: Ints, candidates: Mask) -> Mask:
+        """The candidates that grow because old objects of their top get heavier, and not because it gains new ones."""
+        growth, tree = self._growth, self._growth.tree
+        top_of = growth.nodes.nearest(tops)
+        candidates = candidates & (top_of != NONE) & ~mask_of(tops, len(top_of))
+        if not candidates.any():
+            return candidates
+        at_top = np.flatnonzero(mask_of(tops, len(top_of))[growth.node_of])
+        owner_of = tree.objects.nearest(at_top[tree.is_step(at_top)])
+        members = np.flatnonzero(candidates[growth.node_of])
+        loads, firsts = factorize(pair(growth.node_of[members], owner_of[members]))
+        heaviest = np.zeros(len(top_of), np.int64)
+        load_bytes = sum_by(loads, growth.snapshot.used_sizes[members], len(firsts))
+        np.maximum.at(heaviest, growth.node_of[members[firsts]], load_bytes)
+
+        nodes = np.flatnonzero(candidates)
+        sizes, top_counts = growth.bytes[growth.row_of[nodes]], growth.counts[growth.row_of[top_of[nodes]]]
+        usual_load = (sizes[:, -1] - heaviest[nodes]) / np.maximum(top_counts[:, -1] - 1, 1)
+        accounted = _ACCOUNTED * usual_load * (top_counts[:, -1] - top_counts[:, 0])
+        return mask_of(nodes[sizes[:, -1] - sizes[:, 0] > accounted], len(top_of))
+
+    def _build(self, suspect_of: Ints, tops: Ints, first_swollen: int, most: int) -> list[Suspect]:
+        growth = self._growth
+        count = int(suspect_of.max(initial=NONE)) + 1
+        members = np.flatnonzero(suspect_of != NONE)
+        rises = sum_by(suspect_of[members], self._byte_rises[members], count)
+        is_significant = (sum_by(suspect_of[members], self._is_large[members], count) > 0) | (rises >= self._floors.bytes)
+        chosen = np.lexsort((-rises, ~is_significant))[:most]
+        objects = growth.tree.objects.order
+        objects = objects[np.append(mask_of(chosen, count), False)[suspect_of[growth.node_of[objects]]]]
+        suspect_of_object = suspect_of[growth.node_of[objects]]
+        suspects = (
+            Suspect(
+                growth,
+                tops[suspect_of[tops] == number],
+                members[suspect_of[members] == number],
+                objects[suspect_of_object == number],
+                swells=bool(number >= first_swollen),
+                is_significant=bool(is_significant[number]),
+            )
+            for number in chosen
+        )
+        return [suspect for suspect in suspects if len(suspect.entries)]

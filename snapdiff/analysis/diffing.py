@@ -1,0 +1,137 @@
+"""Analyses a series of snapshots, holding one of them in memory at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from snapdiff.analysis.balance import balance, explain_process_growth
+from snapdiff.analysis.blame import Blame, Suspect
+from snapdiff.analysis.excuses import LEVELLED, UNSTEADY, Excuse, Excuses
+from snapdiff.analysis.findings import bounded_finding, leak_finding
+from snapdiff.analysis.growth import Growth
+from snapdiff.analysis.history import History
+from snapdiff.analysis.leaks import Leak, join
+from snapdiff.analysis.native import Residue, find_residue, native_finding, opaque_gain
+from snapdiff.analysis.summary import summarize
+from snapdiff.analysis.tables import growth_tables, noise_totals
+from snapdiff.analysis.trend import Floors, sustained_rise
+from snapdiff.format.schema import Root
+from snapdiff.graph.holders import holder_tree
+from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
+from snapdiff.model.report import Finding, Report, Verdict
+from snapdiff.model.snapshot import Snapshot
+from snapdiff.model.units import plural, size
+
+Loader = Callable[[], Snapshot]
+
+_MOST_SUSPECTS = 200
+_MOST_BOUNDED = 10
+
+
+def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False, top: int = 0) -> Report:
+    growth = _follow(loaders)
+    imported = _newly_imported(growth)
+    set_aside = imported | (growth.kinds == Root.PROFILER)
+    rising = Blame(growth, sustained_rise(growth.counts), sustained_rise(growth.bytes), floors)
+    suspects = rising.suspects(set_aside, _MOST_SUSPECTS)
+    excuses = Excuses(growth)
+    judged = [(suspect, excuses.of(suspect)) for suspect in suspects if suspect.is_significant]
+
+    residue = find_residue(growth.heaps, floors) if growth.is_one_process else None
+    leaks = join([suspect for suspect, excuse in judged if excuse is None])
+    if residue and residue.stands_alone and not any(map(opaque_gain, leaks)):
+        # A few small wrappers may each own a great deal.
+        slight = (suspect for suspect in suspects if not suspect.is_significant)
+        owners = [suspect for suspect in slight if opaque_gain(Leak([suspect], [])) > 1 and not excuses.of(suspect)]
+        leaks += join(owners)
+    excused = [(suspect, excuse) for suspect, excuse in judged if excuse]
+    findings, native_bytes = _findings(leaks, excused, residue)
+
+    leaking_nodes = _nodes(leak.nodes for leak in leaks)
+    taken = set_aside | mask_of(_nodes([leaking_nodes, *(suspect.nodes for suspect, _ in excused)]), len(set_aside))
+    bounded = _bounded([*excused, *_settled(growth, floors, taken, excuses)])
+    noise = noise_totals(growth)
+    parts = balance(growth, leaking_nodes, native_bytes, noise)
+    verdict: Verdict = "no-leak" if not findings else "leak" if len(growth.heaps) > 2 else "suspect"
+    notes = [None if findings else explain_process_growth(growth, parts, bounded), *_caveats(growth, imported, verdict)]
+    first, last = growth.heaps[0].about.taken_at, growth.heaps[-1].about.taken_at
+    return Report(
+        verdict,
+        findings,
+        bounded,
+        noise,
+        growth_tables(growth, keep_noise, top),
+        parts,
+        snapshots=[heap.about.source for heap in growth.heaps],
+        elapsed_s=last - first if first is not None and last is not None and growth.is_one_process else None,
+        notes=[note for note in notes if note],
+    )
+
+
+def _follow(loaders: Sequence[Loader]) -> Growth:
+    history = History()
+    for load in loaders[:-1]:
+        history.add(summarize(holder_tree(load())))
+    tree = holder_tree(loaders[-1]())
+    history.add(summarize(tree))
+    return Growth(history, tree)
+
+
+def _nodes(groups: Iterable[Ints]) -> Ints:
+    return np.concatenate([np.zeros(0, np.int64), *groups])
+
+
+def _newly_imported(growth: Growth) -> Mask:
+    """What a module brings when it is imported is warm-up. It takes two intervals after that to show a leak."""
+    is_module = (growth.nodes.parents == NONE) & (growth.kinds <= Root.LIBRARY)
+    is_late = growth.first_seen >= max(1, len(growth.heaps) - 2)
+    return np.asarray(growth.nodes.nearest(np.flatnonzero(is_module & is_late)) != NONE)
+
+
+def _findings(leaks: list[Leak], excused: list[tuple[Suspect, Excuse]], residue: Residue | None) -> tuple[list[Finding], int]:
+    """Native memory that no object explains goes first to the objects of unknown size, in proportion to their number."""
+    gains = [opaque_gain(leak) for leak in leaks]
+    all_gains = sum(gains) + sum(opaque_gain(Leak([suspect], [])) for suspect, _ in excused)
+    shares = [residue.course * gain // all_gains if residue and gain else None for gain in gains]
+    findings = [leak_finding(leak, share) for leak, share in zip(leaks, shares, strict=True)]
+    native_bytes = sum(int(share[-1]) for share in shares if share is not None)
+    if residue and residue.stands_alone and not all_gains:
+        findings.append(native_finding(residue))
+        native_bytes = int(residue.course[-1])
+    return sorted(findings, key=lambda finding: (-finding.bytes_per_interval, finding.id)), native_bytes
+
+
+def _settled(growth: Growth, floors: Floors, taken: Mask, excuses: Excuses) -> list[tuple[Suspect, Excuse]]:
+    """What grew at some time, and does not keep growing."""
+    counts, sizes = (table.max(axis=1, initial=0) - table[:, 0] for table in (growth.counts, growth.bytes))
+    settled = []
+    for suspect in Blame(growth, counts, sizes, floors).suspects(taken, _MOST_BOUNDED):
+        if suspect.is_significant and suspect.bytes.max() - suspect.bytes[0] >= floors.bytes:
+            course = suspect.top_course
+            is_still_rising = course[-1] - course[:-1].max() > (course[-1] - course[0]) / 4
+            settled.append((suspect, excuses.of(suspect) or (UNSTEADY if is_still_rising else LEVELLED)))
+    return settled
+
+
+def _bounded(excused: list[tuple[Suspect, Excuse]]) -> list[Finding]:
+    largest = sorted(excused, key=lambda entry: entry[0].bytes[0] - entry[0].bytes[-1])[:_MOST_BOUNDED]
+    findings = [bounded_finding(Leak([suspect], []), excuse) for suspect, excuse in largest]
+    return sorted(findings, key=lambda finding: (-finding.bytes_per_interval, finding.id))
+
+
+def _caveats(growth: Growth, imported: Mask, verdict: Verdict) -> Iterable[str]:
+    first, last = growth.heaps[0].about, growth.heaps[-1].about
+    if verdict == "suspect":
+        yield "Two snapshots cannot tell a leak from warm-up or a cache that is filling. A third would: a leak grows again."
+    if not growth.is_one_process:
+        yield "These snapshots are of different processes, so a difference between them need not be growth."
+    elif first.taken_at and last.taken_at and last.taken_at < first.taken_at:
+        yield f"{last.source} was taken before {first.source}. Name the earlier one first to see what grew."
+    if growth.by_site is None:
+        yield f"{last.source} has no allocation sites, so no line is named. Call snapdiff.start() before capturing."
+    cells = growth.by_type
+    if (imported_bytes := int(cells.bytes_delta[imported[cells.nodes]].sum())) > 100_000:
+        modules = int((imported & (growth.nodes.parents == NONE)).sum())
+        yield f"{size(imported_bytes)} came with {plural(modules, 'newly imported module')}, and counts as warm-up."

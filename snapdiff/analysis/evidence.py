@@ -1,0 +1,143 @@
+"""What recognisers and findings may ask about one leak."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.identical import identical_buffers, identical_objects
+from snapdiff.analysis.leaks import Leak
+from snapdiff.format.schema import Note, Root, Trait, TypeInfo
+from snapdiff.graph.hashing import factorize
+from snapdiff.graph.paths import last_name, object_path
+from snapdiff.model.arrays import NONE, Ints, commonest, sum_by
+from snapdiff.model.units import short_name
+
+_TELLING_SHARE = 0.2
+
+
+class Growing(NamedTuple):
+    """A type that grows in a leak."""
+
+    info: TypeInfo
+    objects: Ints
+    count_delta: int
+    bytes_delta: int
+    share: float  # of the leak's growth, that these objects are or hold
+
+    @property
+    def name(self) -> str:
+        return short_name(self.info.name)
+
+    def is_a(self, *names: str) -> bool:
+        return not {self.info.name, *self.info.bases}.isdisjoint(names)
+
+
+class Diagnosis(NamedTuple):
+    kind: str
+    title: str
+    advice: str
+    lead: Growing | None = None  # the type to name first, if not the one that the generic rule chose
+    details: tuple[str, ...] = ()
+
+
+def part_holder(leak: Leak, number: int) -> str:
+    part, tree = leak.parts[number], leak.growth.tree
+    path = object_path(tree, part.example)
+    # Most entries of a chain hang from one another, and not from the container.
+    links = part.entries[tree.objects.parents[part.entries] != NONE]
+    if not part.swells and len(links) > 2 * len(part.containers) + 2:
+        link = int(links[len(links) // 2])
+        steps: list[str] = []
+        while link != NONE and (not steps or leak.growth.node_of[link] not in part.tops):
+            steps.append(tree.labels[tree.claimed_as[link]].text)
+            parent = int(tree.objects.parents[link])
+            link = NONE if parent == NONE else int(tree.host[parent])
+        path += f"({''.join(reversed(steps))})*"
+    return path
+
+
+class Evidence:
+    def __init__(self, leak: Leak) -> None:
+        self.leak, self.snapshot, self.tree = leak, leak.growth.snapshot, leak.growth.tree
+        self.swells = leak.main.swells
+        self.root_kind = Root(leak.main.kind)
+
+    @cached_property
+    def holder(self) -> str:
+        return part_holder(self.leak, 0)
+
+    @property
+    def holder_name(self) -> str:
+        return last_name(self.holder)
+
+    @cached_property
+    def container(self) -> TypeInfo | None:
+        """The type of what holds the entries."""
+        containers = self.leak.main.containers
+        if not len(containers):
+            return None
+        return self.snapshot.types[commonest(self.snapshot.type_of[self.tree.host[containers]])]
+
+    def container_is_a(self, *names: str) -> bool:
+        return self.container is not None and not {self.container.name, *self.container.bases}.isdisjoint(names)
+
+    @cached_property
+    def types(self) -> list[Growing]:
+        """Holders before what they hold."""
+        snapshot, growth, objects = self.snapshot, self.leak.growth, self.leak.objects
+        totals = self.leak.by_type.totals_by(self.leak.by_type.keys)
+        deltas = dict(zip(totals.keys.tolist(), zip(totals.count_delta.tolist(), totals.bytes_delta.tolist(), strict=True), strict=True))
+        numbers, firsts = factorize(snapshot.type_of[objects])
+        kept = sum_by(numbers, growth.kept_bytes[objects], len(firsts))
+        all_bytes = max(int(snapshot.sizes[objects].sum()), 1)
+        by_type = np.split(objects[np.argsort(numbers, kind="stable")], np.cumsum(np.bincount(numbers))[:-1])
+        found = []
+        for members, kept_bytes in zip(by_type, kept, strict=True):
+            local = snapshot.type_of[members[0]]
+            count_delta, bytes_delta = deltas[int(growth.type_numbers[local])]
+            if count_delta > 0 or (self.swells and bytes_delta > 0):
+                new_share = 1 if self.swells else min(1, 2 * count_delta / len(members) * self._count_ratio)
+                found.append(Growing(snapshot.types[local], members, count_delta, bytes_delta, min(1, kept_bytes / all_bytes) * new_share))
+        example = self.leak.main.entries[:1]
+        return found or [Growing(snapshot.types[snapshot.type_of[example[0]]], example, 0, 0, 1)]
+
+    @cached_property
+    def _count_ratio(self) -> float:
+        cells = self.leak.by_type
+        return float(cells.count_after.sum() / max(cells.count_delta.sum(), 1))
+
+    @cached_property
+    def lead(self) -> Growing:
+        """The topmost type that the user would recognise, among those that account for the memory."""
+        telling = [found for found in self.types if found.share >= _TELLING_SHARE and not found.info.traits & Trait.PLUMBING]
+        return telling[0] if telling else max(self.types, key=lambda found: found.bytes_delta)
+
+    @cached_property
+    def entry_type(self) -> Growing:
+        """What the container holds directly."""
+        info = self.snapshot.types[commonest(self.snapshot.type_of[self.leak.main.entries])]
+        return next((found for found in self.types if found.info == info), self.lead)
+
+    def find(self, *names: str) -> Growing | None:
+        """The topmost growing type that is one of these, and grows about as fast as the entries do or faster."""
+        course = self.leak.main.top_course
+        least = 0 if self.swells else min((course[-1] - course[0]) / 4, self.lead.count_delta / 4)
+        return next((found for found in self.types if found.is_a(*names) and found.count_delta >= least), None)
+
+    def names_of(self, objects: Ints) -> list[str]:
+        """Their commonest names."""
+        names = self.snapshot.noted(Note.NAME, objects)
+        distinct, counts = np.unique(names[names != NONE], return_counts=True)
+        ranked = sorted(zip(-counts, (self.snapshot.names[name] for name in distinct), strict=True))
+        return [name for _, name in ranked[:3]]
+
+    @cached_property
+    def identical_share(self) -> float | None:
+        return None if self.swells else identical_objects(self.snapshot, self.lead.objects, self.leak.objects)
+
+    @cached_property
+    def identical_buffer_share(self) -> float | None:
+        return identical_buffers(self.snapshot, self.leak.objects)

@@ -1,0 +1,128 @@
+"""The reasons for which growth is not a leak. Each function returns an excuse, or None."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.blame import Suspect
+from snapdiff.analysis.growth import Growth
+from snapdiff.analysis.summary import holder_ids
+from snapdiff.analysis.trend import is_steady, keeps_falling
+from snapdiff.format.schema import Note, Root
+from snapdiff.graph.hashing import Index
+from snapdiff.model.arrays import NONE, Ints
+from snapdiff.model.units import size
+
+_MOST = 0.8
+_LARGE_STEP_BYTES = 1 << 20
+
+
+class Excuse(NamedTuple):
+    kind: str
+    title: str  # follows the name of the type
+    advice: str
+    bound_bytes: int | None = None
+
+
+LEVELLED = Excuse("plateau", "stopped growing", "Nothing to fix, unless it rises again in later snapshots.")
+UNSTEADY = Excuse("unsteady", "grew, but not steadily", "Take more snapshots, to tell a single step from a leak in bursts.")
+
+
+def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
+    """The entries and the bytes that the suspect's containers are declared to reach."""
+    tree, snapshot, containers = suspect.growth.tree, suspect.growth.snapshot, suspect.containers
+    containers = np.where(snapshot.noted(Note.CAPACITY, containers) != NONE, containers, tree.host[containers])
+    is_bounded = snapshot.noted(Note.CAPACITY, containers) != NONE
+    if not len(containers) or is_bounded.mean() < _MOST:
+        return None
+    capacity, length = (
+        int(snapshot.noted(kind, np.unique(containers[is_bounded])).sum(dtype=np.float64))
+        for kind in (Note.CAPACITY, Note.LENGTH)
+    )
+    return capacity, int(suspect.bytes[-1]) * capacity // max(length, 1)
+
+
+class Excuses:
+    def __init__(self, growth: Growth) -> None:
+        self._growth = growth
+
+    def of(self, suspect: Suspect) -> Excuse | None:
+        checks = (self._collectable, self._bounded, self._moved, self._replaced)
+        return next(filter(None, (check(suspect) for check in checks)), None)
+
+    def _collectable(self, suspect: Suspect) -> Excuse | None:
+        before, after = (self._growth.heaps[end].about.figures for end in (-2, -1))
+        is_never_collected = after.collector_enabled == 0 and before.full_collections == after.full_collections
+        if suspect.kind != Root.GARBAGE or is_never_collected:
+            return None
+        return Excuse(
+            "garbage",
+            "waits for the garbage collector",
+            "A full collection frees it. If the peaks are too high, break the reference cycles or call gc.collect().",
+        )
+
+    def _bounded(self, suspect: Suspect) -> Excuse | None:
+        bound, limit = declared_bound(suspect), self._growth.snapshot.about.figures.limit_bytes
+        if bound is None or (limit is not None and bound[1] > limit):
+            return None
+        capacity, bound_bytes = bound
+        title = f"is limited to {capacity:,} entries, about {size(bound_bytes)}"
+        return Excuse("declared-bound", title, "Nothing to fix, if that size suits the machine.", bound_bytes)
+
+    @cached_property
+    def _fates(self) -> Ints:
+        """For each sampled object of the snapshot before, the object that it is now, or NONE."""
+        growth, members = self._growth, self._growth.earlier_members
+        now = Index(growth.snapshot.ids).find(members.ids)
+        is_same = (now != NONE) & (growth.type_numbers[growth.snapshot.type_of[now]] == members.types)
+        return np.where(is_same & (growth.snapshot.used_sizes[now] >= members.sizes), now, NONE)
+
+    def _moved(self, suspect: Suspect) -> Excuse | None:
+        """Only what another path loses in every interval counts, so a queue that feeds a log excuses nothing."""
+        growth = self._growth
+        table = growth.bytes if suspect.swells else growth.counts
+        losers = growth.changed[keeps_falling(table)]
+        losers = losers[growth.kinds[losers] != Root.GARBAGE]
+        gain = suspect.top_course[-1] - suspect.top_course[0]
+        if suspect.swells:
+            # A list of objects that others hold too. Its twin is a container of its type that shrinks as fast.
+            cells = growth.by_type
+            same_type = cells.nodes[cells.keys == growth.type_numbers[growth.snapshot.type_of[suspect.example]]]
+            sources = np.intersect1d(losers, same_type)
+            losses = -np.diff(table[growth.row_of[sources]][:, [0, -1]])[:, 0]
+            sources = sources[np.abs(losses - gain) <= 0.25 * gain]
+        else:
+            members, fates = growth.earlier_members, self._fates
+            arrived = (fates != NONE) & np.isin(growth.node_of[fates], suspect.tops) & np.isin(members.nodes, losers)
+            sources, arrivals = np.unique(members.nodes[arrived], return_counts=True)
+            sampled = np.bincount(members.nodes, minlength=len(growth.nodes))[sources]
+            moved = (arrivals / sampled * growth.counts[growth.row_of[sources], -2]).sum()
+            if moved < 0.5 * (suspect.top_course[-1] - suspect.top_course[-2]):
+                return None
+        left = growth.course(table, sources)
+        if not len(sources) or left[0] - left[-1] < _MOST * gain:
+            return None
+        source = growth.path(int(sources[0]))
+        return Excuse("moved", f"only moves here from {source}", "Nothing to fix: the total does not grow.")
+
+    def _replaced(self, suspect: Suspect) -> Excuse | None:
+        """Where objects come and go, their total drifts by chance: more so, the fewer containers there are."""
+        growth, course = self._growth, suspect.top_course
+        members = growth.earlier_members
+        earlier = np.flatnonzero(np.isin(members.nodes, suspect.tops))
+        if not growth.is_one_process or not len(earlier) or is_steady(course):
+            return None
+        now = self._fates[earlier]
+        stayed = (now != NONE) & (holder_ids(growth.tree, now) == members.holder_ids[earlier])
+        if len(np.unique(suspect.containers)) <= 1 and not suspect.swells:
+            stayed = (now != NONE) & np.isin(growth.node_of[now], suspect.tops)  # a chain, or a list that is rebuilt
+        containers = max(len(np.unique(suspect.containers)), 1)
+        gain = course[-1] - course[0]
+        is_beyond_chance = gain >= course[0] * min(max(2 / math.sqrt(containers), 0.2), 0.6)
+        if stayed.mean() >= _MOST or is_beyond_chance or (suspect.swells and containers == 1 and gain >= _LARGE_STEP_BYTES):
+            return None
+        return Excuse("churn", "is replaced, not piled up", "The total drifts by chance. More snapshots would confirm it.")

@@ -1,0 +1,140 @@
+"""One holder tree for the whole series, with the course of each node's own objects."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.history import History
+from snapdiff.analysis.summary import Cells, Members
+from snapdiff.graph.hashing import factorize, pair
+from snapdiff.graph.holders import HolderTree
+from snapdiff.graph.paths import node_path
+from snapdiff.graph.trees import Forest
+from snapdiff.model.arrays import NONE, Ints, sum_by
+
+
+class Span(NamedTuple):
+    """Cells in the first snapshot and in the last."""
+
+    nodes: Ints
+    keys: Ints
+    count_before: Ints
+    count_after: Ints
+    bytes_before: Ints
+    bytes_after: Ints
+
+    def where(self, rows: Ints) -> Span:
+        return Span(*(column[rows] for column in self))
+
+    def totals_by(self, keys: Ints) -> Span:
+        groups, firsts = factorize(keys)
+        return Span(self.nodes[firsts], keys[firsts], *(sum_by(groups, column, len(firsts)) for column in self[2:]))
+
+    @property
+    def count_delta(self) -> Ints:
+        return np.asarray(self.count_after - self.count_before)
+
+    @property
+    def bytes_delta(self) -> Ints:
+        return np.asarray(self.bytes_after - self.bytes_before)
+
+
+class Growth:
+    """The nodes of the last snapshot come first, in its shape; then those that are gone by then."""
+
+    def __init__(self, history: History, tree: HolderTree) -> None:
+        self.tree, self.snapshot, self.heaps = tree, tree.snapshot, history.heaps
+        self._history = history
+        paths, last = history.paths, history.moments[-1]
+        generalized = history.generalized_labels()
+        hashes = history.forest().path_hashes(pair(paths.kinds, generalized))
+        numbers, firsts = factorize(np.concatenate([hashes[last.path_of], hashes]))
+        present, self._node_of_path = np.split(numbers, [len(last.path_of)])
+        path = np.concatenate([last.path_of, np.arange(len(hashes))])[firsts]
+        parents = [np.append(present, NONE)[last.parents], np.append(self._node_of_path, NONE)[paths.parents]]
+
+        self.nodes = Forest(np.concatenate(parents)[firsts])
+        self.node_of = present[tree.node_of]  # for each object of the last snapshot
+        self.kinds = np.concatenate([tree.node_kinds, paths.kinds])[firsts]
+        self.first_seen = paths.first_seen[path]
+        self.labels, self.types, self.sites = history.labels.entries(), history.types.entries(), history.sites.entries()
+        is_renamed = generalized[last.path_of] != paths.labels[last.path_of]
+        self.node_labels = np.concatenate([np.where(is_renamed, generalized[last.path_of], last.node_labels), generalized])[firsts]
+        self._first_path = path
+        self.changed, self.counts, self.bytes = self._courses()
+
+    def _courses(self) -> tuple[Ints, Ints, Ints]:
+        """The nodes that ever changed, and their counts and bytes with a column for each snapshot."""
+        changes = self._history.changes
+        changed = np.unique(self._node_of_path[np.concatenate([change.paths for change in changes[1:]])])
+        counts, sizes = np.zeros((2, len(changed), len(changes)), np.int64)
+        for column, change in enumerate(changes):
+            nodes = self._node_of_path[change.paths]
+            counts[:, column] = sum_by(nodes, change.counts, len(self.nodes))[changed]
+            sizes[:, column] = sum_by(nodes, change.bytes, len(self.nodes))[changed]
+        return changed, counts.cumsum(axis=1), sizes.cumsum(axis=1)
+
+    @cached_property
+    def row_of(self) -> Ints:
+        """Each node's row in `counts` and `bytes`, or NONE if it never changed."""
+        rows = np.full(len(self.nodes), NONE, np.int32)
+        rows[self.changed] = np.arange(len(self.changed))
+        return rows
+
+    def course(self, table: Ints, nodes: Ints) -> Ints:
+        """The sum of those rows of `counts` or `bytes` that belong to `nodes`."""
+        rows = self.row_of[nodes]
+        return np.asarray(table[rows[rows != NONE]].sum(axis=0))
+
+    @property
+    def is_one_process(self) -> bool:
+        return len({heap.about.process for heap in self.heaps}) == 1
+
+    @cached_property
+    def by_type(self) -> Span:
+        return self._span(self._history.moments[0].by_type, self._history.moments[-1].by_type)
+
+    @cached_property
+    def by_site(self) -> Span | None:
+        before, after = self._history.moments[0].by_site, self._history.moments[-1].by_site
+        if after is None:
+            return None
+        # Starting the trace anew erases all stacks, and then everything that has one is new.
+        is_new_trace = self.is_one_process and self.heaps[0].about.tracing_since != self.heaps[-1].about.tracing_since
+        span = self._span(Cells(*(column[:0] for column in after)) if before is None or is_new_trace else before, after)
+        return span.where(span.keys != NONE)
+
+    @cached_property
+    def earlier_members(self) -> Members:
+        """A sample of the last snapshot but one."""
+        members = self._history.moments[-2].members
+        return members._replace(nodes=self._node_of_path[members.nodes])
+
+    @cached_property
+    def kept_bytes(self) -> Ints:
+        """For each object of the last snapshot, its bytes and those of all that it claimed."""
+        return self.tree.objects.subtree_totals(self.snapshot.sizes)
+
+    @cached_property
+    def type_numbers(self) -> Ints:
+        """The series' number for each type of the last snapshot."""
+        return self._history.types.number(self.snapshot.types)
+
+    def _span(self, before: Cells, after: Cells) -> Span:
+        nodes = self._node_of_path[np.concatenate([before.nodes, after.nodes])]
+        keys = np.concatenate([before.keys, after.keys])
+        cells, firsts = factorize(pair(nodes, keys))
+        earlier, later = np.split(cells, [len(before.nodes)])
+        totals = ((earlier, before.counts), (later, after.counts), (earlier, before.bytes), (later, after.bytes))
+        return Span(nodes[firsts], keys[firsts], *(sum_by(*total, len(firsts)) for total in totals))
+
+    def path(self, node: int) -> str:
+        return node_path(self.nodes, self.node_labels, self.labels, node)
+
+    def first_path(self, node: int) -> str:
+        """The path by which the series first reached this node, which differs if a shortcut has appeared since."""
+        history = self._history
+        return node_path(history.forest(), history.paths.labels, self.labels, int(self._first_path[node]))

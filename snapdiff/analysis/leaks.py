@@ -1,0 +1,113 @@
+"""Joins the suspects that are one leak, and finds every holder of its objects."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import networkx as nx
+import numpy as np
+
+from snapdiff.analysis.blame import Suspect
+from snapdiff.analysis.growth import Growth, Span
+from snapdiff.analysis.referrers import Referrers, referrers_of
+from snapdiff.format.schema import Ref, Root
+from snapdiff.model.arrays import NONE, Ints, commonest
+
+
+@dataclass(frozen=True, eq=False)
+class Leak:
+    parts: list[Suspect]  # the one that keeps most comes first
+    referrers: list[Referrers]  # the other references that keep its growing objects alive
+
+    @property
+    def main(self) -> Suspect:
+        return self.parts[0]
+
+    @property
+    def growth(self) -> Growth:
+        return self.main.growth
+
+    @cached_property
+    def nodes(self) -> Ints:
+        return np.concatenate([part.nodes for part in self.parts])
+
+    @cached_property
+    def objects(self) -> Ints:
+        return np.concatenate([part.objects for part in self.parts])
+
+    @cached_property
+    def bytes(self) -> Ints:
+        return self.growth.course(self.growth.bytes, self.nodes)
+
+    @cached_property
+    def by_type(self) -> Span:
+        return Span(*map(np.concatenate, zip(*(part.by_type for part in self.parts), strict=True)))
+
+
+def _gain(suspect: Suspect) -> int:
+    return int(suspect.bytes[-1] - suspect.bytes[0])
+
+
+def _signatures(suspect: Suspect) -> Iterator[Hashable]:
+    """Suspects that share one of these have one cause."""
+    tree, snapshot = suspect.growth.tree, suspect.growth.snapshot
+    entry_type = commonest(snapshot.type_of[suspect.entries])
+    if not len(suspect.containers):
+        return
+    container = int(tree.host[suspect.example if suspect.swells else tree.objects.parents[suspect.example]])
+    parent = int(tree.objects.parents[container])
+    if parent == NONE:
+        return
+    owner, label = int(tree.host[parent]), int(tree.claimed_as[container])
+    length = int(snapshot.ref_starts[container + 1] - snapshot.ref_starts[container])
+    if tree.labels[label].flags & Ref.KEY:
+        yield "entries of one dict", owner, entry_type
+    if tree.objects.parents[owner] != NONE:
+        yield "one attribute of like objects", int(snapshot.type_of[owner]), label, entry_type
+        if snapshot.types[snapshot.type_of[container]].name == "list":
+            yield "columns of one table", owner, length
+
+
+def _holds_new_objects(referrers: Referrers, growth: Growth) -> bool:
+    """Whether they reach at least half as many objects of a node as that node has gained."""
+    course = growth.course(growth.counts, np.array([referrers.target_node]))
+    gain = int(course[-1] - course[0])
+    return gain > 0 and referrers.distinct_targets >= max(2, gain / 2)
+
+
+def join(suspects: list[Suspect]) -> list[Leak]:
+    if not suspects:
+        return []
+    growth = suspects[0].growth
+    suspect_of = np.full(len(growth.nodes), NONE, np.int32)
+    related: nx.Graph[Hashable] = nx.Graph()
+    for number, suspect in enumerate(suspects):
+        suspect_of[suspect.nodes] = number
+        related.add_node(number)
+        related.add_edges_from((number, signature) for signature in _signatures(suspect))
+
+    of_object = suspect_of[growth.node_of]
+    inward = [
+        referrers
+        for referrers in referrers_of(growth.tree, growth.node_of, of_object)
+        if growth.kinds[referrers.source_node] != Root.GARBAGE and _holds_new_objects(referrers, growth)
+    ]
+    for referrers in inward:
+        if suspect_of[referrers.source_node] != NONE:
+            related.add_edge(int(suspect_of[referrers.source_node]), int(suspect_of[referrers.target_node]))
+
+    leaks = []
+    for component in nx.connected_components(related):
+        numbers = sorted(
+            (member for member in component if isinstance(member, int)),
+            key=lambda number: (suspects[number].kind == Root.NATIVE, suspects[number].swells, -_gain(suspects[number]), number),
+        )
+        holding = [
+            referrers
+            for referrers in inward
+            if referrers.holds and suspect_of[referrers.target_node] in numbers and suspect_of[referrers.source_node] != numbers[0]
+        ]
+        leaks.append(Leak([suspects[number] for number in numbers], holding))
+    return leaks

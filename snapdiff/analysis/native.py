@@ -1,0 +1,93 @@
+"""Growth that the process's own figures show and no object explains."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.findings import finding_id
+from snapdiff.analysis.history import Heap
+from snapdiff.analysis.leaks import Leak
+from snapdiff.analysis.trend import Floors, per_interval, sustained_rise, trend_of
+from snapdiff.format.schema import Trait
+from snapdiff.model.arrays import Ints
+from snapdiff.model.report import Finding
+
+# Floors per interval, as multiples of the floor for objects. The allocator's figures are exact; the system's move in
+# arenas of a megabyte, and with whatever a capture in the same process left behind.
+_ALLOCATOR_FLOOR = 8
+_SYSTEM_FLOOR = 128
+# How far the sizes of objects and of the tracer's tables may be from what they really take.
+_ERROR_PER_OBJECT_BYTES = 48
+_ERROR_OF_SIZES = 0.15
+_ERROR_OF_TRACER = 0.5
+
+
+class Residue(NamedTuple):
+    course: Ints  # from 0 at the first snapshot
+    stands_alone: bool  # too large to be an error of measurement, and so a finding if no leak accounts for it
+    is_malloc: bool
+
+
+def figure(heaps: list[Heap], name: str) -> Ints | None:
+    """One of the process's figures over the series, if every snapshot has it."""
+    values = [getattr(heap.about.figures, name) for heap in heaps]
+    return None if None in values else np.array(values, np.int64)
+
+
+def _or_zero(heaps: list[Heap], name: str) -> Ints:
+    values = figure(heaps, name)
+    return np.zeros(len(heaps), np.int64) if values is None else values
+
+
+def find_residue(heaps: list[Heap], floors: Floors) -> Residue | None:
+    objects, tracer = np.array([heap.bytes for heap in heaps]), _or_zero(heaps, "profiler_bytes")
+    counts = np.array([heap.count for heap in heaps])
+    error = sum(
+        share * abs(per_interval(values))
+        for share, values in ((_ERROR_PER_OBJECT_BYTES, counts), (_ERROR_OF_SIZES, objects), (_ERROR_OF_TRACER, tracer))
+    )
+    candidates = []
+    if (allocated := figure(heaps, "allocated_bytes")) is not None:
+        candidates.append((allocated - objects - tracer, _ALLOCATOR_FLOOR, 1))
+    if (resident := figure(heaps, "resident_bytes")) is not None:
+        # Memory that was asked for long ago and is only now touched raises the one figure, and a mere reservation
+        # the other. A leak raises both.
+        committed = figure(heaps, "committed_bytes")
+        both = [values - values[0] for values in (resident, committed) if values is not None]
+        taken = min(both, key=lambda values: values[-1]) - np.maximum.accumulate(_or_zero(heaps, "free_bytes"))
+        candidates.append((taken - objects - tracer, _SYSTEM_FLOOR, _SYSTEM_FLOOR // 8))
+
+    found = []
+    for course, alone_floor, least_floor in candidates:
+        if sustained_rise(course[None])[0] >= least_floor * floors.bytes:
+            rate = min(per_interval(course), sustained_rise(course[None])[0])
+            stands_alone = bool(rate >= alone_floor * floors.bytes + error)
+            found.append(Residue(course - course[0], stands_alone, alone_floor == _ALLOCATOR_FLOOR))
+    if len(found) == 2 and found[1].stands_alone and found[1].course[-1] > 2 * found[0].course[-1]:
+        return found[1]  # most of it bypasses malloc
+    return found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
+
+
+def opaque_gain(leak: Leak) -> int:
+    """How many objects it has gained that may own native memory of unknown size."""
+    is_opaque = np.array([bool(info.traits & Trait.OPAQUE) for info in leak.growth.types])
+    return max(int(leak.by_type.count_delta[is_opaque[leak.by_type.keys]].sum()), 0)
+
+
+def native_finding(residue: Residue) -> Finding:
+    source = "malloc has handed it out" if residue.is_malloc else "The process has taken it from the system"
+    return Finding(
+        id=finding_id("native"),
+        kind="native",
+        title="Native memory grows, and no Python object explains it",
+        advice=(
+            "Look at what the loop calls in C extensions, ctypes or cffi: a result that needs a matching free or "
+            "close, or a library's own cache or table. A native profiler such as memray names the line."
+        ),
+        trend=trend_of(residue.course),
+        bytes_per_interval=round(per_interval(residue.course)),
+        details=[f"{source}, and it has not been given back."],
+        bytes_by_snapshot=residue.course.tolist(),
+    )

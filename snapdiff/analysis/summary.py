@@ -1,0 +1,117 @@
+"""Reduces one snapshot to totals by holder path, which is all that a series needs of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.format.schema import Label, Root, TypeInfo
+from snapdiff.graph.hashing import factorize, mix, pair
+from snapdiff.graph.holders import HolderTree
+from snapdiff.graph.trees import Forest
+from snapdiff.model.arrays import NONE, Ints, sum_by
+from snapdiff.model.snapshot import About
+from snapdiff.model.stacks import site_text
+
+_SAMPLED_OBJECTS = 200_000
+_SAMPLED_PER_NODE = 64
+_WORTH_FOLLOWING_BYTES = 2048
+
+
+class Cells(NamedTuple):
+    """Totals for pairs of a node and something else: a type or a site."""
+
+    nodes: Ints
+    keys: Ints
+    counts: Ints
+    used_bytes: Ints
+    bytes: Ints
+
+
+class Members(NamedTuple):
+    """A sample of the objects, to learn later whether they stayed, moved or went."""
+
+    ids: Ints
+    holder_ids: Ints
+    sizes: Ints
+    types: Ints
+    nodes: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    about: About
+    nodes: Forest
+    node_labels: Ints
+    node_kinds: Ints
+    node_types: Ints  # of the first object in each
+    fingerprints: Ints  # identifies the one container at a node, or is 0
+    labels: list[Label]
+    types: list[TypeInfo]
+    sites: list[str]
+    by_type: Cells
+    by_site: Cells | None
+    members: Members
+
+
+def own_sites(tree: HolderTree) -> Ints | None:
+    snapshot = tree.snapshot
+    return None if snapshot.stack_of is None else snapshot.stacks.sites[snapshot.stack_of]
+
+
+def summarize(tree: HolderTree) -> Summary:
+    snapshot = tree.snapshot
+    by_type = _cells(tree, snapshot.type_of)
+    sites = own_sites(tree)
+    firsts = np.empty(len(tree.nodes), np.int32)
+    firsts[tree.node_of[tree.objects.order[::-1]]] = tree.objects.order[::-1]
+    return Summary(
+        snapshot.about,
+        tree.nodes,
+        tree.node_labels,
+        tree.node_kinds,
+        snapshot.type_of[firsts],
+        _fingerprints(tree, by_type, firsts),
+        tree.labels,
+        snapshot.types,
+        [site_text(frame) for frame in snapshot.stacks.frames],
+        by_type,
+        # Native buffers and objects from a free list have no stack, and take their holder's.
+        None if sites is None else _cells(tree, tree.objects.inherit(sites)),
+        _members(tree, sum_by(by_type.nodes, by_type.counts, len(tree.nodes))),
+    )
+
+
+def _cells(tree: HolderTree, keys: Ints) -> Cells:
+    cells, firsts = factorize(pair(tree.node_of, keys))
+    totals = (sum_by(cells, sizes, len(firsts)) for sizes in (tree.snapshot.used_sizes, tree.snapshot.sizes))
+    return Cells(tree.node_of[firsts], keys[firsts], np.bincount(cells, minlength=len(firsts)), *totals)
+
+
+def _fingerprints(tree: HolderTree, by_type: Cells, firsts: Ints) -> Ints:
+    """An address may be reused, but seldom together with the address of the first thing that it refers to."""
+    snapshot, node_count = tree.snapshot, len(tree.nodes)
+    steps = np.bincount(tree.node_of[tree.host == np.arange(len(snapshot))], minlength=node_count)
+    kept_bytes = tree.nodes.subtree_totals(sum_by(by_type.nodes, by_type.bytes, node_count))
+    followed = (steps == 1) & (kept_bytes >= _WORTH_FOLLOWING_BYTES) & (tree.node_kinds <= Root.STACK)
+    followed &= tree.nodes.parents != NONE
+    ids, starts = snapshot.ids.view(np.int64), snapshot.ref_starts
+    first_targets = np.zeros(node_count, np.int64)
+    refers = np.flatnonzero(starts[firsts + 1] > starts[firsts])
+    first_targets[refers] = ids[snapshot.ref_targets[starts[firsts[refers]]]]
+    return np.where(followed, mix(ids[firsts], first_targets), 0)
+
+
+def _members(tree: HolderTree, node_counts: Ints) -> Members:
+    snapshot = tree.snapshot
+    ids = snapshot.ids.view(np.int64)
+    shares = np.maximum(_SAMPLED_OBJECTS / max(len(snapshot), 1), _SAMPLED_PER_NODE / np.maximum(node_counts, 1))
+    chosen = np.flatnonzero(mix(ids, 0) & 0xFFFF < (shares * 0x10000)[tree.node_of])
+    return Members(ids[chosen], holder_ids(tree, chosen), snapshot.used_sizes[chosen], snapshot.type_of[chosen], tree.node_of[chosen])
+
+
+def holder_ids(tree: HolderTree, objects: Ints) -> Ints:
+    parents = tree.objects.parents[objects]
+    return np.where(parents == NONE, 0, tree.snapshot.ids.view(np.int64)[tree.host[parents]])

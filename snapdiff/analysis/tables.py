@@ -1,0 +1,59 @@
+"""The top-growth tables, and the totals of what was set aside as noise."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from snapdiff.analysis.growth import Growth, Span
+from snapdiff.analysis.native import figure
+from snapdiff.format.schema import Root
+from snapdiff.model.arrays import NONE
+from snapdiff.model.report import Noise, Row
+
+_MOST_NOISE_TYPES = 10
+
+
+def _rows(totals: Span, key_text: Callable[[int], str], top: int) -> list[Row]:
+    """The rows that changed, largest growth first. Keys are only spelled out for those that are shown."""
+    changed = np.flatnonzero(totals.count_delta | totals.bytes_delta)
+    ranked = totals.where(changed[np.lexsort((-totals.count_delta[changed], -totals.bytes_delta[changed]))][: top or None])
+    rows = [Row(key_text(key), *figures) for key, *figures in zip(*(column.tolist() for column in ranked[1:]), strict=True)]
+    return sorted(rows, key=lambda row: (-row.bytes_delta, -row.count_delta, row.key))
+
+
+def _by_type_name(growth: Growth, cells: Span) -> list[Row]:
+    names, numbers = np.unique(np.array([_type_key(info.name, info.space) for info in growth.types], object), return_inverse=True)
+    return _rows(cells.totals_by(numbers[cells.keys]), lambda number: names[number], 0)
+
+
+def _type_key(name: str, space: str) -> str:
+    return f"{name} (GPU)" if space == "gpu" else name
+
+
+def growth_tables(growth: Growth, keep_noise: bool, top: int) -> dict[str, list[Row]]:
+    def shown(span: Span) -> Span:
+        return span if keep_noise else span.where(growth.kinds[span.nodes] != Root.PROFILER)
+
+    by_type, by_site = shown(growth.by_type), growth.by_site and shown(growth.by_site)
+    return {
+        "type": _by_type_name(growth, by_type)[: top or None],
+        "site": _rows(by_site.totals_by(by_site.keys), growth.sites.__getitem__, top) if by_site else [],
+        "holder": _rows(by_type.totals_by(by_type.nodes), growth.path, top),
+    }
+
+
+def noise_totals(growth: Growth) -> list[Noise]:
+    cells = growth.by_type.where(growth.kinds[growth.by_type.nodes] == Root.PROFILER)
+    roots = growth.nodes.nearest(np.flatnonzero(growth.nodes.parents == NONE))[cells.nodes]
+    noise = []
+    for root in np.unique(roots).tolist():
+        rows = _by_type_name(growth, cells.where(roots == root))
+        if bytes_delta := sum(row.bytes_delta for row in rows):
+            types = [row.key for row in rows[:_MOST_NOISE_TYPES] if row.bytes_delta > 0]
+            noise.append(Noise(f"data of {growth.path(root).strip('<>')}", types, bytes_delta))
+    tables = figure(growth.heaps, "profiler_bytes")
+    if tables is not None and tables[-1] != tables[0]:
+        noise.append(Noise("tables of allocation sites", [], int(tables[-1] - tables[0])))
+    return sorted(noise, key=lambda entry: (-entry.bytes_delta, entry.reason))

@@ -1,0 +1,39 @@
+"""The analysis, as the package offers it."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+
+from snapdiff import readers
+from snapdiff.analysis.diffing import analyze
+from snapdiff.analysis.trend import Floors
+from snapdiff.model.report import Report
+from snapdiff.model.snapshot import Snapshot
+from snapdiff.readers.series import find_series
+
+_FLOORS = Floors()
+
+
+def load(path: str | os.PathLike[str]) -> Snapshot:
+    """Read one snapshot. Raises `SnapdiffError` if the file is missing, damaged or of another kind."""
+    return readers.read(os.fspath(path))
+
+
+def diff(
+    *snapshots: str | os.PathLike[str] | Snapshot,
+    keep_noise: bool = False,
+    min_count: int = _FLOORS.count,
+    min_bytes: int = _FLOORS.bytes,
+) -> Report:
+    """Find what leaks in two or more snapshots: files, folders, wildcards, or results of `load`.
+
+    Growth is reported from `min_count` objects or `min_bytes` per interval. With `keep_noise`, the growth tables
+    include what profilers own. Raises `SnapdiffError` for bad input.
+    """
+    series = find_series([entry.about if isinstance(entry, Snapshot) else os.fspath(entry) for entry in snapshots])
+    loaded = {id(entry.about): entry for entry in snapshots if isinstance(entry, Snapshot)}
+    loaders = [
+        partial(loaded.__getitem__, id(about)) if id(about) in loaded else partial(load, about.source) for about in series
+    ]
+    return analyze(loaders, Floors(min_count, min_bytes), keep_noise)

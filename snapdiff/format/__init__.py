@@ -1,0 +1,1 @@
+"""The schema and the writer of `.snapdiff` files. Standard library only."""

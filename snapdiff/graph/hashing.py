@@ -1,0 +1,71 @@
+"""Grouping and joining of integer keys by open addressing, several times quicker than sorting them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from snapdiff.graph.jit import kernel
+from snapdiff.model.arrays import NONE, Ints
+
+_MULTIPLIER = np.int64(0x2545F4914F6CDD1D)
+
+
+def mix(first: Any, second: Any) -> Any:
+    """A hash of two integers, or of two columns, that depends on their order."""
+    value = (first ^ (first >> 29)) * _MULTIPLIER + second
+    value = (value ^ (value >> 32)) * _MULTIPLIER
+    return value ^ (value >> 29)
+
+
+mix_in_kernel = kernel(mix)
+
+
+def empty_table(entries: int) -> Ints:
+    return np.full(1 << (3 * entries // 2 + 1).bit_length(), NONE, np.int32)
+
+
+@kernel
+def _probe(table: Ints, keys: Ints, queries: Ints, insert: bool) -> Ints:
+    """For each query, the first position in `keys` that has its value."""
+    found = np.empty(len(queries), np.int32)
+    mask = len(table) - 1
+    for position in range(len(queries)):
+        query = queries[position]
+        # Neighbouring addresses get neighbouring slots, which keeps most look-ups within the processor's cache.
+        slot = (mix_in_kernel(query >> 12, query & 15) + ((query >> 4) & 255)) & mask
+        while table[slot] != NONE and keys[table[slot]] != query:
+            slot = (slot + 257) & mask
+        if insert and table[slot] == NONE:
+            table[slot] = position
+        found[position] = table[slot]
+    return found
+
+
+def _as_keys(values: Ints) -> Ints:
+    return np.require(values.view(np.int64) if values.dtype == np.uint64 else values, np.int64, ["C", "W"])
+
+
+class Index:
+    """Finds values in a column."""
+
+    def __init__(self, keys: Ints) -> None:
+        self._keys, self._table = _as_keys(keys), empty_table(len(keys))
+        self.firsts = _probe(self._table, self._keys, self._keys, True)
+
+    def find(self, queries: Ints) -> Ints:
+        """The first position of each query, or NONE."""
+        return _probe(self._table, self._keys, _as_keys(queries), False)
+
+
+def factorize(keys: Ints) -> tuple[Ints, Ints]:
+    """Number the distinct keys in order of appearance. Returns each key's number, and each number's first position."""
+    firsts = Index(keys).firsts
+    is_first = firsts == np.arange(len(keys), dtype=np.int32)
+    return (np.cumsum(is_first, dtype=np.int32) - 1)[firsts], np.flatnonzero(is_first)
+
+
+def pair(high: Ints, low: Ints) -> Ints:
+    """One key for two columns of indexes, either of which may hold NONE."""
+    return (high.astype(np.int64) << 32) + (low.astype(np.int64) + 1)

@@ -1,0 +1,1 @@
+"""Plain data: snapshots as columns, and the results of analysing them."""

@@ -1,0 +1,115 @@
+"""The result of a diff. Field names are the keys of the JSON output."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from snapdiff.model.referrers import ReferrerGraph
+
+SCHEMA = 1
+Verdict = Literal["leak", "suspect", "no-leak"]
+Trend = Literal["linear", "accelerating", "plateau", "flat", "unknown"]
+_PRIVATE = {"private": True}
+
+
+def as_data(value: Any) -> Any:
+    """A result as dicts, lists, strings and numbers."""
+    if dataclasses.is_dataclass(value):
+        public = (entry.name for entry in dataclasses.fields(value) if entry.metadata != _PRIVATE)
+        return {name: as_data(getattr(value, name)) for name in public}
+    if isinstance(value, dict):
+        return {key: as_data(item) for key, item in value.items()}
+    return [as_data(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some of a finding's objects, by which `inspect` finds them again."""
+
+    process: str | None = None
+    objects: tuple[tuple[int, str], ...] = ()  # id and type
+    holders: tuple[int, ...] = ()  # the ids on the way to them from a root
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One leak, or one growth that is bounded."""
+
+    id: str
+    kind: str
+    title: str
+    advice: str
+    trend: Trend
+    bytes_per_interval: int
+    count_per_interval: float | None = None
+    types: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    sites: list[str] = field(default_factory=list)
+    holder: str | None = None
+    other_holders: list[str] = field(default_factory=list)
+    stack: list[str] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)
+    bytes_by_snapshot: list[int] = field(default_factory=list)
+    estimated_bytes_per_interval: int = 0
+    identical_share: float | None = None
+    bound_bytes: int | None = None
+    graph: ReferrerGraph | None = field(default=None, repr=False, compare=False, metadata=_PRIVATE)
+    _sample: Sample = field(default=Sample(), repr=False, compare=False, metadata=_PRIVATE)
+
+
+@dataclass(frozen=True)
+class Row:
+    key: str
+    count_before: int
+    count_after: int
+    bytes_before: int
+    bytes_after: int
+
+    @property
+    def count_delta(self) -> int:
+        return self.count_after - self.count_before
+
+    @property
+    def bytes_delta(self) -> int:
+        return self.bytes_after - self.bytes_before
+
+
+@dataclass(frozen=True)
+class Noise:
+    reason: str
+    types: list[str]
+    bytes_delta: int
+
+
+@dataclass(frozen=True)
+class Balance:
+    """The process's growth and its parts, from the first snapshot to the last. GPU memory is left out."""
+
+    process_delta: int | None
+    findings: int
+    other_objects: int
+    noise: int
+    allocator_slack: int | None
+    unexplained: int | None
+
+
+@dataclass(frozen=True)
+class Report:
+    """What grew between snapshots, and whether it leaks."""
+
+    verdict: Verdict
+    findings: list[Finding]
+    bounded: list[Finding]
+    noise: list[Noise]
+    growth: dict[str, list[Row]] = field(repr=False)
+    balance: Balance
+    snapshots: list[str]
+    elapsed_s: float | None
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `snapdiff diff --format json --top 0` prints."""
+        return {"schema": SCHEMA, **as_data(self)}

@@ -1,0 +1,107 @@
+"""One heap at one moment, of any runtime, as columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.format.schema import Label, Note, Trait, TypeInfo
+from snapdiff.model.arrays import NONE, Ints, Mask
+from snapdiff.model.stacks import Stacks
+
+
+class Figures(NamedTuple):
+    """What the system and the allocators said of the process. None is unknown."""
+
+    resident_bytes: int | None = None
+    committed_bytes: int | None = None  # private memory that it has asked for, touched or not
+    allocated_bytes: int | None = None  # what its allocators have handed out
+    free_bytes: int | None = None  # what they hold besides
+    profiler_bytes: int | None = None  # a profiler's native tables
+    limit_bytes: int | None = None  # the machine's or the container's memory
+    collector_enabled: int | None = None
+    full_collections: int | None = None
+
+
+class About(NamedTuple):
+    """What can be known of a snapshot without loading its objects."""
+
+    source: str
+    runtime: str
+    runtime_version: str = ""
+    process: str | None = None  # equal for snapshots of one process
+    taken_at: float | None = None
+    tracing_since: float | None = None
+    figures: Figures = Figures()
+
+
+class Roots(NamedTuple):
+    objects: Ints
+    labels: Ints
+    kinds: Ints
+
+
+class Notes(NamedTuple):
+    objects: Ints
+    values: Ints
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Snapshot:
+    """Objects are row numbers. Object o refers to `ref_targets[ref_starts[o]:ref_starts[o + 1]]`."""
+
+    about: About
+    ids: Ints
+    type_of: Ints
+    sizes: Ints
+    ref_starts: Ints
+    ref_targets: Ints
+    ref_labels: Ints
+    roots: Roots
+    types: list[TypeInfo]
+    labels: list[Label]
+    names: list[str] = field(default_factory=list)
+    notes: dict[Note, Notes] = field(default_factory=dict)
+    stack_of: Ints | None = None  # None if allocation sites were not recorded
+    stacks: Stacks = field(default_factory=lambda: Stacks(np.zeros(2, np.int64), np.zeros(0, np.int32), []))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"<Snapshot of {len(self):,} objects from {self.about.source!r}>"
+
+    @cached_property
+    def label_flags(self) -> Ints:
+        return np.array([label.flags for label in self.labels], np.uint8)
+
+    @cached_property
+    def _traits(self) -> Ints:
+        return np.array([info.traits for info in self.types], np.int64)
+
+    def types_with(self, trait: Trait) -> Mask:
+        return np.asarray(self._traits & trait != 0)
+
+    def noted(self, kind: Note, objects: Ints) -> Ints:
+        """That note's value for each of `objects`, or NONE. Notes are sorted by object."""
+        noted, values = self.notes.get(kind, Notes(objects[:0], objects[:0]))
+        if not len(noted):
+            return np.full(len(objects), NONE, np.int64)
+        at = np.minimum(np.searchsorted(noted, objects), len(noted) - 1)
+        return np.where(noted[at] == objects, values[at], NONE)
+
+    @cached_property
+    def used_sizes(self) -> Ints:
+        """Sizes without spare capacity, which comes in steps and would hide steady growth."""
+        if Note.SPARE_BYTES not in self.notes:
+            return self.sizes
+        objects, spare = self.notes[Note.SPARE_BYTES]
+        used = self.sizes.copy()
+        used[objects] -= np.minimum(spare, used[objects])
+        return used
+
+    def sources_of(self, refs: Ints) -> Ints:
+        return np.searchsorted(self.ref_starts, refs, "right") - 1

@@ -1,0 +1,45 @@
+"""Allocation stacks, and the one frame that stands for each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from snapdiff.format.schema import Frame, Origin
+from snapdiff.model.arrays import NONE, Ints, Mask
+
+
+def site_text(frame: Frame) -> str:
+    place = f"{frame.file}:{frame.line}"
+    return f"{frame.function} {place}" if frame.function else place
+
+
+@dataclass(frozen=True, eq=False)
+class Stacks:
+    """Stack s is `frames[entries[starts[s]:starts[s + 1]]]`, innermost first. An empty stack is an unknown one."""
+
+    starts: Ints
+    entries: Ints
+    frames: list[Frame]
+
+    def __getitem__(self, stack: int) -> list[Frame]:
+        return [self.frames[entry] for entry in self.entries[self.starts[stack] : self.starts[stack + 1]]]
+
+    @cached_property
+    def sites(self) -> Ints:
+        """For each stack its innermost frame of user or profiler code, or else of a library, or else of any code."""
+        origins = np.array([frame.origin for frame in self.frames], np.int64)
+        ranks = np.where(origins == Origin.PROFILER, Origin.USER, origins)[self.entries]
+        known = np.flatnonzero(np.diff(self.starts))
+        sites = np.full(len(self.starts) - 1, NONE, np.int32)
+        if len(known):
+            best = np.minimum.reduceat(ranks * len(ranks) + np.arange(len(ranks)), self.starts[known])
+            sites[known] = self.entries[best % len(ranks)]
+        return sites
+
+    @cached_property
+    def by_profiler(self) -> Mask:
+        is_profiler = np.array([*(frame.origin == Origin.PROFILER for frame in self.frames), False])
+        return is_profiler[self.sites]

@@ -1,0 +1,33 @@
+"""Figures as people read them."""
+
+from __future__ import annotations
+
+
+def size(size_bytes: float, signed: bool = False) -> str:
+    sign = "-" if size_bytes < 0 else "+" if signed and size_bytes else ""
+    value = abs(size_bytes)
+    if value < 999.5:
+        return f"{sign}{value:.0f} B"
+    for unit in ("kB", "MB", "GB", "TB"):
+        value /= 1000
+        if value < 999.95 or unit == "TB":
+            break
+    return f"{sign}{value:,.1f} {unit}"
+
+
+def change(count: float) -> str:
+    return "0" if not count else f"{count:+,.0f}" if abs(count) >= 10 or count == int(count) else f"{count:+.1f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short_name(type_name: str) -> str:
+    return type_name.rpartition(".")[2]

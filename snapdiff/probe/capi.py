@@ -1,0 +1,15 @@
+"""Calls into the interpreter's C API."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+
+def python_function(name: str, result: Any, *arguments: Any) -> Any:
+    """The C function `name`, or None where this interpreter does not export it."""
+    # `ctypes.pythonapi.name` is shared with the program, whose own `argtypes` must stay as they are.
+    try:
+        return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+    except AttributeError:
+        return None

@@ -1,0 +1,122 @@
+"""Takes one snapshot of the running program."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import gc
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from snapdiff.errors import CaptureError
+from snapdiff.format.writer import discard, draft_path, writing
+from snapdiff.probe import forking, tracing
+from snapdiff.probe.process import process_figures
+from snapdiff.probe.threads import is_only_thread
+from snapdiff.probe.walk import write_heap
+
+
+class _Turn:
+    """Lets one capture run at a time, since each would otherwise record the other's lists."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = _thread.allocate_lock()
+        self.thread: int | None = None
+        self.process = os.urandom(8).hex()  # unlike a pid, it is never that of another run
+
+
+_turn = _Turn()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_turn.reset)
+
+
+def capture(path: str | os.PathLike[str], *, fork: bool = True, wait: bool = True) -> Path:
+    """Write a snapshot of this process to `path`, and return the path once the file is whole.
+
+    A forked child walks the heap where that is safe; otherwise, or with `fork=False`, this thread does. With
+    `wait=False` the call returns as soon as a child has the heap, and the file appears when it is whole.
+    Raises `SnapdiffError`, which is then also an `OSError`, if the file cannot be written.
+    """
+    name = os.fspath(path)
+    if _turn.thread == _thread.get_ident():
+        raise _failure(name, "a signal handler asked for it while another capture was running")
+    with _turn.lock:
+        _turn.thread = _thread.get_ident()
+        try:
+            _capture(name, fork, wait)
+        except CaptureError:
+            raise
+        except (OSError, MemoryError) as error:
+            raise _failure(name, forking.describe_failure(error)) from None
+        finally:
+            _turn.thread = None
+    return Path(name)
+
+
+def _failure(name: str, cause: str) -> CaptureError:
+    return CaptureError(f"{name} was not written: {cause}. Check the folder, the free disk and memory, and try again.")
+
+
+def _header() -> dict[str, object]:
+    return {
+        "runtime": "cpython",
+        "runtime_version": "{}.{}.{}".format(*sys.version_info),
+        "platform": sys.platform,
+        "process": _turn.process,
+        "taken_at": time.time(),
+        "tracing_since": tracing.started_at(),
+        "figures": process_figures(),
+    }
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A collection that the probe set off would run the program's finalizers."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _capture(name: str, fork: bool, wait: bool) -> None:
+    header = _header()
+    path = os.path.abspath(name)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    draft = draft_path(path)
+    alone = is_only_thread()
+
+    def work(heartbeat: Callable[[], object]) -> None:
+        # A program that traces for its own ends must not miss what its other threads allocate meanwhile.
+        may_bypass = alone or tracing.started_at() is not None
+        with tracing.allocations_untraced() if may_bypass else contextlib.nullcontext(), writing(path, draft) as writer:
+            write_heap(writer, header, alone, heartbeat)
+
+    def report(cause: str) -> None:
+        discard(draft)
+        with contextlib.suppress(OSError):
+            os.write(2, f"snapdiff: {_failure(name, cause)}\n".encode(errors="replace"))
+
+    with _collector_paused():
+        child = None
+        if fork and forking.is_safe():
+            with contextlib.suppress(OSError, RuntimeError):  # no memory or no process to spare; or Python is exiting
+                child = forking.Child(work)
+        if child is None:
+            work(tuple)
+        elif not wait:
+            child.wait_in_background(report)
+        else:
+            try:
+                if cause := child.wait():
+                    raise _failure(name, cause)
+            finally:
+                discard(draft)

@@ -1,0 +1,131 @@
+"""Runs the walk in a forked child, which has its own copy of the heap."""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import contextlib
+import gc
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from snapdiff.probe.threads import is_only_thread, start_helper
+
+Work = Callable[[Callable[[], object]], None]
+
+# Their native threads hold locks that a child would wait for, or they object to a fork.
+_UNFORKABLE_MODULES = ("jax", "tensorflow", "grpc")
+_STALL_S = 120
+_DONE = b"done"
+_unfinished: dict[int, Any] = {}
+
+
+def is_safe() -> bool:
+    """With other threads, a child would finalize their thread-local objects. macOS frameworks do not survive a fork."""
+    return (
+        sys.platform == "linux"
+        and is_only_thread()
+        and not callable(signal.getsignal(signal.SIGCHLD))
+        and not any(name in sys.modules for name in _UNFORKABLE_MODULES)
+    )
+
+
+def _fork_quietly() -> int:
+    """Python warns of native threads, such as those of BLAS. The child never uses them."""
+    # catch_warnings() would make the program show again the warnings that it has shown once.
+    filters: Any = warnings.filters
+    ignore = ("ignore", None, DeprecationWarning, None, 0)
+    filters.insert(0, ignore)
+    try:
+        return os.fork()
+    finally:
+        filters.remove(ignore)
+
+
+def _be_child(work: Work, outcome: int) -> NoReturn:
+    try:
+        sys.settrace(None)
+        sys.setprofile(None)
+        gc.disable()
+        # The program's pipes, sockets and locks must close when it closes them.
+        os.closerange(0, outcome)
+        os.closerange(outcome + 1, os.sysconf("SC_OPEN_MAX"))
+        with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb") as file:
+            file.write(b"1000")  # if memory runs out, this process is the one to end
+        # A lock that a native thread held at the fork is never released, so a walk that stalls is ended.
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGALRM})
+        work(lambda: signal.alarm(_STALL_S))
+        os.write(outcome, _DONE)
+    except BaseException as error:
+        os.write(outcome, describe_failure(error).encode(errors="replace")[:1000])
+    finally:
+        os._exit(0)  # no finalizers, no exit handlers, no flushing of the program's buffers
+
+
+def describe_failure(error: BaseException) -> str:
+    return error.strerror if isinstance(error, OSError) and error.strerror else f"{type(error).__name__}: {error}"
+
+
+class Child:
+    def __init__(self, work: Work) -> None:
+        self._outcome, outcome = os.pipe()
+        # Blocked in the child for good, where the program's handlers must not run.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            self._pid = _fork_quietly()
+            if self._pid == 0:
+                _be_child(work, outcome)
+        except OSError:
+            os.close(self._outcome)
+            raise
+        finally:
+            os.close(outcome)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def wait(self) -> str | None:
+        """Returns why the child failed, if it did."""
+        status = 0
+        try:
+            message = os.read(self._outcome, 4096)
+        except BaseException:
+            os.kill(self._pid, signal.SIGKILL)
+            raise
+        finally:
+            os.close(self._outcome)
+            with contextlib.suppress(ChildProcessError):  # the program ignores SIGCHLD, or reaped it itself
+                _, status = os.waitpid(self._pid, 0)
+        if message:
+            return None if message == _DONE else message.decode(errors="replace")
+        ending = f"signal {os.WTERMSIG(status)}" if os.WIFSIGNALED(status) else "an unknown cause"
+        return f"the process that walks the heap was ended by {ending}"
+
+    def wait_in_background(self, on_failure: Callable[[str], None]) -> None:
+        finished = _thread.allocate_lock()
+        finished.acquire()
+        _unfinished[self._pid] = finished
+
+        def watch() -> None:
+            try:
+                if failure := self.wait():
+                    on_failure(failure)
+            finally:
+                _unfinished.pop(self._pid, None)
+                finished.release()
+
+        start_helper(watch)
+
+
+def wait_for_children() -> None:
+    for finished in list(_unfinished.values()):
+        with finished:
+            pass
+
+
+if sys.platform == "linux":
+    atexit.register(wait_for_children)
+    os.register_at_fork(after_in_child=_unfinished.clear)

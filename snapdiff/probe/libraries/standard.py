@@ -1,0 +1,124 @@
+"""Sizes, bounds and references of the standard library's own types."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from array import array
+from collections import deque
+from io import StringIO
+from types import FunctionType
+from typing import Any
+from weakref import ref
+
+from snapdiff.format.schema import Note, Ref, Trait
+from snapdiff.probe import classes
+from snapdiff.probe.context import Context, Described, Extension, Labelled
+from snapdiff.probe.executables import LRU_CACHE
+from snapdiff.probe.layout import WORD
+
+_WORTH_A_NOTE_BYTES = 256
+_LONG_LIST = 512
+_STRING_IO_TEXT_WORDS = (7, 8)  # up to 3.11, the lists in which a StringIO gathers what is written
+
+
+def buffers(context: Context, _: dict[str, Any]) -> Described:
+    recorder, copies = context.recorder, context.copies
+    item_bytes = classes.getter(array, "itemsize")
+    owns_memory = classes.getter(ctypes.Array, "_b_needsfree_")
+    gathered = recorder.label("", Ref.HIDDEN)
+
+    def growable(obj: Any, allocated: int, used: int, read: Any) -> None:
+        copies.offer(obj, used, read)
+        if allocated - used > _WORTH_A_NOTE_BYTES:
+            recorder.note(id(obj), Note.SPARE_BYTES, allocated - used)
+
+    def of_bytearray(obj: Any) -> None:
+        growable(obj, bytearray.__alloc__(obj), bytearray.__len__(obj), _copy_bytearray)
+
+    def of_array(obj: Any) -> None:
+        allocated = array.__sizeof__(obj) - classes.basic_size(type(obj))
+        growable(obj, allocated, array.__len__(obj) * item_bytes(obj), array.tobytes)
+
+    def of_bytes(obj: Any) -> None:
+        if type(obj) is bytes and len(obj) >= _WORTH_A_NOTE_BYTES:
+            copies.offer(obj, len(obj), bytes)
+            context.buffers.own(obj, id(obj), sys.getsizeof(obj))
+
+    def of_text_buffer(obj: Any) -> None:
+        if sys.version_info < (3, 12):
+            for word in _STRING_IO_TEXT_WORDS:
+                recorder.link(id(obj), context.layout.word(id(obj), word), gathered)
+
+    def text_buffer_bytes(obj: Any) -> int:
+        """Text is gathered as written until the buffer is first read or sought, and takes 4 bytes a character after."""
+        length, allocated = (context.layout.word(id(obj), word) for word in (4, 5))
+        return 4 * allocated if allocated >= length else length if sys.version_info >= (3, 12) else 0
+
+    yield bytearray, Extension(inspectors=(of_bytearray,))
+    yield array, Extension(inspectors=(of_array,))
+    yield bytes, Extension(inspectors=(of_bytes,))
+    yield StringIO, Extension(text_buffer_bytes, (of_text_buffer,))
+    yield memoryview, Extension(inspectors=(lambda obj: recorder.note(id(obj), Note.VIEW_BYTES, obj.nbytes),))
+    yield ctypes.Array, Extension(lambda obj: ctypes.sizeof(obj) if owns_memory(obj) else 0)
+
+
+def _copy_bytearray(obj: Any) -> bytes:
+    return bytes(bytearray.copy(obj))
+
+
+def containers(context: Context, _: dict[str, Any]) -> Described:
+    recorder = context.recorder
+    max_length = classes.getter(deque, "maxlen")
+    of_target = recorder.label("", Ref.HIDDEN | Ref.LAST_RESORT | Ref.UNCOUNTED)
+
+    def of_list(obj: Any) -> None:
+        if (length := list.__len__(obj)) > _LONG_LIST:
+            recorder.note(id(obj), Note.SPARE_BYTES, list.__sizeof__(obj) - classes.basic_size(type(obj)) - length * WORD)
+
+    def of_deque(obj: Any) -> None:
+        if (capacity := max_length(obj)) is not None:
+            recorder.bound(id(obj), capacity, deque.__len__(obj))
+
+    def of_lru_cache(obj: Any) -> None:
+        info = LRU_CACHE.cache_info(obj)
+        if info.maxsize is not None:
+            recorder.bound(id(obj), info.maxsize, info.currsize)
+
+    def of_weak_reference(obj: Any) -> None:
+        if (target := ref.__call__(obj)) is not None:
+            recorder.link(id(target), id(obj), of_target)
+
+    yield list, Extension(inspectors=(of_list,))
+    yield deque, Extension(inspectors=(of_deque,))
+    yield LRU_CACHE, Extension(inspectors=(of_lru_cache,))
+    yield ref, Extension(inspectors=(of_weak_reference,))
+
+
+def callables(context: Context, _: dict[str, Any]) -> Described:
+    recorder = context.recorder
+
+    def of_function(function: FunctionType) -> Labelled:
+        if function.__closure__ is None:
+            return []
+        recorder.name(id(function), function.__qualname__)
+        cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
+        return [(recorder.label(f".<closure {name}>", Ref.UNCOUNTED), cell) for name, cell in cells]
+
+    yield FunctionType, Extension(inspectors=(of_function,))
+
+
+def threads(_: Context, module: dict[str, Any]) -> Described:
+    yield module["Thread"], Extension(traits=Trait.OPAQUE)  # its stack
+
+
+def memory_maps(_: Context, module: dict[str, Any]) -> Described:
+    yield module["mmap"], Extension(module["mmap"].__len__, space="native")
+
+
+def pattern_cache(context: Context, module: dict[str, Any]) -> Described:
+    """`re` bounds its caches in code, where no container shows it."""
+    for cache, capacity in (("_cache", "_MAXCACHE"), ("_cache2", "_MAXCACHE2")):
+        if cache in module:
+            context.recorder.bound(id(module[cache]), module[capacity], len(module[cache]))
+    yield from ()

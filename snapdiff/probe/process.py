@@ -1,0 +1,115 @@
+"""The operating system's and the allocators' figures for this process. One that cannot be had is left out."""
+
+from __future__ import annotations
+
+import _tracemalloc
+import contextlib
+import ctypes
+import gc
+import os
+import re
+import sys
+from typing import Any
+
+from snapdiff.probe.capi import python_function
+
+# Per trace, tracemalloc reports its 32-byte table entry, but not malloc's overhead or a second block of 32 bytes.
+_TRACER_COST = 2
+
+
+def process_figures() -> dict[str, int]:
+    figures = {
+        "profiler_bytes": _TRACER_COST * _tracemalloc.get_tracemalloc_memory() if _tracemalloc.is_tracing() else 0,
+        "collector_enabled": gc.isenabled() and gc.get_threshold()[0] > 0,
+        "full_collections": gc.get_stats()[-1]["collections"],
+    }
+    for read in _READERS.get(sys.platform, ()):
+        with contextlib.suppress(OSError, AttributeError, KeyError, ValueError):
+            figures.update(read())
+    return figures
+
+
+def _linux_memory() -> dict[str, int]:
+    with open("/proc/self/status", "rb") as file:
+        sizes = {name: int(kib) * 1024 for name, kib in re.findall(rb"(\w+):\s+(\d+) kB", file.read())}
+    return {"resident_bytes": sizes[b"VmRSS"] + sizes.get(b"VmSwap", 0), "committed_bytes": sizes[b"VmData"]}
+
+
+def _posix_limit() -> dict[str, int]:
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+            limits.append(int(file.read()))
+    return {"limit_bytes": min(limits)}
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_size_t)
+        for name in ("arena", "ordblks", "smblks", "hblks", "hblkhd", "usmblks", "fsmblks", "uordblks", "fordblks", "keep")
+    )
+
+
+def _small_object_allocator(libc: Any) -> tuple[int, int]:
+    """The bytes in use and the bytes held by pymalloc, which tells them only as a printed table."""
+    print_table = python_function("_PyObject_DebugMallocStats", ctypes.c_int, ctypes.c_void_p)
+    if print_table is None:
+        raise AttributeError("no pymalloc")
+    text = ctypes.create_string_buffer(1 << 14)
+    libc.fmemopen.restype = ctypes.c_void_p
+    stream = libc.fmemopen(text, ctypes.c_size_t(len(text) - 1), b"w")
+    if not stream:
+        raise OSError("fmemopen failed")
+    print_table(stream)
+    libc.fclose(ctypes.c_void_p(stream))
+    found = (re.search(row + rb"\s*=\s*([\d,]+)", text.value) for row in (b"in allocated blocks", b"bytes/arena"))
+    used, held = (int(match[1].replace(b",", b"")) if match else 0 for match in found)
+    return used, held
+
+
+def _glibc_allocators() -> dict[str, int]:
+    libc = ctypes.PyDLL(None)
+    libc.mallinfo2.restype = _MallocInfo
+    info = libc.mallinfo2()
+    if not info.arena:  # another malloc has been loaded in its place
+        return {}
+    used, held = _small_object_allocator(libc)
+    return {"allocated_bytes": info.uordblks + info.hblkhd + used, "free_bytes": info.fordblks + held - used}
+
+
+def _macos_memory() -> dict[str, int]:
+    usage = (ctypes.c_uint64 * 12)()  # rusage_info_v0, whose tenth word is the physical footprint
+    if ctypes.CDLL(None).proc_pid_rusage(os.getpid(), 0, usage):
+        raise OSError("proc_pid_rusage failed")
+    return {"resident_bytes": usage[9]}
+
+
+class _WindowsCounters(ctypes.Structure):
+    """PROCESS_MEMORY_COUNTERS_EX."""
+
+    _fields_ = (
+        ("size", ctypes.c_uint32),
+        ("page_faults", ctypes.c_uint32),
+        ("others", ctypes.c_size_t * 8),
+        ("private_bytes", ctypes.c_size_t),
+    )
+
+
+def _windows_memory() -> dict[str, int]:
+    kernel = getattr(ctypes, "WinDLL")("kernel32")  # noqa: B009
+    counters = _WindowsCounters(ctypes.sizeof(_WindowsCounters))
+    machine_kib = ctypes.c_uint64()
+    if not kernel.K32GetProcessMemoryInfo(ctypes.c_void_p(-1), ctypes.byref(counters), counters.size):
+        raise OSError("GetProcessMemoryInfo failed")
+    # Private bytes, because Windows trims the working set at will.
+    figures = {"resident_bytes": counters.private_bytes, "committed_bytes": counters.private_bytes}
+    if kernel.GetPhysicallyInstalledSystemMemory(ctypes.byref(machine_kib)):
+        figures["limit_bytes"] = machine_kib.value * 1024
+    return figures
+
+
+_READERS = {
+    "linux": (_linux_memory, _posix_limit, _glibc_allocators),
+    "darwin": (_macos_memory, _posix_limit),
+    "win32": (_windows_memory,),
+}

@@ -1,0 +1,145 @@
+"""Reads `.snapdiff` files. See docs/format.md."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from snapdiff.format.schema import MAGIC_MEMBER, SPACES, Frame, Label, Note, Origin, Root, TypeInfo
+from snapdiff.graph.hashing import Index
+from snapdiff.model.arrays import NONE, Ints, starts_of
+from snapdiff.model.snapshot import About, Figures, Notes, Roots, Snapshot
+from snapdiff.model.stacks import Stacks
+from snapdiff.readers.archive import Archive, opened, require, typed
+from snapdiff.readers.implied_roots import with_implied_roots
+
+_NAME_OFFSET = 30  # of the first member's name, in a zip file
+_LARGEST_HEAP_BYTES = 1 << 53  # sums stay exact in floating point
+
+
+def recognises(start: bytes) -> bool:
+    return start.startswith(b"PK\x03\x04") and start.startswith(MAGIC_MEMBER.encode(), _NAME_OFFSET)
+
+
+def describe(path: str) -> About:
+    with opened(path) as archive:
+        return _about(path, archive.header)
+
+
+def read(path: str) -> Snapshot:
+    with opened(path) as archive:
+        snapshot = _snapshot(path, archive)
+        refcounts = archive.column("object_refcount")
+        require(len(refcounts) in (0, len(snapshot)), "its columns differ in length")
+    return with_implied_roots(snapshot, refcounts)
+
+
+def _about(path: str, header: dict[str, Any]) -> About:
+    figures = typed(header.get("figures", {}), dict)
+    return About(
+        path,
+        typed(header["runtime"], str),
+        typed(header.get("runtime_version", ""), str),
+        typed(header.get("process"), str, optional=True),
+        typed(header.get("taken_at"), int, float, optional=True),
+        typed(header.get("tracing_since"), int, float, optional=True),
+        Figures(*(typed(figures.get(name), int, bool, optional=True) for name in Figures._fields)),
+    )
+
+
+def _rows(tables: dict[str, Any], name: str, *kinds: type) -> list[list[Any]]:
+    rows: list[list[Any]] = typed(tables[name], list)
+    shapes = {tuple(map(type, row)) for row in rows}
+    require(shapes <= {kinds}, f"its table of {name} is malformed")
+    return rows
+
+
+def _types(tables: dict[str, Any]) -> list[TypeInfo]:
+    types = [
+        TypeInfo(name, space, Origin(origin), traits & 0xFF, tuple(typed(base, str) for base in bases), tool)
+        for name, space, origin, traits, bases, tool in _rows(tables, "types", str, str, int, int, list, str)
+    ]
+    require(all(info.space in SPACES for info in types), "a type is in an unknown space")
+    return types
+
+
+def _table(archive: Archive, prefix: str, **limits: int | None) -> list[Ints]:
+    """Columns of equal length, each holding only numbers below its limit."""
+    columns = [archive.column(f"{prefix}_{name}") for name in limits]
+    require(len({len(column) for column in columns}) == 1, f"its {prefix} columns differ in length")
+    for (name, limit), column in zip(limits.items(), columns, strict=True):
+        in_range = limit is None or not len(column) or (column.min() >= 0 and column.max() < limit)
+        require(in_range, f"column {prefix}_{name} has a value out of range")
+    return columns
+
+
+def _snapshot(path: str, archive: Archive) -> Snapshot:
+    tables = archive.tables()
+    types, names = _types(tables), [typed(name, str) for name in typed(tables["names"], list)]
+    labels = [Label(text, flags & 0xFF) for text, flags in _rows(tables, "labels", str, int)]
+    ids, type_of, sizes, degrees = _table(
+        archive, "object", id=None, type=len(types), size=_LARGEST_HEAP_BYTES, degree=1 << 31
+    )
+    require(sizes.sum(dtype=np.float64) < _LARGEST_HEAP_BYTES, "its sizes are not real")
+    index = Index(ids)
+    require(np.array_equal(index.firsts, np.arange(len(ids))), "two objects have the same id")
+
+    objects, root_labels, kinds = _table(archive, "root", object=None, label=len(labels), kind=Root.GARBAGE)
+    roots = Roots(index.find(objects), root_labels, kinds)
+    require((roots.objects != NONE).all(), "a root is not among its objects")
+
+    stacks = _stacks(archive, tables)
+    (stack_of,) = _table(archive, "object", stack=len(stacks.starts) - 1)
+    require(len(stack_of) in (0, len(ids)), "its object columns differ in length")
+    return Snapshot(
+        _about(path, archive.header),
+        ids.view(np.uint64),
+        type_of,
+        sizes,
+        *_references(archive, index, degrees, len(labels)),
+        roots,
+        types,
+        labels,
+        names,
+        _notes(archive, index, len(names)),
+        stack_of if len(stack_of) else None,
+        stacks,
+    )
+
+
+def _references(archive: Archive, index: Index, degrees: Ints, label_count: int) -> tuple[Ints, Ints, Ints]:
+    targets, labels = _table(archive, "ref", target=None, label=label_count)
+    targets, starts = index.find(targets), starts_of(degrees)
+    require(starts[-1] == len(targets), "its references do not match their counts")
+    require((targets != NONE).all(), "a reference leads to no object")
+
+    sources, ends, link_labels = _table(archive, "link", source=None, target=None, label=label_count)
+    sources, ends = index.find(sources), index.find(ends)
+    links = np.flatnonzero((sources != NONE) & (ends != NONE))
+    links = links[np.argsort(sources[links], kind="stable")]
+    after = starts[sources[links] + 1]
+    starts = starts_of(degrees + np.bincount(sources[links], minlength=len(degrees)))
+    return starts, np.insert(targets, after, ends[links]), np.insert(labels, after, link_labels[links])
+
+
+def _stacks(archive: Archive, tables: dict[str, Any]) -> Stacks:
+    frames = [
+        Frame(file, line, function, Origin(origin), tool)
+        for file, line, function, origin, tool in _rows(tables, "frames", str, int, str, int, str)
+    ]
+    (depths,), (entries,) = _table(archive, "stack", depth=1 << 31), _table(archive, "stack", frame=len(frames))
+    stacks = Stacks(starts_of(depths), entries, frames)
+    require(stacks.starts[-1] == len(entries), "its stacks do not match their depths")
+    return stacks
+
+
+def _notes(archive: Archive, index: Index, name_count: int) -> dict[Note, Notes]:
+    objects, kinds, values = _table(archive, "note", object=None, kind=None, value=1 << 63)
+    require((values[kinds == Note.NAME] < name_count).all(), "an object has an unknown name")
+    objects, notes = index.find(objects), {}
+    for kind in Note:
+        rows = np.flatnonzero((kinds == kind) & (objects != NONE))
+        rows = rows[np.argsort(objects[rows], kind="stable")]
+        notes[kind] = Notes(objects[rows], values[rows])
+    return notes
