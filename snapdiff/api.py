@@ -34,6 +34,7 @@ def diff(
     series = find_series([entry.about if isinstance(entry, Snapshot) else os.fspath(entry) for entry in snapshots])
     loaded = {id(entry.about): entry for entry in snapshots if isinstance(entry, Snapshot)}
     loaders = [
-        partial(loaded.__getitem__, id(about)) if id(about) in loaded else partial(load, about.source) for about in series
+        partial(loaded.__getitem__, id(about)) if id(about) in loaded else partial(load, about.source)
+        for about in series
     ]
     return analyze(loaders, Floors(min_count, min_bytes), keep_noise)

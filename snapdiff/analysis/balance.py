@@ -24,7 +24,9 @@ def balance(growth: Growth, leaking_nodes: Ints, native_bytes: int, noise: list[
     in_process = np.array([info.space != "gpu" for info in growth.types], np.bool_)[cells.keys]
     leaked = int(cells.bytes_delta[in_process & np.isin(cells.nodes, leaking_nodes)].sum())
     set_aside = sum(entry.bytes_delta for entry in noise)
-    other = growth.heaps[-1].bytes - growth.heaps[0].bytes - leaked - set_aside + (_delta(growth, "profiler_bytes") or 0)
+    other = (
+        growth.heaps[-1].bytes - growth.heaps[0].bytes - leaked - set_aside + (_delta(growth, "profiler_bytes") or 0)
+    )
     process, slack = _delta(growth, "resident_bytes"), _delta(growth, "free_bytes")
     unexplained = None if process is None else process - leaked - native_bytes - other - set_aside - (slack or 0)
     return Balance(process, leaked + native_bytes, other, set_aside, slack, unexplained)
@@ -40,7 +42,9 @@ def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding
         unseen = "memory that it reserved earlier, such as a preallocated buffer, is being filled. That ends when it is full."
     else:
         unseen = "something outside the Python heap grows, too little or too unevenly to call. Take more snapshots."
-    objects = "objects that are bounded, listed below." if bounded else "many small changes. Take snapshots further apart."
+    objects = (
+        "objects that are bounded, listed below." if bounded else "many small changes. Take snapshots further apart."
+    )
     causes = [
         (parts.other_objects, objects),
         (parts.noise, "the profiler's own data. Stop it, or drop its results."),
@@ -50,4 +54,6 @@ def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding
         ),
         (unexplained, unseen),
     ]
-    return f"The process still grows by {size(per_interval(resident))} per interval. The likeliest cause: {max(causes)[1]}"
+    return (
+        f"The process still grows by {size(per_interval(resident))} per interval. The likeliest cause: {max(causes)[1]}"
+    )

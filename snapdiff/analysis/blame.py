@@ -148,7 +148,9 @@ class Blame:
         count = int(suspect_of.max(initial=NONE)) + 1
         members = np.flatnonzero(suspect_of != NONE)
         rises = sum_by(suspect_of[members], self._byte_rises[members], count)
-        is_significant = (sum_by(suspect_of[members], self._is_large[members], count) > 0) | (rises >= self._floors.bytes)
+        is_significant = (sum_by(suspect_of[members], self._is_large[members], count) > 0) | (
+            rises >= self._floors.bytes
+        )
         chosen = np.lexsort((-rises, ~is_significant))[:most]
         objects = growth.tree.objects.order
         objects = objects[np.append(mask_of(chosen, count), False)[suspect_of[growth.node_of[objects]]]]

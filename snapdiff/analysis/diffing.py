@@ -90,7 +90,9 @@ def _newly_imported(growth: Growth) -> Mask:
     return np.asarray(growth.nodes.nearest(np.flatnonzero(is_module & is_late)) != NONE)
 
 
-def _findings(leaks: list[Leak], excused: list[tuple[Suspect, Excuse]], residue: Residue | None) -> tuple[list[Finding], int]:
+def _findings(
+    leaks: list[Leak], excused: list[tuple[Suspect, Excuse]], residue: Residue | None
+) -> tuple[list[Finding], int]:
     """Native memory that no object explains goes first to the objects of unknown size, in proportion to their number."""
     gains = [opaque_gain(leak) for leak in leaks]
     all_gains = sum(gains) + sum(opaque_gain(Leak([suspect], [])) for suspect, _ in excused)

@@ -89,7 +89,13 @@ class Evidence:
         """Holders before what they hold."""
         snapshot, growth, objects = self.snapshot, self.leak.growth, self.leak.objects
         totals = self.leak.by_type.totals_by(self.leak.by_type.keys)
-        deltas = dict(zip(totals.keys.tolist(), zip(totals.count_delta.tolist(), totals.bytes_delta.tolist(), strict=True), strict=True))
+        deltas = dict(
+            zip(
+                totals.keys.tolist(),
+                zip(totals.count_delta.tolist(), totals.bytes_delta.tolist(), strict=True),
+                strict=True,
+            )
+        )
         numbers, firsts = factorize(snapshot.type_of[objects])
         kept = sum_by(numbers, growth.kept_bytes[objects], len(firsts))
         all_bytes = max(int(snapshot.sizes[objects].sum()), 1)
@@ -100,7 +106,15 @@ class Evidence:
             count_delta, bytes_delta = deltas[int(growth.type_numbers[local])]
             if count_delta > 0 or (self.swells and bytes_delta > 0):
                 new_share = 1 if self.swells else min(1, 2 * count_delta / len(members) * self._count_ratio)
-                found.append(Growing(snapshot.types[local], members, count_delta, bytes_delta, min(1, kept_bytes / all_bytes) * new_share))
+                found.append(
+                    Growing(
+                        snapshot.types[local],
+                        members,
+                        count_delta,
+                        bytes_delta,
+                        min(1, kept_bytes / all_bytes) * new_share,
+                    )
+                )
         example = self.leak.main.entries[:1]
         return found or [Growing(snapshot.types[snapshot.type_of[example[0]]], example, 0, 0, 1)]
 
@@ -112,7 +126,9 @@ class Evidence:
     @cached_property
     def lead(self) -> Growing:
         """The topmost type that the user would recognise, among those that account for the memory."""
-        telling = [found for found in self.types if found.share >= _TELLING_SHARE and not found.info.traits & Trait.PLUMBING]
+        telling = [
+            found for found in self.types if found.share >= _TELLING_SHARE and not found.info.traits & Trait.PLUMBING
+        ]
         return telling[0] if telling else max(self.types, key=lambda found: found.bytes_delta)
 
     @cached_property

@@ -29,7 +29,9 @@ class Excuse(NamedTuple):
 
 
 LEVELLED = Excuse("plateau", "stopped growing", "Nothing to fix, unless it rises again in later snapshots.")
-UNSTEADY = Excuse("unsteady", "grew, but not steadily", "Take more snapshots, to tell a single step from a leak in bursts.")
+UNSTEADY = Excuse(
+    "unsteady", "grew, but not steadily", "Take more snapshots, to tell a single step from a leak in bursts."
+)
 
 
 def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
@@ -123,6 +125,12 @@ class Excuses:
         containers = max(len(np.unique(suspect.containers)), 1)
         gain = course[-1] - course[0]
         is_beyond_chance = gain >= course[0] * min(max(2 / math.sqrt(containers), 0.2), 0.6)
-        if stayed.mean() >= _MOST or is_beyond_chance or (suspect.swells and containers == 1 and gain >= _LARGE_STEP_BYTES):
+        if (
+            stayed.mean() >= _MOST
+            or is_beyond_chance
+            or (suspect.swells and containers == 1 and gain >= _LARGE_STEP_BYTES)
+        ):
             return None
-        return Excuse("churn", "is replaced, not piled up", "The total drifts by chance. More snapshots would confirm it.")
+        return Excuse(
+            "churn", "is replaced, not piled up", "The total drifts by chance. More snapshots would confirm it."
+        )

@@ -54,7 +54,9 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
         estimate = round(per_interval(native_bytes))
         fields["bytes_per_interval"] += estimate
         fields["bytes_by_snapshot"] = (leak.bytes + native_bytes).tolist()
-        details.append(f"{size(estimate)} per interval of this is an estimate: native memory that these objects seem to own.")
+        details.append(
+            f"{size(estimate)} per interval of this is an estimate: native memory that these objects seem to own."
+        )
     bound = declared_bound(leak.main)
     entries = np.concatenate([part.entries for part in leak.parts])
     return Finding(
@@ -148,7 +150,9 @@ def _sites(evidence: Evidence) -> tuple[list[str], list[str], list[str]]:
         return [], [], []
     inside = span.where(np.isin(span.nodes, leak.nodes))
     totals = inside.totals_by(inside.keys)
-    ranked = sorted((-int(delta), leak.growth.sites[key]) for key, delta in zip(totals.keys, totals.bytes_delta, strict=True))
+    ranked = sorted(
+        (-int(delta), leak.growth.sites[key]) for key, delta in zip(totals.keys, totals.bytes_delta, strict=True)
+    )
     sites = [site for delta, site in ranked[:3] if delta < 0 and delta <= _MINOR_SITE_SHARE * ranked[0][0]]
     if not sites:
         return [], [], []
@@ -169,7 +173,9 @@ def _details(evidence: Evidence) -> list[str]:
     if gpu_bytes := sum(found.bytes_delta for found in evidence.types if found.info.space == "gpu"):
         details.append(f"{size(gpu_bytes / (len(evidence.leak.bytes) - 1))} per interval of this is GPU memory.")
     if bound := declared_bound(evidence.leak.main):
-        details.append(f"Its limit of {bound[0]:,} entries would take {size(bound[1])}, more than the machine has. Lower it.")
+        details.append(
+            f"Its limit of {bound[0]:,} entries would take {size(bound[1])}, more than the machine has. Lower it."
+        )
     return details
 
 

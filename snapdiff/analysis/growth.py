@@ -62,7 +62,9 @@ class Growth:
         self.first_seen = paths.first_seen[path]
         self.labels, self.types, self.sites = history.labels.entries(), history.types.entries(), history.sites.entries()
         is_renamed = generalized[last.path_of] != paths.labels[last.path_of]
-        self.node_labels = np.concatenate([np.where(is_renamed, generalized[last.path_of], last.node_labels), generalized])[firsts]
+        self.node_labels = np.concatenate(
+            [np.where(is_renamed, generalized[last.path_of], last.node_labels), generalized]
+        )[firsts]
         self._first_path = path
         self.changed, self.counts, self.bytes = self._courses()
 

@@ -110,7 +110,9 @@ class History:
         numbers, firsts = factorize(np.concatenate([self.paths.hashes, hashes]))
         path_of, new = numbers[known:], firsts[known:] - known
         parents = np.append(path_of, NONE)[summary.nodes.parents[new]]
-        added = Paths(hashes[new], parents, labels[new], summary.node_kinds[new], types[new], np.full(len(new), len(self.heaps)))
+        added = Paths(
+            hashes[new], parents, labels[new], summary.node_kinds[new], types[new], np.full(len(new), len(self.heaps))
+        )
         self.paths = Paths(*(np.concatenate(columns) for columns in zip(self.paths, added, strict=True)))
         self._times_seen = np.append(self._times_seen, np.zeros(len(new), np.int64))
         self._times_seen[path_of] += 1

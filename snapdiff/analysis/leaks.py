@@ -102,12 +102,19 @@ def join(suspects: list[Suspect]) -> list[Leak]:
     for component in nx.connected_components(related):
         numbers = sorted(
             (member for member in component if isinstance(member, int)),
-            key=lambda number: (suspects[number].kind == Root.NATIVE, suspects[number].swells, -_gain(suspects[number]), number),
+            key=lambda number: (
+                suspects[number].kind == Root.NATIVE,
+                suspects[number].swells,
+                -_gain(suspects[number]),
+                number,
+            ),
         )
         holding = [
             referrers
             for referrers in inward
-            if referrers.holds and suspect_of[referrers.target_node] in numbers and suspect_of[referrers.source_node] != numbers[0]
+            if referrers.holds
+            and suspect_of[referrers.target_node] in numbers
+            and suspect_of[referrers.source_node] != numbers[0]
         ]
         leaks.append(Leak([suspects[number] for number in numbers], holding))
     return leaks

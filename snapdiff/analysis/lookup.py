@@ -82,7 +82,9 @@ def objects_of_type(snapshot: Snapshot, name: str) -> Ints:
 def object_with_id(snapshot: Snapshot, wanted: int) -> Ints:
     objects = np.flatnonzero(snapshot.ids == np.uint64(wanted)) if 0 <= wanted < 1 << 64 else snapshot.ids[:0]
     if not len(objects):
-        raise SnapdiffError(f"{snapshot.about.source} has no object with id {wanted}. Get ids from snapdiff why FILE TYPE.")
+        raise SnapdiffError(
+            f"{snapshot.about.source} has no object with id {wanted}. Get ids from snapdiff why FILE TYPE."
+        )
     return objects
 
 
@@ -116,7 +118,12 @@ class Why:
             bytes=int(snapshot.sizes[objects].sum()),
             retained_bytes=int(retained[objects[is_outermost]].sum()),
             objects=[
-                Retainer(int(snapshot.ids[obj]), snapshot.types[snapshot.type_of[obj]].name, int(snapshot.sizes[obj]), int(retained[obj]))
+                Retainer(
+                    int(snapshot.ids[obj]),
+                    snapshot.types[snapshot.type_of[obj]].name,
+                    int(snapshot.sizes[obj]),
+                    int(retained[obj]),
+                )
                 for obj in largest
             ],
             paths=paths,

@@ -55,7 +55,9 @@ class _Boxes:
         return self.tree.labels[self.tree.claimed_as[self.examples[box]]].text
 
 
-def referrer_graph(tree: HolderTree, node_of: Ints, targets: Ints, kept: Ints, others: list[Referrers]) -> ReferrerGraph:
+def referrer_graph(
+    tree: HolderTree, node_of: Ints, targets: Ints, kept: Ints, others: list[Referrers]
+) -> ReferrerGraph:
     """The ways to `targets`, also through `others`, and the heaviest of the objects that they keep."""
     count, others = len(tree.snapshot), others[: _MOST_WAYS - 1]
     marked = mask_of(np.concatenate([targets, kept, [other.source for other in others]]).astype(np.int64), count)
@@ -76,7 +78,9 @@ def referrer_graph(tree: HolderTree, node_of: Ints, targets: Ints, kept: Ints, o
     for other in others:
         source, target = int(boxes.box_of[other.source]), int(boxes.box_of[other.target])
         if source in graph and target in graph:
-            graph.add_edge(source, target, label=tree.labels[other.label].text, count=other.distinct_targets, cut=not other.then)
+            graph.add_edge(
+                source, target, label=tree.labels[other.label].text, count=other.distinct_targets, cut=not other.then
+            )
 
     beneath = [box for box in np.unique(boxes.box_of[kept]).tolist() if box not in graph]
     floor = _SMALLEST_SHARE * weights[target_boxes].sum()
@@ -109,8 +113,14 @@ def _add_loops(graph: ReferrerGraph, boxes: _Boxes, targets: Ints) -> None:
     snapshot, sample = boxes.tree.snapshot, targets[:5000]
     refs, places = spans(snapshot.ref_starts, sample)
     ends = snapshot.ref_targets[refs]
-    inner = np.isin(ends, targets) & (snapshot.label_flags[snapshot.ref_labels[refs]] & (Ref.WEAK | Ref.LAST_RESORT) == 0)
-    sources, ends, labels = boxes.box_of[sample[places[inner]]], boxes.box_of[ends[inner]], snapshot.ref_labels[refs[inner]]
+    inner = np.isin(ends, targets) & (
+        snapshot.label_flags[snapshot.ref_labels[refs]] & (Ref.WEAK | Ref.LAST_RESORT) == 0
+    )
+    sources, ends, labels = (
+        boxes.box_of[sample[places[inner]]],
+        boxes.box_of[ends[inner]],
+        snapshot.ref_labels[refs[inner]],
+    )
     for first in factorize(pair(sources, ends))[1]:
         source, target = int(sources[first]), int(ends[first])
         if source in graph and target in graph and not graph.has_edge(source, target):

@@ -109,7 +109,13 @@ def _members(tree: HolderTree, node_counts: Ints) -> Members:
     ids = snapshot.ids.view(np.int64)
     shares = np.maximum(_SAMPLED_OBJECTS / max(len(snapshot), 1), _SAMPLED_PER_NODE / np.maximum(node_counts, 1))
     chosen = np.flatnonzero(mix(ids, 0) & 0xFFFF < (shares * 0x10000)[tree.node_of])
-    return Members(ids[chosen], holder_ids(tree, chosen), snapshot.used_sizes[chosen], snapshot.type_of[chosen], tree.node_of[chosen])
+    return Members(
+        ids[chosen],
+        holder_ids(tree, chosen),
+        snapshot.used_sizes[chosen],
+        snapshot.type_of[chosen],
+        tree.node_of[chosen],
+    )
 
 
 def holder_ids(tree: HolderTree, objects: Ints) -> Ints:

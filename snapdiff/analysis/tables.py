@@ -18,13 +18,19 @@ _MOST_NOISE_TYPES = 10
 def _rows(totals: Span, key_text: Callable[[int], str], top: int) -> list[Row]:
     """The rows that changed, largest growth first. Keys are only spelled out for those that are shown."""
     changed = np.flatnonzero(totals.count_delta | totals.bytes_delta)
-    ranked = totals.where(changed[np.lexsort((-totals.count_delta[changed], -totals.bytes_delta[changed]))][: top or None])
-    rows = [Row(key_text(key), *figures) for key, *figures in zip(*(column.tolist() for column in ranked[1:]), strict=True)]
+    ranked = totals.where(
+        changed[np.lexsort((-totals.count_delta[changed], -totals.bytes_delta[changed]))][: top or None]
+    )
+    rows = [
+        Row(key_text(key), *figures) for key, *figures in zip(*(column.tolist() for column in ranked[1:]), strict=True)
+    ]
     return sorted(rows, key=lambda row: (-row.bytes_delta, -row.count_delta, row.key))
 
 
 def _by_type_name(growth: Growth, cells: Span) -> list[Row]:
-    names, numbers = np.unique(np.array([_type_key(info.name, info.space) for info in growth.types], object), return_inverse=True)
+    names, numbers = np.unique(
+        np.array([_type_key(info.name, info.space) for info in growth.types], object), return_inverse=True
+    )
     return _rows(cells.totals_by(numbers[cells.keys]), lambda number: names[number], 0)
 
 

@@ -21,7 +21,9 @@ def dominator_tree(tree: HolderTree) -> Forest:
     sources = np.repeat(np.arange(count, dtype=np.int32), np.diff(snapshot.ref_starts))
     targets = snapshot.ref_targets
     holds = snapshot.label_flags[snapshot.ref_labels] & (Ref.WEAK | Ref.LAST_RESORT) == 0
-    holds &= ~np.isin(tree.kind_of, (Root.PROFILER, Root.GARBAGE))[sources] | (tree.kind_of[sources] == tree.kind_of[targets])
+    holds &= ~np.isin(tree.kind_of, (Root.PROFILER, Root.GARBAGE))[sources] | (
+        tree.kind_of[sources] == tree.kind_of[targets]
+    )
     holds |= tree.objects.parents[targets] == sources
     return dominators(count, sources[holds], targets[holds], np.flatnonzero(tree.objects.parents == NONE))
 

@@ -89,7 +89,11 @@ def _child_node(nodes: Ints, table: Ints, node_count: int, parent: int, label: i
     slot = mix_in_kernel(np.int64(parent), np.int64(label)) & mask
     while table[slot] != NONE:
         node: int = table[slot]
-        if nodes[_NODE_PARENT, node] == parent and nodes[_NODE_LABEL, node] == label and nodes[_NODE_KIND, node] == kind:
+        if (
+            nodes[_NODE_PARENT, node] == parent
+            and nodes[_NODE_LABEL, node] == label
+            and nodes[_NODE_KIND, node] == kind
+        ):
             return node
         slot = (slot + 1) & mask
     depth = 0 if parent == NONE else nodes[_NODE_DEPTH, parent] + 1
@@ -131,7 +135,9 @@ def _walk(
             obj, root_kind = roots[0, root], roots[2, root]
             # Named roots are claimed before anything is walked, so that no import leads from one module into another.
             if (root_kind == kind or (kind == 0 and root_kind <= _STACK)) and node_of[obj] == NONE:
-                node = _child_node(nodes, table, node_count, np.int64(NONE), np.int64(roots[1, root]), np.int64(root_kind))
+                node = _child_node(
+                    nodes, table, node_count, np.int64(NONE), np.int64(roots[1, root]), np.int64(root_kind)
+                )
                 node_count += node == node_count
                 node_of[obj], parent_of[obj], label_of[obj], host_of[obj] = node, NONE, roots[1, root], obj
                 order[claimed] = obj
@@ -186,7 +192,9 @@ def _walk(
                         above = host_of[parent_of[above]]
                 if node == NONE:
                     beneath = np.int64(node_of[holder])
-                    node = _child_node(nodes, table, node_count, beneath, np.int64(label), np.int64(nodes[_NODE_KIND, beneath]))
+                    node = _child_node(
+                        nodes, table, node_count, beneath, np.int64(label), np.int64(nodes[_NODE_KIND, beneath])
+                    )
                     node_count += node == node_count
                     queue[queued] = target
                     queued += 1

@@ -55,7 +55,9 @@ class SharedBuffers:
                     space = "native" if device == HOST else "gpu"
                     info = TypeInfo(kind, space, Origin.LIBRARY, Trait.PLUMBING)
                     # No object has an odd address.
-                    yield Buffer(2 * number + 1, self._recorder.types[info], address - negative_size - max(address, end))
+                    yield Buffer(
+                        2 * number + 1, self._recorder.types[info], address - negative_size - max(address, end)
+                    )
                     end = address - negative_size
                 self._recorder.link(wrapper, lenders.get(position, 2 * number + 1), self._label)
 

@@ -36,6 +36,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_turn.reset)
 
 
+def process_token() -> str:
+    return _turn.process
+
+
 def capture(path: str | os.PathLike[str], *, fork: bool = True, wait: bool = True) -> Path:
     """Write a snapshot of this process to `path`, and return the path once the file is whole.
 

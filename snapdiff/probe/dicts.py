@@ -50,7 +50,11 @@ class Dicts:
         for obj, length in zip(batch, lengths, strict=True):
             end = start + 2 * length
             named, scope = None, is_namespace(id(obj))
-            if scope or length < _FEWEST_LIKE_VALUES or (length <= _MOST_FIELDS and not _are_alike(flat[start + 1 : end : 2])):
+            if (
+                scope
+                or length < _FEWEST_LIKE_VALUES
+                or (length <= _MOST_FIELDS and not _are_alike(flat[start + 1 : end : 2]))
+            ):
                 shape = scope, addresses[start:end:2].tobytes()
                 named = shapes[shape] if shape in shapes else self._learn(shape, flat[start:end:2])
             labels += self._data_labels(obj, flat, start, end) if named is None else named

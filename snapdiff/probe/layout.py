@@ -44,7 +44,9 @@ def _example_generator(marker: object) -> Generator[object, None, None]:
 
 
 class _Example:
-    """A class whose struct is searched for its own name."""
+    """A class whose struct is searched for its qualified name, which the pointer to the shared keys follows."""
+
+    __qualname__ = "an example"  # or else it would be the same string as the plain name
 
 
 class Layout:

@@ -50,7 +50,11 @@ def loaded_module(name: str) -> dict[str, Any]:
 
 def _inside(path: str, folder: str) -> str | None:
     prefix = os.path.join(folder, "")
-    return path[len(prefix) :].replace(os.sep, "/") if os.path.normcase(path).startswith(os.path.normcase(prefix)) else None
+    return (
+        path[len(prefix) :].replace(os.sep, "/")
+        if os.path.normcase(path).startswith(os.path.normcase(prefix))
+        else None
+    )
 
 
 def _tool_or(path: str, tools: dict[str, str], otherwise: Origin) -> Source:

@@ -13,7 +13,7 @@ from snapdiff.probe.executables import function_name, is_probe_frame
 from snapdiff.probe.origins import Source, loaded_module, module_namespace
 
 
-def _stack(frame: FrameType | None) -> list[FrameType]:
+def stack_of(frame: FrameType | None) -> list[FrameType]:
     """Outermost first: a caller's variable outlives those of what it calls."""
     frames = []
     while frame is not None:
@@ -43,11 +43,13 @@ class Roots:
         threads = dict(threading.get("_active", {}))
         for ident, innermost in sys._current_frames().items():
             thread = threads.get(ident)
-            self._thread(_stack(innermost), None if thread is threading.get("_main_thread") else thread)
+            self._thread(stack_of(innermost), None if thread is threading.get("_main_thread") else thread)
 
     def _add(self, obj: object, source: Source, kind: Root, text: str) -> None:
         self._context.frontier.add((obj,), (id(obj),))
-        self._recorder.root(id(obj), Root.PROFILER if source.tool else kind, f"<{source.tool}>" if source.tool else text)
+        self._recorder.root(
+            id(obj), Root.PROFILER if source.tool else kind, f"<{source.tool}>" if source.tool else text
+        )
 
     def _scope(self, scope: dict[str, Any], name: str, *owners: object) -> None:
         if id(scope) not in self._scopes:

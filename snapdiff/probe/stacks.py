@@ -51,7 +51,9 @@ class Stacks:
         word = next(filter(None, map(_STORAGE_WORD.get, map(id, classes.mro(cls)))), None)
         if _of_block and word and max(sizes) > _GROWN_BYTES:
             for position, size in enumerate(sizes):
-                if size > _GROWN_BYTES and (grown := _of_block(0, self._context.layout.word(id(batch[position]), word))):
+                if size > _GROWN_BYTES and (
+                    grown := _of_block(0, self._context.layout.word(id(batch[position]), word))
+                ):
                     numbers[position] = self._number(grown)
         return numbers
 
@@ -90,5 +92,7 @@ class Stacks:
         frames = []
         for filename, line in self._frames:
             source = self._context.origins.of_file(filename)
-            frames.append(Frame(source.path, line, functions.get((filename, line), ""), int(source.origin), source.tool))
+            frames.append(
+                Frame(source.path, line, functions.get((filename, line), ""), int(source.origin), source.tool)
+            )
         return frames

@@ -49,7 +49,9 @@ def _required_reader(path: str) -> Reader:
         return reader
     if not os.path.getsize(path):
         raise SnapdiffError(f"{path} is empty. Copy or capture it again.")
-    raise SnapdiffError(f"{path} is not a snapshot that snapdiff reads. Take one with snapdiff.capture() or snapdiff run.")
+    raise SnapdiffError(
+        f"{path} is not a snapshot that snapdiff reads. Take one with snapdiff.capture() or snapdiff run."
+    )
 
 
 def describe(path: str) -> About:

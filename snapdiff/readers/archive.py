@@ -60,9 +60,13 @@ class Archive:
 
     def _info(self, member: str) -> zipfile.ZipInfo:
         info = self._members.getinfo(member)
-        require(info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), f"{member} has an unknown compression")
+        require(
+            info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), f"{member} has an unknown compression"
+        )
         require(info.header_offset >= 0, f"{member} lies outside the file")
-        require(info.file_size <= min(_LARGEST_MEMBER_BYTES, _DEFLATE_RATIO * info.compress_size), f"{member} is too large")
+        require(
+            info.file_size <= min(_LARGEST_MEMBER_BYTES, _DEFLATE_RATIO * info.compress_size), f"{member} is too large"
+        )
         return info
 
     def _read(self, info: zipfile.ZipInfo) -> bytes:

@@ -39,9 +39,13 @@ def pinning_views(evidence: Evidence) -> Diagnosis | None:
     views, shown_bytes = objects[shown != NONE], int(shown[shown != NONE].sum())
     pinned_bytes = int(evidence.leak.growth.kept_bytes[views].sum())
     own_bytes = int(snapshot.sizes[views].sum())
-    if not len(views) or pinned_bytes < max(_PINNED_RATIO * (shown_bytes + own_bytes), snapshot.sizes[objects].sum() / 2):
+    if not len(views) or pinned_bytes < max(
+        _PINNED_RATIO * (shown_bytes + own_bytes), snapshot.sizes[objects].sum() / 2
+    ):
         return None
-    view = next((found for found in evidence.types if found.info == snapshot.types[snapshot.type_of[views[0]]]), evidence.lead)
+    view = next(
+        (found for found in evidence.types if found.info == snapshot.types[snapshot.type_of[views[0]]]), evidence.lead
+    )
     copy = next((way for name, way in _WAYS_TO_COPY.items() if view.is_a(name)), "view.copy()")
     advice = f"A slice keeps the whole of what it was cut from. Store {copy} in {evidence.holder_name} instead."
     detail = f"Each view shows {size(shown_bytes / len(views))} and keeps {size(pinned_bytes / len(views))} alive."

@@ -60,14 +60,18 @@ def cache(evidence: Evidence) -> Diagnosis | None:
 def chain(evidence: Evidence) -> Diagnosis | None:
     if not evidence.holder.endswith(")*"):
         return None
-    advice = "Each object links to another, so one end keeps them all. Clear the link once the older ones are not needed."
+    advice = (
+        "Each object links to another, so one end keeps them all. Clear the link once the older ones are not needed."
+    )
     return Diagnosis("chain", f"A chain of {evidence.lead.name} objects gets ever longer", advice)
 
 
 def container(evidence: Evidence) -> Diagnosis:
     name = evidence.holder_name
     if evidence.container_is_a("collections.deque") or "queue" in name.lower():
-        advice = f"{name} is filled faster than it is emptied. Make sure that a consumer runs, or give it a maximum size."
+        advice = (
+            f"{name} is filled faster than it is emptied. Make sure that a consumer runs, or give it a maximum size."
+        )
     else:
         advice = (
             f"Remove the entries of {name} when they are finished with. If only the latest matter, "

@@ -88,5 +88,8 @@ def tensors(context: Context, core: dict[str, Any]) -> Described:
     node = Extension(inspectors=(torch.of_node,), traits=Trait.OPAQUE | Trait.PLUMBING, space="native", family=_NODE)
     # The C++ node types share no base class, and a few are not listed in any module.
     for cls in type.__subclasses__(object):
-        if not classes.is_written_in_python(cls) and {"next_functions", "register_prehook"} <= classes.namespace(cls).keys():
+        if (
+            not classes.is_written_in_python(cls)
+            and {"next_functions", "register_prehook"} <= classes.namespace(cls).keys()
+        ):
             yield cls, node

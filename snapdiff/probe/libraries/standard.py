@@ -74,7 +74,9 @@ def containers(context: Context, _: dict[str, Any]) -> Described:
 
     def of_list(obj: Any) -> None:
         if (length := list.__len__(obj)) > _LONG_LIST:
-            recorder.note(id(obj), Note.SPARE_BYTES, list.__sizeof__(obj) - classes.basic_size(type(obj)) - length * WORD)
+            recorder.note(
+                id(obj), Note.SPARE_BYTES, list.__sizeof__(obj) - classes.basic_size(type(obj)) - length * WORD
+            )
 
     def of_deque(obj: Any) -> None:
         if (capacity := max_length(obj)) is not None:

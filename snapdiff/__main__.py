@@ -1,0 +1,3 @@
+from snapdiff.cli.app import main
+
+main()

@@ -1,0 +1,75 @@
+"""`snapdiff show` and `snapdiff why`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from snapdiff.cli import output
+from snapdiff.cli.options import AnswerFormat, AsAnswer, Dot, File, Out, Svg, Top
+from snapdiff.errors import SnapdiffError
+
+
+def show(file: File, form: AsAnswer = AnswerFormat.text, out: Out = None, top: Top = 15) -> None:
+    """List what is in one snapshot, by type, allocation site and holder.
+
+    Example: snapdiff show sample_snapshots/clones/3.snapdiff
+    """
+    with output.progress() as step:
+        from snapdiff import readers
+        from snapdiff.analysis.lookup import contents
+        from snapdiff.render import data, text
+
+        output.check_destinations(out)
+        step(f"Analysing {file}")
+        answer = contents(readers.read(file), top)
+    output.emit(
+        data.as_json(answer) if form == AnswerFormat.json else text.contents_text(answer, output.width(out)), out
+    )
+
+
+def why(
+    file: File,
+    type_name: Annotated[
+        str | None, typer.Argument(metavar="[TYPE]", help="A type's name, with or without its module.")
+    ] = None,
+    object_id: Annotated[str | None, typer.Option("--id", metavar="N", help="One object, by its id().")] = None,
+    form: AsAnswer = AnswerFormat.text,
+    out: Out = None,
+    svg: Svg = None,
+    dot: Dot = None,
+    top: Top = 10,
+) -> None:
+    """Say who keeps the objects of a type, or one object, alive, and how much they retain.
+
+    Example: snapdiff why sample_snapshots/clones/3.snapdiff Material --svg why.svg
+    """
+    if (type_name is None) == (object_id is None):
+        raise SnapdiffError(f"Name either a type or one --id to look up in {file}.")
+    with output.progress() as step:
+        from snapdiff import readers
+        from snapdiff.analysis import lookup
+        from snapdiff.render import data, pictures, text
+
+        output.check_destinations(out, svg, dot)
+        step(f"Analysing {file}")
+        snapshot = readers.read(file)
+        if type_name is None:
+            subject, objects = f"Object {object_id}", lookup.object_with_id(snapshot, _number(str(object_id)))
+        else:
+            subject, objects = type_name, lookup.objects_of_type(snapshot, type_name)
+        question = lookup.Why(snapshot, objects)
+        answer = question.explanation(subject, top)
+    output.emit(
+        data.as_json(answer) if form == AnswerFormat.json else text.explanation_text(answer, output.width(out)), out
+    )
+    if svg or dot:
+        output.draw([pictures.Panel(f"What holds {subject}", [], question.graph())], svg, dot)
+
+
+def _number(text: str) -> int:
+    try:
+        return int(text, 16 if text.lower().startswith("0x") else 10)
+    except ValueError:
+        raise SnapdiffError(f"--id {text} is not a number. Write it like 140213 or 0x7f3a10.") from None

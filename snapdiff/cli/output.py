@@ -1,0 +1,110 @@
+"""Where results and messages go: results to stdout or a file, everything else to stderr."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import shutil
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from snapdiff.errors import SnapdiffError
+from snapdiff.render.escaping import printable
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from snapdiff.render.pictures import Panel
+
+_PLAIN_WIDTH, _WIDEST = 80, 110
+_PATIENCE_S = 2.0
+
+
+def tolerate_any_console() -> None:
+    """A name that the console's code page lacks is printed as an escape."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def tell(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def width(out: Path | None) -> int:
+    return min(shutil.get_terminal_size().columns - 1, _WIDEST) if out is None and sys.stdout.isatty() else _PLAIN_WIDTH
+
+
+def check_destinations(*paths: Path | None) -> None:
+    """Before the work starts, and so that a slip never overwrites a snapshot."""
+    from snapdiff.readers import reader_of
+
+    for path in filter(None, paths):
+        if path.is_dir() or not path.absolute().parent.is_dir():
+            raise SnapdiffError(
+                f"{path} cannot be written: it is not a file in an existing folder. Choose another name."
+            )
+        if path.is_file() and reader_of(str(path)):
+            raise SnapdiffError(f"{path} is a snapshot, and would be overwritten. Choose another name for the output.")
+
+
+def _save(path: Path, content: str) -> None:
+    try:
+        path.write_text(content, encoding="utf-8")
+    except OSError as error:
+        raise SnapdiffError(f"{path} cannot be written: {error.strerror}. Choose another name.") from None
+    tell(f"Wrote {path}")
+
+
+def emit(result: str | Text, out: Path | None) -> None:
+    if out is not None:
+        _save(out, str(result))
+    elif isinstance(result, str) or not sys.stdout.isatty():
+        sys.stdout.write(str(result))
+        sys.stdout.flush()
+    else:
+        from rich.console import Console
+
+        Console().print(result, end="", soft_wrap=True)
+
+
+def draw(panels: list[Panel], svg: Path | None, dot: Path | None) -> None:
+    from snapdiff.render.pictures import as_dot, as_svg
+
+    for path, render in ((svg, as_svg), (dot, as_dot)):
+        if path is not None:
+            _save(path, render(panels))
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Gives a function to name the current step. Nothing shows unless the work takes a while."""
+    steps, finished = ["Starting"], threading.Event()
+
+    def show() -> None:
+        shown, on_terminal = "", sys.stderr.isatty()
+        finished.wait(_PATIENCE_S)
+        while not finished.is_set():
+            if steps[-1] != shown:
+                line = f"{printable(steps[-1])} ..."
+                print(
+                    f"\r{line[:78]:78}" if on_terminal else line,
+                    end="" if on_terminal else "\n",
+                    file=sys.stderr,
+                    flush=True,
+                )
+                shown = steps[-1]
+            finished.wait(0.1)
+        if shown and on_terminal:
+            print(f"\r{'':78}\r", end="", file=sys.stderr, flush=True)
+
+    thread = threading.Thread(target=show, daemon=True)
+    thread.start()
+    try:
+        yield steps.append
+    finally:
+        finished.set()
+        thread.join()

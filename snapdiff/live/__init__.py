@@ -1,0 +1,1 @@
+"""Works inside the measured program, on its living objects."""

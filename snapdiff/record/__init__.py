@@ -1,0 +1,1 @@
+"""Takes snapshots of a program that does not call snapdiff itself."""

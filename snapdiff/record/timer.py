@@ -1,0 +1,106 @@
+"""Runs inside the program under `snapdiff run`, and takes a snapshot at each interval. Standard library only."""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import contextlib
+import ctypes
+import json
+import os
+import sys
+import time
+
+from snapdiff.format.schema import SUFFIX
+from snapdiff.probe import tracing
+from snapdiff.probe.capi import python_function
+from snapdiff.probe.capturing import capture
+from snapdiff.probe.forking import wait_for_children
+from snapdiff.probe.threads import start_helper
+
+SETTINGS_VARIABLE = "SNAPDIFF_RUN"
+_QUIET_IMPORTS_S = 0.5
+_BLOCKED_S = 0.5
+
+_add_pending_call = python_function("Py_AddPendingCall", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+_is_true = ctypes.cast(python_function("PyObject_IsTrue", ctypes.c_int, ctypes.c_void_p), ctypes.c_void_p)
+
+
+def start_from_environment(bootstrap_folder: str) -> None:
+    """Also takes `run` out of the environment, so that the program's children start as they would without it."""
+    settings = json.loads(os.environ.pop(SETTINGS_VARIABLE))
+    others = [entry for entry in os.environ.pop("PYTHONPATH", "").split(os.pathsep) if entry != bootstrap_folder]
+    if others:
+        os.environ["PYTHONPATH"] = os.pathsep.join(others)
+    timer = _Timer(settings["folder"], settings["every_s"])
+    atexit.register(timer.finish)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=timer.leave_child_alone)
+    start_helper(timer.run)
+
+
+class _Timer:
+    def __init__(self, folder: str, every_s: float) -> None:
+        self._folder, self._every_s = folder, every_s
+        self._taken, self._pid = 0, os.getpid()
+        self._due: list[bool] = []  # whoever pops it takes the snapshot
+        self._busy = _thread.allocate_lock()
+        self._is_finished = False
+
+    def run(self) -> None:
+        deadline = time.monotonic() + self._every_s
+        self._wait_for_imports(deadline)
+        tracing.start()
+        while not self._is_finished:
+            time.sleep(max(deadline - time.monotonic(), 0))
+            # The main thread takes it between two bytecodes, where a signal handler would run. Then the heap holds
+            # still and a fork is safe, and no signal is taken from the program.
+            self._due.append(True)
+            _add_pending_call(_is_true, id(self))
+            blocked_at = time.monotonic() + _BLOCKED_S
+            while self._due and time.monotonic() < blocked_at:
+                time.sleep(0.01)
+            self._take_if_due()  # it is asleep, or waiting in native code
+            with self._busy:
+                deadline = time.monotonic() + self._every_s
+            wait_for_children()  # so that captures that take longer than the interval do not pile up
+
+    def _wait_for_imports(self, deadline: float) -> None:
+        """Tracing would make them many times slower."""
+        modules = 0
+        while modules != len(sys.modules) and time.monotonic() < deadline:
+            modules = len(sys.modules)
+            time.sleep(min(_QUIET_IMPORTS_S, self._every_s / 2))
+
+    def __bool__(self) -> bool:
+        # A pending call of PyObject_IsTrue, unlike a ctypes callback, passes a KeyboardInterrupt on to the program.
+        self._take_if_due()
+        return False
+
+    def _take_if_due(self) -> None:
+        try:
+            self._due.pop()
+        except IndexError:
+            return
+        with self._busy:
+            if self._is_finished:
+                return
+            try:
+                capture(os.path.join(self._folder, f"{self._taken}{SUFFIX}"), wait=False)
+                self._taken += 1
+            except Exception as error:
+                with contextlib.suppress(OSError):
+                    os.write(2, f"snapdiff: {error}\n".encode(errors="replace"))
+
+    def leave_child_alone(self) -> None:
+        """A worker that the program forks takes no snapshots, and so should not pay for tracing."""
+        if not self._busy.locked():  # or else this is the child of a capture, which needs the stacks
+            self._is_finished = True
+            tracing.stop()
+
+    def finish(self) -> None:
+        """No snapshot is taken at exit: by then the variables of main() are gone, and a leak with them."""
+        self._is_finished = True
+        if os.getpid() == self._pid:
+            with self._busy:  # a capture that has begun is completed
+                pass

@@ -1,0 +1,109 @@
+"""Reports for a terminal or a pipe."""
+
+from __future__ import annotations
+
+from rich.text import Text
+
+from snapdiff.model.answers import Contents, Explanation
+from snapdiff.model.report import Finding, Report
+from snapdiff.model.units import change, plural, size
+from snapdiff.render import phrases
+from snapdiff.render.page import Page
+
+_VERDICT_STYLES = {"leak": "bold red", "suspect": "bold yellow", "no-leak": "bold green"}
+_MOST_FINDINGS = 20
+_MOST_BOUNDED = 5
+
+
+def report_text(report: Report, width: int) -> Text:
+    page = Page(width)
+    verdict = f"{phrases.VERDICTS[report.verdict]}  "
+    page.line(phrases.headline(report), "bold", verdict, _VERDICT_STYLES[report.verdict])
+    for note in report.notes:
+        page.line(note, lead=" " * len(verdict))
+    for number, finding in enumerate(report.findings[:_MOST_FINDINGS], 1):
+        _finding(page, number, finding, report)
+    if len(report.findings) > _MOST_FINDINGS:
+        page.gap()
+        page.line(f"{plural(len(report.findings) - _MOST_FINDINGS, 'smaller finding')} more: --format json lists all.")
+
+    for by, rows in report.growth.items():
+        cells = [
+            (
+                size(row.bytes_delta, signed=True),
+                size(row.bytes_after),
+                change(row.count_delta),
+                f"{row.count_after:,}",
+                row.key,
+            )
+            for row in rows
+        ]
+        if cells:
+            page.table(f"Top growth by {phrases.TABLE_TITLES[by]}", ("bytes", "now", "count", "now"), cells)
+
+    if report.bounded:
+        page.gap()
+        page.line("Grew, but is no leak", "bold")
+        for finding in report.bounded[:_MOST_BOUNDED]:
+            peak = max(finding.bytes_by_snapshot) - finding.bytes_by_snapshot[0]
+            page.line(f"{finding.holder}: {finding.title}", lead=f"{size(peak, signed=True):>11}  ", lead_style="")
+    page.gap()
+    if report.noise:
+        page.line(
+            f"Set aside as noise: {', '.join(phrases.set_aside(report))}. --keep-noise adds its objects to the tables."
+        )
+    page.line(phrases.balance_sum(report.balance))
+    return page.text
+
+
+def _finding(page: Page, number: int, finding: Finding, report: Report) -> None:
+    def field(caption: str, text: str, style: str = "") -> None:
+        page.line(text, style, f"   {caption:<9}")
+
+    page.gap()
+    page.line(finding.title, "bold", f"{number}. ", "bold")
+    field("grows", phrases.rate(finding, report))
+    for caption, text in phrases.facts(finding):
+        field(caption, text, "cyan")
+    for detail in finding.details:
+        field("note", detail)
+    field("fix", finding.advice)
+
+
+def contents_text(contents: Contents, width: int) -> Text:
+    page = Page(width)
+    page.line(f"{contents.file} ({contents.runtime})", "bold")
+    process = "" if contents.process_bytes is None else f", in a process of {size(contents.process_bytes)}"
+    page.line(
+        f"{plural(contents.objects, 'object')}, {plural(contents.references, 'reference')}, {size(contents.bytes)}{process}"
+    )
+    tables = {
+        "type": [
+            (row.bytes, row.count, row.key + ("" if row.space == "heap" else f" ({row.space})"))
+            for row in contents.types
+        ],
+        "site": [(row.bytes, row.count, row.key) for row in contents.sites],
+        "holder": [(row.bytes, row.count, row.key) for row in contents.holders],
+    }
+    for by, rows in tables.items():
+        if rows:
+            cells = [(size(size_bytes), f"{count:,}", key) for size_bytes, count, key in rows]
+            page.table(f"Largest by {phrases.TABLE_TITLES[by]}", ("bytes", "count"), cells)
+    return page.text
+
+
+def explanation_text(answer: Explanation, width: int) -> Text:
+    page = Page(width)
+    figures = f"{plural(answer.count, 'object')} of {size(answer.bytes)}, retaining {size(answer.retained_bytes)}"
+    page.line(f"{answer.subject}: {figures}", "bold")
+    page.table(
+        "Held by", ("count",), [(f"{n:,}", path) for n, path in zip(answer.path_counts, answer.paths, strict=True)]
+    )
+    if answer.other_paths:
+        page.gap()
+        page.line("Also held by", "bold")
+        for path in answer.other_paths:
+            page.line(path, lead="  ")
+    rows = [(size(obj.retained_bytes), size(obj.bytes), str(obj.id), obj.type) for obj in answer.objects]
+    page.table("Objects that retain most", ("retained", "own", "id"), rows)
+    return page.text
