@@ -23,7 +23,7 @@ def load(path: str | os.PathLike[str]) -> Snapshot:
 def diff(
     *snapshots: str | os.PathLike[str] | Snapshot,
     keep_noise: bool = False,
-    min_count: int = _FLOORS.count,
+    min_count: int = _FLOORS.objects,
     min_bytes: int = _FLOORS.bytes,
 ) -> Report:
     """Find what leaks in two or more snapshots: files, folders, wildcards, or results of `load`.

@@ -39,7 +39,7 @@ def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding
         return None
     committed, unexplained = _delta(growth, "committed_bytes"), parts.unexplained or 0
     if committed is not None and (parts.process_delta or 0) - committed > unexplained / 2:
-        unseen = "memory that it reserved earlier, such as a preallocated buffer, is being filled. That ends when it is full."
+        unseen = "memory reserved earlier, such as a preallocated buffer, is being filled. That ends when it is full."
     else:
         unseen = "something outside the Python heap grows, too little or too unevenly to call. Take more snapshots."
     objects = (

@@ -43,7 +43,7 @@ class Suspect:
             return self.entries
         parents = self.growth.tree.objects.parents[self.entries]
         parents = parents[parents != NONE]
-        return parents[self.growth.node_of[parents] < self.tops.min()]
+        return np.asarray(parents[self.growth.node_of[parents] < self.tops.min()])
 
     @cached_property
     def example(self) -> int:
@@ -55,6 +55,11 @@ class Suspect:
             entries = entries[tree.objects.parents[entries] == commonest(self.containers)]
         labels = tree.claimed_as[entries]
         return int(entries[labels == min(np.unique(labels), key=lambda label: len(tree.labels[label].text))][0])
+
+    @property
+    def entry_flags(self) -> Ref:
+        tree = self.growth.tree
+        return Ref(tree.labels[tree.claimed_as[self.example]].flags & 0x3F)
 
     @cached_property
     def bytes(self) -> Ints:
@@ -73,6 +78,17 @@ class Suspect:
     def by_type(self) -> Span:
         return self.growth.by_type.where(np.isin(self.growth.by_type.nodes, self.nodes))
 
+    @cached_property
+    def sites(self) -> list[int]:
+        """Those that made more of it, largest first."""
+        span = self.growth.by_site
+        if span is None:
+            return []
+        inside = span.where(np.isin(span.nodes, self.nodes))
+        totals = inside.totals_by(inside.keys)
+        totals = totals.where(totals.bytes_delta > 0)
+        return list(totals.keys[np.argsort(-totals.bytes_delta, kind="stable")].tolist())
+
     @property
     def kind(self) -> int:
         return int(self.growth.kinds[self.tops[0]])
@@ -87,7 +103,7 @@ class Blame:
             sum_by(growth.changed, rises, len(growth.nodes)) for rises in (count_rises, byte_rises)
         )
         self._floors = floors
-        self._is_large = (self._count_rises >= floors.count) | (self._byte_rises >= floors.bytes)
+        self._is_large = (self._count_rises >= floors.objects) | (self._byte_rises >= floors.bytes)
 
     def suspects(self, taken: Mask, most: int) -> list[Suspect]:
         """The largest suspects among the nodes that are not `taken`."""
@@ -118,19 +134,17 @@ class Blame:
         return self._build(suspect_of, np.concatenate([tops, swollen]), first_swollen, most)
 
     def _topmost(self, candidates: Mask) -> Ints:
-        nodes = self._growth.nodes
-        members = np.flatnonzero(candidates)
-        return members[np.append(nodes.nearest(members), NONE)[nodes.parents[members]] == NONE]
+        return self._growth.nodes.topmost(np.flatnonzero(candidates))
 
     def _unaccounted(self, tops: Ints, candidates: Mask) -> Mask:
         """The candidates that grow because old objects of their top get heavier, and not because it gains new ones."""
         growth, tree = self._growth, self._growth.tree
         top_of = growth.nodes.nearest(tops)
-        candidates = candidates & (top_of != NONE) & ~mask_of(tops, len(top_of))
+        candidates &= (top_of != NONE) & ~mask_of(tops, len(top_of))
         if not candidates.any():
             return candidates
         at_top = np.flatnonzero(mask_of(tops, len(top_of))[growth.node_of])
-        owner_of = tree.objects.nearest(at_top[tree.is_step(at_top)])
+        owner_of = tree.objects.nearest(at_top)
         members = np.flatnonzero(candidates[growth.node_of])
         loads, firsts = factorize(pair(growth.node_of[members], owner_of[members]))
         heaviest = np.zeros(len(top_of), np.int64)

@@ -36,7 +36,7 @@ def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False,
     set_aside = imported | (growth.kinds == Root.PROFILER)
     rising = Blame(growth, sustained_rise(growth.counts), sustained_rise(growth.bytes), floors)
     suspects = rising.suspects(set_aside, _MOST_SUSPECTS)
-    excuses = Excuses(growth)
+    excuses = Excuses(growth, floors)
     judged = [(suspect, excuses.of(suspect)) for suspect in suspects if suspect.is_significant]
 
     residue = find_residue(growth.heaps, floors) if growth.is_one_process else None
@@ -93,7 +93,7 @@ def _newly_imported(growth: Growth) -> Mask:
 def _findings(
     leaks: list[Leak], excused: list[tuple[Suspect, Excuse]], residue: Residue | None
 ) -> tuple[list[Finding], int]:
-    """Native memory that no object explains goes first to the objects of unknown size, in proportion to their number."""
+    """Native memory that no object explains goes first to the objects of unknown size, by their number."""
     gains = [opaque_gain(leak) for leak in leaks]
     all_gains = sum(gains) + sum(opaque_gain(Leak([suspect], [])) for suspect, _ in excused)
     shares = [residue.course * gain // all_gains if residue and gain else None for gain in gains]
@@ -126,7 +126,7 @@ def _bounded(excused: list[tuple[Suspect, Excuse]]) -> list[Finding]:
 def _caveats(growth: Growth, imported: Mask, verdict: Verdict) -> Iterable[str]:
     first, last = growth.heaps[0].about, growth.heaps[-1].about
     if verdict == "suspect":
-        yield "Two snapshots cannot tell a leak from warm-up or a cache that is filling. A third would: a leak grows again."
+        yield "Two snapshots cannot tell a leak from warm-up or a filling cache. A third would: a leak grows again."
     if not growth.is_one_process:
         yield "These snapshots are of different processes, so a difference between them need not be growth."
     elif first.taken_at and last.taken_at and last.taken_at < first.taken_at:

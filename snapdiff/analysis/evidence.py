@@ -9,7 +9,7 @@ import numpy as np
 
 from snapdiff.analysis.identical import identical_buffers, identical_objects
 from snapdiff.analysis.leaks import Leak
-from snapdiff.format.schema import Note, Root, Trait, TypeInfo
+from snapdiff.format.schema import Note, Ref, Root, Trait, TypeInfo
 from snapdiff.graph.hashing import factorize
 from snapdiff.graph.paths import last_name, object_path
 from snapdiff.model.arrays import NONE, Ints, commonest, sum_by
@@ -55,7 +55,8 @@ def part_holder(leak: Leak, number: int) -> str:
             steps.append(tree.labels[tree.claimed_as[link]].text)
             parent = int(tree.objects.parents[link])
             link = NONE if parent == NONE else int(tree.host[parent])
-        path += f"({''.join(reversed(steps))})*"
+        link_text = "".join(reversed(steps))
+        path += link_text if link_text == "[*]" else f"({link_text})*" if link_text else ""
     return path
 
 
@@ -74,15 +75,22 @@ class Evidence:
         return last_name(self.holder)
 
     @cached_property
-    def container(self) -> TypeInfo | None:
-        """The type of what holds the entries."""
-        containers = self.leak.main.containers
-        if not len(containers):
-            return None
-        return self.snapshot.types[commonest(self.snapshot.type_of[self.tree.host[containers]])]
+    def _container_types(self) -> list[TypeInfo]:
+        """The type of what holds the entries, and that of the object which it is a part of."""
+        main, snapshot = self.leak.main, self.snapshot
+        if not len(main.containers) or not main.entry_flags & Ref.ITEM:
+            return []
+        return [
+            snapshot.types[commonest(snapshot.type_of[objects])]
+            for objects in (main.containers, self.tree.host[main.containers])
+        ]
+
+    @property
+    def container_name(self) -> str | None:
+        return short_name(self._container_types[0].name) if self._container_types else None
 
     def container_is_a(self, *names: str) -> bool:
-        return self.container is not None and not {self.container.name, *self.container.bases}.isdisjoint(names)
+        return any(not {info.name, *info.bases}.isdisjoint(names) for info in self._container_types)
 
     @cached_property
     def types(self) -> list[Growing]:

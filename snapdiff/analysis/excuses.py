@@ -11,13 +11,14 @@ import numpy as np
 from snapdiff.analysis.blame import Suspect
 from snapdiff.analysis.growth import Growth
 from snapdiff.analysis.summary import holder_ids
-from snapdiff.analysis.trend import is_steady, keeps_falling
-from snapdiff.format.schema import Note, Root
+from snapdiff.analysis.trend import Floors, is_steady, keeps_falling, per_interval
+from snapdiff.format.schema import Note, Ref, Root, Trait
 from snapdiff.graph.hashing import Index
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.units import size
 
 _MOST = 0.8
+_MOST_UNSWEPT = 2000
 _LARGE_STEP_BYTES = 1 << 20
 
 
@@ -49,11 +50,11 @@ def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
 
 
 class Excuses:
-    def __init__(self, growth: Growth) -> None:
-        self._growth = growth
+    def __init__(self, growth: Growth, floors: Floors) -> None:
+        self._growth, self._floors = growth, floors
 
     def of(self, suspect: Suspect) -> Excuse | None:
-        checks = (self._collectable, self._bounded, self._moved, self._replaced)
+        checks = (self._collectable, self._bounded, self._one_each, self._swept, self._moved, self._replaced)
         return next(filter(None, (check(suspect) for check in checks)), None)
 
     def _collectable(self, suspect: Suspect) -> Excuse | None:
@@ -75,6 +76,26 @@ class Excuses:
         title = f"is limited to {capacity:,} entries, about {size(bound_bytes)}"
         return Excuse("declared-bound", title, "Nothing to fix, if that size suits the machine.", bound_bytes)
 
+    def _one_each(self, suspect: Suspect) -> Excuse | None:
+        """A field holds one object at most. Counters that outgrow the shared small integers look like this."""
+        is_field = (
+            not suspect.swells
+            and not suspect.entry_flags & Ref.ITEM
+            and len(suspect.containers) == len(suspect.objects)
+        )
+        if not is_field or per_interval(suspect.bytes) >= self._floors.bytes:
+            return None
+        return Excuse("field", "fills one field of objects that do not multiply", "Nothing to fix.")
+
+    def _swept(self, suspect: Suspect) -> Excuse | None:
+        """Libraries such as pandas and sqlite3 clear out their dead weak references only now and then."""
+        snapshot = self._growth.snapshot
+        are_weak = snapshot.types_with(Trait.WEAK)[snapshot.type_of[suspect.objects]].all()
+        if not are_weak or len(suspect.objects) > _MOST_UNSWEPT:
+            return None
+        advice = f"They keep nothing alive. Beyond {_MOST_UNSWEPT:,} of them, they are reported as a leak."
+        return Excuse("weak-references", "waits to be swept out", advice)
+
     @cached_property
     def _fates(self) -> Ints:
         """For each sampled object of the snapshot before, the object that it is now, or NONE."""
@@ -87,7 +108,9 @@ class Excuses:
         """Only what another path loses in every interval counts, so a queue that feeds a log excuses nothing."""
         growth = self._growth
         table = growth.bytes if suspect.swells else growth.counts
-        losers = growth.changed[keeps_falling(table)]
+        # The other side may have begun to lose only when this one began to gain.
+        begins = int(np.argmax(np.diff(suspect.top_course) != 0))
+        losers = growth.changed[keeps_falling(table[:, begins:])]
         losers = losers[growth.kinds[losers] != Root.GARBAGE]
         gain = suspect.top_course[-1] - suspect.top_course[0]
         if suspect.swells:
@@ -95,7 +118,7 @@ class Excuses:
             cells = growth.by_type
             same_type = cells.nodes[cells.keys == growth.type_numbers[growth.snapshot.type_of[suspect.example]]]
             sources = np.intersect1d(losers, same_type)
-            losses = -np.diff(table[growth.row_of[sources]][:, [0, -1]])[:, 0]
+            losses = -np.diff(table[growth.row_of[sources]][:, [begins, -1]])[:, 0]
             sources = sources[np.abs(losses - gain) <= 0.25 * gain]
         else:
             members, fates = growth.earlier_members, self._fates
@@ -106,7 +129,7 @@ class Excuses:
             if moved < 0.5 * (suspect.top_course[-1] - suspect.top_course[-2]):
                 return None
         left = growth.course(table, sources)
-        if not len(sources) or left[0] - left[-1] < _MOST * gain:
+        if not len(sources) or left[begins] - left[-1] < _MOST * gain:
             return None
         source = growth.path(int(sources[0]))
         return Excuse("moved", f"only moves here from {source}", "Nothing to fix: the total does not grow.")
@@ -117,6 +140,8 @@ class Excuses:
         members = growth.earlier_members
         earlier = np.flatnonzero(np.isin(members.nodes, suspect.tops))
         if not growth.is_one_process or not len(earlier) or is_steady(course):
+            return None
+        if course[-1] == course[-2]:
             return None
         now = self._fates[earlier]
         stayed = (now != NONE) & (holder_ids(growth.tree, now) == members.holder_ids[earlier])

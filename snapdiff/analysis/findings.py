@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from snapdiff.analysis.blame import Suspect
 from snapdiff.analysis.evidence import Diagnosis, Evidence, Growing, part_holder
 from snapdiff.analysis.excuses import Excuse, declared_bound
 from snapdiff.analysis.leaks import Leak
@@ -14,7 +15,7 @@ from snapdiff.analysis.picture import referrer_graph
 from snapdiff.analysis.recognisers import diagnose
 from snapdiff.analysis.referrers import Referrers, referrers_of
 from snapdiff.analysis.trend import per_interval, trend_of
-from snapdiff.format.schema import Trait
+from snapdiff.format.schema import Ref, Root, Trait
 from snapdiff.model.arrays import NONE, Ints, commonest
 from snapdiff.model.report import Finding, Sample
 from snapdiff.model.stacks import site_text
@@ -42,7 +43,10 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
     evidence = Evidence(leak)
     diagnosis = diagnose(evidence)
     others = [*leak.referrers, *_other_ways_to_container(leak)]
-    holders = [evidence.holder, *(part_holder(leak, number) for number in range(1, len(leak.parts)))]
+    holders = [
+        evidence.holder,
+        *(part_holder(leak, number) for number in range(1, len(leak.parts)) if _is_holder(leak.parts[number])),
+    ]
     holders += [other.path(evidence.tree) for other in others[:_MOST_OTHER_HOLDERS]]
     usual = leak.growth.first_path(int(leak.growth.node_of[leak.main.example]))
     holder, *other_holders = _distinct([usual, *holders] if usual in holders else holders)
@@ -70,6 +74,13 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
     )
 
 
+def _is_holder(part: Suspect) -> bool:
+    """Bookkeeping that grows along with a leak is counted in it, but there is nothing to cut there."""
+    snapshot = part.growth.snapshot
+    is_weak = snapshot.types_with(Trait.WEAK)[snapshot.type_of[part.example]] or part.entry_flags & Ref.LAST_RESORT
+    return not is_weak and part.kind != Root.NATIVE
+
+
 def _distinct(paths: list[str]) -> list[str]:
     """Without those that only lead further into a container that is already named."""
     kept: dict[str, str] = {}
@@ -84,7 +95,9 @@ def _other_ways_to_container(leak: Leak) -> list[Referrers]:
     """Other references to the container, as references to its entries."""
     main, growth = leak.main, leak.growth
     containers = np.unique(main.containers)
-    if len(containers) != 1 or not growth.snapshot.types_with(Trait.PLUMBING)[growth.snapshot.type_of[containers[0]]]:
+    if len(containers) != 1 or not (main.swells or main.entry_flags & Ref.ITEM):
+        return []
+    if not growth.tree.is_step(containers).all():
         return []
     group_of = np.full(len(growth.snapshot), NONE, np.int8)
     group_of[containers] = 0
@@ -122,7 +135,7 @@ def _leading_objects(leak: Leak, lead: Growing) -> Ints:
     """The objects of the leading type, without those that others of the type hold as their parts."""
     growth = leak.growth
     nodes = np.unique(growth.node_of[lead.objects])
-    topmost = nodes[np.append(growth.nodes.nearest(nodes), NONE)[growth.nodes.parents[nodes]] == NONE]
+    topmost = growth.nodes.topmost(nodes)
     cells = leak.by_type
     is_growing = np.isin(cells.nodes, topmost) & (cells.keys == _type_number(leak, lead)) & (cells.count_delta > 0)
     return lead.objects[np.isin(growth.node_of[lead.objects], topmost)] if is_growing.any() else lead.objects

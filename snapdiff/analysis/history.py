@@ -71,7 +71,7 @@ class Heap(NamedTuple):
     """The totals of one snapshot that the process's figures must account for: everything but GPU memory."""
 
     about: About
-    count: int
+    objects: int
     bytes: int
 
 

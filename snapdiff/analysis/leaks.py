@@ -88,6 +88,14 @@ def join(suspects: list[Suspect]) -> list[Leak]:
         related.add_node(number)
         related.add_edges_from((number, signature) for signature in _signatures(suspect))
 
+    # Native code holds these on behalf of other objects, if one line made both.
+    for number, suspect in enumerate(suspects):
+        if suspect.kind == Root.NATIVE and suspect.sites:
+            owners = (
+                other for other, owner in enumerate(suspects) if other != number and suspect.sites[0] in owner.sites
+            )
+            related.add_edge(number, next(owners, number))
+
     of_object = suspect_of[growth.node_of]
     inward = [
         referrers

@@ -9,7 +9,7 @@ import numpy as np
 
 from snapdiff.analysis.picture import referrer_graph
 from snapdiff.analysis.referrers import referrers_of
-from snapdiff.analysis.summary import own_sites
+from snapdiff.analysis.summary import object_sites
 from snapdiff.errors import SnapdiffError
 from snapdiff.graph.dominators import dominator_tree
 from snapdiff.graph.hashing import factorize
@@ -44,8 +44,7 @@ def contents(snapshot: Snapshot, top: int) -> Contents:
 
     tree = holder_tree(snapshot)
     sites = []
-    if (site_of := own_sites(tree)) is not None:
-        site_of = tree.objects.inherit(site_of)
+    if (site_of := object_sites(tree)) is not None:
         known = site_of != NONE
         largest = _largest(site_of[known], snapshot.sizes[known], top)
         sites = [Total(site_text(snapshot.stacks.frames[frame]), *figures) for frame, *figures in largest]
@@ -104,7 +103,6 @@ class Why:
         tree, snapshot, objects = self._tree, self._tree.snapshot, self._objects
         dominated = dominator_tree(tree)
         retained = dominated.subtree_totals(snapshot.sizes)
-        is_outermost = np.append(dominated.nearest(objects), NONE)[dominated.parents[objects]] == NONE
         largest = objects[np.lexsort((snapshot.ids[objects], -retained[objects]))][: top or None]
 
         in_order = tree.objects.order[np.isin(tree.objects.order, objects)]
@@ -116,7 +114,7 @@ class Why:
             subject,
             count=len(objects),
             bytes=int(snapshot.sizes[objects].sum()),
-            retained_bytes=int(retained[objects[is_outermost]].sum()),
+            retained_bytes=int(retained[dominated.topmost(objects)].sum()),
             objects=[
                 Retainer(
                     int(snapshot.ids[obj]),

@@ -43,7 +43,7 @@ def _or_zero(heaps: list[Heap], name: str) -> Ints:
 
 def find_residue(heaps: list[Heap], floors: Floors) -> Residue | None:
     objects, tracer = np.array([heap.bytes for heap in heaps]), _or_zero(heaps, "profiler_bytes")
-    counts = np.array([heap.count for heap in heaps])
+    counts = np.array([heap.objects for heap in heaps])
     error = sum(
         share * abs(per_interval(values))
         for share, values in ((_ERROR_PER_OBJECT_BYTES, counts), (_ERROR_OF_SIZES, objects), (_ERROR_OF_TRACER, tracer))

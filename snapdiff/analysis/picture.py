@@ -52,7 +52,7 @@ class _Boxes:
         graph.add_node(box, label=label, count=int(self.counts[box]), bytes=int(self.sizes[box]), role=role)
 
     def step_into(self, box: int) -> str:
-        return self.tree.labels[self.tree.claimed_as[self.examples[box]]].text
+        return self.tree.labels[int(self.tree.claimed_as[self.examples[box]])].text
 
 
 def referrer_graph(
@@ -93,7 +93,7 @@ def referrer_graph(
             room -= 1
     _add_loops(graph, boxes, targets)
     _add_roots_of_unheld(graph, boxes)
-    return nx.convert_node_labels_to_integers(graph)
+    return graph
 
 
 def _add_way(graph: ReferrerGraph, boxes: _Boxes, way: list[int], target_boxes: list[int]) -> None:
@@ -131,9 +131,10 @@ def _add_loops(graph: ReferrerGraph, boxes: _Boxes, targets: Ints) -> None:
 def _add_roots_of_unheld(graph: ReferrerGraph, boxes: _Boxes) -> None:
     """Native code and the collector hold objects without being objects, so they get a box here."""
     roots: dict[str, int] = {}
-    for box, fields in list(graph.nodes(data=True)):
+    for box in list(graph):
+        fields = graph.nodes[box]
         if boxes.forest.parents[box] == NONE and fields["role"] != "root":
             label = boxes.step_into(box).partition(":")[0].strip("<>")
-            root = roots.setdefault(label, -1 - len(roots))
+            root = roots.setdefault(label, len(boxes.examples) + len(roots))
             graph.add_node(root, label=label, count=0, bytes=0, role="root")
             graph.add_edge(root, box, label="", count=fields["count"], cut=fields["role"] == "leaked")

@@ -56,15 +56,20 @@ class Summary:
     members: Members
 
 
-def own_sites(tree: HolderTree) -> Ints | None:
+def object_sites(tree: HolderTree) -> Ints | None:
+    """The frame that made each object. Native buffers have no stack, and take the site of their nearest holder."""
     snapshot = tree.snapshot
-    return None if snapshot.stack_of is None else snapshot.stacks.sites[snapshot.stack_of]
+    if snapshot.stack_of is None:
+        return None
+    own = snapshot.stacks.sites[snapshot.stack_of]
+    inherited = tree.objects.inherit(np.where(snapshot.stacks.is_cut_short[snapshot.stack_of], NONE, own))
+    return np.where(inherited == NONE, own, inherited)
 
 
 def summarize(tree: HolderTree) -> Summary:
     snapshot = tree.snapshot
     by_type = _cells(tree, snapshot.type_of)
-    sites = own_sites(tree)
+    sites = object_sites(tree)
     firsts = np.empty(len(tree.nodes), np.int32)
     firsts[tree.node_of[tree.objects.order[::-1]]] = tree.objects.order[::-1]
     return Summary(
@@ -78,8 +83,7 @@ def summarize(tree: HolderTree) -> Summary:
         snapshot.types,
         [site_text(frame) for frame in snapshot.stacks.frames],
         by_type,
-        # Native buffers and objects from a free list have no stack, and take their holder's.
-        None if sites is None else _cells(tree, tree.objects.inherit(sites)),
+        None if sites is None else _cells(tree, sites),
         _members(tree, sum_by(by_type.nodes, by_type.counts, len(tree.nodes))),
     )
 

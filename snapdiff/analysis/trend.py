@@ -18,7 +18,7 @@ _STALLED = 0.25  # the last rise below this share of the usual one
 class Floors(NamedTuple):
     """The least growth per interval that is reported."""
 
-    count: int = 20
+    objects: int = 20
     bytes: int = 16 * 1024
 
 

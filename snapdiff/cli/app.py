@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from snapdiff.cli import diff, lookup, output, run
 from snapdiff.errors import SnapdiffError
 
 _BAD_INPUT_STATUS = 2
+_COLLECT_AFTER_OBJECTS = 500_000
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(diff.diff)
@@ -33,11 +35,21 @@ def _snapdiff(
     """Diff heap snapshots to learn what leaks, who holds it, which line made it and how to fix it."""
 
 
-def main(arguments: list[str] | None = None) -> None:
-    output.tolerate_any_console()
+def dispatch(arguments: list[str]) -> None:
+    """Run one command. Always ends in SystemExit."""
     try:
-        # Wildcards are expanded by the series reader, in time order; and those after `run --` are the program's.
-        app(sys.argv[1:] if arguments is None else arguments, prog_name="snapdiff")
+        # Given explicitly, arguments are not expanded on Windows: the series reader does that, in time order.
+        app(arguments, prog_name="snapdiff")
     except SnapdiffError as error:
         output.tell(f"error: {error}")
         sys.exit(_BAD_INPUT_STATUS)
+
+
+def main() -> None:
+    output.tolerate_any_console()
+    # Loading numba makes many objects and no garbage, and collecting among them took a sixth of a small diff.
+    gc.set_threshold(_COLLECT_AFTER_OBJECTS)
+    try:
+        dispatch(sys.argv[1:])
+    finally:
+        gc.freeze()

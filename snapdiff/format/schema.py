@@ -78,6 +78,7 @@ class Trait(IntFlag):
     PLUMBING = 2  # says little about a leak; a finding leads with it only when there is nothing better
     OPAQUE = 4  # may own native memory of unknown size
     COLLECTED = 8  # the collector lists its instances, so they are found even when nothing refers to them
+    WEAK = 16  # a weak reference
 
 
 class Note(IntEnum):

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from snapdiff.graph.hashing import empty_table, factorize, mix_in_kernel
 from snapdiff.graph.jit import kernel
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
-from snapdiff.model.snapshot import Snapshot
+from snapdiff.model.snapshot import Roots, Snapshot
 
 GARBAGE_LABEL = Label("<garbage>")
 _CHAIN_REACH = 4
@@ -59,6 +60,7 @@ def holder_tree(snapshot: Snapshot) -> HolderTree:
     count, roots = len(snapshot), snapshot.roots
     by_kind = np.argsort(roots.kinds, kind="stable")
     by_kind = by_kind[factorize(roots.objects[by_kind])[1]]  # an object is a root once, of its first kind
+    roots = Roots(*(column[by_kind] for column in roots))
     objects = np.full((5, count), NONE, np.int32)
     nodes = np.empty((4, count + 1), np.int32)
     node_count = _walk(
@@ -68,7 +70,7 @@ def holder_tree(snapshot: Snapshot) -> HolderTree:
         snapshot.label_flags,
         snapshot.type_of,
         snapshot.types_with(Trait.COMMON),
-        np.ascontiguousarray(np.stack(roots)[:, by_kind], np.int32),
+        np.stack(roots).astype(np.int32),
         mask_of(roots.objects[roots.kinds == Root.PROFILER], count),
         objects,
         nodes,
@@ -83,7 +85,7 @@ def holder_tree(snapshot: Snapshot) -> HolderTree:
 
 
 @kernel
-def _child_node(nodes: Ints, table: Ints, node_count: int, parent: int, label: int, kind: int) -> int:
+def _child_node(nodes: Ints, table: Ints, node_count: int, parent: Any, label: Any, kind: Any) -> int:
     """The node beneath `parent` with this label. A new one gets the number `node_count`."""
     mask = len(table) - 1
     slot = mix_in_kernel(np.int64(parent), np.int64(label)) & mask
@@ -102,7 +104,7 @@ def _child_node(nodes: Ints, table: Ints, node_count: int, parent: int, label: i
         while node != NONE and nodes[_NODE_LABEL, node] != label:
             node = nodes[_NODE_PARENT, node]
         if node != NONE or depth >= _DEEPEST:
-            return parent if node == NONE else node
+            return int(parent) if node == NONE else node
     table[slot] = node_count
     nodes[_NODE_PARENT, node_count], nodes[_NODE_LABEL, node_count] = parent, label
     nodes[_NODE_KIND, node_count], nodes[_NODE_DEPTH, node_count] = kind, depth

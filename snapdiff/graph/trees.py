@@ -51,6 +51,10 @@ class Forest:
         marks[members] = members
         return self.inherit(marks)
 
+    def topmost(self, members: Ints) -> Ints:
+        """Those of `members` that have no other above them."""
+        return np.asarray(members[np.append(self.nearest(members), NONE)[self.parents[members]] == NONE])
+
     def subtree_totals(self, values: Ints) -> Ints:
         totals = values.astype(np.int64)
         _accumulate(self.order, self.parents, totals)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from snapdiff.errors import SnapdiffError
 from snapdiff.format.schema import SUFFIX
 from snapdiff.probe import tracing
+from snapdiff.probe.bypass import allocations_untraced
 from snapdiff.probe.capturing import capture
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Tracker:
         if self._report is None:
             from snapdiff.api import diff  # numpy and numba stay out of the program until now
 
-            with tracing.allocations_untraced():
+            with allocations_untraced():
                 self._report = diff(*(self._paths if len(self._paths) > 1 else [self._on_entry, *self._paths]))
         return self._report
 

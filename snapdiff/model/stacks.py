@@ -40,6 +40,13 @@ class Stacks:
         return sites
 
     @cached_property
+    def is_cut_short(self) -> Mask:
+        """The stacks that reached the tracer's limit before any frame of the user's."""
+        depths = np.diff(self.starts)
+        is_library = np.array([*(frame.origin in (Origin.LIBRARY, Origin.RUNTIME) for frame in self.frames), False])
+        return np.asarray((depths == depths.max(initial=0)) & is_library[self.sites])
+
+    @cached_property
     def by_profiler(self) -> Mask:
         is_profiler = np.array([*(frame.origin == Origin.PROFILER for frame in self.frames), False])
         return is_profiler[self.sites]

@@ -14,6 +14,7 @@ from pathlib import Path
 from snapdiff.errors import CaptureError
 from snapdiff.format.writer import discard, draft_path, writing
 from snapdiff.probe import forking, tracing
+from snapdiff.probe.bypass import allocations_untraced
 from snapdiff.probe.process import process_figures
 from snapdiff.probe.threads import is_only_thread
 from snapdiff.probe.walk import write_heap
@@ -101,7 +102,10 @@ def _capture(name: str, fork: bool, wait: bool) -> None:
     def work(heartbeat: Callable[[], object]) -> None:
         # A program that traces for its own ends must not miss what its other threads allocate meanwhile.
         may_bypass = alone or tracing.started_at() is not None
-        with tracing.allocations_untraced() if may_bypass else contextlib.nullcontext(), writing(path, draft) as writer:
+        with (
+            allocations_untraced() if may_bypass else contextlib.nullcontext(),
+            writing(path, draft) as writer,
+        ):
             write_heap(writer, header, alone, heartbeat)
 
     def report(cause: str) -> None:

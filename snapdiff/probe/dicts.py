@@ -89,8 +89,11 @@ class Dicts:
         for weak_side, labels in ((0, (self._weak, self._weakly_keyed)), (1, (self._weak, self._weak))):
             if _is_live_weak_reference(flat[start + weak_side]) and _is_live_weak_reference(flat[end - 2 + weak_side]):
                 self._set_storage_aside(obj)
-                for at in range(start, end, 2):
-                    self._recorder.link(id(flat[at + weak_side]), id(flat[at + 1 - weak_side]), self._belongs_to_key)
+                for weak, other in zip(
+                    flat[start + weak_side : end : 2], flat[start + 1 - weak_side : end : 2], strict=True
+                ):
+                    if _is_live_weak_reference(weak):
+                        self._recorder.link(id(ref.__call__(weak)), id(other), self._belongs_to_key)
                 return array("I", labels) * ((end - start) // 2)
         return self._data * ((end - start) // 2)
 

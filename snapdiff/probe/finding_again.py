@@ -19,7 +19,7 @@ def _held_by(obj: Any, layout: Layout) -> list[Any]:
 
 
 def find_again(wanted: dict[int, str], holders: set[int]) -> list[Any]:
-    """The living objects with these addresses and type names, looking into `holders` for those that gc does not list."""
+    """The living objects with these addresses and types. Those that gc does not list are sought in `holders`."""
     layout = Layout()
     frames = [frame for innermost in sys._current_frames().values() for frame in stack_of(innermost)]
     waiting = [

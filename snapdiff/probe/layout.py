@@ -99,7 +99,8 @@ class Layout:
         # Shared keys are only ever added to, and live as long as their class.
         index_bytes = 1 << ctypes.c_uint8.from_address(keys + WORD + 1).value
         entries = keys + 4 * WORD + index_bytes
-        return [ctypes.py_object.from_address(entries + 2 * WORD * n).value for n in range(self.word(keys, 3))]
+        names: list[Any] = [ctypes.py_object.from_address(entries + 2 * WORD * n) for n in range(self.word(keys, 3))]
+        return [name.value for name in names]
 
     def inline_addresses(self, obj: object, count: int) -> list[int]:
         """The addresses of the values that go with `inline_names`; 0 for an attribute that is not set."""

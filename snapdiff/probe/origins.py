@@ -48,6 +48,12 @@ def loaded_module(name: str) -> dict[str, Any]:
     return module_namespace(module) or {} if classes.derives(type(module), ModuleType) else {}
 
 
+def is_library_package(name: str) -> bool:
+    """Whether a top-level package is known to be installed or standard, without looking for it."""
+    filename = loaded_module(name).get("__file__")
+    return name in sys.stdlib_module_names or (type(filename) is str and any(f in filename for f in _PACKAGE_FOLDERS))
+
+
 def _inside(path: str, folder: str) -> str | None:
     prefix = os.path.join(folder, "")
     return (

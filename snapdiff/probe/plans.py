@@ -5,14 +5,13 @@ from __future__ import annotations
 import sys
 from array import array
 from collections.abc import Callable, Iterator
-from itertools import islice
 from types import MethodDescriptorType
 from typing import Any
 
-from snapdiff.format.schema import Origin, Trait, TypeInfo
+from snapdiff.format.schema import Origin, Ref, Trait, TypeInfo
 from snapdiff.probe import classes
 from snapdiff.probe.capacities import declared_capacity
-from snapdiff.probe.context import Context, Extension, Labelled, References
+from snapdiff.probe.context import Context, Extension, References
 from snapdiff.probe.dicts import Dicts
 from snapdiff.probe.executables import Executables
 from snapdiff.probe.layout import WORD
@@ -33,6 +32,8 @@ _WRAPPER_MODULES = frozenset(
 )
 _WRAPPER_TYPES = frozenset(("PyCapsule", "_ctypes._Pointer", "xml.etree.ElementTree.XMLParser"))
 _LARGEST_OBJECT = 1 << 48
+_MOST_SCANNED_WORDS = 32
+_LOWEST_ADDRESS = 1 << 16
 
 
 def header_bytes(cls: type) -> int:
@@ -65,16 +66,16 @@ class Plan:
         return sizes
 
     def references(self, batch: list[Any]) -> References:
-        listed = self._list_references(batch) if self._list_references else References([0] * len(batch), array("I"), [])
-        if not self._inspectors:
-            return listed
-        further: list[Labelled] = [
-            [reference for inspect in self._inspectors for reference in _attempt(inspect, obj) or ()] for obj in batch
-        ]
-        if not any(further):
-            return listed
-        pairs = zip(listed.labels, listed.targets, strict=True)
-        return References.of([*islice(pairs, n), *more] for n, more in zip(listed.degrees, further, strict=True))
+        if self._list_references is None:
+            return References([0] * len(batch), array("I"), [])
+        return self._list_references(batch)
+
+    def inspect(self, batch: list[Any]) -> Iterator[tuple[Any, int, Any]]:
+        """Let the extensions take their notes. Yields the further references that they know of."""
+        for inspect in self._inspectors:
+            for obj in batch:
+                for label, target in _attempt(inspect, obj) or ():
+                    yield obj, label, target
 
 
 def _attempt(question: Callable[[Any], Any], obj: object) -> Any:
@@ -111,7 +112,22 @@ class Planner:
             lister = referents.lister()
             overhead += (referents.inline_count + 2) * WORD if referents.inline_count else 0
             extensions += declared_capacity(self._context, info, referents)
+        if info.traits & Trait.OPAQUE and not extensions:
+            extensions = [self._pointer_scan(cls)]
         return Plan(self._context.recorder.types[info], self._measurer(cls, overhead), lister, extensions)
+
+    def _pointer_scan(self, cls: type) -> Extension:
+        """Many extension types do not tell the collector what they hold, so any word of theirs may be a reference."""
+        recorder, word = self._context.recorder, self._context.layout.word
+        guess = recorder.label("", Ref.HIDDEN | Ref.LAST_RESORT | Ref.UNCOUNTED)
+        words = range(2, min(classes.basic_size(classes.native_base(cls)) // WORD, _MOST_SCANNED_WORDS))
+
+        def scan(obj: Any) -> None:
+            for index in words:
+                if (address := word(id(obj), index)) > _LOWEST_ADDRESS and address % WORD == 0:
+                    recorder.link(id(obj), address, guess)
+
+        return Extension(inspectors=(scan,))
 
     def _is_standard(self, cls: type) -> bool:
         return self._context.origins.of_module(classes.module_name(cls)).origin == Origin.RUNTIME

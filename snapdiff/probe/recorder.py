@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Generic, TypeVar
 
-from snapdiff.format.schema import Label, Note, Ref, Root, TypeInfo
+from snapdiff.format.schema import Frame, Label, Note, Ref, Root, TypeInfo
 from snapdiff.format.writer import Writer
 
 Row = TypeVar("Row", bound=Hashable)
 
 # References back to the runtime's scaffolding. Following them early would name a class after one of its instances.
-_SCAFFOLDING = frozenset(
-    ("__class__", "__globals__", "__builtins__", "__closure__", "__objclass__", "__code__", "f_back", "f_code")
-)
+_SCAFFOLDING = frozenset(("__class__", "__objclass__"))
+_MOST_CELLS = 30_000
 
 
 class Table(dict[Row, int], Generic[Row]):
@@ -24,9 +23,30 @@ class Table(dict[Row, int], Generic[Row]):
         return number
 
 
+class _Rows:
+    """Gathers rows for several columns, since handing over one cell at a time is slow."""
+
+    def __init__(self, writer: Writer, *columns: str) -> None:
+        self._writer, self._columns = writer, columns
+        self._cells: list[int] = []
+
+    def add(self, row: tuple[int, ...]) -> None:
+        self._cells += row
+        if len(self._cells) > _MOST_CELLS:
+            self.flush()
+
+    def flush(self) -> None:
+        for place, column in enumerate(self._columns):
+            self._writer.extend(column, self._cells[place :: len(self._columns)])
+        self._cells.clear()
+
+
 class Recorder:
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
+        self._notes = _Rows(writer, "note_object", "note_kind", "note_value")
+        self._links = _Rows(writer, "link_source", "link_target", "link_label")
+        self._roots = _Rows(writer, "root_object", "root_kind", "root_label")
         self.types: Table[TypeInfo] = Table()
         self.labels: Table[Label] = Table()
         self.names: Table[str] = Table()
@@ -46,7 +66,7 @@ class Recorder:
 
     def note(self, address: int, kind: Note, value: int) -> None:
         if 0 <= value < 1 << 63:
-            self._row("note", object=address, kind=kind, value=value)
+            self._notes.add((address, kind, value))
 
     def name(self, address: int, name: object) -> None:
         if type(name) is str:
@@ -58,11 +78,13 @@ class Recorder:
 
     def link(self, source: int, target: int, label: int) -> None:
         """A reference learnt apart from its source. Readers drop it if either end is not in the file."""
-        self._row("link", source=source, target=target, label=label)
+        self._links.add((source, target, label))
 
     def root(self, address: int, kind: Root, text: str) -> None:
-        self._row("root", object=address, kind=kind, label=self.label(text))
+        self._roots.add((address, kind, self.label(text)))
 
-    def _row(self, table: str, **cells: int) -> None:
-        for column, value in cells.items():
-            self.writer.extend(f"{table}_{column}", (value,))
+    def finish(self, header: Mapping[str, object], frames: list[Frame]) -> None:
+        for rows in (self._notes, self._links, self._roots):
+            rows.flush()
+        tables = {"types": list(self.types), "labels": list(self.labels), "names": list(self.names), "frames": frames}
+        self.writer.finish(header, tables)

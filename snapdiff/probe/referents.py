@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 from array import array
 from collections import deque
 from collections.abc import Callable
 from gc import get_referents
 from itertools import chain
-from types import GetSetDescriptorType, MemberDescriptorType
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
 from snapdiff.probe import classes
@@ -18,11 +17,14 @@ from snapdiff.probe.dicts import Dicts
 _SEQUENCES = frozenset(map(id, (list, tuple, deque)))
 _SETS = frozenset(map(id, (set, frozenset)))
 _HOLDS_ITEMS = frozenset(("_queue.SimpleQueue", "xml.etree.ElementTree.Element"))
+# What these refer to is the runtime's own. The variables and defaults of a function are named apart.
+_SCAFFOLDING = frozenset(
+    map(id, (FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType))
+)
 # Getters can run any C code, so only those known to return a stored field are called.
 _PLAIN_GETTERS = {
     "BaseException": ("args", "__traceback__", "__context__", "__cause__"),
     "traceback": ("tb_next",),
-    "function": ("__defaults__", "__kwdefaults__", "__code__"),
     "_asyncio.Task": ("_coro", "_fut_waiter"),
     "_asyncio.Future": ("_loop", "_source_traceback"),
 }
@@ -44,7 +46,9 @@ class Referents:
         self._class = recorder.attribute("__class__")
         self._is_dict, self._is_set = classes.derives(cls, dict), _is_among(cls, _SETS)
         holds_items = _is_among(cls, _SEQUENCES | _SETS) or classes.full_name(classes.native_base(cls)) in _HOLDS_ITEMS
-        self._unnamed = recorder.item if holds_items else recorder.part
+        self._unnamed = (
+            recorder.scaffolding if id(cls) in _SCAFFOLDING else recorder.item if holds_items else recorder.part
+        )
         self._fields = self._find_fields(cls)
         self.inline_count = len(self._inline)
         self._cls = cls
@@ -53,6 +57,8 @@ class Referents:
         """The quickest way that is right for this type."""
         if self._cls is dict:
             return self._dicts.references
+        if id(self._cls) in _SCAFFOLDING:
+            return self._all_alike
         if not (self._getters or self._has_dict or self._is_set or classes.flags(self._cls) & classes.HEAP_TYPE):
             return self._all_alike
         return self._plain_instances if classes.native_base(self._cls) is object else self._one_by_one
@@ -84,7 +90,7 @@ class Referents:
         return References(list(map(len, found)), array("I", (self._unnamed,)) * len(targets), targets)
 
     def _plain_instances(self, batch: list[Any]) -> References:
-        """The collector visits slots, then inline attributes or the dict, then the class. So a full set needs no search."""
+        """The collector visits slots, inline attributes or the dict, and the class, so a full set needs no search."""
         slots = [label for label, _ in self._getters]
         when_inline = array("I", [*slots, *self._inline, self._class])
         with_dict = array("I", [*slots, self._recorder.own_dict, self._class])
@@ -128,8 +134,10 @@ class Referents:
         layout = self._context.layout
         pairs = [(id(type(obj)), self._class)]
         for label, read in self._getters:
-            with contextlib.suppress(Exception):  # an empty slot, or an object that is not initialised
+            try:
                 pairs.append((id(read(obj)), label))
+            except Exception:  # an empty slot, or an object that is not initialised
+                continue
         if self._has_dict and (address := layout.dict_address(obj)):
             pairs.append((address, self._recorder.own_dict))
         if self._inline:

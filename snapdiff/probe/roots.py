@@ -34,6 +34,9 @@ class Roots:
         self._scopes: set[int] = set()
 
     def record(self) -> None:
+        # Everything shares these, so whatever happened to reach one first would seem to have gained it.
+        for constant in (None, True, False, (), "", b"", *range(-5, 257), *map(chr, range(256))):
+            self._add(constant, Source("", Origin.RUNTIME), Root.LIBRARY, "<constants>")
         for key, module in list(sys.modules.items()):
             if type(key) is str and classes.derives(type(module), ModuleType):
                 scope = module_namespace(module)

@@ -9,7 +9,7 @@ import sys
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable
-from io import BytesIO
+from io import BytesIO, StringIO
 from types import CodeType
 from typing import Any
 
@@ -27,7 +27,7 @@ Traceback = tuple[tuple[str, int], ...]
 _of_object: Any = _tracemalloc._get_object_traceback
 _of_block = python_function("_PyTraceMalloc_GetTraceback", ctypes.py_object, ctypes.c_uint, ctypes.c_size_t)
 # The word that points to a container's storage. Its stack is the line that made the container grow.
-_STORAGE_WORD = {id(list): 3, id(array): 3, id(bytearray): 4, id(dict): 4, id(set): 5, id(BytesIO): 2}
+_STORAGE_WORD = {id(list): 3, id(array): 3, id(bytearray): 4, id(dict): 4, id(set): 5, id(BytesIO): 2, id(StringIO): 2}
 _GROWN_BYTES = 1024
 _LIBRARIES_FOLDER = os.path.join(os.path.dirname(__file__), "libraries")
 

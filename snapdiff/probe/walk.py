@@ -41,8 +41,7 @@ def write_heap(writer: Writer, header: Mapping[str, object], alone: bool, heartb
         walk.describe_buffers()
     finally:
         walk.batches.clear()
-    tables = {"types": list(recorder.types), "labels": list(recorder.labels), "names": list(recorder.names)}
-    writer.finish(header, {**tables, "frames": frames})
+    recorder.finish(header, frames)
 
 
 def _by_weight(batch: list[Any], sizes: array[int]) -> Iterator[list[Any]]:
@@ -87,6 +86,9 @@ class _Walk:
         write("object_size", sizes)
         if self._stacks:
             write("object_stack", self._stacks.of_batch(batch, sizes))
+        for source, label, target in plan.inspect(batch):
+            self._context.frontier.add((target,), (id(target),))
+            self._context.recorder.link(id(source), id(target), label)
         for part in _by_weight(batch, sizes):
             degrees, labels, targets = plan.references(part)
             addresses = array("Q", map(id, targets))

@@ -16,7 +16,7 @@ from snapdiff.errors import SnapdiffError
 from snapdiff.format.schema import COLUMNS, FORMAT, HEADER_MEMBER, TABLES_MEMBER, VERSION, part_member
 from snapdiff.model.arrays import Ints
 
-_DTYPES = {"I": np.dtype("<i4"), "Q": np.dtype("<i8")}
+_DTYPES: dict[str, np.dtype[Any]] = {"I": np.dtype("<i4"), "Q": np.dtype("<i8")}
 _LARGEST_MEMBER_BYTES = 1 << 30
 _DEFLATE_RATIO = 1100  # the most that deflate can achieve
 

@@ -118,9 +118,10 @@ def _references(archive: Archive, index: Index, degrees: Ints, label_count: int)
     sources, ends = index.find(sources), index.find(ends)
     links = np.flatnonzero((sources != NONE) & (ends != NONE))
     links = links[np.argsort(sources[links], kind="stable")]
-    after = starts[sources[links] + 1]
+    # Ahead of the source's own references, so that a link's name wins over none.
+    ahead = starts[sources[links]]
     starts = starts_of(degrees + np.bincount(sources[links], minlength=len(degrees)))
-    return starts, np.insert(targets, after, ends[links]), np.insert(labels, after, link_labels[links])
+    return starts, np.insert(targets, ahead, ends[links]), np.insert(labels, ahead, link_labels[links])
 
 
 def _stacks(archive: Archive, tables: dict[str, Any]) -> Stacks:

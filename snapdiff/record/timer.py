@@ -8,7 +8,6 @@ import contextlib
 import ctypes
 import json
 import os
-import sys
 import time
 
 from snapdiff.format.schema import SUFFIX
@@ -19,7 +18,7 @@ from snapdiff.probe.forking import wait_for_children
 from snapdiff.probe.threads import start_helper
 
 SETTINGS_VARIABLE = "SNAPDIFF_RUN"
-_QUIET_IMPORTS_S = 0.5
+_START_UP_S = 0.5  # untraced
 _BLOCKED_S = 0.5
 
 _add_pending_call = python_function("Py_AddPendingCall", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
@@ -49,7 +48,7 @@ class _Timer:
 
     def run(self) -> None:
         deadline = time.monotonic() + self._every_s
-        self._wait_for_imports(deadline)
+        time.sleep(min(_START_UP_S, self._every_s / 2))
         tracing.start()
         while not self._is_finished:
             time.sleep(max(deadline - time.monotonic(), 0))
@@ -64,13 +63,6 @@ class _Timer:
             with self._busy:
                 deadline = time.monotonic() + self._every_s
             wait_for_children()  # so that captures that take longer than the interval do not pile up
-
-    def _wait_for_imports(self, deadline: float) -> None:
-        """Tracing would make them many times slower."""
-        modules = 0
-        while modules != len(sys.modules) and time.monotonic() < deadline:
-            modules = len(sys.modules)
-            time.sleep(min(_QUIET_IMPORTS_S, self._every_s / 2))
 
     def __bool__(self) -> bool:
         # A pending call of PyObject_IsTrue, unlike a ctypes callback, passes a KeyboardInterrupt on to the program.

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import html
+import os
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from snapdiff.model.referrers import ReferrerGraph
@@ -77,7 +79,7 @@ def _arrow(source: str, target: str, fields: dict[str, Any]) -> str:
     if fields["cut"]:
         style = f'color="{_RED}", fontcolor="{_RED}", penwidth=2.5'
         return f"{source} -> {target} [label=<<B>&#160;&#160;{label}&#160;&#160;cut here</B>>, {style}];"
-    return f"{source} -> {target} [label=<&#160;{label}&#160;>];"
+    return f"{source} -> {target} [label=<&#160;&#160;{label}&#160;>];"
 
 
 def _cluster(number: int, panel: Panel) -> list[str]:
@@ -98,7 +100,7 @@ def as_dot(panels: Sequence[Panel]) -> str:
     lines = [
         "digraph referrers {",
         f'graph [fontname="{_FONT}", fontcolor="{_INK}", color="#d0d7de", style=rounded, labelloc=t, ranksep=0.22];',
-        "graph [pad=0.15, nodesep=0.3];",
+        "graph [pad=0.15, nodesep=0.5];",
         f'node [fontname="{_FONT}", fontcolor="{_INK}", fontsize=11, shape=box, style="rounded,filled", height=0.3];',
         'node [margin="0.16,0.04"];',
         f'edge [fontname="{_FONT}", fontcolor="{_INK}", fontsize=10, color="#8c959f", arrowsize=0.7];',
@@ -108,9 +110,23 @@ def as_dot(panels: Sequence[Panel]) -> str:
     return "\n".join([*lines, "}", ""])
 
 
+@contextlib.contextmanager
+def _native_messages_dropped() -> Iterator[None]:
+    """The bundled font library complains on stderr of system font settings that are newer than it is."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
 def as_svg(panels: Sequence[Panel]) -> str:
     import pygraphviz  # slow to load, and needed for nothing else
 
-    svg: str = pygraphviz.AGraph(string=as_dot(panels)).draw(format="svg", prog="dot").decode()
+    with _native_messages_dropped():
+        svg: str = pygraphviz.AGraph(string=as_dot(panels)).draw(format="svg", prog="dot").decode()
     # The titles are the internal names of boxes, which a browser would show as tooltips.
     return re.sub(r"<title>[^<]*</title>\n|<!--.*?-->\n", "", svg, flags=re.DOTALL)

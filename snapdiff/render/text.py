@@ -74,9 +74,8 @@ def contents_text(contents: Contents, width: int) -> Text:
     page = Page(width)
     page.line(f"{contents.file} ({contents.runtime})", "bold")
     process = "" if contents.process_bytes is None else f", in a process of {size(contents.process_bytes)}"
-    page.line(
-        f"{plural(contents.objects, 'object')}, {plural(contents.references, 'reference')}, {size(contents.bytes)}{process}"
-    )
+    counts = f"{plural(contents.objects, 'object')}, {plural(contents.references, 'reference')}"
+    page.line(f"{counts}, {size(contents.bytes)}{process}")
     tables = {
         "type": [
             (row.bytes, row.count, row.key + ("" if row.space == "heap" else f" ({row.space})"))

@@ -18,6 +18,7 @@ _RECOGNISERS: tuple[Callable[[Evidence], Diagnosis | None], ...] = (
     arrays.autograd_graphs,
     arrays.pinning_views,
     python.cached_function,
+    python.weak_table,
     python.listeners,
     python.loggers,
     generic.asset_clones,

@@ -49,7 +49,7 @@ def pinning_views(evidence: Evidence) -> Diagnosis | None:
     copy = next((way for name, way in _WAYS_TO_COPY.items() if view.is_a(name)), "view.copy()")
     advice = f"A slice keeps the whole of what it was cut from. Store {copy} in {evidence.holder_name} instead."
     detail = f"Each view shows {size(shown_bytes / len(views))} and keeps {size(pinned_bytes / len(views))} alive."
-    return Diagnosis("views", f"Small {view.name} views pin their large bases", advice, details=(detail,))
+    return Diagnosis("views", f"Small {view.name} slices pin their large bases", advice, details=(detail,))
 
 
 def tensors(evidence: Evidence) -> Diagnosis | None:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 
 from snapdiff.analysis.evidence import Diagnosis, Evidence
-from snapdiff.format.schema import Trait
-from snapdiff.model.units import short_name
+from snapdiff.format.schema import Origin
 
 _ASSET = re.compile(r"(Material|Texture|Mesh|Geometry|Shader|Surface|Sprite|Image|Font)(2D|3D|File)?\Z").search
 _MAPPINGS = ("dict",)
@@ -34,7 +33,7 @@ def asset_clones(evidence: Evidence) -> Diagnosis | None:
 
 
 def identical_clones(evidence: Evidence) -> Diagnosis | None:
-    is_copied = (evidence.identical_share or 0) >= _MOSTLY and not evidence.lead.info.traits & Trait.PLUMBING
+    is_copied = (evidence.identical_share or 0) >= _MOSTLY and evidence.lead.info.origin != Origin.RUNTIME
     return _clones(evidence) if is_copied else None
 
 
@@ -48,7 +47,7 @@ def _clones(evidence: Evidence) -> Diagnosis:
 
 
 def cache(evidence: Evidence) -> Diagnosis | None:
-    if not evidence.container_is_a(*_MAPPINGS):
+    if not evidence.container_is_a(*_MAPPINGS) and not (evidence.swells and evidence.lead.is_a(*_MAPPINGS)):
         return None
     advice = (
         f"Entries are added to {evidence.holder_name} and never removed. Delete each when its work is done, or "
@@ -79,6 +78,5 @@ def container(evidence: Evidence) -> Diagnosis:
         )
     if evidence.swells:
         return Diagnosis("container", f"A {evidence.lead.name} gets ever longer", advice)
-    in_sequence = evidence.container is not None and evidence.container_is_a(*_SEQUENCES)
-    place = f" in a {short_name(evidence.container.name)}" if evidence.container and in_sequence else ""
+    place = f" in a {evidence.container_name}" if evidence.container_is_a(*_SEQUENCES) else ""
     return Diagnosis("container", f"{evidence.lead.name} objects pile up{place}", advice)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from snapdiff.analysis.evidence import Diagnosis, Evidence
-from snapdiff.format.schema import Root
+from snapdiff.format.schema import Ref, Root
 
 _CALLABLES = ("method", "function", "functools.partial", "builtin_function_or_method", "weakref.WeakMethod")
 _REGISTRY = re.compile(r"listener|subscri|observer|callback|handler|hook|receiver|slot|watcher", re.IGNORECASE).search
@@ -88,6 +88,16 @@ def cached_function(evidence: Evidence) -> Diagnosis | None:
         "method it also keeps every self: use functools.cached_property, or a cache on the instance."
     )
     return Diagnosis("cache", f"{evidence.lead.name} objects are kept by an lru_cache", advice)
+
+
+def weak_table(evidence: Evidence) -> Diagnosis | None:
+    if evidence.leak.main.entry_flags != Ref.ITEM | Ref.LAST_RESORT:
+        return None
+    advice = (
+        "Each value refers to its own key, so the key never dies and the entry stays. "
+        "Make that reference a weakref.ref, or store the value on the key itself."
+    )
+    return Diagnosis("cache", f"{evidence.lead.name} objects never leave a weak-keyed dict", advice)
 
 
 def listeners(evidence: Evidence) -> Diagnosis | None:

@@ -13,7 +13,7 @@ from snapdiff.probe.registry import registered
 _LIBRARIES = (
     ("builtins", standard.buffers),
     ("builtins", standard.containers),
-    ("builtins", standard.callables),
+    ("builtins", standard.functions),
     ("threading", standard.threads),
     ("mmap", standard.memory_maps),
     ("re", standard.pattern_cache),

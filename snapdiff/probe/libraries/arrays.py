@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 from typing import Any
 
@@ -26,11 +27,21 @@ def numpy_arrays(context: Context, numpy: dict[str, Any]) -> Described:
             return [item for name in plain.dtype.names if plain.dtype[name].hasobject for item in items(plain[name])]
         return list(plain.flat) if plain.dtype.kind == "O" else []
 
-    def inspect(array: Any) -> Labelled:
+    def of_dtype(dtype: Any) -> Labelled:
+        fields = [] if dtype.fields is None else gc.get_referents(dtype.fields)
+        element = None if dtype.subdtype is None else dtype.base
+        return [(recorder.part, part) for part in (*fields, dtype.names, element) if part is not None]
+
+    def own_dtype(array: Any) -> Labelled:
+        dtype = dtype_of(array)
+        return [] if dtype.names is None else [(recorder.part, dtype)]
+
+    def data(array: Any) -> Labelled:
         base, size_bytes = base_of(array), bytes_of(array)
         if not flags_of(array).owndata:
-            if base is None or not _measures_itself(base):
-                context.buffers.use(array, context.layout.word(id(array), _DATA_WORD), _span(array), "array data")
+            # A capsule stands for memory that a C library handed over, and that nothing else accounts for.
+            if base is None or classes.full_name(type(base)) == "PyCapsule":
+                context.buffers.use(array, context.layout.word(id(array), _DATA_WORD), span(array), "array data")
             recorder.note(id(array), Note.VIEW_BYTES, size_bytes)
             return [] if base is None else [(base_label, base)]
         if dtype_of(array).hasobject:
@@ -39,20 +50,16 @@ def numpy_arrays(context: Context, numpy: dict[str, Any]) -> Described:
         context.copies.offer(array, size_bytes, to_bytes)
         return []
 
-    def _span(array: Any) -> int:
+    def span(array: Any) -> int:
         flags = flags_of(array)
         return int(bytes_of(array)) if flags.c_contiguous or flags.f_contiguous else 0
-
-    def _measures_itself(base: Any) -> bool:
-        """A capsule stands for memory that a C library handed over, and that nothing else accounts for."""
-        return classes.full_name(type(base)) != "PyCapsule"
 
     def data_bytes(array: Any) -> int:
         return int(size_of(array)) - classes.basic_size(type(array))
 
-    yield ndarray, Extension(data_bytes, (inspect,), Trait.COMMON)
+    yield ndarray, Extension(data_bytes, (data, own_dtype), Trait.COMMON)
     yield numpy["generic"], Extension()
-    yield numpy["dtype"], Extension(traits=Trait.PLUMBING)
+    yield numpy["dtype"], Extension(inspectors=(of_dtype,), traits=Trait.PLUMBING)
 
 
 def arrow_arrays(context: Context, arrow: dict[str, Any]) -> Described:

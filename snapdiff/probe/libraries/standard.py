@@ -7,6 +7,8 @@ import sys
 from array import array
 from collections import deque
 from io import StringIO
+from itertools import repeat
+from operator import is_not
 from types import FunctionType
 from typing import Any
 from weakref import ref
@@ -18,7 +20,7 @@ from snapdiff.probe.executables import LRU_CACHE
 from snapdiff.probe.layout import WORD
 
 _WORTH_A_NOTE_BYTES = 256
-_LONG_LIST = 512
+_LONG_LIST = 128
 _STRING_IO_TEXT_WORDS = (7, 8)  # up to 3.11, the lists in which a StringIO gathers what is written
 
 
@@ -73,10 +75,14 @@ def containers(context: Context, _: dict[str, Any]) -> Described:
     of_target = recorder.label("", Ref.HIDDEN | Ref.LAST_RESORT | Ref.UNCOUNTED)
 
     def of_list(obj: Any) -> None:
-        if (length := list.__len__(obj)) > _LONG_LIST:
-            recorder.note(
-                id(obj), Note.SPARE_BYTES, list.__sizeof__(obj) - classes.basic_size(type(obj)) - length * WORD
-            )
+        if (length := list.__len__(obj)) <= _LONG_LIST:
+            return
+        spare_bytes = list.__sizeof__(obj) - classes.basic_size(type(obj)) - length * WORD
+        recorder.note(id(obj), Note.SPARE_BYTES, spare_bytes)
+        if list.__getitem__(obj, -1) is None:  # perhaps [None] * capacity, being filled from its start
+            is_filled = bytes(map(is_not, list.__iter__(obj), repeat(None)))
+            if 0 < (filled := is_filled.count(1)) == is_filled.find(0) < length - 1:
+                recorder.bound(id(obj), length, filled)
 
     def of_deque(obj: Any) -> None:
         if (capacity := max_length(obj)) is not None:
@@ -94,18 +100,31 @@ def containers(context: Context, _: dict[str, Any]) -> Described:
     yield list, Extension(inspectors=(of_list,))
     yield deque, Extension(inspectors=(of_deque,))
     yield LRU_CACHE, Extension(inspectors=(of_lru_cache,))
-    yield ref, Extension(inspectors=(of_weak_reference,))
+    yield ref, Extension(inspectors=(of_weak_reference,), traits=Trait.WEAK)
 
 
-def callables(context: Context, _: dict[str, Any]) -> Described:
+def functions(context: Context, _: dict[str, Any]) -> Described:
+    """The collector has counted these references already; here they get their names."""
     recorder = context.recorder
+    defaults, keyword_defaults = (
+        recorder.label(f".{name}", Ref.UNCOUNTED) for name in ("__defaults__", "__kwdefaults__")
+    )
+    own_dict = recorder.label(".__dict__", Ref.HIDDEN | Ref.UNCOUNTED)
 
     def of_function(function: FunctionType) -> Labelled:
-        if function.__closure__ is None:
-            return []
-        recorder.name(id(function), function.__qualname__)
-        cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
-        return [(recorder.label(f".<closure {name}>", Ref.UNCOUNTED), cell) for name, cell in cells]
+        references: Labelled = []
+        if function.__defaults__ is not None:
+            references.append((defaults, function.__defaults__))
+        if function.__kwdefaults__ is not None:
+            references.append((keyword_defaults, function.__kwdefaults__))
+        if context.layout.dict_address(function):
+            context.frontier.add_namespace(function.__dict__)
+            references.append((own_dict, function.__dict__))
+        if function.__closure__ is not None:
+            recorder.name(id(function), function.__qualname__)
+            cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
+            references += [(recorder.label(f".<closure {name}>", Ref.UNCOUNTED), cell) for name, cell in cells]
+        return references
 
     yield FunctionType, Extension(inspectors=(of_function,))
 

@@ -1,0 +1,57 @@
+"""Lets allocations bypass tracemalloc for a while, without stopping it, which would erase its stacks."""
+
+from __future__ import annotations
+
+import _tracemalloc
+import contextlib
+import ctypes
+from collections.abc import Iterator
+
+from snapdiff.probe import layout
+from snapdiff.probe.capi import python_function
+
+_RAW, _MEM, _OBJECT = range(3)
+
+
+class _Allocator(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_void_p) for name in ("context", "malloc", "calloc", "realloc", "free"))
+
+
+_get_allocator = python_function("PyMem_GetAllocator", None, ctypes.c_int, ctypes.c_void_p)
+_set_allocator = python_function("PyMem_SetAllocator", None, ctypes.c_int, ctypes.c_void_p)
+
+
+def _allocator(domain: int) -> _Allocator:
+    allocator = _Allocator()
+    _get_allocator(domain, ctypes.addressof(allocator))
+    return allocator
+
+
+def _tracemalloc_hooks() -> dict[int, _Allocator]:
+    """The hooks in force, if they are tracemalloc's: each points into one struct of the three saved allocators."""
+    if not (layout.KNOWN and _tracemalloc.is_tracing()):
+        return {}
+    raw, mem, objects = map(_allocator, (_RAW, _MEM, _OBJECT))
+    size = ctypes.sizeof(_Allocator)
+    if mem.context and raw.context == mem.context + size and objects.context == mem.context + 2 * size:
+        return {_MEM: mem, _OBJECT: objects}
+    return {}
+
+
+@contextlib.contextmanager
+def allocations_untraced() -> Iterator[None]:
+    """tracemalloc still sees frees, so that no stack outlives its block."""
+    bypassed = {}
+    try:
+        for domain, hook in _tracemalloc_hooks().items():
+            original = _Allocator.from_address(hook.context)
+            # An allocator that has no context of its own can be given the hook's.
+            if not original.context and hook.malloc != original.malloc:
+                bypass = _Allocator(hook.context, original.malloc, original.calloc, original.realloc, hook.free)
+                bypassed[domain] = hook, bytes(bypass)
+                _set_allocator(domain, ctypes.addressof(bypass))
+        yield
+    finally:
+        for domain, (hook, installed) in bypassed.items():
+            if bytes(_allocator(domain)) == installed:  # or else another thread has stopped tracing meanwhile
+                _set_allocator(domain, ctypes.addressof(hook))
