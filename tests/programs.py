@@ -1,0 +1,83 @@
+"""Runs small real programs in a fresh interpreter."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import snapdiff
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+SAMPLES = ROOT / "sample_snapshots"
+PACKAGE_PARENT = str(Path(snapdiff.__file__).parent.parent)
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+OTHER_PYTHONS = [path for path in os.environ.get("SNAPDIFF_TEST_PYTHONS", "").split(os.pathsep) if path]
+every_python = pytest.mark.parametrize("interpreter", [sys.executable, *OTHER_PYTHONS])
+both_ways = pytest.mark.parametrize("fork", [True, False], ids=["forked", "in-process"])
+
+SERIES = """
+import snapdiff
+snapdiff.start(5)
+for number in range({snapshots}):
+    for tick in range({steps}):
+        step(number * {steps} + tick)
+    snapdiff.capture(f"{{number}}.snapdiff", fork={fork})
+"""
+
+
+def python(folder, *arguments, interpreter=sys.executable, check=True, **options):
+    environment = {**os.environ, "PYTHONPATH": PACKAGE_PARENT, **options.pop("env", {})}
+    done = subprocess.run(
+        [interpreter, *map(str, arguments)],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=280,
+        **options,
+    )
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def write_program(folder, *parts):
+    (folder / "app.py").write_text("".join(textwrap.dedent(part).lstrip("\n") for part in parts), encoding="utf-8")
+
+
+def run(folder, source, *before_script, **options):
+    """Run `source` as app.py, and return what it printed."""
+    write_program(folder, source)
+    return python(folder, *before_script, "app.py", **options).stdout
+
+
+def record(folder, source, *before_script, snapshots=4, steps=100, fork=True, **options):
+    """Call the `step(n)` of `source` many times, taking snapshots, and return their paths."""
+    write_program(folder, source, SERIES.format(snapshots=snapshots, steps=steps, fork=fork))
+    python(folder, *before_script, "app.py", **options)
+    return [folder / f"{number}.snapdiff" for number in range(snapshots)]
+
+
+def leaks_in(paths):
+    """The findings of the series, after checking that its second and last snapshots alone give the same."""
+    series, pair = snapdiff.diff(*paths), snapdiff.diff(paths[1], paths[-1])
+    assert [(f.kind, f.holder) for f in pair.findings] == [(f.kind, f.holder) for f in series.findings]
+    assert (series.verdict, pair.verdict) == (("leak", "suspect") if series.findings else ("no-leak", "no-leak"))
+    return series.findings
+
+
+def line_of(source, text):
+    (number,) = [n for n, line in enumerate(textwrap.dedent(source).lstrip("\n").splitlines(), 1) if text in line]
+    return f"app.py:{number}"
+
+
+def require(*modules):
+    """Skip unless they are installed, without importing them here."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            assert not os.environ.get("SNAPDIFF_TEST_ALL"), f"{module} is missing, and CI must supply it"
+            pytest.skip(f"needs {module}")

@@ -1,0 +1,120 @@
+"""Bad input gets one line that names the file, the cause and the next step, and exit status 2."""
+
+import random
+
+import pytest
+from heaps import Heap, list_series
+from programs import ROOT
+
+import snapdiff
+
+
+def assert_refused(outcome, *words):
+    assert (outcome.status, outcome.out) == (2, "")
+    (line,) = outcome.err.splitlines()
+    assert line.startswith("error: ") and all(str(word) in line for word in words), line
+
+
+@pytest.fixture
+def good(tmp_path):
+    return list_series(tmp_path, (50,))[0]
+
+
+def flip_data(whole):
+    at = whole.index(b"object_id/0") + 30
+    return whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :]
+
+
+@pytest.mark.parametrize("command", ["diff", "show", "why"])
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (None, "does not exist"),
+        (lambda whole: b"", "is empty"),
+        (lambda whole: whole[: len(whole) // 2], "cut off"),
+        (flip_data, "corrupt"),
+        (lambda whole: b"cos\nsystem\n(S'true'\ntR.", "not a snapshot"),
+    ],
+    ids=["missing", "empty", "cut off", "corrupt", "foreign"],
+)
+def test_spoilt_file(cli, good, tmp_path, command, spoil, cause):
+    bad = tmp_path / "bad.snapdiff"
+    if spoil:
+        bad.write_bytes(spoil(good.read_bytes()))
+    arguments = {"diff": (good, bad), "show": (bad,), "why": (bad, "Item")}[command]
+    assert_refused(cli(command, *arguments), bad, cause)
+
+
+def test_newer_version(cli, tmp_path):
+    assert_refused(cli("show", Heap().write(tmp_path / "new", version=2)), "new has format version 2", "Upgrade")
+
+
+def test_one_snapshot_alone(cli, good, tmp_path):
+    assert_refused(cli("diff", good), good, "needs two")
+    assert_refused(cli("diff", tmp_path), good, "needs two")
+
+
+def test_different_runtimes(cli, good, tmp_path):
+    assert_refused(cli("diff", good, Heap().write(tmp_path / "other", runtime="v8")), "other is of v8", "synthetic")
+
+
+def test_nothing_to_diff(cli, tmp_path):
+    assert_refused(cli("diff", tmp_path), tmp_path, "no snapshots")
+    assert_refused(cli("diff", tmp_path / "*.snapdiff"), "matches no snapshots")
+
+
+def test_output_never_overwrites_a_snapshot(cli, good, tmp_path):
+    before = good.read_bytes()
+    assert_refused(cli("diff", good, good, "--svg", good), good, "is a snapshot")
+    assert_refused(cli("diff", good, good, "--out", tmp_path / "none" / "report"), "cannot be written")
+    assert good.read_bytes() == before
+
+
+def test_unknown_type_and_id(cli, good):
+    assert_refused(cli("why", good, "Iten"), "Did you mean Item?")
+    assert_refused(cli("why", good, "--id", 17), "no object with id 17")
+    assert_refused(cli("why", good), "either a type or one --id")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        "object_id",
+        "object_type",
+        "object_degree",
+        "object_stack",
+        "ref_target",
+        "ref_label",
+        "root_object",
+        "root_label",
+        "root_kind",
+        "stack_depth",
+        "stack_frame",
+    ],
+)
+@pytest.mark.parametrize("value", [99, 2**32 - 1, None], ids=["beyond", "negative", "short"])
+def test_no_index_reaches_a_kernel_unchecked(tmp_path, column, value):
+    def change(columns, tables):
+        columns[column][-1:] = [] if value is None else [value]
+
+    with pytest.raises(snapdiff.SnapdiffError, match="is corrupt"):
+        snapdiff.load(list_series(tmp_path, (5,), change=change)[0])
+
+
+def test_random_damage_is_refused_or_harmless(good, tmp_path):
+    whole, choose, refused = good.read_bytes(), random.Random(0), 0
+    for _ in range(400):
+        damaged = bytearray(whole)
+        damaged[choose.randrange(len(whole))] = choose.randrange(256)
+        (tmp_path / "bad").write_bytes(damaged)
+        try:
+            assert len(snapdiff.load(tmp_path / "bad")) == 52
+        except snapdiff.SnapdiffError:
+            refused += 1
+    assert refused > 100
+
+
+def test_file_of_format_version_1_opens_whole():
+    """The samples are the stored files of version 1. Keep them, or a copy, when the format changes."""
+    snapshot = snapdiff.load(ROOT / "tests" / "formats" / "version-1.snapdiff")
+    assert (len(snapshot), len(snapshot.ref_targets), int(snapshot.sizes.sum())) == (0, 0, 0)

@@ -1,0 +1,61 @@
+"""What sits behind a wrapper is counted, and counted once."""
+
+import pytest
+from heaps import Contents
+from programs import require, run
+
+MB = 1_000_000
+# Each line makes one megabyte, held through several wrappers.
+WRAPPERS = {
+    "numpy": "a = numpy.ones(125_000); held = [a, a[::2], a.reshape(5, -1), numpy.array([a, None], object)]; del a",
+    "torch": "a = torch.ones(250_000); held = [a, a[5:], a.detach(), a.numpy(), torch.ones(10**7, device='meta')]; del a",
+    "torch numpy": "a = numpy.ones(125_000); held = [torch.from_numpy(a), a]; del a",
+    "pandas": "a = pandas.DataFrame({'x': [0.5] * 125_000}); held = [a, a['x'], a.iloc[:10]]; del a",
+    "pyarrow": "a = pyarrow.array([0.5] * 125_000); held = [a, a.slice(5), pyarrow.table({'x': a})]; del a",
+    "PIL.Image": "a = PIL.Image.new('RGB', (500, 500)); held = [a, a.im]; del a",
+    "pygame": "a = pygame.Surface((500, 500), depth=32); held = [a.subsurface((0, 0, 9, 9)), a]; del a",
+    "jax.numpy": "a = jax.numpy.ones(250_000).block_until_ready(); held = [a, jax.device_put(a)]; del a",
+    "tensorflow": "a = tensorflow.ones(250_000); held = [a, tensorflow.reshape(a, (5, -1))]; del a",
+    "io": "held = [io.StringIO()]; [held[0].write(str(n % 10) * 10_000) for n in range(100)]",
+    "mmap ctypes": "held = [mmap.mmap(-1, 500_000), ctypes.create_string_buffer(500_000)]",
+}
+
+
+@pytest.mark.parametrize("modules", WRAPPERS)
+def test_buffer_counts_once(tmp_path, modules):
+    require(*(name.partition(".")[0] for name in modules.split()))
+    line = WRAPPERS[modules].replace("held", "megabyte")
+    run(tmp_path, f"import snapdiff, {', '.join(modules.split())}\n{line}\nsnapdiff.capture('0.snapdiff')")
+    assert Contents(tmp_path / "0.snapdiff").kept_bytes(".megabyte") == pytest.approx(MB, rel=0.02)
+
+
+@pytest.mark.parametrize("fork", [True, False])
+def test_autograd_graph_has_its_saved_tensors_and_no_hook_runs(tmp_path, fork):
+    require("torch")
+    source = f"""
+    import snapdiff, torch
+    from torch.utils.checkpoint import checkpoint
+    def ran(value):
+        if armed:
+            open("ran", "w").close()
+        return value
+    class Watched(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, *arguments, **options):
+            return ran(super().__torch_function__(*arguments, **options))
+    armed, weight = False, torch.ones(1, requires_grad=True)
+    saving_loss = (weight + torch.zeros(250_000)).tanh().sum()
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor.detach(), ran):
+        packed_loss = (weight + torch.zeros(250_000)).tanh().sum()
+    recomputed = checkpoint(lambda x: ran(x).tanh().tanh(), weight, use_reentrant=False)
+    watched, sparse = torch.ones(3).as_subclass(Watched), torch.eye(3).to_sparse()
+    armed = True
+    snapdiff.capture("0.snapdiff", fork={fork})
+    armed = False
+    saving_loss.backward()
+    print(weight.grad.item() > 0)
+    """
+    assert run(tmp_path, source) == "True\n"
+    assert not (tmp_path / "ran").exists()
+    contents = Contents(tmp_path / "0.snapdiff")
+    assert [contents.kept_bytes(f".{name}_loss") for name in ("saving", "packed")] == [pytest.approx(MB, rel=0.02)] * 2

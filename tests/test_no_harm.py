@@ -1,0 +1,179 @@
+"""A capture must never crash, hang or change the program."""
+
+import os
+import stat
+
+import pytest
+from programs import both_ways, every_python, linux_only, python, run, write_program
+
+import snapdiff
+
+
+@every_python
+@both_ways
+def test_none_of_the_programs_code_runs(tmp_path, interpreter, fork):
+    source = f"""
+    import collections, gc, os, snapdiff, sys, types, weakref
+    armed = False
+    def trap(name, base):
+        def method(self, *arguments):
+            if armed:
+                with open("ran", "a") as file:
+                    file.write(f"{{base.__name__}}.{{name}} ")
+            return getattr(base, name)(self, *arguments)
+        return method
+    NAMES = "getattribute sizeof repr str hash eq len iter getitem bool call contains dir".split()
+    def traps(base):
+        names = [f"__{{name}}__" for name in NAMES] + ["items", "keys", "values"]
+        return {{name: trap(name, base) for name in names if getattr(base, name, None) and name != "__call__"}}
+    Meta = type("Meta", (type,), traps(type))
+    bases = (object, dict, list, tuple, set, str, int, bytes, bytearray, collections.deque, ValueError)
+    proxies = [Meta("LazyBuffer", (base,), traps(base))() for base in bases]
+    keyed, in_set = {{proxy: 1 for proxy in proxies[::5]}}, {{proxies[0]}}
+    reference = Meta("Reference", (weakref.ref,), traps(weakref.ref))(proxies[0])
+    sys.modules["lazy"] = Meta("Lazy", (types.ModuleType,), traps(types.ModuleType))("lazy")
+    class Finalized:
+        __del__ = trap("__repr__", object)
+    capture = snapdiff.capture
+    snapdiff.start()
+    gc.collect()
+    gc.set_threshold(200)
+    garbage = Finalized()
+    garbage.me = garbage
+    del garbage
+    armed = True
+    capture("0.snapdiff", fork={fork})
+    os._exit(0)
+    """
+    run(tmp_path, source, interpreter=interpreter)
+    assert not (tmp_path / "ran").exists(), (tmp_path / "ran").read_text()
+    assert any(info.name == "__main__.LazyBuffer" for info in snapdiff.load(tmp_path / "0.snapdiff").types)
+
+
+@every_python
+@both_ways
+def test_nothing_is_kept_alive_or_changed(tmp_path, interpreter, fork):
+    source = f"""
+    import gc, sys, warnings, weakref, snapdiff
+    class Thing:
+        def __init__(self):
+            self.part = [1]
+    def main():
+        thing, filters = Thing(), list(warnings.filters)
+        reference, referents = weakref.ref(thing), list(map(id, gc.get_referents(thing)))
+        counts = sys.getrefcount(thing.part), sys.getrefcount(Thing)
+        gc.collect()
+        snapdiff.capture("0.snapdiff", fork={fork})
+        assert gc.isenabled() and warnings.filters == filters
+        assert list(map(id, gc.get_referents(thing))) == referents
+        assert (sys.getrefcount(thing.part), sys.getrefcount(Thing)) == counts
+        del thing
+        print(reference() is None)
+    main()
+    """
+    assert run(tmp_path, source, "-W", "error", interpreter=interpreter) == "True\n"
+
+
+@every_python
+def test_busy_threads_carry_on_and_may_capture_at_once(tmp_path, interpreter):
+    source = """
+    import snapdiff, sys, threading
+    errors, stop, shared, mine = [], threading.Event(), {}, threading.local()
+    threading.excepthook = errors.append
+    class Connection:
+        def __del__(self):
+            if not stop.is_set():
+                open("closed", "w").close()
+    def churn():
+        mine.connection, buffer = Connection(), bytearray()
+        while not stop.wait(0.001):
+            assert len(tuple(str(n) for n in range(3000))) == 3000
+            shared.update({n: [n] for n in range(200)})
+            buffer += bytes(1000)
+            shared.clear()
+    sys.setswitchinterval(0.0005)
+    threads = [threading.Thread(target=churn) for _ in range(2)]
+    takers = [threading.Thread(target=snapdiff.capture, args=(f"{n}.snapdiff",)) for n in range(2)]
+    for thread in threads + takers:
+        thread.start()
+    for thread in takers:
+        thread.join()
+    stop.set()
+    print(errors)
+    """
+    assert run(tmp_path, source, interpreter=interpreter) == "[]\n"
+    assert not (tmp_path / "closed").exists()
+    assert snapdiff.diff(tmp_path).snapshots
+
+
+@linux_only
+def test_without_waiting_the_file_appears_later_with_the_heap_as_it_was(tmp_path, cli):
+    source = """
+    import os, snapdiff, time
+    class Gate: pass
+    def wait_for_parent(_):
+        while not os.path.exists("returned"):
+            time.sleep(0.01)
+        return 0
+    snapdiff.register(Gate, size=wait_for_parent)
+    gates = [Gate() for _ in range(3)]
+    path = snapdiff.capture("0.snapdiff", wait=False)
+    print(path.exists())
+    gates.clear()
+    open("returned", "w").close()
+    while not path.exists():
+        time.sleep(0.01)
+    time.sleep(0.5)
+    try:
+        os.wait()
+    except ChildProcessError:
+        print("reaped")
+    """
+    assert run(tmp_path, source).split() == ["False", "reaped"]
+    assert cli("why", tmp_path / "0.snapdiff", "Gate", "--format", "json").json["count"] == 3
+
+
+@linux_only
+@both_ways
+def test_full_disk_raises_and_leaves_the_old_file_and_no_other(tmp_path, fork):
+    (tmp_path / "0.snapdiff").write_text("old")
+    source = f"""
+    import resource, snapdiff
+    capture = snapdiff.capture
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+    try:
+        capture("0.snapdiff", fork={fork})
+    except snapdiff.SnapdiffError as error:
+        print(error)
+    """
+    assert run(tmp_path, source).startswith("0.snapdiff was not written: File too large.")
+    assert sorted(os.listdir(tmp_path)) == ["0.snapdiff", "app.py"]
+    assert (tmp_path / "0.snapdiff").read_text() == "old"
+
+
+@linux_only
+@both_ways
+def test_kill_leaves_nothing_under_the_final_name(tmp_path, fork):
+    source = f"""
+    import os, snapdiff
+    class Fatal: pass
+    snapdiff.register(Fatal, size=lambda _: os.kill(os.getpid(), 9))
+    fatal = Fatal()
+    snapdiff.capture("0.snapdiff", fork={fork})
+    """
+    write_program(tmp_path, source)
+    done = python(tmp_path, "app.py", check=False)
+    assert "ended by signal 9" in done.stderr if fork else done.returncode == -9
+    assert not (tmp_path / "0.snapdiff").exists()
+
+
+@linux_only
+def test_child_flushes_no_buffers_and_the_file_is_private(tmp_path):
+    source = "import atexit, snapdiff; atexit.register(print, 'end'); print('start'); snapdiff.capture('0.snapdiff')"
+    assert run(tmp_path, source).split() == ["start", "end"]
+    assert stat.S_IMODE((tmp_path / "0.snapdiff").stat().st_mode) == 0o600
+
+
+def test_unknown_space_is_refused():
+    with pytest.raises(ValueError, match="heap, native, gpu"):
+        snapdiff.register(int, space="vram")

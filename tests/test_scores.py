@@ -1,0 +1,44 @@
+"""Whole programs with known answers: the benchmark beside the checkout, and the project's own cases."""
+
+import json
+from pathlib import Path
+
+import pytest
+from programs import SHARED, leaks_in, python, require
+
+CASES = sorted(path.parent for path in Path(__file__).with_name("cases").glob("*/truth.json"))
+BENCHMARK = sorted(path.parent.name for path in SHARED.glob("leaks/*/truth.json"))
+DRIVER = """
+import case, snapdiff, sys
+snapdiff.start()
+case.setup()
+for number in range(4):
+    for _ in range(case.STEPS):
+        case.step()
+    snapdiff.capture(f"{sys.argv[1]}/{number}.snapdiff")
+"""
+
+
+@pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
+@pytest.mark.parametrize("option", [(), ("--pair",), ("--in-process",)], ids=["series", "pair", "in-process"])
+@pytest.mark.parametrize("name", BENCHMARK or ["none"])
+def test_benchmark_case_is_wholly_right(tmp_path, name, option):
+    require("torch", "gymnasium", "pygfx", "pygame", "PIL")
+    done = python(tmp_path, SHARED / "score.py", "leaks", SHARED / "leaks" / name, *option, check=False)
+    assert done.stdout.endswith("1 of 1 wholly right\n"), done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
+def test_own_case_matches_its_truth(tmp_path, folder):
+    truth = json.loads((folder / "truth.json").read_text())
+    require(*truth["requires"])
+    python(folder, "-B", "-c", DRIVER, tmp_path)
+
+    findings = leaks_in([tmp_path / f"{number}.snapdiff" for number in range(4)])
+
+    assert len(findings) == len(truth["expected"])
+    for finding, expected in zip(findings, truth["expected"], strict=True):
+        assert finding.types[0].rpartition(".")[2] in expected["types"]
+        assert any(name in holder for name in expected["holder"] for holder in (finding.holder, *finding.other_holders))
+        assert finding.sites[0].split()[-1] in expected["site"]
+        assert 0.5 <= finding.bytes_per_interval / expected["bytes_per_interval"] <= 2

@@ -1,0 +1,104 @@
+"""Verdicts on synthetic series whose figures can be added up by eye."""
+
+import pytest
+from heaps import list_series
+
+import snapdiff
+
+MB = 1_000_000
+
+
+@pytest.mark.parametrize(
+    ("counts", "trend"),
+    [
+        ((100, 200, 300), "linear"),
+        ((100, 200, 400, 800), "accelerating"),
+        ((0, 0, 100, 200), "linear"),
+        ((0, 1000, 1050, 1100), "linear"),
+        ((100, 200, 200, 300, 400), "linear"),
+        (tuple(30 * n + 200 * (n % 3) for n in range(12)), "linear"),
+        ((*[100] * 9, 200, 300, 400), "linear"),
+    ],
+    ids=["steady", "accelerating", "late", "after warm-up", "with a pause", "rising sawtooth", "late in a long series"],
+)
+def test_growth_that_goes_on_is_a_leak(tmp_path, counts, trend):
+    report = snapdiff.diff(*list_series(tmp_path, counts))
+    assert (report.verdict, [(f.holder, f.trend) for f in report.findings]) == ("leak", [("app.items[*]", trend)])
+
+
+@pytest.mark.parametrize(
+    ("counts", "trend"),
+    [
+        ((100, 200, 356, 356, 356), "plateau"),
+        ((100, 100, 100, 900), "plateau"),
+        ((100, 900, 900, 900), "plateau"),
+        ((0, 800, 1200, 1400), "plateau"),
+        ((100, 900, 100, 900, 100), "flat"),
+        (tuple(100 + 200 * (n % 4) for n in range(13)), "flat"),
+        (tuple(100 * min(n, 8) for n in range(12)), "plateau"),
+    ],
+    ids=["cache", "last step", "warm-up", "fading", "swings", "long sawtooth", "long cache"],
+)
+def test_growth_that_ends_is_bounded(tmp_path, counts, trend):
+    report = snapdiff.diff(*list_series(tmp_path, counts))
+    assert (report.verdict, [(f.holder, f.trend) for f in report.bounded]) == ("no-leak", [("app.items[*]", trend)])
+
+
+def test_two_snapshots_give_the_whole_finding_as_a_suspect(tmp_path):
+    report = snapdiff.diff(*list_series(tmp_path, (100, 300)))
+    (leak,) = report.findings
+    assert (report.verdict, leak.trend, leak.sites, leak.count_per_interval) == (
+        "suspect",
+        "unknown",
+        ["app.py:7"],
+        200,
+    )
+    assert leak.bytes_per_interval == 200 * (100 + 8)
+    assert "A third" in report.notes[0]
+
+
+def test_floors_can_be_lowered(tmp_path):
+    paths = list_series(tmp_path, (5, 10, 15))
+    verdicts = [snapdiff.diff(*paths, **floors).verdict for floors in ({}, {"min_count": 5}, {"min_bytes": 500})]
+    assert verdicts == ["no-leak", "leak", "leak"]
+
+
+def test_snapshot_against_itself_is_no_leak(tmp_path):
+    (path,) = list_series(tmp_path, (500,))
+    report = snapdiff.diff(snapdiff.load(path), path)
+    assert (report.verdict, report.growth) == ("no-leak", {"type": [], "site": [], "holder": []})
+
+
+def test_id_is_the_same_in_another_run_and_differs_for_another_leak(tmp_path):
+    def leak_id(*arguments, **options):
+        return snapdiff.diff(*list_series(tmp_path, *arguments, **options)).findings[0].id
+
+    assert leak_id((0, 50)) == leak_id((10, 900), site_file="moved.py") != leak_id((0, 50), name="others")
+
+
+def test_balance_adds_up_to_the_growth_of_the_process(tmp_path):
+    figures = {"resident_bytes": (MB, MB + 60_000), "free_bytes": (0, 5000), "profiler_bytes": (0, 3000)}
+    balance = snapdiff.diff(*list_series(tmp_path, (100, 500), figures=figures)).to_dict()["balance"]
+    parts = {"findings": 43_200, "other_objects": 0, "noise": 3000, "allocator_slack": 5000, "unexplained": 8800}
+    assert balance == {"process_delta": 60_000, **parts}
+
+
+RISING, LEVEL = (100 * MB, 110 * MB, 120 * MB), (200 * MB,) * 3
+
+
+@pytest.mark.parametrize(
+    ("figures", "kinds", "cause"),
+    [
+        ({"resident_bytes": RISING, "committed_bytes": RISING}, ["native"], None),
+        ({"resident_bytes": RISING}, ["native"], None),
+        ({"resident_bytes": LEVEL, "committed_bytes": RISING}, [], None),
+        ({"resident_bytes": RISING, "committed_bytes": LEVEL}, [], "preallocated"),
+        ({"resident_bytes": RISING, "committed_bytes": RISING, "free_bytes": RISING}, [], "allocator keeps"),
+        ({"resident_bytes": RISING, "allocated_bytes": RISING, "profiler_bytes": RISING}, [], "profiler"),
+    ],
+    ids=["as on Windows", "as on macOS", "only reserved", "paged in", "fragmented", "tracer"],
+)
+def test_process_growth_is_a_finding_or_gets_its_cause(tmp_path, figures, kinds, cause):
+    report = snapdiff.diff(*list_series(tmp_path, (10, 10, 10), figures=figures))
+    assert [(f.kind, f.bytes_per_interval) for f in report.findings] == [(kind, 10 * MB) for kind in kinds]
+    assert [cause in note and "10.0 MB" in note for note in report.notes] == [True] * bool(cause)
