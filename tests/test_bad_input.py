@@ -7,6 +7,9 @@ from heaps import Heap, list_series
 from programs import ROOT
 
 import snapdiff
+from snapdiff.format.schema import Frame, Note
+from snapdiff.graph.holders import holder_tree
+from snapdiff.graph.paths import object_path
 
 
 def assert_refused(outcome, *words):
@@ -115,6 +118,15 @@ def test_random_damage_is_refused_or_harmless(good, tmp_path):
 
 
 def test_file_of_format_version_1_opens_whole():
-    """The samples are the stored files of version 1. Keep them, or a copy, when the format changes."""
+    """A synthetic file with every column in use. It is never written again: a new version gets a file of its own."""
     snapshot = snapdiff.load(ROOT / "tests" / "formats" / "version-1.snapdiff")
-    assert (len(snapshot), len(snapshot.ref_targets), int(snapshot.sizes.sum())) == (0, 0, 0)
+    assert snapshot.about[1:6] == ("synthetic", "1.0", "one", 1000, 900)
+    assert snapshot.about.figures.resident_bytes == 5000
+    assert (snapshot.ids.tolist(), snapshot.sizes.tolist()) == ([16, 32, 48, 64, 80], [64, 72, 100, 100, 30])
+    assert [snapshot.types[number].name for number in snapshot.type_of] == ["module", "list", "Item", "Item", "Held"]
+    assert [snapshot.stacks[stack] for stack in snapshot.stack_of] == [[Frame("app.py", 7)]] * 5
+    tree = holder_tree(snapshot)
+    paths = ["app", "app.items", "app.items[*]", "app.items[*]", "<native code: Held>"]
+    assert [object_path(tree, obj) for obj in range(5)] == paths
+    assert snapshot.ref_targets.tolist() == [1, 2, 3, 3]
+    assert [snapshot.names[name] for name in snapshot.notes[Note.NAME].values] == ["first"]

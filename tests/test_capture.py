@@ -158,6 +158,7 @@ def test_file_holds_names_but_no_values_and_no_absolute_paths(tmp_path):
     by_mail = {"ada@example.com": 1}
     by_token = {"f3a9c47be1d04a77": 1}
     by_name = {name + "smith": [] for name in "abcdefgh"}
+    setattr(account, "/home/ada/key", [])
     settings = {"learning_rate": 0.1, "layers": [1]}
     snapdiff.capture("0.snapdiff")
     """
@@ -170,6 +171,7 @@ def test_file_holds_names_but_no_values_and_no_absolute_paths(tmp_path):
         "ada@",
         "f3a9c47b",
         "asmith",
+        "/home/ada",
         tmp_path.name,
         PACKAGE_PARENT,
         sys.prefix + os.sep,
@@ -240,5 +242,9 @@ def test_late_library_import_is_untraced_and_the_users_own_is_traced(tmp_path, i
 
 
 def test_stop_leaves_the_programs_own_tracing_on(tmp_path):
-    source = "import snapdiff, tracemalloc; tracemalloc.start(); snapdiff.start(); snapdiff.stop(); print(tracemalloc.is_tracing())"
+    source = """
+    import snapdiff, tracemalloc
+    tracemalloc.start(), snapdiff.start(), snapdiff.stop()
+    print(tracemalloc.is_tracing())
+    """
     assert run(tmp_path, source) == "True\n"

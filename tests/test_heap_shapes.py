@@ -133,7 +133,9 @@ def test_unrelated_list_that_drains_does_not_excuse_a_leak(tmp_path):
 @pytest.mark.parametrize("snapshot", range(4))
 def test_passing_shortcut_to_the_container_does_not_hide_the_leak(tmp_path, snapshot):
     source = f"""
-    app = Node(store=Node(history=[]))
+    class App(Node): pass
+    class Store(Node): pass
+    app = App(store=Store(history=[]))
     def step(n):
         global shortcut
         shortcut = app.store.history if n // 100 == {snapshot} else None
@@ -211,7 +213,8 @@ def test_attributes_made_up_at_run_time_are_one_leak(tmp_path):
 
 def test_parallel_lists_of_one_object_are_one_leak(tmp_path):
     source = """
-    rollout = Node(states=[], rewards=[])
+    class Rollout(Node): pass
+    rollout = Rollout(states=[], rewards=[])
     def step(n):
         rollout.states.append(Node())
         rollout.rewards.append(n / 7)

@@ -8,7 +8,7 @@ MB = 1_000_000
 # Each line makes one megabyte, held through several wrappers.
 WRAPPERS = {
     "numpy": "a = numpy.ones(125_000); held = [a, a[::2], a.reshape(5, -1), numpy.array([a, None], object)]; del a",
-    "torch": "a = torch.ones(250_000); held = [a, a[5:], a.detach(), a.numpy(), torch.ones(10**7, device='meta')]; del a",
+    "torch": "a = torch.ones(250_000); held = [a, a[5:], a.detach(), a.numpy(), a.to('meta')]; del a",
     "torch numpy": "a = numpy.ones(125_000); held = [torch.from_numpy(a), a]; del a",
     "pandas": "a = pandas.DataFrame({'x': [0.5] * 125_000}); held = [a, a['x'], a.iloc[:10]]; del a",
     "pyarrow": "a = pyarrow.array([0.5] * 125_000); held = [a, a.slice(5), pyarrow.table({'x': a})]; del a",
@@ -16,6 +16,8 @@ WRAPPERS = {
     "pygame": "a = pygame.Surface((500, 500), depth=32); held = [a.subsurface((0, 0, 9, 9)), a]; del a",
     "jax.numpy": "a = jax.numpy.ones(250_000).block_until_ready(); held = [a, jax.device_put(a)]; del a",
     "tensorflow": "a = tensorflow.ones(250_000); held = [a, tensorflow.reshape(a, (5, -1))]; del a",
+    "torch torch.sparse": "held = torch.ones(83_333).to_sparse()",
+    "pyarrow numpy": "held = pyarrow.array(numpy.arange(83_333)).dictionary_encode()",
     "io": "held = [io.StringIO()]; [held[0].write(str(n % 10) * 10_000) for n in range(100)]",
     "mmap ctypes": "held = [mmap.mmap(-1, 500_000), ctypes.create_string_buffer(500_000)]",
 }

@@ -177,3 +177,31 @@ def test_child_flushes_no_buffers_and_the_file_is_private(tmp_path):
 def test_unknown_space_is_refused():
     with pytest.raises(ValueError, match="heap, native, gpu"):
         snapdiff.register(int, space="vram")
+
+
+@linux_only
+def test_worker_forked_by_another_thread_during_a_capture_has_its_collector(tmp_path):
+    source = """
+    import gc, os, snapdiff, threading
+    class Gate: pass
+    inside, forked, gate = threading.Event(), threading.Event(), Gate()
+    snapdiff.register(Gate, size=lambda _: inside.set() or forked.wait())
+    taker = threading.Thread(target=snapdiff.capture, args=("0.snapdiff",))
+    taker.start()
+    inside.wait()
+    if not os.fork():
+        print(gc.isenabled(), flush=True)
+        os._exit(0)
+    os.wait()
+    forked.set()
+    """
+    assert run(tmp_path, source) == "True\n"
+
+
+def test_capture_that_interrupts_an_executor_does_not_hang(tmp_path):
+    source = """
+    import concurrent.futures.thread, snapdiff
+    with concurrent.futures.thread._global_shutdown_lock:
+        print(snapdiff.capture("0.snapdiff").exists())
+    """
+    assert run(tmp_path, source) == "True\n"

@@ -19,7 +19,10 @@ def step(n):
 """
 TOOLS = {
     "tracemalloc": "import tracemalloc\ndef profile(): kept.append(tracemalloc.take_snapshot())",
-    "pympler": "from pympler import summary\ndef profile(): kept.append(summary.summarize(list(vars(summary.sys).values()) + orders))",
+    "pympler": """
+        from pympler import summary
+        def profile(): kept.append(summary.summarize(list(vars(summary.sys).values()) + orders))
+        """,
     "objgraph": "import objgraph\ndef profile(): kept.append((objgraph.typestats(), objgraph.by_type('Order')))",
     "cProfile": """
         import cProfile, json, pstats
@@ -42,7 +45,11 @@ TOOLS = {
             kept.append(pdb.Pdb(stdin=io.StringIO("step\\ncontinue\\n"), stdout=io.StringIO(), nosigint=True))
             kept[-1].runcall(lambda: sum(range(3)))
         """,
-    "snapdiff": "def profile(): kept.append(snapdiff.load(snapdiff.capture('own/extra.snapdiff')))",
+    "snapdiff": """
+        def profile():
+            with snapdiff.track() as tracker:
+                kept.append(tracker)
+        """,
 }
 
 
@@ -84,6 +91,7 @@ def test_noise_is_decided_by_owner_and_not_by_type(tmp_path):
 
     assert [(leak.types[0], leak.count_per_interval) for leak in report.findings] == [("tuple", 100)]
     assert "tuple" in next(entry.types for entry in report.noise if entry.reason == "data of tracemalloc")
+    assert [row.count_delta for row in report.growth["holder"] if row.key == "__main__.rows[*]"] == [200]
     tuples = [next(row.count_delta for row in r.growth["type"] if row.key == "tuple") for r in (report, with_noise)]
-    assert tuples[0] == pytest.approx(200, abs=10) and tuples[1] > 2 * tuples[0]
+    assert tuples[1] > 2 * tuples[0]
     assert with_noise.findings == report.findings

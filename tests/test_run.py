@@ -78,3 +78,8 @@ def test_earlier_snapshots_are_never_overwritten(tmp_path):
     (tmp_path / "0.snapdiff").write_text("earlier")
     done = snapdiff_run(tmp_path, "--out", ".", "--", sys.executable, "-c", "print('ran')")
     assert (done.returncode, done.stdout) == (2, "") and "already holds snapshots" in done.stderr
+
+
+def test_no_snapshot_is_taken_once_the_script_has_ended(tmp_path):
+    write_program(tmp_path, "import atexit, time; atexit.register(time.sleep, 4)")
+    assert "ended after 0 of" in snapdiff_run(tmp_path, "--every", "1s", "--", sys.executable, "app.py").stderr

@@ -102,3 +102,14 @@ def test_process_growth_is_a_finding_or_gets_its_cause(tmp_path, figures, kinds,
     report = snapdiff.diff(*list_series(tmp_path, (10, 10, 10), figures=figures))
     assert [(f.kind, f.bytes_per_interval) for f in report.findings] == [(kind, 10 * MB) for kind in kinds]
     assert [cause in note and "10.0 MB" in note for note in report.notes] == [True] * bool(cause)
+
+
+@pytest.mark.parametrize(("left_behind", "verdict"), [(30 * MB, "no-leak"), (0, "suspect")])
+def test_memory_that_a_capture_leaves_behind_is_no_native_leak(tmp_path, left_behind, verdict):
+    figures = {"resident_bytes": (100 * MB, 130 * MB), "capture_bytes": (0, left_behind)}
+    assert snapdiff.diff(*list_series(tmp_path, (10, 10), figures=figures)).verdict == verdict
+
+
+def test_leak_that_is_freed_just_before_the_last_snapshot_is_pointed_out(tmp_path):
+    report = snapdiff.diff(*list_series(tmp_path, (2000, 4000, 6000, 0)))
+    assert report.notes[0].startswith("app.items[*] grew steadily, but was gone")

@@ -19,7 +19,7 @@ class Agent:
 
 snapdiff.start()
 agent = Agent()
-for number in range(3):
+for number in range(2):
     for step in range(500):
         agent.decide(500 * number + step)
     snapdiff.capture(f"{number}.snapdiff")

@@ -110,12 +110,12 @@ class Blame:
         growth, nodes = self._growth, self._growth.nodes
         multiplies, swells = (self._count_rises > 0) & ~taken, (self._byte_rises > 0) & ~taken
         tops = self._topmost(multiplies)
-        unaccounted = np.zeros(len(nodes), np.bool_)
+        heavier = np.zeros(len(nodes), np.bool_)
         for _ in range(_MOST_ROUNDS):
-            unaccounted = self._unaccounted(tops, (multiplies | swells) & self._is_large)
-            if not (unaccounted & multiplies).any():
+            more, heavier = self._unaccounted(tops, (multiplies | swells) & self._is_large)
+            if not (more & multiplies).any():
                 break
-            tops = np.union1d(tops, self._topmost(unaccounted & multiplies))
+            tops = np.union1d(tops, self._topmost(more & multiplies))
 
         # The keys and the values of one container are one suspect, and so is the container's own storage.
         is_item = np.array([bool(label.flags & Ref.ITEM) for label in growth.labels])[growth.node_labels[tops]]
@@ -124,7 +124,7 @@ class Blame:
         suspect_of[tops] = numbers
         suspect_of = nodes.inherit(suspect_of)
         suspect_of[taken] = NONE
-        is_free = ((suspect_of == NONE) | (unaccounted & ~multiplies)) & ~taken
+        is_free = ((suspect_of == NONE) | heavier) & ~taken
         storage = is_item & is_free[nodes.parents[tops]]
         suspect_of[nodes.parents[tops[storage]]] = numbers[storage]
         is_free[nodes.parents[tops[storage]]] = False
@@ -136,26 +136,31 @@ class Blame:
     def _topmost(self, candidates: Mask) -> Ints:
         return self._growth.nodes.topmost(np.flatnonzero(candidates))
 
-    def _unaccounted(self, tops: Ints, candidates: Mask) -> Mask:
-        """The candidates that grow because old objects of their top get heavier, and not because it gains new ones."""
+    def _unaccounted(self, tops: Ints, candidates: Mask) -> tuple[Mask, Mask]:
+        """The candidates that new objects at their top do not account for: those that multiply, and that swell."""
         growth, tree = self._growth, self._growth.tree
         top_of = growth.nodes.nearest(tops)
         candidates &= (top_of != NONE) & ~mask_of(tops, len(top_of))
         if not candidates.any():
-            return candidates
+            return candidates, candidates
         at_top = np.flatnonzero(mask_of(tops, len(top_of))[growth.node_of])
         owner_of = tree.objects.nearest(at_top)
         members = np.flatnonzero(candidates[growth.node_of])
         loads, firsts = factorize(pair(growth.node_of[members], owner_of[members]))
-        heaviest = np.zeros(len(top_of), np.int64)
-        load_bytes = sum_by(loads, growth.snapshot.used_sizes[members], len(firsts))
-        np.maximum.at(heaviest, growth.node_of[members[firsts]], load_bytes)
-
         nodes = np.flatnonzero(candidates)
-        sizes, top_counts = growth.bytes[growth.row_of[nodes]], growth.counts[growth.row_of[top_of[nodes]]]
-        usual_load = (sizes[:, -1] - heaviest[nodes]) / np.maximum(top_counts[:, -1] - 1, 1)
-        accounted = _ACCOUNTED * usual_load * (top_counts[:, -1] - top_counts[:, 0])
-        return mask_of(nodes[sizes[:, -1] - sizes[:, 0] > accounted], len(top_of))
+        top_counts = growth.counts[growth.row_of[top_of[nodes]]]
+
+        def beyond_new_tops(table: Ints, amounts: Ints) -> Mask:
+            heaviest = np.zeros(len(top_of), np.int64)
+            np.maximum.at(heaviest, growth.node_of[members[firsts]], sum_by(loads, amounts, len(firsts)))
+            courses = table[growth.row_of[nodes]]
+            usual_load = (courses[:, -1] - heaviest[nodes]) / np.maximum(top_counts[:, -1] - 1, 1)
+            accounted = _ACCOUNTED * usual_load * (top_counts[:, -1] - top_counts[:, 0])
+            return mask_of(nodes[courses[:, -1] - courses[:, 0] > accounted], len(top_of))
+
+        more = beyond_new_tops(growth.counts, np.ones(len(members)))
+        larger = beyond_new_tops(growth.bytes, growth.snapshot.used_sizes[members])
+        return more & larger, larger & ~(more & (self._count_rises > 0))
 
     def _build(self, suspect_of: Ints, tops: Ints, first_swollen: int, most: int) -> list[Suspect]:
         growth = self._growth

@@ -28,18 +28,20 @@ Loader = Callable[[], Snapshot]
 
 _MOST_SUSPECTS = 200
 _MOST_BOUNDED = 10
+_WORTH_A_NOTE_BYTES = 100_000
 
 
 def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False, top: int = 0) -> Report:
     growth = _follow(loaders)
-    imported = _newly_imported(growth)
+    imported = growth.is_newly_imported
     set_aside = imported | (growth.kinds == Root.PROFILER)
     rising = Blame(growth, sustained_rise(growth.counts), sustained_rise(growth.bytes), floors)
     suspects = rising.suspects(set_aside, _MOST_SUSPECTS)
     excuses = Excuses(growth, floors)
     judged = [(suspect, excuses.of(suspect)) for suspect in suspects if suspect.is_significant]
 
-    residue = find_residue(growth.heaps, floors) if growth.is_one_process else None
+    imported_bytes = growth.course(growth.bytes, np.flatnonzero(imported))
+    residue = find_residue(growth.heaps, imported_bytes, floors) if growth.is_one_process else None
     leaks = join([suspect for suspect, excuse in judged if excuse is None])
     if residue and residue.stands_alone and not any(map(opaque_gain, leaks)):
         # A few small wrappers may each own a great deal.
@@ -83,13 +85,6 @@ def _nodes(groups: Iterable[Ints]) -> Ints:
     return np.concatenate([np.zeros(0, np.int64), *groups])
 
 
-def _newly_imported(growth: Growth) -> Mask:
-    """What a module brings when it is imported is warm-up. It takes two intervals after that to show a leak."""
-    is_module = (growth.nodes.parents == NONE) & (growth.kinds <= Root.LIBRARY)
-    is_late = growth.first_seen >= max(1, len(growth.heaps) - 2)
-    return np.asarray(growth.nodes.nearest(np.flatnonzero(is_module & is_late)) != NONE)
-
-
 def _findings(
     leaks: list[Leak], excused: list[tuple[Suspect, Excuse]], residue: Residue | None
 ) -> tuple[list[Finding], int]:
@@ -123,6 +118,14 @@ def _bounded(excused: list[tuple[Suspect, Excuse]]) -> list[Finding]:
     return sorted(findings, key=lambda finding: (-finding.bytes_per_interval, finding.id))
 
 
+def _gone_at_the_end(growth: Growth) -> Ints:
+    """Largest first. A last snapshot that was taken after the work had ended hides a leak."""
+    rises = sustained_rise(growth.bytes[:, :-1])
+    rows = np.flatnonzero((growth.counts[:, -1] == 0) & (rises >= _WORTH_A_NOTE_BYTES))
+    rows = rows[growth.kinds[growth.changed[rows]] <= Root.STACK]
+    return np.asarray(growth.changed[rows[np.argsort(-rises[rows], kind="stable")]])
+
+
 def _caveats(growth: Growth, imported: Mask, verdict: Verdict) -> Iterable[str]:
     first, last = growth.heaps[0].about, growth.heaps[-1].about
     if verdict == "suspect":
@@ -133,7 +136,10 @@ def _caveats(growth: Growth, imported: Mask, verdict: Verdict) -> Iterable[str]:
         yield f"{last.source} was taken before {first.source}. Name the earlier one first to see what grew."
     if growth.by_site is None:
         yield f"{last.source} has no allocation sites, so no line is named. Call snapdiff.start() before capturing."
+    if len(growth.heaps) > 3 and len(gone := _gone_at_the_end(growth)):
+        path = growth.path(int(gone[0]))
+        yield f"{path} grew steadily, but was gone by the last snapshot. Leave that one out to see it."
     cells = growth.by_type
-    if (imported_bytes := int(cells.bytes_delta[imported[cells.nodes]].sum())) > 100_000:
+    if (imported_bytes := int(cells.bytes_delta[imported[cells.nodes]].sum())) > _WORTH_A_NOTE_BYTES:
         modules = int((imported & (growth.nodes.parents == NONE)).sum())
         yield f"{size(imported_bytes)} came with {plural(modules, 'newly imported module')}, and counts as warm-up."

@@ -9,7 +9,7 @@ import numpy as np
 
 from snapdiff.analysis.identical import identical_buffers, identical_objects
 from snapdiff.analysis.leaks import Leak
-from snapdiff.format.schema import Note, Ref, Root, Trait, TypeInfo
+from snapdiff.format.schema import Note, Origin, Ref, Root, Trait, TypeInfo
 from snapdiff.graph.hashing import factorize
 from snapdiff.graph.paths import last_name, object_path
 from snapdiff.model.arrays import NONE, Ints, commonest, sum_by
@@ -45,7 +45,11 @@ class Diagnosis(NamedTuple):
 
 def part_holder(leak: Leak, number: int) -> str:
     part, tree = leak.parts[number], leak.growth.tree
-    path = object_path(tree, part.example)
+    step = leak.growth.labels[leak.growth.node_labels[leak.growth.node_of[part.example]]]
+    parent = int(tree.objects.parents[part.example])
+    # The series may have shown the entry's name to be data.
+    is_data = step.flags & Ref.ITEM and not part.entry_flags & (Ref.ITEM | Ref.HIDDEN) and parent != NONE
+    path = object_path(tree, parent, step) if is_data else object_path(tree, part.example)
     # Most entries of a chain hang from one another, and not from the container.
     links = part.entries[tree.objects.parents[part.entries] != NONE]
     if not part.swells and len(links) > 2 * len(part.containers) + 2:
@@ -137,6 +141,9 @@ class Evidence:
         telling = [
             found for found in self.types if found.share >= _TELLING_SHARE and not found.info.traits & Trait.PLUMBING
         ]
+        if self.root_kind == Root.GARBAGE:  # a cycle has no top
+            telling += [found for found in self.types if found.info.origin == Origin.USER]
+            telling.sort(key=lambda found: found.info.origin)
         return telling[0] if telling else max(self.types, key=lambda found: found.bytes_delta)
 
     @cached_property

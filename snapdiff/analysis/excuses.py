@@ -12,12 +12,13 @@ from snapdiff.analysis.blame import Suspect
 from snapdiff.analysis.growth import Growth
 from snapdiff.analysis.summary import holder_ids
 from snapdiff.analysis.trend import Floors, is_steady, keeps_falling, per_interval
-from snapdiff.format.schema import Note, Ref, Root, Trait
+from snapdiff.format.schema import Note, Origin, Ref, Root, Trait
 from snapdiff.graph.hashing import Index
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.units import size
 
 _MOST = 0.8
+_MOST_DESTINATIONS = 4
 _MOST_UNSWEPT = 2000
 _LARGE_STEP_BYTES = 1 << 20
 
@@ -54,7 +55,15 @@ class Excuses:
         self._growth, self._floors = growth, floors
 
     def of(self, suspect: Suspect) -> Excuse | None:
-        checks = (self._collectable, self._bounded, self._one_each, self._swept, self._moved, self._replaced)
+        checks = (
+            self._collectable,
+            self._bounded,
+            self._imported,
+            self._one_each,
+            self._swept,
+            self._moved,
+            self._replaced,
+        )
         return next(filter(None, (check(suspect) for check in checks)), None)
 
     def _collectable(self, suspect: Suspect) -> Excuse | None:
@@ -75,6 +84,24 @@ class Excuses:
         capacity, bound_bytes = bound
         title = f"is limited to {capacity:,} entries, about {size(bound_bytes)}"
         return Excuse("declared-bound", title, "Nothing to fix, if that size suits the machine.", bound_bytes)
+
+    def _imported(self, suspect: Suspect) -> Excuse | None:
+        """An import adds to the tables of other libraries too. With a third snapshot, the trend tells."""
+        growth = self._growth
+        if len(growth.heaps) > 2 or suspect.kind == Root.USER or not growth.is_newly_imported.any():
+            return None
+        snapshot = growth.snapshot
+        if snapshot.stack_of is not None:
+            is_users = np.array([*(frame.origin == Origin.USER for frame in snapshot.stacks.frames), False])
+            made_by_user = is_users[snapshot.stacks.sites[snapshot.stack_of[suspect.entries]]].sum()
+            if made_by_user >= (suspect.top_course[-1] - suspect.top_course[0]) / 2 or (
+                suspect.swells and made_by_user
+            ):
+                return None
+        imported = growth.course(growth.bytes, np.flatnonzero(growth.is_newly_imported))
+        if suspect.bytes[-1] - suspect.bytes[0] > imported[-1] - imported[0]:
+            return None
+        return Excuse("import", "grew along with an import", "A third snapshot would confirm that it has stopped.")
 
     def _one_each(self, suspect: Suspect) -> Excuse | None:
         """A field holds one object at most. Counters that outgrow the shared small integers look like this."""
@@ -129,7 +156,7 @@ class Excuses:
             if moved < 0.5 * (suspect.top_course[-1] - suspect.top_course[-2]):
                 return None
         left = growth.course(table, sources)
-        if not len(sources) or left[begins] - left[-1] < _MOST * gain:
+        if not len(sources) or not _MOST * gain <= left[begins] - left[-1] <= _MOST_DESTINATIONS * gain:
             return None
         source = growth.path(int(sources[0]))
         return Excuse("moved", f"only moves here from {source}", "Nothing to fix: the total does not grow.")

@@ -45,9 +45,9 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
     others = [*leak.referrers, *_other_ways_to_container(leak)]
     holders = [
         evidence.holder,
+        *(other.path(evidence.tree) for other in others[:_MOST_OTHER_HOLDERS]),
         *(part_holder(leak, number) for number in range(1, len(leak.parts)) if _is_holder(leak.parts[number])),
     ]
-    holders += [other.path(evidence.tree) for other in others[:_MOST_OTHER_HOLDERS]]
     usual = leak.growth.first_path(int(leak.growth.node_of[leak.main.example]))
     holder, *other_holders = _distinct([usual, *holders] if usual in holders else holders)
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from snapdiff.analysis.history import History
 from snapdiff.analysis.summary import Cells, Members
+from snapdiff.format.schema import Root
 from snapdiff.graph.hashing import factorize, pair
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import node_path
 from snapdiff.graph.trees import Forest
-from snapdiff.model.arrays import NONE, Ints, sum_by
+from snapdiff.model.arrays import NONE, Ints, Mask, sum_by
 
 
 class Span(NamedTuple):
@@ -94,6 +95,13 @@ class Growth:
     @property
     def is_one_process(self) -> bool:
         return len({heap.about.process for heap in self.heaps}) == 1
+
+    @cached_property
+    def is_newly_imported(self) -> Mask:
+        """What a module brings when it is imported is warm-up. It takes two intervals after that to show a leak."""
+        is_module = (self.nodes.parents == NONE) & (self.kinds <= Root.LIBRARY)
+        is_late = self.first_seen >= max(1, len(self.heaps) - 2)
+        return np.asarray(self.nodes.nearest(np.flatnonzero(is_module & is_late)) != NONE)
 
     @cached_property
     def by_type(self) -> Span:

@@ -65,6 +65,8 @@ def _signatures(suspect: Suspect) -> Iterator[Hashable]:
     if tree.labels[label].flags & Ref.KEY:
         yield "entries of one dict", owner, entry_type
     if tree.objects.parents[owner] != NONE:
+        if not tree.labels[label].flags & Ref.ITEM:
+            yield "parts of one object", owner, entry_type
         yield "one attribute of like objects", int(snapshot.type_of[owner]), label, entry_type
         if snapshot.types[snapshot.type_of[container]].name == "list":
             yield "columns of one table", owner, length

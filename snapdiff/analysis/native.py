@@ -22,6 +22,7 @@ _SYSTEM_FLOOR = 128
 _ERROR_PER_OBJECT_BYTES = 48
 _ERROR_OF_SIZES = 0.15
 _ERROR_OF_TRACER = 0.5
+_NATIVE_PER_IMPORTED_BYTE = 4  # a library's code and tables come along with its objects
 
 
 class Residue(NamedTuple):
@@ -41,7 +42,9 @@ def _or_zero(heaps: list[Heap], name: str) -> Ints:
     return np.zeros(len(heaps), np.int64) if values is None else values
 
 
-def find_residue(heaps: list[Heap], floors: Floors) -> Residue | None:
+def find_residue(heaps: list[Heap], imported_bytes: Ints, floors: Floors) -> Residue | None:
+    """`imported_bytes` is the course of the objects of newly imported modules."""
+    imported = _NATIVE_PER_IMPORTED_BYTE * (imported_bytes - imported_bytes[0])
     objects, tracer = np.array([heap.bytes for heap in heaps]), _or_zero(heaps, "profiler_bytes")
     counts = np.array([heap.objects for heap in heaps])
     error = sum(
@@ -50,14 +53,17 @@ def find_residue(heaps: list[Heap], floors: Floors) -> Residue | None:
     )
     candidates = []
     if (allocated := figure(heaps, "allocated_bytes")) is not None:
-        candidates.append((allocated - objects - tracer, _ALLOCATOR_FLOOR, 1))
+        candidates.append((allocated - imported - objects - tracer, _ALLOCATOR_FLOOR, 1))
     if (resident := figure(heaps, "resident_bytes")) is not None:
         # Memory that was asked for long ago and is only now touched raises the one figure, and a mere reservation
         # the other. A leak raises both.
         committed = figure(heaps, "committed_bytes")
         both = [values - values[0] for values in (resident, committed) if values is not None]
-        taken = min(both, key=lambda values: values[-1]) - np.maximum.accumulate(_or_zero(heaps, "free_bytes"))
-        candidates.append((taken - objects - tracer, _SYSTEM_FLOOR, _SYSTEM_FLOOR // 8))
+        taken = min(both, key=lambda values: values[-1]) - imported
+        # Memory that was once used stays with the process, so what counts is the most that was needed so far.
+        kept = _or_zero(heaps, "capture_bytes" if figure(heaps, "free_bytes") is None else "free_bytes")
+        taken -= np.maximum.accumulate(objects + tracer + kept)
+        candidates.append((taken, _SYSTEM_FLOOR, _SYSTEM_FLOOR // 8))
 
     found = []
     for course, alone_floor, least_floor in candidates:

@@ -16,6 +16,7 @@ from snapdiff.model.arrays import NONE, Ints, mask_of, spans, sum_by
 from snapdiff.model.referrers import ReferrerGraph
 
 _MOST_BOXES = 25
+_FEWEST_BOXES = 6
 _MOST_KEPT_BOXES = 9
 _MOST_WAYS = 4
 _LONGEST_WAY = 9
@@ -87,7 +88,7 @@ def referrer_graph(
     room = min(_MOST_KEPT_BOXES, _MOST_BOXES - len(graph))
     for box in sorted(beneath, key=lambda box: -weights[box]):
         parent = int(boxes.forest.parents[box])
-        if room and weights[box] >= floor and parent in graph:
+        if room and parent in graph and (weights[box] >= floor or len(graph) < _FEWEST_BOXES):
             boxes.add_to(graph, box, "kept")
             graph.add_edge(parent, box, label=boxes.step_into(box), count=int(boxes.counts[box]), cut=False)
             room -= 1

@@ -49,7 +49,8 @@ def run(
     if taken < 2:
         output.tell(
             f"error: {command[0]} ended after {taken} of the 2 snapshots that a diff needs. Let it run longer or lower "
-            f"--every from {every}, and check that it starts Python without -E, -I or -S."
+            f"--every from {every}, and check that it is itself Python, without -E, -I or -S: "
+            "its children are not measured."
         )
         raise typer.Exit(status or _NO_REPORT_STATUS)
     output.tell(f"{taken} snapshots are in {folder}")

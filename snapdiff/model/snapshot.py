@@ -21,6 +21,7 @@ class Figures(NamedTuple):
     allocated_bytes: int | None = None  # what its allocators have handed out
     free_bytes: int | None = None  # what they hold besides
     profiler_bytes: int | None = None  # a profiler's native tables
+    capture_bytes: int | None = None  # what earlier captures in the same process have left behind
     limit_bytes: int | None = None  # the machine's or the container's memory
     collector_enabled: int | None = None
     full_collections: int | None = None

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from typing import Any
 
 
+@functools.cache
 def python_function(name: str, result: Any, *arguments: Any) -> Any:
     """The C function `name`, or None where this interpreter does not export it."""
     # `ctypes.pythonapi.name` is shared with the program, whose own `argtypes` must stay as they are.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -49,6 +50,11 @@ def namespace(cls: type) -> dict[str, Any]:
     return found[0] if found else {}
 
 
+def without_folders(name: str) -> str:
+    """Some loaders name a module, or generated code, after an absolute path."""
+    return re.sub(r"(?:[A-Za-z]:)?[/\\].*[/\\]", "", name) if "/" in name or "\\" in name else name
+
+
 def module_name(cls: type) -> str:
     try:
         name = _module(cls)
@@ -58,7 +64,7 @@ def module_name(cls: type) -> str:
 
 
 def full_name(cls: type) -> str:
-    module, name = module_name(cls), str.__str__(qualified_name(cls))
+    module, name = without_folders(module_name(cls)), str.__str__(qualified_name(cls))
     return name if module in ("", "builtins") else f"{module}.{name}"
 
 

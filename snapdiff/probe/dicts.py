@@ -18,7 +18,7 @@ _MOST_FIELDS = 64
 _FEWEST_LIKE_VALUES = 8
 _MOST_SHAPES = 20_000
 # Words with at most a short number at their end. Ids, tokens, addresses and paths are data, and are never stored.
-_FIELD_NAME = re.compile(r"(?=.{1,32}\Z)(?:[^\W\d]+\d{0,2}[-/]?){1,3}\Z").match
+_FIELD_NAME = re.compile(r"(?=.{1,32}\Z)(?:[^\W\d_]+\d{0,2}(?:[-/_]+|\Z)|_){1,6}\Z").match
 
 
 def _is_live_weak_reference(obj: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import atexit
 import contextlib
+import ctypes
 import gc
 import os
 import signal
@@ -13,6 +14,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from snapdiff.probe.capi import python_function
+from snapdiff.probe.origins import loaded_module
 from snapdiff.probe.threads import is_only_thread, start_helper
 
 Work = Callable[[Callable[[], object]], None]
@@ -20,14 +23,18 @@ Work = Callable[[Callable[[], object]], None]
 # Their native threads hold locks that a child would wait for, or they object to a fork.
 _UNFORKABLE_MODULES = ("jax", "tensorflow", "grpc")
 _STALL_S = 120
+_MONITORING_TOOLS = 6
 _DONE = b"done"
 _unfinished: dict[int, Any] = {}
 
 
 def is_safe() -> bool:
     """With other threads, a child would finalize their thread-local objects. macOS frameworks do not survive a fork."""
+    # A fork first takes this lock, which an interrupted executor.submit() may hold.
+    executors_lock = loaded_module("concurrent.futures.thread").get("_global_shutdown_lock")
     return (
         sys.platform == "linux"
+        and not (executors_lock and executors_lock.locked())
         and is_only_thread()
         and not callable(signal.getsignal(signal.SIGCHLD))
         and not any(name in sys.modules for name in _UNFORKABLE_MODULES)
@@ -46,11 +53,20 @@ def _fork_quietly() -> int:
         filters.remove(ignore)
 
 
+def _detach_tools() -> None:
+    """Through the C API, since a debugger replaces `sys.settrace` with code of its own."""
+    for name in ("PyEval_SetTrace", "PyEval_SetProfile"):
+        python_function(name, None, ctypes.c_void_p, ctypes.c_void_p)(None, None)
+    monitoring: Any = getattr(sys, "monitoring", None)
+    for tool in range(_MONITORING_TOOLS if monitoring else 0):
+        if monitoring.get_tool(tool) is not None:
+            monitoring.set_events(tool, 0)
+
+
 def _be_child(work: Work, outcome: int) -> NoReturn:
     try:
-        sys.settrace(None)
-        sys.setprofile(None)
         gc.disable()
+        _detach_tools()
         # The program's pipes, sockets and locks must close when it closes them.
         os.closerange(0, outcome)
         os.closerange(outcome + 1, os.sysconf("SC_OPEN_MAX"))

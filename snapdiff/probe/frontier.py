@@ -56,6 +56,9 @@ class Frontier:
     def is_namespace(self, address: int) -> bool:
         return self._pages[address >> _PAGE_BITS][(address & _IN_PAGE) >> _SLOT_BITS] == _NAMESPACE
 
+    def clear(self) -> None:
+        self._waiting.clear()
+
     def take(self) -> list[Any]:
         """Some objects of one type. Dicts come last, once their owners have said which are namespaces."""
         waiting = self._waiting

@@ -96,12 +96,17 @@ class Origins:
         return Source(name, Origin.USER if name == "__main__" else Origin.LIBRARY)
 
     def of_module(self, name: str) -> Source:
+        if (
+            name == "__main__"
+        ):  # under `python -m cProfile`, that module is the tool's, but its classes are the script's
+            return Source(name, Origin.USER)
         return self.of_globals(loaded_module(name), name)
 
     def _classify(self, filename: str) -> Source:
         if filename.startswith("<"):
             # Besides `python -c`, "<string>" is the generated code of dataclasses and named tuples.
-            return Source(filename, Origin.USER if filename.startswith(_TYPED_BY_USER) else Origin.RUNTIME)
+            origin = Origin.USER if filename.startswith(_TYPED_BY_USER) else Origin.RUNTIME
+            return Source(classes.without_folders(filename), origin)
         path = os.path.abspath(filename) if self._user_folders else filename
         parts = path.split(os.sep)
         if own := _inside(path, _OWN_FOLDER):

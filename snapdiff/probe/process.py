@@ -5,6 +5,7 @@ from __future__ import annotations
 import _tracemalloc
 import contextlib
 import ctypes
+import functools
 import gc
 import os
 import re
@@ -20,13 +21,25 @@ _TRACER_COST = 2
 def process_figures() -> dict[str, int]:
     figures = {
         "profiler_bytes": _TRACER_COST * _tracemalloc.get_tracemalloc_memory() if _tracemalloc.is_tracing() else 0,
-        "collector_enabled": gc.isenabled() and gc.get_threshold()[0] > 0,
         "full_collections": gc.get_stats()[-1]["collections"],
     }
     for read in _READERS.get(sys.platform, ()):
         with contextlib.suppress(OSError, AttributeError, KeyError, ValueError):
             figures.update(read())
     return figures
+
+
+def resident_bytes() -> int:
+    for read in _READERS.get(sys.platform, ())[:1]:
+        with contextlib.suppress(OSError, AttributeError, KeyError):
+            return read()["resident_bytes"]
+    return 0
+
+
+@functools.cache
+def _library(loader: str, name: str | None) -> Any:
+    """Once, because each loading makes classes that only the collector frees."""
+    return getattr(ctypes, loader)(name)
 
 
 def _linux_memory() -> dict[str, int]:
@@ -79,7 +92,7 @@ def _small_object_allocator(libc: Any) -> tuple[int, int]:
 
 
 def _glibc_allocators() -> dict[str, int]:
-    libc = ctypes.PyDLL(None)
+    libc = _library("PyDLL", None)
     libc.mallinfo2.restype = _MallocInfo
     info = libc.mallinfo2()
     if not info.arena:  # another malloc has been loaded in its place
@@ -90,7 +103,7 @@ def _glibc_allocators() -> dict[str, int]:
 
 def _macos_memory() -> dict[str, int]:
     usage = (ctypes.c_uint64 * 12)()  # rusage_info_v0, whose tenth word is the physical footprint
-    if ctypes.CDLL(None).proc_pid_rusage(os.getpid(), 0, usage):
+    if _library("CDLL", None).proc_pid_rusage(os.getpid(), 0, usage):
         raise OSError("proc_pid_rusage failed")
     return {"resident_bytes": usage[9]}
 
@@ -107,7 +120,7 @@ class _WindowsCounters(ctypes.Structure):
 
 
 def _windows_memory() -> dict[str, int]:
-    kernel = getattr(ctypes, "WinDLL")("kernel32")  # noqa: B009
+    kernel = _library("WinDLL", "kernel32")
     counters = _WindowsCounters(ctypes.sizeof(_WindowsCounters))
     machine_kib = ctypes.c_uint64()
     if not kernel.K32GetProcessMemoryInfo(ctypes.c_void_p(-1), ctypes.byref(counters), counters.size):

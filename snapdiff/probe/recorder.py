@@ -60,6 +60,8 @@ class Recorder:
         return self.labels[Label(text, int(flags))]
 
     def attribute(self, name: str) -> int:
+        if not name.isidentifier():  # set from data, such as an address or a path
+            return self.item
         if name not in self._attributes:
             self._attributes[name] = self.label(f".{name}", Ref.LAST_RESORT if name in _SCAFFOLDING else Ref.PLAIN)
         return self._attributes[name]

@@ -25,7 +25,7 @@ def stack_of(frame: FrameType | None) -> list[FrameType]:
 
 def _scope_name(scope: dict[str, Any], otherwise: str) -> str:
     name = dict.get(scope, "__name__")
-    return name if type(name) is str else otherwise
+    return classes.without_folders(name if type(name) is str else otherwise)
 
 
 class Roots:

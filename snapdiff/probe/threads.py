@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import sys
 from collections.abc import Callable
+from types import FrameType
 
 _own: set[int] = set()
 
@@ -24,6 +25,11 @@ def start_helper(work: Callable[[], object]) -> None:
 
     _thread.start_new_thread(run, ())
     registered.acquire()
+
+
+def program_frames() -> dict[int, FrameType]:
+    """The innermost frame of each of the program's threads."""
+    return {thread: frame for thread, frame in sys._current_frames().items() if thread not in _own}
 
 
 def is_only_thread() -> bool:

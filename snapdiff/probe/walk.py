@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any
 
 from snapdiff.format.schema import Frame
-from snapdiff.format.writer import Writer
+from snapdiff.format.writer import writing
 from snapdiff.probe.buffers import SharedBuffers
 from snapdiff.probe.context import Context
 from snapdiff.probe.copies import Copies
@@ -26,22 +26,26 @@ _BATCH_BYTES = 1 << 20
 _IMMORTAL = 1 << 30
 
 
-def write_heap(writer: Writer, header: Mapping[str, object], alone: bool, heartbeat: Callable[[], object]) -> None:
+def write_heap(
+    path: str, draft: str, header: Mapping[str, object], alone: bool, heartbeat: Callable[[], object]
+) -> None:
     """`alone` promises that no other thread runs Python code meanwhile."""
     # Listed first, so that the list holds none of the walk's own objects.
     tracked = tracked_objects(with_tuples=alone)
     frontier = Frontier()
     frontier.add(tracked, map(id, tracked))
     del tracked
-    recorder = Recorder(writer)
-    walk = _Walk(Context(recorder, SharedBuffers(recorder), Copies(recorder), frontier, alone))
-    try:
-        frames = walk.describe_objects(heartbeat)
-        walk.count_references()
-        walk.describe_buffers()
-    finally:
-        walk.batches.clear()
-    recorder.finish(header, frames)
+    with writing(path, draft) as writer:
+        recorder = Recorder(writer)
+        walk = _Walk(Context(recorder, SharedBuffers(recorder), Copies(recorder), frontier, alone))
+        try:
+            frames = walk.describe_objects(heartbeat)
+            walk.count_references()
+            walk.describe_buffers()
+        finally:  # an exception's traceback must not keep the whole heap alive
+            walk.batches.clear()
+            frontier.clear()
+        recorder.finish(header, frames)
 
 
 def _by_weight(batch: list[Any], sizes: array[int]) -> Iterator[list[Any]]:

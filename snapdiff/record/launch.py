@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 from collections.abc import Sequence
@@ -35,7 +36,8 @@ def run_with_snapshots(command: Sequence[str], folder: Path, every_s: float) -> 
         SETTINGS_VARIABLE: json.dumps({"folder": str(folder.absolute()), "every_s": every_s}),
     }
     try:
-        program = subprocess.Popen(command, env=environment)
+        # Windows would look beside snapdiff's own interpreter before it looks on the PATH.
+        program = subprocess.Popen([shutil.which(command[0]) or command[0], *command[1:]], env=environment)
     except OSError as error:
         hint = f"Write: snapdiff run -- python {command[0]}" if command[0].endswith(".py") else "Check the command."
         raise SnapdiffError(f"{command[0]} cannot be started: {error.strerror}. {hint}") from None

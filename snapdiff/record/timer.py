@@ -15,11 +15,12 @@ from snapdiff.probe import tracing
 from snapdiff.probe.capi import python_function
 from snapdiff.probe.capturing import capture
 from snapdiff.probe.forking import wait_for_children
-from snapdiff.probe.threads import start_helper
+from snapdiff.probe.threads import program_frames, start_helper
 
 SETTINGS_VARIABLE = "SNAPDIFF_RUN"
 _START_UP_S = 0.5  # untraced
 _BLOCKED_S = 0.5
+_PROGRAM_STARTS = ("<module>", "_run_module_as_main")
 
 _add_pending_call = python_function("Py_AddPendingCall", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 _is_true = ctypes.cast(python_function("PyObject_IsTrue", ctypes.c_int, ctypes.c_void_p), ctypes.c_void_p)
@@ -45,6 +46,7 @@ class _Timer:
         self._due: list[bool] = []  # whoever pops it takes the snapshot
         self._busy = _thread.allocate_lock()
         self._is_finished = False
+        self._main_thread = _thread.get_ident()
 
     def run(self) -> None:
         deadline = time.monotonic() + self._every_s
@@ -75,7 +77,7 @@ class _Timer:
         except IndexError:
             return
         with self._busy:
-            if self._is_finished:
+            if self._is_finished or not self._is_program_running():
                 return
             try:
                 capture(os.path.join(self._folder, f"{self._taken}{SUFFIX}"), wait=False)
@@ -83,6 +85,14 @@ class _Timer:
             except Exception as error:
                 with contextlib.suppress(OSError):
                     os.write(2, f"snapdiff: {error}\n".encode(errors="replace"))
+
+    def _is_program_running(self) -> bool:
+        """Once the script has ended and no thread carries on, a snapshot would show its leak as freed."""
+        frames = program_frames()
+        outermost = frames.pop(self._main_thread, None)
+        while outermost is not None and outermost.f_back is not None:
+            outermost = outermost.f_back
+        return bool(frames) or (outermost is not None and outermost.f_code.co_name in _PROGRAM_STARTS)
 
     def leave_child_alone(self) -> None:
         """A worker that the program forks takes no snapshots, and so should not pay for tracing."""

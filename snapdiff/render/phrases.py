@@ -18,7 +18,8 @@ def headline(report: Report) -> str:
     count, parts = len(report.findings), report.balance
     subject = f"{plural(count, 'finding')} {'explains' if count == 1 else 'explain'}"
     # Shares are of the program's own growth: a profiler's data and the allocator's slack would distort them.
-    total = parts.findings + max(parts.other_objects, 0) + max(parts.unexplained or 0, 0)
+    # The size of that data is only known roughly, and the error lands in what is unexplained.
+    total = parts.findings + max(parts.other_objects, 0) + max((parts.unexplained or 0) - abs(parts.noise) // 2, 0)
     if parts.findings <= 0:
         return f"{plural(count, 'finding')} over {span}"
     return f"{subject} {parts.findings / total:.0%} of the growth over {span}"
@@ -31,7 +32,7 @@ def rate(finding: Finding, report: Report) -> str:
     intervals = len(report.snapshots) - 1
     text = " ".join(parts) + (" per interval" if intervals > 1 else "")
     # Over a few seconds, the captures themselves are most of the time.
-    if report.elapsed_s and report.elapsed_s / intervals >= 5:
+    if report.elapsed_s and report.elapsed_s / intervals >= 20:
         text += f" ({size(finding.bytes_per_interval * intervals / report.elapsed_s * 3600)} an hour)"
     return text if finding.trend == "unknown" else f"{text}, {finding.trend}"
 

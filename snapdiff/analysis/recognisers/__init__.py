@@ -24,8 +24,8 @@ _RECOGNISERS: tuple[Callable[[Evidence], Diagnosis | None], ...] = (
     generic.asset_clones,
     arrays.tensors,
     generic.cache,
-    generic.identical_clones,
     generic.chain,
+    generic.identical_clones,
 )
 
 

@@ -59,6 +59,7 @@ def numpy_arrays(context: Context, numpy: dict[str, Any]) -> Described:
 
     yield ndarray, Extension(data_bytes, (data, own_dtype), Trait.COMMON)
     yield numpy["generic"], Extension()
+    yield numpy["bytes_"], Extension(lambda value: 0 if classes.item_size(type(value)) else bytes.__len__(value))
     yield numpy["dtype"], Extension(inspectors=(of_dtype,), traits=Trait.PLUMBING)
 
 
@@ -66,12 +67,17 @@ def arrow_arrays(context: Context, arrow: dict[str, Any]) -> Described:
     columns_of = {name: classes.getter(arrow[name], "columns") for name in ("Table", "RecordBatch")}
     chunks_of = classes.getter(arrow["ChunkedArray"], "chunks")
 
+    def dictionary_of(array: Any) -> Any:
+        """Asked of a new wrapper, since the answer is cached on it."""
+        return arrow["Array"].slice(array).dictionary
+
     def buffers(obj: Any) -> list[Any]:
         cls = type(obj)
         if classes.derives(cls, arrow["Buffer"]):
             return [obj]
         if classes.derives(cls, arrow["Array"]):
-            return [buffer for buffer in arrow["Array"].buffers(obj) if buffer is not None]
+            own = [buffer for buffer in arrow["Array"].buffers(obj) if buffer is not None]
+            return own + (buffers(dictionary_of(obj)) if classes.derives(cls, arrow["DictionaryArray"]) else [])
         read = next((read for name, read in columns_of.items() if classes.derives(cls, arrow[name])), chunks_of)
         return [buffer for part in read(obj) for buffer in buffers(part)]
 

@@ -14,6 +14,11 @@ from snapdiff.probe.buffers import HOST
 from snapdiff.probe.context import Context, Described, Extension, Labelled
 
 _RAW = "_raw"
+_SPARSE_PARTS = {
+    "torch.sparse_coo": ("_indices", "_values"),
+    **dict.fromkeys(("torch.sparse_csr", "torch.sparse_bsr"), ("crow_indices", "col_indices", "values")),
+    **dict.fromkeys(("torch.sparse_csc", "torch.sparse_bsc"), ("ccol_indices", "row_indices", "values")),
+}
 _NODE = "torch.autograd.graph.Node"
 
 
@@ -23,7 +28,8 @@ class _Torch:
         self.tensor = core.get("TensorBase") or core["_TensorBase"]
         self.storage = core["StorageBase"]
         self._fields = {
-            name: classes.getter(self.tensor, name) for name in ("grad_fn", "grad", "_base", "is_leaf", "retains_grad")
+            name: classes.getter(self.tensor, name)
+            for name in ("grad_fn", "grad", "_base", "is_leaf", "retains_grad", "layout")
         }
         self._device_of = classes.getter(self.storage, "device")
         label = context.recorder.label
@@ -35,8 +41,8 @@ class _Torch:
 
     def of_tensor(self, tensor: Any) -> Labelled:
         recorder, fields = self._context.recorder, self._fields
-        # Otherwise every question would be put to the program's __torch_function__.
-        with self._core["DisableTorchFunction"]():
+        # Otherwise every question would be put to the program's __torch_function__ and __torch_dispatch__.
+        with self._core["DisableTorchFunction"](), self._core["_DisableTorchDispatch"]():
             names = ["grad_fn", "_base"]
             if fields["is_leaf"](tensor) or fields["retains_grad"](tensor):  # asking any other warns
                 names.append("grad")
@@ -45,6 +51,9 @@ class _Torch:
                 with contextlib.suppress(RuntimeError):  # a view whose base was changed in place may refuse
                     if (target := fields[name](tensor)) is not None:
                         references.append((recorder.attribute(name), target))
+            for part in _SPARSE_PARTS.get(str(fields["layout"](tensor)), ()):
+                storage = self.tensor.untyped_storage(getattr(self.tensor, part)(self.tensor.detach(tensor)))
+                references.append((self._storage_label, storage))
             with contextlib.suppress(RuntimeError):  # sparse tensors and the like have no single storage
                 storage = self.tensor.untyped_storage(tensor)
                 references.append((self._storage_label, storage))

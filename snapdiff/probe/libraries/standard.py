@@ -21,6 +21,7 @@ from snapdiff.probe.layout import WORD
 
 _WORTH_A_NOTE_BYTES = 256
 _LONG_LIST = 128
+_BYTEARRAY_DATA_WORD = 4
 _STRING_IO_TEXT_WORDS = (7, 8)  # up to 3.11, the lists in which a StringIO gathers what is written
 
 
@@ -37,6 +38,8 @@ def buffers(context: Context, _: dict[str, Any]) -> Described:
 
     def of_bytearray(obj: Any) -> None:
         growable(obj, bytearray.__alloc__(obj), bytearray.__len__(obj), _copy_bytearray)
+        if bytearray.__len__(obj) >= _WORTH_A_NOTE_BYTES:
+            context.buffers.own(obj, context.layout.word(id(obj), _BYTEARRAY_DATA_WORD), bytearray.__alloc__(obj))
 
     def of_array(obj: Any) -> None:
         allocated = array.__sizeof__(obj) - classes.basic_size(type(obj))
@@ -62,7 +65,7 @@ def buffers(context: Context, _: dict[str, Any]) -> Described:
     yield bytes, Extension(inspectors=(of_bytes,))
     yield StringIO, Extension(text_buffer_bytes, (of_text_buffer,))
     yield memoryview, Extension(inspectors=(lambda obj: recorder.note(id(obj), Note.VIEW_BYTES, obj.nbytes),))
-    yield ctypes.Array, Extension(lambda obj: ctypes.sizeof(obj) if owns_memory(obj) else 0)
+    yield ctypes.Array.__mro__[1], Extension(lambda obj: ctypes.sizeof(obj) if owns_memory(obj) else 0)
 
 
 def _copy_bytearray(obj: Any) -> bytes:
