@@ -67,9 +67,9 @@ def test_nothing_is_kept_alive_or_changed(tmp_path, interpreter, fork):
         assert gc.isenabled() and warnings.filters == filters
         assert list(map(id, gc.get_referents(thing))) == referents
         assert (sys.getrefcount(thing.part), sys.getrefcount(Thing)) == counts
-        del thing
-        print(reference() is None)
-    main()
+        return reference
+    gc.set_threshold(10**9)
+    print(main()() is None)
     """
     assert run(tmp_path, source, "-W", "error", interpreter=interpreter) == "True\n"
 

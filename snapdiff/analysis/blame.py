@@ -125,7 +125,7 @@ class Blame:
         suspect_of = nodes.inherit(suspect_of)
         suspect_of[taken] = NONE
         is_free = ((suspect_of == NONE) | heavier) & ~taken
-        storage = is_item & is_free[nodes.parents[tops]]
+        storage = is_item & ~(taken | mask_of(tops, len(nodes)))[nodes.parents[tops]]
         suspect_of[nodes.parents[tops[storage]]] = numbers[storage]
         is_free[nodes.parents[tops[storage]]] = False
         swollen = np.flatnonzero(is_free & swells & self._is_large)

@@ -19,10 +19,10 @@ from snapdiff.analysis.tables import growth_tables, noise_totals
 from snapdiff.analysis.trend import Floors, sustained_rise
 from snapdiff.format.schema import Root
 from snapdiff.graph.holders import holder_tree
-from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
+from snapdiff.model.arrays import Ints, Mask, mask_of
 from snapdiff.model.report import Finding, Report, Verdict
 from snapdiff.model.snapshot import Snapshot
-from snapdiff.model.units import plural, size
+from snapdiff.model.units import size
 
 Loader = Callable[[], Snapshot]
 
@@ -141,5 +141,4 @@ def _caveats(growth: Growth, imported: Mask, verdict: Verdict) -> Iterable[str]:
         yield f"{path} grew steadily, but was gone by the last snapshot. Leave that one out to see it."
     cells = growth.by_type
     if (imported_bytes := int(cells.bytes_delta[imported[cells.nodes]].sum())) > _WORTH_A_NOTE_BYTES:
-        modules = int((imported & (growth.nodes.parents == NONE)).sum())
-        yield f"{size(imported_bytes)} came with {plural(modules, 'newly imported module')}, and counts as warm-up."
+        yield f"{size(imported_bytes)} came with newly imported modules, and counts as warm-up."

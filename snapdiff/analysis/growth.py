@@ -9,7 +9,7 @@ import numpy as np
 
 from snapdiff.analysis.history import History
 from snapdiff.analysis.summary import Cells, Members
-from snapdiff.format.schema import Root
+from snapdiff.format.schema import Root, Trait
 from snapdiff.graph.hashing import factorize, pair
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import node_path
@@ -66,7 +66,7 @@ class Growth:
         self.node_labels = np.concatenate(
             [np.where(is_renamed, generalized[last.path_of], last.node_labels), generalized]
         )[firsts]
-        self._first_path = path
+        self._first_path, self._node_types = path, paths.types[path]
         self.changed, self.counts, self.bytes = self._courses()
 
     def _courses(self) -> tuple[Ints, Ints, Ints]:
@@ -100,6 +100,7 @@ class Growth:
     def is_newly_imported(self) -> Mask:
         """What a module brings when it is imported is warm-up. It takes two intervals after that to show a leak."""
         is_module = (self.nodes.parents == NONE) & (self.kinds <= Root.LIBRARY)
+        is_module &= np.array([bool(info.traits & Trait.IMPORTED) for info in self.types], np.bool_)[self._node_types]
         is_late = self.first_seen >= max(1, len(self.heaps) - 2)
         return np.asarray(self.nodes.nearest(np.flatnonzero(is_module & is_late)) != NONE)
 

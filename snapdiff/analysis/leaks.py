@@ -54,8 +54,13 @@ def _signatures(suspect: Suspect) -> Iterator[Hashable]:
     """Suspects that share one of these have one cause."""
     tree, snapshot = suspect.growth.tree, suspect.growth.snapshot
     entry_type = commonest(snapshot.type_of[suspect.entries])
+    top = int(suspect.tops[0])
+    if not suspect.swells and suspect.top_course[-1] - suspect.top_course[0] > len(suspect.entries):
+        yield "entries and their unnamed parts", top
     if not len(suspect.containers):
         return
+    if not suspect.swells and suspect.growth.labels[suspect.growth.node_labels[top]].flags & Ref.ITEM:
+        yield "entries and their unnamed parts", int(suspect.growth.nodes.parents[top])
     container = int(tree.host[suspect.example if suspect.swells else tree.objects.parents[suspect.example]])
     parent = int(tree.objects.parents[container])
     if parent == NONE:

@@ -61,5 +61,5 @@ def noise_totals(growth: Growth) -> list[Noise]:
             noise.append(Noise(f"data of {growth.path(root).strip('<>')}", types, bytes_delta))
     tables = figure(growth.heaps, "profiler_bytes")
     if tables is not None and tables[-1] != tables[0]:
-        noise.append(Noise("tables of allocation sites", [], int(tables[-1] - tables[0])))
+        noise.append(Noise("profiler tables", [], int(tables[-1] - tables[0])))
     return sorted(noise, key=lambda entry: (-entry.bytes_delta, entry.reason))

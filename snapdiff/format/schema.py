@@ -79,6 +79,7 @@ class Trait(IntFlag):
     OPAQUE = 4  # may own native memory of unknown size
     COLLECTED = 8  # the collector lists its instances, so they are found even when nothing refers to them
     WEAK = 16  # a weak reference
+    IMPORTED = 32  # a module or a class: as a new root, it came with an import
 
 
 class Note(IntEnum):

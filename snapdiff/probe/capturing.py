@@ -10,14 +10,17 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from snapdiff.errors import CaptureError
 from snapdiff.format.writer import discard, draft_path
 from snapdiff.probe import forking, tracing
 from snapdiff.probe.bypass import allocations_untraced
-from snapdiff.probe.process import process_figures, resident_bytes
+from snapdiff.probe.process import process_figures
 from snapdiff.probe.threads import is_only_thread
 from snapdiff.probe.walk import write_heap
+
+_MOST_WARM_UP_BYTES = 1 << 20  # anything more was another thread's
 
 
 class _State:
@@ -30,6 +33,7 @@ class _State:
         self.paused_collector = False
         self.process = os.urandom(8).hex()  # unlike a pid, it is never that of another run
         self.left_behind_bytes = 0  # the most that a walk in this process has added to it
+        self.warm_up_bytes: int | None = None  # what the first such walk allocated for good
 
     def after_fork(self) -> None:
         """A worker that another thread forks during a capture must not be left without its collector."""
@@ -57,28 +61,35 @@ def capture(path: str | os.PathLike[str], *, fork: bool = True, wait: bool = Tru
     name = os.fspath(path)
     if _state.thread == _thread.get_ident():
         raise _failure(name, "a signal handler asked for it while another capture was running")
-    with _state.lock:
-        try:
-            # A collection that the probe set off would run the program's finalizers.
-            _state.thread, _state.paused_collector = _thread.get_ident(), gc.isenabled()
-            gc.disable()
-            _capture(name, fork, wait)
-            return Path(name)
-        except CaptureError:
-            raise
-        except (OSError, MemoryError) as error:
-            raise _failure(name, forking.describe_failure(error)) from None
-        finally:
-            if _state.paused_collector:
-                gc.enable()
-            _state.thread, _state.paused_collector = None, False
+    lock = _state.lock
+    lock.acquire()  # leaving a `with` block allocates, and so could start a collection
+    try:
+        # A collection that the probe set off would run the program's finalizers.
+        _state.thread, _state.paused_collector = _thread.get_ident(), gc.isenabled()
+        gc.disable()
+        _capture(name, fork, wait)
+        return Path(name)
+    except CaptureError:
+        raise
+    except (OSError, MemoryError) as error:
+        raise _failure(name, forking.describe_failure(error)) from None
+    finally:
+        if _state.paused_collector:
+            gc.enable()
+        _state.paused_collector = False
+        _state.thread = None
+        lock.release()
 
 
 def _failure(name: str, cause: str) -> CaptureError:
     return CaptureError(f"{name} was not written: {cause}. Check the folder, the free disk and memory, and try again.")
 
 
-def _header() -> dict[str, object]:
+def _header() -> dict[str, Any]:
+    figures = process_figures()
+    figures["profiler_bytes"] += _state.warm_up_bytes or 0
+    figures["capture_bytes"] = _state.left_behind_bytes
+    figures["collector_enabled"] = _state.paused_collector and gc.get_threshold()[0] > 0
     return {
         "runtime": "cpython",
         "runtime_version": "{}.{}.{}".format(*sys.version_info),
@@ -86,25 +97,31 @@ def _header() -> dict[str, object]:
         "process": _state.process,
         "taken_at": time.time(),
         "tracing_since": tracing.started_at(),
-        "figures": {
-            **process_figures(),
-            "capture_bytes": _state.left_behind_bytes,
-            "collector_enabled": _state.paused_collector and gc.get_threshold()[0] > 0,
-        },
+        "figures": figures,
     }
 
 
+def _note_own_cost(before: dict[str, int], after: dict[str, int]) -> None:
+    """So that the next snapshot does not take what a walk left behind for a native leak."""
+    resident, allocated = (after.get(name, 0) - before.get(name, 0) for name in ("resident_bytes", "allocated_bytes"))
+    _state.left_behind_bytes = max(_state.left_behind_bytes, resident)
+    if _state.warm_up_bytes is None:
+        _state.warm_up_bytes = min(max(allocated, 0), _MOST_WARM_UP_BYTES)
+
+
 def _capture(name: str, fork: bool, wait: bool) -> None:
-    header = _header()
     path = os.path.abspath(name)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = draft_path(path)
     alone = is_only_thread()
 
+    # A program that traces for its own ends must not miss what its other threads allocate meanwhile.
+    untraced = allocations_untraced if alone or tracing.started_at() is not None else contextlib.nullcontext
+    with untraced():  # pymalloc tells its figures only while it is not wrapped
+        header = _header()
+
     def work(heartbeat: Callable[[], object]) -> None:
-        # A program that traces for its own ends must not miss what its other threads allocate meanwhile.
-        may_bypass = alone or tracing.started_at() is not None
-        with allocations_untraced() if may_bypass else contextlib.nullcontext():
+        with untraced():
             write_heap(path, draft, header, alone, heartbeat)
 
     def report(cause: str) -> None:
@@ -117,9 +134,9 @@ def _capture(name: str, fork: bool, wait: bool) -> None:
         with contextlib.suppress(OSError, RuntimeError):  # no memory or no process to spare; or Python is exiting
             child = forking.Child(work)
     if child is None:
-        before = resident_bytes()
         work(tuple)
-        _state.left_behind_bytes = max(_state.left_behind_bytes, resident_bytes() - before)
+        with untraced():
+            _note_own_cost(header["figures"], process_figures())
     elif not wait:
         child.wait_in_background(report)
     else:

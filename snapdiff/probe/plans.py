@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from array import array
 from collections.abc import Callable, Iterator
-from types import MethodDescriptorType
+from types import MethodDescriptorType, ModuleType
 from typing import Any
 
 from snapdiff.format.schema import Origin, Ref, Trait, TypeInfo
@@ -149,6 +149,8 @@ class Planner:
         source = self._context.origins.of_module(classes.module_name(cls))
         traits = Trait.COLLECTED if classes.flags(cls) & classes.HAS_GC else Trait.NONE
         traits |= (Trait.COMMON if name in _COMMON else 0) | (Trait.PLUMBING if name in _PLUMBING else 0)
+        if classes.derives(cls, type) or classes.derives(cls, ModuleType):
+            traits |= Trait.IMPORTED
         for extension in extensions:
             traits |= extension.traits
         is_wrapper = classes.module_name(base) in _WRAPPER_MODULES or classes.full_name(base) in _WRAPPER_TYPES

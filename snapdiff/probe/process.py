@@ -29,13 +29,6 @@ def process_figures() -> dict[str, int]:
     return figures
 
 
-def resident_bytes() -> int:
-    for read in _READERS.get(sys.platform, ())[:1]:
-        with contextlib.suppress(OSError, AttributeError, KeyError):
-            return read()["resident_bytes"]
-    return 0
-
-
 @functools.cache
 def _library(loader: str, name: str | None) -> Any:
     """Once, because each loading makes classes that only the collector frees."""
@@ -98,6 +91,8 @@ def _glibc_allocators() -> dict[str, int]:
     if not info.arena:  # another malloc has been loaded in its place
         return {}
     used, held = _small_object_allocator(libc)
+    if not held and not os.environ.get("PYTHONMALLOC", "").startswith("malloc"):  # in use, but wrapped and so silent
+        return {}
     return {"allocated_bytes": info.uordblks + info.hblkhd + used, "free_bytes": info.fordblks + held - used}
 
 

@@ -42,11 +42,14 @@ class Roots:
                 scope = module_namespace(module)
                 if scope is not None:
                     self._scope(scope, _scope_name(scope, key), module)
+                    self._library_classes(scope, _scope_name(scope, key))
         threading = loaded_module("threading")
         threads = dict(threading.get("_active", {}))
-        for ident, innermost in sys._current_frames().items():
+        # A variable that held this very frame would be a cycle, and keep the variables of every caller alive.
+        stacks = {ident: stack_of(innermost) for ident, innermost in sys._current_frames().items()}
+        for ident, frames in stacks.items():
             thread = threads.get(ident)
-            self._thread(stack_of(innermost), None if thread is threading.get("_main_thread") else thread)
+            self._thread(frames, None if thread is threading.get("_main_thread") else thread)
 
     def _add(self, obj: object, source: Source, kind: Root, text: str) -> None:
         self._context.frontier.add((obj,), (id(obj),))
@@ -61,6 +64,14 @@ class Roots:
             source = self._context.origins.of_globals(scope, name)
             for obj in (*owners, scope):
                 self._add(obj, source, Root.USER if source.origin == Origin.USER else Root.LIBRARY, name)
+
+    def _library_classes(self, scope: dict[str, Any], module: str) -> None:
+        """Or else the first of the user's objects to mention a class would seem to hold all its methods."""
+        source = self._context.origins.of_globals(scope, module)
+        if source.origin in (Origin.LIBRARY, Origin.RUNTIME):
+            for name, value in list(dict.items(scope)):
+                if type(name) is str and classes.derives(type(value), type) and classes.module_name(value) == module:
+                    self._add(value, source, Root.LIBRARY, f"{module}.{name}")
 
     def _thread(self, frames: list[FrameType], thread: object) -> None:
         """A worker's frames belong to its Thread, so that threads which pile up are one leak with all they hold."""
