@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from functools import partial
 
 from snapdiff import readers
 from snapdiff.analysis.diffing import analyze
@@ -31,10 +30,5 @@ def diff(
     Growth is reported from `min_count` objects or `min_bytes` per interval. With `keep_noise`, the growth tables
     include what profilers own. Raises `SnapdiffError` for bad input.
     """
-    series = find_series([entry.about if isinstance(entry, Snapshot) else os.fspath(entry) for entry in snapshots])
-    loaded = {id(entry.about): entry for entry in snapshots if isinstance(entry, Snapshot)}
-    loaders = [
-        partial(loaded.__getitem__, id(about)) if id(about) in loaded else partial(load, about.source)
-        for about in series
-    ]
-    return analyze(loaders, Floors(min_count, min_bytes), keep_noise)
+    series = find_series([entry if isinstance(entry, Snapshot) else os.fspath(entry) for entry in snapshots])
+    return analyze([source.load for source in series], Floors(min_count, min_bytes), keep_noise)

@@ -6,10 +6,10 @@ import numpy as np
 
 import snapdiff
 from snapdiff.format.schema import Frame, Label, Ref, Root, Trait, TypeInfo
+from snapdiff.format.table import Table
 from snapdiff.format.writer import draft_path, writing
 from snapdiff.graph.holders import holder_tree
 from snapdiff.graph.paths import object_path
-from snapdiff.probe.recorder import Table
 
 
 class Heap:

@@ -4,6 +4,8 @@ import pytest
 from heaps import Contents
 from programs import require, run
 
+import snapdiff
+
 MB = 1_000_000
 # Each line makes one megabyte, held through several wrappers.
 WRAPPERS = {
@@ -61,3 +63,17 @@ def test_autograd_graph_has_its_saved_tensors_and_no_hook_runs(tmp_path, fork):
     assert not (tmp_path / "ran").exists()
     contents = Contents(tmp_path / "0.snapdiff")
     assert [contents.kept_bytes(f".{name}_loss") for name in ("saving", "packed")] == [pytest.approx(MB, rel=0.02)] * 2
+
+
+@pytest.mark.parametrize("made", ["pygame.Surface((9, 9))", "PIL.Image.new('L', (9, 9))", "numpy.ones(99)"])
+def test_comparing_contents_in_process_leaves_nothing_on_the_objects(tmp_path, made):
+    require("pygame", "PIL")
+    source = f"""
+    import numpy, PIL.Image, pygame, snapdiff
+    kept = [{made} for _ in range(300)]
+    for number in range(2):
+        snapdiff.capture(f"{{number}}.snapdiff", fork=False)
+    """
+    run(tmp_path, source)
+    report = snapdiff.diff(tmp_path)
+    assert report.verdict == "no-leak" and all(row.count_delta < 20 for row in report.growth["type"])

@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from snapdiff.analysis.growth import Growth
+from snapdiff.analysis.history import is_in_process
 from snapdiff.analysis.native import figure
+from snapdiff.analysis.recognisers import runtime_of
 from snapdiff.analysis.trend import per_interval, sustained_rise
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Balance, Finding, Noise
@@ -21,7 +23,7 @@ def _delta(growth: Growth, name: str) -> int | None:
 
 def balance(growth: Growth, leaking_nodes: Ints, native_bytes: int, noise: list[Noise]) -> Balance:
     cells = growth.by_type
-    in_process = np.array([info.space != "gpu" for info in growth.types], np.bool_)[cells.keys]
+    in_process = is_in_process(growth.types, growth.snapshot.about)[cells.keys]
     leaked = int(cells.bytes_delta[in_process & np.isin(cells.nodes, leaking_nodes)].sum())
     set_aside = sum(entry.bytes_delta for entry in noise)
     other = (
@@ -41,7 +43,7 @@ def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding
     if committed is not None and (parts.process_delta or 0) - committed > unexplained / 2:
         unseen = "memory reserved earlier, such as a preallocated buffer, is being filled. That ends when it is full."
     else:
-        unseen = "something outside the Python heap grows, too little or too unevenly to call. Take more snapshots."
+        unseen = "something outside the heap grows, too little or too unevenly to call. Take more snapshots."
     objects = (
         "objects that are bounded, listed below." if bounded else "many small changes. Take snapshots further apart."
     )
@@ -50,7 +52,7 @@ def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding
         (parts.noise, "the profiler's own data. Stop it, or drop its results."),
         (
             parts.allocator_slack or 0,
-            "freed memory that the allocator keeps for reuse. If that goes on, try MALLOC_ARENA_MAX=2 or jemalloc.",
+            f"freed memory that the allocator keeps for reuse. {runtime_of(growth.snapshot.about).slack_advice}",
         ),
         (unexplained, unseen),
     ]

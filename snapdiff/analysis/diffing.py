@@ -8,12 +8,14 @@ import numpy as np
 
 from snapdiff.analysis.balance import balance, explain_process_growth
 from snapdiff.analysis.blame import Blame, Suspect
+from snapdiff.analysis.caveats import caveats, warnings
 from snapdiff.analysis.excuses import LEVELLED, UNSTEADY, Excuse, Excuses
 from snapdiff.analysis.findings import bounded_finding, leak_finding
 from snapdiff.analysis.growth import Growth
 from snapdiff.analysis.history import History
 from snapdiff.analysis.leaks import Leak, join
 from snapdiff.analysis.native import Residue, find_residue, native_finding, opaque_gain
+from snapdiff.analysis.recognisers import runtime_of
 from snapdiff.analysis.summary import summarize
 from snapdiff.analysis.tables import growth_tables, noise_totals
 from snapdiff.analysis.trend import Floors, sustained_rise
@@ -22,13 +24,11 @@ from snapdiff.graph.holders import holder_tree
 from snapdiff.model.arrays import Ints, Mask, mask_of
 from snapdiff.model.report import Finding, Report, Verdict
 from snapdiff.model.snapshot import Snapshot
-from snapdiff.model.units import size
 
 Loader = Callable[[], Snapshot]
 
 _MOST_SUSPECTS = 200
 _MOST_BOUNDED = 10
-_WORTH_A_NOTE_BYTES = 100_000
 
 
 def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False, top: int = 0) -> Report:
@@ -41,7 +41,9 @@ def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False,
     judged = [(suspect, excuses.of(suspect)) for suspect in suspects if suspect.is_significant]
 
     imported_bytes = growth.course(growth.bytes, np.flatnonzero(imported))
-    residue = find_residue(growth.heaps, imported_bytes, floors) if growth.is_one_process else None
+    runtime = runtime_of(growth.snapshot.about)
+    is_comparable = growth.is_one_process and len({heap.about.parts for heap in growth.heaps}) == 1
+    residue = find_residue(growth.heaps, imported_bytes, floors, runtime) if is_comparable else None
     leaks = join([suspect for suspect, excuse in judged if excuse is None])
     if residue and residue.stands_alone and not any(map(opaque_gain, leaks)):
         # A few small wrappers may each own a great deal.
@@ -49,7 +51,7 @@ def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False,
         owners = [suspect for suspect in slight if opaque_gain(Leak([suspect], [])) > 1 and not excuses.of(suspect)]
         leaks += join(owners)
     excused = [(suspect, excuse) for suspect, excuse in judged if excuse]
-    findings, native_bytes = _findings(leaks, excused, residue)
+    findings, native_bytes = _findings(growth, leaks, excused, residue)
 
     leaking_nodes = _nodes(leak.nodes for leak in leaks)
     taken = set_aside | mask_of(_nodes([leaking_nodes, *(suspect.nodes for suspect, _ in excused)]), len(set_aside))
@@ -57,7 +59,7 @@ def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False,
     noise = noise_totals(growth)
     parts = balance(growth, leaking_nodes, native_bytes, noise)
     verdict: Verdict = "no-leak" if not findings else "leak" if len(growth.heaps) > 2 else "suspect"
-    notes = [None if findings else explain_process_growth(growth, parts, bounded), *_caveats(growth, imported, verdict)]
+    notes = [None if findings else explain_process_growth(growth, parts, bounded), *caveats(growth, verdict)]
     first, last = growth.heaps[0].about.taken_at, growth.heaps[-1].about.taken_at
     return Report(
         verdict,
@@ -69,6 +71,7 @@ def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False,
         snapshots=[heap.about.source for heap in growth.heaps],
         elapsed_s=last - first if first is not None and last is not None and growth.is_one_process else None,
         notes=[note for note in notes if note],
+        warnings=warnings(growth),
     )
 
 
@@ -86,7 +89,7 @@ def _nodes(groups: Iterable[Ints]) -> Ints:
 
 
 def _findings(
-    leaks: list[Leak], excused: list[tuple[Suspect, Excuse]], residue: Residue | None
+    growth: Growth, leaks: list[Leak], excused: list[tuple[Suspect, Excuse]], residue: Residue | None
 ) -> tuple[list[Finding], int]:
     """Native memory that no object explains goes first to the objects of unknown size, by their number."""
     gains = [opaque_gain(leak) for leak in leaks]
@@ -95,7 +98,7 @@ def _findings(
     findings = [leak_finding(leak, share) for leak, share in zip(leaks, shares, strict=True)]
     native_bytes = sum(int(share[-1]) for share in shares if share is not None)
     if residue and residue.stands_alone and not all_gains:
-        findings.append(native_finding(residue))
+        findings.append(native_finding(residue, growth.heaps, runtime_of(growth.snapshot.about)))
         native_bytes = int(residue.course[-1])
     return sorted(findings, key=lambda finding: (-finding.bytes_per_interval, finding.id)), native_bytes
 
@@ -116,29 +119,3 @@ def _bounded(excused: list[tuple[Suspect, Excuse]]) -> list[Finding]:
     largest = sorted(excused, key=lambda entry: entry[0].bytes[0] - entry[0].bytes[-1])[:_MOST_BOUNDED]
     findings = [bounded_finding(Leak([suspect], []), excuse) for suspect, excuse in largest]
     return sorted(findings, key=lambda finding: (-finding.bytes_per_interval, finding.id))
-
-
-def _gone_at_the_end(growth: Growth) -> Ints:
-    """Largest first. A last snapshot that was taken after the work had ended hides a leak."""
-    rises = sustained_rise(growth.bytes[:, :-1])
-    rows = np.flatnonzero((growth.counts[:, -1] == 0) & (rises >= _WORTH_A_NOTE_BYTES))
-    rows = rows[growth.kinds[growth.changed[rows]] <= Root.STACK]
-    return np.asarray(growth.changed[rows[np.argsort(-rises[rows], kind="stable")]])
-
-
-def _caveats(growth: Growth, imported: Mask, verdict: Verdict) -> Iterable[str]:
-    first, last = growth.heaps[0].about, growth.heaps[-1].about
-    if verdict == "suspect":
-        yield "Two snapshots cannot tell a leak from warm-up or a filling cache. A third would: a leak grows again."
-    if not growth.is_one_process:
-        yield "These snapshots are of different processes, so a difference between them need not be growth."
-    elif first.taken_at and last.taken_at and last.taken_at < first.taken_at:
-        yield f"{last.source} was taken before {first.source}. Name the earlier one first to see what grew."
-    if growth.by_site is None:
-        yield f"{last.source} has no allocation sites, so no line is named. Call snapdiff.start() before capturing."
-    if len(growth.heaps) > 3 and len(gone := _gone_at_the_end(growth)):
-        path = growth.path(int(gone[0]))
-        yield f"{path} grew steadily, but was gone by the last snapshot. Leave that one out to see it."
-    cells = growth.by_type
-    if (imported_bytes := int(cells.bytes_delta[imported[cells.nodes]].sum())) > _WORTH_A_NOTE_BYTES:
-        yield f"{size(imported_bytes)} came with newly imported modules, and counts as warm-up."

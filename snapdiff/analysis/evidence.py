@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from snapdiff.analysis.history import ITEM_LABEL
 from snapdiff.analysis.identical import identical_buffers, identical_objects
 from snapdiff.analysis.leaks import Leak
 from snapdiff.format.schema import Note, Origin, Ref, Root, Trait, TypeInfo
@@ -41,6 +43,24 @@ class Diagnosis(NamedTuple):
     advice: str
     lead: Growing | None = None  # the type to name first, if not the one that the generic rule chose
     details: tuple[str, ...] = ()
+    is_held: bool = True  # or else the leak is that nothing holds them, and nothing frees them either
+    site: str | None = None  # the site to name first
+
+
+Recogniser = Callable[["Evidence"], Diagnosis | None]
+
+
+class Runtime(NamedTuple):
+    """What is said of the leaks of one runtime."""
+
+    recognisers: tuple[Recogniser, ...]  # the first that answers wins
+    otherwise: Callable[[Evidence], Diagnosis]
+    without_sites: str = ""  # continues a sentence that begins with the file's name
+    blind_spots: str = ""  # what a clean result does not rule out
+    native_title: str = "The process grows, and no object explains it"
+    native_advice: str = "Look at native libraries and drivers."
+    least_native_share: float = 0  # of the process's size, below which its growth is the usual drift
+    slack_advice: str = ""
 
 
 def part_holder(leak: Leak, number: int) -> str:
@@ -48,7 +68,8 @@ def part_holder(leak: Leak, number: int) -> str:
     step = leak.growth.labels[leak.growth.node_labels[leak.growth.node_of[part.example]]]
     parent = int(tree.objects.parents[part.example])
     # The series may have shown the entry's name to be data.
-    is_data = step.flags & Ref.ITEM and not part.entry_flags & (Ref.ITEM | Ref.HIDDEN) and parent != NONE
+    is_data = step == ITEM_LABEL and part.entry_flags & (Ref.ITEM | Ref.KEY | Ref.HIDDEN) not in (Ref.ITEM, Ref.HIDDEN)
+    is_data &= parent != NONE
     path = object_path(tree, parent, step) if is_data else object_path(tree, part.example)
     # Most entries of a chain hang from one another, and not from the container.
     links = part.entries[tree.objects.parents[part.entries] != NONE]
@@ -116,8 +137,9 @@ class Evidence:
         for members, kept_bytes in zip(by_type, kept, strict=True):
             local = snapshot.type_of[members[0]]
             count_delta, bytes_delta = deltas[int(growth.type_numbers[local])]
+            count_after = len(members) if snapshot.counts is None else max(int(snapshot.counts[members].sum()), 1)
             if count_delta > 0 or (self.swells and bytes_delta > 0):
-                new_share = 1 if self.swells else min(1, 2 * count_delta / len(members) * self._count_ratio)
+                new_share = 1 if self.swells else min(1, 2 * count_delta / count_after * self._count_ratio)
                 found.append(
                     Growing(
                         snapshot.types[local],
@@ -159,11 +181,10 @@ class Evidence:
         return next((found for found in self.types if found.is_a(*names) and found.count_delta >= least), None)
 
     def names_of(self, objects: Ints) -> list[str]:
-        """Their commonest names."""
+        """The names among them that grow most."""
         names = self.snapshot.noted(Note.NAME, objects)
-        distinct, counts = np.unique(names[names != NONE], return_counts=True)
-        ranked = sorted(zip(-counts, (self.snapshot.names[name] for name in distinct), strict=True))
-        return [name for _, name in ranked[:3]]
+        nodes = np.unique(self.leak.growth.node_of[objects])
+        return self.leak.growth.names_that_grow(nodes, np.unique(names[names != NONE]))[:3]
 
     @cached_property
     def identical_share(self) -> float | None:

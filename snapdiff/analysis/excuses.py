@@ -19,6 +19,7 @@ from snapdiff.model.units import size
 
 _MOST = 0.8
 _MOST_DESTINATIONS = 4
+_ENGINE_FLOOR, _ENGINE_RATIO = 128, 1.5
 _MOST_UNSWEPT = 2000
 _LARGE_STEP_BYTES = 1 << 20
 
@@ -56,15 +57,28 @@ class Excuses:
 
     def of(self, suspect: Suspect) -> Excuse | None:
         checks = (
-            self._collectable,
-            self._bounded,
-            self._imported,
-            self._one_each,
-            self._swept,
-            self._moved,
-            self._replaced,
+            *(self._unrecorded, self._collectable, self._bounded, self._imported, self._engine),
+            *(self._one_each, self._swept, self._moved, self._replaced),
         )
         return next(filter(None, (check(suspect) for check in checks)), None)
+
+    def _unrecorded(self, suspect: Suspect) -> Excuse | None:
+        """What an earlier snapshot left out only seems to be new."""
+        first, snapshot = self._growth.heaps[0].about, self._growth.snapshot
+        missing = set(snapshot.about.parts) - set(first.parts)
+        was_left_out = not missing.isdisjoint(snapshot.types[snapshot.type_of[suspect.example]].bases)
+        if first.cutoff and not suspect.top_course[0]:
+            was_left_out = suspect.top_course[-1] <= 2 * first.cutoff[0] or 0 < suspect.bytes[-1] <= 2 * first.cutoff[1]
+        advice = "Record every snapshot in the same way, and in full."
+        return Excuse("unrecorded", "is missing from the first snapshot", advice) if was_left_out else None
+
+    def _engine(self, suspect: Suspect) -> Excuse | None:
+        snapshot, course = self._growth.snapshot, suspect.bytes
+        if not snapshot.types_with(Trait.ENGINE)[snapshot.type_of[suspect.example]]:
+            return None
+        if per_interval(course) >= _ENGINE_FLOOR * self._floors.bytes and course[-1] >= _ENGINE_RATIO * course[0]:
+            return None
+        return Excuse("engine", "is the engine's own, and grew little", "Nothing to fix, unless it goes on for hours.")
 
     def _collectable(self, suspect: Suspect) -> Excuse | None:
         before, after = (self._growth.heaps[end].about.figures for end in (-2, -1))
@@ -134,6 +148,8 @@ class Excuses:
     def _moved(self, suspect: Suspect) -> Excuse | None:
         """Only what another path loses in every interval counts, so a queue that feeds a log excuses nothing."""
         growth = self._growth
+        if not growth.snapshot.about.has_graph:
+            return None
         table = growth.bytes if suspect.swells else growth.counts
         # The other side may have begun to lose only when this one began to gain.
         begins = int(np.argmax(np.diff(suspect.top_course) != 0))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
+import networkx as nx
 import numpy as np
 
 from snapdiff.analysis.blame import Suspect
@@ -61,16 +62,19 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
         details.append(
             f"{size(estimate)} per interval of this is an estimate: native memory that these objects seem to own."
         )
-    bound = declared_bound(leak.main)
+    bound, has_graph = declared_bound(leak.main), evidence.snapshot.about.has_graph
     entries = np.concatenate([part.entries for part in leak.parts])
+    graph = referrer_graph(evidence.tree, leak.growth.node_of, entries, leak.objects, others) if has_graph else None
+    if graph is not None and not diagnosis.is_held:
+        nx.set_edge_attributes(graph, False, "cut")
     return Finding(
         **fields,
-        other_holders=other_holders[:_MOST_OTHER_HOLDERS],
+        other_holders=other_holders[:_MOST_OTHER_HOLDERS] if fields["holder"] else [],
         details=details,
         estimated_bytes_per_interval=estimate,
         identical_share=evidence.identical_share,
         bound_bytes=bound[1] if bound else None,
-        graph=referrer_graph(evidence.tree, leak.growth.node_of, entries, leak.objects, others),
+        graph=graph,
     )
 
 
@@ -85,7 +89,7 @@ def _distinct(paths: list[str]) -> list[str]:
     """Without those that only lead further into a container that is already named."""
     kept: dict[str, str] = {}
     for path in paths:
-        stem = path.replace(".keys()[*]", "[*]")
+        stem = path.replace(".keys()[*]", "[*]").replace(".Keys[*]", "[*]")
         if not any(f"{stem}.".startswith((f"{earlier}.", f"{earlier}[", f"{earlier}(")) for earlier in kept):
             kept[stem] = path
     return list(kept.values())
@@ -119,10 +123,10 @@ def _common_fields(evidence: Evidence, diagnosis: Diagnosis, holder: str) -> dic
         "advice": diagnosis.advice,
         "trend": trend_of(leak.bytes if trend_of(leak.bytes) == "accelerating" else course),
         "types": list(dict.fromkeys(found.info.name for found in (lead, *others)))[:3],
-        "names": evidence.names_of(lead.objects) or evidence.names_of(leak.objects[-100_000:]),
-        "sites": sites,
+        "names": evidence.names_of(leading) or evidence.names_of(leak.objects[-100_000:]),
+        "sites": list(dict.fromkeys(filter(None, (diagnosis.site, *sites))))[:3],
         "stack": stack,
-        "holder": holder,
+        "holder": holder if diagnosis.is_held and evidence.snapshot.about.has_graph else None,
         "details": details,
         "count_per_interval": _count_per_interval(leak, lead, leading),
         "bytes_per_interval": round(per_interval(leak.bytes)),
@@ -183,7 +187,8 @@ def _details(evidence: Evidence) -> list[str]:
         details.append(f"{evidence.identical_share:.0%} of the {evidence.lead.name} objects are identical copies.")
     elif (evidence.identical_buffer_share or 0) >= 0.1:
         details.append(f"{evidence.identical_buffer_share:.0%} of the data in their buffers is identical copies.")
-    if gpu_bytes := sum(found.bytes_delta for found in evidence.types if found.info.space == "gpu"):
+    gpu_bytes = sum(found.bytes_delta for found in evidence.types if found.info.space == "gpu")
+    if gpu_bytes and any(found.info.space != "gpu" for found in evidence.types):
         details.append(f"{size(gpu_bytes / (len(evidence.leak.bytes) - 1))} per interval of this is GPU memory.")
     if bound := declared_bound(evidence.leak.main):
         details.append(

@@ -108,6 +108,18 @@ class Growth:
     def by_type(self) -> Span:
         return self._span(self._history.moments[0].by_type, self._history.moments[-1].by_type)
 
+    def names_that_grow(self, nodes: Ints, among: Ints) -> list[str]:
+        """Those of the last snapshot's names `among` that these nodes gained, most first."""
+        span = self._span(self._history.moments[0].by_name, self._history.moments[-1].by_name)
+        names = [self.snapshot.names[name] for name in among]
+        inside = span.where(np.isin(span.nodes, nodes))
+        totals = inside.totals_by(inside.keys)
+        gains = dict(zip(totals.keys.tolist(), totals.count_delta.tolist(), strict=True))
+        ranked = sorted(
+            (-gains.get(key, 0), name) for key, name in zip(self._history.names.number(names), names, strict=False)
+        )
+        return [name for loss, name in ranked if loss < 0]
+
     @cached_property
     def by_site(self) -> Span | None:
         before, after = self._history.moments[0].by_site, self._history.moments[-1].by_site

@@ -11,7 +11,7 @@ from snapdiff.analysis.summary import Cells, Members, Summary
 from snapdiff.format.schema import Label, Ref, Root, TypeInfo
 from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.graph.trees import Forest
-from snapdiff.model.arrays import NONE, Ints, sum_by
+from snapdiff.model.arrays import NONE, Ints, Mask, sum_by
 from snapdiff.model.snapshot import About
 
 Entry = TypeVar("Entry", bound=Hashable)
@@ -63,16 +63,21 @@ class Moment(NamedTuple):
     fingerprints: Ints
     by_type: Cells
     by_site: Cells | None
+    by_name: Cells
     members: Members
     totals: Totals
 
 
 class Heap(NamedTuple):
-    """The totals of one snapshot that the process's figures must account for: everything but GPU memory."""
+    """The totals of one snapshot that the process's figures must account for."""
 
     about: About
     objects: int
     bytes: int
+
+
+def is_in_process(types: list[TypeInfo], about: About) -> Mask:
+    return np.array([info.space != "gpu" or about.gpu_in_process for info in types], np.bool_)
 
 
 class History:
@@ -80,6 +85,7 @@ class History:
         self.labels: Vocabulary[Label] = Vocabulary()
         self.types: Vocabulary[TypeInfo] = Vocabulary()
         self.sites: Vocabulary[str] = Vocabulary()
+        self.names: Vocabulary[str] = Vocabulary()
         self.paths = Paths(np.zeros(0, np.int64), *(np.zeros(0, np.int32),) * 5)
         self.heaps: list[Heap] = []
         self.changes: list[Totals] = []  # from nothing to the first snapshot, and from each to the next
@@ -94,12 +100,16 @@ class History:
         by_site = summary.by_site
         if by_site is not None:
             by_site = by_site._replace(nodes=path_of[by_site.nodes], keys=sites[by_site.keys])
+        names = self.names.number(summary.names)
+        by_name = summary.by_name._replace(nodes=path_of[summary.by_name.nodes], keys=names[summary.by_name.keys])
         members = summary.members._replace(nodes=path_of[summary.members.nodes], types=types[summary.members.types])
         totals = Totals(by_type.nodes, by_type.counts, by_type.used_bytes)
         self.changes.append(self._change_to(totals))
-        moment = Moment(path_of, summary.nodes.parents, labels, summary.fingerprints, by_type, by_site, members, totals)
+        moment = Moment(
+            path_of, summary.nodes.parents, labels, summary.fingerprints, by_type, by_site, by_name, members, totals
+        )
         self.moments = [*self.moments[:1], *self.moments[1:][-1:], moment]
-        in_process = np.array([info.space != "gpu" for info in summary.types], np.bool_)[summary.by_type.keys]
+        in_process = is_in_process(summary.types, summary.about)[summary.by_type.keys]
         self.heaps.append(Heap(summary.about, int(by_type.counts.sum()), int(by_type.bytes[in_process].sum())))
 
     def _place(self, summary: Summary, labels: Ints, types: Ints) -> Ints:

@@ -67,7 +67,7 @@ def _signatures(suspect: Suspect) -> Iterator[Hashable]:
         return
     owner, label = int(tree.host[parent]), int(tree.claimed_as[container])
     length = int(snapshot.ref_starts[container + 1] - snapshot.ref_starts[container])
-    if tree.labels[label].flags & Ref.KEY:
+    if tree.labels[label].flags & (Ref.KEY | Ref.ITEM) == Ref.KEY:
         yield "entries of one dict", owner, entry_type
     if tree.objects.parents[owner] != NONE:
         if not tree.labels[label].flags & Ref.ITEM:
@@ -95,9 +95,12 @@ def join(suspects: list[Suspect]) -> list[Leak]:
         related.add_node(number)
         related.add_edges_from((number, signature) for signature in _signatures(suspect))
 
+    if not growth.snapshot.about.has_graph and growth.by_site is None:  # bare totals cannot tell leaks apart
+        related.add_edges_from((0, number) for number in range(len(suspects)))
+
     # Native code holds these on behalf of other objects, if one line made both.
     for number, suspect in enumerate(suspects):
-        if suspect.kind == Root.NATIVE and suspect.sites:
+        if suspect.kind == Root.NATIVE and growth.snapshot.stacks.are_inherited and suspect.sites:
             owners = (
                 other for other, owner in enumerate(suspects) if other != number and suspect.sites[0] in owner.sites
             )

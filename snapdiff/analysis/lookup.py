@@ -23,9 +23,9 @@ from snapdiff.model.stacks import site_text
 from snapdiff.model.units import short_name
 
 
-def _largest(groups: Ints, sizes: Ints, top: int) -> list[tuple[int, int, int]]:
+def _largest(groups: Ints, sizes: Ints, top: int, weights: Ints | None = None) -> list[tuple[int, int, int]]:
     """Each group with its count and bytes."""
-    counts = np.bincount(groups)
+    counts = np.bincount(groups, weights).astype(np.int64)
     totals = sum_by(groups, sizes, len(counts))
     present = np.flatnonzero(counts)
     ranked = present[np.argsort(-totals[present], kind="stable")][: top or None]
@@ -35,11 +35,13 @@ def _largest(groups: Ints, sizes: Ints, top: int) -> list[tuple[int, int, int]]:
 def contents(snapshot: Snapshot, top: int) -> Contents:
     counts: Counter[tuple[str, str]] = Counter()
     sizes: Counter[tuple[str, str]] = Counter()
-    for number, count, size_bytes in _largest(snapshot.type_of, snapshot.sizes, 0):
+    for number, count, size_bytes in _largest(snapshot.type_of, snapshot.sizes, 0, snapshot.counts):
         key = snapshot.types[number].name, snapshot.types[number].space
         counts[key] += count
         sizes[key] += size_bytes
-    types = sorted((TypeTotal(*key, counts[key], sizes[key]) for key in counts), key=lambda row: (-row.bytes, row.key))
+    types = sorted(
+        (TypeTotal(*key, counts[key], sizes[key]) for key in counts), key=lambda row: (-row.bytes, -row.count, row.key)
+    )
     gpu_bytes = sum(row.bytes for row in types if row.space == "gpu")
 
     tree = holder_tree(snapshot)
@@ -51,19 +53,22 @@ def contents(snapshot: Snapshot, top: int) -> Contents:
     holders = [
         Total(node_path(tree.nodes, tree.node_labels, tree.labels, node), *figures)
         for node, *figures in _largest(tree.node_of, snapshot.sizes, top)
+        if snapshot.about.has_graph
     ]
     about = snapshot.about
     return Contents(
         file=about.source,
         runtime=f"{about.runtime} {about.runtime_version}".strip(),
-        objects=len(snapshot),
+        objects=sum(counts.values()),
         references=len(snapshot.ref_targets),
         bytes=int(snapshot.sizes.sum()),
         process_bytes=about.figures.resident_bytes,
         types=types[: top or None],
         sites=sites,
         holders=holders,
-        gpu=Gpu(reserved=None, allocated=None, requested=gpu_bytes) if gpu_bytes else None,
+        gpu=about.gpu or (Gpu(reserved=None, allocated=None, requested=gpu_bytes) if gpu_bytes else None),
+        notes=list(about.remarks),
+        warnings=[f"{about.source} {warning}" for warning in about.warnings],
     )
 
 
@@ -71,6 +76,9 @@ def objects_of_type(snapshot: Snapshot, name: str) -> Ints:
     """By full name, or else by its last parts."""
     names = [info.name for info in snapshot.types]
     for matches in ([known == name for known in names], [known.endswith(f".{name}") for known in names]):
+        spaces = [info.space for info, match in zip(snapshot.types, matches, strict=True) if match]
+        if set(spaces) != {"gpu"}:  # what an object has on the GPU is a part of it, and not one more
+            matches = [match and info.space != "gpu" for info, match in zip(snapshot.types, matches, strict=True)]
         if len(objects := np.flatnonzero(np.array(matches, np.bool_)[snapshot.type_of])):
             return objects
     similar = difflib.get_close_matches(short_name(name), sorted(set(map(short_name, names))), n=1)
@@ -79,7 +87,7 @@ def objects_of_type(snapshot: Snapshot, name: str) -> Ints:
 
 
 def object_with_id(snapshot: Snapshot, wanted: int) -> Ints:
-    objects = np.flatnonzero(snapshot.ids == np.uint64(wanted)) if 0 <= wanted < 1 << 64 else snapshot.ids[:0]
+    objects = np.flatnonzero(snapshot.ids.view(np.int64) == wanted) if abs(wanted) < 1 << 63 else snapshot.ids[:0]
     if not len(objects):
         raise SnapdiffError(
             f"{snapshot.about.source} has no object with id {wanted}. Get ids from snapdiff why FILE TYPE."
@@ -89,6 +97,11 @@ def object_with_id(snapshot: Snapshot, wanted: int) -> Ints:
 
 class Why:
     def __init__(self, snapshot: Snapshot, objects: Ints) -> None:
+        if not snapshot.about.has_graph:
+            raise SnapdiffError(
+                f"{snapshot.about.source} has no references, so it cannot say what holds anything. "
+                "Take a snapshot with snapdiff.capture()."
+            )
         self._tree: HolderTree = holder_tree(snapshot)
         self._objects = objects
         group_of = np.full(len(snapshot), NONE, np.int8)
@@ -117,7 +130,7 @@ class Why:
             retained_bytes=int(retained[dominated.topmost(objects)].sum()),
             objects=[
                 Retainer(
-                    int(snapshot.ids[obj]),
+                    int(snapshot.ids.view(np.int64)[obj]),
                     snapshot.types[snapshot.type_of[obj]].name,
                     int(snapshot.sizes[obj]),
                     int(retained[obj]),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from snapdiff.analysis.evidence import Runtime
 from snapdiff.analysis.findings import finding_id
 from snapdiff.analysis.history import Heap
 from snapdiff.analysis.leaks import Leak
@@ -13,6 +14,7 @@ from snapdiff.analysis.trend import Floors, per_interval, sustained_rise, trend_
 from snapdiff.format.schema import Trait
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
+from snapdiff.model.units import size
 
 # Floors per interval, as multiples of the floor for objects. The allocator's figures are exact; the system's move in
 # arenas of a megabyte, and with whatever a capture in the same process left behind.
@@ -42,7 +44,7 @@ def _or_zero(heaps: list[Heap], name: str) -> Ints:
     return np.zeros(len(heaps), np.int64) if values is None else values
 
 
-def find_residue(heaps: list[Heap], imported_bytes: Ints, floors: Floors) -> Residue | None:
+def find_residue(heaps: list[Heap], imported_bytes: Ints, floors: Floors, runtime: Runtime) -> Residue | None:
     """`imported_bytes` is the course of the objects of newly imported modules."""
     imported = _NATIVE_PER_IMPORTED_BYTE * (imported_bytes - imported_bytes[0])
     objects, tracer = np.array([heap.bytes for heap in heaps]), _or_zero(heaps, "profiler_bytes")
@@ -51,6 +53,7 @@ def find_residue(heaps: list[Heap], imported_bytes: Ints, floors: Floors) -> Res
         share * abs(per_interval(values))
         for share, values in ((_ERROR_PER_OBJECT_BYTES, counts), (_ERROR_OF_SIZES, objects), (_ERROR_OF_TRACER, tracer))
     )
+    error += runtime.least_native_share * (heaps[0].about.figures.resident_bytes or 0)
     candidates = []
     if (allocated := figure(heaps, "allocated_bytes")) is not None:
         candidates.append((allocated - imported - objects - tracer, _ALLOCATOR_FLOOR, 1))
@@ -82,18 +85,19 @@ def opaque_gain(leak: Leak) -> int:
     return max(int(leak.by_type.count_delta[is_opaque[leak.by_type.keys]].sum()), 0)
 
 
-def native_finding(residue: Residue) -> Finding:
+def native_finding(residue: Residue, heaps: list[Heap], runtime: Runtime) -> Finding:
     source = "malloc has handed it out" if residue.is_malloc else "The process has taken it from the system"
+    details = [f"{source}, and it has not been given back."]
+    if (resident := figure(heaps, "resident_bytes")) is not None:
+        process, tracked = size(resident[-1] - resident[0], True), size(heaps[-1].bytes - heaps[0].bytes, True)
+        details.append(f"From the first snapshot to the last: the process {process}, all that is tracked {tracked}.")
     return Finding(
         id=finding_id("native"),
         kind="native",
-        title="Native memory grows, and no Python object explains it",
-        advice=(
-            "Look at what the loop calls in C extensions, ctypes or cffi: a result that needs a matching free or "
-            "close, or a library's own cache or table. A native profiler such as memray names the line."
-        ),
+        title=runtime.native_title,
+        advice=runtime.native_advice,
         trend=trend_of(residue.course),
         bytes_per_interval=round(per_interval(residue.course)),
-        details=[f"{source}, and it has not been given back."],
+        details=details,
         bytes_by_snapshot=residue.course.tolist(),
     )

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.format.schema import Label, Root, TypeInfo
+from snapdiff.format.schema import Label, Note, Root, TypeInfo
 from snapdiff.graph.hashing import factorize, mix, pair
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, sum_by
-from snapdiff.model.snapshot import About
+from snapdiff.model.snapshot import About, Notes
 from snapdiff.model.stacks import site_text
 
 _SAMPLED_OBJECTS = 200_000
@@ -21,7 +21,7 @@ _WORTH_FOLLOWING_BYTES = 2048
 
 
 class Cells(NamedTuple):
-    """Totals for pairs of a node and something else: a type or a site."""
+    """Totals for pairs of a node and something else: a type, a site or a name."""
 
     nodes: Ints
     keys: Ints
@@ -53,6 +53,8 @@ class Summary:
     sites: list[str]
     by_type: Cells
     by_site: Cells | None
+    names: list[str]
+    by_name: Cells
     members: Members
 
 
@@ -62,6 +64,8 @@ def object_sites(tree: HolderTree) -> Ints | None:
     if snapshot.stack_of is None:
         return None
     own = snapshot.stacks.sites[snapshot.stack_of]
+    if not snapshot.stacks.are_inherited:
+        return own
     inherited = tree.objects.inherit(np.where(snapshot.stacks.is_cut_short[snapshot.stack_of], NONE, own))
     return np.where(inherited == NONE, own, inherited)
 
@@ -84,6 +88,7 @@ def summarize(tree: HolderTree) -> Summary:
         [site_text(frame) for frame in snapshot.stacks.frames],
         by_type,
         None if sites is None else _cells(tree, sites),
+        *_name_cells(tree),
         _members(tree, sum_by(by_type.nodes, by_type.counts, len(tree.nodes))),
     )
 
@@ -91,7 +96,16 @@ def summarize(tree: HolderTree) -> Summary:
 def _cells(tree: HolderTree, keys: Ints) -> Cells:
     cells, firsts = factorize(pair(tree.node_of, keys))
     totals = (sum_by(cells, sizes, len(firsts)) for sizes in (tree.snapshot.used_sizes, tree.snapshot.sizes))
-    return Cells(tree.node_of[firsts], keys[firsts], np.bincount(cells, minlength=len(firsts)), *totals)
+    return Cells(tree.node_of[firsts], keys[firsts], tree.snapshot.count_by(cells, len(firsts)), *totals)
+
+
+def _name_cells(tree: HolderTree) -> tuple[list[str], Cells]:
+    snapshot = tree.snapshot
+    objects, names = snapshot.notes.get(Note.NAME, Notes(snapshot.type_of[:0], snapshot.type_of[:0]))
+    cells, firsts = factorize(pair(tree.node_of[objects], names))
+    sizes = sum_by(cells, snapshot.sizes[objects], len(firsts))
+    counts = np.bincount(cells, minlength=len(firsts))
+    return snapshot.names, Cells(tree.node_of[objects[firsts]], names[firsts], counts, sizes, sizes)
 
 
 def _fingerprints(tree: HolderTree, by_type: Cells, firsts: Ints) -> Ints:
@@ -112,6 +126,7 @@ def _members(tree: HolderTree, node_counts: Ints) -> Members:
     snapshot = tree.snapshot
     ids = snapshot.ids.view(np.int64)
     shares = np.maximum(_SAMPLED_OBJECTS / max(len(snapshot), 1), _SAMPLED_PER_NODE / np.maximum(node_counts, 1))
+    shares *= snapshot.about.has_ids
     chosen = np.flatnonzero(mix(ids, 0) & 0xFFFF < (shares * 0x10000)[tree.node_of])
     return Members(
         ids[chosen],

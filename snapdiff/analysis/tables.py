@@ -46,7 +46,7 @@ def growth_tables(growth: Growth, keep_noise: bool, top: int) -> dict[str, list[
     return {
         "type": _by_type_name(growth, by_type)[: top or None],
         "site": _rows(by_site.totals_by(by_site.keys), growth.sites.__getitem__, top) if by_site else [],
-        "holder": _rows(by_type.totals_by(by_type.nodes), growth.path, top),
+        "holder": _rows(by_type.totals_by(by_type.nodes), growth.path, top) if growth.snapshot.about.has_graph else [],
     }
 
 

@@ -40,7 +40,6 @@ def diff(
     Example: snapdiff diff sample_snapshots/clones --svg leak.svg
     """
     with output.progress() as step:
-        from snapdiff import readers
         from snapdiff.analysis.diffing import analyze
         from snapdiff.analysis.trend import Floors
         from snapdiff.readers.series import find_series
@@ -48,12 +47,13 @@ def diff(
         output.check_destinations(out, svg, dot)
         series = find_series(files)
 
-        def load(number: int, path: str) -> Snapshot:
-            step(f"Analysing {number} of {len(series)}: {path}")
-            return readers.read(path)
+        def load(number: int) -> Snapshot:
+            step(f"Analysing {number + 1} of {len(series)}: {series[number].name}")
+            return series[number].load()
 
-        loaders = [partial(load, number, about.source) for number, about in enumerate(series, 1)]
+        loaders = [partial(load, number) for number in range(len(series))]
         report = analyze(loaders, Floors(min_count, min_bytes), keep_noise, top)
+    output.warn(report.warnings)
     if by:
         report = dataclasses.replace(
             report, growth={name: rows if name in by else [] for name, rows in report.growth.items()}

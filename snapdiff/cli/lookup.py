@@ -24,6 +24,7 @@ def show(file: File, form: AsAnswer = AnswerFormat.text, out: Out = None, top: T
         output.check_destinations(out)
         step(f"Analysing {file}")
         answer = contents(readers.read(file), top)
+    output.warn(answer.warnings)
     output.emit(
         data.as_json(answer) if form == AnswerFormat.json else text.contents_text(answer, output.width(out)), out
     )
@@ -34,7 +35,7 @@ def why(
     type_name: Annotated[
         str | None, typer.Argument(metavar="[TYPE]", help="A type's name, with or without its module.")
     ] = None,
-    object_id: Annotated[str | None, typer.Option("--id", metavar="N", help="One object, by its id().")] = None,
+    object_id: Annotated[str | None, typer.Option("--id", metavar="N", help="One object, by its id.")] = None,
     form: AsAnswer = AnswerFormat.text,
     out: Out = None,
     svg: Svg = None,
@@ -61,6 +62,7 @@ def why(
             subject, objects = type_name, lookup.objects_of_type(snapshot, type_name)
         question = lookup.Why(snapshot, objects)
         answer = question.explanation(subject, top)
+    output.warn(f"{file} {warning}" for warning in snapshot.about.warnings)
     output.emit(
         data.as_json(answer) if form == AnswerFormat.json else text.explanation_text(answer, output.width(out)), out
     )

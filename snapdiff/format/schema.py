@@ -80,6 +80,7 @@ class Trait(IntFlag):
     COLLECTED = 8  # the collector lists its instances, so they are found even when nothing refers to them
     WEAK = 16  # a weak reference
     IMPORTED = 32  # a module or a class: as a new root, it came with an import
+    ENGINE = 64  # an engine's own working memory, which takes long to warm up
 
 
 class Note(IntEnum):
@@ -91,6 +92,7 @@ class Note(IntEnum):
     SPARE_BYTES = 3  # the part of its size that is not growth: over-allocation, or a weak table's storage
     VIEW_BYTES = 4  # the bytes that a view shows of its base
     COPY_GROUP = 5  # equal numbers mean equal contents; 0 means that the contents were not compared
+    SHAPE = 6  # index into the table of names: the dimensions of a texture or a mesh
 
 
 SPACES = ("heap", "native", "gpu")

@@ -20,6 +20,9 @@ def dominator_tree(tree: HolderTree) -> Forest:
     snapshot, count = tree.snapshot, len(tree.snapshot)
     sources = np.repeat(np.arange(count, dtype=np.int32), np.diff(snapshot.ref_starts))
     targets = snapshot.ref_targets
+    if snapshot.retention:
+        holds, roots = snapshot.retention()
+        return dominators(count, sources[holds], targets[holds], roots)
     holds = snapshot.label_flags[snapshot.ref_labels] & (Ref.WEAK | Ref.LAST_RESORT) == 0
     holds &= ~np.isin(tree.kind_of, (Root.PROFILER, Root.GARBAGE))[sources] | (
         tree.kind_of[sources] == tree.kind_of[targets]

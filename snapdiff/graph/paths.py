@@ -48,5 +48,5 @@ def node_path(nodes: Forest, node_labels: Ints, labels: list[Label], node: int) 
 
 def last_name(path: str) -> str:
     """The variable or attribute that a path ends in: `actors` for `game.arena.actors[*]`."""
-    names = re.findall(r"\.<closure (\w+)>|\.(?!keys\(\))(\w+)", path)
+    names = re.findall(r"\.<closure (\w+)>|\.(?!keys\(\)|Keys\[)(\w+)", path)
     return "".join(names[-1]) if names else path

@@ -25,6 +25,9 @@ class Gpu:
     reserved: int | None
     allocated: int | None
     requested: int | None
+    cached: int | None = None  # free, and can be given back
+    fragmented: int | None = None  # free, between blocks that are in use
+    largest_free: int | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Contents:
     sites: list[Total]
     holders: list[Total]
     gpu: Gpu | None
+    notes: list[str]
+    warnings: list[str]
 
 
 @dataclass(frozen=True)

@@ -109,6 +109,7 @@ class Report:
     snapshots: list[str]
     elapsed_s: float | None
     notes: list[str]
+    warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         """What `snapdiff diff --format json --top 0` prints."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.format.schema import Label, Note, Trait, TypeInfo
+from snapdiff.model.answers import Gpu
 from snapdiff.model.arrays import NONE, Ints, Mask
 from snapdiff.model.stacks import Stacks
 
@@ -37,6 +39,14 @@ class About(NamedTuple):
     taken_at: float | None = None
     tracing_since: float | None = None
     figures: Figures = Figures()
+    gpu: Gpu | None = None  # a GPU allocator's own totals
+    gpu_in_process: bool = False  # the process's figures include GPU memory
+    has_graph: bool = True  # or else every object is a root, labelled with what tells it from others
+    has_ids: bool = True  # an object that lives on keeps its id
+    parts: tuple[str, ...] = ()  # the optional parts that were recorded; each is among the bases of its types
+    cutoff: tuple[int, int] | None = None  # a type of at most this count or these bytes may have been left out
+    remarks: tuple[str, ...] = ()  # sentences for the report
+    warnings: tuple[str, ...] = ()  # each continues a sentence that begins with the file's name
 
 
 class Roots(NamedTuple):
@@ -68,6 +78,9 @@ class Snapshot:
     notes: dict[Note, Notes] = field(default_factory=dict)
     stack_of: Ints | None = None  # None if allocation sites were not recorded
     stacks: Stacks = field(default_factory=lambda: Stacks(np.zeros(2, np.int64), np.zeros(0, np.int32), []))
+    counts: Ints | None = None  # how many objects each row stands for, in a format that only has totals
+    # Where a runtime has its own rules for retained sizes: the references that retain, and the roots.
+    retention: Callable[[], tuple[Mask, Ints]] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -103,6 +116,10 @@ class Snapshot:
         used = self.sizes.copy()
         used[objects] -= np.minimum(spare, used[objects])
         return used
+
+    def count_by(self, groups: Ints, length: int) -> Ints:
+        """How many objects each group has, given the group of every row."""
+        return np.bincount(groups, self.counts, length).astype(np.int64)
 
     def sources_of(self, refs: Ints) -> Ints:
         return np.searchsorted(self.ref_starts, refs, "right") - 1

@@ -12,7 +12,7 @@ from snapdiff.model.arrays import NONE, Ints, Mask
 
 
 def site_text(frame: Frame) -> str:
-    place = f"{frame.file}:{frame.line}"
+    place = f"{frame.file}:{frame.line}" if frame.line or not frame.function else f"({frame.file})"
     return f"{frame.function} {place}" if frame.function else place
 
 
@@ -23,6 +23,8 @@ class Stacks:
     starts: Ints
     entries: Ints
     frames: list[Frame]
+    are_inherited: bool = True  # an object without a stack was most likely made along with its holder
+    is_by_line: bool = False  # a site is the innermost frame, whoever's code that is
 
     def __getitem__(self, stack: int) -> list[Frame]:
         return [self.frames[entry] for entry in self.entries[self.starts[stack] : self.starts[stack + 1]]]
@@ -31,7 +33,7 @@ class Stacks:
     def sites(self) -> Ints:
         """For each stack its innermost frame of user or profiler code, or else of a library, or else of any code."""
         origins = np.array([frame.origin for frame in self.frames], np.int64)
-        ranks = np.where(origins == Origin.PROFILER, Origin.USER, origins)[self.entries]
+        ranks = np.where(origins == Origin.PROFILER, Origin.USER, origins)[self.entries] * (not self.is_by_line)
         known = np.flatnonzero(np.diff(self.starts))
         sites = np.full(len(self.starts) - 1, NONE, np.int32)
         if len(known):

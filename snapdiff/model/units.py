@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 
 def size(size_bytes: float, signed: bool = False) -> str:
     sign = "-" if size_bytes < 0 else "+" if signed and size_bytes else ""
@@ -30,4 +32,5 @@ def plural(count: int, noun: str) -> str:
 
 
 def short_name(type_name: str) -> str:
-    return type_name.rpartition(".")[2]
+    """Without namespaces, also those of a generic type's arguments."""
+    return re.sub(r"(?:[\w$]+|<\w+>)\.(?=[^\W\d]|<)", "", type_name)

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from snapdiff.format.schema import Note
-from snapdiff.probe.recorder import Recorder, Table
+from snapdiff.format.table import Table
+from snapdiff.probe.recorder import Recorder
 
 _FEWEST_OF_A_SIZE = 4
 _MOST_OF_A_SIZE = 2000

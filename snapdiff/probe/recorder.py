@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from typing import Generic, TypeVar
+from collections.abc import Mapping
 
 from snapdiff.format.schema import Frame, Label, Note, Ref, Root, TypeInfo
+from snapdiff.format.table import Table
 from snapdiff.format.writer import Writer
-
-Row = TypeVar("Row", bound=Hashable)
 
 # References back to the runtime's scaffolding. Following them early would name a class after one of its instances.
 _SCAFFOLDING = frozenset(("__class__", "__objclass__"))
 _MOST_CELLS = 30_000
-
-
-class Table(dict[Row, int], Generic[Row]):
-    """Numbers its keys in the order in which they are first looked up."""
-
-    def __missing__(self, row: Row) -> int:
-        self[row] = number = len(self)
-        return number
 
 
 class _Rows:

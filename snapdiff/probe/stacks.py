@@ -14,13 +14,13 @@ from types import CodeType
 from typing import Any
 
 from snapdiff.format.schema import Frame, Origin
+from snapdiff.format.table import Table
 from snapdiff.probe import classes
 from snapdiff.probe.capi import python_function
 from snapdiff.probe.context import Context
 from snapdiff.probe.executables import function_name
 from snapdiff.probe.origins import HOSTS
 from snapdiff.probe.plans import header_bytes
-from snapdiff.probe.recorder import Table
 
 Traceback = tuple[tuple[str, int], ...]
 

@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
+import gzip
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.snapshot import About, Snapshot
-from snapdiff.readers import snapdiff_file
+from snapdiff.readers import snapdiff_file, unity
+from snapdiff.readers.files import start_of
+from snapdiff.readers.reader import CutOff, Damaged, Loader, Reader
 
-_START_BYTES = 512
-
-
-class Reader(Protocol):
-    def recognises(self, start: bytes) -> bool: ...
-    def describe(self, path: str) -> About: ...
-    def read(self, path: str) -> Snapshot: ...
-
-
-_READERS: tuple[Reader, ...] = (snapdiff_file,)
+_READERS = (snapdiff_file.READER, unity.READER)
+_AGAIN = "Copy or capture it again."
 
 
 @contextmanager
 def _explained(path: str) -> Iterator[None]:
     try:
         yield
+    except Damaged as fault:
+        raise SnapdiffError(f"{path} is corrupt: {fault}. {_AGAIN}") from None
+    except CutOff as fault:
+        raise SnapdiffError(f"{path} is cut off or still being written: {fault}. {_AGAIN}") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise SnapdiffError(f"{path} is cut off or corrupt: its gzip data is not whole. {_AGAIN}") from None
     except FileNotFoundError:
         raise SnapdiffError(f"{path} does not exist. Check the name and the working directory.") from None
     except OSError as error:
@@ -36,11 +37,10 @@ def _explained(path: str) -> Iterator[None]:
 
 
 def reader_of(path: str) -> Reader | None:
+    if os.path.isdir(path):
+        raise SnapdiffError(f"{path} is a folder. Name one snapshot in it.")
     with _explained(path):
-        if os.path.isdir(path):
-            raise SnapdiffError(f"{path} is a folder. Name one snapshot in it.")
-        with open(path, "rb") as file:
-            start = file.read(_START_BYTES)
+        start = start_of(path)
     return next((reader for reader in _READERS if reader.recognises(start)), None)
 
 
@@ -48,7 +48,7 @@ def _required_reader(path: str) -> Reader:
     if reader := reader_of(path):
         return reader
     if not os.path.getsize(path):
-        raise SnapdiffError(f"{path} is empty. Copy or capture it again.")
+        raise SnapdiffError(f"{path} is empty. {_AGAIN}")
     raise SnapdiffError(
         f"{path} is not a snapshot that snapdiff reads. Take one with snapdiff.capture() or snapdiff run."
     )
@@ -64,3 +64,10 @@ def read(path: str) -> Snapshot:
     reader = _required_reader(path)
     with _explained(path):
         return reader.read(path)
+
+
+def moments(path: str) -> list[Loader]:
+    """The series that one file holds, if its format has a history."""
+    reader = _required_reader(path)
+    with _explained(path):
+        return reader.moments(path) if reader.moments else []

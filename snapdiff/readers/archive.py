@@ -8,26 +8,19 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.format.schema import COLUMNS, FORMAT, HEADER_MEMBER, TABLES_MEMBER, VERSION, part_member
 from snapdiff.model.arrays import Ints
+from snapdiff.readers.files import unpacked
+from snapdiff.readers.reader import require
 
 _DTYPES: dict[str, np.dtype[Any]] = {"I": np.dtype("<i4"), "Q": np.dtype("<i8")}
 _LARGEST_MEMBER_BYTES = 1 << 30
 _DEFLATE_RATIO = 1100  # the most that deflate can achieve
-
-
-class Damaged(Exception):
-    """The file breaks the format. The message says how."""
-
-
-def require(condition: object, fault: str) -> None:
-    if not condition:
-        raise Damaged(fault)
 
 
 def typed(value: Any, *kinds: type, optional: bool = False) -> Any:
@@ -81,8 +74,14 @@ class Archive:
 @contextmanager
 def opened(path: str) -> Iterator[Archive]:
     """Turns whatever a damaged file causes, here or in the block, into one line for the user."""
+    with unpacked(path) as file, _opened(path, file) as archive:
+        yield archive
+
+
+@contextmanager
+def _opened(path: str, file: BinaryIO) -> Iterator[Archive]:
     try:
-        members = zipfile.ZipFile(path)
+        members = zipfile.ZipFile(file)
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         raise SnapdiffError(f"{path} is cut off or damaged: its index is missing. Copy or capture it again.") from None
     try:
@@ -96,8 +95,6 @@ def opened(path: str) -> Iterator[Archive]:
                 )
             require(version >= 1, "its version is not valid")
             yield archive
-    except Damaged as fault:
-        raise SnapdiffError(f"{path} is corrupt: {fault}. Copy or capture it again.") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         raise SnapdiffError(f"{path} is corrupt: its data fails the checksum. Copy or capture it again.") from None
     except (KeyError, TypeError, ValueError):

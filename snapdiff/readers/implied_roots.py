@@ -14,7 +14,7 @@ from snapdiff.model.snapshot import Roots, Snapshot
 _IMMORTAL = 1 << 30
 
 
-def with_implied_roots(snapshot: Snapshot, refcounts: Ints) -> Snapshot:
+def with_implied_roots(snapshot: Snapshot, refcounts: Ints | None = None) -> Snapshot:
     labels, parts = list(snapshot.labels), [snapshot.roots]
     numbers = {label: number for number, label in enumerate(labels)}
     for kind, objects, texts, text_of in (*_profilers(snapshot), *_natively_held(snapshot, refcounts)):
@@ -39,9 +39,9 @@ def _profilers(snapshot: Snapshot) -> Iterator[tuple[Root, Ints, list[str], Ints
         yield Root.PROFILER, allocated, tools, snapshot.stacks.sites[snapshot.stack_of[allocated]]
 
 
-def _natively_held(snapshot: Snapshot, refcounts: Ints) -> Iterator[tuple[Root, Ints, list[str], Ints]]:
+def _natively_held(snapshot: Snapshot, refcounts: Ints | None) -> Iterator[tuple[Root, Ints, list[str], Ints]]:
     """These count as roots only where nothing else reaches them, and have one label for each type."""
-    if len(refcounts):
+    if refcounts is not None and len(refcounts):
         uncounted = snapshot.ref_targets[(snapshot.label_flags & Ref.UNCOUNTED != 0)[snapshot.ref_labels]]
         known = np.bincount(snapshot.ref_targets, minlength=len(snapshot)) - np.bincount(
             uncounted, minlength=len(snapshot)

@@ -11,23 +11,24 @@ from snapdiff.graph.hashing import Index
 from snapdiff.model.arrays import NONE, Ints, starts_of
 from snapdiff.model.snapshot import About, Figures, Notes, Roots, Snapshot
 from snapdiff.model.stacks import Stacks
-from snapdiff.readers.archive import Archive, opened, require, typed
+from snapdiff.readers.archive import Archive, opened, typed
+from snapdiff.readers.builder import with_links
 from snapdiff.readers.implied_roots import with_implied_roots
+from snapdiff.readers.reader import LARGEST_HEAP_BYTES, Reader, require
 
 _NAME_OFFSET = 30  # of the first member's name, in a zip file
-_LARGEST_HEAP_BYTES = 1 << 53  # sums stay exact in floating point
 
 
-def recognises(start: bytes) -> bool:
+def _recognises(start: bytes) -> bool:
     return start.startswith(b"PK\x03\x04") and start.startswith(MAGIC_MEMBER.encode(), _NAME_OFFSET)
 
 
-def describe(path: str) -> About:
+def _describe(path: str) -> About:
     with opened(path) as archive:
         return _about(path, archive.header)
 
 
-def read(path: str) -> Snapshot:
+def _read(path: str) -> Snapshot:
     with opened(path) as archive:
         snapshot = _snapshot(path, archive)
         refcounts = archive.column("object_refcount")
@@ -79,9 +80,9 @@ def _snapshot(path: str, archive: Archive) -> Snapshot:
     types, names = _types(tables), [typed(name, str) for name in typed(tables["names"], list)]
     labels = [Label(text, flags & 0xFF) for text, flags in _rows(tables, "labels", str, int)]
     ids, type_of, sizes, degrees = _table(
-        archive, "object", id=None, type=len(types), size=_LARGEST_HEAP_BYTES, degree=1 << 31
+        archive, "object", id=None, type=len(types), size=LARGEST_HEAP_BYTES, degree=1 << 31
     )
-    require(sizes.sum(dtype=np.float64) < _LARGEST_HEAP_BYTES, "its sizes are not real")
+    require(sizes.sum(dtype=np.float64) < LARGEST_HEAP_BYTES, "its sizes are not real")
     index = Index(ids)
     require(np.array_equal(index.firsts, np.arange(len(ids))), "two objects have the same id")
 
@@ -117,11 +118,7 @@ def _references(archive: Archive, index: Index, degrees: Ints, label_count: int)
     sources, ends, link_labels = _table(archive, "link", source=None, target=None, label=label_count)
     sources, ends = index.find(sources), index.find(ends)
     links = np.flatnonzero((sources != NONE) & (ends != NONE))
-    links = links[np.argsort(sources[links], kind="stable")]
-    # Ahead of the source's own references, so that a link's name wins over none.
-    ahead = starts[sources[links]]
-    starts = starts_of(degrees + np.bincount(sources[links], minlength=len(degrees)))
-    return starts, np.insert(targets, ahead, ends[links]), np.insert(labels, ahead, link_labels[links])
+    return with_links((starts, targets, labels), len(degrees), sources[links], ends[links], link_labels[links])
 
 
 def _stacks(archive: Archive, tables: dict[str, Any]) -> Stacks:
@@ -137,10 +134,13 @@ def _stacks(archive: Archive, tables: dict[str, Any]) -> Stacks:
 
 def _notes(archive: Archive, index: Index, name_count: int) -> dict[Note, Notes]:
     objects, kinds, values = _table(archive, "note", object=None, kind=None, value=1 << 63)
-    require((values[kinds == Note.NAME] < name_count).all(), "an object has an unknown name")
+    require((values[np.isin(kinds, (Note.NAME, Note.SHAPE))] < name_count).all(), "an object has an unknown name")
     objects, notes = index.find(objects), {}
     for kind in Note:
         rows = np.flatnonzero((kinds == kind) & (objects != NONE))
         rows = rows[np.argsort(objects[rows], kind="stable")]
         notes[kind] = Notes(objects[rows], values[rows])
     return notes
+
+
+READER = Reader(_recognises, _describe, _read)

@@ -10,7 +10,7 @@ from snapdiff.render.escaping import markdown_code, markdown_text
 
 def report_markdown(report: Report) -> str:
     lines = [f"## {phrases.VERDICTS[report.verdict]}: {phrases.headline(report)}"]
-    for note in report.notes:
+    for note in (*report.notes, *(f"Warning: {warning}" for warning in report.warnings)):
         lines += ["", markdown_text(note)]
     for number, finding in enumerate(report.findings, 1):
         lines += ["", f"### {number}. {markdown_text(finding.title)}", ""]
@@ -30,7 +30,7 @@ def report_markdown(report: Report) -> str:
             ]
     if report.bounded:
         lines += ["", "### Grew, but is no leak", ""]
-        lines += [f"- {markdown_code(entry.holder or '')}: {markdown_text(entry.title)}" for entry in report.bounded]
+        lines += [f"- {markdown_text(phrases.bounded(entry))}" for entry in report.bounded]
     if report.noise:
         lines += ["", f"Set aside as noise: {markdown_text(', '.join(phrases.set_aside(report)))}."]
     return "\n".join([*lines, "", phrases.balance_sum(report.balance), ""])

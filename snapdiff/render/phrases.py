@@ -26,11 +26,11 @@ def headline(report: Report) -> str:
 
 
 def rate(finding: Finding, report: Report) -> str:
-    parts = [size(finding.bytes_per_interval, signed=True)]
+    parts = [size(finding.bytes_per_interval, signed=True)] if any(finding.bytes_by_snapshot) else []
     if finding.count_per_interval:
-        parts.insert(0, f"{change(finding.count_per_interval)} {short_name(finding.types[0])} and")
+        parts.insert(0, f"{change(finding.count_per_interval)} {short_name(finding.types[0])}")
     intervals = len(report.snapshots) - 1
-    text = " ".join(parts) + (" per interval" if intervals > 1 else "")
+    text = " and ".join(parts) + (" per interval" if intervals > 1 else "")
     # Over a few seconds, the captures themselves are most of the time.
     if report.elapsed_s and report.elapsed_s / intervals >= 20:
         text += f" ({size(finding.bytes_per_interval * intervals / report.elapsed_s * 3600)} an hour)"
@@ -41,7 +41,12 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
     """The paths and the lines of a finding, each after its caption."""
     rows = [("held by", finding.holder)] if finding.holder else []
     rows += [("and by", holder) for holder in finding.other_holders]
+    rows += [("named", ", ".join(finding.names))] if finding.names else []
     return rows + [("and at" if position else "made at", site) for position, site in enumerate(finding.sites)]
+
+
+def bounded(finding: Finding) -> str:
+    return ": ".join(filter(None, (finding.holder or "".join(finding.sites[:1]), finding.title)))
 
 
 def set_aside(report: Report) -> list[str]:

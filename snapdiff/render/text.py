@@ -19,6 +19,10 @@ def report_text(report: Report, width: int) -> Text:
     page = Page(width)
     verdict = f"{phrases.VERDICTS[report.verdict]}  "
     page.line(phrases.headline(report), "bold", verdict, _VERDICT_STYLES[report.verdict])
+    if len(report.findings) > 2:  # all the answers belong in the first lines
+        for number, finding in enumerate(report.findings[:_MOST_FINDINGS], 1):
+            names = f": {', '.join(finding.names)}" if finding.names else ""
+            page.line(finding.title + names, lead=f"{number}. ".rjust(len(verdict) + 3), lead_style="")
     for note in report.notes:
         page.line(note, lead=" " * len(verdict))
     for number, finding in enumerate(report.findings[:_MOST_FINDINGS], 1):
@@ -46,7 +50,7 @@ def report_text(report: Report, width: int) -> Text:
         page.line("Grew, but is no leak", "bold")
         for finding in report.bounded[:_MOST_BOUNDED]:
             peak = max(finding.bytes_by_snapshot) - finding.bytes_by_snapshot[0]
-            page.line(f"{finding.holder}: {finding.title}", lead=f"{size(peak, signed=True):>11}  ", lead_style="")
+            page.line(phrases.bounded(finding), lead=f"{size(peak, signed=True):>11}  ", lead_style="")
     page.gap()
     if report.noise:
         page.line(
@@ -76,6 +80,8 @@ def contents_text(contents: Contents, width: int) -> Text:
     process = "" if contents.process_bytes is None else f", in a process of {size(contents.process_bytes)}"
     counts = f"{plural(contents.objects, 'object')}, {plural(contents.references, 'reference')}"
     page.line(f"{counts}, {size(contents.bytes)}{process}")
+    for note in contents.notes:
+        page.line(note)
     tables = {
         "type": [
             (row.bytes, row.count, row.key + ("" if row.space == "heap" else f" ({row.space})"))

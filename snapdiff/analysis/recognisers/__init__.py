@@ -1,34 +1,22 @@
-"""Recognisers give a leak that the generic rule found its kind and its advice. The first that answers wins."""
+"""Recognisers give a leak that the generic rule found its kind and its advice, in the terms of its runtime."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from snapdiff.analysis.evidence import Diagnosis, Evidence, Runtime
+from snapdiff.analysis.recognisers import cpython, unity
+from snapdiff.model.snapshot import About
 
-from snapdiff.analysis.evidence import Diagnosis, Evidence
-from snapdiff.analysis.recognisers import arrays, generic, python
+_RUNTIMES = {
+    "cpython": cpython.RUNTIME,
+    "unity": unity.RUNTIME,
+}
 
-_RECOGNISERS: tuple[Callable[[Evidence], Diagnosis | None], ...] = (
-    python.uncollected_garbage,
-    python.natively_held,
-    generic.swelling_buffer,
-    python.threads,
-    python.tasks,
-    python.figures,
-    python.exceptions,
-    arrays.autograd_graphs,
-    arrays.pinning_views,
-    python.cached_function,
-    python.weak_table,
-    python.listeners,
-    python.loggers,
-    generic.asset_clones,
-    arrays.tensors,
-    generic.cache,
-    generic.chain,
-    generic.identical_clones,
-)
+
+def runtime_of(about: About) -> Runtime:
+    return _RUNTIMES.get(about.runtime, cpython.RUNTIME)
 
 
 def diagnose(evidence: Evidence) -> Diagnosis:
-    answers = (recognise(evidence) for recognise in _RECOGNISERS)
-    return next(filter(None, answers), None) or generic.container(evidence)
+    runtime = runtime_of(evidence.snapshot.about)
+    answers = (recognise(evidence) for recognise in runtime.recognisers)
+    return next(filter(None, answers), None) or runtime.otherwise(evidence)

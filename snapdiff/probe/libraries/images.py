@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 from snapdiff.format.schema import Note, Trait
@@ -31,7 +32,8 @@ def pygame_surfaces(context: Context, module: dict[str, Any]) -> Described:
     parent_label = context.recorder.label(".get_parent()")
 
     def read(obj: Any) -> bytes:
-        return bytes(surface.get_buffer(obj).raw)
+        # get_buffer() would lock the surface, and leave a list of locks on it for good.
+        return ctypes.string_at(address_of(obj), surface.get_pitch(obj) * surface.get_height(obj))
 
     def inspect(obj: Any) -> Labelled:
         width, height = surface.get_size(obj)
@@ -40,7 +42,7 @@ def pygame_surfaces(context: Context, module: dict[str, Any]) -> Described:
             return [(parent_label, parent)]
         size_bytes = surface.get_pitch(obj) * height
         context.buffers.use(obj, address_of(obj), size_bytes, "SDL pixels")
-        if context.alone:  # reading locks the surface, which would make another thread's blit fail
+        if context.alone and address_of(obj):  # another thread could free the pixels; an RLE surface has none
             context.copies.offer(obj, size_bytes, read)
         return []
 

@@ -1,4 +1,4 @@
-"""Leaks that any runtime can have."""
+"""Leaks in plain containers, buffers and chains."""
 
 from __future__ import annotations
 

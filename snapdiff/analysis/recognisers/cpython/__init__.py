@@ -1,0 +1,37 @@
+"""The leaks of Python programs."""
+
+from __future__ import annotations
+
+from snapdiff.analysis.evidence import Runtime
+from snapdiff.analysis.recognisers.cpython import arrays, containers, libraries
+
+RUNTIME = Runtime(
+    (
+        libraries.uncollected_garbage,
+        libraries.natively_held,
+        containers.swelling_buffer,
+        libraries.threads,
+        libraries.tasks,
+        libraries.figures,
+        libraries.exceptions,
+        arrays.autograd_graphs,
+        arrays.pinning_views,
+        libraries.cached_function,
+        libraries.weak_table,
+        libraries.listeners,
+        libraries.loggers,
+        containers.asset_clones,
+        arrays.tensors,
+        containers.cache,
+        containers.chain,
+        containers.identical_clones,
+    ),
+    containers.container,
+    without_sites="has no allocation sites, so no line is named. Call snapdiff.start() before capturing.",
+    native_title="Native memory grows, and no Python object explains it",
+    native_advice=(
+        "Look at what the loop calls in C extensions, ctypes or cffi: a result that needs a matching free or "
+        "close, or a library's own cache or table. A native profiler such as memray names the line."
+    ),
+    slack_advice="If that goes on, try MALLOC_ARENA_MAX=2 or jemalloc.",
+)

@@ -1,0 +1,172 @@
+"""The leaks of Unity games, with their fixes in Unity's terms."""
+
+from __future__ import annotations
+
+import re
+
+from snapdiff.analysis.evidence import Diagnosis, Evidence, Growing, Runtime, part_holder
+from snapdiff.format.schema import Note, Root, Trait
+from snapdiff.model.arrays import NONE, commonest
+from snapdiff.model.units import size
+
+_TENSOR = re.compile(r"(Unity\.)?(Barracuda|Sentis|InferenceEngine)\.Tensor(Float|Int|<.*>)?").fullmatch
+_CLONE_MARKS = ("(Instance)", "(Clone)", " Instance")
+_MATERIAL_ADVICE = (
+    "Reading renderer.material makes a copy, which lives until it is destroyed. Use renderer.sharedMaterial, set "
+    "per-object values with a MaterialPropertyBlock, or call Destroy(copy) in OnDestroy."
+)
+_ASSET_ADVICE = {
+    "RenderTexture": "Call Release() and Destroy() on each, pair GetTemporary with ReleaseTemporary, or reuse one.",
+    "Texture": "Call Destroy(texture) before you replace it, or fill one texture again with SetPixels or ReadPixels.",
+    "Mesh": "Call Destroy(mesh) before you replace it, or reuse one with mesh.Clear().",
+    "Material": "Call Destroy(material) when its user goes, or share one through renderer.sharedMaterial.",
+}
+
+
+def _native_object(evidence: Evidence) -> Growing | None:
+    """The topmost native object that accounts for the leak, if nothing of the game's own stands above it."""
+    for found in evidence.types:
+        if found.is_a("native objects") and found.info.space == "native" and found.share >= 0.5:
+            return found
+    return None
+
+
+def _is_unheld(evidence: Evidence) -> bool:
+    return evidence.holder.startswith("<no holder")
+
+
+def game_objects(evidence: Evidence) -> Diagnosis | None:
+    snapshot, lead = evidence.snapshot, evidence.find("GameObject")
+    for number, part in enumerate(evidence.leak.parts):
+        if lead and not part.swells and snapshot.types[snapshot.type_of[part.example]].name == "GameObject":
+            above = evidence.tree.objects.parents[[part.example]]
+            name = snapshot.noted(Note.NAME, above)[0]
+            place = f"under {snapshot.names[name]}" if name != NONE else "at the top of the scene"
+            advice = (
+                "A game object stays until it is destroyed, also when it is inactive or out of sight. Call "
+                "Destroy(gameObject), not Destroy(this) or SetActive(false), or take them from a pool of limited size."
+            )
+            path = part_holder(evidence.leak, number)
+            details = [f"They are at {path}."] if number else []
+            if path.startswith("<scene>"):
+                details.append("This capture lists no scenes, so the top of the path is a guess.")
+            return Diagnosis("game-objects", f"GameObjects pile up {place}", advice, lead, tuple(details))
+    return None
+
+
+def destroyed_objects(evidence: Evidence) -> Diagnosis | None:
+    shell = evidence.find("destroyed object")
+    if shell is None or (shell.share < 0.2 and not evidence.entry_type.is_a("System.MulticastDelegate")):
+        return None
+    name = evidence.holder_name
+    if evidence.entry_type.is_a("System.MulticastDelegate"):
+        advice = f"They still subscribe to {name}. Unsubscribe with -= in OnDisable or OnDestroy."
+    else:
+        advice = f"Destroy frees only the native half. Remove each from {name} in OnDestroy, or set the field to null."
+    return Diagnosis("destroyed-objects", f"Destroyed {shell.name} objects are still held", advice, shell)
+
+
+def undisposed(evidence: Evidence) -> Diagnosis | None:
+    buffers = [found for found in evidence.types if found.is_a("memory of a native container", "graphics buffer")]
+    native_bytes = sum(found.bytes_delta for found in buffers)
+    details = (f"{size(native_bytes / (len(evidence.leak.bytes) - 1))} per interval of this is native memory.",)
+    if tensor := next((found for found in evidence.types if _TENSOR(found.info.name) and found.share >= 0.2), None):
+        advice = (
+            "Call Dispose() on every tensor that you create or copy out of a worker, or declare it with using. "
+            "Dispose the worker in OnDestroy."
+        )
+        return Diagnosis("tensors", "Tensors are never disposed", advice, tensor, details if buffers else ())
+    if not buffers or native_bytes < (evidence.leak.bytes[-1] - evidence.leak.bytes[0]) / 2:
+        return None
+    if buffers[0].info.space == "gpu":
+        advice = "Call Release() or Dispose() on every ComputeBuffer and GraphicsBuffer, or reuse one."
+        return Diagnosis("native-containers", "Graphics buffers are never released", advice, is_held=False)
+    advice = (
+        "Call Dispose() on every NativeArray, other native container and tensor, or use Allocator.Temp within a frame. "
+        "Leak Detection in the Jobs preferences, set to stack traces, names the line."
+    )
+    if _is_unheld(evidence):
+        title = "Native containers or tensors were dropped without Dispose"
+        return Diagnosis("native-containers", title, advice, details=("No C# object points to them.",), is_held=False)
+    advice = f"Remove them from {evidence.holder_name}. {advice}"
+    return Diagnosis("native-containers", "Native containers are never disposed", advice, details=details)
+
+
+def assets(evidence: Evidence) -> Diagnosis | None:
+    asset = _native_object(evidence)
+    if asset is None or evidence.swells:
+        return None
+    snapshot, names = evidence.snapshot, evidence.names_of(asset.objects)
+    is_held = not _is_unheld(evidence)
+    details = [] if is_held else ["Nothing refers to them, and Unity never collects native objects."]
+    shapes = snapshot.noted(Note.SHAPE, asset.objects)
+    if (shapes != NONE).any():
+        details.append(f"Most have {snapshot.names[commonest(shapes[shapes != NONE])]}.")
+
+    if evidence.holder.startswith("<loaded asset") and evidence.tree.objects.parents[asset.objects[0]] == NONE:
+        advice = "Drop the references to them, then call Resources.UnloadUnusedAssets or Addressables.Release."
+        return Diagnosis("assets", f"Ever more {asset.name} assets are loaded", advice, asset, tuple(details))
+    if evidence.leak.main.entry_flags == 0 and asset.is_a("Component"):
+        advice = "AddComponent adds another on every call. Use TryGetComponent first, or Destroy the old one."
+        return Diagnosis("components", f"{asset.name} components pile up", advice, asset)
+
+    advice = next((text for base, text in _ASSET_ADVICE.items() if asset.is_a(base, f"{base}2D")), "")
+    advice = advice or "Call Destroy on each when it is done with."
+    kind, title = "assets", f"{asset.name} objects made at run time are never destroyed"
+    if names and names[0].endswith(_CLONE_MARKS):
+        kind, title = "clones", f"{asset.name} clones pile up"
+        if asset.is_a("Material"):
+            advice = _MATERIAL_ADVICE
+        elif asset.is_a("Mesh"):
+            advice = f"Reading meshFilter.mesh makes a copy: use sharedMesh. {advice}"
+    if is_held:
+        advice += f" Remove it from {evidence.holder_name} as well."
+    return Diagnosis(kind, title, advice, asset, tuple(details), is_held)
+
+
+def engine_memory(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.lead.info.traits & Trait.ENGINE:
+        return None
+    advice = "Look at what the game creates in that part of the engine. Native call stacks show what allocates it."
+    return Diagnosis("engine", f"The engine's {evidence.lead.info.name} memory keeps growing", advice, is_held=False)
+
+
+def handles(evidence: Evidence) -> Diagnosis | None:
+    if evidence.root_kind != Root.NATIVE or evidence.tree.objects.parents[evidence.leak.main.example] != NONE:
+        return None
+    advice = "Call Free() on each GCHandle, or release the native plug-in's reference, once the object is done with."
+    return Diagnosis("native-held", f"{evidence.lead.name} objects are held by GC handles", advice)
+
+
+def listeners(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.entry_type.is_a("System.MulticastDelegate") or evidence.swells:
+        return None
+    advice = f"Each += on {evidence.holder_name} needs a -=, in OnDisable or OnDestroy. A lambda cannot be removed."
+    return Diagnosis("listeners", f"Handlers of {evidence.holder_name} are never removed", advice)
+
+
+def container(evidence: Evidence) -> Diagnosis:
+    name = evidence.holder_name
+    advice = (
+        f"Remove the entries of {name} when they are finished with, Clear() it between episodes, or limit its size."
+    )
+    if evidence.swells:
+        return Diagnosis("container", f"{name} gets ever larger", advice)
+    return Diagnosis("container", f"{evidence.lead.name} objects pile up in {name}", advice)
+
+
+RUNTIME = Runtime(
+    (game_objects, destroyed_objects, undisposed, assets, engine_memory, handles, listeners),
+    container,
+    blind_spots=(
+        "Garbage that is made and dropped on every frame does not show in snapshots. "
+        "Look for it in the GC Alloc column of the Profiler's CPU Usage module."
+    ),
+    native_title="The process grows far more than the memory that Unity tracks",
+    native_advice=(
+        "Turn native plug-ins off one at a time, try -nographics or another "
+        "graphics API to rule out the driver, and try a player build. If the growth slows, it is fragmentation."
+    ),
+    least_native_share=0.02,
+    slack_advice="Growth in reserved memory alone is not a leak.",
+)

@@ -1,0 +1,69 @@
+"""Opens a file for a reader, whether it is gzipped or not."""
+
+from __future__ import annotations
+
+import gzip
+import mmap
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, cast
+
+import numpy as np
+
+from snapdiff.errors import SnapdiffError
+from snapdiff.model.arrays import Ints
+from snapdiff.readers.reader import CutOff
+
+_GZIP = b"\x1f\x8b"
+_START_BYTES = 4096
+
+
+@contextmanager
+def streamed(path: str) -> Iterator[BinaryIO]:
+    with open(path, "rb") as file:
+        if file.peek(2)[:2] != _GZIP:
+            yield file
+            return
+        with gzip.GzipFile(fileobj=file) as plain:
+            yield cast(BinaryIO, plain)
+            while plain.read(1 << 20):  # the checksum is at the end
+                pass
+
+
+def start_of(path: str) -> bytes:
+    with open(path, "rb") as file:
+        start = file.read(16 * _START_BYTES)
+    if start.startswith(_GZIP):
+        start = zlib.decompressobj(wbits=31).decompress(start, _START_BYTES)
+    return start[:_START_BYTES]
+
+
+@contextmanager
+def unpacked(path: str) -> Iterator[BinaryIO]:
+    """A file to seek in. A gzipped one is unpacked to the temporary folder, since it may not fit in memory."""
+    with streamed(path) as file:
+        if not isinstance(file, gzip.GzipFile):
+            yield file
+            return
+        with tempfile.TemporaryFile() as copy:
+            try:
+                shutil.copyfileobj(file, copy, 1 << 20)
+                copy.seek(0)
+            except OSError as error:
+                if error.errno is None:
+                    raise
+                raise SnapdiffError(
+                    f"{path} cannot be unpacked in {tempfile.gettempdir()}: {error.strerror}. Unpack it yourself first."
+                ) from None
+            yield copy
+
+
+def mapped(path: str) -> Ints:
+    """The bytes of a file, read-only and paged in as they are used. The map ends with its last view."""
+    with unpacked(path) as file:
+        if not file.read(1):
+            raise CutOff("it is empty")
+        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)

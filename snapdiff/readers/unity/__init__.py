@@ -1,0 +1,81 @@
+"""Reads the `.snap` files of Unity's Memory Profiler, formats 8 to 18."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from snapdiff.model.arrays import NONE
+from snapdiff.model.snapshot import About, Figures, Snapshot
+from snapdiff.readers.builder import Builder
+from snapdiff.readers.implied_roots import with_implied_roots
+from snapdiff.readers.reader import Reader
+from snapdiff.readers.unity.allocations import Allocations
+from snapdiff.readers.unity.container import MAGIC, Container
+from snapdiff.readers.unity.engine import Engine, shells_of
+from snapdiff.readers.unity.hierarchy import read_hierarchy
+from snapdiff.readers.unity.managed import Managed, Readings
+from snapdiff.readers.unity.metadata import Metadata, read_metadata
+from snapdiff.readers.unity.natives import Natives
+from snapdiff.readers.unity.ownership import MANAGED_OBJECTS, NATIVE_ALLOCATIONS, NATIVE_OBJECTS
+
+_WITHOUT = {
+    MANAGED_OBJECTS: "leaks in C# objects cannot be seen",
+    NATIVE_OBJECTS: "leaked materials, textures and game objects cannot be seen",
+    NATIVE_ALLOCATIONS: "the buffers of tensors and native containers are not tied to their owners",
+}
+
+
+def _describe(path: str) -> About:
+    return read_metadata(path, Container(path)).about
+
+
+def _read(path: str) -> Snapshot:
+    container, builder = Container(path), Builder()
+    metadata, managed = read_metadata(path, container), Managed(container, builder)
+    natives = Natives(container, metadata.version, len(managed.handle_targets))
+    allocations, hierarchy = Allocations(container, builder), read_hierarchy(container, natives)
+    shells, pointers = shells_of(natives, managed), managed.pointers
+
+    unexplained = pointers.objects[allocations.containing(pointers.values) == NONE]
+    managed.add_objects(shells[shells != NONE] if len(natives) else None, unexplained)
+    engine = Engine(builder, natives, managed, shells, metadata)
+    engine.add_objects(allocations)
+    engine.add_holders(hierarchy)
+    pointers = Readings(*map(np.concatenate, zip(pointers, managed.add_statics(), strict=True)))
+    managed.add_handles(shells)
+    allocations.add(allocations.rows_of_roots(natives.root_ids), pointers)
+
+    recorded = {MANAGED_OBJECTS: len(managed), NATIVE_OBJECTS: len(natives), NATIVE_ALLOCATIONS: len(allocations)}
+    parts = tuple(part for part, count in recorded.items() if count)
+    about = metadata.about._replace(parts=parts, warnings=(*metadata.about.warnings, *_warnings(parts, managed)))
+    snapshot = builder.finish(about, managed.references, are_inherited=False)
+    figures = _figures(metadata, managed, allocations.has_roots)
+    return with_implied_roots(dataclasses.replace(snapshot, about=about._replace(figures=figures)))
+
+
+def _warnings(parts: tuple[str, ...], managed: Managed) -> Iterator[str]:
+    for part, consequence in _WITHOUT.items():
+        if part == MANAGED_OBJECTS and managed.has_unknown_layout:
+            yield f"has a managed heap that is neither Mono's nor IL2CPP's, so {consequence}."
+        elif part not in parts:
+            yield f"has no {part}, so {consequence}. Turn that capture flag on."
+    if managed.bad_pointers:
+        yield "has managed references that lead to no object. They are skipped, and what lies behind them is missing."
+
+
+def _figures(metadata: Metadata, managed: Managed, lists_profiler: bool) -> Figures:
+    """Memory that Unity has reserved and does not use is no leak, and neither is garbage."""
+    known = metadata.statistics
+    if not known.reserved:
+        return metadata.about.figures
+    garbage_bytes = max(known.managed_used - managed.bytes, 0) if len(managed) else 0
+    return metadata.about.figures._replace(
+        free_bytes=max(known.reserved - known.used, 0) + garbage_bytes,
+        profiler_bytes=None if lists_profiler else known.profiler_used + known.memory_profiler_used,
+    )
+
+
+READER = Reader(lambda start: start.startswith(MAGIC), _describe, _read)

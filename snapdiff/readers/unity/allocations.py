@@ -1,0 +1,116 @@
+"""Native and graphics memory, by the root that it is booked to: a native object, or a part of the engine."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from snapdiff.format.schema import Origin, Ref, Root, Trait, TypeInfo
+from snapdiff.graph.hashing import Index
+from snapdiff.model.arrays import NONE, Ints, mask_of, sum_by
+from snapdiff.readers.builder import Builder
+from snapdiff.readers.unity.container import Container
+from snapdiff.readers.unity.managed import Readings
+from snapdiff.readers.unity.ownership import MEMORY_PROFILER, NATIVE_ALLOCATIONS, PROFILER
+from snapdiff.readers.unity.sites import stacks_of_sites
+
+CONTAINER_MEMORY = "memory of a native container"  # among the bases of what UnsafeUtility hands out
+GRAPHICS_BUFFER = "graphics buffer"
+_ROOT_ID, _ROOT_AREA, _ROOT_NAME, _ROOT_SIZE = range(35, 39)
+_ROOT, _SITE, _ADDRESS, _SIZE, _OVERHEAD, _PADDING = range(40, 46)
+_GRAPHICS_ID, _GRAPHICS_SIZE, _GRAPHICS_ROOT = range(70, 73)
+_LARGEST_BYTES = 1 << 48
+_GRAPHICS_IDS, _ROOT_IDS = 1 << 60, 1 << 59  # above every address
+
+
+class Allocations:
+    def __init__(self, container: Container, builder: Builder) -> None:
+        self._builder = builder
+        root_ids = container.numbers(_ROOT_ID)
+        areas, names = (container.texts(entry, len(root_ids)) for entry in (_ROOT_AREA, _ROOT_NAME))
+        self._root_names = [*(f"{area}:{name}" for area, name in zip(areas, names, strict=True)), "(unrooted)"]
+        self._root_ids, self._index = root_ids, Index(root_ids)
+        self._root_sizes = _sizes(container, _ROOT_SIZE, len(root_ids))
+
+        addresses = container.numbers(_ADDRESS, signed=False)
+        order, count = np.argsort(addresses, kind="stable"), len(addresses)
+        self._addresses, self._sizes = addresses[order], _sizes(container, _SIZE, count)[order]
+        self._spans = self._sizes + (_sizes(container, _OVERHEAD, count) + _sizes(container, _PADDING, count))[order]
+        self._roots = self.rows_of_roots(container.column(_ROOT, count))[order]
+        self._stacks = stacks_of_sites(container, builder, container.column(_SITE, count))[order]
+
+        self._graphics_ids = container.numbers(_GRAPHICS_ID, signed=False)
+        self._graphics_sizes = _sizes(container, _GRAPHICS_SIZE, len(self._graphics_ids))
+        self._graphics_roots = self.rows_of_roots(container.column(_GRAPHICS_ROOT, len(self._graphics_ids)))
+
+    def __len__(self) -> int:
+        return len(self._addresses)
+
+    @property
+    def has_roots(self) -> bool:
+        return bool(len(self._root_ids))
+
+    def rows_of_roots(self, ids: Ints) -> Ints:
+        """NONE, and so the last of the names, for what is unrooted."""
+        return np.where(ids > 0, self._index.find(ids), NONE)
+
+    def containing(self, addresses: Ints) -> Ints:
+        """A program's pointer lies past the allocation's header."""
+        if not len(self):
+            return np.full(len(addresses), NONE)
+        rows = np.searchsorted(self._addresses, addresses, "right") - 1
+        return np.where(addresses - self._addresses[rows] < self._spans[rows], rows, NONE)
+
+    def stacks_at(self, addresses: Ints) -> Ints:
+        return np.asarray(np.append(self._stacks, 0)[self.containing(addresses)])
+
+    def graphics_bytes(self, roots: Ints, sizes: Ints, are_listed: bool) -> Ints:
+        """The part of native objects' sizes that is graphics memory. Older files leave it to be inferred."""
+        if are_listed:
+            rooted = self._graphics_roots != NONE
+            by_root = sum_by(self._graphics_roots[rooted], self._graphics_sizes[rooted], len(self._root_names))
+            return np.asarray(np.minimum(by_root[roots], sizes))
+        in_memory = np.append(self._root_sizes, 0)[roots]
+        return np.where(in_memory > 0, np.maximum(sizes - in_memory, 0), 0)
+
+    def add(self, roots_of_objects: Ints, pointers: Readings) -> None:
+        """What is booked to a native object is already in that object's size."""
+        is_free = ~mask_of(roots_of_objects[roots_of_objects != NONE], len(self._root_names))
+        rows = np.flatnonzero(is_free[self._roots])
+        object_of = np.full(len(self) + 1, NONE, np.int32)
+        object_of[rows] = self._add(self._addresses[rows], self._roots[rows], self._sizes[rows], self._stacks[rows])
+        owned = object_of[self.containing(pointers.values)]
+        self._builder.link(pointers.objects[owned != NONE], owned[owned != NONE], self._builder.label("", Ref.HIDDEN))
+        if not len(self):  # each root's total is all there is
+            rows = np.flatnonzero(is_free[:-1] & (self._root_ids > 0))
+            self._add(self._root_ids[rows] ^ _ROOT_IDS, rows, self._root_sizes[rows], 0)
+        rows = np.flatnonzero(is_free[self._graphics_roots])
+        ids = self._graphics_ids[rows] ^ _GRAPHICS_IDS
+        self._add(ids, self._graphics_roots[rows], self._graphics_sizes[rows], 0, "gpu")
+
+    def _add(self, ids: Ints, roots: Ints, sizes: Ints, stacks: Ints | int, space: str = "native") -> Ints:
+        builder = self._builder
+        distinct, places = np.unique(roots, return_inverse=True)
+        infos = [_info(self._root_names[root], space) for root in distinct]
+        objects = builder.add(ids, np.array([builder.types[info] for info in infos], np.int32)[places], sizes, stacks)
+        texts = (f"<{'engine' if info.traits & Trait.ENGINE else 'no holder'}: {info.name}>" for info in infos)
+        builder.root(objects, np.array(list(map(builder.label, texts)), np.int32)[places], Root.NATIVE)
+        return objects
+
+
+def _sizes(container: Container, entry: int, count: int) -> Ints:
+    sizes = container.column(entry, count)
+    return np.where((sizes < 0) | (sizes > _LARGEST_BYTES), 0, sizes)
+
+
+def _info(root: str, space: str) -> TypeInfo:
+    traits, bases = Trait.PLUMBING, [NATIVE_ALLOCATIONS]
+    if "Profil" in root:
+        tool = MEMORY_PROFILER if "MemoryProfiler" in root.replace(" ", "") else PROFILER
+        return TypeInfo(root, space, Origin.PROFILER, int(traits), tuple(bases), tool)
+    if root.startswith("UnsafeUtility") and "Temp" not in root:  # the pool for temporary memory levels off
+        bases.append(CONTAINER_MEMORY)
+    elif space == "gpu" and ("ComputeBuffer" in root or "GraphicsBuffer" in root):
+        bases.append(GRAPHICS_BUFFER)
+    else:
+        traits |= Trait.ENGINE
+    return TypeInfo(root, space, Origin.RUNTIME, int(traits), tuple(bases))

@@ -1,0 +1,290 @@
+"""Finds the live objects of a managed heap. The file has only raw bytes, which are full of dead objects.
+
+The crawl is breadth-first, straight from the mapped file. Any pointer may be bad: an object is accepted only if it has
+a known type and lies wholly within one section, and every slot lies within its object.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from snapdiff.graph.jit import lean_kernel
+from snapdiff.model.arrays import NONE, Ints, starts_of
+from snapdiff.readers.reader import require
+from snapdiff.readers.unity.container import Container
+from snapdiff.readers.unity.layouts import LENGTH, ManagedTypes
+
+_SECTION_ADDRESS, _SECTION_BYTES = 18, 19
+_INSTANCE, _ARRAY, _STRING = range(3)
+_PAGE_BITS = 8  # the objects that have been seen are kept in pages, so that a large array costs only one
+_PAGE = 1 << _PAGE_BITS
+_CACHED_HEADERS = 1 << 14
+_LOW_HALF = 0xFFFFFFFF
+# The crawl's counters. They let it go on after its tables have been enlarged.
+_OBJECTS, _REFS, _READINGS, _PAGES, _ROOT, _SCANNED, _ELEMENT, _BAD, _BUDGET, _SECTION = range(10)
+
+
+class _Heap(NamedTuple):
+    words: Ints  # the 8 bytes at each position of the file
+    chunks: Ints
+    chunk_bytes: int
+    addresses: Ints  # of the sections, sorted
+    lengths: Ints
+    offsets: Ints  # in the block
+    pointer_bytes: int
+    array_header_bytes: int
+    length_offset: int
+
+
+class _Types(NamedTuple):
+    addresses: Ints  # sorted
+    at_address: Ints
+    kinds: Ints
+    sizes: Ints
+    slot_starts: Ints
+    slot_offsets: Ints
+    slot_labels: Ints  # negative for a slot that is read and not followed
+    cached_headers: Ints
+    cached_types: Ints
+
+
+class Crawled(NamedTuple):
+    addresses: Ints
+    types: Ints
+    sizes: Ints
+    ref_starts: Ints
+    ref_targets: Ints
+    ref_labels: Ints
+    read_objects: Ints  # the slots that hold no reference and are not zero
+    read_kinds: Ints
+    read_values: Ints
+    roots: Ints  # the object at each address that was given, or NONE
+
+
+def crawl(
+    container: Container, types: ManagedTypes, slots: list[list[tuple[int, int]]], roots: Ints
+) -> tuple[Crawled, int]:
+    """`slots` has the offsets and labels of each type. Also returns how many bad pointers were met."""
+    heap, total_bytes = _heap(container, types)
+    tables, widest = _types(types, slots), max(map(len, slots), default=0) + 1
+    counters = np.zeros(10, np.int64)
+    counters[_PAGES] = 1
+    counters[_BUDGET] = 2 * total_bytes  # objects of a sound heap do not overlap
+    directory = np.zeros(total_bytes // (2 * heap.pointer_bytes * _PAGE) + 1, np.int32)
+    dtypes = (np.int64, np.int32, np.int64, np.int64, np.int32, np.int32, np.int32, np.int32, np.int64)
+    # Room that is never written to costs no memory.
+    guess = min(total_bytes // 32, 1 << 22)
+    found = Crawled._make([*(np.empty(2 * widest + guess, dtype) for dtype in dtypes), np.full(len(roots), NONE)])
+    seen = np.zeros(2 * guess + (2 + widest) * _PAGE, np.int32)
+    found.ref_starts[0] = 0
+    while not _crawl(heap, tables, roots, found, directory, seen, counters, widest):
+        used = zip(found[:-1], _lengths(counters), strict=True)
+        found = Crawled._make([*(_enlarged(column, length + widest) for column, length in used), found.roots])
+        seen = _enlarged(seen, (counters[_PAGES] + widest) * _PAGE)
+    columns = (column[:length] for column, length in zip(found[:-1], _lengths(counters), strict=True))
+    return Crawled._make([*columns, found.roots]), int(counters[_BAD])
+
+
+def _lengths(counters: Ints) -> list[int]:
+    return [*[counters[_OBJECTS]] * 3, counters[_OBJECTS] + 1, *[counters[_REFS]] * 2, *[counters[_READINGS]] * 3]
+
+
+def _enlarged(column: Ints, needed: int) -> Ints:
+    if needed + 1 < len(column):
+        return column
+    require(needed < 1 << 30, "it has more objects or references than can be counted")
+    larger = np.zeros(2 * needed + 2, column.dtype)
+    larger[: len(column)] = column
+    return larger
+
+
+def _heap(container: Container, types: ManagedTypes) -> tuple[_Heap, int]:
+    block, offsets = container.extents(_SECTION_BYTES)
+    addresses = container.column(_SECTION_ADDRESS, len(offsets) - 1) & np.iinfo(np.int64).max  # the top bit is a flag
+    lengths = np.diff(offsets)
+    order = np.flatnonzero((lengths > 0) & (addresses > 0))
+    order = order[np.argsort(addresses[order], kind="stable")]
+    words: Ints = np.ndarray((len(container.data) - 7,), "<i8", container.data, strides=(1,))
+    pointer_bytes, _, *array_layout = types.machine
+    sections = addresses[order], lengths[order], offsets[order]
+    return _Heap(words, block.positions, block.chunk_bytes, *sections, pointer_bytes, *array_layout), int(offsets[-1])
+
+
+def _types(types: ManagedTypes, slots: list[list[tuple[int, int]]]) -> _Types:
+    order = np.argsort(types.addresses, kind="stable")
+    kinds = [
+        _ARRAY if is_array else _STRING if name == "System.String" else _INSTANCE
+        for is_array, name in zip(types.is_array, types.names, strict=True)
+    ]
+    slots = [[] if kind == _STRING else own for kind, own in zip(kinds, slots, strict=True)]
+    offsets, labels = np.array([slot for own in slots for slot in own], np.int64).reshape(-1, 2).T.copy()
+    return _Types(
+        types.addresses[order],
+        order,
+        np.array(kinds, np.int8),
+        np.array([types.size(number) for number in range(len(types))], np.int64),
+        starts_of(np.array(list(map(len, slots)), np.int64)),
+        offsets,
+        labels,
+        np.zeros(_CACHED_HEADERS, np.int64),
+        np.full(_CACHED_HEADERS, NONE, np.int64),
+    )
+
+
+@lean_kernel
+def _read(heap: _Heap, offset: Any, width: Any) -> Any:
+    """An unsigned number of 4 bytes, or the bits of 8, at an offset in the heap's block."""
+    chunk = offset // heap.chunk_bytes
+    within = offset - chunk * heap.chunk_bytes
+    if within + width <= heap.chunk_bytes:
+        value = heap.words[heap.chunks[chunk] + within]
+        return value if width == 8 else value & _LOW_HALF
+    value = 0
+    for place in range(width):
+        chunk, within = (offset + place) // heap.chunk_bytes, (offset + place) % heap.chunk_bytes
+        value |= (heap.words[heap.chunks[chunk] + within] & 0xFF) << (8 * place)
+    return value
+
+
+@lean_kernel
+def _last_at_most(values: Ints, wanted: Any) -> Any:
+    low, high = 0, len(values)
+    while low < high:
+        middle = (low + high) >> 1
+        if values[middle] <= wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low - 1
+
+
+@lean_kernel
+def _locate(heap: _Heap, counters: Ints, address: Any) -> tuple[Any, Any]:
+    """The offset of an address in the heap's block, and the bytes from there to the end of its section."""
+    section = counters[_SECTION]
+    if address <= 0 or not len(heap.addresses):
+        return 0, 0
+    if not 0 <= address - heap.addresses[section] < heap.lengths[section]:
+        section = _last_at_most(heap.addresses, address)
+        if section == NONE:
+            return 0, 0
+        counters[_SECTION] = section
+    within = address - heap.addresses[section]
+    return heap.offsets[section] + within, heap.lengths[section] - within
+
+
+@lean_kernel
+def _type_of(heap: _Heap, types: _Types, counters: Ints, header: Any) -> Any:
+    """In IL2CPP the header is the class. In Mono it is a vtable, which begins with the class."""
+    slot = ((header >> 3) ^ (header >> 17)) & (_CACHED_HEADERS - 1)
+    if types.cached_headers[slot] != header:
+        number, address = NONE, header
+        for _ in range(2):
+            at = _last_at_most(types.addresses, address)
+            if address and at != NONE and types.addresses[at] == address:
+                number = types.at_address[at]
+                break
+            offset, room = _locate(heap, counters, address)
+            address = _read(heap, offset, heap.pointer_bytes) if room >= heap.pointer_bytes else 0
+        types.cached_headers[slot], types.cached_types[slot] = header, number
+    return types.cached_types[slot]
+
+
+@lean_kernel
+def _visit(
+    heap: _Heap, types: _Types, found: Crawled, directory: Ints, seen: Ints, counters: Ints, address: Any
+) -> Any:
+    """The object at an address, which is added if it is new, or NONE."""
+    header_bytes = 2 * heap.pointer_bytes
+    offset, room = _locate(heap, counters, address)
+    if room < header_bytes:
+        return NONE
+    cell = offset >> (4 if header_bytes == 16 else 3)  # no two objects begin within one header's length
+    page = directory[cell >> _PAGE_BITS]
+    known = seen[(page << _PAGE_BITS) + (cell & (_PAGE - 1))] - 1  # page 0 stays empty
+    if known != NONE:
+        return known if found.addresses[known] == address else NONE
+
+    number = _type_of(heap, types, counters, _read(heap, offset, heap.pointer_bytes))
+    if number == NONE:
+        return NONE
+    size = types.sizes[number]
+    if types.kinds[number] == _STRING:
+        size = header_bytes + 4 + (2 * _read(heap, offset + header_bytes, 4) if room >= header_bytes + 4 else 0)
+    elif types.kinds[number] == _ARRAY:
+        length = _read(heap, offset + heap.length_offset, 4) if room >= heap.array_header_bytes else 0
+        size = heap.array_header_bytes + length * size if length < 1 << 31 else room + 1
+    if size > room or size > counters[_BUDGET]:
+        return NONE
+
+    if not page:
+        page = directory[cell >> _PAGE_BITS] = counters[_PAGES]
+        counters[_PAGES] += 1
+    obj = counters[_OBJECTS]
+    found.addresses[obj], found.types[obj], found.sizes[obj] = address, number, size
+    seen[(page << _PAGE_BITS) + (cell & (_PAGE - 1))] = counters[_OBJECTS] = obj + 1
+    counters[_BUDGET] -= size
+    return obj
+
+
+@lean_kernel
+def _is_full(found: Crawled, seen: Ints, counters: Ints, widest: int) -> Any:
+    return (
+        counters[_OBJECTS] + widest + 1 >= len(found.addresses)
+        or counters[_REFS] + widest + 1 >= len(found.ref_targets)
+        or counters[_READINGS] + widest + 1 >= len(found.read_objects)
+        or ((counters[_PAGES] + widest) << _PAGE_BITS) + 1 >= len(seen)
+        or counters[_OBJECTS] + widest + 2 >= len(found.ref_starts)
+    )
+
+
+@lean_kernel
+def _crawl(
+    heap: _Heap, types: _Types, roots: Ints, found: Crawled, directory: Ints, seen: Ints, counters: Ints, widest: int
+) -> bool:
+    """Returns False when a table is nearly full."""
+    while counters[_ROOT] < len(roots):
+        if _is_full(found, seen, counters, widest):
+            return False
+        address = roots[counters[_ROOT]]
+        if address != 0:
+            found.roots[counters[_ROOT]] = _visit(heap, types, found, directory, seen, counters, address)
+            counters[_BAD] += found.roots[counters[_ROOT]] == NONE
+        counters[_ROOT] += 1
+
+    while counters[_SCANNED] < counters[_OBJECTS]:
+        obj = counters[_SCANNED]
+        number = found.types[obj]
+        first, last = types.slot_starts[number], types.slot_starts[number + 1]
+        if first < last:
+            offset, elements, stride = _locate(heap, counters, found.addresses[obj])[0], 1, types.sizes[number]
+            if types.kinds[number] == _ARRAY:
+                offset += heap.array_header_bytes
+                elements = (found.sizes[obj] - heap.array_header_bytes) // stride
+            for element in range(counters[_ELEMENT], elements):
+                if _is_full(found, seen, counters, widest):
+                    counters[_ELEMENT] = element
+                    return False
+                for slot in range(first, last):
+                    label = types.slot_labels[slot]
+                    at = offset + element * stride + types.slot_offsets[slot]
+                    value = _read(heap, at, 4 if label == LENGTH else heap.pointer_bytes)
+                    if not value:
+                        continue
+                    if label < 0:
+                        row = counters[_READINGS]
+                        found.read_objects[row], found.read_kinds[row], found.read_values[row] = obj, label, value
+                        counters[_READINGS] += 1
+                        continue
+                    target = _visit(heap, types, found, directory, seen, counters, value)
+                    if target != NONE:
+                        found.ref_targets[counters[_REFS]], found.ref_labels[counters[_REFS]] = target, label
+                        counters[_REFS] += 1
+                    else:
+                        counters[_BAD] += 1
+            counters[_ELEMENT] = 0
+        counters[_SCANNED] = obj + 1
+        found.ref_starts[obj + 1] = counters[_REFS]
+    return True

@@ -1,0 +1,198 @@
+"""Managed types, and where in an instance of each the references and the pointers lie."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.format.schema import Label, Ref, Trait, TypeInfo
+from snapdiff.model.arrays import NONE
+from snapdiff.readers.reader import require
+from snapdiff.readers.unity.container import Container
+from snapdiff.readers.unity.ownership import MANAGED_OBJECTS, owner_of
+
+ENGINE_OBJECT = "UnityEngine.Object"
+# What a slot holds, where that is not a reference.
+POINTER, NATIVE_OBJECT, LENGTH = -1, -2, -3
+
+_VM = 4
+_FLAGS, _NAME, _ASSEMBLY, _FIELDS, _STATICS, _BASE, _SIZE, _ADDRESS = range(22, 30)
+_FIELD_OFFSET, _FIELD_TYPE, _FIELD_NAME, _FIELD_IS_STATIC = range(31, 35)
+_VALUE_TYPE, _ARRAY = 1, 2
+_DEEPEST, _MOST_SLOTS = 64, 5_000_000
+_COLLECTIONS = ("System.Collections.", "System.MulticastDelegate", "System.Array")
+_STORAGE = frozenset(("items", "entries", "slots", "array", "buckets", "delegates", "list", "tables"))
+_LENGTHS = frozenset(("size", "count"))
+_ENTRY_STEPS = {".key": ".Keys[*]", ".value": "[*]", ".val": "[*]"}
+# Their pointers lead to code and metadata, which they do not own.
+_BORROWERS = ("System.Delegate", "System.MulticastDelegate", "System.Reflection.", "System.Runtime", "System.Type")
+_BACKING_FIELD = re.compile(r"<(.+)>k__BackingField").fullmatch
+
+
+class Machine(NamedTuple):
+    pointer_bytes: int
+    header_bytes: int
+    array_header_bytes: int
+    length_offset: int
+
+
+class Slot(NamedTuple):
+    offset: int
+    holds: Label | int
+
+
+def read_machine(container: Container) -> Machine | None:
+    """None if the heap is laid out in an unknown way, as that of CoreCLR is."""
+    stored = container.value(_VM)
+    pointer, header, array_header, _, length = struct.unpack_from("<5I", stored) if len(stored) >= 20 else (0,) * 5
+    is_known = pointer in (4, 8) and header == 2 * pointer and header <= length <= array_header - 4 <= 256
+    return Machine(pointer, header, array_header, length) if is_known else None
+
+
+class ManagedTypes:
+    def __init__(self, container: Container, machine: Machine) -> None:
+        self.machine = machine
+        self.names = container.texts(_NAME)
+        count = len(self.names)
+        self.addresses = container.column(_ADDRESS, count, signed=False)
+        self.static_bytes = container.blobs(_STATICS, count)
+        self._assemblies, self._own_fields = container.texts(_ASSEMBLY, count), container.blobs(_FIELDS, count)
+        flags, bases, sizes = (
+            container.column(*entry) for entry in ((_FLAGS, count), (_BASE, count, NONE), (_SIZE, count))
+        )
+        bases[(bases < 0) | (bases >= count)] = NONE
+        sizes[(sizes < 0) & (bases == NONE)] += machine.header_bytes  # IL2CPP subtracts it once too often
+        self.is_array: list[bool] = (flags & _ARRAY != 0).tolist()
+        self._is_value: list[bool] = (flags & (_VALUE_TYPE | _ARRAY) == _VALUE_TYPE).tolist()
+        self._bases: list[int] = bases.tolist()
+        self._sizes: list[int] = sizes.clip(0, (1 << 31) - 1).tolist()
+
+        names = container.texts(_FIELD_NAME)
+        columns = (container.column(entry, len(names), NONE) for entry in (_FIELD_OFFSET, _FIELD_TYPE))
+        is_static = container.column(_FIELD_IS_STATIC, len(names)) != 0
+        self._fields = list(zip(names, *(column.tolist() for column in (*columns, is_static)), strict=True))
+        self._contents: dict[int, list[Slot]] = {}
+        self._budget = _MOST_SLOTS
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def owner(self, number: int) -> tuple[int, str]:
+        return owner_of(self.names[number], self._assemblies[number])
+
+    def info(self, number: int) -> TypeInfo:
+        name, bases = self.names[number], self._base_names(number)
+        origin, tool = self.owner(number)
+        traits = Trait.NONE
+        if self.is_array[number] or name.startswith(_COLLECTIONS) or "System.MulticastDelegate" in bases:
+            traits |= Trait.COMMON | Trait.PLUMBING
+        if name.startswith("System.") or "<>c" in name:
+            traits |= Trait.PLUMBING
+        return TypeInfo(name, "heap", int(origin), int(traits), (*bases, MANAGED_OBJECTS), tool)
+
+    def size(self, number: int) -> int:
+        """Of an instance with its header, or of an array's element."""
+        if self.is_array[number]:
+            element = self._bases[number]
+            return self._sizes[element] if element != NONE and self._is_value[element] else self.machine.pointer_bytes
+        header = self.machine.header_bytes
+        return self._sizes[number] + header if self._is_value[number] else max(self._sizes[number], header)
+
+    def slots(self, number: int) -> list[Slot]:
+        """From the start of an instance, or of an array's element."""
+        if not self.is_array[number]:
+            header = self.machine.header_bytes
+            return self._within(self.size(number), [Slot(header + at, holds) for at, holds in self._inside(number)])
+        element = self._bases[number]
+        if element == NONE:
+            return []
+        is_entry = self.names[element].startswith(_COLLECTIONS)
+        slots = []
+        for at, holds in self._embedded(element, "", 0):
+            if isinstance(holds, Label):
+                holds = Label((is_entry and _ENTRY_STEPS.get(holds.text)) or f"[*]{holds.text}", int(Ref.ITEM))
+            slots.append(Slot(at, holds))
+        return self._within(self.size(number), slots)
+
+    def static_slots(self, number: int) -> list[Slot]:
+        if not self.static_bytes[number]:
+            return []
+        slots = [
+            Slot(offset + at, holds)
+            for name, offset, kind in self._declared(number, static=True)
+            for at, holds in self._embedded(kind, _step(name), 0)
+        ]
+        return self._within(len(self.static_bytes[number]), slots)
+
+    def _base_names(self, number: int) -> tuple[str, ...]:
+        names: list[str] = []
+        while not self.is_array[number] and (number := self._bases[number]) != NONE and len(names) < _DEEPEST:
+            names.append(self.names[number])
+        return tuple(names)
+
+    def _within(self, size_bytes: int, slots: list[Slot]) -> list[Slot]:
+        """Those that fit, and one for each offset. The crawl relies on this."""
+        pointer = self.machine.pointer_bytes
+        fitting = (slot for slot in slots if 0 <= slot.offset <= size_bytes - (4 if slot.holds == LENGTH else pointer))
+        return sorted({slot.offset: slot for slot in fitting}.values(), key=lambda slot: slot.offset)
+
+    def _declared(self, number: int, static: bool) -> Iterator[tuple[str, int, int]]:
+        listed = self._own_fields[number]
+        for field in np.frombuffer(listed, "<u4", len(listed) // 4).tolist():
+            if field < len(self._fields):
+                name, offset, kind, is_static = self._fields[field]
+                # A thread-static field has a negative offset, and its value is not in the file.
+                if is_static == static and offset >= 0 and 0 <= kind < len(self):
+                    yield name, offset, kind
+
+    def _embedded(self, kind: int, step: str, depth: int) -> list[Slot]:
+        """What a field of this type holds."""
+        if self.names[kind].endswith("*") or self.names[kind] in ("System.IntPtr", "System.UIntPtr"):
+            return [Slot(0, POINTER)]
+        if not self._is_value[kind]:
+            return [Slot(0, Label(step))]
+        return self._spend(
+            [
+                Slot(at, Label(step + holds.text) if isinstance(holds, Label) else holds)
+                for at, holds in self._inside(kind, depth + 1)
+                if holds != LENGTH
+            ]
+        )
+
+    def _inside(self, number: int, depth: int = 0) -> list[Slot]:
+        """Counted from the end of the header."""
+        if number in self._contents or depth > _DEEPEST:
+            return self._contents.get(number, [])
+        self._contents[number] = []  # a primitive declares a field of its own type
+        owner, base = self.names[number], self._bases[number]
+        inherits = base != NONE and not self._is_value[number] and not self.is_array[base]
+        slots = self._spend(list(self._inside(base, depth + 1))) if inherits else []
+        for name, offset, kind in self._declared(number, static=False):
+            at, word = offset - self.machine.header_bytes, name.removeprefix("m_").lstrip("_")
+            is_collection = owner.startswith(_COLLECTIONS)
+            if owner == ENGINE_OBJECT and name == "m_CachedPtr":
+                slots.append(Slot(at, NATIVE_OBJECT))
+            elif is_collection and word in _LENGTHS and self.names[kind] == "System.Int32":
+                slots.append(Slot(at, LENGTH))
+            elif is_collection and word in _STORAGE and not self._is_value[kind]:
+                slots.append(Slot(at, Label("", int(Ref.HIDDEN))))
+            else:
+                borrows = owner.startswith(_BORROWERS) and "InteropServices" not in owner
+                found = self._embedded(kind, _step(name), depth)
+                slots += [Slot(at + inner, holds) for inner, holds in found if not (borrows and holds == POINTER)]
+        self._contents[number] = slots
+        return slots
+
+    def _spend(self, slots: list[Slot]) -> list[Slot]:
+        self._budget -= len(slots)
+        require(self._budget > 0, "its types nest more than those of any program")
+        return slots
+
+
+def _step(field: str) -> str:
+    match = _BACKING_FIELD(field)
+    return f".{match[1] if match else field}"

@@ -1,0 +1,153 @@
+"""The managed side of a capture: what static fields and GC handles lead to."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.format.schema import Label, Note, Origin, Ref, Root, Trait, TypeInfo
+from snapdiff.model.arrays import NONE, Ints, mask_of, spans
+from snapdiff.readers.builder import Builder, References
+from snapdiff.readers.unity.container import Container
+from snapdiff.readers.unity.crawl import Crawled, crawl
+from snapdiff.readers.unity.layouts import (
+    ENGINE_OBJECT,
+    LENGTH,
+    NATIVE_OBJECT,
+    POINTER,
+    Machine,
+    ManagedTypes,
+    read_machine,
+)
+
+DESTROYED = "destroyed object"  # among the bases of a shell whose native object is gone
+_HANDLES = 15
+_USUAL_MACHINE = Machine(8, 16, 32, 24)
+
+
+class Readings(NamedTuple):
+    objects: Ints
+    values: Ints
+
+
+class Managed:
+    """Its objects are the builder's first, so they keep their numbers from the crawl."""
+
+    def __init__(self, container: Container, builder: Builder) -> None:
+        machine = read_machine(container)
+        self._builder = builder
+        self._types = types = ManagedTypes(container, machine or _USUAL_MACHINE)
+        handles = container.numbers(_HANDLES, signed=False)
+        self._statics = statics = self._read_statics() if machine else np.zeros((3, 0), np.int64)
+        slots = [
+            [(at, self._number(holds)) for at, holds in types.slots(number)] if machine else []
+            for number in range(len(types))
+        ]
+        roots = np.concatenate([handles * bool(machine), np.where(statics[1] >= 0, statics[2], 0)])
+        self._found: Crawled
+        self._found, self.bad_pointers = crawl(container, types, slots, roots)
+        self.handle_targets = self._found.roots[: len(handles)]
+        self.has_unknown_layout = machine is None and bool(len(handles))
+
+    def __len__(self) -> int:
+        return len(self._found.types)
+
+    @property
+    def references(self) -> References:
+        return self._found.ref_starts, self._found.ref_targets, self._found.ref_labels
+
+    @property
+    def bytes(self) -> int:
+        return int(self._found.sizes.sum())
+
+    @property
+    def native_objects(self) -> Readings:
+        """The shells that have not been destroyed, with the address of the other half of each."""
+        return self._readings(NATIVE_OBJECT)
+
+    @property
+    def pointers(self) -> Readings:
+        return self._readings(POINTER)
+
+    def type_name(self, obj: int) -> str:
+        return self._types.names[int(self._found.types[obj])]
+
+    def tool(self, obj: int) -> str:
+        return self._types.owner(self._found.types[obj])[1]
+
+    def add_objects(self, living_shells: Ints | None, unexplained_pointers: Ints) -> None:
+        """Without a table of native objects, a shell counts as living while it has an address."""
+        found, builder = self._found, self._builder
+        used = np.flatnonzero(np.bincount(found.types, minlength=len(self._types))).tolist()
+        infos = {number: self._types.info(number) for number in used}
+        numbers = np.zeros(len(self._types), np.int32)
+        numbers[used] = [builder.types[info] for info in infos.values()]
+        type_of = numbers[found.types]
+
+        def vary(objects: Ints, variant: dict[int, TypeInfo]) -> None:
+            numbers[list(variant)] = [builder.types[info] for info in variant.values()]
+            type_of[objects] = numbers[found.types[objects]]
+
+        owners = np.unique(found.types[unexplained_pointers]).tolist()
+        vary(unexplained_pointers, {n: infos[n]._replace(traits=int(infos[n].traits | Trait.OPAQUE)) for n in owners})
+        shells = {n: info for n, info in infos.items() if ENGINE_OBJECT in (info.name, *info.bases)}
+        is_dead = mask_of(np.array(list(shells), np.int64), len(self._types))[found.types]
+        is_dead[self.native_objects.objects if living_shells is None else living_shells] = False
+        vary(np.flatnonzero(is_dead), {n: info._replace(bases=(*info.bases, DESTROYED)) for n, info in shells.items()})
+        builder.add(found.addresses, type_of, found.sizes)
+        self._note_spare_room()
+
+    def add_statics(self) -> Readings:
+        """One root for the static fields of each type. Returns the pointers among those fields."""
+        owners, labels, values = self._statics
+        numbers, scope_of = np.unique(owners, return_inverse=True)
+        order = sorted(range(len(numbers)), key=lambda place: self._types.names[numbers[place]])
+        texts, kinds = [], []
+        for number in numbers[order].tolist():
+            origin, tool = self._types.owner(number)
+            texts.append(f"<{tool}>" if tool else self._types.names[number])
+            kinds.append(Root.PROFILER if tool else Root.USER if origin == Origin.USER else Root.LIBRARY)
+        scopes = self._builder.add_scopes("(static fields)", texts, kinds)[np.argsort(order)][scope_of]
+        targets = self._found.roots[len(self.handle_targets) :]
+        self._builder.link(scopes[targets != NONE], targets[targets != NONE], labels[targets != NONE])
+        return Readings(scopes[labels == POINTER], values[labels == POINTER])
+
+    def add_handles(self, shells: Ints) -> None:
+        """Every shell has a handle, which is no reason for it to be alive."""
+        held = np.setdiff1d(self.handle_targets, np.append(shells, NONE))
+        held = held[np.argsort(self._found.addresses[held])]
+        numbers, places = np.unique(self._found.types[held], return_inverse=True)
+        labels = [self._builder.label(f"<GC handle: {self._types.names[number]}>") for number in numbers]
+        self._builder.root(held, np.array(labels, np.int32)[places], Root.NATIVE)
+
+    def _number(self, holds: Label | int) -> int:
+        return self._builder.labels[holds] if isinstance(holds, Label) else holds
+
+    def _read_statics(self) -> Ints:
+        """Rows of types, labels and values."""
+        types, rows = self._types, []
+        for number, stored in enumerate(types.static_bytes):
+            for at, holds in types.static_slots(number):
+                if value := int.from_bytes(
+                    stored[at : at + types.machine.pointer_bytes].ljust(8, b"\0"), "little", signed=True
+                ):
+                    rows.append((number, self._number(holds), value))
+        return np.array(rows, np.int64).reshape(-1, 3).T
+
+    def _readings(self, kind: int) -> Readings:
+        rows = self._found.read_kinds == kind
+        return Readings(self._found.read_objects[rows], self._found.read_values[rows])
+
+    def _note_spare_room(self) -> None:
+        """A collection's array doubles now and then, which would hide steady growth."""
+        found, (collections, lengths) = self._found, self._readings(LENGTH)
+        refs, places = spans(found.ref_starts, collections)
+        is_storage = found.ref_labels[refs] == self._builder.label("", Ref.HIDDEN)
+        is_storage &= np.array(self._types.is_array, np.bool_)[found.types[found.ref_targets[refs]]]
+        arrays, lengths = found.ref_targets[refs[is_storage]], lengths[places[is_storage]]
+        element_bytes = np.array([self._types.size(number) for number in range(len(self._types))], np.int64)
+        spare = (
+            found.sizes[arrays] - self._types.machine.array_header_bytes - lengths * element_bytes[found.types[arrays]]
+        )
+        self._builder.note(Note.SPARE_BYTES, arrays[spare > 0], spare[spare > 0])

@@ -1,0 +1,86 @@
+"""What a `.snap` file says of itself and of its process."""
+
+from __future__ import annotations
+
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.errors import SnapdiffError
+from snapdiff.model.snapshot import About, Figures
+from snapdiff.readers.reader import LARGEST_HEAP_BYTES, require
+from snapdiff.readers.unity.container import Container
+
+_VERSION, _TIME, _DESCRIPTION, _TARGET, _STATISTICS, _REGION_SIZES = 0, 1, 2, 59, 60, 84
+_OLDEST, _NEWEST, _KNOWN_ENTRIES = 8, 18, 98
+_EDITOR_PLATFORMS = (0, 7, 16)
+_UNIX_EPOCH_S = 62_135_596_800
+_EDITOR_REMARK = "This capture is of the Editor. A development build of the player gives cleaner figures."
+
+
+class Statistics(NamedTuple):
+    process: int = 0
+    used: int = 0
+    reserved: int = 0
+    temporary: int = 0
+    graphics: int = 0
+    audio: int = 0
+    managed_used: int = 0
+    managed_reserved: int = 0
+    profiler_used: int = 0
+    profiler_reserved: int = 0
+    memory_profiler_used: int = 0
+
+
+class Metadata(NamedTuple):
+    about: About
+    version: int
+    is_editor: bool
+    statistics: Statistics
+
+
+def read_metadata(path: str, container: Container) -> Metadata:
+    require(len(container.value(_VERSION)) == 4, "it has no format version")
+    version = int.from_bytes(container.value(_VERSION), "little")
+    if version < _OLDEST:
+        raise SnapdiffError(f"{path} has Unity's format {version}, older than {_OLDEST}. Capture with 2018.3 or newer.")
+    warnings = []
+    if version > _NEWEST:
+        warnings.append(f"has format {version}, newer than {_NEWEST}, so what is new in it is missing from the result.")
+    elif container.has_entries_from(_KNOWN_ENTRIES):
+        warnings.append("has entries of an unknown kind, which are missing from the result.")
+
+    target = container.value(_TARGET)
+    session, machine_bytes, unity_version = 0, 0, ""
+    if len(target) >= 68:
+        session, platform, machine_bytes, length, text = struct.unpack_from("<Ii8xQ24xI16s", target)
+        is_editor, unity_version = platform in _EDITOR_PLATFORMS, text[:length].decode(errors="replace")
+    else:
+        is_editor = "Editor" in _platform_text(container.value(_DESCRIPTION))
+
+    stored = container.value(_STATISTICS)
+    figures = struct.unpack_from("<11Q", stored) if len(stored) >= 88 else ()
+    statistics = Statistics(*(value if value < LARGEST_HEAP_BYTES else 0 for value in figures))
+    regions = container.numbers(_REGION_SIZES, signed=False).view(np.uint64).sum(dtype=np.float64)
+    process_bytes = int(regions) if 0 < regions < LARGEST_HEAP_BYTES else statistics.process
+    ticks = int.from_bytes(container.value(_TIME)[:8], "little") & ((1 << 62) - 1)  # above are the flags of a DateTime
+    about = About(
+        path,
+        "unity",
+        unity_version or f"format {version}",
+        process=str(session) if session else None,
+        taken_at=ticks / 1e7 - _UNIX_EPOCH_S if ticks else None,
+        figures=Figures(resident_bytes=process_bytes or None, limit_bytes=machine_bytes or None),
+        gpu_in_process=True,
+        remarks=(_EDITOR_REMARK,) if is_editor else (),
+        warnings=tuple(warnings),
+    )
+    return Metadata(about, version, is_editor, statistics)
+
+
+def _platform_text(description: bytes) -> str:
+    """The second of two texts, each after its length."""
+    at = 4 + 2 * int.from_bytes(description[:4], "little")
+    length = int.from_bytes(description[at : at + 4], "little")
+    return description[at + 4 : at + 4 + 2 * length].decode("utf-16-le", errors="replace")

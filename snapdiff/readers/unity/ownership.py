@@ -1,0 +1,35 @@
+"""Tells the game's code from packages, the engine, the Editor and the profiler."""
+
+from __future__ import annotations
+
+from snapdiff.format.schema import Origin
+
+MEMORY_PROFILER, PROFILER, EDITOR = "the Memory Profiler", "the Profiler", "the Editor"
+# The parts that a capture may leave out. Each is among the bases of its types.
+MANAGED_OBJECTS, NATIVE_OBJECTS, NATIVE_ALLOCATIONS = "managed objects", "native objects", "native allocations"
+
+_TOOLS = (
+    (("Unity.MemoryProfiler.", "UnityEditor.MemoryProfiler."), MEMORY_PROFILER),
+    (("UnityEditor.Profiling.Memory.", "UnityEditorInternal.Profiling.Memory."), MEMORY_PROFILER),
+    (("UnityEditor.Profiling.", "UnityEditorInternal.Profiling."), PROFILER),
+    (("UnityEditor.", "UnityEditorInternal."), EDITOR),
+)
+_RUNTIME = ("System.", "Mono.", "Microsoft.", "mscorlib.", "netstandard.", "UnityEngine.", "UnityEngineInternal.")
+_PACKAGES = ("Unity.", "TMPro.", "Cinemachine.", "Google.", "Grpc.", "Newtonsoft.", "MLAgents.", "Barracuda.")
+
+
+def owner_of(name: str, assembly: str = "") -> tuple[Origin, str]:
+    """The origin of a type or a method, and the tool that it belongs to, if any."""
+    assembly = assembly.removesuffix(".dll") + "."
+    for prefixes, tool in _TOOLS:
+        if name.startswith(prefixes):
+            return Origin.PROFILER, tool
+    if name.startswith(_RUNTIME):
+        return Origin.RUNTIME, ""
+    if assembly.startswith("Unity.MemoryProfiler."):
+        return Origin.PROFILER, MEMORY_PROFILER
+    if assembly.startswith("UnityEditor") or (assembly.startswith("Unity.") and ".Editor." in assembly):
+        return Origin.PROFILER, EDITOR
+    if assembly.startswith(_RUNTIME):
+        return Origin.RUNTIME, ""
+    return (Origin.LIBRARY if name.startswith(_PACKAGES) or assembly.startswith(_PACKAGES) else Origin.USER), ""
