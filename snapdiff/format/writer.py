@@ -35,7 +35,7 @@ class Writer:
         columns = {name: {"length": self._lengths[name], "parts": self._parts[name]} for name in COLUMNS}
         self._archive.writestr(TABLES_MEMBER, json.dumps(tables, separators=(",", ":")))
         self._archive.writestr(
-            HEADER_MEMBER, json.dumps({"format": FORMAT, "version": VERSION, **header, "columns": columns}, indent=1)
+            HEADER_MEMBER, json.dumps({"format": FORMAT, "version": VERSION, **header, "columns": columns})
         )
 
     def _flush(self, column: str) -> None:
