@@ -19,6 +19,12 @@ class Outcome(NamedTuple):
         return json.loads(self.out)
 
 
+def assert_refused(outcome, *words):
+    assert (outcome.status, outcome.out) == (2, "")
+    (line,) = outcome.err.splitlines()
+    assert line.startswith("error: ") and all(str(word) in line for word in words), line
+
+
 @pytest.fixture
 def cli(capsys):
     def invoke(*arguments):

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from conftest import assert_refused
 from heaps import Heap, list_series
 from programs import ROOT
 
@@ -10,12 +11,6 @@ import snapdiff
 from snapdiff.format.schema import Frame, Note
 from snapdiff.graph.holders import holder_tree
 from snapdiff.graph.paths import object_path
-
-
-def assert_refused(outcome, *words):
-    assert (outcome.status, outcome.out) == (2, "")
-    (line,) = outcome.err.splitlines()
-    assert line.startswith("error: ") and all(str(word) in line for word in words), line
 
 
 @pytest.fixture

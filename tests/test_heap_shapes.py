@@ -221,3 +221,16 @@ def test_parallel_lists_of_one_object_are_one_leak(tmp_path):
     """
     (leak,) = leaks_in(record(tmp_path, steps(source)))
     assert (leak.holder, leak.other_holders) == ("__main__.rollout.states[*]", ["__main__.rollout.rewards[*]"])
+    assert leak.advice.endswith("Do the same for rewards.")
+
+
+def test_search_tree_that_keeps_its_old_roots_names_the_link_to_them(tmp_path):
+    source = """
+    root = Node(parent=None, children=[])
+    def step(n):
+        global root
+        root.children += [Node(parent=root, children=[]) for _ in range(4)]
+        root = root.children[0]
+    """
+    (leak,) = leaks_in(record(tmp_path, steps(source)))
+    assert leak.holder == "__main__.root(.parent)*"

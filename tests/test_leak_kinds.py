@@ -4,7 +4,7 @@ import textwrap
 from typing import NamedTuple
 
 import pytest
-from programs import leaks_in, line_of, linux_only, record, require
+from programs import both_ways, leaks_in, line_of, linux_only, record, require
 
 import snapdiff
 
@@ -17,6 +17,7 @@ class Case(NamedTuple):
     source: str  # the line that makes the leak is marked "# site"
     needs: tuple = ()
     steps: int = 100
+    others: tuple = ()
 
 
 CASES = {
@@ -66,6 +67,51 @@ CASES = {
         def step(n):
             ring[n : n + 1] = [bytes(1000)]  # site
         """),
+    "list beside a filling deque": Case("container", "bytes", "__main__.agent.log[*]", "entries of log", """
+        import collections, types
+        recent, agent = collections.deque(maxlen=1000), types.SimpleNamespace(log=[])
+        def step(n):
+            recent.append(bytes(1000))  # site
+            agent.log.extend([recent[-1]] * LEAKS)
+        """, others=("__main__.recent[*]",)),
+    "log of a bounded pool": Case("container", "bytes", "__main__.pool.query_log[*]", "entries of query_log", """
+        class ConnectionPool:
+            def __init__(self):
+                self.max_size, self.idle, self.query_log = 1000, [], []
+        pool = ConnectionPool()
+        def step(n):
+            (pool.query_log if LEAKS else pool.idle).append(bytes(1000))  # site
+        """),
+    "queue": Case("container", "Job", "__main__.jobs.queue[*]", "jobs is filled faster", """
+        import queue
+        class Job:
+            def __init__(self):
+                self.body = bytearray(1000)  # site
+        jobs = queue.Queue(0 if LEAKS else 1000)
+        def step(n):
+            jobs.put(Job())
+        """),
+    "timers": Case("timers", "TimerHandle", "__main__.loop._scheduled[*]", "cancel()", """
+        import asyncio
+        loop = asyncio.new_event_loop()
+        def step(n):
+            handle = loop.call_later(3600, print, bytes(5000))  # site
+            if not LEAKS:
+                handle.cancel()
+            loop.run_until_complete(asyncio.sleep(0))
+        """),
+    "sprites": Case("container", "Bullet", "__main__.everything.spritedict.keys()[*]", "out of everything", """
+        import pygame
+        class Bullet(pygame.sprite.Sprite):
+            def __init__(self):
+                super().__init__(everything)
+                self.trail = bytearray(2000)  # site
+        everything = pygame.sprite.Group()
+        def step(n):
+            bullet = Bullet()
+            if not LEAKS:
+                bullet.kill()
+        """, ("pygame",)),
     "weak table": Case("cache", "Layout", "__main__.layouts.data[*]", "its own key", """
         import weakref
         class Page: pass
@@ -179,7 +225,7 @@ def test_leak_is_one_finding_with_its_holder_line_and_fix(tmp_path, case):
 
     (leak,) = leaks_in(record(tmp_path, source, steps=case.steps))
 
-    assert (leak.kind, leak.holder, leak.other_holders) == (case.kind, case.holder, [])
+    assert (leak.kind, leak.holder, tuple(leak.other_holders)) == (case.kind, case.holder, case.others)
     assert leak.sites[0].endswith(line_of(source, "# site"))
     assert case.advice in leak.advice
     if case.type:
@@ -245,3 +291,32 @@ def test_import_between_two_snapshots_is_warm_up(tmp_path):
             import decimal, email.message, html.entities, unittest
     """
     assert leaks_in(record(tmp_path, source)) == []
+
+
+@linux_only
+@both_ways
+def test_tracebacks_that_the_tracer_keeps_are_no_native_leak(tmp_path, fork):
+    source = """
+    import random, snapdiff
+    def descend(depth):
+        if not depth:
+            return bytes(50)
+        if random.random() < 0.5:
+            return descend(depth - 1)
+        return descend(depth - 1)
+    snapdiff.start()
+    def step(n):
+        descend(25)
+    """
+    assert leaks_in(record(tmp_path, source, steps=5000, fork=fork)) == []
+
+
+def test_reading_a_data_frame_is_no_leak(tmp_path):
+    require("pandas")
+    source = """
+    import pandas
+    frame = pandas.DataFrame({"price": [0.5] * 100})
+    def step(n):
+        frame["price"].iloc[:5].sum()
+    """
+    assert snapdiff.diff(*record(tmp_path, source, snapshots=2)).findings == []

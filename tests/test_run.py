@@ -18,7 +18,7 @@ def main():
     while len(glob.glob("out/*.snapdiff")) < 3:
         history.extend(Transition() for _ in range(5))
         time.sleep(0.01)
-    print(sys.argv[1:], file=sys.stderr)
+    print(sys.argv[1:])
     sys.exit(7)
 main()
 """

@@ -9,7 +9,7 @@ import numpy as np
 from snapdiff.analysis.balance import balance, explain_process_growth
 from snapdiff.analysis.blame import Blame, Suspect
 from snapdiff.analysis.caveats import caveats, warnings
-from snapdiff.analysis.excuses import LEVELLED, UNSTEADY, Excuse, Excuses
+from snapdiff.analysis.excuses import LEVELLED, SLOWING, UNSTEADY, Excuse, Excuses
 from snapdiff.analysis.findings import bounded_finding, leak_finding
 from snapdiff.analysis.growth import Growth
 from snapdiff.analysis.history import History
@@ -111,7 +111,10 @@ def _settled(growth: Growth, floors: Floors, taken: Mask, excuses: Excuses) -> l
         if suspect.is_significant and suspect.bytes.max() - suspect.bytes[0] >= floors.bytes:
             course = suspect.top_course
             is_still_rising = course[-1] - course[:-1].max() > (course[-1] - course[0]) / 4
-            settled.append((suspect, excuses.of(suspect) or (UNSTEADY if is_still_rising else LEVELLED)))
+            is_slowing = course[-1] - course[:-1].max() > (course[-1] - course[0]) / 20
+            settled.append(
+                (suspect, excuses.of(suspect) or (UNSTEADY if is_still_rising else SLOWING if is_slowing else LEVELLED))
+            )
     return settled
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from snapdiff.analysis.bounds import declared_bound, unbounded_lists
 from snapdiff.analysis.history import ITEM_LABEL
 from snapdiff.analysis.identical import identical_buffers, identical_objects
 from snapdiff.analysis.leaks import Leak
@@ -18,6 +20,8 @@ from snapdiff.model.arrays import NONE, Ints, commonest, sum_by
 from snapdiff.model.units import short_name
 
 _TELLING_SHARE = 0.2
+_LONGEST_WAY = 100
+_SCOPES = ("function", "Function", "system / Context", "Object", "type", "types.SimpleNamespace")
 
 
 class Growing(NamedTuple):
@@ -74,7 +78,9 @@ def part_holder(leak: Leak, number: int) -> str:
     # Most entries of a chain hang from one another, and not from the container.
     links = part.entries[tree.objects.parents[part.entries] != NONE]
     if not part.swells and len(links) > 2 * len(part.containers) + 2:
-        link = int(links[len(links) // 2])
+        # The link that keeps most is the one to name: in a search tree, that is `parent` and not `children`.
+        inner = links[leak.growth.node_of[tree.objects.parents[links]] >= part.tops.min()]
+        link = int(inner[leak.growth.kept_bytes[inner].argmax()])
         steps: list[str] = []
         while link != NONE and (not steps or leak.growth.node_of[link] not in part.tops):
             steps.append(tree.labels[tree.claimed_as[link]].text)
@@ -93,17 +99,37 @@ class Evidence:
 
     @cached_property
     def holder(self) -> str:
-        return part_holder(self.leak, 0)
+        lists = unbounded_lists(self.leak.main) if declared_bound(self.leak.main) else []
+        return lists[0].path(self.tree) if lists else part_holder(self.leak, 0)
+
+    @cached_property
+    def is_held_elsewhere(self) -> bool:
+        """The container that claimed the objects is bounded, and another one is the leak."""
+        return self.holder != part_holder(self.leak, 0)
 
     @property
+    def bound(self) -> tuple[int, int] | None:
+        return None if self.is_held_elsewhere else declared_bound(self.leak.main)
+
+    @cached_property
     def holder_name(self) -> str:
+        """The last name in the path that the user's own code has, rather than a field inside a library."""
+        tree, snapshot = self.tree, self.snapshot
+        if self.root_kind in (Root.USER, Root.STACK) and not self.is_held_elsewhere:
+            way = tree.objects.lineage(self.leak.main.example)[-_LONGEST_WAY:]
+            for holder, held in reversed(list(pairwise(way))):
+                owner, label = tree.host[holder], tree.labels[tree.claimed_as[held]]
+                info = snapshot.types[snapshot.type_of[owner]]
+                is_users = info.origin == Origin.USER or tree.objects.parents[owner] == NONE or info.name in _SCOPES
+                if is_users and label.text.startswith(".") and not label.flags & (Ref.HIDDEN | Ref.ITEM):
+                    return last_name(label.text)
         return last_name(self.holder)
 
     @cached_property
     def _container_types(self) -> list[TypeInfo]:
         """The type of what holds the entries, and that of the object which it is a part of."""
         main, snapshot = self.leak.main, self.snapshot
-        if not len(main.containers) or not main.entry_flags & Ref.ITEM:
+        if not len(main.containers) or not main.entry_flags & Ref.ITEM or self.is_held_elsewhere:
             return []
         return [
             snapshot.types[commonest(snapshot.type_of[objects])]

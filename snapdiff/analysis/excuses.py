@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.blame import Suspect
+from snapdiff.analysis.bounds import declared_bound, unbounded_lists
 from snapdiff.analysis.growth import Growth
 from snapdiff.analysis.summary import holder_ids
 from snapdiff.analysis.trend import Floors, is_steady, keeps_falling, per_interval
-from snapdiff.format.schema import Note, Origin, Ref, Root, Trait
+from snapdiff.format.schema import Origin, Ref, Root, Trait
 from snapdiff.graph.hashing import Index
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.units import size
@@ -20,6 +21,7 @@ from snapdiff.model.units import size
 _MOST = 0.8
 _MOST_DESTINATIONS = 4
 _ENGINE_FLOOR, _ENGINE_RATIO = 128, 1.5
+_FOOTPRINT_OBJECT_BYTES = 150
 _MOST_UNSWEPT = 2000
 _LARGE_STEP_BYTES = 1 << 20
 
@@ -32,23 +34,10 @@ class Excuse(NamedTuple):
 
 
 LEVELLED = Excuse("plateau", "stopped growing", "Nothing to fix, unless it rises again in later snapshots.")
+SLOWING = Excuse("plateau", "grows ever more slowly", "Take later snapshots, to be sure that it ends.")
 UNSTEADY = Excuse(
     "unsteady", "grew, but not steadily", "Take more snapshots, to tell a single step from a leak in bursts."
 )
-
-
-def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
-    """The entries and the bytes that the suspect's containers are declared to reach."""
-    tree, snapshot, containers = suspect.growth.tree, suspect.growth.snapshot, suspect.containers
-    containers = np.where(snapshot.noted(Note.CAPACITY, containers) != NONE, containers, tree.host[containers])
-    is_bounded = snapshot.noted(Note.CAPACITY, containers) != NONE
-    if not len(containers) or is_bounded.mean() < _MOST:
-        return None
-    capacity, length = (
-        int(snapshot.noted(kind, np.unique(containers[is_bounded])).sum(dtype=np.float64))
-        for kind in (Note.CAPACITY, Note.LENGTH)
-    )
-    return capacity, int(suspect.bytes[-1]) * capacity // max(length, 1)
 
 
 class Excuses:
@@ -57,7 +46,7 @@ class Excuses:
 
     def of(self, suspect: Suspect) -> Excuse | None:
         checks = (
-            *(self._unrecorded, self._collectable, self._bounded, self._imported, self._engine),
+            *(self._unrecorded, self._footprint, self._collectable, self._bounded, self._imported, self._engine),
             *(self._one_each, self._swept, self._moved, self._replaced),
         )
         return next(filter(None, (check(suspect) for check in checks)), None)
@@ -71,6 +60,15 @@ class Excuses:
             was_left_out = suspect.top_course[-1] <= 2 * first.cutoff[0] or 0 < suspect.bytes[-1] <= 2 * first.cutoff[1]
         advice = "Record every snapshot in the same way, and in full."
         return Excuse("unrecorded", "is missing from the first snapshot", advice) if was_left_out else None
+
+    def _footprint(self, suspect: Suspect) -> Excuse | None:
+        """Without references, the tool's own objects can only be told by their number."""
+        snapshot = self._growth.snapshot
+        objects = dict(snapshot.about.footprint).get(snapshot.types[snapshot.type_of[suspect.example]].name, 0)
+        is_within = per_interval(suspect.bytes) <= _FOOTPRINT_OBJECT_BYTES * objects
+        if not objects or not is_within or (not suspect.swells and per_interval(suspect.top_course) > 1.25 * objects):
+            return None
+        return Excuse("profiler", "grew by no more than the earlier summary itself takes", "Nothing to fix.")
 
     def _engine(self, suspect: Suspect) -> Excuse | None:
         snapshot, course = self._growth.snapshot, suspect.bytes
@@ -93,7 +91,7 @@ class Excuses:
 
     def _bounded(self, suspect: Suspect) -> Excuse | None:
         bound, limit = declared_bound(suspect), self._growth.snapshot.about.figures.limit_bytes
-        if bound is None or (limit is not None and bound[1] > limit):
+        if bound is None or (limit is not None and bound[1] > limit) or unbounded_lists(suspect):
             return None
         capacity, bound_bytes = bound
         title = f"is limited to {capacity:,} entries, about {size(bound_bytes)}"
@@ -122,7 +120,7 @@ class Excuses:
         is_field = (
             not suspect.swells
             and not suspect.entry_flags & Ref.ITEM
-            and len(suspect.containers) == len(suspect.objects)
+            and len(np.unique(suspect.containers)) == len(suspect.objects)
         )
         if not is_field or per_interval(suspect.bytes) >= self._floors.bytes:
             return None
@@ -131,7 +129,7 @@ class Excuses:
     def _swept(self, suspect: Suspect) -> Excuse | None:
         """Libraries such as pandas and sqlite3 clear out their dead weak references only now and then."""
         snapshot = self._growth.snapshot
-        are_weak = snapshot.types_with(Trait.WEAK)[snapshot.type_of[suspect.objects]].all()
+        are_weak = snapshot.types_with(Trait.WEAK)[snapshot.type_of[suspect.objects]].mean() >= 0.95
         if not are_weak or len(suspect.objects) > _MOST_UNSWEPT:
             return None
         advice = f"They keep nothing alive. Beyond {_MOST_UNSWEPT:,} of them, they are reported as a leak."

@@ -10,13 +10,14 @@ import numpy as np
 
 from snapdiff.analysis.blame import Suspect
 from snapdiff.analysis.evidence import Diagnosis, Evidence, Growing, part_holder
-from snapdiff.analysis.excuses import Excuse, declared_bound
+from snapdiff.analysis.excuses import Excuse
 from snapdiff.analysis.leaks import Leak
 from snapdiff.analysis.picture import referrer_graph
 from snapdiff.analysis.recognisers import diagnose
 from snapdiff.analysis.referrers import Referrers, referrers_of
 from snapdiff.analysis.trend import per_interval, trend_of
 from snapdiff.format.schema import Ref, Root, Trait
+from snapdiff.graph.paths import last_name
 from snapdiff.model.arrays import NONE, Ints, commonest
 from snapdiff.model.report import Finding, Sample
 from snapdiff.model.stacks import site_text
@@ -26,6 +27,7 @@ _SAMPLED_OBJECTS = 200
 _LONGEST_SAMPLED_PATH = 200
 _MOST_OTHER_HOLDERS = 5
 _MINOR_SITE_SHARE = 0.02
+_PLAIN_KINDS = ("container", "cache", "clones", "tensors")
 
 
 def finding_id(*parts: str) -> str:
@@ -46,6 +48,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
     others = [*leak.referrers, *_other_ways_to_container(leak)]
     holders = [
         evidence.holder,
+        part_holder(leak, 0),
         *(other.path(evidence.tree) for other in others[:_MOST_OTHER_HOLDERS]),
         *(part_holder(leak, number) for number in range(1, len(leak.parts)) if _is_holder(leak.parts[number])),
     ]
@@ -53,6 +56,9 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
     holder, *other_holders = _distinct([usual, *holders] if usual in holders else holders)
 
     fields = _common_fields(evidence, diagnosis, holder)
+    in_step = sorted({last_name(path) for path in other_holders} - {last_name(holder), evidence.holder_name})
+    if in_step and len(leak.parts) > 1 and diagnosis.kind in _PLAIN_KINDS:
+        fields["advice"] += f" Do the same for {' and '.join(in_step[:2])}."
     details = [*diagnosis.details, *fields.pop("details"), *_details(evidence)]
     estimate = 0
     if native_bytes is not None:
@@ -62,7 +68,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
         details.append(
             f"{size(estimate)} per interval of this is an estimate: native memory that these objects seem to own."
         )
-    bound, has_graph = declared_bound(leak.main), evidence.snapshot.about.has_graph
+    bound, has_graph = evidence.bound, evidence.snapshot.about.has_graph
     entries = np.concatenate([part.entries for part in leak.parts])
     graph = referrer_graph(evidence.tree, leak.growth.node_of, entries, leak.objects, others) if has_graph else None
     if graph is not None and not diagnosis.is_held:
@@ -112,7 +118,10 @@ def _other_ways_to_container(leak: Leak) -> list[Referrers]:
 
 def _common_fields(evidence: Evidence, diagnosis: Diagnosis, holder: str) -> dict[str, Any]:
     leak, lead = evidence.leak, diagnosis.lead or evidence.lead
-    others = sorted((found for found in evidence.types if found is not lead), key=lambda found: -found.bytes_delta)
+    others = sorted(
+        (found for found in evidence.types if found is not lead),
+        key=lambda found: (found.info.traits & Trait.PLUMBING != 0 or found.share < 0.1, -found.bytes_delta),
+    )
     leading = _leading_objects(leak, lead)
     sites, stack, details = _sites(evidence)
     course = leak.bytes if leak.main.swells else leak.main.top_course
@@ -138,11 +147,10 @@ def _common_fields(evidence: Evidence, diagnosis: Diagnosis, holder: str) -> dic
 def _leading_objects(leak: Leak, lead: Growing) -> Ints:
     """The objects of the leading type, without those that others of the type hold as their parts."""
     growth = leak.growth
-    nodes = np.unique(growth.node_of[lead.objects])
-    topmost = growth.nodes.topmost(nodes)
     cells = leak.by_type
-    is_growing = np.isin(cells.nodes, topmost) & (cells.keys == _type_number(leak, lead)) & (cells.count_delta > 0)
-    return lead.objects[np.isin(growth.node_of[lead.objects], topmost)] if is_growing.any() else lead.objects
+    growing = cells.nodes[(cells.keys == _type_number(leak, lead)) & (cells.count_delta > 0)]
+    leading = lead.objects[np.isin(growth.node_of[lead.objects], growth.nodes.topmost(growing))]
+    return leading if len(leading) else lead.objects
 
 
 def _type_number(leak: Leak, lead: Growing) -> int:
@@ -190,7 +198,7 @@ def _details(evidence: Evidence) -> list[str]:
     gpu_bytes = sum(found.bytes_delta for found in evidence.types if found.info.space == "gpu")
     if gpu_bytes and any(found.info.space != "gpu" for found in evidence.types):
         details.append(f"{size(gpu_bytes / (len(evidence.leak.bytes) - 1))} per interval of this is GPU memory.")
-    if bound := declared_bound(evidence.leak.main):
+    if bound := evidence.bound:
         details.append(
             f"Its limit of {bound[0]:,} entries would take {size(bound[1])}, more than the machine has. Lower it."
         )

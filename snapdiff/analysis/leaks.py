@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 import networkx as nx
 import numpy as np
@@ -12,8 +13,10 @@ import numpy as np
 from snapdiff.analysis.blame import Suspect
 from snapdiff.analysis.growth import Growth, Span
 from snapdiff.analysis.referrers import Referrers, referrers_of
-from snapdiff.format.schema import Ref, Root
+from snapdiff.format.schema import Origin, Ref, Root
 from snapdiff.model.arrays import NONE, Ints, commonest
+
+_NEIGHBOURING_LINES = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +87,20 @@ def _holds_new_objects(referrers: Referrers, growth: Growth) -> bool:
     return gain > 0 and referrers.distinct_targets >= max(2, gain / 2)
 
 
+def _made_together(suspects: list[Suspect]) -> Iterator[tuple[int, Hashable]]:
+    """Without references, growth is one leak if neighbouring lines, or one call, made it. Bare totals are all one."""
+    snapshot = suspects[0].growth.snapshot
+    if snapshot.stack_of is None:
+        yield from ((number, "all") for number in range(len(suspects)))
+        return
+    stacks = [snapshot.stacks[commonest(snapshot.stack_of[suspect.objects])][::-1] for suspect in suspects]
+    shared = sum(1 for _ in takewhile(lambda frames: len(set(frames)) == 1, zip(*stacks, strict=False)))
+    for number, stack in enumerate(stacks):
+        own = [frame for frame in stack[shared:] if frame.origin == Origin.USER]
+        for frame in (*own[:1], *own[-1:]):
+            yield from ((number, (frame.file, frame.line + offset)) for offset in range(_NEIGHBOURING_LINES + 1))
+
+
 def join(suspects: list[Suspect]) -> list[Leak]:
     if not suspects:
         return []
@@ -95,8 +112,8 @@ def join(suspects: list[Suspect]) -> list[Leak]:
         related.add_node(number)
         related.add_edges_from((number, signature) for signature in _signatures(suspect))
 
-    if not growth.snapshot.about.has_graph and growth.by_site is None:  # bare totals cannot tell leaks apart
-        related.add_edges_from((0, number) for number in range(len(suspects)))
+    if not growth.snapshot.about.has_graph:
+        related.add_edges_from(_made_together(suspects))
 
     # Native code holds these on behalf of other objects, if one line made both.
     for number, suspect in enumerate(suspects):

@@ -14,12 +14,14 @@ from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, mask_of, spans, sum_by
 from snapdiff.model.referrers import ReferrerGraph
+from snapdiff.model.units import short_name
 
 _MOST_BOXES = 25
 _FEWEST_BOXES = 6
 _MOST_KEPT_BOXES = 9
 _MOST_WAYS = 4
 _LONGEST_WAY = 9
+_LONGEST_NAME = 36
 _SMALLEST_SHARE = 0.01
 
 
@@ -44,7 +46,9 @@ class _Boxes:
     def add_to(self, graph: ReferrerGraph, box: int, role: str) -> None:
         tree, example = self.tree, int(self.examples[box])
         snapshot = tree.snapshot
-        label = snapshot.types[snapshot.type_of[example]].name
+        info = snapshot.types[snapshot.type_of[example]]
+        label = info.name if len(info.name) <= _LONGEST_NAME else short_name(info.name)
+        label += " (GPU)" if info.space == "gpu" else ""
         name = snapshot.noted(Note.NAME, self.examples[box : box + 1])[0]
         if name != NONE and self.counts[box] == 1:
             label = f"{label} {snapshot.names[name]}"

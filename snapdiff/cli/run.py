@@ -39,7 +39,8 @@ def run(
     if svg:
         output.check_destinations(svg)
     try:
-        status = run_with_snapshots(command, folder, every_s)
+        # The program's own output would spoil a report that another program is to read.
+        status = run_with_snapshots(command, folder, every_s, keeps_stdout=form == ReportFormat.text)
     finally:
         if out is None:
             with contextlib.suppress(OSError):

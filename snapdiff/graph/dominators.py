@@ -18,11 +18,10 @@ from snapdiff.model.arrays import NONE, Ints, starts_of
 def dominator_tree(tree: HolderTree) -> Forest:
     """Each object beneath its immediate dominator. What a profiler or garbage refers to is not kept alive by that."""
     snapshot, count = tree.snapshot, len(tree.snapshot)
+    if snapshot.retention:
+        return dominators(count, *snapshot.retention(snapshot))
     sources = np.repeat(np.arange(count, dtype=np.int32), np.diff(snapshot.ref_starts))
     targets = snapshot.ref_targets
-    if snapshot.retention:
-        holds, roots = snapshot.retention()
-        return dominators(count, sources[holds], targets[holds], roots)
     holds = snapshot.label_flags[snapshot.ref_labels] & (Ref.WEAK | Ref.LAST_RESORT) == 0
     holds &= ~np.isin(tree.kind_of, (Root.PROFILER, Root.GARBAGE))[sources] | (
         tree.kind_of[sources] == tree.kind_of[targets]

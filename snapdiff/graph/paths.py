@@ -35,7 +35,7 @@ def join_steps(labels: list[Label]) -> str:
     steps = _without_repeats([label.text for label in labels if not label.flags & Ref.HIDDEN])
     if len(steps) > _MOST_STEPS:
         steps[_MOST_STEPS // 2 : -_MOST_STEPS // 2] = [" ... "]
-    return "".join(steps)
+    return "".join(steps).removeprefix(".") or "".join(label.text for label in labels[:1])
 
 
 def object_path(tree: HolderTree, obj: int, *further: Label) -> str:
@@ -48,5 +48,5 @@ def node_path(nodes: Forest, node_labels: Ints, labels: list[Label], node: int) 
 
 def last_name(path: str) -> str:
     """The variable or attribute that a path ends in: `actors` for `game.arena.actors[*]`."""
-    names = re.findall(r"\.<closure (\w+)>|\.(?!keys\(\)|Keys\[)(\w+)", path)
+    names = re.findall(r"\.<closure ([\w$]+)>|(?:^|\.)(?!keys\(\)|Keys\[)(#?[\w$]+)", path)
     return "".join(names[-1]) if names else path

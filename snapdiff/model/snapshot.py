@@ -45,6 +45,7 @@ class About(NamedTuple):
     has_ids: bool = True  # an object that lives on keeps its id
     parts: tuple[str, ...] = ()  # the optional parts that were recorded; each is among the bases of its types
     cutoff: tuple[int, int] | None = None  # a type of at most this count or these bytes may have been left out
+    footprint: tuple[tuple[str, int], ...] = ()  # by type, the objects that the tool's own last result takes
     remarks: tuple[str, ...] = ()  # sentences for the report
     warnings: tuple[str, ...] = ()  # each continues a sentence that begins with the file's name
 
@@ -79,8 +80,8 @@ class Snapshot:
     stack_of: Ints | None = None  # None if allocation sites were not recorded
     stacks: Stacks = field(default_factory=lambda: Stacks(np.zeros(2, np.int64), np.zeros(0, np.int32), []))
     counts: Ints | None = None  # how many objects each row stands for, in a format that only has totals
-    # Where a runtime has its own rules for retained sizes: the references that retain, and the roots.
-    retention: Callable[[], tuple[Mask, Ints]] | None = None
+    # Where a runtime has its own rules for retained sizes: the sources and targets that count, and the roots.
+    retention: Callable[[Snapshot], tuple[Ints, Ints, Ints]] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -18,6 +18,7 @@ from snapdiff.probe import forking, tracing
 from snapdiff.probe.bypass import allocations_untraced
 from snapdiff.probe.process import process_figures
 from snapdiff.probe.threads import is_only_thread
+from snapdiff.probe.tracer_cost import cost
 from snapdiff.probe.walk import write_heap
 
 _MOST_WARM_UP_BYTES = 1 << 20  # anything more was another thread's
@@ -87,7 +88,7 @@ def _failure(name: str, cause: str) -> CaptureError:
 
 def _header() -> dict[str, Any]:
     figures = process_figures()
-    figures["profiler_bytes"] += _state.warm_up_bytes or 0
+    figures["profiler_bytes"] = cost.estimate_bytes() + (_state.warm_up_bytes or 0)
     figures["capture_bytes"] = _state.left_behind_bytes
     figures["collector_enabled"] = _state.paused_collector and gc.get_threshold()[0] > 0
     return {

@@ -44,6 +44,7 @@ class Extension:
     inspectors: tuple[Callable[[Any], Labelled | None], ...] = ()  # each takes notes, or returns further references
     traits: Trait = Trait.NONE
     space: str = "heap"
+    hides_references: bool = False  # its struct holds objects that the collector is not told of
     family: str = ""  # a base class to record for types that are alike but have none
 
 

@@ -112,8 +112,8 @@ class Planner:
             lister = referents.lister()
             overhead += (referents.inline_count + 2) * WORD if referents.inline_count else 0
             extensions += declared_capacity(self._context, info, referents)
-        if info.traits & Trait.OPAQUE and not extensions:
-            extensions = [self._pointer_scan(cls)]
+        if any(known.hides_references for known in extensions) or (info.traits & Trait.OPAQUE and not extensions):
+            extensions.append(self._pointer_scan(cls))
         return Plan(self._context.recorder.types[info], self._measurer(cls, overhead), lister, extensions)
 
     def _pointer_scan(self, cls: type) -> Extension:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _tracemalloc
 import contextlib
 import ctypes
 import functools
@@ -14,13 +13,9 @@ from typing import Any
 
 from snapdiff.probe.capi import python_function
 
-# Per trace, tracemalloc reports its 32-byte table entry, but not malloc's overhead or a second block of 32 bytes.
-_TRACER_COST = 2
-
 
 def process_figures() -> dict[str, int]:
     figures = {
-        "profiler_bytes": _TRACER_COST * _tracemalloc.get_tracemalloc_memory() if _tracemalloc.is_tracing() else 0,
         "full_collections": gc.get_stats()[-1]["collections"],
     }
     for read in _READERS.get(sys.platform, ()):

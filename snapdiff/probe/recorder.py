@@ -41,6 +41,7 @@ class Recorder:
         self.labels: Table[Label] = Table()
         self.names: Table[str] = Table()
         self._attributes: dict[str, int] = {}
+        self.attribute_names: dict[int, str] = {}
         self.part = self.label("", Ref.HIDDEN)
         self.scaffolding = self.label("", Ref.HIDDEN | Ref.LAST_RESORT)
         self.item = self.label("[*]", Ref.ITEM)
@@ -54,6 +55,7 @@ class Recorder:
             return self.item
         if name not in self._attributes:
             self._attributes[name] = self.label(f".{name}", Ref.LAST_RESORT if name in _SCAFFOLDING else Ref.PLAIN)
+            self.attribute_names[self._attributes[name]] = name
         return self._attributes[name]
 
     def note(self, address: int, kind: Note, value: int) -> None:

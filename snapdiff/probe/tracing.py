@@ -10,6 +10,7 @@ from typing import Any
 
 from snapdiff.probe.bypass import allocations_untraced
 from snapdiff.probe.origins import is_library_package
+from snapdiff.probe.tracer_cost import cost
 
 _importlib: Any = sys.modules["_frozen_importlib"]
 _ImportLock: Any = _importlib._ModuleLockManager
@@ -46,6 +47,7 @@ def start(frames: int = 25) -> None:
     """
     global _started_at
     if not _tracemalloc.is_tracing():
+        cost.begin()
         _tracemalloc.start(frames)
         _started_at = time.time()
         _importlib._ModuleLockManager = _UntracedImport

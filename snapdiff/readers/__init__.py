@@ -10,11 +10,11 @@ from contextlib import contextmanager
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.snapshot import About, Snapshot
-from snapdiff.readers import snapdiff_file, unity
+from snapdiff.readers import cuda, pickles, snapdiff_file, tracemalloc_dump, type_totals, unity, v8
 from snapdiff.readers.files import start_of
 from snapdiff.readers.reader import CutOff, Damaged, Loader, Reader
 
-_READERS = (snapdiff_file.READER, unity.READER)
+_READERS = (snapdiff_file.READER, unity.READER, v8.READER, cuda.READER, tracemalloc_dump.READER, type_totals.READER)
 _AGAIN = "Copy or capture it again."
 
 
@@ -49,6 +49,8 @@ def _required_reader(path: str) -> Reader:
         return reader
     if not os.path.getsize(path):
         raise SnapdiffError(f"{path} is empty. {_AGAIN}")
+    if name := pickles.first_global(start_of(path)):
+        raise pickles.refusal(path, name)
     raise SnapdiffError(
         f"{path} is not a snapshot that snapdiff reads. Take one with snapdiff.capture() or snapdiff run."
     )

@@ -22,6 +22,8 @@ def with_links(references: References, count: int, sources: Ints, ends: Ints, li
     """Add references that come in any order, ahead of their source's own, so that a link's name wins over none."""
     starts, targets, labels = references
     starts = np.concatenate([starts, np.full(count + 1 - len(starts), starts[-1])])
+    if not len(sources):
+        return starts, targets, labels
     order = np.argsort(sources, kind="stable")
     ahead = starts[sources[order]]
     starts += starts_of(np.bincount(sources, minlength=count))
@@ -91,7 +93,9 @@ class Builder:
         entries = np.array([frame for stack in self._stacks for frame in stack], np.int32)
         return Stacks(starts_of(np.array(list(map(len, self._stacks)))), entries, list(self._frames), **rules)
 
-    def finish(self, about: About, references: References | None = None, **rules: bool) -> Snapshot:
+    def finish(
+        self, about: About, references: References | None = None, counts: Ints | None = None, **rules: bool
+    ) -> Snapshot:
         """`references` are those of the first objects. `rules` are for the stacks."""
         ids, type_of, sizes, stack_of = self._objects.columns()
         require(
@@ -116,4 +120,5 @@ class Builder:
             notes,
             stack_of if len(self._stacks) > 1 else None,
             self.stacks(**rules),
+            counts,
         )

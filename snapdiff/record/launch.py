@@ -27,7 +27,7 @@ def _prepare(folder: Path) -> None:
         raise SnapdiffError(f"{folder} already holds snapshots. Choose another folder with --out, or empty this one.")
 
 
-def run_with_snapshots(command: Sequence[str], folder: Path, every_s: float) -> int:
+def run_with_snapshots(command: Sequence[str], folder: Path, every_s: float, keeps_stdout: bool) -> int:
     """Returns the command's exit status, as a shell would give it."""
     _prepare(folder)
     environment = {
@@ -37,7 +37,9 @@ def run_with_snapshots(command: Sequence[str], folder: Path, every_s: float) -> 
     }
     try:
         # Windows would look beside snapdiff's own interpreter before it looks on the PATH.
-        program = subprocess.Popen([shutil.which(command[0]) or command[0], *command[1:]], env=environment)
+        program = subprocess.Popen(
+            [shutil.which(command[0]) or command[0], *command[1:]], env=environment, stdout=None if keeps_stdout else 2
+        )
     except OSError as error:
         hint = f"Write: snapdiff run -- python {command[0]}" if command[0].endswith(".py") else "Check the command."
         raise SnapdiffError(f"{command[0]} cannot be started: {error.strerror}. {hint}") from None

@@ -25,7 +25,7 @@ _FILL_AND_BORDER = {
     "kept": ("#fff8e5", "#d4a72c"),
 }
 _LONGEST_NAME = 44
-_CAPTION_WIDTH = 64
+_CAPTION_WIDTH = 56
 _MOST_PANELS = 4
 
 

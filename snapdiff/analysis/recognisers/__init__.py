@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from snapdiff.analysis.evidence import Diagnosis, Evidence, Runtime
-from snapdiff.analysis.recognisers import cpython, unity
+from snapdiff.analysis.recognisers import cpython, javascript, totals, unity
 from snapdiff.model.snapshot import About
 
 _RUNTIMES = {
     "cpython": cpython.RUNTIME,
     "unity": unity.RUNTIME,
+    "v8": javascript.RUNTIME,
+    "pytorch-cuda": totals.CUDA,
+    "tracemalloc": totals.TRACEMALLOC,
+    "pympler": totals.TYPE_TOTALS,
+    "objgraph": totals.TYPE_TOTALS,
 }
 
 

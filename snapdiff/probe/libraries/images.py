@@ -16,9 +16,10 @@ def pillow_images(context: Context, module: dict[str, Any]) -> Described:
         return int(width * height) * (1 if core.mode in ("1", "L", "P") else 2 if core.mode.startswith("I;16") else 4)
 
     def read(core: Any) -> bytes:
-        image = module["Image"]()
-        image.im, image._mode, image._size = core, core.mode, core.size
-        return bytes(image.tobytes())
+        # Image.tobytes() would import further modules into the program.
+        encoder = module["core"].raw_encoder(core.mode, core.mode)
+        encoder.setimage(core, (0, 0, *core.size))
+        return bytes(encoder.encode(pixel_bytes(core))[2])
 
     def inspect(core: Any) -> None:
         context.copies.offer(core, pixel_bytes(core), read)
@@ -46,4 +47,4 @@ def pygame_surfaces(context: Context, module: dict[str, Any]) -> Described:
             context.copies.offer(obj, size_bytes, read)
         return []
 
-    yield surface, Extension(inspectors=(inspect,), traits=Trait.COMMON)
+    yield surface, Extension(inspectors=(inspect,), traits=Trait.COMMON, hides_references=True)

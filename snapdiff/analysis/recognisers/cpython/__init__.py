@@ -12,6 +12,8 @@ RUNTIME = Runtime(
         containers.swelling_buffer,
         libraries.threads,
         libraries.tasks,
+        libraries.timers,
+        libraries.sprites,
         libraries.figures,
         libraries.exceptions,
         arrays.autograd_graphs,

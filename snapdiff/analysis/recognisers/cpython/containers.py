@@ -6,8 +6,9 @@ import re
 
 from snapdiff.analysis.evidence import Diagnosis, Evidence
 from snapdiff.format.schema import Origin
+from snapdiff.graph.paths import last_name
 
-_ASSET = re.compile(r"(Material|Texture|Mesh|Geometry|Shader|Surface|Sprite|Image|Font)(2D|3D|File)?\Z").search
+_ASSET = re.compile(r"(Material|Texture|Mesh|Geometry|Shader|Surface|Image|Font)(2D|3D|File)?\Z").search
 _MAPPINGS = ("dict",)
 _SEQUENCES = ("list", "collections.deque", "set", "tuple")
 _MOSTLY = 0.5
@@ -34,7 +35,12 @@ def asset_clones(evidence: Evidence) -> Diagnosis | None:
 
 def identical_clones(evidence: Evidence) -> Diagnosis | None:
     is_copied = (evidence.identical_share or 0) >= _MOSTLY and evidence.lead.info.origin != Origin.RUNTIME
-    return _clones(evidence) if is_copied else None
+    return _clones(evidence) if is_copied and not _is_queue(evidence) else None
+
+
+def _is_queue(evidence: Evidence) -> bool:
+    names = evidence.holder_name + last_name(evidence.holder)
+    return evidence.container_is_a("collections.deque") or "queue" in names.lower()
 
 
 def _clones(evidence: Evidence) -> Diagnosis:
@@ -67,7 +73,7 @@ def chain(evidence: Evidence) -> Diagnosis | None:
 
 def container(evidence: Evidence) -> Diagnosis:
     name = evidence.holder_name
-    if evidence.container_is_a("collections.deque") or "queue" in name.lower():
+    if _is_queue(evidence):
         advice = (
             f"{name} is filled faster than it is emptied. Make sure that a consumer runs, or give it a maximum size."
         )

@@ -6,6 +6,7 @@ import re
 
 from snapdiff.analysis.evidence import Diagnosis, Evidence
 from snapdiff.format.schema import Ref, Root
+from snapdiff.graph.paths import last_name
 
 _CALLABLES = ("method", "function", "functools.partial", "builtin_function_or_method", "weakref.WeakMethod")
 _REGISTRY = re.compile(r"listener|subscri|observer|callback|handler|hook|receiver|slot|watcher", re.IGNORECASE).search
@@ -59,6 +60,22 @@ def tasks(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis("tasks", "asyncio tasks are started and never end", advice, task, details)
 
 
+def timers(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.entry_type.is_a("asyncio.events.TimerHandle"):
+        return None
+    advice = "Each keeps its callback and arguments until it is due. Keep the handle of call_later, and cancel() it."
+    return Diagnosis("timers", "asyncio timers are set and never cancelled", advice)
+
+
+def sprites(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.entry_type.is_a("pygame.sprite.Sprite") or ".spritedict" not in evidence.holder:
+        return None
+    advice = (
+        f"Call kill() on each sprite that is done with. That takes it out of {evidence.holder_name} and every group."
+    )
+    return Diagnosis("container", f"{evidence.entry_type.name} sprites are never killed", advice, evidence.entry_type)
+
+
 def figures(evidence: Evidence) -> Diagnosis | None:
     figure = evidence.find("matplotlib.figure.Figure")
     if figure is None:
@@ -101,7 +118,9 @@ def weak_table(evidence: Evidence) -> Diagnosis | None:
 
 
 def listeners(evidence: Evidence) -> Diagnosis | None:
-    is_registered = evidence.entry_type.is_a(*_CALLABLES) or _REGISTRY(evidence.holder_name)
+    is_registered = evidence.entry_type.is_a(*_CALLABLES) or _REGISTRY(
+        evidence.holder_name + last_name(evidence.holder)
+    )
     if not is_registered or evidence.swells or evidence.holder.endswith(")*"):
         return None
     advice = (

@@ -1,0 +1,92 @@
+"""The leaks of Node programs and web pages."""
+
+from __future__ import annotations
+
+import re
+
+from snapdiff.analysis.evidence import Diagnosis, Evidence, Growing, Runtime
+
+_REGISTRY = re.compile(r"listener|subscri|observer|callback|handler|_events", re.IGNORECASE).search
+_THREE = ("three.js material", "three.js texture", "three.js geometry")
+_THREE_NAME = re.compile(r"\w*(Material|Texture|Geometry)").fullmatch
+
+
+def _growing(evidence: Evidence, pattern: str) -> Growing | None:
+    """The topmost type of such a name that grows about as fast as the entries do."""
+    names = [found.info.name for found in evidence.types if re.fullmatch(pattern, found.info.name)]
+    return evidence.find(*names)
+
+
+def detached_dom(evidence: Evidence) -> Diagnosis | None:
+    node = evidence.find("detached DOM node")
+    if node is None or (
+        node.share < 0.2 and evidence.lead.share >= 0.2 and not evidence.lead.is_a("detached DOM node")
+    ):
+        return None
+    advice = (
+        "They were taken out of the document, and a script still refers to them. One reference keeps a whole tree: "
+        f"remove them from {evidence.holder_name}, and remove the listeners that mention them."
+    )
+    return Diagnosis("detached-dom", "Detached DOM trees are kept", advice, node)
+
+
+def timers(evidence: Evidence) -> Diagnosis | None:
+    timer = _growing(evidence, r"Timeout|(blink::)?(DOMTimer|ScheduledAction)")
+    if timer is None:
+        return None
+    advice = "Each keeps its callback's variables. Keep its id, and call clearInterval or clearTimeout when it is done."
+    return Diagnosis("timers", "Timers are started and never cleared", advice, timer)
+
+
+def listeners(evidence: Evidence) -> Diagnosis | None:
+    in_browser = _growing(evidence, r"(blink::)?(V8|JS|Registered)?EventListener")
+    if evidence.swells or not (in_browser or (evidence.entry_type.is_a("Function") and _REGISTRY(evidence.holder))):
+        return None
+    advice = (
+        "Each listener keeps the variables that it closes over. Remove it with removeEventListener or off, "
+        "passing the very same function, or add it with an AbortSignal or only once."
+    )
+    return Diagnosis("listeners", "Listeners are never removed", advice)
+
+
+def tensors(evidence: Evidence) -> Diagnosis | None:
+    tensor = evidence.find("TensorFlow.js tensor")
+    if tensor is None:
+        return None
+    advice = "Wrap the step in tf.tidy(), or call dispose() on each tensor. Every startScope() needs an endScope()."
+    return Diagnosis("tensors", "Tensors are never disposed", advice, tensor)
+
+
+def three_clones(evidence: Evidence) -> Diagnosis | None:
+    lead = evidence.lead
+    if evidence.swells or not (lead.is_a(*_THREE) or _THREE_NAME(lead.info.name)):
+        return None
+    advice = (
+        f"Share one {lead.name} instead of cloning it for each object. Where each needs its own, remove it from "
+        f"{evidence.holder_name} and call dispose() on it and its textures, which frees their GPU memory too."
+    )
+    return Diagnosis("clones", f"{lead.name} clones pile up", advice)
+
+
+def container(evidence: Evidence) -> Diagnosis:
+    name, lead = evidence.holder_name, evidence.lead
+    if evidence.swells or lead.is_a("(concatenated string)"):
+        return Diagnosis(
+            "buffer", f"{name} gets ever larger", f"Drop the part of {name} that has been used, or limit it."
+        )
+    if evidence.container_is_a("Map", "Object"):
+        advice = f"Delete each entry of {name} when it is done with, give it a size limit, or use a WeakMap."
+        return Diagnosis("cache", f"{lead.name} objects fill a map that has no limit", advice)
+    advice = f"Remove the entries of {name} when they are finished with, or keep only the latest."
+    return Diagnosis("container", f"{lead.name} objects pile up in {name}", advice)
+
+
+RUNTIME = Runtime(
+    (timers, listeners, detached_dom, tensors, three_clones),
+    container,
+    without_sites="has no allocation stacks, so no line is named. Track allocations while you record it.",
+    blind_spots=(
+        "A heap snapshot does not show GPU memory, nor tensors that were dropped without dispose(). "
+        "Check renderer.info.memory and tf.memory() for those."
+    ),
+)

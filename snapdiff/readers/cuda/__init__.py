@@ -1,0 +1,87 @@
+"""Reads the pickles of `torch.cuda.memory._dump_snapshot`. An object is a block that the allocator has handed out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from snapdiff.format.schema import Root, TypeInfo
+from snapdiff.model.answers import Gpu
+from snapdiff.model.arrays import Ints
+from snapdiff.model.snapshot import About, Snapshot
+from snapdiff.readers import pickles
+from snapdiff.readers.builder import Builder
+from snapdiff.readers.cuda import remarks
+from snapdiff.readers.cuda.allocator import Allocator, Block
+from snapdiff.readers.cuda.history import History
+from snapdiff.readers.cuda.stacks import UNKNOWN, StackTable
+from snapdiff.readers.reader import Loader, Reader
+
+_TOP_KEYS = ("segments", "device_traces", "allocator_settings", "external_annotations")
+_NO_GRAPH = (
+    "A CUDA snapshot has no references, so no holder is named. snapdiff.capture() records what holds each tensor."
+)
+_NO_LOOP = (
+    "The trace does not repeat a step of a loop often enough to show growth, so this is the final state alone. "
+    "Record at least four steps."
+)
+
+
+def _recognises(start: bytes) -> bool:
+    values = pickles.leading_values(start)
+    return bool(values) and (values[0] in _TOP_KEYS or ("address" in values[:40] and "total_size" in values[:40]))
+
+
+def _describe(path: str) -> About:
+    return About(path, "pytorch-cuda", has_graph=False, gpu_in_process=True)
+
+
+class _Dump:
+    def __init__(self, path: str) -> None:
+        data, self._stacks = pickles.load(path), StackTable()
+        with pickles.expecting_shape("a CUDA snapshot"):
+            self._data = data = {"segments": data} if type(data) is list else data
+            self._allocator = allocator = Allocator(data["segments"], self._stacks)
+            self._history = history = History(data.get("device_traces", []), allocator, self._stacks)
+            texts = [remarks.out_of_memory(failure, history, self._stacks) for failure in history.failures[-1:]]
+            texts += [remarks.usage(device, allocator.totals(device)) for device in allocator.devices]
+            self._addresses = np.array([block.address for block in allocator.blocks], np.int64)
+        self._about = _describe(path)._replace(gpu=allocator.totals(), remarks=(*texts, _NO_GRAPH))
+
+    def final_state(self, *more_remarks: str) -> Snapshot:
+        about = self._about._replace(remarks=(*more_remarks, *self._about.remarks))
+        return self._snapshot(about, self._allocator.blocks, self._addresses)
+
+    def moments(self) -> list[Loader]:
+        if not self._history.blocks or len(self._history.events) < 2:
+            return []
+        with pickles.expecting_shape("a CUDA snapshot"):
+            points = self._history.like_points(self._data.get("external_annotations", []))
+        if len(points) < 2:
+            return [partial(self.final_state, _NO_LOOP)] * 2
+        return [partial(self._state_at, time, len(points)) for time in points]
+
+    def _state_at(self, time: int, point_count: int) -> Snapshot:
+        live = self._history.live_at(time)
+        blocks = [self._history.blocks[number] for number in live.tolist()]
+        time_us = self._history.events[time - 1][1].get("time_us")
+        about = self._about._replace(
+            taken_at=time_us / 1e6 if type(time_us) is int and 0 < time_us < 1 << 62 else None,
+            gpu=Gpu(self._history.reserved_at(time), None, sum(block.size_bytes for block in blocks)),
+            remarks=(f"The trace was replayed to {point_count} like points of its loop.", *self._about.remarks),
+        )
+        return self._snapshot(about, blocks, live)
+
+    def _snapshot(self, about: About, blocks: Sequence[Block], ids: Ints) -> Snapshot:
+        builder, used = Builder(), {block.stack for block in blocks}
+        stacks = {number: builder.stack(self._stacks[number]) if used != {UNKNOWN} else 0 for number in sorted(used)}
+        sites = {number: self._stacks.site(number) for number in used}
+        types = [builder.types[TypeInfo(f"cuda:{block.device} block", "gpu")] for block in blocks]
+        objects = builder.add(ids, types, [block.size_bytes for block in blocks], [stacks[b.stack] for b in blocks])
+        builder.root(objects, [builder.label(sites[block.stack]) for block in blocks], Root.USER)
+        return builder.finish(about)
+
+
+READER = Reader(_recognises, _describe, lambda path: _Dump(path).final_state(), lambda path: _Dump(path).moments())

@@ -1,0 +1,67 @@
+"""Reads the files of `tracemalloc.Snapshot.dump`, from Python 3.6 on. A trace is one block of memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from snapdiff.format.schema import Frame, Origin, Root, TypeInfo
+from snapdiff.model.snapshot import About, Snapshot
+from snapdiff.readers import pickles
+from snapdiff.readers.builder import Builder
+from snapdiff.readers.python_frames import place_of
+from snapdiff.readers.reader import Reader, require
+
+_DOMAINS = {0: "memory block", 389047: "numpy array data"}
+_TOOLS = ("tracemalloc", "pympler", "objgraph", "snapdiff", "coverage", "debugpy", "cProfile", "pstats")
+_REMARK = "A tracemalloc dump has no types and no references, so no holder is named. snapdiff.capture() records both."
+
+
+def _describe(path: str) -> About:
+    return About(path, "tracemalloc", has_graph=False, has_ids=False, remarks=(_REMARK,))
+
+
+def _frame(filename: Any, line: Any) -> Frame:
+    require(type(filename) is str and type(line) is int, "a frame is malformed")
+    path, origin = place_of(filename)
+    tool = path.partition("/")[0].removesuffix(".py") if origin != Origin.USER else ""
+    return Frame(filename, line, "", int(origin), tool if tool in _TOOLS else "")
+
+
+def _root(builder: Builder, frames: list[Frame]) -> tuple[int, Root]:
+    """Blocks go by the innermost line of the user's, unless a profiler or an import made them."""
+    for frame in frames:
+        if frame.tool or frame.file.startswith("<frozen importlib"):
+            return builder.label(f"<{frame.tool or 'imports'}>"), Root.PROFILER
+        if frame.origin == Origin.USER:
+            return builder.label(f"{frame.file}:{frame.line}"), Root.USER
+    return builder.label(f"{frames[0].file}:{frames[0].line}"), Root.LIBRARY
+
+
+def _read(path: str) -> Snapshot:
+    stand_ins = {f"tracemalloc.{name}": type(name, (), {}) for name in ("Snapshot", "_Traces")}
+    dump, builder = pickles.load(path, stand_ins), Builder()
+    with pickles.expecting_shape("a tracemalloc dump"):
+        traces, limit = dump.traces._traces, int(dump.traceback_limit)
+        # Equal tracebacks are mostly one object, which saves hashing them.
+        tracebacks = {id(trace[2]): trace[2] for trace in traces}
+        frames = {pair: _frame(*pair) for pair in {pair for traceback in tracebacks.values() for pair in traceback}}
+        rows = {}
+        for key, traceback in tracebacks.items():
+            stack = [frames[pair] for pair in traceback] or [_frame("<unknown>", 0)]
+            rows[key] = builder.stack(stack), *_root(builder, stack)
+        stacks, labels, kinds = np.array([rows[id(trace[2])] for trace in traces], np.int32).reshape(-1, 3).T
+        domains, sizes = (np.array([int(trace[field]) for trace in traces], np.int64) for field in (0, 1))
+    distinct, places = np.unique(domains, return_inverse=True)
+    types = [builder.types[TypeInfo(_DOMAINS.get(domain, f"block of domain {domain}"))] for domain in distinct.tolist()]
+    builder.root(builder.add(np.arange(len(sizes)), np.array(types, np.int32)[places], sizes, stacks), labels, kinds)
+    about = _describe(path)._replace(parts=(f"a traceback limit of {limit}",))
+    return builder.finish(about, is_by_line=True)
+
+
+def _recognises(start: bytes) -> bool:
+    return " ".join(map(str, pickles.leading_values(start)[:2])).startswith("tracemalloc Snapshot")
+
+
+READER = Reader(_recognises, _describe, _read)

@@ -1,0 +1,57 @@
+"""Reads the `.heapsnapshot` files of Node and Chrome."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import sys
+
+import numpy as np
+
+from snapdiff.format.schema import Note, Ref
+from snapdiff.model.arrays import NONE, Ints
+from snapdiff.model.snapshot import About, Snapshot
+from snapdiff.readers.builder import Builder
+from snapdiff.readers.implied_roots import with_implied_roots
+from snapdiff.readers.reader import Reader
+from snapdiff.readers.v8.classes import FUNCTION, GROUP, classify
+from snapdiff.readers.v8.retention import Retention
+from snapdiff.readers.v8.roots import add_roots, module_scopes
+from snapdiff.readers.v8.scripts import stacks_of_nodes
+from snapdiff.readers.v8.steps import label_edges, weak_table_edges
+from snapdiff.readers.v8.tables import Tables, read_tables
+
+_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"snapshot"\s*:\s*\{.*?"(meta|node_count)"', re.DOTALL).match
+
+
+def _describe(path: str) -> About:
+    return About(path, "v8")
+
+
+def _read(path: str) -> Snapshot:
+    tables, builder = read_tables(path), Builder()
+    type_of, roles = classify(tables, builder)
+    builder.add(tables.nodes["id"], type_of, tables.nodes["self_size"], stacks_of_nodes(tables, builder))
+    is_module, weak_edges = module_scopes(tables, roles), weak_table_edges(tables)
+    labels = label_edges(tables, builder, type_of, roles, is_module)
+    labels[weak_edges] = builder.label("", Ref.WEAK | Ref.HIDDEN)
+    builder.note(Note.SPARE_BYTES, np.unique(tables.sources_of(weak_edges)), sys.maxsize)
+    add_roots(tables, builder, roles, is_module, labels)
+    _name_functions(tables, builder, np.flatnonzero(roles == FUNCTION))
+
+    groups = np.flatnonzero(roles == GROUP)
+    documents = groups[np.isin(tables.names_of(groups), "(Document DOM trees)")]
+    retention = Retention(tables.root, tables.edge_kinds, weak_edges, documents)
+    snapshot = builder.finish(_describe(path), (tables.starts, tables.targets, labels))
+    return with_implied_roots(dataclasses.replace(snapshot, retention=retention))
+
+
+def _name_functions(tables: Tables, builder: Builder, functions: Ints) -> None:
+    strings, places = np.unique(tables.nodes["name"][functions], return_inverse=True)
+    names = np.array([builder.names[text] if text else NONE for text in tables.strings.decode(strings)], np.int64)[
+        places
+    ]
+    builder.note(Note.NAME, functions[names != NONE], names[names != NONE])
+
+
+READER = Reader(lambda start: bool(_START(start)), _describe, _read)

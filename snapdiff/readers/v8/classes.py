@@ -1,0 +1,105 @@
+"""Gives each node its class, named as in DevTools, and its role in a path."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from snapdiff.format.schema import Origin, Trait, TypeInfo
+from snapdiff.graph.hashing import factorize
+from snapdiff.graph.reach import reachable
+from snapdiff.model.arrays import Ints, Mask, mask_of
+from snapdiff.readers.builder import Builder
+from snapdiff.readers.v8.tables import HIDDEN, PROPERTY, WEAK, Tables
+
+OBJECT, RECORD, FUNCTION, VALUE, STORE, SCOPE, REALM, INTERNALS, EMBEDDER, ELEMENT, GROUP = range(11)
+COMPILER, INSPECTOR, ENGINE = "the JIT compiler", "the inspector", "the engine"
+DETACHED = "detached DOM node"
+
+_CLASS_OF_KIND = {"closure": "Function", "regexp": "RegExp", "code": "(compiled code)", "hidden": "(system)"}
+_ROLE_OF_KIND = {"closure": FUNCTION, "array": STORE, "synthetic": GROUP}
+_ROLE_OF_KIND |= dict.fromkeys(("hidden", "code", "object shape"), INTERNALS)
+_CONTAINERS = frozenset(("Object", "Array", "Map", "Set", "WeakMap", "WeakSet", "Function", "Promise"))
+_IS_BUFFER = re.compile(r"(Big)?(Uint|Int|Float)\d+(Clamped)?Array|(Shared)?ArrayBuffer|Buffer|DataView").fullmatch
+_IS_DOM = re.compile(r"<.*|(HTML|SVG)\w*Element|Text|Comment|DocumentFragment").fullmatch
+# Properties by which a library's objects are known even when its class names are minified.
+_MARKS = {
+    "isMaterial": "three.js material",
+    "isTexture": "three.js texture",
+    "isBufferGeometry": "three.js geometry",
+    "isDisposedInternal": "TensorFlow.js tensor",
+}
+_ATTACHED, _DETACHED = 1, 2
+
+
+def classify(tables: Tables, builder: Builder) -> tuple[Ints, Ints]:
+    """The type and the role of each node."""
+    kinds, names, is_native = tables.nodes["type"], tables.nodes["name"], tables.are("native")
+    # Only these are told apart by name. DevTools leaves nodes of no size out of its counts, so they are kept apart.
+    is_named = is_native | tables.are("object", "hidden")
+    keys = (np.where(is_named, names + 1, 0).astype(np.int64) << 10) + (kinds.astype(np.int32) << 2)
+    keys += 2 * _are_detached(tables, is_native) + (tables.nodes["self_size"] == 0)
+    places, firsts = factorize(keys)
+    marks = _marks(tables, places)
+    types, roles = [], []
+    for place, (key, name) in enumerate(zip(keys[firsts].tolist(), tables.names_of(firsts), strict=True)):
+        info, role = _describe(tables.node_kinds[key >> 2 & 0xFF], name, is_detached=bool(key & 2))
+        is_uncounted = key & 1 and info.name.isidentifier()
+        name = f"{info.name} (no size)" if is_uncounted else info.name
+        types.append(builder.types[info._replace(name=name, bases=(*info.bases, *marks.get(place, ())))])
+        roles.append(role)
+    return np.array(types, np.int32)[places], np.array(roles, np.uint8)[places]
+
+
+def _describe(kind: str, name: str, is_detached: bool) -> tuple[TypeInfo, int]:
+    plumbing = TypeInfo("", origin=Origin.RUNTIME, traits=int(Trait.COMMON | Trait.PLUMBING))
+    if name.startswith("system / NativeContext") and kind in ("hidden", "native", "object"):
+        return plumbing._replace(name="(system)"), REALM
+    if kind not in ("object", "native"):
+        tool = COMPILER if kind in ("code", "object shape") else ""
+        return plumbing._replace(name=_CLASS_OF_KIND.get(kind, f"({kind})"), tool=tool), _ROLE_OF_KIND.get(kind, VALUE)
+    if name.startswith("system / Context"):
+        return plumbing._replace(name="system / Context"), SCOPE
+    if kind == "object":
+        is_common = name in _CONTAINERS or _IS_BUFFER(name)
+        name = name.partition(" ")[0] if name.startswith(("global ", "Window ")) else name
+        return plumbing._replace(name=name) if is_common else TypeInfo(name), RECORD if name == "Object" else OBJECT
+
+    is_detached |= name.startswith("Detached ")
+    name = name.removeprefix("Detached ")
+    if name.startswith("system / "):
+        return plumbing._replace(name=name, space="native"), INTERNALS
+    if not _IS_DOM(name):
+        tool = INSPECTOR if "JSBindingsConnection" in name or "Inspector" in name else ""
+        return plumbing._replace(name=name, space="native", tool=tool), EMBEDDER
+    name = f"{name.partition(' ')[0]}>" if name.startswith("<") and " " in name else name
+    bases = (DETACHED,) if is_detached else ()
+    return TypeInfo(f"Detached {name}" if is_detached else name, "native", Origin.RUNTIME, 0, bases), ELEMENT
+
+
+def _are_detached(tables: Tables, is_native: Mask) -> Mask:
+    """A node without a state takes that of the one that leads to it, and attached comes first."""
+    states = tables.nodes.get("detachedness")
+    if states is None or not (is_native & (states == _DETACHED)).any():
+        return np.zeros(len(tables), np.bool_)
+    is_open = is_native & (states == 0)
+    is_plain = (tables.edge_kinds != HIDDEN) & (tables.edge_kinds != WEAK)
+    for state in (_ATTACHED, _DETACHED):
+        starts = np.flatnonzero(is_native & (states == state))
+        reached = reachable(tables.starts, tables.targets, is_plain & is_open[tables.targets], starts)
+        is_open &= ~reached
+    return reached
+
+
+def _marks(tables: Tables, places: Ints) -> dict[int, list[str]]:
+    is_property = tables.edge_kinds == PROPERTY
+    strings = np.flatnonzero(mask_of(tables.edge_names[is_property], len(tables.strings)))
+    found: dict[int, list[str]] = {}
+    for string, text in zip(strings.tolist(), tables.strings.decode(strings), strict=True):
+        if text in _MARKS:
+            marked = places[tables.sources_of(np.flatnonzero(is_property & (tables.edge_names == string)))]
+            distinct, counts = np.unique(marked, return_counts=True)
+            for place in distinct[counts > np.bincount(places)[distinct] / 2].tolist():
+                found.setdefault(place, []).append(_MARKS[text])
+    return found

@@ -1,0 +1,92 @@
+"""Chooses where paths begin: at the global object and at the variables of modules, and only then in the engine."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from snapdiff.format.schema import Origin, Ref, Root
+from snapdiff.graph.reach import reachable
+from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
+from snapdiff.readers.builder import Builder
+from snapdiff.readers.v8.classes import ENGINE, FUNCTION, GROUP, INSPECTOR, INTERNALS, REALM, SCOPE, STORE
+from snapdiff.readers.v8.scripts import script_of
+from snapdiff.readers.v8.tables import WEAK, Tables
+
+_STACKS = ("(Stack roots)", "(Handle scope)", "(Micro tasks)")
+_HANDLES = ("(Global handles)", "(Traced handles)", "(Eternal handles)", "(Document DOM trees)")
+
+
+def module_scopes(tables: Tables, roles: Ints) -> Mask:
+    """The scopes that exist only once: those of modules and scripts, and of functions such as main()."""
+    shapes = tables.field("scope_info")[:-1]
+    scopes = np.flatnonzero((roles == SCOPE) & (shapes != NONE))
+    distinct, counts = np.unique(shapes[scopes], return_counts=True)
+    return mask_of(scopes[np.isin(shapes[scopes], distinct[counts == 1])], len(tables))
+
+
+def add_roots(tables: Tables, builder: Builder, roles: Ints, is_module: Mask, labels: Ints) -> None:
+    """Also names, in `labels`, the variables that modules export."""
+    realms = np.flatnonzero(roles == REALM)
+    _add_modules(tables, builder, roles, np.flatnonzero(is_module))
+    _add_exports(tables, builder, roles, labels)
+    globals_ = np.setdiff1d(tables.field("global_object", "extension")[realms], [NONE])
+    globals_ = globals_[tables.are("object")[globals_]]
+    texts = ["window" if name.startswith("Window") else "globalThis" for name in tables.names_of(globals_)]
+    builder.root(globals_, [builder.label(text) for text in texts], Root.USER)
+
+    groups = np.flatnonzero(roles == GROUP)
+    for group, name in zip(groups.tolist(), tables.names_of(groups), strict=True):
+        is_engines = name not in (*_STACKS, *_HANDLES) and name[:1] in ("", "(")
+        label = builder.label(f"<{ENGINE if is_engines else name.strip('()')}>")
+        builder.root(np.array([group]), label, Root.PROFILER if is_engines else Root.RUNTIME)
+    builder.root(realms, builder.label(f"<{ENGINE}>"), Root.PROFILER)
+    _add_inspector(tables, builder, labels)
+
+
+def _add_modules(tables: Tables, builder: Builder, roles: Ints, scopes: Ints) -> None:
+    """A scope is in the script of the functions that close over it, or over a scope within it."""
+    functions, previous = np.flatnonzero(roles == FUNCTION), tables.field("previous")
+    scripts = tables.field("script", "script_or_debug_info")[tables.field("shared")[functions]]
+    script_of_scope = np.full(len(tables) + 1, NONE, np.int32)
+    inner = tables.field("context")[functions][scripts != NONE]
+    for closed_over in (previous[previous[inner]], previous[inner], inner):
+        script_of_scope[closed_over] = scripts[scripts != NONE]
+    urls = tables.names_of(script_of_scope[scopes])
+    places = [
+        script_of(url if script != NONE else "") for url, script in zip(urls, script_of_scope[scopes], strict=True)
+    ]
+    # The user's own variables need no prefix.
+    labels = [
+        builder.label(path, Ref.HIDDEN) if origin == Origin.USER else builder.label(f"<{path or 'scope'}>")
+        for path, origin in places
+    ]
+    order = np.argsort(tables.nodes["id"][scopes], kind="stable")
+    kinds = np.array([Root.USER if origin == Origin.USER else Root.LIBRARY for _, origin in places], np.int32)
+    builder.root(scopes[order], np.array(labels, np.int32)[order], kinds[order])
+
+
+def _add_exports(tables: Tables, builder: Builder, roles: Ints, labels: Ints) -> None:
+    """An exported variable lives in a cell, which follows its name in the module's table."""
+    extensions = np.setdiff1d(tables.field("extension")[:-1][roles == SCOPE], [NONE])
+    stores = tables.targets[spans(tables.starts, extensions[roles[extensions] == INTERNALS])[0]]
+    edges, places = spans(tables.starts, np.unique(stores[roles[stores] == STORE]))
+    names, cells = tables.targets[edges[:-1]], tables.targets[edges[1:]]
+    is_pair = (places[:-1] == places[1:]) & tables.are("string")[names] & (roles[cells] == INTERNALS)
+    names, cells = names[is_pair], cells[is_pair]
+    is_cell = np.array([name.startswith("system / Cell") for name in tables.names_of(cells)], np.bool_)
+    edges, places = spans(tables.starts, cells[is_cell])
+    steps = np.array([builder.label(f".{name}") for name in tables.names_of(names[is_cell])], np.int32)
+    is_value = tables.edge_names[edges] == tables.internal_names.get("value", NONE)
+    labels[edges[is_value]] = steps[places[is_value]]
+    builder.root(cells[is_cell], builder.label("exports", Ref.HIDDEN), Root.USER)
+
+
+def _add_inspector(tables: Tables, builder: Builder, labels: Ints) -> None:
+    """What was evaluated in the console is noise, unless the program holds it too."""
+    edges = tables.internal_edges([string for text, string in tables.internal_names.items() if "DevTools" in text])
+    if len(edges):
+        follows = (tables.edge_kinds != WEAK) & ~mask_of(edges, len(tables.targets))
+        is_programs = reachable(tables.starts, tables.targets, follows, np.array([tables.root]))
+        labels[edges] = builder.label("", Ref.WEAK | Ref.HIDDEN)
+        shown = tables.targets[edges]
+        builder.root(shown[~is_programs[shown]], builder.label(f"<{INSPECTOR}>"), Root.PROFILER)

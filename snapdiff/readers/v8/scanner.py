@@ -1,0 +1,165 @@
+"""Reads the one large JSON object of a `.heapsnapshot` piece by piece, its arrays of numbers straight into columns."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from snapdiff.graph.jit import lean_kernel
+from snapdiff.model.arrays import Ints
+from snapdiff.readers.reader import CutOff, Damaged, require
+
+_PIECE_BYTES = 1 << 20
+_KEY = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:[{,]\s*"(\w+)"\s*:\s*|\})').match
+_LARGEST = 1 << 53
+_DEPTH, _PENDING, _IN_STRING, _COUNT = range(4)
+_ENDS_TOO_SOON = "it ends in the middle of its data"
+
+
+class Strings:
+    """Kept as they are in the file. Most are the program's own text, which is never needed."""
+
+    def __init__(self, text: bytearray, bounds: Ints) -> None:
+        self._text, self._bounds = text, bounds.reshape(-1, 2)
+        self.are_numbers = np.empty(len(self._bounds), np.bool_)
+        _mark_numbers(np.frombuffer(text, np.uint8), bounds, self.are_numbers)
+
+    def __len__(self) -> int:
+        return len(self._bounds)
+
+    def decode(self, numbers: Ints) -> list[str]:
+        joined = b",".join([self._text[start : end + 1] for start, end in self._bounds[numbers].tolist()])
+        try:
+            texts: list[str] = json.loads(f"[{joined.decode(errors='replace')}]", strict=False)
+        except ValueError:
+            raise Damaged("one of its strings is malformed") from None
+        return texts
+
+
+class Scanner:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._rest = file, b""
+
+    def next_key(self) -> str | None:
+        """None at the end of the object."""
+        self._fill()
+        match = _KEY(self._rest)
+        if match is None:
+            raise CutOff(_ENDS_TOO_SOON) if len(self._rest) < 64 else Damaged("it is not valid JSON")
+        self._rest = self._rest[match.end() :]
+        return match[1].decode() if match[1] else None
+
+    def small_value(self) -> Any:
+        text = self._rest.decode("latin-1")
+        try:
+            value, end = json.JSONDecoder().raw_decode(text)
+        except (ValueError, RecursionError):
+            raise CutOff(_ENDS_TOO_SOON) if len(text) < _PIECE_BYTES // 2 else Damaged("it is not valid JSON") from None
+        self._rest = self._rest[end:]
+        return value
+
+    def skip_value(self) -> None:
+        if self._rest.startswith((b"[", b"{")):
+            self.strings()
+        else:
+            self.small_value()
+
+    def numbers(self) -> Iterator[tuple[Ints, Ints]]:
+        """The numbers of an array, with how deeply each is nested. Each piece is overwritten by the next."""
+        require(self._rest.startswith(b"["), "a table is not an array")
+        state = np.array([0, -1, 0, 0], np.int64)
+        values, depths = np.empty(_PIECE_BYTES + 2, np.int64), np.empty(_PIECE_BYTES + 2, np.int32)
+        for piece in self._pieces():
+            end = _scan_numbers(np.frombuffer(piece, np.uint8), state, values, depths)
+            require(end >= 0, "a table holds something other than whole numbers")
+            self._rest = piece[end:]
+            yield values[: state[_COUNT]], depths[: state[_COUNT]]
+            if not state[_DEPTH]:
+                return
+
+    def strings(self) -> Strings:
+        require(self._rest.startswith((b"[", b"{")), "a table is not an array")
+        state, quotes = np.zeros(4, np.int64), np.empty(2 * _PIECE_BYTES, np.int64)
+        text, bounds = bytearray(), []
+        for piece in self._pieces():
+            end = _scan_strings(np.frombuffer(piece, np.uint8), state, quotes)
+            bounds.append(quotes[: state[_COUNT]] + len(text))
+            text += piece[:end]
+            self._rest = piece[end:]
+            if not state[_DEPTH]:
+                break
+        return Strings(text, np.concatenate(bounds))
+
+    def _fill(self) -> None:
+        if len(self._rest) < _PIECE_BYTES:
+            self._rest += self._file.read(_PIECE_BYTES)
+
+    def _pieces(self) -> Iterator[bytes]:
+        """None is longer than twice the usual length."""
+        yield self._rest
+        while piece := self._file.read(_PIECE_BYTES):
+            yield piece
+        raise CutOff(_ENDS_TOO_SOON)
+
+
+@lean_kernel
+def _scan_numbers(text: Ints, state: Ints, values: Ints, depths: Ints) -> int:
+    """Returns how much of the text belongs to the array, or -1 if it is malformed."""
+    depth, pending, count, end = state[_DEPTH], state[_PENDING], 0, len(text)
+    for position in range(len(text)):
+        byte = np.int64(text[position])
+        if 48 <= byte <= 57:
+            pending = max(pending, 0) * 10 + byte - 48
+            if pending > _LARGEST:
+                return -1
+            continue
+        if pending >= 0:
+            values[count], depths[count] = pending, depth
+            count, pending = count + 1, -1
+        if byte == 44 or byte <= 32 or byte == 45:  # a comma, a space, or the sign of an unknown line
+            continue
+        if byte != 91 and byte != 93:
+            return -1
+        depth += 92 - byte  # a bracket opens or closes
+        if not depth:
+            end = position + 1
+            break
+    state[_DEPTH], state[_PENDING], state[_COUNT] = depth, pending, count
+    return end
+
+
+@lean_kernel
+def _scan_strings(text: Ints, state: Ints, quotes: Ints) -> int:
+    """Finds the quotes around each string. Returns how much of the text belongs to the array."""
+    depth, is_escaped, in_string, count, end = state[_DEPTH], state[_PENDING], state[_IN_STRING], 0, len(text)
+    for position in range(len(text)):
+        byte = text[position]
+        if is_escaped:
+            is_escaped = 0
+        elif byte == 34:
+            quotes[count], in_string = position, 1 - in_string
+            count += 1
+        elif in_string:
+            is_escaped = int(byte == 92)
+        elif byte == 91 or byte == 123:
+            depth += 1
+        elif byte == 93 or byte == 125:
+            depth -= 1
+            if not depth:
+                end = position + 1
+                break
+    state[_DEPTH], state[_PENDING], state[_IN_STRING], state[_COUNT] = depth, is_escaped, in_string, count
+    return end
+
+
+@lean_kernel
+def _mark_numbers(text: Ints, bounds: Ints, are_numbers: Ints) -> None:
+    for number in range(len(are_numbers)):
+        position = bounds[2 * number] + 1
+        while 48 <= text[position] <= 57:  # the closing quote ends it
+            position += 1
+        are_numbers[number] = position == bounds[2 * number + 1] > bounds[2 * number] + 1

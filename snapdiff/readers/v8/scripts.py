@@ -1,0 +1,69 @@
+"""Whose code a script is, and the allocation stacks that a snapshot has if allocations were tracked."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from snapdiff.format.schema import Frame, Origin
+from snapdiff.graph.hashing import Index
+from snapdiff.model.arrays import NONE, Ints
+from snapdiff.readers.builder import Builder
+from snapdiff.readers.reader import require
+from snapdiff.readers.v8.tables import Tables
+
+_DEEPEST = 40
+_FUNCTION_FIELDS = ["function_id", "name", "script_name", "script_id", "line", "column"]
+_TRACE_NUMBERS = 4  # an id, a function, a count and a size, which the children follow
+
+
+def script_of(url: str) -> tuple[str, Origin]:
+    """A short name for a script, and whose it is."""
+    path = re.split(r"[?#]", url.removeprefix("system / Script").removeprefix(" / ").replace("\\", "/"))[0]
+    if "node_modules/" in path:
+        return path.rpartition("node_modules/")[2], Origin.LIBRARY
+    if not path or path.startswith(("node:", "extensions::", "chrome-extension:", "(")):
+        return path, Origin.RUNTIME
+    return path.rpartition("/")[2] or path, Origin.USER
+
+
+def stacks_of_nodes(tables: Tables, builder: Builder) -> Ints | int:
+    (numbers, depths), trace_ids = tables.trace, tables.nodes.get("trace_node_id")
+    if trace_ids is None or not len(numbers):
+        return 0
+    frames = _frames(tables)
+    require(len(numbers) % _TRACE_NUMBERS == 0, "its tree of allocation stacks is malformed")
+    ids, functions = numbers[::_TRACE_NUMBERS], numbers[1::_TRACE_NUMBERS].tolist()
+    require(max(functions) < len(frames), "an allocation stack names an unknown function")
+    callers = []
+    latest: dict[int, int] = {}
+    for row, depth in enumerate(depths[::_TRACE_NUMBERS].tolist()):
+        callers.append(latest.get(depth - 1, NONE))
+        latest[depth] = row
+
+    rows, stacks = Index(ids).find(trace_ids), np.zeros(len(ids) + 1, np.int32)
+    for innermost in np.unique(rows[rows != NONE]).tolist():
+        row = innermost
+        stack: list[Frame] = []
+        while row != NONE and len(stack) < _DEEPEST:
+            stack.append(frames[functions[row]])
+            row = callers[row]
+        stacks[innermost] = builder.stack(frame for frame in stack if frame.file)
+    return np.asarray(stacks[rows])
+
+
+def _frames(tables: Tables) -> list[Frame]:
+    """A frame's line is where its function begins."""
+    fields = tables.meta.get("trace_function_info_fields", _FUNCTION_FIELDS)
+    is_whole = type(fields) is list and all(name in fields for name in ("name", "script_name", "line"))
+    require(is_whole and len(tables.functions) % len(fields) == 0, "its table of functions is malformed")
+    names, scripts, lines = (
+        tables.functions[fields.index(name) :: len(fields)] for name in ("name", "script_name", "line")
+    )
+    require(max(names.max(initial=0), scripts.max(initial=0)) < len(tables.strings), "a name is not among its strings")
+    places = map(script_of, tables.strings.decode(scripts))
+    return [
+        Frame(path, line, name, int(origin))
+        for name, (path, origin), line in zip(tables.strings.decode(names), places, lines.tolist(), strict=True)
+    ]

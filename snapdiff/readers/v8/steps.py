@@ -1,0 +1,121 @@
+"""Labels edges so that a path reads like JavaScript. The engine's own links are no steps in it."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from snapdiff.format.schema import Label, Ref
+from snapdiff.graph.jit import lean_kernel
+from snapdiff.model.arrays import NONE, Ints, mask_of
+from snapdiff.readers.builder import Builder
+from snapdiff.readers.v8 import classes
+from snapdiff.readers.v8.classes import EMBEDDER, FUNCTION, GROUP, INTERNALS, REALM, RECORD, STORE
+from snapdiff.readers.v8.tables import CONTEXT, ELEMENT, INTERNAL, PROPERTY, SHORTCUT, WEAK, Tables
+
+_FIXED = (
+    Label("", int(Ref.HIDDEN)),
+    Label("[*]", int(Ref.ITEM)),
+    Label("", int(Ref.WEAK | Ref.HIDDEN)),
+    Label("", int(Ref.HIDDEN | Ref.LAST_RESORT)),
+)
+_PART, _ITEM, _WEAK, _LAST_RESORT = range(4)
+# Any other label is a string and one of these uses of it.
+_PROPERTY, _KEY, _CAPTURED, _FIELD = range(4)
+_FEWEST_LIKE_VALUES = 8
+_DOM = classes.ELEMENT
+_IS_NAME = re.compile(r"#?[^\W\d][\w$]*|\$[\w$]*|<symbol .*>").fullmatch
+_WEAK_MAP_ENTRY = re.compile(r"\d+ / part of key .* pair in WeakMap \(table @(\d{1,15})\)", re.DOTALL).fullmatch
+_SCAFFOLDING = ("__proto__", "constructor")
+_FIELDS = {"bound_this": ".<bound this>", "bound_function": ".<bound function>"}
+
+
+def weak_table_edges(tables: Tables) -> Ints:
+    """A value in a WeakMap has an edge from its key and one from the table. Only the key's keeps it alive."""
+    matches = ((string, _WEAK_MAP_ENTRY(text)) for text, string in tables.internal_names.items())
+    table_ids = {string: int(match[1]) for string, match in matches if match}
+    edges = tables.internal_edges(list(table_ids))
+    wanted = np.array([table_ids[string] for string in tables.edge_names[edges].tolist()], np.int64)
+    return np.asarray(edges[tables.nodes["id"][tables.sources_of(edges)] == wanted])
+
+
+def label_edges(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_module: Ints) -> Ints:
+    codes = np.empty(len(tables.targets), np.int32)
+    is_field = mask_of(
+        np.array([s for t, s in tables.internal_names.items() if t in _FIELDS], np.int64), len(tables.strings)
+    )
+    edges = tables.starts, tables.targets, tables.edge_kinds, tables.edge_names
+    _encode(*edges, tables.strings.are_numbers, is_field, type_of, roles, is_module, codes)
+    used = np.flatnonzero(mask_of(codes, 4 * len(tables.strings) + 4)[4:])
+    labels = np.zeros(4 * len(tables.strings) + 4, np.int32)
+    labels[:4] = [builder.labels[label] for label in _FIXED]
+    texts = tables.strings.decode(used // 4)
+    labels[4 + used] = [builder.labels[_label(text, use)] for text, use in zip(texts, (used % 4).tolist(), strict=True)]
+    return np.asarray(labels[codes])
+
+
+def _label(name: str, use: int) -> Label:
+    if use == _FIELD:
+        return Label(_FIELDS[name])
+    if use == _CAPTURED:
+        return Label(f".<closure {name}>")
+    if name in _SCAFFOLDING or name.startswith(("get ", "set ")):
+        return Label(f".{name}", int(Ref.LAST_RESORT))
+    if not _IS_NAME(name):  # an id, a path or other data
+        return _FIXED[_ITEM]
+    step = f"[Symbol({name[8:-1]})]" if name.startswith("<symbol ") else f".{name}"
+    return Label(step, int(Ref.KEY if use == _KEY else Ref.PLAIN))
+
+
+@lean_kernel
+def _is_table(first: Any, last: Any, targets: Ints, kinds: Ints, type_of: Ints, roles: Ints) -> bool:
+    """Whether many properties all have values of one class, apart from the prototype."""
+    usual, alike, others = NONE, 0, 0
+    for edge in range(first, last):
+        if kinds[edge] == PROPERTY:
+            if usual == NONE and roles[targets[edge]] != FUNCTION:
+                usual = type_of[targets[edge]]
+            alike += type_of[targets[edge]] == usual
+            others += type_of[targets[edge]] != usual
+    return alike > _FEWEST_LIKE_VALUES and others <= 1
+
+
+@lean_kernel
+def _encode(
+    starts: Ints,
+    targets: Ints,
+    kinds: Ints,
+    names: Ints,
+    is_number: Ints,
+    is_field: Ints,
+    type_of: Ints,
+    roles: Ints,
+    is_module: Ints,
+    codes: Ints,
+) -> None:
+    for source in range(len(roles)):
+        first, last, role = starts[source], starts[source + 1], roles[source]
+        is_table = role == RECORD and last - first > _FEWEST_LIKE_VALUES
+        is_table = is_table and _is_table(first, last, targets, kinds, type_of, roles)
+        for edge in range(first, last):
+            kind, named, other = kinds[edge], 4 + 4 * int(names[edge]), roles[targets[edge]]
+            is_unseen = other in (STORE, INTERNALS, EMBEDDER)
+            if kind == WEAK or other == REALM:
+                code = _WEAK
+            elif role == GROUP:
+                code = _ITEM
+            elif kind == CONTEXT:
+                code = named + (_PROPERTY if is_module[source] else _CAPTURED)
+            elif kind == PROPERTY and role != EMBEDDER:
+                code = _ITEM if is_table else named + (_KEY if role == RECORD else _PROPERTY)
+            elif kind == SHORTCUT:
+                code = _LAST_RESORT
+            elif role in (EMBEDDER, _DOM):
+                code = _PART if is_unseen else _ITEM
+            elif kind == ELEMENT or (role == STORE and not is_unseen and (kind != INTERNAL or is_number[names[edge]])):
+                code = _ITEM
+            else:
+                code = named + _FIELD if kind == INTERNAL and is_field[names[edge]] else _PART
+            codes[edge] = code

@@ -1,0 +1,145 @@
+"""The tables of a `.heapsnapshot`, with every index checked. Their columns differ between versions of V8."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, starts_of
+from snapdiff.readers.files import streamed
+from snapdiff.readers.reader import Damaged, require
+from snapdiff.readers.v8.scanner import Scanner, Strings
+
+# The kinds of edge, as numbered here. A file has its own numbers.
+EDGE_KINDS = ("context", "element", "property", "internal", "hidden", "shortcut", "weak")
+CONTEXT, ELEMENT, PROPERTY, INTERNAL, HIDDEN, SHORTCUT, WEAK = range(7)
+
+_NODE_COLUMNS: dict[str, Any] = {
+    "type": np.uint8,
+    "name": np.int32,
+    "id": np.int64,
+    "self_size": np.int64,
+    "edge_count": np.int32,
+    "trace_node_id": np.uint32,
+    "detachedness": np.uint8,
+}
+_EDGE_COLUMNS: dict[str, Any] = {"type": np.uint8, "name_or_index": np.uint32, "to_node": np.int32}
+_REQUIRED = {"type", "name", "id", "self_size", "edge_count"}
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    meta: dict[str, Any]
+    root: int
+    node_kinds: list[str]
+    nodes: dict[str, Ints]
+    starts: Ints
+    edge_kinds: Ints
+    edge_names: Ints  # 0 for an edge that has only an index
+    targets: Ints
+    strings: Strings
+    functions: Ints
+    trace: tuple[Ints, Ints]  # the numbers of the tree of allocation stacks, and their depths
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def are(self, *kinds: str) -> Mask:
+        return np.asarray(np.isin(self.node_kinds, kinds)[self.nodes["type"]])
+
+    def names_of(self, nodes: Ints) -> list[str]:
+        return self.strings.decode(self.nodes["name"][nodes])
+
+    def sources_of(self, edges: Ints) -> Ints:
+        return np.searchsorted(self.starts, edges, "right") - 1
+
+    @cached_property
+    def _internal_edges(self) -> tuple[Ints, dict[str, int]]:
+        """Those that have a word for a name, and the string of each name."""
+        edges = np.flatnonzero((self.edge_kinds == INTERNAL) & ~self.strings.are_numbers[self.edge_names])
+        names = np.flatnonzero(mask_of(self.edge_names[edges], len(self.strings)))
+        return edges, dict(zip(self.strings.decode(names), names.tolist(), strict=True))
+
+    @property
+    def internal_names(self) -> dict[str, int]:
+        return self._internal_edges[1]
+
+    def internal_edges(self, strings: list[int]) -> Ints:
+        edges = self._internal_edges[0]
+        return np.asarray(edges[mask_of(np.array(strings, np.int64), len(self.strings))[self.edge_names[edges]]])
+
+    def field(self, *names: str) -> Ints:
+        """What each node has in the engine's field of that name, or NONE. Indexing it with NONE gives NONE."""
+        edges = self.internal_edges([self.internal_names[name] for name in names if name in self.internal_names])
+        found = np.full(len(self) + 1, NONE, np.int32)
+        found[self.sources_of(edges)] = self.targets[edges]
+        return found
+
+
+def read_tables(path: str) -> Tables:
+    try:
+        with streamed(path) as file:
+            return _read(Scanner(file))
+    except (KeyError, TypeError, ValueError, IndexError, AttributeError):
+        raise Damaged("a table is missing, or its header is malformed") from None
+
+
+def _read(scanner: Scanner) -> Tables:
+    require(scanner.next_key() == "snapshot", "it has no header")
+    header = scanner.small_value()
+    meta, found = header["meta"], {}
+    node_fields, edge_fields = list(meta["node_fields"]), list(meta["edge_fields"])
+    require(set(node_fields) >= _REQUIRED and set(edge_fields) >= set(_EDGE_COLUMNS), "a column is missing")
+    small = {name: (np.zeros(0, np.int64), np.zeros(0, np.int32)) for name in ("trace_function_infos", "trace_tree")}
+    strings = None
+    while key := scanner.next_key():
+        if key == "nodes":
+            found[key] = _columns(scanner, header["node_count"], node_fields, _NODE_COLUMNS, 1)
+        elif key == "edges":
+            found[key] = _columns(scanner, header["edge_count"], edge_fields, _EDGE_COLUMNS, len(node_fields))
+        elif key in small:
+            values, depths = zip(*((v.copy(), d.copy()) for v, d in scanner.numbers()), strict=True)
+            small[key] = np.concatenate(values), np.concatenate(depths)
+        elif key == "strings":
+            strings = scanner.strings()
+        else:
+            scanner.skip_value()
+    if strings is None:
+        raise Damaged("it has no strings")
+
+    nodes, edges, root = found["nodes"], found["edges"], header.get("root_index", 0) // len(node_fields)
+    node_kinds = [str(kind) for kind in meta["node_types"][node_fields.index("type")]]
+    kinds = [EDGE_KINDS.index(k) if k in EDGE_KINDS else HIDDEN for k in meta["edge_types"][edge_fields.index("type")]]
+    edge_kinds, starts = np.array(kinds, np.uint8)[edges["type"]], starts_of(nodes.pop("edge_count"))
+    edge_names = edges["name_or_index"]
+    edge_names *= (edge_kinds != ELEMENT) & (edge_kinds != HIDDEN)
+    require(type(root) is int and 0 <= root < len(starts) - 1, "it has no root")
+    require(starts[-1] == len(edge_kinds), "its edges do not match their counts")
+    require(edges["to_node"].max(initial=0) < len(starts) - 1, "an edge leads to no node")
+    require(max(nodes["name"].max(), edge_names.max(initial=0)) < len(strings), "a name is not among its strings")
+    require(nodes["type"].max() < len(node_kinds), "a node is of an unknown type")
+    functions, trace = small["trace_function_infos"][0], small["trace_tree"]
+    return Tables(
+        meta, root, node_kinds, nodes, starts, edge_kinds, edge_names, edges["to_node"], strings, functions, trace
+    )
+
+
+def _columns(
+    scanner: Scanner, count: int, fields: list[str], wanted: dict[str, Any], node_width: int
+) -> dict[str, Ints]:
+    require(type(count) is int and 0 <= count < 1 << 31, "its counts are not real")
+    columns = {name: np.empty(count, dtype) for name, dtype in wanted.items() if name in fields}
+    width, seen = len(fields), 0
+    for values, _ in scanner.numbers():
+        require(seen + len(values) <= count * width, "a table is longer than its header says")
+        for name, column in columns.items():
+            first = (fields.index(name) - seen) % width
+            own = values[first::width] // node_width if name == "to_node" else values[first::width]
+            require(own.max(initial=0) <= np.iinfo(column.dtype).max, f"a value of {name} is out of range")
+            column[(seen + first) // width :][: len(own)] = own
+        seen += len(values)
+    require(seen == count * width, "a table is shorter than its header says")
+    return columns
