@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -65,7 +66,7 @@ def record(folder, source, *before_script, snapshots=4, steps=100, fork=True, **
 def leaks_in(paths):
     """The findings of the series, after checking that its second and last snapshots alone give the same."""
     series, pair = snapdiff.diff(*paths), snapdiff.diff(paths[1], paths[-1])
-    assert [(f.kind, f.holder) for f in pair.findings] == [(f.kind, f.holder) for f in series.findings]
+    assert Counter((f.kind, f.holder) for f in pair.findings) == Counter((f.kind, f.holder) for f in series.findings)
     assert (series.verdict, pair.verdict) == (("leak", "suspect") if series.findings else ("no-leak", "no-leak"))
     return series.findings
 
@@ -78,6 +79,10 @@ def line_of(source, text):
 def require(*modules):
     """Skip unless they are installed, without importing them here."""
     for module in modules:
-        if importlib.util.find_spec(module) is None:
-            assert not os.environ.get("SNAPDIFF_TEST_ALL"), f"{module} is missing, and CI must supply it"
-            pytest.skip(f"needs {module}")
+        skip_unless(importlib.util.find_spec(module), module)
+
+
+def skip_unless(is_there, name):
+    if not is_there:
+        assert not os.environ.get("SNAPDIFF_TEST_ALL"), f"{name} is missing, and CI must supply it"
+        pytest.skip(f"needs {name}")

@@ -28,6 +28,16 @@ def test_benchmark_case_is_wholly_right(tmp_path, name, option):
     assert done.stdout.endswith("1 of 1 wholly right\n"), done.stdout + done.stderr
 
 
+@pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
+@pytest.mark.parametrize(
+    ("mode", "samples"),
+    [("totals", "unity"), ("series", "unity"), ("totals", "v8"), ("series", "v8"), ("totals", "torch")],
+)
+def test_recorded_samples_are_wholly_right(tmp_path, mode, samples):
+    done = python(tmp_path, SHARED / "score.py", mode, SHARED / "samples" / samples, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
 def test_own_case_matches_its_truth(tmp_path, folder):
     truth = json.loads((folder / "truth.json").read_text())

@@ -47,7 +47,7 @@ class Excuses:
     def of(self, suspect: Suspect) -> Excuse | None:
         checks = (
             *(self._unrecorded, self._footprint, self._collectable, self._bounded, self._imported, self._engine),
-            *(self._one_each, self._swept, self._moved, self._replaced),
+            *(self._one_each, self._swept, self._recycled, self._moved, self._replaced),
         )
         return next(filter(None, (check(suspect) for check in checks)), None)
 
@@ -134,6 +134,16 @@ class Excuses:
             return None
         advice = f"They keep nothing alive. Beyond {_MOST_UNSWEPT:,} of them, they are reported as a leak."
         return Excuse("weak-references", "waits to be swept out", advice)
+
+    def _recycled(self, suspect: Suspect) -> Excuse | None:
+        """Python keeps up to 2,000 freed tuples of each length, and tracemalloc counts them as live."""
+        snapshot = self._growth.snapshot
+        if not snapshot.types_with(Trait.RECYCLED)[snapshot.type_of[suspect.example]]:
+            return None
+        if len(suspect.objects) > _MOST_UNSWEPT or per_interval(suspect.bytes) >= self._floors.bytes:
+            return None
+        advice = f"Beyond {_MOST_UNSWEPT:,} blocks, they are reported as a leak."
+        return Excuse("free-list", "may be freed objects that Python keeps for reuse", advice)
 
     @cached_property
     def _fates(self) -> Ints:

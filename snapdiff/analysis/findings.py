@@ -53,7 +53,9 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
         *(part_holder(leak, number) for number in range(1, len(leak.parts)) if _is_holder(leak.parts[number])),
     ]
     usual = leak.growth.first_path(int(leak.growth.node_of[leak.main.example]))
-    holder, *other_holders = _distinct([usual, *holders] if usual in holders else holders)
+    holder, *other_holders = _distinct(
+        [usual, *holders] if usual in holders and not evidence.is_held_elsewhere else holders
+    )
 
     fields = _common_fields(evidence, diagnosis, holder)
     in_step = sorted({last_name(path) for path in other_holders} - {last_name(holder), evidence.holder_name})
@@ -180,7 +182,7 @@ def _sites(evidence: Evidence) -> tuple[list[str], list[str], list[str]]:
     )
     sites = [site for delta, site in ranked[:3] if delta < 0 and delta <= _MINOR_SITE_SHARE * ranked[0][0]]
     if not sites:
-        return [], [], []
+        return [], [], ["No allocation stack was recorded for these objects."]
     is_first_site = np.array([*(site_text(frame) == sites[0] for frame in snapshot.stacks.frames), False])
     stacks = snapshot.stack_of[leak.objects]
     stacks = stacks[is_first_site[snapshot.stacks.sites[stacks]]]

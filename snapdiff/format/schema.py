@@ -81,6 +81,7 @@ class Trait(IntFlag):
     WEAK = 16  # a weak reference
     IMPORTED = 32  # a module or a class: as a new root, it came with an import
     ENGINE = 64  # an engine's own working memory, which takes long to warm up
+    RECYCLED = 128  # a small one may be free already, and only kept for reuse
 
 
 class Note(IntEnum):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from snapdiff.format.schema import Frame, Origin, Root, TypeInfo
+from snapdiff.format.schema import Frame, Origin, Root, Trait, TypeInfo
 from snapdiff.model.snapshot import About, Snapshot
 from snapdiff.readers import pickles
 from snapdiff.readers.builder import Builder
@@ -54,7 +54,8 @@ def _read(path: str) -> Snapshot:
         stacks, labels, kinds = np.array([rows[id(trace[2])] for trace in traces], np.int32).reshape(-1, 3).T
         domains, sizes = (np.array([int(trace[field]) for trace in traces], np.int64) for field in (0, 1))
     distinct, places = np.unique(domains, return_inverse=True)
-    types = [builder.types[TypeInfo(_DOMAINS.get(domain, f"block of domain {domain}"))] for domain in distinct.tolist()]
+    names = (_DOMAINS.get(domain, f"block of domain {domain}") for domain in distinct.tolist())
+    types = [builder.types[TypeInfo(name, traits=int(Trait.RECYCLED))] for name in names]
     builder.root(builder.add(np.arange(len(sizes)), np.array(types, np.int32)[places], sizes, stacks), labels, kinds)
     about = _describe(path)._replace(parts=(f"a traceback limit of {limit}",))
     return builder.finish(about, is_by_line=True)

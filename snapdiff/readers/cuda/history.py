@@ -94,7 +94,8 @@ class History:
         for note in annotations:
             if note["stage"] == "END" and note["name"].startswith("Optimizer.step") and note["time_us"] >= times[0]:
                 ends[note["name"]].append(bisect_right(times, note["time_us"]))
-        return sorted(set(min(ends.values(), key=len))) if ends else []
+        rarest = sorted(ends.values(), key=len)[:1]
+        return sorted({time for times in rarest for time in times})
 
     def _returns_to_a_line(self) -> list[int]:
         """When the program comes back to a line of its outermost loop."""

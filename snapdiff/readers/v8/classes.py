@@ -14,6 +14,7 @@ from snapdiff.readers.builder import Builder
 from snapdiff.readers.v8.tables import HIDDEN, PROPERTY, WEAK, Tables
 
 OBJECT, RECORD, FUNCTION, VALUE, STORE, SCOPE, REALM, INTERNALS, EMBEDDER, ELEMENT, GROUP = range(11)
+PROPERTY_STORE, TIMER, LISTENER = range(11, 14)
 COMPILER, INSPECTOR, ENGINE = "the JIT compiler", "the inspector", "the engine"
 DETACHED = "detached DOM node"
 
@@ -30,6 +31,7 @@ _MARKS = {
     "isBufferGeometry": "three.js geometry",
     "isDisposedInternal": "TensorFlow.js tensor",
 }
+_REGISTRATIONS = {"DOMTimer": TIMER, "V8EventListener": LISTENER}
 _ATTACHED, _DETACHED = 1, 2
 
 
@@ -49,7 +51,10 @@ def classify(tables: Tables, builder: Builder) -> tuple[Ints, Ints]:
         name = f"{info.name} (no size)" if is_uncounted else info.name
         types.append(builder.types[info._replace(name=name, bases=(*info.bases, *marks.get(place, ())))])
         roles.append(role)
-    return np.array(types, np.int32)[places], np.array(roles, np.uint8)[places]
+    role_of = np.array(roles, np.uint8)[places]
+    stores = tables.targets[tables.internal_edges([tables.internal_names.get("properties", 0)])]
+    role_of[stores[role_of[stores] == STORE]] = PROPERTY_STORE
+    return np.array(types, np.int32)[places], role_of
 
 
 def _describe(kind: str, name: str, is_detached: bool) -> tuple[TypeInfo, int]:
@@ -62,7 +67,9 @@ def _describe(kind: str, name: str, is_detached: bool) -> tuple[TypeInfo, int]:
     if name.startswith("system / Context"):
         return plumbing._replace(name="system / Context"), SCOPE
     if kind == "object":
-        is_common = name in _CONTAINERS or _IS_BUFFER(name)
+        if _IS_BUFFER(name):
+            return plumbing._replace(name=name, traits=int(Trait.COMMON)), OBJECT
+        is_common = name in _CONTAINERS
         name = name.partition(" ")[0] if name.startswith(("global ", "Window ")) else name
         return plumbing._replace(name=name) if is_common else TypeInfo(name), RECORD if name == "Object" else OBJECT
 
@@ -72,7 +79,9 @@ def _describe(kind: str, name: str, is_detached: bool) -> tuple[TypeInfo, int]:
         return plumbing._replace(name=name, space="native"), INTERNALS
     if not _IS_DOM(name):
         tool = INSPECTOR if "JSBindingsConnection" in name or "Inspector" in name else ""
-        return plumbing._replace(name=name, space="native", tool=tool), EMBEDDER
+        return plumbing._replace(name=name, space="native", tool=tool), _REGISTRATIONS.get(
+            name.removeprefix("blink::"), EMBEDDER
+        )
     name = f"{name.partition(' ')[0]}>" if name.startswith("<") and " " in name else name
     bases = (DETACHED,) if is_detached else ()
     return TypeInfo(f"Detached {name}" if is_detached else name, "native", Origin.RUNTIME, 0, bases), ELEMENT

@@ -12,6 +12,7 @@ from snapdiff.readers.v8.classes import ENGINE, FUNCTION, GROUP, INSPECTOR, INTE
 from snapdiff.readers.v8.scripts import script_of
 from snapdiff.readers.v8.tables import WEAK, Tables
 
+_GLOBALS = ("global_object", "extension", "global_proxy_object")
 _STACKS = ("(Stack roots)", "(Handle scope)", "(Micro tasks)")
 _HANDLES = ("(Global handles)", "(Traced handles)", "(Eternal handles)", "(Document DOM trees)")
 
@@ -29,8 +30,8 @@ def add_roots(tables: Tables, builder: Builder, roles: Ints, is_module: Mask, la
     realms = np.flatnonzero(roles == REALM)
     _add_modules(tables, builder, roles, np.flatnonzero(is_module))
     _add_exports(tables, builder, roles, labels)
-    globals_ = np.setdiff1d(tables.field("global_object", "extension")[realms], [NONE])
-    globals_ = globals_[tables.are("object")[globals_]]
+    globals_ = np.setdiff1d([tables.field(name)[realms] for name in _GLOBALS], [NONE])
+    globals_ = globals_[tables.are("object", "native")[globals_]]
     texts = ["window" if name.startswith("Window") else "globalThis" for name in tables.names_of(globals_)]
     builder.root(globals_, [builder.label(text) for text in texts], Root.USER)
 

@@ -12,7 +12,18 @@ from snapdiff.graph.jit import lean_kernel
 from snapdiff.model.arrays import NONE, Ints, mask_of
 from snapdiff.readers.builder import Builder
 from snapdiff.readers.v8 import classes
-from snapdiff.readers.v8.classes import EMBEDDER, FUNCTION, GROUP, INTERNALS, REALM, RECORD, STORE
+from snapdiff.readers.v8.classes import (
+    EMBEDDER,
+    FUNCTION,
+    GROUP,
+    INTERNALS,
+    LISTENER,
+    PROPERTY_STORE,
+    REALM,
+    RECORD,
+    STORE,
+    TIMER,
+)
 from snapdiff.readers.v8.tables import CONTEXT, ELEMENT, INTERNAL, PROPERTY, SHORTCUT, WEAK, Tables
 
 _FIXED = (
@@ -20,8 +31,11 @@ _FIXED = (
     Label("[*]", int(Ref.ITEM)),
     Label("", int(Ref.WEAK | Ref.HIDDEN)),
     Label("", int(Ref.HIDDEN | Ref.LAST_RESORT)),
+    Label(".<timers>[*]"),
+    Label(".<listeners>[*]"),
+    Label(".<callback>"),
 )
-_PART, _ITEM, _WEAK, _LAST_RESORT = range(4)
+_PART, _ITEM, _WEAK, _LAST_RESORT, _TIMERS, _LISTENERS, _CALLBACK, _FIRST_NAMED = range(8)
 # Any other label is a string and one of these uses of it.
 _PROPERTY, _KEY, _CAPTURED, _FIELD = range(4)
 _FEWEST_LIKE_VALUES = 8
@@ -48,11 +62,11 @@ def label_edges(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is
     )
     edges = tables.starts, tables.targets, tables.edge_kinds, tables.edge_names
     _encode(*edges, tables.strings.are_numbers, is_field, type_of, roles, is_module, codes)
-    used = np.flatnonzero(mask_of(codes, 4 * len(tables.strings) + 4)[4:])
-    labels = np.zeros(4 * len(tables.strings) + 4, np.int32)
-    labels[:4] = [builder.labels[label] for label in _FIXED]
-    texts = tables.strings.decode(used // 4)
-    labels[4 + used] = [builder.labels[_label(text, use)] for text, use in zip(texts, (used % 4).tolist(), strict=True)]
+    labels = np.zeros(_FIRST_NAMED + 4 * len(tables.strings), np.int32)
+    labels[:_FIRST_NAMED] = [builder.labels[label] for label in _FIXED]
+    used = np.flatnonzero(mask_of(codes, len(labels))[_FIRST_NAMED:])
+    named = map(_label, tables.strings.decode(used // 4), (used % 4).tolist())
+    labels[_FIRST_NAMED + used] = [builder.labels[label] for label in named]
     return np.asarray(labels[codes])
 
 
@@ -100,8 +114,8 @@ def _encode(
         is_table = role == RECORD and last - first > _FEWEST_LIKE_VALUES
         is_table = is_table and _is_table(first, last, targets, kinds, type_of, roles)
         for edge in range(first, last):
-            kind, named, other = kinds[edge], 4 + 4 * int(names[edge]), roles[targets[edge]]
-            is_unseen = other in (STORE, INTERNALS, EMBEDDER)
+            kind, named, other = kinds[edge], _FIRST_NAMED + 4 * int(names[edge]), roles[targets[edge]]
+            is_unseen = other in (STORE, PROPERTY_STORE, INTERNALS, EMBEDDER)
             if kind == WEAK or other == REALM:
                 code = _WEAK
             elif role == GROUP:
@@ -110,10 +124,12 @@ def _encode(
                 code = named + (_PROPERTY if is_module[source] else _CAPTURED)
             elif kind == PROPERTY and role != EMBEDDER:
                 code = _ITEM if is_table else named + (_KEY if role == RECORD else _PROPERTY)
-            elif kind == SHORTCUT:
+            elif kind == SHORTCUT or role == PROPERTY_STORE:  # the same objects have named edges too
                 code = _LAST_RESORT
-            elif role in (EMBEDDER, _DOM):
-                code = _PART if is_unseen else _ITEM
+            elif other in (TIMER, LISTENER):
+                code = _TIMERS if other == TIMER else _LISTENERS
+            elif role in (EMBEDDER, TIMER, LISTENER, _DOM):
+                code = _PART if is_unseen else _CALLBACK if other == FUNCTION else _ITEM
             elif kind == ELEMENT or (role == STORE and not is_unseen and (kind != INTERNAL or is_number[names[edge]])):
                 code = _ITEM
             else:
