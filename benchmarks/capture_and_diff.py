@@ -4,29 +4,21 @@ python benchmarks/capture_and_diff.py [--objects 2000000] [--repeats 3]
 """
 
 import argparse
-import json
-import resource
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+import processes
 
 HEAP = str(Path(__file__).with_name("heap.py"))
 
 
 def python(*arguments):
-    return json.loads(subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.PIPE).stdout)
+    return processes.python(*arguments).json
 
 
 def timed_diff(first, second):
-    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    report = python("-m", "snapdiff", "diff", first, second, "--format", "json")
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    if [finding["types"][0] for finding in report["findings"]] != ["__main__.Entity"]:
-        sys.exit("The diff did not name the entities that were added, so its time means nothing.")
-    return {"cpu_s": sum(after[:2]) - sum(before[:2]), "wall_s": time.perf_counter() - began}
+    return processes.diff(first, second, expected=("__main__.Entity", "__main__.world[*]"))._asdict()
 
 
 def measure(objects, repeats, folder):

@@ -57,6 +57,11 @@ class Suspect:
         return int(entries[labels == min(np.unique(labels), key=lambda label: len(tree.labels[label].text))][0])
 
     @property
+    def gains_only_parts(self) -> bool:
+        """What multiplies has no step of its own in a path, as the names of attributes have none."""
+        return not self.swells and bool(self.top_course[-1] - self.top_course[0] > len(self.entries) == 1)
+
+    @property
     def entry_flags(self) -> Ref:
         tree = self.growth.tree
         return Ref(tree.labels[tree.claimed_as[self.example]].flags & 0x3F)

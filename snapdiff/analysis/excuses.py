@@ -68,7 +68,7 @@ class Excuses:
         is_within = per_interval(suspect.bytes) <= _FOOTPRINT_OBJECT_BYTES * objects
         if not objects or not is_within or (not suspect.swells and per_interval(suspect.top_course) > 1.25 * objects):
             return None
-        return Excuse("profiler", "grew by no more than the earlier summary itself takes", "Nothing to fix.")
+        return Excuse("profiler", "grew by no more than the tool itself may leave behind", "Nothing to fix.")
 
     def _engine(self, suspect: Suspect) -> Excuse | None:
         snapshot, course = self._growth.snapshot, suspect.bytes

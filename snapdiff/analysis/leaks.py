@@ -58,7 +58,7 @@ def _signatures(suspect: Suspect) -> Iterator[Hashable]:
     tree, snapshot = suspect.growth.tree, suspect.growth.snapshot
     entry_type = commonest(snapshot.type_of[suspect.entries])
     top = int(suspect.tops[0])
-    if not suspect.swells and suspect.top_course[-1] - suspect.top_course[0] > len(suspect.entries):
+    if suspect.gains_only_parts:
         yield "entries and their unnamed parts", top
     if not len(suspect.containers):
         return
@@ -139,7 +139,7 @@ def join(suspects: list[Suspect]) -> list[Leak]:
             (member for member in component if isinstance(member, int)),
             key=lambda number: (
                 suspects[number].kind == Root.NATIVE,
-                suspects[number].swells,
+                suspects[number].swells or suspects[number].gains_only_parts,
                 -_gain(suspects[number]),
                 number,
             ),

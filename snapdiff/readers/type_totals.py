@@ -26,6 +26,7 @@ _JSON_COUNT = re.compile(rf"\s*(?:\{{\s*{_TEXT}\s*:|\[\s*\[\s*{_TEXT}\s*,)\s*{_N
 _PLUMBING = BUILT_IN | {"float", "bytes", "frozenset", "method", "builtin_function_or_method", "bytearray"}
 _FEWEST_OF_A_WHOLE_HEAP = 60  # types
 _USUAL_SUMMARY_ROWS = 5000
+_STRAY_OBJECTS = 100  # of a built-in type, that taking and saving the counts may leave
 _LARGEST = 1 << 50
 _REMARKS = {
     "pympler": "A pympler summary has no references and no sites, so no holder or line is named.",
@@ -98,9 +99,11 @@ def _snapshot(path: str, rows: list[Row]) -> Snapshot:
         remarks.append(
             "Only the largest types are listed, and one that is missing counts as 0. Print with a higher limit."
         )
+    footprint = dict.fromkeys(BUILT_IN, _STRAY_OBJECTS)
     if tool == "pympler":  # each of its rows is a list, a name and two numbers, and there is one for each function
         kept = (counts["code"] or _USUAL_SUMMARY_ROWS) if is_partial else len(rows)
-        about = about._replace(footprint=(("list", kept), ("str", kept), ("int", kept)))
+        footprint |= dict.fromkeys(("list", "str", "int"), kept)
+    about = about._replace(footprint=tuple(sorted(footprint.items())))
     return builder.finish(about._replace(remarks=tuple(remarks)), counts=np.array([counts[name] for name in counts]))
 
 

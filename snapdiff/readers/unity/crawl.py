@@ -30,6 +30,7 @@ class _Heap(NamedTuple):
     words: Ints  # the 8 bytes at each position of the file
     chunks: Ints
     chunk_bytes: int
+    chunk_bits: int  # if that is a power of two, or else 0
     addresses: Ints  # of the sections, sorted
     lengths: Ints
     offsets: Ints  # in the block
@@ -75,9 +76,9 @@ def crawl(
     directory = np.zeros(total_bytes // (2 * heap.pointer_bytes * _PAGE) + 1, np.int32)
     dtypes = (np.int64, np.int32, np.int64, np.int64, np.int32, np.int32, np.int32, np.int32, np.int64)
     # Room that is never written to costs no memory.
-    guess = min(total_bytes // 32, 1 << 22)
+    guess = min(total_bytes // 16, 1 << 23)
     found = Crawled._make([*(np.empty(2 * widest + guess, dtype) for dtype in dtypes), np.full(len(roots), NONE)])
-    seen = np.zeros(2 * guess + (2 + widest) * _PAGE, np.int32)
+    seen = np.zeros(guess + guess // 8 + (2 + widest) * _PAGE, np.int32)
     found.ref_starts[0] = 0
     while not _crawl(heap, tables, roots, found, directory, seen, counters, widest):
         used = zip(found[:-1], _lengths(counters), strict=True)
@@ -109,7 +110,8 @@ def _heap(container: Container, types: ManagedTypes) -> tuple[_Heap, int]:
     words: Ints = np.ndarray((len(container.data) - 7,), "<i8", container.data, strides=(1,))
     pointer_bytes, _, *array_layout = types.machine
     sections = addresses[order], lengths[order], offsets[order]
-    return _Heap(words, block.positions, block.chunk_bytes, *sections, pointer_bytes, *array_layout), int(offsets[-1])
+    chunking = block.chunk_bytes, block.chunk_bytes.bit_length() - 1 if block.chunk_bytes.bit_count() == 1 else 0
+    return _Heap(words, block.positions, *chunking, *sections, pointer_bytes, *array_layout), int(offsets[-1])
 
 
 def _types(types: ManagedTypes, slots: list[list[tuple[int, int]]]) -> _Types:
@@ -136,7 +138,7 @@ def _types(types: ManagedTypes, slots: list[list[tuple[int, int]]]) -> _Types:
 @lean_kernel
 def _read(heap: _Heap, offset: Any, width: Any) -> Any:
     """An unsigned number of 4 bytes, or the bits of 8, at an offset in the heap's block."""
-    chunk = offset // heap.chunk_bytes
+    chunk = offset >> heap.chunk_bits if heap.chunk_bits else offset // heap.chunk_bytes
     within = offset - chunk * heap.chunk_bytes
     if within + width <= heap.chunk_bytes:
         value = heap.words[heap.chunks[chunk] + within]

@@ -31,7 +31,10 @@ _MARKS = {
     "isBufferGeometry": "three.js geometry",
     "isDisposedInternal": "TensorFlow.js tensor",
 }
-_REGISTRATIONS = {"DOMTimer": TIMER, "V8EventListener": LISTENER}
+_REGISTRATIONS = {
+    "DOMTimer": TIMER,
+    **dict.fromkeys(("RegisteredEventListener", "EventListener", "V8EventListener"), LISTENER),
+}
 _ATTACHED, _DETACHED = 1, 2
 
 

@@ -115,7 +115,7 @@ def _encode(
         is_table = is_table and _is_table(first, last, targets, kinds, type_of, roles)
         for edge in range(first, last):
             kind, named, other = kinds[edge], _FIRST_NAMED + 4 * int(names[edge]), roles[targets[edge]]
-            is_unseen = other in (STORE, PROPERTY_STORE, INTERNALS, EMBEDDER)
+            is_unseen = other in (STORE, PROPERTY_STORE, INTERNALS, EMBEDDER, TIMER, LISTENER)
             if kind == WEAK or other == REALM:
                 code = _WEAK
             elif role == GROUP:
@@ -126,7 +126,7 @@ def _encode(
                 code = _ITEM if is_table else named + (_KEY if role == RECORD else _PROPERTY)
             elif kind == SHORTCUT or role == PROPERTY_STORE:  # the same objects have named edges too
                 code = _LAST_RESORT
-            elif other in (TIMER, LISTENER):
+            elif other in (TIMER, LISTENER) and role != other:
                 code = _TIMERS if other == TIMER else _LISTENERS
             elif role in (EMBEDDER, TIMER, LISTENER, _DOM):
                 code = _PART if is_unseen else _CALLBACK if other == FUNCTION else _ITEM

@@ -57,19 +57,20 @@ class Tables:
         return np.searchsorted(self.starts, edges, "right") - 1
 
     @cached_property
-    def _internal_edges(self) -> tuple[Ints, dict[str, int]]:
-        """Those that have a word for a name, and the string of each name."""
+    def _internal_edges(self) -> tuple[Ints, Ints, dict[str, int]]:
+        """Those that have a word for a name, their names, and the string of each word."""
         edges = np.flatnonzero((self.edge_kinds == INTERNAL) & ~self.strings.are_numbers[self.edge_names])
-        names = np.flatnonzero(mask_of(self.edge_names[edges], len(self.strings)))
-        return edges, dict(zip(self.strings.decode(names), names.tolist(), strict=True))
+        names = self.edge_names[edges]
+        strings = np.flatnonzero(mask_of(names, len(self.strings)))
+        return edges.astype(np.int32), names, dict(zip(self.strings.decode(strings), strings.tolist(), strict=True))
 
     @property
     def internal_names(self) -> dict[str, int]:
-        return self._internal_edges[1]
+        return self._internal_edges[2]
 
     def internal_edges(self, strings: list[int]) -> Ints:
-        edges = self._internal_edges[0]
-        return np.asarray(edges[mask_of(np.array(strings, np.int64), len(self.strings))[self.edge_names[edges]]])
+        edges, names, _ = self._internal_edges
+        return np.asarray(edges[np.isin(names, strings)])
 
     def field(self, *names: str) -> Ints:
         """What each node has in the engine's field of that name, or NONE. Indexing it with NONE gives NONE."""
