@@ -69,7 +69,7 @@ def referrer_graph(
     order = tree.objects.order
     boxes = _Boxes(tree, node_of, order[tree.objects.subtree_totals(marked)[order] > 0])
     weights = boxes.forest.subtree_totals(boxes.sizes)
-    target_boxes = np.unique(boxes.box_of[targets])
+    target_boxes = np.flatnonzero(np.bincount(boxes.box_of[targets]))
     target_boxes = target_boxes[np.argsort(-weights[target_boxes], kind="stable")][:_MOST_WAYS].tolist()
     others = [other for other in others if boxes.box_of[other.target] != NONE]
 
@@ -87,7 +87,7 @@ def referrer_graph(
                 source, target, label=tree.labels[other.label].text, count=other.distinct_targets, cut=not other.then
             )
 
-    beneath = [box for box in np.unique(boxes.box_of[kept]).tolist() if box not in graph]
+    beneath = [box for box in np.flatnonzero(np.bincount(boxes.box_of[kept])).tolist() if box not in graph]
     floor = _SMALLEST_SHARE * weights[target_boxes].sum()
     room = min(_MOST_KEPT_BOXES, _MOST_BOXES - len(graph))
     for box in sorted(beneath, key=lambda box: -weights[box]):

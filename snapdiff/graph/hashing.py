@@ -30,13 +30,13 @@ def empty_table(entries: int) -> Ints:
 def _probe(table: Ints, keys: Ints, queries: Ints, insert: bool) -> Ints:
     """For each query, the first position in `keys` that has its value."""
     found = np.empty(len(queries), np.int32)
-    mask = len(table) - 1
+    mask = np.uint64(len(table) - 1)  # an unsigned index needs no check for a negative one
     for position in range(len(queries)):
         query = queries[position]
         # Neighbouring addresses get neighbouring slots, which keeps most look-ups within the processor's cache.
-        slot = (mix_in_kernel(query >> 12, query & 15) + ((query >> 4) & 255)) & mask
-        while table[slot] != NONE and keys[table[slot]] != query:
-            slot = (slot + 257) & mask
+        slot = np.uint64(mix_in_kernel(query >> 16, query & 15) + ((query >> 4) & 4095)) & mask
+        while table[slot] != NONE and keys[np.uint32(table[slot])] != query:
+            slot = (slot + np.uint64(4099)) & mask
         if insert and table[slot] == NONE:
             table[slot] = position
         found[position] = table[slot]

@@ -86,7 +86,7 @@ class Noise:
 
 @dataclass(frozen=True)
 class Balance:
-    """The process's growth and its parts, from the first snapshot to the last. GPU memory is left out."""
+    """The process's growth and its parts, from the first snapshot to the last."""
 
     process_delta: int | None
     findings: int
