@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 JOBS = {
-    "demo": (".", ["snapdiff", "diff", "sample_snapshots/clones", "--top", "4", "--svg", "leak.svg"]),
+    "demo": (".", ["snapdiff", "diff", "sample_snapshots/clones", "--top", "2", "--svg", "leak.svg"]),
     "test": (".[test]", ["pytest", "-n", "auto", "--maxprocesses", "4"]),
 }
 

@@ -123,6 +123,26 @@ def test_type_that_just_makes_it_into_a_short_table_is_no_leak(tmp_path, count, 
     assert snapdiff.diff(tmp_path).verdict == verdict
 
 
+@pytest.mark.parametrize("around", ["```json\n{}\n```\n", "// after an hour\n{}", "\x1b[32m{}\x1b[0m"])
+def test_what_was_pasted_along_with_the_counts_is_ignored(cli, tmp_path, around):
+    (tmp_path / "a").write_text(around.format('{"dict": 5, "list": 2}'))
+    assert cli("show", tmp_path / "a", "--format", "json").json["objects"] == 7
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"dict": null, "list": 2}', "the row 'dict' has a figure"),
+        ('{"dict": 5, "list": 2,}', "not valid JSON at line 1"),
+        ('[["dict", 5, 100], ["li', "cut off"),
+        ("types;# objects;total size\ndict;5;100 B", "no rows as pympler prints them"),
+    ],
+)
+def test_malformed_totals_get_their_cause(cli, tmp_path, text, cause):
+    (tmp_path / "a").write_text(text)
+    assert_refused(cli("show", tmp_path / "a"), cause)
+
+
 def test_mismatched_files_and_a_printed_diff_are_refused(cli, counted, tmp_path):
     assert_refused(cli("diff", counted[0] / "pympler-0.json", counted[0] / "objgraph-1.json"), "is of objgraph")
     (tmp_path / "a").write_text(TABLE.replace(" 30", "-30"))

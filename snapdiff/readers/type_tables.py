@@ -13,6 +13,8 @@ _PYMPLER = re.compile(
 ).fullmatch
 _OBJGRAPH = re.compile(rf"([^\W\d][\w.<>\[\]]*)\s+({_COUNT})(?:\s+\+\d+)?").fullmatch
 _TITLE = re.compile(r"step|epoch|episode|iteration|iter|snapshot|round").fullmatch
+_PASTED_ALONG = re.compile(r"\x1b\[[\d;]*m|\x00|^(?:```|//|# ).*", re.MULTILINE)
+PYMPLER_HEADING = re.compile(r"types\W+# objects\W+total size").search
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 _LONGEST_LINE = 400
 BUILT_IN = frozenset(
@@ -27,6 +29,11 @@ class Row(NamedTuple):
 
 
 def decoded(data: bytes) -> str:
+    """Without what copying adds: colours, padding, comments and the fences of a Markdown block."""
+    return _PASTED_ALONG.sub("", _text(data))
+
+
+def _text(data: bytes) -> str:
     """PowerShell redirects as UTF-16, and Notepad may add a mark of its own."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16", errors="replace")

@@ -18,9 +18,17 @@ from snapdiff.readers import pickles
 from snapdiff.readers.builder import Builder
 from snapdiff.readers.files import start_of, streamed
 from snapdiff.readers.reader import CutOff, Damaged, Loader, Reader, require
-from snapdiff.readers.type_tables import BUILT_IN, Row, decoded, looks_like_types, plain_name, printed_tables
+from snapdiff.readers.type_tables import (
+    BUILT_IN,
+    PYMPLER_HEADING,
+    Row,
+    decoded,
+    looks_like_types,
+    plain_name,
+    printed_tables,
+)
 
-_TEXT, _NUMBER = r'"(?:[^"\\]|\\.)*"', r'"?-?[\d.eE+]+"?'
+_TEXT, _NUMBER = r'"(?:[^"\\]|\\.)*"', r'"?[\w./+-]+"?'
 _JSON_ROW = re.compile(rf"\s*\[\s*\[\s*{_TEXT}\s*,\s*{_NUMBER}\s*,\s*{_NUMBER}\s*\]").match
 _JSON_COUNT = re.compile(rf"\s*(?:\{{\s*{_TEXT}\s*:|\[\s*\[\s*{_TEXT}\s*,)\s*{_NUMBER}\s*[,\]]").match
 _PLUMBING = BUILT_IN | {"float", "bytes", "frozenset", "method", "builtin_function_or_method", "bytearray"}
@@ -41,7 +49,7 @@ def _recognises(start: bytes) -> bool:
     text = decoded(start)
     if _JSON_COUNT(text):
         return bool(_JSON_ROW(text)) or _are_types(re.findall(r'"([^"]*)"', text))
-    return bool(printed_tables(text))
+    return bool(PYMPLER_HEADING(text) or printed_tables(text))
 
 
 def _are_types(names: list[str]) -> bool:
@@ -57,14 +65,14 @@ def _tables(path: str) -> list[list[Row]]:
         text = decoded(file.read())
     if not _JSON_COUNT(text):
         tables = printed_tables(text)
-        require(tables, "it has no whole table")
+        require(tables, "it has no rows as pympler prints them, such as `dict | 120 | 1.50 MB`")
         return tables
     try:
         return [_rows(json.loads(text))]
     except json.JSONDecodeError as error:
-        if not text.rstrip().endswith(("]]", "}", "\n]")):
+        if error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
             raise CutOff("its JSON has no end") from None
-        raise Damaged(f"it is not valid JSON at line {error.lineno}") from None
+        raise Damaged(f"it is not valid JSON at line {error.lineno}, column {error.colno}") from None
     except (ValueError, RecursionError):
         raise Damaged("it is not valid JSON") from None
 
@@ -73,7 +81,15 @@ def _rows(data: Any) -> list[Row]:
     with pickles.expecting_shape("a summary"):
         rows = list(data.items() if type(data) is dict else data)
         require(rows and {len(row) for row in rows} in ({2}, {3}), "its rows differ in length")
-        return [Row(plain_name(name), int(count), int(size[0]) if size else None) for name, count, *size in rows]
+        for name, *figures in rows:
+            require(
+                all(str(figure).lstrip("-").removesuffix(".0").isdecimal() for figure in figures),
+                f"the row {name!r:.60} has a figure that is no whole number",
+            )
+        return [
+            Row(plain_name(name), int(float(count)), int(float(size[0])) if size else None)
+            for name, count, *size in rows
+        ]
 
 
 def _snapshot(path: str, rows: list[Row]) -> Snapshot:
