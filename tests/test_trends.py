@@ -94,7 +94,7 @@ RISING, LEVEL = (100 * MB, 110 * MB, 120 * MB), (200 * MB,) * 3
         ({"resident_bytes": LEVEL, "committed_bytes": RISING}, [], None),
         ({"resident_bytes": RISING, "committed_bytes": LEVEL}, [], "preallocated"),
         ({"resident_bytes": RISING, "committed_bytes": RISING, "free_bytes": RISING}, [], "allocator keeps"),
-        ({"resident_bytes": RISING, "allocated_bytes": RISING, "profiler_bytes": RISING}, [], "profiler"),
+        ({"resident_bytes": RISING, "allocated_bytes": RISING, "profiler_bytes": RISING}, [], "a profiler"),
     ],
     ids=["as on Windows", "as on macOS", "only reserved", "paged in", "fragmented", "tracer"],
 )

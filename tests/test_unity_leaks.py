@@ -4,7 +4,7 @@ import struct
 
 import pytest
 from programs import SAMPLES, leaks_in
-from unity_files import PERSISTENT, unity_series
+from unity_files import HEAP, PERSISTENT, unity_series
 
 import snapdiff
 
@@ -101,6 +101,34 @@ def components(game, count):
         game.component(player, "MeshRenderer")
 
 
+def scriptable_objects(game, count):
+    for _ in range(count):
+        game.shell("Stats", game.native("MonoBehaviour", "Stats(Clone)"))
+
+
+def unity_event(game, count):
+    calls = game.list("System.Object", [game.new("UnityEngine.Events.InvokableCall") for _ in range(count)])
+    calls = game.new("UnityEngine.Events.InvokableCallList", m_RuntimeCalls=calls)
+    game.static("Menu.onClick", game.new("UnityEngine.Events.UnityEvent", m_Calls=calls))
+
+
+def destroyed_keys(game, count):
+    pairs = [(game.shell("UnityEngine.GameObject"), game.array("System.Byte", bytes(2000))) for _ in range(count)]
+    game.static("Ai.paths", game.dictionary(pairs))
+
+
+def compute_buffers(game, count):
+    game.roots["Rendering:ComputeBuffer"] = 0
+    game.graphics += [(5000, len(game.roots) - 1)] * count
+    game.static("Fluid.all", game.list("System.Object", [game.new("UnityEngine.ComputeBuffer") for _ in range(count)]))
+
+
+def decals_under_many_parents(game, count):
+    walls = [game.game_object(name) for name in ("North", "South")]
+    for number in range(count):
+        game.game_object("Decal(Clone)", walls[number % 2])
+
+
 def dictionary(game, count):
     pairs = [
         (game.string(f"key {number}"), game.new("Route", points=game.array("System.Byte", bytes(200))))
@@ -129,6 +157,16 @@ CASES = {
     game_objects: ("game-objects", "GameObject", "Main/Level/Bullets/Bullet(Clone)", "Destroy(gameObject)"),
     listed_game_objects: ("game-objects", "GameObject", "Main/Enemy #", "Destroy(gameObject)"),
     components: ("components", "MeshRenderer", "Main/Player:MeshRenderer", "AddComponent"),
+    scriptable_objects: ("clones", "MonoBehaviour", None, "Destroy"),
+    unity_event: (
+        "listeners",
+        "UnityEngine.Events.InvokableCall",
+        "Menu.onClick.m_Calls.m_RuntimeCalls[*]",
+        "RemoveListener",
+    ),
+    destroyed_keys: ("destroyed-objects", "UnityEngine.GameObject", "Ai.paths[*]", "OnDestroy"),
+    compute_buffers: ("native-containers", "UnityEngine.ComputeBuffer", "Fluid.all[*]", "Release()"),
+    decals_under_many_parents: ("game-objects", "GameObject", "Main/North/Decal(Clone)", "Destroy(gameObject)"),
     dictionary: ("container", "Route", "Main/Agent:Planner.m_Cache[*]", "Clear()"),
     handles: ("native-held", "Callback", "<GC handle: Callback>", "Free()"),
 }
@@ -177,6 +215,32 @@ def test_game_objects_count_their_components_and_name_their_parent(tmp_path, ver
     assert any("a guess" in detail for detail in leak.details) == (version < 13)
 
 
+def test_leaks_beside_churn_of_the_same_type(tmp_path):
+    def play(game, count):
+        for name in ["Road (Instance)"] * count + ["Spark (Instance)"] * (20 if count == 100 else 200):
+            game.native("Material", name)
+        for stack in [STACK] * count + [("(Mono JIT Code) Map:Load () (at Assets/Map.cs:3)",)] * (
+            20 if count == 100 else 200
+        ):
+            game.allocate(PERSISTENT_MEMORY, 4000, stack)
+
+    found = [
+        (leak.names, leak.sites, leak.count_per_interval)
+        for leak in snapdiff.diff(*unity_series(tmp_path, play)).findings
+    ]
+    assert found == [([], ["Brain:Think Assets/Brain.cs:58"], 50), (["Road (Instance)"], [], 50)]
+
+
+def test_list_that_is_cleared_does_not_seem_to_grow(tmp_path):
+    def play(game, count):
+        samples = game.list("System.Int64", [1] * 50_000)
+        game.heap[samples - HEAP + 24] = count
+        game.heap[samples - HEAP + 25] = 0
+        game.static("Stats.samples", samples)
+
+    assert snapdiff.diff(*unity_series(tmp_path, play, counts=(10, 0))).findings == []
+
+
 def test_list_that_also_holds_the_game_objects_is_named(tmp_path):
     (leak,) = leaks_in(unity_series(tmp_path, listed_game_objects))
     assert leak.other_holders == ["Spawner.all[*]"]
@@ -214,7 +278,8 @@ def test_profiler_and_editor_are_set_aside_and_the_games_own_byte_arrays_are_fou
         game.static("Recorder.frames", arrays(count if leaks else 5))
         game.allocate("Profiling:Profiler", 1000 * count)
         for _ in range(count):
-            game.native("Texture2D", "icon", flags=PERSISTENT, hide=61)
+            game.native("Texture2D", "icon", 500, flags=PERSISTENT, hide=61)
+            game.native("RenderTexture", "preview", 500, hide=61)
 
     report = snapdiff.diff(*unity_series(tmp_path, play, editor=True, version=version))
     assert [(f.types[0], f.holder) for f in report.findings] == [("System.Byte[]", "Recorder.frames[*]")] * leaks

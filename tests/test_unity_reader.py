@@ -97,6 +97,12 @@ def test_what_is_missing_gets_a_warning_and_the_rest_is_read(cli, tmp_path, opti
     assert warning in line and kept in totals(outcome) and outcome.json["warnings"] == [line.removeprefix("warning: ")]
 
 
+def test_missing_connections_get_a_warning(cli, tmp_path):
+    game = small_game()
+    game.game_object("Player")
+    assert "has no connections" in shown(cli, game.write(tmp_path / "a", without=(16, 17))).err
+
+
 def test_table_that_only_the_later_capture_has_is_no_leak(cli, tmp_path):
     game = small_game()
     for _ in range(100):

@@ -49,7 +49,7 @@ def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding
     )
     causes = [
         (parts.other_objects, objects),
-        (parts.noise, "the profiler's own data. Stop it, or drop its results."),
+        (parts.noise, "what a profiler or another tool holds. --keep-noise shows it."),
         (
             parts.allocator_slack or 0,
             f"freed memory that the allocator keeps for reuse. {runtime_of(growth.snapshot.about).slack_advice}",

@@ -20,7 +20,7 @@ from snapdiff.model.units import size
 
 _MOST = 0.8
 _MOST_DESTINATIONS = 4
-_ENGINE_FLOOR, _ENGINE_RATIO = 128, 1.5
+_ENGINE_FLOOR, _ENGINE_RATIO, _FAR_BEYOND = 128, 1.5, 10
 _FOOTPRINT_OBJECT_BYTES = 150
 _MOST_UNSWEPT = 2000
 _LARGE_STEP_BYTES = 1 << 20
@@ -74,7 +74,8 @@ class Excuses:
         snapshot, course = self._growth.snapshot, suspect.bytes
         if not snapshot.types_with(Trait.ENGINE)[snapshot.type_of[suspect.example]]:
             return None
-        if per_interval(course) >= _ENGINE_FLOOR * self._floors.bytes and course[-1] >= _ENGINE_RATIO * course[0]:
+        floors = per_interval(course) / (_ENGINE_FLOOR * self._floors.bytes)
+        if floors >= _FAR_BEYOND or (floors >= 1 and course[-1] >= _ENGINE_RATIO * course[0]):
             return None
         return Excuse("engine", "is the engine's own, and grew little", "Nothing to fix, unless it goes on for hours.")
 

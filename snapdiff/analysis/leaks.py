@@ -13,7 +13,7 @@ import numpy as np
 from snapdiff.analysis.blame import Suspect
 from snapdiff.analysis.growth import Growth, Span
 from snapdiff.analysis.referrers import Referrers, referrers_of
-from snapdiff.format.schema import Origin, Ref, Root
+from snapdiff.format.schema import Origin, Ref, Root, Trait
 from snapdiff.model.arrays import NONE, Ints, commonest
 
 _NEIGHBOURING_LINES = 2
@@ -64,6 +64,8 @@ def _signatures(suspect: Suspect) -> Iterator[Hashable]:
         return
     if not suspect.swells and suspect.growth.labels[suspect.growth.node_labels[top]].flags & Ref.ITEM:
         yield "entries and their unnamed parts", int(suspect.growth.nodes.parents[top])
+    if suspect.entry_flags == Ref.ITEM | Ref.KEY:
+        yield "items of one name", int(tree.claimed_as[suspect.example]), entry_type, suspect.kind
     container = int(tree.host[suspect.example if suspect.swells else tree.objects.parents[suspect.example]])
     parent = int(tree.objects.parents[container])
     if parent == NONE:
@@ -101,6 +103,21 @@ def _made_together(suspects: list[Suspect]) -> Iterator[tuple[int, Hashable]]:
             yield from ((number, (frame.file, frame.line + offset)) for offset in range(_NEIGHBOURING_LINES + 1))
 
 
+def _owned_natively(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
+    """Native code holds some objects on behalf of others: one line made both, or each has a wrapper of a known type."""
+    growth, snapshot = suspects[0].growth, suspects[0].growth.snapshot
+    for number, suspect in enumerate(suspects):
+        info = snapshot.types[snapshot.type_of[suspect.example]]
+        if suspect.kind != Root.NATIVE or not (snapshot.stacks.are_inherited or info.traits & Trait.PLUMBING):
+            continue
+        is_wrapper = np.array([known.name in info.bases and info.space == "gpu" for known in growth.types])
+        for other, owner in enumerate(suspects):
+            wrappers = owner.by_type.count_delta[is_wrapper[owner.by_type.keys]].sum()
+            if other != number and (wrappers > 0 or set(suspect.sites[:1]) & set(owner.sites)):
+                yield number, other
+                break
+
+
 def join(suspects: list[Suspect]) -> list[Leak]:
     if not suspects:
         return []
@@ -115,13 +132,7 @@ def join(suspects: list[Suspect]) -> list[Leak]:
     if not growth.snapshot.about.has_graph:
         related.add_edges_from(_made_together(suspects))
 
-    # Native code holds these on behalf of other objects, if one line made both.
-    for number, suspect in enumerate(suspects):
-        if suspect.kind == Root.NATIVE and growth.snapshot.stacks.are_inherited and suspect.sites:
-            owners = (
-                other for other, owner in enumerate(suspects) if other != number and suspect.sites[0] in owner.sites
-            )
-            related.add_edge(number, next(owners, number))
+    related.add_edges_from(_owned_natively(suspects))
 
     of_object = suspect_of[growth.node_of]
     inward = [
@@ -141,7 +152,7 @@ def join(suspects: list[Suspect]) -> list[Leak]:
                 suspects[number].kind == Root.NATIVE,
                 suspects[number].swells or suspects[number].gains_only_parts,
                 -_gain(suspects[number]),
-                number,
+                growth.path(int(suspects[number].tops[0])),
             ),
         )
         holding = [

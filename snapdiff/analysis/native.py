@@ -10,7 +10,7 @@ from snapdiff.analysis.evidence import Runtime
 from snapdiff.analysis.findings import finding_id
 from snapdiff.analysis.history import Heap
 from snapdiff.analysis.leaks import Leak
-from snapdiff.analysis.trend import Floors, per_interval, sustained_rise, trend_of
+from snapdiff.analysis.trend import Floors, is_steady, per_interval, sustained_rise, trend_of
 from snapdiff.format.schema import Trait
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
@@ -53,7 +53,7 @@ def find_residue(heaps: list[Heap], imported_bytes: Ints, floors: Floors, runtim
         share * abs(per_interval(values))
         for share, values in ((_ERROR_PER_OBJECT_BYTES, counts), (_ERROR_OF_SIZES, objects), (_ERROR_OF_TRACER, tracer))
     )
-    error += runtime.least_native_share * (heaps[0].about.figures.resident_bytes or 0)
+    drift = runtime.least_native_share * (heaps[0].about.figures.resident_bytes or 0)
     candidates = []
     if (allocated := figure(heaps, "allocated_bytes")) is not None:
         candidates.append((allocated - imported - objects - tracer, _ALLOCATOR_FLOOR, 1))
@@ -72,7 +72,8 @@ def find_residue(heaps: list[Heap], imported_bytes: Ints, floors: Floors, runtim
     for course, alone_floor, least_floor in candidates:
         if sustained_rise(course[None])[0] >= least_floor * floors.bytes:
             rate = min(per_interval(course), sustained_rise(course[None])[0])
-            stands_alone = bool(rate >= alone_floor * floors.bytes + error)
+            chance = drift / (len(heaps) - 1) if is_steady(course) else drift
+            stands_alone = bool(rate >= alone_floor * floors.bytes + error + chance)
             found.append(Residue(course - course[0], stands_alone, alone_floor == _ALLOCATOR_FLOOR))
     if len(found) == 2 and found[1].stands_alone and found[1].course[-1] > 2 * found[0].course[-1]:
         return found[1]  # most of it bypasses malloc

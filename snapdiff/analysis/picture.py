@@ -52,7 +52,8 @@ class _Boxes:
         name = snapshot.noted(Note.NAME, self.examples[box : box + 1])[0]
         if name != NONE and self.counts[box] == 1:
             label = f"{label} {snapshot.names[name]}"
-        if self.forest.parents[box] == NONE and role == "holder" and tree.kind_of[example] < Root.PROFILER:
+        is_scope = tree.kind_of[example] < Root.PROFILER or not snapshot.sizes[example]
+        if self.forest.parents[box] == NONE and role == "holder" and is_scope:
             label, role = tree.labels[tree.claimed_as[example]].text, "root"
         graph.add_node(box, label=label, count=int(self.counts[box]), bytes=int(self.sizes[box]), role=role)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from snapdiff.format.schema import Frame, Label, Note, Ref, Root, TypeInfo
 from snapdiff.format.table import Table
-from snapdiff.model.arrays import Ints, starts_of
+from snapdiff.model.arrays import NONE, Ints, starts_of
 from snapdiff.model.snapshot import About, Notes, Roots, Snapshot
 from snapdiff.model.stacks import Stacks
 from snapdiff.readers.reader import LARGEST_HEAP_BYTES, require
@@ -79,6 +79,11 @@ class Builder:
         scopes = self.add(ids, self.types[TypeInfo(type_name)], 0)
         self.root(scopes, [self.label(text) for text in texts], kinds)
         return scopes
+
+    def site_names(self) -> list[str]:
+        """For each stack so far, the function of its site."""
+        stacks = self.stacks()
+        return [stacks.frames[site].function if site != NONE else "" for site in stacks.sites.tolist()]
 
     def link(self, sources: Ints, targets: Any, labels: Any) -> None:
         self._links.add(sources, targets, labels)

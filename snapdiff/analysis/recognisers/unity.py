@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import re
 
+import numpy as np
+
 from snapdiff.analysis.evidence import Diagnosis, Evidence, Growing, Runtime, part_holder
-from snapdiff.format.schema import Note, Root, Trait
+from snapdiff.format.schema import Note, Trait
+from snapdiff.graph.paths import last_name
 from snapdiff.model.arrays import NONE, commonest
 from snapdiff.model.units import size
 
 _TENSOR = re.compile(r"(Unity\.)?(Barracuda|Sentis|InferenceEngine)\.Tensor(Float|Int|<.*>)?").fullmatch
 _CLONE_MARKS = ("(Instance)", "(Clone)", " Instance")
+_UNHELD = "Nothing refers to them, and Unity never collects native objects."
 _MATERIAL_ADVICE = (
     "Reading renderer.material makes a copy, which lives until it is destroyed. Use renderer.sharedMaterial, set "
     "per-object values with a MaterialPropertyBlock, or call Destroy(copy) in OnDestroy."
@@ -26,13 +30,24 @@ _ASSET_ADVICE = {
 def _native_object(evidence: Evidence) -> Growing | None:
     """The topmost native object that accounts for the leak, if nothing of the game's own stands above it."""
     for found in evidence.types:
-        if found.is_a("native objects") and found.info.space == "native" and found.share >= 0.5:
+        if found.is_a("native objects") and (found.info.space == "native" or evidence.swells) and found.share >= 0.5:
             return found
     return None
 
 
 def _is_unheld(evidence: Evidence) -> bool:
     return evidence.holder.startswith("<no holder")
+
+
+def _event(evidence: Evidence) -> tuple[str, str] | None:
+    """The name of the event that grows, and what unsubscribes from it."""
+    if ".m_Calls.m_RuntimeCalls" in evidence.holder:
+        return last_name(evidence.holder.partition(".m_Calls")[0]), "RemoveListener"
+    return (evidence.holder_name, "-=") if evidence.entry_type.is_a("System.MulticastDelegate") else None
+
+
+def _if_recorded(evidence: Evidence, sentence: str, *parts: str) -> list[str]:
+    return [sentence] if set(parts) <= set(evidence.snapshot.about.parts) else []
 
 
 def game_objects(evidence: Evidence) -> Diagnosis | None:
@@ -49,18 +64,21 @@ def game_objects(evidence: Evidence) -> Diagnosis | None:
             path = part_holder(evidence.leak, number)
             details = [f"They are at {path}."] if number else []
             if path.startswith("<scene>"):
-                details.append("This capture lists no scenes, so the top of the path is a guess.")
+                details.append("The capture does not say which scene they are in, so the top of the path is a guess.")
             return Diagnosis("game-objects", f"GameObjects pile up {place}", advice, lead, tuple(details))
     return None
 
 
 def destroyed_objects(evidence: Evidence) -> Diagnosis | None:
     shell = evidence.find("destroyed object")
-    if shell is None or (shell.share < 0.2 and not evidence.entry_type.is_a("System.MulticastDelegate")):
+    if shell is None:
         return None
-    name = evidence.holder_name
-    if evidence.entry_type.is_a("System.MulticastDelegate"):
-        advice = f"They still subscribe to {name}. Unsubscribe with -= in OnDisable or OnDestroy."
+    name, event = evidence.holder_name, _event(evidence)
+    is_entry = np.isin(evidence.leak.main.entries, shell.objects).any()
+    if shell.share < 0.2 and not event and not is_entry:
+        return None
+    if event:
+        advice = f"They still subscribe to {event[0]}. Unsubscribe with {event[1]} in OnDisable or OnDestroy."
     else:
         advice = f"Destroy frees only the native half. Remove each from {name} in OnDestroy, or set the field to null."
     return Diagnosis("destroyed-objects", f"Destroyed {shell.name} objects are still held", advice, shell)
@@ -79,26 +97,34 @@ def undisposed(evidence: Evidence) -> Diagnosis | None:
     if not buffers or native_bytes < (evidence.leak.bytes[-1] - evidence.leak.bytes[0]) / 2:
         return None
     if buffers[0].info.space == "gpu":
+        wrapper = evidence.find("UnityEngine.ComputeBuffer", "UnityEngine.GraphicsBuffer")
         advice = "Call Release() or Dispose() on every ComputeBuffer and GraphicsBuffer, or reuse one."
-        return Diagnosis("native-containers", "Graphics buffers are never released", advice, is_held=False)
+        return Diagnosis(
+            "native-containers",
+            "Graphics buffers are never released",
+            advice,
+            wrapper,
+            is_held=not _is_unheld(evidence),
+        )
     advice = (
         "Call Dispose() on every NativeArray, other native container and tensor, or use Allocator.Temp within a frame. "
         "Leak Detection in the Jobs preferences, set to stack traces, names the line."
     )
     if _is_unheld(evidence):
         title = "Native containers or tensors were dropped without Dispose"
-        return Diagnosis("native-containers", title, advice, details=("No C# object points to them.",), is_held=False)
+        unheld = _if_recorded(evidence, "No C# object points to them.", "managed objects", "native allocations")
+        return Diagnosis("native-containers", title, advice, details=tuple(unheld), is_held=False)
     advice = f"Remove them from {evidence.holder_name}. {advice}"
     return Diagnosis("native-containers", "Native containers are never disposed", advice, details=details)
 
 
 def assets(evidence: Evidence) -> Diagnosis | None:
     asset = _native_object(evidence)
-    if asset is None or evidence.swells:
+    if asset is None:
         return None
     snapshot, names = evidence.snapshot, evidence.names_of(asset.objects)
     is_held = not _is_unheld(evidence)
-    details = [] if is_held else ["Nothing refers to them, and Unity never collects native objects."]
+    details = [] if is_held else _if_recorded(evidence, _UNHELD, "managed objects")
     shapes = snapshot.noted(Note.SHAPE, asset.objects)
     if (shapes != NONE).any():
         details.append(f"Most have {snapshot.names[commonest(shapes[shapes != NONE])]}.")
@@ -106,15 +132,19 @@ def assets(evidence: Evidence) -> Diagnosis | None:
     if evidence.holder.startswith("<loaded asset") and evidence.tree.objects.parents[asset.objects[0]] == NONE:
         advice = "Drop the references to them, then call Resources.UnloadUnusedAssets or Addressables.Release."
         return Diagnosis("assets", f"Ever more {asset.name} assets are loaded", advice, asset, tuple(details))
-    if evidence.leak.main.entry_flags == 0 and asset.is_a("Component"):
+    if evidence.tree.labels[evidence.tree.claimed_as[asset.objects[0]]].text.startswith(":"):
         advice = "AddComponent adds another on every call. Use TryGetComponent first, or Destroy the old one."
         return Diagnosis("components", f"{asset.name} components pile up", advice, asset)
 
     advice = next((text for base, text in _ASSET_ADVICE.items() if asset.is_a(base, f"{base}2D")), "")
     advice = advice or "Call Destroy on each when it is done with."
-    kind, title = "assets", f"{asset.name} objects made at run time are never destroyed"
+    script = evidence.find("UnityEngine.Object") if asset.is_a("MonoBehaviour") else None  # a ScriptableObject
+    name = (script or asset).name
+    kind, title = "assets", f"{name} objects made at run time are never destroyed"
+    if evidence.swells:
+        title = f"{name} objects made at run time get ever larger"
     if names and names[0].endswith(_CLONE_MARKS):
-        kind, title = "clones", f"{asset.name} clones pile up"
+        kind, title = "clones", f"{name} clones pile up"
         if asset.is_a("Material"):
             advice = _MATERIAL_ADVICE
         elif asset.is_a("Mesh"):
@@ -132,17 +162,20 @@ def engine_memory(evidence: Evidence) -> Diagnosis | None:
 
 
 def handles(evidence: Evidence) -> Diagnosis | None:
-    if evidence.root_kind != Root.NATIVE or evidence.tree.objects.parents[evidence.leak.main.example] != NONE:
+    if (
+        not evidence.holder.startswith("<GC handle")
+        or evidence.tree.objects.parents[evidence.leak.main.example] != NONE
+    ):
         return None
     advice = "Call Free() on each GCHandle, or release the native plug-in's reference, once the object is done with."
     return Diagnosis("native-held", f"{evidence.lead.name} objects are held by GC handles", advice)
 
 
 def listeners(evidence: Evidence) -> Diagnosis | None:
-    if not evidence.entry_type.is_a("System.MulticastDelegate") or evidence.swells:
+    if evidence.swells or not (event := _event(evidence)):
         return None
-    advice = f"Each += on {evidence.holder_name} needs a -=, in OnDisable or OnDestroy. A lambda cannot be removed."
-    return Diagnosis("listeners", f"Handlers of {evidence.holder_name} are never removed", advice)
+    advice = f"Remove each handler with {event[1]}, in OnDisable or OnDestroy. A lambda must be kept to be removed."
+    return Diagnosis("listeners", f"Handlers of {event[0]} are never removed", advice)
 
 
 def container(evidence: Evidence) -> Diagnosis:

@@ -50,18 +50,22 @@ def _read(path: str) -> Snapshot:
 
     recorded = {MANAGED_OBJECTS: len(managed), NATIVE_OBJECTS: len(natives), NATIVE_ALLOCATIONS: len(allocations)}
     parts = tuple(part for part, count in recorded.items() if count)
-    about = metadata.about._replace(parts=parts, warnings=(*metadata.about.warnings, *_warnings(parts, managed)))
+    about = metadata.about._replace(
+        parts=parts, warnings=(*metadata.about.warnings, *_warnings(parts, managed, natives))
+    )
     snapshot = builder.finish(about, managed.references, are_inherited=False)
     figures = _figures(metadata, managed, allocations.has_roots)
     return with_implied_roots(dataclasses.replace(snapshot, about=about._replace(figures=figures)))
 
 
-def _warnings(parts: tuple[str, ...], managed: Managed) -> Iterator[str]:
+def _warnings(parts: tuple[str, ...], managed: Managed, natives: Natives) -> Iterator[str]:
     for part, consequence in _WITHOUT.items():
         if part == MANAGED_OBJECTS and managed.has_unknown_layout:
             yield f"has a managed heap that is neither Mono's nor IL2CPP's, so {consequence}."
         elif part not in parts:
             yield f"has no {part}, so {consequence}. Turn that capture flag on."
+    if not len(natives.sources) and natives.are("GameObject").any():
+        yield "has no connections between native objects, so those that are in use look as if nothing held them."
     if managed.bad_pointers:
         yield "has managed references that lead to no object. They are skipped, and what lies behind them is missing."
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from snapdiff.format.schema import Origin, Ref, Root, Trait, TypeInfo
-from snapdiff.graph.hashing import Index
+from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.model.arrays import NONE, Ints, mask_of, sum_by
 from snapdiff.readers.builder import Builder
 from snapdiff.readers.unity.container import Container
@@ -37,6 +37,7 @@ class Allocations:
         self._spans = self._sizes + (_sizes(container, _OVERHEAD, count) + _sizes(container, _PADDING, count))[order]
         self._roots = self.rows_of_roots(container.column(_ROOT, count))[order]
         self._stacks = stacks_of_sites(container, builder, container.column(_SITE, count))[order]
+        self._sites = builder.site_names()
 
         self._graphics_ids = container.numbers(_GRAPHICS_ID, signed=False)
         self._graphics_sizes = _sizes(container, _GRAPHICS_SIZE, len(self._graphics_ids))
@@ -92,8 +93,15 @@ class Allocations:
         distinct, places = np.unique(roots, return_inverse=True)
         infos = [_info(self._root_names[root], space) for root in distinct]
         objects = builder.add(ids, np.array([builder.types[info] for info in infos], np.int32)[places], sizes, stacks)
-        texts = (f"<{'engine' if info.traits & Trait.ENGINE else 'no holder'}: {info.name}>" for info in infos)
-        builder.root(objects, np.array(list(map(builder.label, texts)), np.int32)[places], Root.NATIVE)
+        # Each site is a holder of its own, so that what one frees does not hide what another leaks.
+        is_engines = np.array([info.traits & Trait.ENGINE for info in infos], np.bool_)[places]
+        stacks = np.where(is_engines, 0, stacks)
+        groups, firsts = factorize(pair(places, stacks))
+        labels = []
+        for row in firsts.tolist():
+            holder = f"<{'engine' if is_engines[row] else 'no holder'}: {infos[places[row]].name}>"
+            labels.append(builder.label(f"{holder} {self._sites[stacks[row]]}".strip()))
+        builder.root(objects, np.array(labels, np.int32)[groups], Root.NATIVE)
         return objects
 
 
@@ -107,10 +115,10 @@ def _info(root: str, space: str) -> TypeInfo:
     if "Profil" in root:
         tool = MEMORY_PROFILER if "MemoryProfiler" in root.replace(" ", "") else PROFILER
         return TypeInfo(root, space, Origin.PROFILER, int(traits), tuple(bases), tool)
-    if root.startswith("UnsafeUtility") and "Temp" not in root:  # the pool for temporary memory levels off
+    if root.startswith("UnsafeUtility") and "(Temp)" not in root:  # the pool for temporary memory levels off
         bases.append(CONTAINER_MEMORY)
     elif space == "gpu" and ("ComputeBuffer" in root or "GraphicsBuffer" in root):
-        bases.append(GRAPHICS_BUFFER)
+        bases += [GRAPHICS_BUFFER, "UnityEngine.ComputeBuffer", "UnityEngine.GraphicsBuffer"]
     else:
         traits |= Trait.ENGINE
     return TypeInfo(root, space, Origin.RUNTIME, int(traits), tuple(bases))

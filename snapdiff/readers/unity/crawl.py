@@ -58,7 +58,7 @@ class Crawled(NamedTuple):
     ref_starts: Ints
     ref_targets: Ints
     ref_labels: Ints
-    read_objects: Ints  # the slots that hold no reference and are not zero
+    read_objects: Ints  # the slots that hold a length, or a pointer that is not null
     read_kinds: Ints
     read_values: Ints
     roots: Ints  # the object at each address that was given, or NONE
@@ -273,7 +273,7 @@ def _crawl(
                     label = types.slot_labels[slot]
                     at = offset + element * stride + types.slot_offsets[slot]
                     value = _read(heap, at, 4 if label == LENGTH else heap.pointer_bytes)
-                    if not value:
+                    if value == 0 and label != LENGTH:
                         continue
                     if label < 0:
                         row = counters[_READINGS]

@@ -11,6 +11,7 @@ import re
 import numpy as np
 
 from snapdiff.format.schema import Note, Origin, Ref, Root, Trait, TypeInfo
+from snapdiff.format.table import Table
 from snapdiff.graph.hashing import Index
 from snapdiff.graph.reach import reachable_by_pairs
 from snapdiff.model.arrays import NONE, Ints, mask_of
@@ -23,6 +24,7 @@ from snapdiff.readers.unity.metadata import Metadata
 from snapdiff.readers.unity.natives import MANAGER, PERSISTENT, Natives
 from snapdiff.readers.unity.ownership import EDITOR, NATIVE_OBJECTS
 
+_CLONE_MARKS = ("(Instance)", "(Clone)", " Instance")
 _LISTS_GRAPHICS = 14  # the format version
 _GRAPHICS_PART_IDS = 1 << 61
 _NUMBER = re.compile(r"\d+")
@@ -42,6 +44,7 @@ class Engine:
         self._builder, self._natives, self._managed, self._shells = builder, natives, managed, shells
         self._metadata = metadata
         self._objects = builder.count + np.arange(len(natives))
+        self._shapes = dict(natives.shapes())
         # A script goes by its class.
         self._kinds = [natives.type_names[number] for number in natives.types.tolist()]
         for obj in np.flatnonzero(natives.are("MonoBehaviour") & (shells != NONE)).tolist():
@@ -60,14 +63,17 @@ class Engine:
         paired = np.flatnonzero(self._shells != NONE)
         builder.link(objects[paired], self._shells[paired], part)
         builder.link(self._shells[paired], objects[paired], builder.label("", Ref.HIDDEN | Ref.LAST_RESORT))
-        for kind, texts in ((Note.NAME, dict(enumerate(natives.names))), (Note.SHAPE, dict(natives.shapes()))):
+        for kind, texts in ((Note.NAME, dict(enumerate(natives.names))), (Note.SHAPE, self._shapes)):
             named = [obj for obj, text in texts.items() if text]
             builder.note(kind, objects[named], [builder.names[texts[obj]] for obj in named])
 
     def add_holders(self, hierarchy: Hierarchy) -> None:
         builder, natives, objects, parents = self._builder, self._natives, self._objects, hierarchy.parents
         is_asset, is_manager = natives.flags & PERSISTENT != 0, natives.flags & MANAGER != 0
-        tops = np.flatnonzero(hierarchy.is_game_object & (parents == NONE) & ~is_asset)
+        is_top = hierarchy.is_game_object & (parents == NONE) & ~is_asset
+        tools = self._tools(is_asset | (is_top & (hierarchy.scenes == len(hierarchy.scene_names) - 1)))
+        is_free = ~mask_of(np.array(list(tools), np.int64), len(natives))
+        tops = np.flatnonzero(is_top & is_free)
         scenes = builder.add_scopes("(scene)", hierarchy.scene_names, Root.USER)
         builder.link(scenes[hierarchy.scenes[tops]], objects[tops], self._steps(tops, hierarchy))
         parts = np.flatnonzero(parents != NONE)
@@ -79,16 +85,29 @@ class Engine:
         labels = np.array([builder.label(f"->{kind}") for kind in self._kinds], np.int32)
         builder.link(objects[sources], objects[targets], labels[targets])
 
-        tools = self._tools(is_asset)
         builder.root(objects[list(tools)], [builder.label(f"<{tool}>") for tool in tools.values()], Root.PROFILER)
-        is_free = ~mask_of(np.array(list(tools), np.int64), len(natives))
         self._root(is_free & is_manager, "engine", Root.LIBRARY)
         # Roots of their own, or else a shared asset would seem to move whenever its first user goes.
         self._root(is_free & is_asset & ~is_manager & (parents == NONE), "loaded asset", Root.LIBRARY)
         sources, targets = np.concatenate([sources, parents[parts]]), np.concatenate([targets, parts])
         is_start = ~mask_of(targets, len(natives)) | ~is_free | is_manager | (is_asset & (parents == NONE))
         in_cycle = ~reachable_by_pairs(len(natives), sources, targets, np.flatnonzero(is_start))
-        self._root(is_start | in_cycle, "no holder", Root.NATIVE)
+        is_alone = is_start & is_free & ~is_manager & ~is_asset & ~mask_of(tops, len(natives))
+        is_alone &= ~self._managed.are_referred_to(self._shells)
+        self._root((is_start | in_cycle) & ~is_alone, "no holder", Root.NATIVE)
+        self._group_by_name(np.flatnonzero(is_alone))
+
+    def _group_by_name(self, unheld: Ints) -> None:
+        """So that what comes and goes under one name does not hide what leaks under another."""
+        builder, names = self._builder, self._natives.names
+        groups: Table[str] = Table()
+        scopes, steps = [], []
+        for obj in unheld.tolist():
+            is_clone = names[obj].endswith(_CLONE_MARKS)
+            scopes.append(groups[f"<no holder: {self._kinds[obj]}{' clones' * is_clone}>"])
+            name = _NUMBER.sub("#", names[obj]) or self._shapes.get(obj, "(no name)")
+            steps.append(builder.label(f"/{name}", Ref.ITEM | Ref.KEY))
+        builder.link(builder.add_scopes("(no holder)", list(groups), Root.NATIVE)[scopes], self._objects[unheld], steps)
 
     def _types(self, numbers: Ints, space: str) -> Ints:
         distinct, places = np.unique(numbers, return_inverse=True)
@@ -105,11 +124,12 @@ class Engine:
             for obj, is_child in zip(members.tolist(), hierarchy.is_game_object[members].tolist(), strict=True)
         ]
 
-    def _tools(self, is_asset: Ints) -> dict[int, str]:
-        """The objects that a tool owns: those of its classes, and the Editor's hidden resources."""
+    def _tools(self, is_outside_scenes: Ints) -> dict[int, str]:
+        """The objects that a tool owns: those of its classes, and the hidden ones that no script of the game made."""
         if not self._metadata.is_editor:
             return {}
-        tools = dict.fromkeys(np.flatnonzero(is_asset & (self._natives.hide_flags != 0)).tolist(), EDITOR)
+        is_editors = (self._natives.hide_flags != 0) & (is_outside_scenes | (self._shells == NONE))
+        tools = dict.fromkeys(np.flatnonzero(is_editors).tolist(), EDITOR)
         for obj in np.flatnonzero(self._shells != NONE).tolist():
             if tool := self._managed.tool(self._shells[obj]):
                 tools[obj] = tool

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.format.schema import Label, Note, Origin, Ref, Root, Trait, TypeInfo
-from snapdiff.model.arrays import NONE, Ints, mask_of, spans
+from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
 from snapdiff.readers.builder import Builder, References
 from snapdiff.readers.unity.container import Container
 from snapdiff.readers.unity.crawl import Crawled, crawl
@@ -70,6 +70,12 @@ class Managed:
     def pointers(self) -> Readings:
         return self._readings(POINTER)
 
+    def are_referred_to(self, objects: Ints) -> Mask:
+        """By a field or an element. NONE is not."""
+        statics = self._found.roots[len(self.handle_targets) :]
+        is_target = mask_of(self._found.ref_targets, len(self) + 1) | mask_of(statics, len(self) + 1)
+        return np.asarray(is_target[objects] & (objects != NONE))
+
     def type_name(self, obj: int) -> str:
         return self._types.names[int(self._found.types[obj])]
 
@@ -119,7 +125,9 @@ class Managed:
         held = held[np.argsort(self._found.addresses[held])]
         numbers, places = np.unique(self._found.types[held], return_inverse=True)
         labels = [self._builder.label(f"<GC handle: {self._types.names[number]}>") for number in numbers]
-        self._builder.root(held, np.array(labels, np.int32)[places], Root.NATIVE)
+        # The game's own objects stay the game's when a tool refers to them too. A pinned array may be the tool's.
+        kinds = [Root.RUNTIME if self._types.owner(number)[0] == Origin.USER else Root.NATIVE for number in numbers]
+        self._builder.root(held, np.array(labels, np.int32)[places], np.array(kinds, np.int32)[places])
 
     def _number(self, holds: Label | int) -> int:
         return self._builder.labels[holds] if isinstance(holds, Label) else holds
