@@ -84,6 +84,14 @@ def test_loop_of_one_line_is_replayed(tmp_path):
     assert [leak.sites for leak in snapdiff.diff(gpu.dump(tmp_path / "a")).findings] == [["main work/train.py:7"]]
 
 
+def test_one_small_tensor_for_each_step_is_found(tmp_path):
+    gpu = Gpu()
+    for _ in range(8):
+        train(gpu, 1, leaks=False).alloc(4, frames(50))
+    report = snapdiff.diff(gpu.dump(tmp_path / "a"))
+    assert [leak.sites for leak in report.findings] == [["main work/train.py:50"]] and "1 step apart" in report.notes[0]
+
+
 def test_layers_of_one_step_are_no_loop(tmp_path):
     report = snapdiff.diff(train(Gpu(), 1, leaks=True).dump(tmp_path / "a"))
     assert report.findings == [] and report.notes[0].startswith("The trace does not repeat")

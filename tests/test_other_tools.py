@@ -116,6 +116,11 @@ def test_pasted_table_in_any_encoding(cli, tmp_path, encoding):
     assert rows == [("dict", 1200, 1_572_864), ("__main__.Bestellübersicht", 30, 960)]
 
 
+def test_table_that_went_through_a_logger(cli, tmp_path):
+    (tmp_path / "a").write_text("".join(f"2024-01-01 10:00:00,123 INFO {line}\n" for line in TABLE.splitlines()[1:4]))
+    assert [row["key"] for row in cli("show", tmp_path / "a", "--format", "json").json["types"]] == ["dict"]
+
+
 @pytest.mark.parametrize(("count", "verdict"), [(520, "no-leak"), (5000, "suspect")])
 def test_type_that_just_makes_it_into_a_short_table_is_no_leak(tmp_path, count, verdict):
     (tmp_path / "0").write_text("function 9000\ndict 6000\ncell 500\n")

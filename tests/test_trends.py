@@ -18,8 +18,18 @@ MB = 1_000_000
         ((100, 200, 200, 300, 400), "linear"),
         (tuple(30 * n + 200 * (n % 3) for n in range(12)), "linear"),
         ((*[100] * 9, 200, 300, 400), "linear"),
+        ((100, 200, 200, 400), "linear"),
     ],
-    ids=["steady", "accelerating", "late", "after warm-up", "with a pause", "rising sawtooth", "late in a long series"],
+    ids=[
+        "steady",
+        "accelerating",
+        "begins late",
+        "after warm-up",
+        "with a pause",
+        "rising sawtooth",
+        "late",
+        "doubling",
+    ],
 )
 def test_growth_that_goes_on_is_a_leak(tmp_path, counts, trend):
     report = snapdiff.diff(*list_series(tmp_path, counts))

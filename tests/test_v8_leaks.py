@@ -54,7 +54,13 @@ function startPoll() {
   const poll = new Poll(), timer = setInterval(() => poll.answer, 1e6);
   if (!LEAKS) clearInterval(timer);
 }
-function step(n) { showCard(n); showChart(); startPoll(); }
+const list = document.body.appendChild(document.createElement("ul"));
+function step(n) {
+  showCard(n); showChart(); startPoll();
+  list.innerHTML = `<li style="width: ${n}px">${n}</li>`.repeat(10);
+  list.getBoundingClientRect();
+  if (LEAKS) document.body.appendChild(document.createElement("hr"));
+}
 """
 
 
@@ -100,11 +106,20 @@ def test_tracked_allocations_name_the_function(tmp_path):
 @pytest.mark.parametrize("leaks", ["true", "false"])
 def test_page_in_chromium(tmp_path, leaks):
     findings = leaks_in(page_series(tmp_path, f"const LEAKS = {leaks};" + PAGE))
-    expected = [
-        ("detached-dom", "removed[*]", 100),
-        ("listeners", "window.<listeners>[*]", 100),
-        ("timers", "window.<timers>[*]", 100),
-    ]
-    assert sorted((leak.kind, leak.holder, leak.count_per_interval) for leak in findings) == expected * (
-        leaks == "true"
-    )
+    expected = [("container", "document"), ("detached-dom", "removed[*]")]
+    expected += [("listeners", "window.<listeners>[*]"), ("timers", "window.<timers>[*]")]
+    found = sorted((leak.kind, "document" if leak.holder.startswith("document") else leak.holder) for leak in findings)
+    assert found == expected * (leaks == "true") and all(leak.count_per_interval == 100 for leak in findings)
+
+
+def test_leaked_contexts_and_records_are_named_by_their_owners(tmp_path):
+    source = """
+    import vm from "node:vm";
+    const contexts = [], cache = {};
+    function step(n) {
+      if (n % 50 == 0) contexts.push(vm.createContext({}));
+      cache[`key-${n}`] = { id: n, tags: Array(50).fill(n) };
+    }
+    """
+    found = {leak.holder: leak.types[0] for leak in leaks_in(node_series(tmp_path, source))}
+    assert set(found) == {"contexts[*]", "cache[*]"} and found["cache[*]"] in ("Object", "Array")

@@ -59,7 +59,8 @@ class Suspect:
     @property
     def gains_only_parts(self) -> bool:
         """What multiplies has no step of its own in a path, as the names of attributes have none."""
-        return not self.swells and bool(self.top_course[-1] - self.top_course[0] > len(self.entries) == 1)
+        is_graph = self.growth.snapshot.about.has_graph
+        return is_graph and not self.swells and bool(self.top_course[-1] - self.top_course[0] > len(self.entries) == 1)
 
     @property
     def entry_flags(self) -> Ref:

@@ -33,6 +33,8 @@ _MOST_BOUNDED = 10
 
 def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False, top: int = 0) -> Report:
     growth = _follow(loaders)
+    if growth.snapshot.about.is_exact and len(loaders) > 3:
+        floors = floors._replace(objects=1)
     imported = growth.is_newly_imported
     set_aside = imported | (growth.kinds == Root.PROFILER)
     rising = Blame(growth, sustained_rise(growth.counts), sustained_rise(growth.bytes), floors)

@@ -16,11 +16,12 @@ from snapdiff.analysis.leaks import Leak
 from snapdiff.format.schema import Note, Origin, Ref, Root, Trait, TypeInfo
 from snapdiff.graph.hashing import factorize
 from snapdiff.graph.paths import last_name, object_path
-from snapdiff.model.arrays import NONE, Ints, commonest, sum_by
+from snapdiff.model.arrays import NONE, Ints, commonest, mask_of, sum_by
 from snapdiff.model.units import short_name
 
 _TELLING_SHARE = 0.2
 _LONGEST_WAY = 100
+_SHORTEST_CHAIN = 5
 _SCOPES = ("function", "Function", "system / Context", "Object", "type", "types.SimpleNamespace")
 
 
@@ -77,7 +78,8 @@ def part_holder(leak: Leak, number: int) -> str:
     path = object_path(tree, parent, step) if is_data else object_path(tree, part.example)
     # Most entries of a chain hang from one another, and not from the container.
     links = part.entries[tree.objects.parents[part.entries] != NONE]
-    if not part.swells and len(links) > 2 * len(part.containers) + 2:
+    is_nested = not part.swells and len(links) > 2 * len(part.containers) + 2
+    if is_nested and tree.objects.line_totals(mask_of(links, len(tree.snapshot))).max() >= _SHORTEST_CHAIN:
         # The link that keeps most is the one to name: in a search tree, that is `parent` and not `children`.
         inner = links[leak.growth.node_of[tree.objects.parents[links]] >= part.tops.min()]
         link = int(inner[leak.growth.kept_bytes[inner].argmax()])
@@ -87,7 +89,8 @@ def part_holder(leak: Leak, number: int) -> str:
             parent = int(tree.objects.parents[link])
             link = NONE if parent == NONE else int(tree.host[parent])
         link_text = "".join(reversed(steps))
-        path += link_text if link_text == "[*]" else f"({link_text})*" if link_text else ""
+        if link_text and not path.endswith(f"({link_text})*"):
+            path += link_text if link_text == "[*]" else f"({link_text})*"
     return path
 
 
@@ -192,7 +195,11 @@ class Evidence:
         if self.root_kind == Root.GARBAGE:  # a cycle has no top
             telling += [found for found in self.types if found.info.origin == Origin.USER]
             telling.sort(key=lambda found: found.info.origin)
-        return telling[0] if telling else max(self.types, key=lambda found: found.bytes_delta)
+        # A backing store counts for its owner, and does not stand for it.
+        owners = [
+            found for found in self.types if self.tree.is_step(found.objects[-1:])[0] and found.share >= _TELLING_SHARE
+        ]
+        return telling[0] if telling else max(owners or self.types, key=lambda found: found.bytes_delta)
 
     @cached_property
     def entry_type(self) -> Growing:

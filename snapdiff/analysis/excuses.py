@@ -70,9 +70,15 @@ class Excuses:
             return None
         return Excuse("profiler", "grew by no more than the tool itself may leave behind", "Nothing to fix.")
 
+    def _share_with(self, suspect: Suspect, trait: Trait) -> float:
+        """Of the bytes that it gained."""
+        has_trait = np.array([info.traits for info in self._growth.types]) & int(trait) != 0
+        gains = np.maximum(suspect.by_type.bytes_delta, 0)
+        return float(gains[has_trait[suspect.by_type.keys]].sum() / max(gains.sum(), 1))
+
     def _engine(self, suspect: Suspect) -> Excuse | None:
-        snapshot, course = self._growth.snapshot, suspect.bytes
-        if not snapshot.types_with(Trait.ENGINE)[snapshot.type_of[suspect.example]]:
+        course = suspect.bytes
+        if self._share_with(suspect, Trait.ENGINE) < 0.5 or self._share_with(suspect, Trait.PLUMBING) < 0.99:
             return None
         floors = per_interval(course) / (_ENGINE_FLOOR * self._floors.bytes)
         if floors >= _FAR_BEYOND or (floors >= 1 and course[-1] >= _ENGINE_RATIO * course[0]):
@@ -122,6 +128,9 @@ class Excuses:
             not suspect.swells
             and not suspect.entry_flags & Ref.ITEM
             and len(np.unique(suspect.containers)) == len(suspect.objects)
+        )
+        is_field |= (
+            len(self._growth.heaps) == 2 and suspect.gains_only_parts and not self._share_with(suspect, Trait.OPAQUE)
         )
         if not is_field or per_interval(suspect.bytes) >= self._floors.bytes:
             return None

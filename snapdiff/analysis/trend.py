@@ -12,6 +12,7 @@ from snapdiff.model.report import Trend
 _LONG = 8  # readings
 _STRETCHES = 4
 _FADING = 0.7  # each rise at most this share of the one before: a cache that is filling up
+_LEAP = 0.9
 _STALLED = 0.25  # the last rise below this share of the usual one
 
 
@@ -44,7 +45,10 @@ def _short_rise(series: Ints) -> Ints:
     keeps_rising &= last >= _STALLED * np.where(lengths == 2, (last + before_last) / 2, usual)
     if intervals >= 3:
         keeps_rising &= ~(rises[:, -2:] <= _FADING * rises[:, -3:-1]).all(axis=1)
-    return np.where(keeps_rising, usual, 0)
+    # A hash table doubles, so steady filling leaves intervals in which it stays as it is.
+    leaps = (rises >= _LEAP * series[:, :-1]) & (series[:, :-1] > 0)
+    keeps_doubling = (leaps | (rises == 0)).all(axis=1) & (leaps.sum(axis=1) >= 2) & leaps[:, -1]
+    return np.where(keeps_rising, usual, np.where(keeps_doubling, rises.sum(axis=1) // intervals, 0))
 
 
 def sustained_rise(series: Ints) -> Ints:

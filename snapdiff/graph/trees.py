@@ -24,6 +24,13 @@ def _accumulate(order: Ints, parents: Ints, values: Ints) -> None:
 
 
 @kernel
+def _descend(order: Ints, parents: Ints, values: Ints) -> None:
+    for member in order:
+        if parents[member] != NONE:
+            values[member] += values[parents[member]]
+
+
+@kernel
 def _hash_paths(parents: Ints, steps: Ints, hashes: Ints) -> None:
     for member in range(len(parents)):
         if hashes[member] == 0:
@@ -58,6 +65,12 @@ class Forest:
     def subtree_totals(self, values: Ints) -> Ints:
         totals = values.astype(np.int64)
         _accumulate(self.order, self.parents, totals)
+        return totals
+
+    def line_totals(self, values: Ints) -> Ints:
+        """The sum over each member and all above it."""
+        totals = values.astype(np.int64)
+        _descend(self.order, self.parents, totals)
         return totals
 
     def path_hashes(self, steps: Ints, known: Ints | None = None) -> Ints:

@@ -46,6 +46,7 @@ class About(NamedTuple):
     parts: tuple[str, ...] = ()  # the optional parts that were recorded; each is among the bases of its types
     cutoff: tuple[int, int] | None = None  # a type of at most this count or these bytes may have been left out
     footprint: tuple[tuple[str, int], ...] = ()  # by type, the objects that the tool's own last result takes
+    is_exact: bool = False  # it is at the very same point of a loop as the others, so one more object is growth
     remarks: tuple[str, ...] = ()  # sentences for the report
     warnings: tuple[str, ...] = ()  # each continues a sentence that begins with the file's name
 

@@ -15,6 +15,7 @@ _OBJGRAPH = re.compile(rf"([^\W\d][\w.<>\[\]]*)\s+({_COUNT})(?:\s+\+\d+)?").full
 _TITLE = re.compile(r"step|epoch|episode|iteration|iter|snapshot|round").fullmatch
 _PASTED_ALONG = re.compile(r"\x1b\[[\d;]*m|\x00|^(?:```|//|# ).*", re.MULTILINE)
 PYMPLER_HEADING = re.compile(r"types\W+# objects\W+total size").search
+_RULER = re.compile(r"={5,} \| =+ \|").search
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 _LONGEST_LINE = 400
 BUILT_IN = frozenset(
@@ -64,7 +65,11 @@ def _row(line: str) -> Row | None:
 def printed_tables(text: str) -> list[list[Row]]:
     """A table ends at a line that is no row of it. objgraph prints no heading, so also where a type comes again."""
     tables: list[list[Row]] = [[]]
-    for line in filter(None, map(str.strip, text.splitlines())):
+    prefix = 0
+    for line in filter(str.strip, text.splitlines()):
+        if ruler := _RULER(line[:_LONGEST_LINE]):  # it shows how much a logger has put before each line
+            prefix = ruler.start() if line[: ruler.start()].strip() else 0
+        line = line[prefix:].strip()
         row, rows = _row(line), tables[-1]
         if row and rows and row.size_bytes is None and row.name in BUILT_IN and row.name in (old.name for old in rows):
             tables.append([])

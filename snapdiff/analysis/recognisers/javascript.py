@@ -39,7 +39,7 @@ def timers(evidence: Evidence) -> Diagnosis | None:
 
 
 def listeners(evidence: Evidence) -> Diagnosis | None:
-    in_browser = _growing(evidence, r"(blink::)?(V8|JS|Registered)?EventListener")
+    in_browser = _growing(evidence, r"(blink::)?(V8|JS|Registered)?EventListener|Listener")
     if evidence.swells or not (in_browser or (evidence.entry_type.is_a("Function") and _REGISTRY(evidence.holder))):
         return None
     advice = (
@@ -54,11 +54,20 @@ def tensors(evidence: Evidence) -> Diagnosis | None:
     if tensor is None:
         return None
     advice = "Wrap the step in tf.tidy(), or call dispose() on each tensor. Every startScope() needs an endScope()."
+    if tensor.is_a("Variable"):
+        advice = "tf.tidy() never frees a variable. Call dispose() on each model and optimizer, or make only one."
     return Diagnosis("tensors", "Tensors are never disposed", advice, tensor)
 
 
 def three_clones(evidence: Evidence) -> Diagnosis | None:
     lead = evidence.lead
+    part = evidence.find(*_THREE)
+    if part and not lead.is_a(*_THREE) and not _THREE_NAME(lead.info.name):
+        advice = (
+            f"Remove each {lead.name} from {evidence.holder_name} when it is done with, "
+            f"and call dispose() on its {part.name}, or share one."
+        )
+        return Diagnosis("clones", f"{lead.name} objects pile up, each with its own {part.name}", advice)
     if evidence.swells or not (lead.is_a(*_THREE) or _THREE_NAME(lead.info.name)):
         return None
     advice = (
@@ -66,6 +75,31 @@ def three_clones(evidence: Evidence) -> Diagnosis | None:
         f"{evidence.holder_name} and call dispose() on it and its textures, which frees their GPU memory too."
     )
     return Diagnosis("clones", f"{lead.name} clones pile up", advice)
+
+
+def observers(evidence: Evidence) -> Diagnosis | None:
+    observer = _growing(evidence, r"(Resize|Mutation|Intersection|Performance)Observer")
+    if observer is None:
+        return None
+    return Diagnosis("listeners", f"{observer.name}s are never disconnected", "Call disconnect() on each.", observer)
+
+
+def promises(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.leak.main.gains_only_parts or not evidence.find("Promise"):
+        return None
+    advice = (
+        "Each then() or race() on a promise that never settles stays with it. Let it settle, or use an AbortSignal."
+    )
+    return Diagnosis("promises", "Reactions pile up on a pending promise", advice)
+
+
+def attached_dom(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.holder.startswith("document") or not evidence.lead.info.name.startswith(
+        ("<", "HTML", "SVG", "Text")
+    ):
+        return None
+    advice = "Remove the old elements as you add new ones, or show only those in view."
+    return Diagnosis("container", f"{evidence.lead.name} elements pile up in the document", advice)
 
 
 def container(evidence: Evidence) -> Diagnosis:
@@ -82,7 +116,7 @@ def container(evidence: Evidence) -> Diagnosis:
 
 
 RUNTIME = Runtime(
-    (timers, listeners, detached_dom, tensors, three_clones),
+    (timers, observers, listeners, detached_dom, attached_dom, tensors, three_clones, promises),
     container,
     without_sites="has no allocation stacks, so no line is named. Track allocations while you record it.",
     blind_spots=(

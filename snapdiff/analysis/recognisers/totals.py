@@ -9,6 +9,9 @@ _FIND_HOLDER = "To see what holds them, take snapshots with snapdiff.capture() o
 
 
 def _cuda_blocks(evidence: Evidence) -> Diagnosis:
+    if evidence.swells:
+        advice = "If that line extends a tensor with torch.cat, keep only a window. If the batches grow, it is no leak."
+        return Diagnosis("buffer", "Tensors on the GPU get larger, though not more", advice)
     advice = (
         "Look for a list, a dict or a running total that keeps these tensors, or a result that was computed from them. "
         f"Store tensor.item() or tensor.detach().cpu(), and evaluate under torch.no_grad(). {_FIND_HOLDER}"

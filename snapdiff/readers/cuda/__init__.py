@@ -11,6 +11,7 @@ from snapdiff.format.schema import Root, TypeInfo
 from snapdiff.model.answers import Gpu
 from snapdiff.model.arrays import Ints
 from snapdiff.model.snapshot import About, Snapshot
+from snapdiff.model.units import plural
 from snapdiff.readers import pickles
 from snapdiff.readers.builder import Builder
 from snapdiff.readers.cuda import remarks
@@ -58,19 +59,23 @@ class _Dump:
         if not self._history.blocks or len(self._history.events) < 2:
             return []
         with pickles.expecting_shape("a CUDA snapshot"):
-            points = self._history.like_points(self._data.get("external_annotations", []))
+            points, steps = self._history.like_points(self._data.get("external_annotations", []))
         if len(points) < 2:
             return [partial(self.final_state, _NO_LOOP)] * 2
-        return [partial(self._state_at, time, len(points)) for time in points]
+        return [partial(self._state_at, time, steps) for time in points]
 
-    def _state_at(self, time: int, point_count: int) -> Snapshot:
+    def _state_at(self, time: int, steps: int) -> Snapshot:
         live = self._history.live_at(time)
         blocks = [self._history.blocks[number] for number in live.tolist()]
         time_us = self._history.events[time - 1][1].get("time_us")
         about = self._about._replace(
             taken_at=time_us / 1e6 if type(time_us) is int and 0 < time_us < 1 << 62 else None,
+            is_exact=True,
             gpu=Gpu(self._history.reserved_at(time), None, sum(block.size_bytes for block in blocks)),
-            remarks=(f"The trace was replayed to {point_count} like points of its loop.", *self._about.remarks),
+            remarks=(
+                f"The trace was replayed to like points of its loop, {plural(steps, 'step')} apart.",
+                *self._about.remarks,
+            ),
         )
         return self._snapshot(about, blocks, live)
 

@@ -41,13 +41,13 @@ class History:
         later = (size for at, device, size in self._reserving if at >= time and device in (devices or (device,)))
         return (self._allocator.totals(*devices).reserved or 0) - sum(later)
 
-    def like_points(self, annotations: list[Any]) -> list[int]:
-        """Times at one place of the training loop. They leave out its first step, which sets up the optimizer."""
+    def like_points(self, annotations: list[Any]) -> tuple[list[int], int]:
+        """Times at one place of the loop, and the steps between them. The first step sets up the optimizer."""
         points = self._after_optimizer_steps(annotations)
         if len(points) < _FEWEST_STEPS:
             points = max(points, self._returns_to_a_line()[1:], key=len)
         stride = max((len(points) - 1) // (_MOST_POINTS - 1), 1)
-        return points[::-stride][:_MOST_POINTS][::-1]
+        return points[::-stride][:_MOST_POINTS][::-1], stride
 
     def _replay(self) -> tuple[Ints, Ints]:
         actions = {event["action"] for _, event in self.events}

@@ -36,7 +36,7 @@ def _read(path: str) -> Snapshot:
     labels = label_edges(tables, builder, type_of, roles, is_module)
     labels[weak_edges] = builder.label("", Ref.WEAK | Ref.HIDDEN)
     builder.note(Note.SPARE_BYTES, np.unique(tables.sources_of(weak_edges)), sys.maxsize)
-    add_roots(tables, builder, roles, is_module, labels)
+    add_roots(tables, builder, type_of, roles, is_module, labels)
     _name_functions(tables, builder, np.flatnonzero(roles == FUNCTION))
 
     groups = np.flatnonzero(roles == GROUP)

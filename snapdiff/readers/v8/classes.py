@@ -14,7 +14,7 @@ from snapdiff.readers.builder import Builder
 from snapdiff.readers.v8.tables import HIDDEN, PROPERTY, WEAK, Tables
 
 OBJECT, RECORD, FUNCTION, VALUE, STORE, SCOPE, REALM, INTERNALS, EMBEDDER, ELEMENT, GROUP = range(11)
-PROPERTY_STORE, TIMER, LISTENER = range(11, 14)
+PROPERTY_STORE, TIMER, LISTENER, BROWSER = range(11, 15)
 COMPILER, INSPECTOR, ENGINE = "the JIT compiler", "the inspector", "the engine"
 DETACHED = "detached DOM node"
 
@@ -23,7 +23,8 @@ _ROLE_OF_KIND = {"closure": FUNCTION, "array": STORE, "synthetic": GROUP}
 _ROLE_OF_KIND |= dict.fromkeys(("hidden", "code", "object shape"), INTERNALS)
 _CONTAINERS = frozenset(("Object", "Array", "Map", "Set", "WeakMap", "WeakSet", "Function", "Promise"))
 _IS_BUFFER = re.compile(r"(Big)?(Uint|Int|Float)\d+(Clamped)?Array|(Shared)?ArrayBuffer|Buffer|DataView").fullmatch
-_IS_DOM = re.compile(r"<.*|(HTML|SVG)\w*Element|Text|Comment|DocumentFragment").fullmatch
+_IS_BLINKS = re.compile(r"::|InternalNode|Style|Layout|ElementData|CSS").search
+_IS_DOM = re.compile(r"<.*|(HTML|SVG)\w*Element|Text|Comment|DocumentFragment|HTMLDocument").fullmatch
 # Properties by which a library's objects are known even when its class names are minified.
 _MARKS = {
     "isMaterial": "three.js material",
@@ -57,6 +58,11 @@ def classify(tables: Tables, builder: Builder) -> tuple[Ints, Ints]:
     role_of = np.array(roles, np.uint8)[places]
     stores = tables.targets[tables.internal_edges([tables.internal_names.get("properties", 0)])]
     role_of[stores[role_of[stores] == STORE]] = PROPERTY_STORE
+    # Only the busiest realm is the engine's. Any other, such as a vm context or a frame, may be what leaks.
+    realms = np.flatnonzero(role_of == REALM)
+    if len(realms) > 1:
+        uses = np.bincount(tables.targets[(role_of == REALM)[tables.targets]], minlength=len(tables))[realms]
+        role_of[np.delete(realms, uses.argmax())] = INTERNALS
     return np.array(types, np.int32)[places], role_of
 
 
@@ -82,9 +88,9 @@ def _describe(kind: str, name: str, is_detached: bool) -> tuple[TypeInfo, int]:
         return plumbing._replace(name=name, space="native"), INTERNALS
     if not _IS_DOM(name):
         tool = INSPECTOR if "JSBindingsConnection" in name or "Inspector" in name else ""
-        return plumbing._replace(name=name, space="native", tool=tool), _REGISTRATIONS.get(
-            name.removeprefix("blink::"), EMBEDDER
-        )
+        role = _REGISTRATIONS.get(name.removeprefix("blink::"), EMBEDDER if name.startswith("Node / ") else BROWSER)
+        traits = plumbing.traits | (Trait.ENGINE if role == BROWSER and _IS_BLINKS(name) else 0)
+        return plumbing._replace(name=name, space="native", traits=int(traits), tool=tool), role
     name = f"{name.partition(' ')[0]}>" if name.startswith("<") and " " in name else name
     bases = (DETACHED,) if is_detached else ()
     return TypeInfo(f"Detached {name}" if is_detached else name, "native", Origin.RUNTIME, 0, bases), ELEMENT

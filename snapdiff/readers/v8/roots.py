@@ -8,7 +8,7 @@ from snapdiff.format.schema import Origin, Ref, Root
 from snapdiff.graph.reach import reachable
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
 from snapdiff.readers.builder import Builder
-from snapdiff.readers.v8.classes import ENGINE, FUNCTION, GROUP, INSPECTOR, INTERNALS, REALM, SCOPE, STORE
+from snapdiff.readers.v8.classes import ELEMENT, ENGINE, FUNCTION, GROUP, INSPECTOR, INTERNALS, REALM, SCOPE, STORE
 from snapdiff.readers.v8.scripts import script_of
 from snapdiff.readers.v8.tables import WEAK, Tables
 
@@ -25,7 +25,7 @@ def module_scopes(tables: Tables, roles: Ints) -> Mask:
     return mask_of(scopes[np.isin(shapes[scopes], distinct[counts == 1])], len(tables))
 
 
-def add_roots(tables: Tables, builder: Builder, roles: Ints, is_module: Mask, labels: Ints) -> None:
+def add_roots(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_module: Mask, labels: Ints) -> None:
     """Also names, in `labels`, the variables that modules export."""
     realms = np.flatnonzero(roles == REALM)
     _add_modules(tables, builder, roles, np.flatnonzero(is_module))
@@ -34,6 +34,9 @@ def add_roots(tables: Tables, builder: Builder, roles: Ints, is_module: Mask, la
     globals_ = globals_[tables.are("object", "native")[globals_]]
     texts = ["window" if name.startswith("Window") else "globalThis" for name in tables.names_of(globals_)]
     builder.root(globals_, [builder.label(text) for text in texts], Root.USER)
+    elements = np.flatnonzero(roles == ELEMENT)
+    is_document = np.array([info.name == "HTMLDocument" for info in builder.types], np.bool_)[type_of[elements]]
+    builder.root(elements[is_document], builder.label("document"), Root.USER)
 
     groups = np.flatnonzero(roles == GROUP)
     for group, name in zip(groups.tolist(), tables.names_of(groups), strict=True):
