@@ -15,7 +15,7 @@ VENV = ROOT / ".venv"
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 JOBS = {
     "demo": (".", ["snapdiff", "diff", "sample_snapshots/clones", "--top", "2", "--svg", "leak.svg"]),
-    "test": (".[test]", ["pytest", "-n", "auto", "--maxprocesses", "4"]),
+    "test": (".[test]", ["pytest", "-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]),
 }
 
 
@@ -46,7 +46,9 @@ def main() -> int:
     if sys.hexversion < 0x030A0000:
         sys.exit("error: snapdiff needs Python 3.10 or newer.")
     set_up(sys.argv[1])
-    return subprocess.call([PYTHON, "-m", *JOBS[sys.argv[1]][1], *sys.argv[2:]], cwd=ROOT)
+    # The tests start hundreds of interpreters, and each would compile the package again.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    return subprocess.call([PYTHON, "-m", *JOBS[sys.argv[1]][1], *sys.argv[2:]], cwd=ROOT, env=environment)
 
 
 if __name__ == "__main__":

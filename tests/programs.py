@@ -65,7 +65,8 @@ def record(folder, source, *before_script, snapshots=4, steps=100, fork=True, **
 
 def leaks_in(paths):
     """The findings of the series, after checking that its second and last snapshots alone give the same."""
-    series, pair = snapdiff.diff(*paths), snapdiff.diff(paths[1], paths[-1])
+    loaded = list(map(snapdiff.load, paths))
+    series, pair = snapdiff.diff(*loaded), snapdiff.diff(loaded[1], loaded[-1])
     assert Counter((f.kind, f.holder) for f in pair.findings) == Counter((f.kind, f.holder) for f in series.findings)
     assert (series.verdict, pair.verdict) == (("leak", "suspect") if series.findings else ("no-leak", "no-leak"))
     return series.findings

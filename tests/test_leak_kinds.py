@@ -112,6 +112,11 @@ CASES = {
             if not LEAKS:
                 bullet.kill()
         """, ("pygame",)),
+    "numbers": Case("cache", "int", "__main__.seen.keys()[*]", "size limit", """
+        seen = {}
+        def step(n):
+            seen[n + 1000 if LEAKS else n % 150] = None if LEAKS else n  # site
+        """),
     "weak table": Case("cache", "Layout", "__main__.layouts.data[*]", "its own key", """
         import weakref
         class Page: pass

@@ -47,7 +47,7 @@ class Excuses:
     def of(self, suspect: Suspect) -> Excuse | None:
         checks = (
             *(self._unrecorded, self._footprint, self._collectable, self._bounded, self._imported, self._engine),
-            *(self._one_each, self._swept, self._recycled, self._moved, self._replaced),
+            *(self._one_each, self._larger_numbers, self._swept, self._recycled, self._moved, self._replaced),
         )
         return next(filter(None, (check(suspect) for check in checks)), None)
 
@@ -135,6 +135,24 @@ class Excuses:
         if not is_field or per_interval(suspect.bytes) >= self._floors.bytes:
             return None
         return Excuse("field", "fills one field of objects that do not multiply", "Nothing to fix.")
+
+    def _larger_numbers(self, suspect: Suspect) -> Excuse | None:
+        """Small integers are shared, so a full container seems to gain objects as its numbers pass 256."""
+        growth, snapshot = self._growth, self._growth.snapshot
+        if suspect.swells or len(suspect.tops) > 1 or per_interval(suspect.bytes) >= self._floors.bytes:
+            return None
+        if not len(suspect.containers) or growth.labels[growth.node_labels[suspect.tops[0]]].text != "[*]":
+            return None
+        entry, container = (
+            snapshot.types[snapshot.type_of[objects[0]]] for objects in (suspect.entries, suspect.containers)
+        )
+        storage = growth.course(growth.bytes, growth.nodes.parents[suspect.tops])
+        is_full = "dict" in (container.name, *container.bases) or (
+            container.name == "list" and storage[-1] == storage[-2]
+        )
+        if entry.name != "int" or not is_full:  # a dict that really grows gains keys too
+            return None
+        return Excuse("field", "replaces shared small numbers in a container that does not grow", "Nothing to fix.")
 
     def _swept(self, suspect: Suspect) -> Excuse | None:
         """Libraries such as pandas and sqlite3 clear out their dead weak references only now and then."""

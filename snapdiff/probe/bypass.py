@@ -39,15 +39,16 @@ def _tracemalloc_hooks() -> dict[int, _Allocator]:
 
 
 @contextlib.contextmanager
-def allocations_untraced() -> Iterator[None]:
-    """tracemalloc still sees frees, so that no stack outlives its block."""
+def allocations_untraced(frees_too: bool = False) -> Iterator[None]:
+    """Unless `frees_too`, tracemalloc still sees frees, so that no stack outlives its block. That is much slower."""
     bypassed = {}
     try:
         for domain, hook in _tracemalloc_hooks().items():
             original = _Allocator.from_address(hook.context)
             # An allocator that has no context of its own can be given the hook's.
             if not original.context and hook.malloc != original.malloc:
-                bypass = _Allocator(hook.context, original.malloc, original.calloc, original.realloc, hook.free)
+                free = original.free if frees_too else hook.free
+                bypass = _Allocator(hook.context, original.malloc, original.calloc, original.realloc, free)
                 bypassed[domain] = hook, bytes(bypass)
                 _set_allocator(domain, ctypes.addressof(bypass))
         yield

@@ -116,8 +116,14 @@ def _capture(name: str, fork: bool, wait: bool) -> None:
     draft = draft_path(path)
     alone = is_only_thread()
 
-    # A program that traces for its own ends must not miss what its other threads allocate meanwhile.
-    untraced = allocations_untraced if alone or tracing.started_at() is not None else contextlib.nullcontext
+    is_own_trace, pid = tracing.started_at() is not None, os.getpid()
+
+    def untraced() -> contextlib.AbstractContextManager[None]:
+        # A program that traces for its own ends must not miss what its other threads allocate meanwhile.
+        # While the walk runs alone, it frees almost nothing but its own objects.
+        frees_too = os.getpid() != pid or (alone and is_own_trace)
+        return allocations_untraced(frees_too) if alone or is_own_trace else contextlib.nullcontext()
+
     with untraced():  # pymalloc tells its figures only while it is not wrapped
         header = _header()
 

@@ -14,7 +14,7 @@ from snapdiff.readers.builder import Builder
 from snapdiff.readers.v8.tables import HIDDEN, PROPERTY, WEAK, Tables
 
 OBJECT, RECORD, FUNCTION, VALUE, STORE, SCOPE, REALM, INTERNALS, EMBEDDER, ELEMENT, GROUP = range(11)
-PROPERTY_STORE, TIMER, LISTENER, BROWSER = range(11, 15)
+PROPERTY_STORE, TIMER, LISTENER, BROWSER, DETACHED_ELEMENT = range(11, 16)
 COMPILER, INSPECTOR, ENGINE = "the JIT compiler", "the inspector", "the engine"
 DETACHED = "detached DOM node"
 
@@ -92,8 +92,9 @@ def _describe(kind: str, name: str, is_detached: bool) -> tuple[TypeInfo, int]:
         traits = plumbing.traits | (Trait.ENGINE if role == BROWSER and _IS_BLINKS(name) else 0)
         return plumbing._replace(name=name, space="native", traits=int(traits), tool=tool), role
     name = f"{name.partition(' ')[0]}>" if name.startswith("<") and " " in name else name
-    bases = (DETACHED,) if is_detached else ()
-    return TypeInfo(f"Detached {name}" if is_detached else name, "native", Origin.RUNTIME, 0, bases), ELEMENT
+    if is_detached:
+        return TypeInfo(f"Detached {name}", "native", Origin.RUNTIME, 0, (DETACHED,)), DETACHED_ELEMENT
+    return TypeInfo(name, "native", Origin.RUNTIME), ELEMENT
 
 
 def _are_detached(tables: Tables, is_native: Mask) -> Mask:

@@ -14,6 +14,7 @@ from snapdiff.readers.builder import Builder
 from snapdiff.readers.v8 import classes
 from snapdiff.readers.v8.classes import (
     BROWSER,
+    DETACHED_ELEMENT,
     EMBEDDER,
     FUNCTION,
     GROUP,
@@ -121,16 +122,17 @@ def _encode(
                 code = _WEAK
             elif role == GROUP:
                 code = _ITEM
+            elif other == _DOM and role != _DOM:  # the document is what keeps it alive
+                code = _LAST_RESORT
             elif kind == CONTEXT:
                 code = named + (_PROPERTY if is_module[source] else _CAPTURED)
             elif kind == PROPERTY and role != EMBEDDER:
                 code = _ITEM if is_table else named + (_KEY if role == RECORD else _PROPERTY)
-            # A store repeats what has named edges too, and the document explains its nodes better than the browser.
-            elif kind == SHORTCUT or role == PROPERTY_STORE or other == BROWSER or (role == BROWSER and other == _DOM):
+            elif kind == SHORTCUT or role == PROPERTY_STORE or other == BROWSER:  # there are better ways there
                 code = _LAST_RESORT
             elif other in (TIMER, LISTENER) and role != other:
                 code = _TIMERS if other == TIMER else _LISTENERS
-            elif role in (EMBEDDER, BROWSER, TIMER, LISTENER, _DOM):
+            elif role in (EMBEDDER, BROWSER, TIMER, LISTENER, _DOM, DETACHED_ELEMENT):
                 code = _PART if is_unseen else _CALLBACK if other == FUNCTION else _ITEM
             elif kind == ELEMENT or (role == STORE and not is_unseen and (kind != INTERNAL or is_number[names[edge]])):
                 code = _ITEM
