@@ -1,5 +1,6 @@
 """Each kind of leak beside its harmless twin: the same program with `LEAKS` false."""
 
+import re
 import textwrap
 from typing import NamedTuple
 
@@ -223,22 +224,50 @@ def program(case, leaks):
     return f"LEAKS = {leaks}\n" + textwrap.dedent(case.source)
 
 
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_leak_is_one_finding_with_its_holder_line_and_fix(tmp_path, case):
-    require(*case.needs)
-    source = program(case, leaks=True)
+# The others share one program, which is quicker, and shows that each leak is told from all the rest.
+ALONE = [name for name, case in CASES.items() if case.needs or name in ("threads", "garbage", "timers")]
+MODULES = {name: re.sub(r"\W", "_", name) + "_case" for name in CASES if name not in ALONE}
 
-    (leak,) = leaks_in(record(tmp_path, source, steps=case.steps))
 
-    assert (leak.kind, leak.holder, tuple(leak.other_holders)) == (case.kind, case.holder, case.others)
-    assert leak.sites[0].endswith(line_of(source, "# site"))
+def findings_of_all(folder, leaks):
+    for name, module in MODULES.items():
+        (folder / f"{module}.py").write_text(program(CASES[name], leaks))
+    calls = "".join(f"    {module}.step(n)\n" for module in MODULES.values())
+    return leaks_in(record(folder, f"import {', '.join(MODULES.values())}\ndef step(n):\n{calls}"))
+
+
+@pytest.fixture(scope="module")
+def all_leaks(tmp_path_factory):
+    findings = findings_of_all(tmp_path_factory.mktemp("leaks"), leaks=True)
+    assert len(findings) == len(MODULES)
+    return findings
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_leak_is_one_finding_with_its_holder_line_and_fix(request, tmp_path, name):
+    case, source = CASES[name], program(CASES[name], leaks=True)
+    if name in ALONE:
+        require(*case.needs)
+        module, file = "__main__", "app"
+        (leak,) = leaks_in(record(tmp_path, source, steps=case.steps))
+    else:
+        module = file = MODULES[name]
+        (leak,) = [leak for leak in request.getfixturevalue("all_leaks") if f"{module}." in leak.holder]
+
+    holders = [holder.replace("__main__", module) for holder in (case.holder, *case.others)]
+    assert (leak.kind, [leak.holder, *leak.other_holders]) == (case.kind, holders)
+    assert leak.sites[0].endswith(line_of(source, "# site").replace("app", file))
     assert case.advice in leak.advice
     if case.type:
         assert (leak.types[0].rpartition(".")[2], leak.trend) == (case.type, "linear")
         assert leak.count_per_interval == (0 if case.kind == "buffer" else case.steps)
 
 
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_harmless_twins_are_quiet(tmp_path):
+    assert findings_of_all(tmp_path, leaks=False) == []
+
+
+@pytest.mark.parametrize("case", [CASES[name] for name in ALONE], ids=ALONE)
 def test_harmless_twin_is_quiet(tmp_path, case):
     require(*case.needs)
     assert leaks_in(record(tmp_path, program(case, leaks=False), steps=case.steps)) == []

@@ -17,6 +17,7 @@ from snapdiff.format.schema import Origin, Ref, Root, Trait
 from snapdiff.model.arrays import NONE, Ints, commonest
 
 _NEIGHBOURING_LINES = 2
+_VALUE_BYTES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +90,16 @@ def _holds_new_objects(referrers: Referrers, growth: Growth) -> bool:
     return gain > 0 and referrers.distinct_targets >= max(2, gain / 2)
 
 
+def _shares_only_a_value(referrers: Referrers, suspects: list[Suspect], suspect_of: Ints) -> bool:
+    """Two leaks that both keep the step's number, or a request's id, are still two."""
+    source, target = suspect_of[referrers.source_node], suspects[suspect_of[referrers.target_node]]
+    growth, snapshot = target.growth, target.growth.snapshot
+    is_value = snapshot.types[snapshot.type_of[referrers.target]].traits & Trait.PLUMBING
+    if source == NONE or suspects[source].swells or not is_value:
+        return False
+    return bool(growth.kept_bytes[referrers.target] < _VALUE_BYTES)
+
+
 def _made_together(suspects: list[Suspect]) -> Iterator[tuple[int, Hashable]]:
     """Without references, growth is one leak if neighbouring lines, or one call, made it. Bare totals are all one."""
     snapshot = suspects[0].growth.snapshot
@@ -138,7 +149,9 @@ def join(suspects: list[Suspect]) -> list[Leak]:
     inward = [
         referrers
         for referrers in referrers_of(growth.tree, growth.node_of, of_object)
-        if growth.kinds[referrers.source_node] != Root.GARBAGE and _holds_new_objects(referrers, growth)
+        if growth.kinds[referrers.source_node] != Root.GARBAGE
+        and _holds_new_objects(referrers, growth)
+        and not _shares_only_a_value(referrers, suspects, suspect_of)
     ]
     for referrers in inward:
         if suspect_of[referrers.source_node] != NONE:
