@@ -86,6 +86,7 @@ def test_by_top_and_out(cli, tmp_path):
 def test_series_is_in_time_order_and_other_files_are_skipped(cli, tmp_path, given):
     paths = list_series(tmp_path, range(0, 1100, 100))
     (tmp_path / "notes.txt").write_text("not a snapshot")
+    (tmp_path / "objgraph.log").write_text("function 9000\ndict 6000\n")
     arguments = {"folder": [tmp_path], "wildcard": [tmp_path / "*"], "sorted by a shell": sorted(paths, key=str)}[given]
     report = cli("diff", *arguments, "--format", "json").json
     assert (report["verdict"], report["snapshots"]) == ("leak", list(map(str, paths)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from snapdiff.analysis.growth import Growth, Span
 from snapdiff.analysis.trend import Floors
-from snapdiff.format.schema import Ref
+from snapdiff.format.schema import Ref, Trait
 from snapdiff.graph.hashing import factorize, pair
 from snapdiff.model.arrays import NONE, Ints, Mask, commonest, mask_of, sum_by
 
@@ -94,6 +94,12 @@ class Suspect:
         totals = inside.totals_by(inside.keys)
         totals = totals.where(totals.bytes_delta > 0)
         return list(totals.keys[np.argsort(-totals.bytes_delta, kind="stable")].tolist())
+
+    def share_with(self, trait: Trait) -> float:
+        """The share of the bytes that it gained that is in types with this trait."""
+        has_trait = np.array([info.traits for info in self.growth.types]) & int(trait) != 0
+        gains = np.maximum(self.by_type.bytes_delta, 0)
+        return float(gains[has_trait[self.by_type.keys]].sum() / max(gains.sum(), 1))
 
     @property
     def kind(self) -> int:

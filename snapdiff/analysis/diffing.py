@@ -9,11 +9,13 @@ import numpy as np
 from snapdiff.analysis.balance import balance, explain_process_growth
 from snapdiff.analysis.blame import Blame, Suspect
 from snapdiff.analysis.caveats import caveats, warnings
-from snapdiff.analysis.excuses import LEVELLED, SLOWING, UNSTEADY, Excuse, Excuses
+from snapdiff.analysis.excuses import excuse_of
+from snapdiff.analysis.excuses.excuse import LEVELLED, SLOWING, UNSTEADY, Excuse
 from snapdiff.analysis.findings import bounded_finding, leak_finding
 from snapdiff.analysis.growth import Growth
 from snapdiff.analysis.history import History
-from snapdiff.analysis.leaks import Leak, join
+from snapdiff.analysis.joining import join
+from snapdiff.analysis.leaks import Leak
 from snapdiff.analysis.native import Residue, find_residue, native_finding, opaque_gain
 from snapdiff.analysis.recognisers import runtime_of
 from snapdiff.analysis.summary import summarize
@@ -39,8 +41,7 @@ def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False,
     set_aside = imported | (growth.kinds == Root.PROFILER)
     rising = Blame(growth, sustained_rise(growth.counts), sustained_rise(growth.bytes), floors)
     suspects = rising.suspects(set_aside, _MOST_SUSPECTS)
-    excuses = Excuses(growth, floors)
-    judged = [(suspect, excuses.of(suspect)) for suspect in suspects if suspect.is_significant]
+    judged = [(suspect, excuse_of(suspect, floors)) for suspect in suspects if suspect.is_significant]
 
     imported_bytes = growth.course(growth.bytes, np.flatnonzero(imported))
     runtime = runtime_of(growth.snapshot.about)
@@ -50,14 +51,15 @@ def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False,
     if residue and residue.stands_alone and not any(map(opaque_gain, leaks)):
         # A few small wrappers may each own a great deal.
         slight = (suspect for suspect in suspects if not suspect.is_significant)
-        owners = [suspect for suspect in slight if opaque_gain(Leak([suspect], [])) > 1 and not excuses.of(suspect)]
+        opaque = (suspect for suspect in slight if opaque_gain(Leak([suspect], [])) > 1)
+        owners = [suspect for suspect in opaque if not excuse_of(suspect, floors)]
         leaks += join(owners)
     excused = [(suspect, excuse) for suspect, excuse in judged if excuse]
     findings, native_bytes = _findings(growth, leaks, excused, residue)
 
     leaking_nodes = _nodes(leak.nodes for leak in leaks)
     taken = set_aside | mask_of(_nodes([leaking_nodes, *(suspect.nodes for suspect, _ in excused)]), len(set_aside))
-    bounded = _bounded([*excused, *_settled(growth, floors, taken, excuses)])
+    bounded = _bounded([*excused, *_settled(growth, floors, taken)])
     noise = noise_totals(growth)
     parts = balance(growth, leaking_nodes, native_bytes, noise)
     verdict: Verdict = "no-leak" if not findings else "leak" if len(growth.heaps) > 2 else "suspect"
@@ -105,7 +107,7 @@ def _findings(
     return sorted(findings, key=lambda finding: (-finding.bytes_per_interval, finding.id)), native_bytes
 
 
-def _settled(growth: Growth, floors: Floors, taken: Mask, excuses: Excuses) -> list[tuple[Suspect, Excuse]]:
+def _settled(growth: Growth, floors: Floors, taken: Mask) -> list[tuple[Suspect, Excuse]]:
     """What grew at some time, and does not keep growing."""
     counts, sizes = (table.max(axis=1, initial=0) - table[:, 0] for table in (growth.counts, growth.bytes))
     settled = []
@@ -114,9 +116,8 @@ def _settled(growth: Growth, floors: Floors, taken: Mask, excuses: Excuses) -> l
             course = suspect.top_course
             is_still_rising = course[-1] - course[:-1].max() > (course[-1] - course[0]) / 4
             is_slowing = course[-1] - course[:-1].max() > (course[-1] - course[0]) / 20
-            settled.append(
-                (suspect, excuses.of(suspect) or (UNSTEADY if is_still_rising else SLOWING if is_slowing else LEVELLED))
-            )
+            otherwise = UNSTEADY if is_still_rising else SLOWING if is_slowing else LEVELLED
+            settled.append((suspect, excuse_of(suspect, floors) or otherwise))
     return settled
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,18 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.bounds import declared_bound, unbounded_lists
-from snapdiff.analysis.history import ITEM_LABEL
 from snapdiff.analysis.identical import identical_buffers, identical_objects
-from snapdiff.analysis.leaks import Leak
+from snapdiff.analysis.leaks import Leak, part_holder
 from snapdiff.format.schema import Note, Origin, Ref, Root, Trait, TypeInfo
 from snapdiff.graph.hashing import factorize
-from snapdiff.graph.paths import last_name, object_path
-from snapdiff.model.arrays import NONE, Ints, commonest, mask_of, sum_by
+from snapdiff.graph.paths import last_name
+from snapdiff.model.arrays import NONE, Ints, commonest, sum_by
 from snapdiff.model.units import short_name
 
 _TELLING_SHARE = 0.2
 _LONGEST_WAY = 100
-_SHORTEST_CHAIN = 5
 _SCOPES = ("function", "Function", "system / Context", "Object", "type", "types.SimpleNamespace")
 
 
@@ -40,58 +37,6 @@ class Growing(NamedTuple):
 
     def is_a(self, *names: str) -> bool:
         return not {self.info.name, *self.info.bases}.isdisjoint(names)
-
-
-class Diagnosis(NamedTuple):
-    kind: str
-    title: str
-    advice: str
-    lead: Growing | None = None  # the type to name first, if not the one that the generic rule chose
-    details: tuple[str, ...] = ()
-    is_held: bool = True  # or else the leak is that nothing holds them, and nothing frees them either
-    site: str | None = None  # the site to name first
-
-
-Recogniser = Callable[["Evidence"], Diagnosis | None]
-
-
-class Runtime(NamedTuple):
-    """What is said of the leaks of one runtime."""
-
-    recognisers: tuple[Recogniser, ...]  # the first that answers wins
-    otherwise: Callable[[Evidence], Diagnosis]
-    without_sites: str = ""  # continues a sentence that begins with the file's name
-    blind_spots: str = ""  # what a clean result does not rule out
-    native_title: str = "The process grows, and no object explains it"
-    native_advice: str = "Look at native libraries and drivers."
-    least_native_share: float = 0  # of the process's size, below which its growth is the usual drift
-    slack_advice: str = ""
-
-
-def part_holder(leak: Leak, number: int) -> str:
-    part, tree = leak.parts[number], leak.growth.tree
-    step = leak.growth.labels[leak.growth.node_labels[leak.growth.node_of[part.example]]]
-    parent = int(tree.objects.parents[part.example])
-    # The series may have shown the entry's name to be data.
-    is_data = step == ITEM_LABEL and part.entry_flags & (Ref.ITEM | Ref.KEY | Ref.HIDDEN) not in (Ref.ITEM, Ref.HIDDEN)
-    is_data &= parent != NONE
-    path = object_path(tree, parent, step) if is_data else object_path(tree, part.example)
-    # Most entries of a chain hang from one another, and not from the container.
-    links = part.entries[tree.objects.parents[part.entries] != NONE]
-    is_nested = not part.swells and len(links) > 2 * len(part.containers) + 2
-    if is_nested and tree.objects.line_totals(mask_of(links, len(tree.snapshot))).max() >= _SHORTEST_CHAIN:
-        # The link that keeps most is the one to name: in a search tree, that is `parent` and not `children`.
-        inner = links[leak.growth.node_of[tree.objects.parents[links]] >= part.tops.min()]
-        link = int(inner[leak.growth.kept_bytes[inner].argmax()])
-        steps: list[str] = []
-        while link != NONE and (not steps or leak.growth.node_of[link] not in part.tops):
-            steps.append(tree.labels[tree.claimed_as[link]].text)
-            parent = int(tree.objects.parents[link])
-            link = NONE if parent == NONE else int(tree.host[parent])
-        link_text = "".join(reversed(steps))
-        if link_text and not path.endswith(f"({link_text})*"):
-            path += link_text if link_text == "[*]" else f"({link_text})*"
-    return path
 
 
 class Evidence:

@@ -9,9 +9,10 @@ import networkx as nx
 import numpy as np
 
 from snapdiff.analysis.blame import Suspect
-from snapdiff.analysis.evidence import Diagnosis, Evidence, Growing, part_holder
-from snapdiff.analysis.excuses import Excuse
-from snapdiff.analysis.leaks import Leak
+from snapdiff.analysis.diagnosis import Diagnosis
+from snapdiff.analysis.evidence import Evidence, Growing
+from snapdiff.analysis.excuses.excuse import Excuse
+from snapdiff.analysis.leaks import Leak, part_holder
 from snapdiff.analysis.picture import referrer_graph
 from snapdiff.analysis.recognisers import diagnose
 from snapdiff.analysis.referrers import Referrers, referrers_of

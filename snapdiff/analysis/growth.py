@@ -10,7 +10,7 @@ import numpy as np
 from snapdiff.analysis.history import History
 from snapdiff.analysis.summary import Cells, Members
 from snapdiff.format.schema import Root, Trait
-from snapdiff.graph.hashing import factorize, pair
+from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import node_path
 from snapdiff.graph.trees import Forest
@@ -135,6 +135,14 @@ class Growth:
         """A sample of the last snapshot but one."""
         members = self._history.moments[-2].members
         return members._replace(nodes=self._node_of_path[members.nodes])
+
+    @cached_property
+    def fates(self) -> Ints:
+        """For each of `earlier_members`, the object that it is now, or NONE."""
+        members = self.earlier_members
+        now = Index(self.snapshot.ids).find(members.ids)
+        is_same = (now != NONE) & (self.type_numbers[self.snapshot.type_of[now]] == members.types)
+        return np.where(is_same & (self.snapshot.used_sizes[now] >= members.sizes), now, NONE)
 
     @cached_property
     def kept_bytes(self) -> Ints:

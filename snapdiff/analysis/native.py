@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.evidence import Runtime
+from snapdiff.analysis.diagnosis import Runtime
 from snapdiff.analysis.findings import finding_id
 from snapdiff.analysis.history import Heap
 from snapdiff.analysis.leaks import Leak

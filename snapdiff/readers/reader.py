@@ -16,6 +16,7 @@ class Reader(NamedTuple):
     describe: Callable[[str], About]  # quickly, to put a series in order
     read: Callable[[str], Snapshot]
     moments: Callable[[str], list[Loader]] | None = None  # for a format whose one file can hold a whole series
+    is_log: bool = False  # often left beside real snapshots, and then skipped
 
 
 class Damaged(Exception):

@@ -44,7 +44,11 @@ def _in_time_order(series: list[About]) -> list[About]:
 def _snapshots_among(paths: list[str]) -> list[About]:
     """Other files are skipped, but not one that is named as a snapshot: that one is damaged, and must be reported."""
     files = [path for path in paths if os.path.isfile(path) and not os.path.basename(path).startswith(".")]
-    wanted = [path for path in files if path.endswith(_SUFFIXES) or (os.access(path, os.R_OK) and reader_of(path))]
+    found = {path: reader_of(path) for path in files if os.access(path, os.R_OK)}
+    snapshots = [
+        path for path in files if path.endswith(_SUFFIXES) or ((reader := found.get(path)) and not reader.is_log)
+    ]
+    wanted = snapshots or [path for path, reader in found.items() if reader]
     return _in_time_order([describe(path) for path in wanted])
 
 

@@ -145,4 +145,4 @@ def _moments(path: str) -> list[Loader]:
     return [partial(snapshots.__getitem__, number) for number in range(len(alike))] if len(alike) > 1 else []
 
 
-READER = Reader(_recognises, lambda path: _read(path).about, _read, _moments)
+READER = Reader(_recognises, lambda path: _read(path).about, _read, _moments, is_log=True)

@@ -13,6 +13,12 @@ def headline(report: Report) -> str:
     span = plural(len(report.snapshots), "snapshot")
     if report.elapsed_s is not None and report.elapsed_s > 0:
         span += f" ({duration(report.elapsed_s)})"
+    if (
+        len(set(report.snapshots)) == 1
+        and len(report.snapshots) == 2
+        and not (report.findings or any(report.growth.values()))
+    ):
+        return "This is one state alone, which cannot show growth"
     if not report.findings:
         return f"Nothing grows without bound over {span}"
     count, parts = len(report.findings), report.balance

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from snapdiff.analysis.evidence import Diagnosis, Evidence, Runtime
+from snapdiff.analysis.diagnosis import Diagnosis, Runtime
+from snapdiff.analysis.evidence import Evidence
 from snapdiff.analysis.recognisers import cpython, javascript, totals, unity
 from snapdiff.model.snapshot import About
 

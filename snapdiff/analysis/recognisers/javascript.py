@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from snapdiff.analysis.evidence import Diagnosis, Evidence, Growing, Runtime
+from snapdiff.analysis.diagnosis import Diagnosis, Runtime
+from snapdiff.analysis.evidence import Evidence, Growing
 
 _REGISTRY = re.compile(r"listener|subscri|observer|callback|handler|_events", re.IGNORECASE).search
 _THREE = ("three.js material", "three.js texture", "three.js geometry")

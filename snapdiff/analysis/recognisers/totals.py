@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from snapdiff.analysis.evidence import Diagnosis, Evidence, Runtime
+from snapdiff.analysis.diagnosis import Diagnosis, Runtime
+from snapdiff.analysis.evidence import Evidence
 from snapdiff.format.schema import Root, Trait
 
 _FIND_HOLDER = "To see what holds them, take snapshots with snapdiff.capture() or snapdiff run."

@@ -6,7 +6,9 @@ import re
 
 import numpy as np
 
-from snapdiff.analysis.evidence import Diagnosis, Evidence, Growing, Runtime, part_holder
+from snapdiff.analysis.diagnosis import Diagnosis, Runtime
+from snapdiff.analysis.evidence import Evidence, Growing
+from snapdiff.analysis.leaks import part_holder
 from snapdiff.format.schema import Note, Trait
 from snapdiff.graph.paths import last_name
 from snapdiff.model.arrays import NONE, commonest

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from snapdiff.analysis.evidence import Runtime
+from snapdiff.analysis.diagnosis import Runtime
 from snapdiff.analysis.recognisers.cpython import arrays, containers, libraries
 
 RUNTIME = Runtime(

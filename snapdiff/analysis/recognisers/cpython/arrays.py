@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from snapdiff.analysis.evidence import Diagnosis, Evidence
+from snapdiff.analysis.diagnosis import Diagnosis
+from snapdiff.analysis.evidence import Evidence
 from snapdiff.format.schema import Note
 from snapdiff.model.arrays import NONE
 from snapdiff.model.units import size

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from snapdiff.analysis.evidence import Diagnosis, Evidence
+from snapdiff.analysis.diagnosis import Diagnosis
+from snapdiff.analysis.evidence import Evidence
 from snapdiff.format.schema import Origin
 from snapdiff.graph.paths import last_name
 

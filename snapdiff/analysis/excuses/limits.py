@@ -1,0 +1,73 @@
+"""Growth that something is going to end: a declared bound, the collector, or the end of a warm-up."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from snapdiff.analysis.blame import Suspect
+from snapdiff.analysis.bounds import declared_bound, unbounded_lists
+from snapdiff.analysis.excuses.excuse import Excuse
+from snapdiff.analysis.trend import Floors, per_interval
+from snapdiff.format.schema import Origin, Root, Trait
+from snapdiff.model.units import size
+
+_ENGINE_FLOOR, _ENGINE_RATIO, _FAR_BEYOND = 128, 1.5, 10
+_MOST_UNSWEPT = 2000
+
+
+def collectable(suspect: Suspect, floors: Floors) -> Excuse | None:
+    before, after = (suspect.growth.heaps[end].about.figures for end in (-2, -1))
+    is_never_collected = after.collector_enabled == 0 and before.full_collections == after.full_collections
+    if suspect.kind != Root.GARBAGE or is_never_collected:
+        return None
+    return Excuse(
+        "garbage",
+        "waits for the garbage collector",
+        "A full collection frees it. If the peaks are too high, break the reference cycles or call gc.collect().",
+    )
+
+
+def bounded(suspect: Suspect, floors: Floors) -> Excuse | None:
+    bound, limit = declared_bound(suspect), suspect.growth.snapshot.about.figures.limit_bytes
+    if bound is None or (limit is not None and bound[1] > limit) or unbounded_lists(suspect):
+        return None
+    capacity, bound_bytes = bound
+    title = f"is limited to {capacity:,} entries, about {size(bound_bytes)}"
+    return Excuse("declared-bound", title, "Nothing to fix, if that size suits the machine.", bound_bytes)
+
+
+def imported(suspect: Suspect, floors: Floors) -> Excuse | None:
+    """An import adds to the tables of other libraries too. With a third snapshot, the trend tells."""
+    growth = suspect.growth
+    if len(growth.heaps) > 2 or suspect.kind == Root.USER or not growth.is_newly_imported.any():
+        return None
+    snapshot = growth.snapshot
+    if snapshot.stack_of is not None:
+        is_users = np.array([*(frame.origin == Origin.USER for frame in snapshot.stacks.frames), False])
+        made_by_user = is_users[snapshot.stacks.sites[snapshot.stack_of[suspect.entries]]].sum()
+        if made_by_user >= (suspect.top_course[-1] - suspect.top_course[0]) / 2 or (suspect.swells and made_by_user):
+            return None
+    imported = growth.course(growth.bytes, np.flatnonzero(growth.is_newly_imported))
+    if suspect.bytes[-1] - suspect.bytes[0] > imported[-1] - imported[0]:
+        return None
+    return Excuse("import", "grew along with an import", "A third snapshot would confirm that it has stopped.")
+
+
+def engine(suspect: Suspect, floors: Floors) -> Excuse | None:
+    course = suspect.bytes
+    if suspect.share_with(Trait.ENGINE) < 0.5 or suspect.share_with(Trait.PLUMBING) < 0.99:
+        return None
+    times_floor = per_interval(course) / (_ENGINE_FLOOR * floors.bytes)
+    if times_floor >= _FAR_BEYOND or (times_floor >= 1 and course[-1] >= _ENGINE_RATIO * course[0]):
+        return None
+    return Excuse("engine", "is the engine's own, and grew little", "Nothing to fix, unless it goes on for hours.")
+
+
+def swept(suspect: Suspect, floors: Floors) -> Excuse | None:
+    """Libraries such as pandas and sqlite3 clear out their dead weak references only now and then."""
+    snapshot = suspect.growth.snapshot
+    are_weak = snapshot.types_with(Trait.WEAK)[snapshot.type_of[suspect.objects]].mean() >= 0.95
+    if not are_weak or len(suspect.objects) > _MOST_UNSWEPT:
+        return None
+    advice = f"They keep nothing alive. Beyond {_MOST_UNSWEPT:,} of them, they are reported as a leak."
+    return Excuse("weak-references", "waits to be swept out", advice)
