@@ -118,6 +118,23 @@ CASES = {
         def step(n):
             seen[n + 1000 if LEAKS else n % 150] = None if LEAKS else n  # site
         """),
+    "finalizers": Case("cache", "Connection", "weakref.finalize._registry[*]", "never removed", """
+        import weakref
+        class Connection:
+            def __init__(self):
+                self.buffer = bytearray(3000)  # site
+                weakref.finalize(self, self.close if LEAKS else int)
+            def close(self): pass
+        def step(n):
+            Connection()
+        """),
+    "classes": Case("container", "type", "__main__.Plugin.registry[*]", "entries of registry", """
+        class Plugin:
+            registry = []
+        def step(n):
+            made = type("Made", (Plugin,), {})  # site
+            Plugin.registry.extend([made] * LEAKS)
+        """),
     "weak table": Case("cache", "Layout", "__main__.layouts.data[*]", "its own key", """
         import weakref
         class Page: pass
@@ -225,7 +242,7 @@ def program(case, leaks):
 
 
 # The others share one program, which is quicker, and shows that each leak is told from all the rest.
-ALONE = [name for name, case in CASES.items() if case.needs or name in ("threads", "garbage", "timers")]
+ALONE = [name for name, case in CASES.items() if case.needs or name in ("threads", "garbage", "timers", "finalizers")]
 MODULES = {name: re.sub(r"\W", "_", name) + "_case" for name in CASES if name not in ALONE}
 
 

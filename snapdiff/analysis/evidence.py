@@ -137,6 +137,7 @@ class Evidence:
         telling = [
             found for found in self.types if found.share >= _TELLING_SHARE and not found.info.traits & Trait.PLUMBING
         ]
+        telling.sort(key=lambda found: found.info.origin != Origin.USER and found.name.startswith("_"))
         if self.root_kind == Root.GARBAGE:  # a cycle has no top
             telling += [found for found in self.types if found.info.origin == Origin.USER]
             telling.sort(key=lambda found: found.info.origin)

@@ -150,7 +150,7 @@ class Planner:
         traits = Trait.COLLECTED if classes.flags(cls) & classes.HAS_GC else Trait.NONE
         traits |= (Trait.COMMON if name in _COMMON else 0) | (Trait.PLUMBING if name in _PLUMBING else 0)
         if classes.derives(cls, type) or classes.derives(cls, ModuleType):
-            traits |= Trait.IMPORTED
+            traits |= Trait.IMPORTED | Trait.COMMON
         for extension in extensions:
             traits |= extension.traits
         is_wrapper = classes.module_name(base) in _WRAPPER_MODULES or classes.full_name(base) in _WRAPPER_TYPES

@@ -31,7 +31,8 @@ def asset_clones(evidence: Evidence) -> Diagnosis | None:
     lead = evidence.lead
     if evidence.swells or not any(map(_ASSET, (lead.info.name, *lead.info.bases))):
         return None
-    return _clones(evidence)
+    is_copied = max(evidence.identical_share or 0, evidence.identical_buffer_share or 0) >= _MOSTLY
+    return _clones(evidence) if is_copied or not evidence.container_is_a(*_MAPPINGS) else None
 
 
 def identical_clones(evidence: Evidence) -> Diagnosis | None:
