@@ -323,6 +323,19 @@ def test_native_growth_is_a_finding_without_types(tmp_path, frees):
 
 
 @linux_only
+def test_native_leak_is_found_beside_a_heap_that_grows(tmp_path):
+    source = """
+    import ctypes, snapdiff
+    strdup, rows = ctypes.CDLL(None).strdup, []
+    snapdiff.start()
+    def step(n):
+        strdup(b"x" * 20_000)
+        rows.extend(str(n + 1000) for _ in range(70))
+    """
+    assert [leak.kind for leak in leaks_in(record(tmp_path, source))] == ["native", "container"]
+
+
+@linux_only
 def test_preallocated_buffer_that_is_paged_in_is_explained_and_no_leak(tmp_path):
     source = """
     import numpy

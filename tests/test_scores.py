@@ -2,10 +2,14 @@
 
 import json
 import os
+import runpy
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
 from programs import SHARED, leaks_in, python, require
+
+import snapdiff
 
 CASES = sorted(path.parent for path in Path(__file__).with_name("cases").glob("*/truth.json"))
 BENCHMARK = sorted(path.parent.name for path in SHARED.glob("leaks/*/truth.json"))
@@ -21,12 +25,18 @@ for number in range(4):
 
 
 @pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
-@pytest.mark.parametrize("option", [(), ("--pair",), ("--in-process",)], ids=["series", "pair", "in-process"])
+@pytest.mark.parametrize("option", [(), ("--in-process",)], ids=["forked", "in-process"])
 @pytest.mark.parametrize("name", BENCHMARK or ["none"])
-def test_benchmark_case_is_wholly_right(tmp_path, name, option):
+def test_benchmark_case_is_wholly_right_as_a_series_and_as_a_pair(tmp_path, name, option):
     require("torch", "gymnasium", "pygfx", "pygame", "PIL")
-    done = python(tmp_path, SHARED / "score.py", "leaks", SHARED / "leaks" / name, *option, check=False)
+    case = SHARED / "leaks" / name
+    done = python(tmp_path, SHARED / "score.py", "leaks", case, "--keep", tmp_path, *option, check=False)
     assert done.stdout.endswith("1 of 1 wholly right\n"), done.stdout + done.stderr
+
+    # What --pair grades, without running the program a second time.
+    grade = runpy.run_path(str(SHARED / "score.py"))["grade_python"]
+    report = snapdiff.diff(tmp_path / name / "1.snapdiff", tmp_path / name / "3.snapdiff").to_dict()
+    assert grade(report, json.loads((case / "truth.json").read_text()), Namespace(pair=True, native=False)) == []
 
 
 @pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")

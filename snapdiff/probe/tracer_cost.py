@@ -11,32 +11,45 @@ import sys
 
 _ENTRY_BYTES, _BUCKET_BYTES, _FRAME_BYTES = 32, 8, 12
 _LEAST_PER_ENTRY_BYTES = _ENTRY_BYTES + 2 * _BUCKET_BYTES  # a table is at most half full
+_DOUBT = 2
 _COST_OF_TABLES = 2  # with malloc's overhead, and the second block that each trace has
 
 
 class TracerCost:
     def __init__(self) -> None:
         self._untraced_blocks: int | None = None
-        self._surplus_bytes: int | None = None
-        self._tracebacks = 0
+        self._last: tuple[int, int] | None = None  # the bytes reported, and the traces
+        self._tracebacks = self._bucket_bytes = 0
 
     def begin(self) -> None:
-        self._untraced_blocks, self._surplus_bytes, self._tracebacks = sys.getallocatedblocks(), None, 0
+        self._untraced_blocks, self._last = sys.getallocatedblocks(), None
+        self._tracebacks = self._bucket_bytes = 0
 
     def estimate_bytes(self) -> int:
         if not _tracemalloc.is_tracing():
             return 0
         reported, blocks = _tracemalloc.get_tracemalloc_memory(), sys.getallocatedblocks()
-        most_traces = reported // _LEAST_PER_ENTRY_BYTES
         if self._untraced_blocks is None:  # the program began the tracing itself
-            self._untraced_blocks = blocks - most_traces
+            self._untraced_blocks = blocks - reported // _LEAST_PER_ENTRY_BYTES
         traces = blocks - self._untraced_blocks
-        buckets = 1 << (2 * min(max(traces, 0), most_traces)).bit_length()
-        surplus = reported - _ENTRY_BYTES * traces - _BUCKET_BYTES * buckets
-        if self._surplus_bytes is not None:  # only rises count, so an error never makes a leak appear
-            self._tracebacks += max(surplus - self._surplus_bytes, 0) // _LEAST_PER_ENTRY_BYTES
-        self._surplus_bytes = surplus
-        return _COST_OF_TABLES * reported + self._tracebacks * _FRAME_BYTES * _tracemalloc.get_traceback_limit()
+        if self._last is not None:
+            self._account_for(reported - self._last[0], self._last[1], traces, reported // _LEAST_PER_ENTRY_BYTES)
+        self._last = reported, traces
+        frame_bytes = self._tracebacks * _FRAME_BYTES * _tracemalloc.get_traceback_limit()
+        return _COST_OF_TABLES * reported - self._bucket_bytes + frame_bytes
+
+    def _account_for(self, gained_bytes: int, traces_before: int, traces: int, most_traces: int) -> None:
+        """What neither new traces nor a doubling of their table explains is new tracebacks."""
+        surplus = gained_bytes - _ENTRY_BYTES * (traces - traces_before)
+        # The table doubles when its entries pass a power of two, and their number is known only roughly.
+        least, most = min(traces_before, most_traces) / _DOUBT, min(traces, most_traces) * _DOUBT
+        if traces - traces_before > min(traces, most_traces) / 100:
+            for entries in (1 << bits for bits in range(40, 0, -1)):
+                step_bytes = 2 * entries * _BUCKET_BYTES
+                if least <= entries <= most and surplus >= 0.8 * step_bytes:
+                    surplus -= step_bytes
+                    self._bucket_bytes += step_bytes
+        self._tracebacks += max(surplus, 0) // _LEAST_PER_ENTRY_BYTES
 
 
 cost = TracerCost()
