@@ -234,3 +234,23 @@ def test_search_tree_that_keeps_its_old_roots_names_the_link_to_them(tmp_path):
     """
     (leak,) = leaks_in(record(tmp_path, steps(source)))
     assert leak.holder == "__main__.root(.parent)*"
+
+
+def test_wrappers_that_call_through_one_another_are_one_leak(tmp_path):
+    source = """
+    import snapdiff
+    class Limit(Node):
+        def advance(self): return [self.env.advance(), bytes(9)]
+    class Monitor(Node):
+        def advance(self): return {"result": self.env.advance()}
+    class Game:
+        def advance(self): return bytes(9)
+    env = Game()
+    snapdiff.start()
+    def step(n):
+        global env
+        env = Monitor(env=Limit(env=env))
+        env.advance()
+    """
+    (leak,) = leaks_in(record(tmp_path, steps(source), steps=40))
+    assert leak.holder == "__main__.env(.env.env)*"

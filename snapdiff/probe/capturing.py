@@ -141,7 +141,9 @@ def _capture(name: str, fork: bool, wait: bool) -> None:
         with contextlib.suppress(OSError, RuntimeError):  # no memory or no process to spare; or Python is exiting
             child = forking.Child(work)
     if child is None:
+        blocks = sys.getallocatedblocks()
         work(tuple)
+        cost.ignore_blocks(sys.getallocatedblocks() - blocks if alone else 0)
         with untraced():
             _note_own_cost(header["figures"], process_figures())
     elif not wait:

@@ -11,7 +11,7 @@ import sys
 
 _ENTRY_BYTES, _BUCKET_BYTES, _FRAME_BYTES = 32, 8, 12
 _LEAST_PER_ENTRY_BYTES = _ENTRY_BYTES + 2 * _BUCKET_BYTES  # a table is at most half full
-_DOUBT = 2
+_DOUBT = 1.3
 _COST_OF_TABLES = 2  # with malloc's overhead, and the second block that each trace has
 
 
@@ -24,6 +24,11 @@ class TracerCost:
     def begin(self) -> None:
         self._untraced_blocks, self._last = sys.getallocatedblocks(), None
         self._tracebacks = self._bucket_bytes = 0
+
+    def ignore_blocks(self, count: int) -> None:
+        """Those that were allocated past the tracer."""
+        if self._untraced_blocks is not None:
+            self._untraced_blocks += count
 
     def estimate_bytes(self) -> int:
         if not _tracemalloc.is_tracing():
@@ -41,14 +46,12 @@ class TracerCost:
     def _account_for(self, gained_bytes: int, traces_before: int, traces: int, most_traces: int) -> None:
         """What neither new traces nor a doubling of their table explains is new tracebacks."""
         surplus = gained_bytes - _ENTRY_BYTES * (traces - traces_before)
-        # The table doubles when its entries pass a power of two, and their number is known only roughly.
-        least, most = min(traces_before, most_traces) / _DOUBT, min(traces, most_traces) * _DOUBT
-        if traces - traces_before > min(traces, most_traces) / 100:
-            for entries in (1 << bits for bits in range(40, 0, -1)):
-                step_bytes = 2 * entries * _BUCKET_BYTES
-                if least <= entries <= most and surplus >= 0.8 * step_bytes:
-                    surplus -= step_bytes
-                    self._bucket_bytes += step_bytes
+        # The table doubles when its entries pass a power of two. There are somewhat more of them than can be counted.
+        entries = 1 << max(int(min(traces, most_traces) * _DOUBT).bit_length() - 1, 0)
+        step_bytes = 2 * entries * _BUCKET_BYTES
+        if min(traces_before, most_traces) < _DOUBT * entries and self._bucket_bytes < step_bytes <= 1.25 * surplus:
+            surplus -= step_bytes
+            self._bucket_bytes += step_bytes
         self._tracebacks += max(surplus, 0) // _LEAST_PER_ENTRY_BYTES
 
 
