@@ -4,6 +4,7 @@ import pytest
 
 from snapdiff.format.schema import Label
 from snapdiff.graph.dominators import dominators
+from snapdiff.graph.grouping import pair_totals
 from snapdiff.graph.hashing import Index, factorize
 from snapdiff.graph.paths import join_steps
 
@@ -35,3 +36,10 @@ def test_index_finds_what_is_there_and_nothing_else():
 def test_repeated_steps_are_written_once():
     steps = ["app", *[".a", ".b"] * 500, ".a", "[*]", "[*]"]
     assert join_steps([Label(step) for step in steps]) == "app(.a.b)*.a[*][*]"
+
+
+def test_pairs_are_totalled_however_many_there_are():
+    first, second, sizes = np.random.default_rng(0).integers(-1, 60, size=(3, 20_000))
+    numbers, firsts = factorize(first * 100 + second)
+    expected = [firsts, np.bincount(numbers), np.bincount(numbers, sizes), np.bincount(numbers, 2 * sizes)]
+    assert np.array_equal(pair_totals(first, second, sizes, 2 * sizes).T, expected)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.format.schema import Label, Note, Root, TypeInfo
+from snapdiff.graph.grouping import firsts_and_steps, pair_totals, sample
 from snapdiff.graph.hashing import factorize, mix, pair
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.trees import Forest
@@ -74,15 +75,14 @@ def summarize(tree: HolderTree) -> Summary:
     snapshot = tree.snapshot
     by_type = _cells(tree, snapshot.type_of)
     sites = object_sites(tree)
-    firsts = np.empty(len(tree.nodes), np.int32)
-    firsts[tree.node_of[tree.objects.order[::-1]]] = tree.objects.order[::-1]
+    firsts, steps = firsts_and_steps(tree.objects.order, tree.node_of, tree.host, len(tree.nodes))
     return Summary(
         snapshot.about,
         tree.nodes,
         tree.node_labels,
         tree.node_kinds,
         snapshot.type_of[firsts],
-        _fingerprints(tree, by_type, firsts),
+        _fingerprints(tree, by_type, firsts, steps),
         tree.labels,
         snapshot.types,
         [site_text(frame) for frame in snapshot.stacks.frames],
@@ -94,9 +94,11 @@ def summarize(tree: HolderTree) -> Summary:
 
 
 def _cells(tree: HolderTree, keys: Ints) -> Cells:
-    cells, firsts = factorize(pair(tree.node_of, keys))
-    totals = (sum_by(cells, sizes, len(firsts)) for sizes in (tree.snapshot.used_sizes, tree.snapshot.sizes))
-    return Cells(tree.node_of[firsts], keys[firsts], tree.snapshot.count_by(cells, len(firsts)), *totals)
+    snapshot = tree.snapshot
+    firsts, counts, *totals = pair_totals(tree.node_of, keys, snapshot.used_sizes, snapshot.sizes).T.copy()
+    if snapshot.counts is not None:
+        counts = pair_totals(tree.node_of, keys, snapshot.counts, snapshot.counts)[:, 2]
+    return Cells(tree.node_of[firsts], keys[firsts], counts, *totals)
 
 
 def _name_cells(tree: HolderTree) -> tuple[list[str], Cells]:
@@ -108,10 +110,9 @@ def _name_cells(tree: HolderTree) -> tuple[list[str], Cells]:
     return snapshot.names, Cells(tree.node_of[objects[firsts]], names[firsts], counts, sizes, sizes)
 
 
-def _fingerprints(tree: HolderTree, by_type: Cells, firsts: Ints) -> Ints:
+def _fingerprints(tree: HolderTree, by_type: Cells, firsts: Ints, steps: Ints) -> Ints:
     """An address may be reused, but seldom together with the address of the first thing that it refers to."""
     snapshot, node_count = tree.snapshot, len(tree.nodes)
-    steps = np.bincount(tree.node_of[tree.host == np.arange(len(snapshot))], minlength=node_count)
     kept_bytes = tree.nodes.subtree_totals(sum_by(by_type.nodes, by_type.bytes, node_count))
     followed = (steps == 1) & (kept_bytes >= _WORTH_FOLLOWING_BYTES) & (tree.node_kinds <= Root.STACK)
     followed &= tree.nodes.parents != NONE
@@ -127,7 +128,7 @@ def _members(tree: HolderTree, node_counts: Ints) -> Members:
     ids = snapshot.ids.view(np.int64)
     shares = np.maximum(_SAMPLED_OBJECTS / max(len(snapshot), 1), _SAMPLED_PER_NODE / np.maximum(node_counts, 1))
     shares *= snapshot.about.has_ids
-    chosen = np.flatnonzero(mix(ids, 0) & 0xFFFF < (shares * 0x10000)[tree.node_of])
+    chosen = sample(ids, tree.node_of, shares)
     return Members(
         ids[chosen],
         holder_ids(tree, chosen),

@@ -119,9 +119,5 @@ class Snapshot:
         used[objects] -= np.minimum(spare, used[objects])
         return used
 
-    def count_by(self, groups: Ints, length: int) -> Ints:
-        """How many objects each group has, given the group of every row."""
-        return np.bincount(groups, self.counts, length).astype(np.int64)
-
     def sources_of(self, refs: Ints) -> Ints:
         return np.searchsorted(self.ref_starts, refs, "right") - 1

@@ -26,7 +26,7 @@ def with_links(references: References, count: int, sources: Ints, ends: Ints, li
         return starts, targets, labels
     order = np.argsort(sources, kind="stable")
     ahead = starts[sources[order]]
-    starts += starts_of(np.bincount(sources, minlength=count))
+    starts += np.repeat(np.arange(len(order) + 1, dtype=np.int32), np.diff(sources[order], prepend=NONE, append=count))
     return starts, np.insert(targets, ahead, ends[order]), np.insert(labels, ahead, link_labels[order])
 
 

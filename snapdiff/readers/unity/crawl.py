@@ -81,9 +81,9 @@ def crawl(
     seen = np.zeros(guess + guess // 8 + (2 + widest) * _PAGE, np.int32)
     found.ref_starts[0] = 0
     while not _crawl(heap, tables, roots, found, directory, seen, counters, widest):
-        used = zip(found[:-1], _lengths(counters), strict=True)
-        found = Crawled._make([*(_enlarged(column, length + widest) for column, length in used), found.roots])
-        seen = _enlarged(seen, (counters[_PAGES] + widest) * _PAGE)
+        for column, length in zip(found[:-1], _lengths(counters), strict=True):
+            _make_room(column, length + widest + 2)
+        _make_room(seen, (counters[_PAGES] + widest + 1) * _PAGE)
     columns = (column[:length] for column, length in zip(found[:-1], _lengths(counters), strict=True))
     return Crawled._make([*columns, found.roots]), int(counters[_BAD])
 
@@ -92,13 +92,11 @@ def _lengths(counters: Ints) -> list[int]:
     return [*[counters[_OBJECTS]] * 3, counters[_OBJECTS] + 1, *[counters[_REFS]] * 2, *[counters[_READINGS]] * 3]
 
 
-def _enlarged(column: Ints, needed: int) -> Ints:
-    if needed + 1 < len(column):
-        return column
-    require(needed < 1 << 30, "it has more objects or references than can be counted")
-    larger = np.zeros(2 * needed + 2, column.dtype)
-    larger[: len(column)] = column
-    return larger
+def _make_room(column: Ints, needed: int) -> None:
+    """In place, which remaps the pages and does not copy them. No view of the column exists yet."""
+    if needed >= len(column):
+        require(needed < 1 << 30, "it has more objects or references than can be counted")
+        column.resize(needed + needed // 4 + 1, refcheck=False)
 
 
 def _heap(container: Container, types: ManagedTypes) -> tuple[_Heap, int]:
@@ -141,7 +139,7 @@ def _read(heap: _Heap, offset: Any, width: Any) -> Any:
     chunk = offset >> heap.chunk_bits if heap.chunk_bits else offset // heap.chunk_bytes
     within = offset - chunk * heap.chunk_bytes
     if within + width <= heap.chunk_bytes:
-        value = heap.words[heap.chunks[chunk] + within]
+        value = heap.words[np.uint64(heap.chunks[np.uint64(chunk)] + within)]  # unsigned needs no wrap-around check
         return value if width == 8 else value & _LOW_HALF
     value = 0
     for place in range(width):
@@ -165,14 +163,14 @@ def _last_at_most(values: Ints, wanted: Any) -> Any:
 @lean_kernel
 def _locate(heap: _Heap, counters: Ints, address: Any) -> tuple[Any, Any]:
     """The offset of an address in the heap's block, and the bytes from there to the end of its section."""
-    section = counters[_SECTION]
+    section = np.uint64(counters[_SECTION])
     if address <= 0 or not len(heap.addresses):
         return 0, 0
     if not 0 <= address - heap.addresses[section] < heap.lengths[section]:
-        section = _last_at_most(heap.addresses, address)
-        if section == NONE:
+        nearest = _last_at_most(heap.addresses, address)
+        if nearest == NONE:
             return 0, 0
-        counters[_SECTION] = section
+        section, counters[_SECTION] = np.uint64(nearest), nearest
     within = address - heap.addresses[section]
     return heap.offsets[section] + within, heap.lengths[section] - within
 
@@ -204,8 +202,8 @@ def _visit(
     if room < header_bytes:
         return NONE
     cell = offset >> (4 if header_bytes == 16 else 3)  # no two objects begin within one header's length
-    page = directory[cell >> _PAGE_BITS]
-    known = seen[(page << _PAGE_BITS) + (cell & (_PAGE - 1))] - 1  # page 0 stays empty
+    page = directory[np.uint64(cell >> _PAGE_BITS)]
+    known = seen[np.uint64((page << _PAGE_BITS) + (cell & (_PAGE - 1)))] - 1  # page 0 stays empty
     if known != NONE:
         return known if found.addresses[known] == address else NONE
 

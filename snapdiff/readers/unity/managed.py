@@ -73,7 +73,8 @@ class Managed:
     def are_referred_to(self, objects: Ints) -> Mask:
         """By a field or an element. NONE is not."""
         statics = self._found.roots[len(self.handle_targets) :]
-        is_target = mask_of(self._found.ref_targets, len(self) + 1) | mask_of(statics, len(self) + 1)
+        is_target = mask_of(self._found.ref_targets, len(self) + 1)
+        is_target[statics] = True
         return np.asarray(is_target[objects] & (objects != NONE))
 
     def type_name(self, obj: int) -> str:
@@ -85,7 +86,7 @@ class Managed:
     def add_objects(self, living_shells: Ints | None, unexplained_pointers: Ints) -> None:
         """Without a table of native objects, a shell counts as living while it has an address."""
         found, builder = self._found, self._builder
-        used = np.flatnonzero(np.bincount(found.types, minlength=len(self._types))).tolist()
+        used = np.flatnonzero(mask_of(found.types, len(self._types))).tolist()
         infos = {number: self._types.info(number) for number in used}
         numbers = np.zeros(len(self._types), np.int32)
         numbers[used] = [builder.types[info] for info in infos.values()]
