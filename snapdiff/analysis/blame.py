@@ -97,7 +97,7 @@ class Suspect:
 
     def share_with(self, trait: Trait) -> float:
         """The share of the bytes that it gained that is in types with this trait."""
-        has_trait = np.array([info.traits for info in self.growth.types]) & int(trait) != 0
+        has_trait = self.growth.types_with(trait)
         gains = np.maximum(self.by_type.bytes_delta, 0)
         return float(gains[has_trait[self.by_type.keys]].sum() / max(gains.sum(), 1))
 

@@ -87,6 +87,9 @@ class Growth:
         rows[self.changed] = np.arange(len(self.changed))
         return rows
 
+    def types_with(self, trait: Trait) -> Mask:
+        return np.asarray(np.array([info.traits for info in self.types], np.int64) & int(trait) != 0)
+
     def course(self, table: Ints, nodes: Ints) -> Ints:
         """The sum of those rows of `counts` or `bytes` that belong to `nodes`."""
         rows = self.row_of[nodes]
@@ -100,7 +103,7 @@ class Growth:
     def is_newly_imported(self) -> Mask:
         """What a module brings when it is imported is warm-up. It takes two intervals after that to show a leak."""
         is_module = (self.nodes.parents == NONE) & (self.kinds <= Root.LIBRARY)
-        is_module &= np.array([bool(info.traits & Trait.IMPORTED) for info in self.types], np.bool_)[self._node_types]
+        is_module &= self.types_with(Trait.IMPORTED)[self._node_types]
         is_late = self.first_seen >= max(1, len(self.heaps) - 2)
         return np.asarray(self.nodes.nearest(np.flatnonzero(is_module & is_late)) != NONE)
 

@@ -82,7 +82,7 @@ def find_residue(heaps: list[Heap], imported_bytes: Ints, floors: Floors, runtim
 
 def opaque_gain(leak: Leak) -> int:
     """How many objects it has gained that may own native memory of unknown size."""
-    is_opaque = np.array([bool(info.traits & Trait.OPAQUE) for info in leak.growth.types])
+    is_opaque = leak.growth.types_with(Trait.OPAQUE)
     return max(int(leak.by_type.count_delta[is_opaque[leak.by_type.keys]].sum()), 0)
 
 

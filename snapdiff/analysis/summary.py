@@ -9,7 +9,7 @@ import numpy as np
 
 from snapdiff.format.schema import Label, Note, Root, TypeInfo
 from snapdiff.graph.grouping import firsts_and_steps, pair_totals, sample
-from snapdiff.graph.hashing import factorize, mix, pair
+from snapdiff.graph.hashing import mix
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, sum_by
@@ -104,10 +104,9 @@ def _cells(tree: HolderTree, keys: Ints) -> Cells:
 def _name_cells(tree: HolderTree) -> tuple[list[str], Cells]:
     snapshot = tree.snapshot
     objects, names = snapshot.notes.get(Note.NAME, Notes(snapshot.type_of[:0], snapshot.type_of[:0]))
-    cells, firsts = factorize(pair(tree.node_of[objects], names))
-    sizes = sum_by(cells, snapshot.sizes[objects], len(firsts))
-    counts = np.bincount(cells, minlength=len(firsts))
-    return snapshot.names, Cells(tree.node_of[objects[firsts]], names[firsts], counts, sizes, sizes)
+    nodes, names, sizes = tree.node_of[objects], names.astype(np.int32), snapshot.sizes[objects]
+    firsts, *totals = pair_totals(nodes, names, sizes, sizes).T.copy()
+    return snapshot.names, Cells(nodes[firsts], names[firsts], *totals)
 
 
 def _fingerprints(tree: HolderTree, by_type: Cells, firsts: Ints, steps: Ints) -> Ints:

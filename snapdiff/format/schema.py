@@ -12,6 +12,7 @@ SUFFIX = ".snapdiff"
 MAGIC_MEMBER = "snapdiff-snapshot"
 HEADER_MEMBER = "header.json"
 TABLES_MEMBER = "tables.json"
+IMMORTAL = 1 << 30  # the reference count that is stored for an object that is never freed
 
 # Column name -> typecode of the array module: I is 4 bytes, Q is 8, both unsigned and little-endian.
 COLUMNS = {

@@ -10,7 +10,7 @@ from itertools import chain, repeat
 from types import CodeType
 from typing import Any
 
-from snapdiff.format.schema import Frame
+from snapdiff.format.schema import IMMORTAL, Frame
 from snapdiff.format.writer import writing
 from snapdiff.probe.buffers import SharedBuffers
 from snapdiff.probe.context import Context
@@ -23,7 +23,6 @@ from snapdiff.probe.roots import Roots
 from snapdiff.probe.stacks import Stacks
 
 _BATCH_BYTES = 1 << 20
-_IMMORTAL = 1 << 30
 
 
 def write_heap(
@@ -106,8 +105,8 @@ class _Walk:
         own = next(map(sys.getrefcount, [object()]))
         for batch in self.batches:
             counts = list(map(own.__rsub__, map(sys.getrefcount, batch)))
-            if max(counts) >= _IMMORTAL:
-                counts = [min(count, _IMMORTAL) for count in counts]
+            if max(counts) >= IMMORTAL:
+                counts = [min(count, IMMORTAL) for count in counts]
             self._writer.extend("object_refcount", counts)
 
     def describe_buffers(self) -> None:

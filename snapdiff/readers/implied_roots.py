@@ -7,11 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from snapdiff.format.schema import Label, Ref, Root, Trait
+from snapdiff.format.schema import IMMORTAL, Label, Ref, Root, Trait
 from snapdiff.model.arrays import Ints, mask_of
 from snapdiff.model.snapshot import Roots, Snapshot
-
-_IMMORTAL = 1 << 30
 
 
 def with_implied_roots(snapshot: Snapshot, refcounts: Ints | None = None) -> Snapshot:
@@ -46,6 +44,6 @@ def _natively_held(snapshot: Snapshot, refcounts: Ints | None) -> Iterator[tuple
         known = np.bincount(snapshot.ref_targets, minlength=len(snapshot)) - np.bincount(
             uncounted, minlength=len(snapshot)
         )
-        surplus = (refcounts > known) & (refcounts < _IMMORTAL)
+        surplus = (refcounts > known) & (refcounts < IMMORTAL)
         held = np.flatnonzero(surplus & snapshot.types_with(Trait.COLLECTED)[snapshot.type_of])
         yield Root.NATIVE, held, [f"<native code: {info.name}>" for info in snapshot.types], snapshot.type_of[held]

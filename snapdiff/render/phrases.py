@@ -26,7 +26,7 @@ def headline(report: Report) -> str:
     # Shares are of the program's own growth: a profiler's data and the allocator's slack would distort them.
     # The size of that data is only known roughly, and the error lands in what is unexplained.
     total = parts.findings + max(parts.other_objects, 0) + max((parts.unexplained or 0) - abs(parts.noise) // 2, 0)
-    if parts.findings <= 0 or total <= 0:
+    if parts.findings <= 0:
         return f"{plural(count, 'finding')} over {span}"
     return f"{subject} {parts.findings / total:.0%} of the growth over {span}"
 
