@@ -1,3 +1,4 @@
 from snapdiff.cli.app import main
 
-main()
+if __name__ == "__main__":  # and not in a worker of --jobs
+    main()

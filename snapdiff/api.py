@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 
 from snapdiff import readers
-from snapdiff.analysis.diffing import analyze
 from snapdiff.analysis.trend import Floors
 from snapdiff.model.report import Report
 from snapdiff.model.snapshot import Snapshot
-from snapdiff.readers.series import find_series
+from snapdiff.pipeline.diffing import Options, diff_named
 
 _FLOORS = Floors()
 
@@ -30,5 +29,5 @@ def diff(
     Growth is reported from `min_count` objects or `min_bytes` per interval. With `keep_noise`, the growth tables
     include what profilers own. Raises `SnapdiffError` for bad input.
     """
-    series = find_series([entry if isinstance(entry, Snapshot) else os.fspath(entry) for entry in snapshots])
-    return analyze([source.load for source in series], Floors(min_count, min_bytes), keep_noise)
+    named = [entry if isinstance(entry, Snapshot) else os.fspath(entry) for entry in snapshots]
+    return diff_named(named, Options(Floors(min_count, min_bytes), keep_noise))

@@ -17,6 +17,7 @@ SHARED = ROOT.parent / "shared"
 SAMPLES = ROOT / "sample_snapshots"
 PACKAGE_PARENT = str(Path(snapdiff.__file__).parent.parent)
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+slow = pytest.mark.skipif(not os.environ.get("SNAPDIFF_TEST_ALL"), reason="slow; set SNAPDIFF_TEST_ALL=1, as CI does")
 OTHER_PYTHONS = [path for path in os.environ.get("SNAPDIFF_TEST_PYTHONS", "").split(os.pathsep) if path]
 every_python = pytest.mark.parametrize("interpreter", [sys.executable, *OTHER_PYTHONS])
 both_ways = pytest.mark.parametrize("fork", [True, False], ids=["forked", "in-process"])

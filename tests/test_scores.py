@@ -1,13 +1,12 @@
 """Whole programs with known answers: the benchmark beside the checkout, and the project's own cases."""
 
 import json
-import os
 import runpy
 from argparse import Namespace
 from pathlib import Path
 
 import pytest
-from programs import SHARED, leaks_in, python, require
+from programs import SHARED, leaks_in, python, require, slow
 
 import snapdiff
 
@@ -49,7 +48,7 @@ def test_recorded_samples_are_wholly_right(tmp_path, mode, samples):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.skipif(not os.environ.get("SNAPDIFF_TEST_ALL"), reason="slow; set SNAPDIFF_TEST_ALL=1, as CI does")
+@slow
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
 def test_own_case_matches_its_truth(tmp_path, folder):
     truth = json.loads((folder / "truth.json").read_text())

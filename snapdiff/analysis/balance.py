@@ -40,19 +40,23 @@ def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding
     if resident is None or sustained_rise(resident[None])[0] < _WORTH_EXPLAINING_BYTES:
         return None
     committed, unexplained = _delta(growth, "committed_bytes"), parts.unexplained or 0
-    if committed is not None and (parts.process_delta or 0) - committed > unexplained / 2:
+    if any(finding.kind == "paging-in" for finding in bounded):
+        unseen = "a preallocated buffer that is still filling, listed below."
+    elif committed is not None and (parts.process_delta or 0) - committed > unexplained / 2:
         unseen = "memory reserved earlier, such as a preallocated buffer, is being filled. That ends when it is full."
     else:
         unseen = "something outside the heap grows, too little or too unevenly to call. Take more snapshots."
     objects = (
         "objects that are bounded, listed below." if bounded else "many small changes. Take snapshots further apart."
     )
+    is_listed = any(finding.kind == "fragmentation" for finding in bounded)
+    slack_advice = runtime_of(growth.snapshot.about).slack_advice
     causes = [
         (parts.other_objects, objects),
         (parts.noise, "what a profiler or another tool holds. --keep-noise shows it."),
         (
             parts.allocator_slack or 0,
-            f"freed memory that the allocator keeps for reuse. {runtime_of(growth.snapshot.about).slack_advice}",
+            f"freed memory that the allocator keeps for reuse. {'' if is_listed else slack_advice}".strip(),
         ),
         (unexplained, unseen),
     ]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from snapdiff.analysis.balance import balance, explain_process_growth
 from snapdiff.analysis.blame import Blame, Suspect
 from snapdiff.analysis.caveats import caveats, warnings
+from snapdiff.analysis.churn import churn_note, find_churn
 from snapdiff.analysis.excuses import excuse_of
 from snapdiff.analysis.excuses.excuse import LEVELLED, SLOWING, UNSTEADY, Excuse
 from snapdiff.analysis.findings import bounded_finding, leak_finding
@@ -17,25 +19,28 @@ from snapdiff.analysis.history import History
 from snapdiff.analysis.joining import join
 from snapdiff.analysis.leaks import Leak
 from snapdiff.analysis.native import Residue, find_residue, native_finding, opaque_gain
+from snapdiff.analysis.outside import growth_outside
 from snapdiff.analysis.recognisers import runtime_of
-from snapdiff.analysis.summary import summarize
+from snapdiff.analysis.summary import Summary
 from snapdiff.analysis.tables import growth_tables, noise_totals
 from snapdiff.analysis.trend import Floors, sustained_rise
 from snapdiff.format.schema import Root
-from snapdiff.graph.holders import holder_tree
+from snapdiff.graph.holders import HolderTree
 from snapdiff.model.arrays import Ints, Mask, mask_of
 from snapdiff.model.report import Finding, Report, Verdict
-from snapdiff.model.snapshot import Snapshot
 
-Loader = Callable[[], Snapshot]
+Last = Callable[[], tuple[HolderTree, Summary]]
 
 _MOST_SUSPECTS = 200
 _MOST_BOUNDED = 10
 
 
-def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False, top: int = 0) -> Report:
-    growth = _follow(loaders)
-    if growth.snapshot.about.is_exact and len(loaders) > 3:
+def analyze(
+    earlier: Iterable[Summary], load_last: Last, floors: Floors, keep_noise: bool = False, top: int = 0
+) -> Report:
+    """Only the last snapshot's graph is needed, to explain what the summaries show to grow."""
+    growth = _follow(earlier, load_last)
+    if growth.snapshot.about.is_exact and len(growth.heaps) > 3:
         floors = floors._replace(objects=1)
     imported = growth.is_newly_imported
     set_aside = imported | (growth.kinds == Root.PROFILER)
@@ -60,11 +65,20 @@ def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False,
     leaking_nodes = _nodes(leak.nodes for leak in leaks)
     taken = set_aside | mask_of(_nodes([leaking_nodes, *(suspect.nodes for suspect, _ in excused)]), len(set_aside))
     bounded = _bounded([*excused, *_settled(growth, floors, taken)])
+    outside = growth_outside(growth, leaking_nodes) if is_comparable else []
+    outside_leaks = [finding for finding, is_leak in outside if is_leak]
+    findings = _ranked([*findings, *outside_leaks], growth)
+    bounded = _ranked([*bounded, *(finding for finding, is_leak in outside if not is_leak)], growth)
+    native_bytes += sum(finding.bytes_by_snapshot[-1] for finding in outside_leaks)
     noise = noise_totals(growth)
     parts = balance(growth, leaking_nodes, native_bytes, noise)
     verdict: Verdict = "no-leak" if not findings else "leak" if len(growth.heaps) > 2 else "suspect"
-    notes = [None if findings else explain_process_growth(growth, parts, bounded), *caveats(growth, verdict)]
-    first, last = growth.heaps[0].about.taken_at, growth.heaps[-1].about.taken_at
+    churn = None if findings else find_churn(growth)
+    notes = [
+        None if findings else explain_process_growth(growth, parts, bounded),
+        churn and churn_note(churn),
+        *caveats(growth, verdict),
+    ]
     return Report(
         verdict,
         findings,
@@ -73,18 +87,21 @@ def analyze(loaders: Sequence[Loader], floors: Floors, keep_noise: bool = False,
         growth_tables(growth, keep_noise, top),
         parts,
         snapshots=[heap.about.source for heap in growth.heaps],
-        elapsed_s=last - first if first is not None and last is not None and growth.is_one_process else None,
+        elapsed_s=growth.elapsed_s,
         notes=[note for note in notes if note],
         warnings=warnings(growth),
+        churn=churn,
+        is_conclusive=not growth.is_one_state,
     )
 
 
-def _follow(loaders: Sequence[Loader]) -> Growth:
+def _follow(earlier: Iterable[Summary], load_last: Last) -> Growth:
     history = History()
-    for load in loaders[:-1]:
-        history.add(summarize(holder_tree(load())))
-    tree = holder_tree(loaders[-1]())
-    history.add(summarize(tree))
+    for summary in earlier:
+        history.add(summary)
+        del summary  # before the next one is made
+    tree, summary = load_last()
+    history.add(summary)
     return Growth(history, tree)
 
 
@@ -102,9 +119,20 @@ def _findings(
     findings = [leak_finding(leak, share) for leak, share in zip(leaks, shares, strict=True)]
     native_bytes = sum(int(share[-1]) for share in shares if share is not None)
     if residue and residue.stands_alone and not all_gains:
-        findings.append(native_finding(residue, growth.heaps, runtime_of(growth.snapshot.about)))
+        findings.append(native_finding(residue, growth, runtime_of(growth.snapshot.about)))
         native_bytes = int(residue.course[-1])
-    return sorted(findings, key=lambda finding: (-finding.bytes_per_interval, finding.id)), native_bytes
+    return findings, native_bytes
+
+
+def _ranked(findings: list[Finding], growth: Growth) -> list[Finding]:
+    """Largest first, and with their rates where the times are known."""
+    if (elapsed_s := growth.elapsed_s or 0) > 0:
+        interval_s = elapsed_s / (len(growth.heaps) - 1)
+        findings = [
+            dataclasses.replace(finding, bytes_per_second=round(finding.bytes_per_interval / interval_s, 2))
+            for finding in findings
+        ]
+    return sorted(findings, key=lambda finding: (-finding.bytes_per_interval, finding.id))
 
 
 def _settled(growth: Growth, floors: Floors, taken: Mask) -> list[tuple[Suspect, Excuse]]:
@@ -123,5 +151,4 @@ def _settled(growth: Growth, floors: Floors, taken: Mask) -> list[tuple[Suspect,
 
 def _bounded(excused: list[tuple[Suspect, Excuse]]) -> list[Finding]:
     largest = sorted(excused, key=lambda entry: entry[0].bytes[0] - entry[0].bytes[-1])[:_MOST_BOUNDED]
-    findings = [bounded_finding(Leak([suspect], []), excuse) for suspect, excuse in largest]
-    return sorted(findings, key=lambda finding: (-finding.bytes_per_interval, finding.id))
+    return [bounded_finding(Leak([suspect], []), excuse) for suspect, excuse in largest]

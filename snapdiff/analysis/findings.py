@@ -29,6 +29,8 @@ _LONGEST_SAMPLED_PATH = 200
 _MOST_OTHER_HOLDERS = 5
 _MINOR_SITE_SHARE = 0.02
 _PLAIN_KINDS = ("container", "cache", "clones", "tensors")
+_MISSED_BY_WINDOWS = "None of them was made while sites were being recorded. To name the line, use --sites always."
+_SITE_OF_HOLDER = "These objects have no allocation stack, so the site is that of their nearest holder."
 
 
 def finding_id(*parts: str) -> str:
@@ -174,7 +176,7 @@ def _count_per_interval(leak: Leak, lead: Growing, leading: Ints) -> float:
 def _sites(evidence: Evidence) -> tuple[list[str], list[str], list[str]]:
     """The lines that made most of the growth, the commonest full stack of the first, and a caveat if one is due."""
     leak, snapshot, span = evidence.leak, evidence.snapshot, evidence.leak.growth.by_site
-    if span is None or snapshot.stack_of is None:
+    if span is None:
         return [], [], []
     inside = span.where(np.isin(span.nodes, leak.nodes))
     totals = inside.totals_by(inside.keys)
@@ -182,13 +184,16 @@ def _sites(evidence: Evidence) -> tuple[list[str], list[str], list[str]]:
         (-int(delta), leak.growth.sites[key]) for key, delta in zip(totals.keys, totals.bytes_delta, strict=True)
     )
     sites = [site for delta, site in ranked[:3] if delta < 0 and delta <= _MINOR_SITE_SHARE * ranked[0][0]]
+    is_sampled = leak.growth.has_sampled_sites
     if not sites:
-        return [], [], ["No allocation stack was recorded for these objects."]
+        return [], [], [_MISSED_BY_WINDOWS if is_sampled else "No allocation stack was recorded for these objects."]
+    if snapshot.stack_of is None:
+        return sites, [], []
     is_first_site = np.array([*(site_text(frame) == sites[0] for frame in snapshot.stacks.frames), False])
     stacks = snapshot.stack_of[leak.objects]
     stacks = stacks[is_first_site[snapshot.stacks.sites[stacks]]]
     if not len(stacks):
-        return sites, [], ["These objects have no allocation stack, so the site is that of their nearest holder."]
+        return sites, [], [] if is_sampled else [_SITE_OF_HOLDER]
     return sites, [site_text(frame) for frame in snapshot.stacks[commonest(stacks)]], []
 
 

@@ -14,7 +14,7 @@ from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import node_path
 from snapdiff.graph.trees import Forest
-from snapdiff.model.arrays import NONE, Ints, Mask, sum_by
+from snapdiff.model.arrays import NONE, Ints, Mask, spans, starts_of, sum_by
 
 
 class Span(NamedTuple):
@@ -61,7 +61,7 @@ class Growth:
         self.node_of = present[tree.node_of]  # for each object of the last snapshot
         self.kinds = np.concatenate([tree.node_kinds, paths.kinds])[firsts]
         self.first_seen = paths.first_seen[path]
-        self.labels, self.types, self.sites = history.labels.entries(), history.types.entries(), history.sites.entries()
+        self.labels, self.types, self.sites = list(history.labels), list(history.types), list(history.sites)
         is_renamed = generalized[last.path_of] != paths.labels[last.path_of]
         self.node_labels = np.concatenate(
             [np.where(is_renamed, generalized[last.path_of], last.node_labels), generalized]
@@ -99,6 +99,18 @@ class Growth:
     def is_one_process(self) -> bool:
         return len({heap.about.process for heap in self.heaps}) == 1
 
+    @property
+    def is_one_state(self) -> bool:
+        """One file was compared with itself, or it has a history with only one like point."""
+        return (
+            len(self.heaps) == 2 and self.heaps[0].about.source == self.heaps[1].about.source and not len(self.changed)
+        )
+
+    @property
+    def elapsed_s(self) -> float | None:
+        first, last = self.heaps[0].about.taken_at, self.heaps[-1].about.taken_at
+        return last - first if first is not None and last is not None and self.is_one_process else None
+
     @cached_property
     def is_newly_imported(self) -> Mask:
         """What a module brings when it is imported is warm-up. It takes two intervals after that to show a leak."""
@@ -124,7 +136,14 @@ class Growth:
         return [name for loss, name in ranked if loss < 0]
 
     @cached_property
+    def has_sampled_sites(self) -> bool:
+        has_whole_trace = self._history.moments[-1].by_site is not None and not self.heaps[-1].about.is_window
+        return not has_whole_trace and any(heap.about.is_window for heap in self.heaps)
+
+    @cached_property
     def by_site(self) -> Span | None:
+        if self.has_sampled_sites:
+            return self._apportioned()
         before, after = self._history.moments[0].by_site, self._history.moments[-1].by_site
         if after is None:
             return None
@@ -132,6 +151,25 @@ class Growth:
         is_new_trace = self.is_one_process and self.heaps[0].about.tracing_since != self.heaps[-1].about.tracing_since
         span = self._span(Cells(*(column[:0] for column in after)) if before is None or is_new_trace else before, after)
         return span.where(span.keys != NONE)
+
+    @cached_property
+    def sampled_sites(self) -> Span:
+        """What the windows of tracing saw, all together."""
+        sampled = self._history.sampled_sites
+        return self._span(Cells(*(column[:0] for column in sampled)), sampled)
+
+    def _apportioned(self) -> Span:
+        """Each growing node's totals, shared among the sites that windows saw there, or else at its nearest holder."""
+        seen = self.sampled_sites.where(np.argsort(self.sampled_sites.nodes, kind="stable"))
+        grown = self.by_type.totals_by(self.by_type.nodes)
+        lenders = self.nodes.nearest(seen.nodes)[grown.nodes]
+        is_wanted = (lenders != NONE) & (grown.bytes_delta > 0)
+        grown, lenders = grown.where(is_wanted), lenders[is_wanted]
+        rows, places = spans(starts_of(np.bincount(seen.nodes, minlength=len(self.nodes))), lenders)
+        weights = seen.bytes_after[rows] + 1.0
+        shares = weights / np.bincount(places, weights, len(lenders))[places]
+        totals = (np.rint(column[places] * shares).astype(np.int64) for column in grown[2:])
+        return Span(grown.nodes[places], seen.keys[rows], *totals)
 
     @cached_property
     def earlier_members(self) -> Members:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from snapdiff.analysis.summary import Cells, Members, Summary
 from snapdiff.format.schema import Label, Ref, Root, TypeInfo
+from snapdiff.format.table import Table
 from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, sum_by
@@ -20,19 +21,12 @@ ITEM_LABEL = Label("[*]", Ref.ITEM)
 _FEWEST_GENERATED_NAMES = 8
 
 
-class Vocabulary(Generic[Entry]):
+class Vocabulary(Table[Entry]):
     """Gives the entries of each snapshot's own tables numbers that hold for the whole series."""
-
-    def __init__(self) -> None:
-        self._numbers: dict[Entry, int] = {}
 
     def number(self, entries: Iterable[Entry]) -> Ints:
         """The result ends with a NONE, so that indexing it with NONE gives NONE."""
-        numbers = self._numbers
-        return np.array([*(numbers.setdefault(entry, len(numbers)) for entry in entries), NONE], np.int32)
-
-    def entries(self) -> list[Entry]:
-        return list(self._numbers)
+        return np.array([*map(self.__getitem__, entries), NONE], np.int32)
 
 
 class Paths(NamedTuple):
@@ -74,6 +68,7 @@ class Heap(NamedTuple):
     about: About
     objects: int
     bytes: int
+    unfilled: dict[int, int]
 
 
 def is_in_process(types: list[TypeInfo], about: About) -> Mask:
@@ -90,6 +85,7 @@ class History:
         self.heaps: list[Heap] = []
         self.changes: list[Totals] = []  # from nothing to the first snapshot, and from each to the next
         self.moments: list[Moment] = []  # the first, the last but one and the last
+        self.sampled_sites = Cells(*np.zeros((5, 0), np.int64))  # the sum of what all windows of tracing saw
         self._times_seen = np.zeros(0, np.int64)
 
     def add(self, summary: Summary) -> None:
@@ -100,6 +96,8 @@ class History:
         by_site = summary.by_site
         if by_site is not None:
             by_site = by_site._replace(nodes=path_of[by_site.nodes], keys=sites[by_site.keys])
+            if summary.about.is_window:
+                self._add_window(by_site)
         names = self.names.number(summary.names)
         by_name = summary.by_name._replace(nodes=path_of[summary.by_name.nodes], keys=names[summary.by_name.keys])
         members = summary.members._replace(nodes=path_of[summary.members.nodes], types=types[summary.members.types])
@@ -110,7 +108,15 @@ class History:
         )
         self.moments = [*self.moments[:1], *self.moments[1:][-1:], moment]
         in_process = is_in_process(summary.types, summary.about)[summary.by_type.keys]
-        self.heaps.append(Heap(summary.about, int(by_type.counts.sum()), int(by_type.bytes[in_process].sum())))
+        objects, size_bytes = int(by_type.counts.sum()), int(by_type.bytes[in_process].sum())
+        self.heaps.append(Heap(summary.about, objects, size_bytes, summary.unfilled))
+
+    def _add_window(self, by_site: Cells) -> None:
+        is_known = by_site.keys != NONE
+        both = Cells(*(np.append(old, new[is_known]) for old, new in zip(self.sampled_sites, by_site, strict=True)))
+        cells, firsts = factorize(pair(both.nodes, both.keys))
+        totals = (sum_by(cells, column, len(firsts)) for column in both[2:])
+        self.sampled_sites = Cells(both.nodes[firsts], both.keys[firsts], *totals)
 
     def _place(self, summary: Summary, labels: Ints, types: Ints) -> Ints:
         """Find each node's path, adding those that are new."""
@@ -153,7 +159,7 @@ class History:
         """Each path's label, or `[*]` where the series as a whole shows a name to be data."""
         paths, count = self.paths, len(self.paths.hashes)
         item = self.labels.number([ITEM_LABEL])[0]
-        flags = np.array([label.flags for label in self.labels.entries()], np.int64)[paths.labels]
+        flags = np.array([label.flags for label in self.labels], np.int64)[paths.labels]
         inner = (paths.parents != NONE) & (paths.kinds != Root.PROFILER)
         # Keys that come and go.
         passing = inner & (flags & Ref.KEY != 0) & (self._times_seen < self._times_seen[paths.parents])

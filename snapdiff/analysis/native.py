@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter, defaultdict
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from snapdiff.analysis.diagnosis import Runtime
 from snapdiff.analysis.findings import finding_id
+from snapdiff.analysis.growth import Growth
 from snapdiff.analysis.history import Heap
 from snapdiff.analysis.leaks import Leak
 from snapdiff.analysis.trend import Floors, is_steady, per_interval, sustained_rise, trend_of
-from snapdiff.format.schema import Trait
+from snapdiff.format.schema import Frame, SiteTotal, Trait
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
+from snapdiff.model.stacks import site_of, site_text
 from snapdiff.model.units import size
 
 # Floors per interval, as multiples of the floor for objects. The allocator's figures are exact; the system's move in
@@ -25,6 +30,7 @@ _ERROR_PER_OBJECT_BYTES = 48
 _ERROR_OF_SIZES = 0.15
 _ERROR_OF_TRACER = 0.5
 _NATIVE_PER_IMPORTED_BYTE = 4  # a library's code and tables come along with its objects
+_MINOR_SHARE = 0.05
 
 
 class Residue(NamedTuple):
@@ -53,6 +59,8 @@ def find_residue(heaps: list[Heap], imported_bytes: Ints, floors: Floors, runtim
         share * abs(per_interval(values))
         for share, values in ((_ERROR_PER_OBJECT_BYTES, counts), (_ERROR_OF_SIZES, objects), (_ERROR_OF_TRACER, tracer))
     )
+    if any(heap.about.is_window for heap in heaps):  # each window's tables have another size
+        error += _ERROR_OF_TRACER * np.ptp(tracer) / (len(heaps) - 1)
     drift = runtime.least_native_share * (heaps[0].about.figures.resident_bytes or 0)
     candidates = []
     if (allocated := figure(heaps, "allocated_bytes")) is not None:
@@ -86,7 +94,39 @@ def opaque_gain(leak: Leak) -> int:
     return max(int(leak.by_type.count_delta[is_opaque[leak.by_type.keys]].sum()), 0)
 
 
-def native_finding(residue: Residue, heaps: list[Heap], runtime: Runtime) -> Finding:
+def malloc_sites(growth: Growth, bytes_per_interval: float) -> list[SiteTotal]:
+    """The lines whose unfreed memory, beyond that of their objects, comes closest to the growth.
+
+    The largest need not be the leak: what a native cache replaces all the time is unfreed at each snapshot too.
+    """
+    records = [heap.about.malloc_sites for heap in growth.heaps[1:] if heap.about.malloc_sites is not None]
+    amounts: defaultdict[Frame, list[int]] = defaultdict(list)
+    stacks = {}
+    for total in chain.from_iterable(records):
+        amounts[site_of(total.stack)].append(total.size_bytes)
+        stacks[site_of(total.stack)] = total.stack
+    in_objects: Counter[str] = Counter()
+    if (span := growth.by_site) is not None:
+        totals = span.totals_by(span.keys)
+        for key, gain in zip(totals.keys.tolist(), totals.bytes_delta.tolist(), strict=True):
+            in_objects[growth.sites[key].rpartition(" ")[2]] += max(gain, 0) // (len(growth.heaps) - 1)
+    found = []
+    for site, sizes in amounts.items():
+        usual = float(np.median([*sizes, *[0] * (len(records) - len(sizes))])) or sum(sizes) / len(records)
+        usual -= in_objects[f"{site.file}:{site.line}".rpartition(" ")[2]]
+        if usual >= _MINOR_SHARE * bytes_per_interval:
+            found.append(SiteTotal(int(usual), stacks[site]))
+    return sorted(found, key=lambda total: abs(math.log((total.size_bytes + 1) / (bytes_per_interval + 1))))[:3]
+
+
+def native_finding(residue: Residue, growth: Growth, runtime: Runtime) -> Finding:
+    heaps, sites = growth.heaps, malloc_sites(growth, max(per_interval(residue.course), 0))
+    advice = runtime.native_advice
+    if sites:
+        advice = (
+            "That line calls native code, and what it allocates there is never freed. Find the matching free, close or "
+            "release. With ctypes, a restype of c_char_p drops the pointer: take a c_void_p, and free it."
+        )
     source = "malloc has handed it out" if residue.is_malloc else "The process has taken it from the system"
     details = [f"{source}, and it has not been given back."]
     if (resident := figure(heaps, "resident_bytes")) is not None:
@@ -96,7 +136,9 @@ def native_finding(residue: Residue, heaps: list[Heap], runtime: Runtime) -> Fin
         id=finding_id("native"),
         kind="native",
         title=runtime.native_title,
-        advice=runtime.native_advice,
+        advice=advice,
+        sites=[site_text(site_of(total.stack)) for total in sites],
+        stack=[site_text(frame) for total in sites[:1] for frame in total.stack],
         trend=trend_of(residue.course),
         bytes_per_interval=round(per_interval(residue.course)),
         details=details,

@@ -13,7 +13,7 @@ from snapdiff.graph.hashing import mix
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, sum_by
-from snapdiff.model.snapshot import About, Notes
+from snapdiff.model.snapshot import About, Notes, Snapshot
 from snapdiff.model.stacks import site_text
 
 _SAMPLED_OBJECTS = 200_000
@@ -57,6 +57,7 @@ class Summary:
     names: list[str]
     by_name: Cells
     members: Members
+    unfilled: dict[int, int]  # the untouched bytes of large buffers, by id
 
 
 def object_sites(tree: HolderTree) -> Ints | None:
@@ -65,7 +66,7 @@ def object_sites(tree: HolderTree) -> Ints | None:
     if snapshot.stack_of is None:
         return None
     own = snapshot.stacks.sites[snapshot.stack_of]
-    if not snapshot.stacks.are_inherited:
+    if not snapshot.stacks.are_inherited or snapshot.about.is_window:  # in a window, most have none for being old
         return own
     inherited = tree.objects.inherit(np.where(snapshot.stacks.is_cut_short[snapshot.stack_of], NONE, own))
     return np.where(inherited == NONE, own, inherited)
@@ -90,7 +91,13 @@ def summarize(tree: HolderTree) -> Summary:
         None if sites is None else _cells(tree, sites),
         *_name_cells(tree),
         _members(tree, sum_by(by_type.nodes, by_type.counts, len(tree.nodes))),
+        _unfilled(snapshot),
     )
+
+
+def _unfilled(snapshot: Snapshot) -> dict[int, int]:
+    objects, untouched = snapshot.notes.get(Note.UNTOUCHED_BYTES, Notes(snapshot.type_of[:0], snapshot.type_of[:0]))
+    return dict(zip(snapshot.ids[objects].tolist(), untouched.tolist(), strict=True))
 
 
 def _cells(tree: HolderTree, keys: Ints) -> Cells:

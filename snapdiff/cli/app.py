@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from snapdiff import __version__
-from snapdiff.cli import diff, lookup, output, run
+from snapdiff.cli import compare, diff, lookup, output, run, watch
 from snapdiff.errors import SnapdiffError
 
 _BAD_INPUT_STATUS = 2
@@ -20,6 +20,11 @@ app.command()(diff.diff)
 app.command()(lookup.show)
 app.command()(lookup.why)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
+app.command()(run.attach)
+app.command()(run.probe)
+app.command()(watch.watch)
+app.command()(watch.trend)
+app.command()(compare.compare)
 
 
 def _print_version(wanted: bool) -> None:

@@ -11,7 +11,8 @@ import typer
 
 from snapdiff.errors import SnapdiffError
 
-_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600}
+_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_BYTES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40}
 
 
 class ReportFormat(str, Enum):
@@ -32,6 +33,12 @@ class Table(str, Enum):
     holder = "holder"
 
 
+class Sites(str, Enum):
+    windows = "windows"
+    always = "always"
+    never = "never"
+
+
 File = Annotated[str, typer.Argument(metavar="FILE", help="A snapshot.", show_default=False)]
 Top = Annotated[int, typer.Option(min=0, metavar="N", help="Rows in each table; 0 for all.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result here instead of to stdout.")]
@@ -39,11 +46,19 @@ Svg = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the referre
 Dot = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the referrer graph as Graphviz source.")]
 AsReport = Annotated[ReportFormat, typer.Option("--format", help="The form of the report.")]
 AsAnswer = Annotated[AnswerFormat, typer.Option("--format", help="The form of the answer.")]
+Chart = Annotated[Path | None, typer.Option("--svg", metavar="FILE", help="Draw a chart.")]
 FailOnLeak = Annotated[bool, typer.Option("--fail-on-leak", help="Exit with status 1 for a leak or a suspect.")]
 
 
 def seconds(text: str) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|min|h|)", text.strip().lower())
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|min|h|d|)", text.strip().lower())
     if match is None or not 0 < float(match[1]) < 1e6:
         raise SnapdiffError(f"{text} is not a length of time. Write it like 500ms, 30s, 5m or 1h.")
     return float(match[1]) * _SECONDS[match[2]]
+
+
+def size_bytes(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,15}\.?\d*) ?([kmgt]i?|)b?", text.strip().lower())
+    if match is None or not float(match[1]):
+        raise SnapdiffError(f"{text} is not an amount of memory. Write it like 500MB or 16GB.")
+    return int(float(match[1]) * _BYTES[match[2]])

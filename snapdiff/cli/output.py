@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from snapdiff.errors import SnapdiffError
+from snapdiff.format.timeline import TITLE
 from snapdiff.render.escaping import printable
 
 if TYPE_CHECKING:
@@ -45,18 +46,23 @@ def width(out: Path | None) -> int:
 
 def check_destinations(*paths: Path | None) -> None:
     """Before the work starts, and so that a slip never overwrites a snapshot."""
-    from snapdiff.readers import reader_of
-
     for path in filter(None, paths):
         if path.is_dir() or not path.absolute().parent.is_dir():
             raise SnapdiffError(
                 f"{path} cannot be written: it is not a file in an existing folder. Choose another name."
             )
-        if path.is_file() and reader_of(str(path)):
-            raise SnapdiffError(f"{path} is a snapshot, and would be overwritten. Choose another name for the output.")
+        if path.is_file() and (kind := _recorded_kind(path)):
+            raise SnapdiffError(f"{path} is a {kind}, and would be overwritten. Choose another name for the output.")
 
 
-def _save(path: Path, content: str) -> None:
+def _recorded_kind(path: Path) -> str | None:
+    from snapdiff.readers import reader_of
+    from snapdiff.readers.files import start_of
+
+    return "snapshot" if reader_of(str(path)) else "timeline" if TITLE.encode() in start_of(str(path))[:100] else None
+
+
+def save(path: Path, content: str) -> None:
     try:
         path.write_text(content, encoding="utf-8")
     except OSError as error:
@@ -66,7 +72,7 @@ def _save(path: Path, content: str) -> None:
 
 def emit(result: str | Text, out: Path | None) -> None:
     if out is not None:
-        _save(out, str(result))
+        save(out, str(result))
     elif isinstance(result, str) or not sys.stdout.isatty():
         sys.stdout.write(str(result))
         sys.stdout.flush()
@@ -81,7 +87,7 @@ def draw(panels: list[Panel], svg: Path | None, dot: Path | None) -> None:
 
     for path, render in ((svg, as_svg), (dot, as_dot)):
         if path is not None:
-            _save(path, render(panels))
+            save(path, render(panels))
 
 
 @contextlib.contextmanager
@@ -102,7 +108,7 @@ def progress() -> Iterator[Callable[[str], None]]:
                     flush=True,
                 )
                 shown = steps[-1]
-            finished.wait(0.1)
+            finished.wait(0.1 if on_terminal else _PATIENCE_S)
         if shown and on_terminal:
             print(f"\r{'':78}\r", end="", file=sys.stderr, flush=True)
 

@@ -1,4 +1,4 @@
-"""What a `.snapdiff` file holds. Every number here is stored in files, so none may change. See docs/format.md."""
+"""What a `.snapdiff` file holds. Every number here is stored in files, so none may change. See docs/file-format.md."""
 
 from __future__ import annotations
 
@@ -95,6 +95,7 @@ class Note(IntEnum):
     VIEW_BYTES = 4  # the bytes that a view shows of its base
     COPY_GROUP = 5  # equal numbers mean equal contents; 0 means that the contents were not compared
     SHAPE = 6  # index into the table of names: the dimensions of a texture or a mesh
+    UNTOUCHED_BYTES = 7  # the part of a large buffer that was never written to, and so takes no memory yet
 
 
 SPACES = ("heap", "native", "gpu")
@@ -120,6 +121,13 @@ class Frame(NamedTuple):
     function: str = ""
     origin: int = Origin.USER
     tool: str = ""
+
+
+class SiteTotal(NamedTuple):
+    """Memory that is known only by where it was allocated."""
+
+    size_bytes: int
+    stack: tuple[Frame, ...]  # innermost first
 
 
 def part_member(column: str, part: int) -> str:

@@ -66,12 +66,14 @@ def _owner_only(path: str, flags: int) -> int:
 
 
 @contextlib.contextmanager
-def _whole_file(path: str, draft: str) -> Iterator[BinaryIO]:
+def whole_file(path: str, draft: str, is_durable: bool = True) -> Iterator[BinaryIO]:
+    """Only its owner can read it. If `is_durable`, it outlasts a power cut."""
     try:
         with open(draft, "xb", opener=_owner_only) as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if is_durable:
+                os.fsync(file.fileno())
         os.replace(draft, path)
     except BaseException:
         discard(draft)
@@ -81,6 +83,6 @@ def _whole_file(path: str, draft: str) -> Iterator[BinaryIO]:
 @contextlib.contextmanager
 def writing(path: str, draft: str) -> Iterator[Writer]:
     """Write to `draft`, and give it the name `path` only once it is whole."""
-    with _whole_file(path, draft) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with whole_file(path, draft) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(MAGIC_MEMBER, "", zipfile.ZIP_STORED)
         yield Writer(archive)

@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from snapdiff.model.referrers import ReferrerGraph
+    from snapdiff.model.timeline import Course
 
 SCHEMA = 1
 Verdict = Literal["leak", "suspect", "no-leak"]
 Trend = Literal["linear", "accelerating", "plateau", "flat", "unknown"]
-_PRIVATE = {"private": True}
+PRIVATE = {"private": True}  # the metadata of a field that is no key of the JSON output
 
 
 def as_data(value: Any) -> Any:
     """A result as dicts, lists, strings and numbers."""
     if dataclasses.is_dataclass(value):
-        public = (entry.name for entry in dataclasses.fields(value) if entry.metadata != _PRIVATE)
+        public = (entry.name for entry in dataclasses.fields(value) if entry.metadata != PRIVATE)
         return {name: as_data(getattr(value, name)) for name in public}
     if isinstance(value, dict):
         return {key: as_data(item) for key, item in value.items()}
@@ -56,8 +57,10 @@ class Finding:
     estimated_bytes_per_interval: int = 0
     identical_share: float | None = None
     bound_bytes: int | None = None
-    graph: ReferrerGraph | None = field(default=None, repr=False, compare=False, metadata=_PRIVATE)
-    _sample: Sample = field(default=Sample(), repr=False, compare=False, metadata=_PRIVATE)
+    graph: ReferrerGraph | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
+    _sample: Sample = field(default=Sample(), repr=False, compare=False, metadata=PRIVATE)
+    bytes_per_second: float | None = None
+    processes: list[int] = field(default_factory=list)  # the pids that have it, in a report of several
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,39 @@ class Balance:
 
 
 @dataclass(frozen=True)
+class Churn:
+    """Much is allocated and dropped, and nothing is kept."""
+
+    dropped_bytes_per_second: int | None  # a lower bound
+    collected_objects_per_second: int
+    collector_share: float | None  # of the time
+    sites: list[str]
+
+
+@dataclass(frozen=True)
+class Covered:
+    """One process of a run or a fleet."""
+
+    pid: int | None
+    parent: int | None
+    name: str
+    snapshots: int
+    verdict: Verdict | None  # None if it was seen too briefly to tell
+    memory_bytes: int | None
+    bytes_per_second: float | None
+    findings: list[str]  # their ids
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a run ended, if not well."""
+
+    status: int | None  # as a shell gives it; None if the record just stops
+    cause: Literal["leak", "spike", "container-limit", "memory-limit", "gpu-memory", "unknown"]
+    explanation: str
+
+
+@dataclass(frozen=True)
 class Report:
     """What grew between snapshots, and whether it leaks."""
 
@@ -110,7 +146,39 @@ class Report:
     elapsed_s: float | None
     notes: list[str]
     warnings: list[str]
+    churn: Churn | None = None
+    processes: list[Covered] = field(default_factory=list)
+    ending: Ending | None = None
+    is_conclusive: bool = True  # False for one state alone, or a run too short to judge
+    timeline: Course | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
 
     def to_dict(self) -> dict[str, Any]:
         """What `snapdiff diff --format json --top 0` prints."""
         return {"schema": SCHEMA, **as_data(self)}
+
+
+@dataclass(frozen=True)
+class Run:
+    """One side of a comparison."""
+
+    source: str
+    verdict: Verdict
+    snapshots: int
+    elapsed_s: float | None
+    process_bytes_per_second: float | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What a change did to the leaks of a program."""
+
+    verdict: Literal["fixed", "not-fixed", "inconclusive", "no-leak"]
+    fixed: list[Finding]  # as they were before
+    remaining: list[Finding]  # as they are now
+    new: list[Finding]
+    inconclusive: list[Finding]  # not seen again, in a run too short to show them
+    bytes_per_second_before: dict[str, float | None]  # by the id of each remaining finding
+    before: Run
+    after: Run
+    notes: list[str]
+    warnings: list[str]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.format.schema import Label, Note, Trait, TypeInfo
+from snapdiff.format.schema import Label, Note, SiteTotal, Trait, TypeInfo
 from snapdiff.model.answers import Gpu
 from snapdiff.model.arrays import NONE, Ints, Mask
 from snapdiff.model.stacks import Stacks
@@ -27,6 +27,11 @@ class Figures(NamedTuple):
     limit_bytes: int | None = None  # the machine's or the container's memory
     collector_enabled: int | None = None
     full_collections: int | None = None
+    collected_objects: int | None = None
+    collector_ns: int | None = None  # the time that it has taken since it was first measured
+    shared_memory_bytes: int | None = None  # the part of the resident memory that is mapped to be shared
+    segment_bytes: int | None = None  # named segments of shared memory, mapped or not
+    inherited_bytes: int | None = None  # what a forked worker still shares with its parent
 
 
 class About(NamedTuple):
@@ -49,6 +54,12 @@ class About(NamedTuple):
     is_exact: bool = False  # it is at the very same point of a loop as the others, so one more object is growth
     remarks: tuple[str, ...] = ()  # sentences for the report
     warnings: tuple[str, ...] = ()  # each continues a sentence that begins with the file's name
+    pid: int | None = None
+    every_s: float | None = None  # the interval of the timer that took it
+    is_window: bool = False  # tracing began a moment before it, so only the newest objects have stacks
+    malloc_sites: tuple[SiteTotal, ...] | None = None  # allocated since the snapshot before, and not freed
+    dropped_bytes_per_s: int | None = None  # the least that was allocated and freed again, within the window
+    churn_sites: tuple[SiteTotal, ...] = ()
 
 
 class Roots(NamedTuple):
@@ -121,3 +132,6 @@ class Snapshot:
 
     def sources_of(self, refs: Ints) -> Ints:
         return np.searchsorted(self.ref_starts, refs, "right") - 1
+
+
+Loader = Callable[[], Snapshot]

@@ -16,6 +16,11 @@ def site_text(frame: Frame) -> str:
     return f"{frame.function} {place}" if frame.function else place
 
 
+def site_of(stack: tuple[Frame, ...]) -> Frame:
+    """The innermost frame of the user's, or else of a library, or else of any code."""
+    return min(stack, key=lambda frame: frame.origin)
+
+
 @dataclass(frozen=True, eq=False)
 class Stacks:
     """Stack s is `frames[entries[starts[s]:starts[s + 1]]]`, innermost first. An empty stack is an unknown one."""

@@ -24,6 +24,8 @@ def change(count: float) -> str:
 def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    if seconds >= 3 * 86400:
+        return f"{seconds / 86400:,.0f} days"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
@@ -34,3 +36,11 @@ def plural(count: int, noun: str) -> str:
 def short_name(type_name: str) -> str:
     """Without namespaces, also those of a generic type's arguments."""
     return re.sub(r"(?:[\w$]+|<\w+>)\.(?=[^\W\d]|<)", "", type_name)
+
+
+def speed(bytes_per_second: float, signed: bool = True, error: float | None = None) -> str:
+    """By the hour, unless that is more than any machine has."""
+    pace = abs(bytes_per_second)
+    unit_s, unit = (1, "a second") if pace >= 1e8 else (60, "a minute") if pace >= 1e6 else (3600, "an hour")
+    doubt = "" if error is None else f" +/- {size(error * unit_s)}"
+    return f"{size(bytes_per_second * unit_s, signed)}{doubt} {unit}"

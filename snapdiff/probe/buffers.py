@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from snapdiff.format.schema import Origin, Ref, Trait, TypeInfo
+from snapdiff.format.schema import Note, Origin, Ref, Trait, TypeInfo
+from snapdiff.probe.pages import untouched_bytes
 from snapdiff.probe.recorder import Recorder
 
 HOST = "cpu"
@@ -42,6 +43,12 @@ class SharedBuffers:
         """The memory at `address` is already part of the size of `owner`, which others may borrow it from."""
         self._owned.extend((address, size_bytes, id(owner)))
 
+    def note_untouched(self, object_id: int, address: int, size_bytes: int) -> bool:
+        """Returns whether a part of this memory has never been written to."""
+        if untouched := untouched_bytes(address, size_bytes):
+            self._recorder.note(object_id, Note.UNTOUCHED_BYTES, untouched)
+        return bool(untouched)
+
     def resolve(self) -> Iterator[Buffer]:
         """Link each wrapper to the buffer or the owner behind it."""
         number = 0
@@ -58,6 +65,8 @@ class SharedBuffers:
                     yield Buffer(
                         2 * number + 1, self._recorder.types[info], address - negative_size - max(address, end)
                     )
+                    if device == HOST and address >= end:
+                        self.note_untouched(2 * number + 1, address, -negative_size)
                     end = address - negative_size
                 self._recorder.link(wrapper, lenders.get(position, 2 * number + 1), self._label)
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import _tracemalloc
 import contextlib
 import ctypes
+from _tracemalloc import is_tracing
 from collections.abc import Iterator
 
 from snapdiff.probe import layout
@@ -29,13 +29,27 @@ def _allocator(domain: int) -> _Allocator:
 
 def _tracemalloc_hooks() -> dict[int, _Allocator]:
     """The hooks in force, if they are tracemalloc's: each points into one struct of the three saved allocators."""
-    if not (layout.KNOWN and _tracemalloc.is_tracing()):
+    if not (layout.KNOWN and is_tracing()):
         return {}
-    raw, mem, objects = map(_allocator, (_RAW, _MEM, _OBJECT))
-    size = ctypes.sizeof(_Allocator)
-    if mem.context and raw.context == mem.context + size and objects.context == mem.context + 2 * size:
+    mem, objects = map(_allocator, (_MEM, _OBJECT))
+    if mem.context and objects.context == mem.context + 2 * ctypes.sizeof(_Allocator):
         return {_MEM: mem, _OBJECT: objects}
     return {}
+
+
+def leave_raw_allocations_untraced() -> None:
+    """Makes it safe to stop tracing, and to start again, while native threads allocate without the GIL.
+
+    Such a thread waits for the GIL inside tracemalloc's hook, and before 3.12.9 it crashes if tracing has stopped by
+    the time it gets it. Objects are never allocated this way, so no site is lost.
+    """
+    hook = _allocator(_RAW)
+    if (hooks := _tracemalloc_hooks()) and hook.context == hooks[_MEM].context + ctypes.sizeof(_Allocator):
+        original = _Allocator.from_address(hook.context)
+        if original.context in (None, hook.context):
+            # The plain allocator ignores its context. With the hook's, a thread that reads half of each is unharmed.
+            original.context = hook.context
+            _set_allocator(_RAW, hook.context)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Calls into the interpreter's C API."""
+"""Calls into the interpreter's C API and the system's libraries."""
 
 from __future__ import annotations
 
@@ -15,3 +15,9 @@ def python_function(name: str, result: Any, *arguments: Any) -> Any:
         return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
     except AttributeError:
         return None
+
+
+@functools.cache
+def system_library(loader: str, name: str | None) -> Any:
+    """Loaded once, because each loading makes classes that only the collector frees."""
+    return getattr(ctypes, loader)(name)

@@ -8,16 +8,17 @@ import gc
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from snapdiff.errors import CaptureError
 from snapdiff.format.writer import discard, draft_path
-from snapdiff.probe import forking, tracing
+from snapdiff.probe import forking, malloc_sites, tracing
 from snapdiff.probe.bypass import allocations_untraced
+from snapdiff.probe.collector_clock import collector_clock
 from snapdiff.probe.process import process_figures
-from snapdiff.probe.threads import is_only_thread
+from snapdiff.probe.threads import is_from_signal_handler, is_only_thread
 from snapdiff.probe.tracer_cost import cost
 from snapdiff.probe.walk import write_heap
 
@@ -59,7 +60,11 @@ def capture(path: str | os.PathLike[str], *, fork: bool = True, wait: bool = Tru
     `wait=False` the call returns as soon as a child has the heap, and the file appears when it is whole.
     Raises `SnapdiffError`, which is then also an `OSError`, if the file cannot be written.
     """
-    name = os.fspath(path)
+    return capture_with({}, os.fspath(path), fork, wait)
+
+
+def capture_with(facts: Mapping[str, object], name: str, fork: bool, wait: bool) -> Path:
+    """`facts` are added to the file's header."""
     if _state.thread == _thread.get_ident():
         raise _failure(name, "a signal handler asked for it while another capture was running")
     lock = _state.lock
@@ -68,11 +73,16 @@ def capture(path: str | os.PathLike[str], *, fork: bool = True, wait: bool = Tru
         # A collection that the probe set off would run the program's finalizers.
         _state.thread, _state.paused_collector = _thread.get_ident(), gc.isenabled()
         gc.disable()
-        _capture(name, fork, wait)
+        with contextlib.ExitStack() as native_record:
+            with allocations_untraced() if tracing.started_at() else contextlib.nullcontext():
+                sites = native_record.enter_context(malloc_sites.collected())
+            _capture(facts if sites is None else {**facts, "malloc_sites": sites}, name, fork, wait)
         return Path(name)
     except CaptureError:
         raise
     except (OSError, MemoryError) as error:
+        if is_from_signal_handler(error):  # TimeoutError is an OSError
+            raise
         raise _failure(name, forking.describe_failure(error)) from None
     finally:
         if _state.paused_collector:
@@ -87,7 +97,7 @@ def _failure(name: str, cause: str) -> CaptureError:
 
 
 def _header() -> dict[str, Any]:
-    figures = process_figures()
+    figures = process_figures() | collector_clock.figures()
     figures["profiler_bytes"] = cost.estimate_bytes() + (_state.warm_up_bytes or 0)
     figures["capture_bytes"] = _state.left_behind_bytes
     figures["collector_enabled"] = _state.paused_collector and gc.get_threshold()[0] > 0
@@ -96,8 +106,10 @@ def _header() -> dict[str, Any]:
         "runtime_version": "{}.{}.{}".format(*sys.version_info),
         "platform": sys.platform,
         "process": _state.process,
+        "pid": os.getpid(),
         "taken_at": time.time(),
         "tracing_since": tracing.started_at(),
+        "is_window": tracing.is_window(),
         "figures": figures,
     }
 
@@ -110,7 +122,7 @@ def _note_own_cost(before: dict[str, int], after: dict[str, int]) -> None:
         _state.warm_up_bytes = min(max(allocated, 0), _MOST_WARM_UP_BYTES)
 
 
-def _capture(name: str, fork: bool, wait: bool) -> None:
+def _capture(facts: Mapping[str, object], name: str, fork: bool, wait: bool) -> None:
     path = os.path.abspath(name)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = draft_path(path)
@@ -125,7 +137,7 @@ def _capture(name: str, fork: bool, wait: bool) -> None:
         return allocations_untraced(frees_too) if alone or is_own_trace else contextlib.nullcontext()
 
     with untraced():  # pymalloc tells its figures only while it is not wrapped
-        header = _header()
+        header = {**_header(), **facts}
 
     def work(heartbeat: Callable[[], object]) -> None:
         with untraced():

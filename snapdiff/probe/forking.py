@@ -20,6 +20,7 @@ from snapdiff.probe.threads import is_only_thread, start_helper
 
 Work = Callable[[Callable[[], object]], None]
 
+WALKER_NAME = "snapdiff-walk"
 # Their native threads hold locks that a child would wait for, or they object to a fork.
 _UNFORKABLE_MODULES = ("jax", "tensorflow", "grpc")
 _STALL_S = 120
@@ -29,13 +30,17 @@ _unfinished: dict[int, Any] = {}
 
 
 def is_safe() -> bool:
-    """With other threads, a child would finalize their thread-local objects. macOS frameworks do not survive a fork."""
+    """With other threads, a child would finalize their thread-local objects."""
+    return is_only_thread() and is_safe_for_only_thread()
+
+
+def is_safe_for_only_thread() -> bool:
+    """macOS frameworks do not survive a fork, and a program that handles SIGCHLD would hear of the child."""
     # A fork first takes this lock, which an interrupted executor.submit() may hold.
     executors_lock = loaded_module("concurrent.futures.thread").get("_global_shutdown_lock")
     return (
         sys.platform == "linux"
         and not (executors_lock and executors_lock.locked())
-        and is_only_thread()
         and not callable(signal.getsignal(signal.SIGCHLD))
         and not any(name in sys.modules for name in _UNFORKABLE_MODULES)
     )
@@ -70,8 +75,10 @@ def _be_child(work: Work, outcome: int) -> NoReturn:
         # The program's pipes, sockets and locks must close when it closes them.
         os.closerange(0, outcome)
         os.closerange(outcome + 1, os.sysconf("SC_OPEN_MAX"))
-        with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb") as file:
-            file.write(b"1000")  # if memory runs out, this process is the one to end
+        # If memory runs out, this process is the one to end.
+        for setting, value in (("comm", WALKER_NAME), ("oom_score_adj", "1000")):
+            with contextlib.suppress(OSError), open(f"/proc/self/{setting}", "wb") as file:
+                file.write(value.encode())
         # A lock that a native thread held at the fork is never released, so a walk that stalls is ended.
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGALRM})
@@ -134,6 +141,10 @@ class Child:
                 finished.release()
 
         start_helper(watch)
+
+
+def has_walker() -> bool:
+    return bool(_unfinished)
 
 
 def wait_for_children() -> None:

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import functools
 import gc
 import os
 import re
 import sys
 from typing import Any
 
-from snapdiff.probe.capi import python_function
+from snapdiff.probe.capi import python_function, system_library
+from snapdiff.probe.pages import inherited_figures, segment_figures, sizes_in
+from snapdiff.probe.room import room_of
 
 
 def process_figures() -> dict[str, int]:
+    generations = gc.get_stats()
     figures = {
-        "full_collections": gc.get_stats()[-1]["collections"],
+        "full_collections": generations[-1]["collections"],
+        "collected_objects": sum(generation["collected"] for generation in generations),
     }
     for read in _READERS.get(sys.platform, ()):
         with contextlib.suppress(OSError, AttributeError, KeyError, ValueError):
@@ -24,24 +27,19 @@ def process_figures() -> dict[str, int]:
     return figures
 
 
-@functools.cache
-def _library(loader: str, name: str | None) -> Any:
-    """Once, because each loading makes classes that only the collector frees."""
-    return getattr(ctypes, loader)(name)
-
-
 def _linux_memory() -> dict[str, int]:
-    with open("/proc/self/status", "rb") as file:
-        sizes = {name: int(kib) * 1024 for name, kib in re.findall(rb"(\w+):\s+(\d+) kB", file.read())}
-    return {"resident_bytes": sizes[b"VmRSS"] + sizes.get(b"VmSwap", 0), "committed_bytes": sizes[b"VmData"]}
+    sizes = sizes_in("/proc/self/status")
+    return {
+        "resident_bytes": sizes["VmRSS"] + sizes.get("VmSwap", 0),
+        "committed_bytes": sizes["VmData"],
+        "shared_memory_bytes": sizes.get("RssShmem", 0),
+    }
 
 
-def _posix_limit() -> dict[str, int]:
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
-            limits.append(int(file.read()))
-    return {"limit_bytes": min(limits)}
+def _limit() -> dict[str, int]:
+    if room := room_of(os.getpid()):
+        return {"limit_bytes": room.limit_bytes}
+    return {"limit_bytes": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")}
 
 
 class _MallocInfo(ctypes.Structure):
@@ -80,7 +78,7 @@ def _small_object_allocator(libc: Any) -> tuple[int, int]:
 
 
 def _glibc_allocators() -> dict[str, int]:
-    libc = _library("PyDLL", None)
+    libc = system_library("PyDLL", None)
     libc.mallinfo2.restype = _MallocInfo
     info = libc.mallinfo2()
     if not info.arena:  # another malloc has been loaded in its place
@@ -93,7 +91,7 @@ def _glibc_allocators() -> dict[str, int]:
 
 def _macos_memory() -> dict[str, int]:
     usage = (ctypes.c_uint64 * 12)()  # rusage_info_v0, whose tenth word is the physical footprint
-    if _library("CDLL", None).proc_pid_rusage(os.getpid(), 0, usage):
+    if system_library("CDLL", None).proc_pid_rusage(os.getpid(), 0, usage):
         raise OSError("proc_pid_rusage failed")
     return {"resident_bytes": usage[9]}
 
@@ -110,20 +108,16 @@ class _WindowsCounters(ctypes.Structure):
 
 
 def _windows_memory() -> dict[str, int]:
-    kernel = _library("WinDLL", "kernel32")
+    kernel = system_library("WinDLL", "kernel32")
     counters = _WindowsCounters(ctypes.sizeof(_WindowsCounters))
-    machine_kib = ctypes.c_uint64()
     if not kernel.K32GetProcessMemoryInfo(ctypes.c_void_p(-1), ctypes.byref(counters), counters.size):
         raise OSError("GetProcessMemoryInfo failed")
     # Private bytes, because Windows trims the working set at will.
-    figures = {"resident_bytes": counters.private_bytes, "committed_bytes": counters.private_bytes}
-    if kernel.GetPhysicallyInstalledSystemMemory(ctypes.byref(machine_kib)):
-        figures["limit_bytes"] = machine_kib.value * 1024
-    return figures
+    return {"resident_bytes": counters.private_bytes, "committed_bytes": counters.private_bytes}
 
 
 _READERS = {
-    "linux": (_linux_memory, _posix_limit, _glibc_allocators),
-    "darwin": (_macos_memory, _posix_limit),
-    "win32": (_windows_memory,),
+    "linux": (_linux_memory, _limit, _glibc_allocators, inherited_figures, segment_figures),
+    "darwin": (_macos_memory, _limit),
+    "win32": (_windows_memory, _limit),
 }

@@ -2,29 +2,68 @@
 
 from __future__ import annotations
 
-import _thread
+import contextlib
+import os
+import signal
 import sys
-from collections.abc import Callable
+from _thread import allocate_lock, get_ident, start_new_thread  # bound now, before gevent replaces them
+from collections.abc import Callable, Iterator
 from types import FrameType
 
 _own: set[int] = set()
 
 
+@contextlib.contextmanager
+def _signals_blocked() -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def start_helper(work: Callable[[], object]) -> None:
-    """The `threading` module does not learn of it, so the program neither lists it nor waits for it."""
-    registered = _thread.allocate_lock()
+    """The `threading` module does not learn of it, so the program neither lists it nor waits for it.
+
+    It is born with every signal blocked, so that it never takes one that the program is waiting for.
+    """
+    registered = allocate_lock()
     registered.acquire()
 
     def run() -> None:
-        _own.add(_thread.get_ident())
+        _own.add(get_ident())
         registered.release()
         try:
             work()
         finally:
-            _own.discard(_thread.get_ident())
+            _own.discard(get_ident())
 
-    _thread.start_new_thread(run, ())
+    with _signals_blocked():
+        start_new_thread(run, ())
     registered.acquire()
+
+
+def call_on_helper(work: Callable[[], object]) -> None:
+    """Waits for it, and raises what it raises."""
+    errors: list[Exception] = []
+    finished = allocate_lock()
+    finished.acquire()
+
+    def run() -> None:
+        try:
+            work()
+        except Exception as error:
+            errors.append(error)
+        finally:
+            finished.release()
+
+    start_helper(run)
+    finished.acquire()
+    if errors:
+        raise errors.pop()
 
 
 def program_frames() -> dict[int, FrameType]:
@@ -34,4 +73,20 @@ def program_frames() -> dict[int, FrameType]:
 
 def is_only_thread() -> bool:
     """Whether the caller is the only thread of the program that is running Python code."""
-    return not sys._current_frames().keys() - _own - {_thread.get_ident()}
+    return not sys._current_frames().keys() - _own - {get_ident()}
+
+
+def is_from_signal_handler(error: BaseException) -> bool:
+    """A handler that raises, as one for a timeout does, runs wherever the main thread is. That is the program's."""
+    traceback = error.__traceback__
+    handlers = (signal.getsignal(number) for number in signal.valid_signals())
+    codes = [getattr(getattr(handler, "__func__", handler), "__code__", None) for handler in handlers]
+    while traceback is not None:
+        if any(traceback.tb_frame.f_code is code for code in codes):
+            return True
+        traceback = traceback.tb_next
+    return False
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_own.clear)  # the child's new threads get the same numbers

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import _tracemalloc
 import sys
+from _tracemalloc import is_tracing
 
 _ENTRY_BYTES, _BUCKET_BYTES, _FRAME_BYTES = 32, 8, 12
 _LEAST_PER_ENTRY_BYTES = _ENTRY_BYTES + 2 * _BUCKET_BYTES  # a table is at most half full
@@ -31,7 +32,7 @@ class TracerCost:
             self._untraced_blocks += count
 
     def estimate_bytes(self) -> int:
-        if not _tracemalloc.is_tracing():
+        if not is_tracing():
             return 0
         reported, blocks = _tracemalloc.get_tracemalloc_memory(), sys.getallocatedblocks()
         if self._untraced_blocks is None:  # the program began the tracing itself

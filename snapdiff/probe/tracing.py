@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-import _tracemalloc
 import contextlib
 import sys
 import time
+from _tracemalloc import is_tracing
+from _tracemalloc import start as start_tracemalloc
+from _tracemalloc import stop as stop_tracemalloc
 from typing import Any
 
-from snapdiff.probe.bypass import allocations_untraced
+from snapdiff.probe import malloc_sites
+from snapdiff.probe.bypass import allocations_untraced, leave_raw_allocations_untraced
+from snapdiff.probe.collector_clock import collector_clock
 from snapdiff.probe.origins import is_library_package
 from snapdiff.probe.tracer_cost import cost
 
 _importlib: Any = sys.modules["_frozen_importlib"]
 _ImportLock: Any = _importlib._ModuleLockManager
 _started_at: float | None = None
+_is_window = False
 
 
 class _UntracedImport(_ImportLock):  # type: ignore[misc]
@@ -40,28 +45,61 @@ class _UntracedImport(_ImportLock):  # type: ignore[misc]
             super().__exit__(*error)
 
 
-def start(frames: int = 25) -> None:
+def start(frames: int = 25, *, native: bool = False) -> None:
     """Record the stack of every allocation from here on, at most `frames` deep.
 
     This slows allocation several times over. If the program already runs tracemalloc, its stacks are used as they are.
+    With `native`, memray records the lines behind `malloc` as well; without memray, that is a warning.
     """
-    global _started_at
-    if not _tracemalloc.is_tracing():
-        cost.begin()
-        _tracemalloc.start(frames)
-        _started_at = time.time()
-        _importlib._ModuleLockManager = _UntracedImport
+    close_window()
+    if native:
+        malloc_sites.start()
+    collector_clock.start()
+    _begin(frames)
 
 
 def stop() -> None:
     """End what `start` began, and forget the stacks. Tracing that the program began itself goes on."""
-    global _started_at
-    if _started_at is not None:
-        _importlib._ModuleLockManager = _ImportLock
-        _tracemalloc.stop()
-        _started_at = None
+    _end()
+    malloc_sites.stop()
+    collector_clock.stop()
+
+
+def open_window(frames: int) -> None:
+    """Trace for a short while. A snapshot within it has the stacks of only the newest objects, and says so."""
+    global _is_window
+    if not is_tracing():
+        _is_window = True
+        _begin(frames)
+
+
+def close_window() -> None:
+    if _is_window:
+        _end()
+
+
+def is_window() -> bool:
+    return _is_window and is_tracing()
 
 
 def started_at() -> float | None:
     """When snapdiff began the tracing that is on now."""
-    return _started_at if _tracemalloc.is_tracing() else None
+    return _started_at if is_tracing() else None
+
+
+def _begin(frames: int) -> None:
+    global _started_at
+    if not is_tracing():
+        cost.begin()
+        start_tracemalloc(frames)
+        leave_raw_allocations_untraced()
+        _started_at = time.time()
+        _importlib._ModuleLockManager = _UntracedImport
+
+
+def _end() -> None:
+    global _started_at, _is_window
+    if _started_at is not None:
+        _importlib._ModuleLockManager = _ImportLock
+        stop_tracemalloc()
+    _started_at, _is_window = None, False

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import _tracemalloc
 import sys
+from _tracemalloc import is_tracing
 from array import array
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, repeat
@@ -62,7 +62,7 @@ def _by_weight(batch: list[Any], sizes: array[int]) -> Iterator[list[Any]]:
 class _Walk:
     def __init__(self, context: Context) -> None:
         self._context, self._writer = context, context.recorder.writer
-        self._stacks = Stacks(context) if _tracemalloc.is_tracing() else None
+        self._stacks = Stacks(context) if is_tracing() else None
         # Every object is kept until the end, so that no address is used twice.
         self.batches: list[list[Any]] = []
 

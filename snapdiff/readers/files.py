@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import gzip
 import mmap
 import shutil
@@ -15,10 +16,30 @@ import numpy as np
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.arrays import Ints
-from snapdiff.readers.reader import CutOff
+from snapdiff.readers.reader import CutOff, Damaged
 
+AGAIN = "Copy or capture it again."
 _GZIP = b"\x1f\x8b"
 _START_BYTES = 4096
+
+
+@contextmanager
+def explained(path: str) -> Iterator[None]:
+    """Turns what reading a bad file raises into one line for the user."""
+    try:
+        yield
+    except Damaged as fault:
+        raise SnapdiffError(f"{path} is corrupt: {fault}. {AGAIN}") from None
+    except CutOff as fault:
+        raise SnapdiffError(f"{path} is cut off or still being written: {fault}. {AGAIN}") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise SnapdiffError(f"{path} is cut off or corrupt: its gzip data is not whole. {AGAIN}") from None
+    except FileNotFoundError:
+        raise SnapdiffError(f"{path} does not exist. Check the name and the working directory.") from None
+    except OSError as error:
+        raise SnapdiffError(f"{path} cannot be read: {error.strerror or error}. Check its permissions.") from None
+    except MemoryError:
+        raise SnapdiffError(f"{path} does not fit in memory. Analyse it on a machine that has more.") from None
 
 
 @contextmanager
@@ -67,3 +88,15 @@ def mapped(path: str) -> Ints:
         if not file.read(1):
             raise CutOff("it is empty")
         return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+
+
+def text_of(data: bytes) -> str:
+    """PowerShell redirects as UTF-16, and Notepad may add a mark of its own."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    if b"\0" in data[:2]:
+        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")

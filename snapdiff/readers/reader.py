@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from snapdiff.model.snapshot import About, Snapshot
+from snapdiff.model.snapshot import About, Loader, Snapshot
 
-Loader = Callable[[], Snapshot]
 LARGEST_HEAP_BYTES = 1 << 53  # sums stay exact in floating point
 
 

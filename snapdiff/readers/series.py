@@ -1,26 +1,37 @@
-"""Turns the files, folders and wildcards that a user names into one series of snapshots."""
+"""Turns the files, folders and wildcards that a user names into a series of snapshots for each process."""
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
 
 from snapdiff.errors import SnapdiffError
+from snapdiff.format import timeline
 from snapdiff.format.schema import SUFFIX
-from snapdiff.model.snapshot import About, Snapshot
+from snapdiff.model.snapshot import About, Loader, Snapshot
 from snapdiff.readers import describe, moments, read, reader_of
-from snapdiff.readers.reader import Loader
+from snapdiff.readers.reader import Reader
 
 _SUFFIXES = (SUFFIX, ".heapsnapshot")
 
 
 class Source(NamedTuple):
-    name: str
+    about: About
     load: Loader
+    is_whole_file: bool = True  # or else it is loaded already, or one moment of a file
+
+
+class Fleet(NamedTuple):
+    series: list[list[Source]]  # one for each process; of several, some may have only one snapshot
+    timeline_path: str | None = None
 
 
 def _natural(name: str) -> list[str]:
@@ -44,20 +55,59 @@ def _in_time_order(series: list[About]) -> list[About]:
 def _snapshots_among(paths: list[str]) -> list[About]:
     """Other files are skipped, but not one that is named as a snapshot: that one is damaged, and must be reported."""
     files = [path for path in paths if os.path.isfile(path) and not os.path.basename(path).startswith(".")]
-    found = {path: reader_of(path) for path in files if os.access(path, os.R_OK)}
+    found = {path: _reader_if_any(path) for path in files}
     snapshots = [
         path for path in files if path.endswith(_SUFFIXES) or ((reader := found.get(path)) and not reader.is_log)
     ]
     wanted = snapshots or [path for path, reader in found.items() if reader]
-    return _in_time_order([describe(path) for path in wanted])
+    return _in_time_order(_described(wanted))
+
+
+def _reader_if_any(path: str) -> Reader | None:
+    try:
+        return reader_of(path)
+    except SnapdiffError:
+        return None
+
+
+def _described(paths: list[str]) -> list[About]:
+    found = []
+    for path in paths:
+        try:
+            found.append(describe(path))
+        except SnapdiffError:
+            if os.path.exists(path):  # or else a run that is still going has thinned it out
+                raise
+    return found
+
+
+def _timeline_in(folder: str) -> str | None:
+    path = os.path.join(folder, timeline.FILE_NAME)
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return path if timeline.TITLE.encode() in file.readline(200) else None
+    return None
+
+
+def _snapshots_in(folder: str) -> list[About]:
+    """Its own and its workers'; or, if it has none, those of the folders in it, as collected from a fleet."""
+
+    def matching(*steps: str) -> list[str]:
+        return glob.glob(os.path.join(glob.escape(folder), *steps))
+
+    workers = _snapshots_among(matching("process-*", f"*{SUFFIX}"))
+    if _timeline_in(folder):
+        return _snapshots_among(matching(f"*{SUFFIX}")) + workers
+    if own := _snapshots_among(matching("*")):
+        return own + workers
+    return _snapshots_among(matching("*", "*") + matching("*", "process-*", f"*{SUFFIX}"))
 
 
 def _expand(name: str | About) -> list[About]:
     if isinstance(name, About):
         return [name]
     if os.path.isdir(name):
-        found = _snapshots_among(glob.glob(os.path.join(glob.escape(name), "*")))
-        if not found:
+        found = _snapshots_in(name)
+        if not found and not _timeline_in(name):
             raise SnapdiffError(f"{name} holds no snapshots. Name the folder that has the snapshot files.")
         return found
     if not os.path.exists(name) and glob.escape(name) != name:  # Windows shells leave wildcards to the program
@@ -68,17 +118,50 @@ def _expand(name: str | About) -> list[About]:
     return [describe(name)]
 
 
-def find_series(named: Sequence[str | Snapshot]) -> list[Source]:
+def find_fleet(named: Sequence[str | Snapshot], accepts_one: bool = False) -> Fleet:
     loaded = {id(entry.about): entry for entry in named if isinstance(entry, Snapshot)}
-    series = [about for entry in named for about in _expand(entry.about if isinstance(entry, Snapshot) else entry)]
-    if len(series) == 1 and not loaded and (history := moments(series[0].source)):
-        return [Source(series[0].source, load) for load in history]
-    return [
-        Source(
-            about.source, partial(loaded.__getitem__, id(about)) if id(about) in loaded else partial(read, about.source)
-        )
-        for about in _checked_and_ordered(series)
-    ]
+    found = [about for entry in named for about in _expand(entry.about if isinstance(entry, Snapshot) else entry)]
+    folders = [entry for entry in named if isinstance(entry, str) and os.path.isdir(entry)]
+    timeline_path = _timeline_in(folders[0]) if len(named) == len(folders) == 1 else None
+
+    def sources(series: list[About]) -> list[Source]:
+        return [
+            Source(about, partial(loaded.__getitem__, id(about)), False)
+            if id(about) in loaded
+            else Source(about, partial(read, about.source))
+            for about in series
+        ]
+
+    by_process: defaultdict[object, list[About]] = defaultdict(list)
+    for about in found:
+        is_nested = len(folders) == 1 and about.process is None
+        by_process[os.path.dirname(about.source) if is_nested else about.process].append(about)
+    # Single snapshots of different processes are compared with one another, as the user must mean.
+    longer = sum(len(series) > 1 for series in by_process.values())
+    if timeline_path or (len(by_process) > 1 and longer >= (1 if folders else 2)):
+        _check_one_runtime(found)
+        return Fleet([sources(_evened(_in_time_order(series))) for series in by_process.values()], timeline_path)
+    if len(found) == 1 and not loaded and (history := moments(found[0].source)):
+        return Fleet([[Source(found[0], load, False) for load in history]])
+    return Fleet([sources(found if accepts_one and len(found) == 1 else _checked_and_ordered(found))])
+
+
+def _evened(series: list[About]) -> list[About]:
+    """Thinning keeps the newest snapshot, so the last interval may be so short that a leak would seem to stall."""
+    if len(series) > 3 and all(about.every_s and about.taken_at for about in series):
+        *gaps, last = ((b.taken_at or 0) - (a.taken_at or 0) for a, b in pairwise(series))
+        if last < median(gaps) / 2:
+            return [*series[:-2], series[-1]]
+    return series
+
+
+def _check_one_runtime(series: list[About]) -> None:
+    for about in series:
+        if about.runtime != series[0].runtime:
+            raise SnapdiffError(
+                f"{about.source} is of {about.runtime}, but {series[0].source} is of {series[0].runtime}. "
+                "Compare snapshots of one program."
+            )
 
 
 def _checked_and_ordered(series: list[About]) -> list[About]:
@@ -86,12 +169,7 @@ def _checked_and_ordered(series: list[About]) -> list[About]:
     if len(series) < 2:
         named = f"{series[0].source} is only one snapshot" if series else "No snapshots were named"
         raise SnapdiffError(f"{named}, and a diff needs two. Add a later one, or look at one with snapdiff show.")
-    for about in series:
-        if about.runtime != series[0].runtime:
-            raise SnapdiffError(
-                f"{about.source} is of {about.runtime}, but {series[0].source} is of {series[0].runtime}. "
-                "Compare snapshots of one program."
-            )
+    _check_one_runtime(series)
     is_one_timed_process = len({about.process for about in series}) == 1 and all(about.taken_at for about in series)
     names = [about.source for about in series]
     is_sorted_as_text = _are_numbered(series) and names == sorted(names) and not any(about.taken_at for about in series)

@@ -1,4 +1,4 @@
-"""Reads `.snapdiff` files. See docs/format.md."""
+"""Reads `.snapdiff` files. See docs/file-format.md."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from snapdiff.format.schema import MAGIC_MEMBER, SPACES, Frame, Label, Note, Origin, Root, TypeInfo
+from snapdiff.format.schema import MAGIC_MEMBER, SPACES, Frame, Label, Note, Origin, Root, SiteTotal, TypeInfo
 from snapdiff.graph.hashing import Index
 from snapdiff.model.arrays import NONE, Ints, starts_of
 from snapdiff.model.snapshot import About, Figures, Notes, Roots, Snapshot
@@ -46,7 +46,26 @@ def _about(path: str, header: dict[str, Any]) -> About:
         typed(header.get("taken_at"), int, float, optional=True),
         typed(header.get("tracing_since"), int, float, optional=True),
         Figures(*(typed(figures.get(name), int, bool, optional=True) for name in Figures._fields)),
+        pid=typed(header.get("pid"), int, optional=True),
+        every_s=typed(header.get("every_s"), int, float, optional=True),
+        is_window=typed(header.get("is_window", False), bool),
+        malloc_sites=_site_totals(header["malloc_sites"]) if "malloc_sites" in header else None,
+        dropped_bytes_per_s=typed(header.get("dropped_bytes_per_s"), int, optional=True),
+        churn_sites=_site_totals(header.get("churn_sites", [])),
     )
+
+
+def _site_totals(rows: Any) -> tuple[SiteTotal, ...]:
+    totals = tuple(SiteTotal(typed(size, int), tuple(_frames({"frames": stack}))) for size, stack in typed(rows, list))
+    require(all(total.stack and total.size_bytes >= 0 for total in totals), "an allocation site is malformed")
+    return totals
+
+
+def _frames(tables: dict[str, Any]) -> list[Frame]:
+    return [
+        Frame(file, line, function, Origin(origin), tool)
+        for file, line, function, origin, tool in _rows(tables, "frames", str, int, str, int, str)
+    ]
 
 
 def _rows(tables: dict[str, Any], name: str, *kinds: type) -> list[list[Any]]:
@@ -122,10 +141,7 @@ def _references(archive: Archive, index: Index, degrees: Ints, label_count: int)
 
 
 def _stacks(archive: Archive, tables: dict[str, Any]) -> Stacks:
-    frames = [
-        Frame(file, line, function, Origin(origin), tool)
-        for file, line, function, origin, tool in _rows(tables, "frames", str, int, str, int, str)
-    ]
+    frames = _frames(tables)
     (depths,), (entries,) = _table(archive, "stack", depth=1 << 31), _table(archive, "stack", frame=len(frames))
     stacks = Stacks(starts_of(depths), entries, frames)
     require(stacks.starts[-1] == len(entries), "its stacks do not match their depths")

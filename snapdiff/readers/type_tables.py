@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from typing import NamedTuple
+
+from snapdiff.readers.files import text_of
 
 # Only the digits of a count matter, however they are grouped.
 _COUNT = r"-?\d{1,15}(?:[,.'_ \u00a0\u202f]\d{3}){0,4}"
@@ -31,19 +32,7 @@ class Row(NamedTuple):
 
 def decoded(data: bytes) -> str:
     """Without what copying adds: colours, padding, comments and the fences of a Markdown block."""
-    return _PASTED_ALONG.sub("", _text(data))
-
-
-def _text(data: bytes) -> str:
-    """PowerShell redirects as UTF-16, and Notepad may add a mark of its own."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    return _PASTED_ALONG.sub("", text_of(data))
 
 
 def plain_name(name: str) -> str:

@@ -13,11 +13,11 @@ import numpy as np
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.format.schema import Origin, Root, Trait, TypeInfo
-from snapdiff.model.snapshot import About, Snapshot
+from snapdiff.model.snapshot import About, Loader, Snapshot
 from snapdiff.readers import pickles
 from snapdiff.readers.builder import Builder
 from snapdiff.readers.files import start_of, streamed
-from snapdiff.readers.reader import CutOff, Damaged, Loader, Reader, require
+from snapdiff.readers.reader import CutOff, Damaged, Reader, require
 from snapdiff.readers.type_tables import (
     BUILT_IN,
     PYMPLER_HEADING,

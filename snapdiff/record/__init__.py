@@ -1,1 +1,1 @@
-"""Takes snapshots of a program that does not call snapdiff itself."""
+"""Starts, attaches to and watches programs from outside."""

@@ -1,56 +1,65 @@
-"""Starts a command with the timer inside it."""
+"""Starts a command with an agent inside each of its Pythons, and follows it to its end."""
 
 from __future__ import annotations
 
-import json
+import contextlib
 import os
 import shutil
-import signal
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+import psutil
+
+from snapdiff.agent.settings import RUN_VARIABLE, Settings
 from snapdiff.errors import SnapdiffError
-from snapdiff.format.schema import SUFFIX
-from snapdiff.record.timer import SETTINGS_VARIABLE
+from snapdiff.format import timeline
+from snapdiff.record.following import pauses
+from snapdiff.record.recording import recording
+from snapdiff.record.relay import relaying
+from snapdiff.record.sampler import Sampler
 
 _BOOTSTRAP = str(Path(__file__).absolute().with_name("bootstrap"))
 _SIGNAL_STATUS = 128
+_WALK_S = 120
 
 
-def _prepare(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise SnapdiffError(f"{folder} cannot be made: {error.strerror}. Choose another folder with --out.") from None
-    if any(folder.glob(f"*{SUFFIX}")):
-        raise SnapdiffError(f"{folder} already holds snapshots. Choose another folder with --out, or empty this one.")
-
-
-def run_with_snapshots(command: Sequence[str], folder: Path, every_s: float, keeps_stdout: bool) -> int:
-    """Returns the command's exit status, as a shell would give it."""
-    _prepare(folder)
+def _start(command: Sequence[str], settings: Settings, keeps_stdout: bool) -> subprocess.Popen[bytes]:
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(filter(None, (_BOOTSTRAP, os.environ.get("PYTHONPATH")))),
-        SETTINGS_VARIABLE: json.dumps({"folder": str(folder.absolute()), "every_s": every_s}),
+        RUN_VARIABLE: settings.as_text(),
     }
     try:
         # Windows would look beside snapdiff's own interpreter before it looks on the PATH.
-        program = subprocess.Popen(
-            [shutil.which(command[0]) or command[0], *command[1:]], env=environment, stdout=None if keeps_stdout else 2
+        return subprocess.Popen(
+            [shutil.which(command[0]) or command[0], *command[1:]],
+            env=environment,
+            stdout=None if keeps_stdout else 2,
+            close_fds=False,  # a socket or a pipe that was handed to snapdiff is meant for the program
         )
     except OSError as error:
         hint = f"Write: snapdiff run -- python {command[0]}" if command[0].endswith(".py") else "Check the command."
         raise SnapdiffError(f"{command[0]} cannot be started: {error.strerror}. {hint}") from None
-    # The terminal sends Ctrl+C to the program too. Either way, the report follows once the program has ended.
-    handlers = {
-        signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN),
-        signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: program.terminate()),
-    }
-    try:
-        status = program.wait()
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+
+
+def run_with_snapshots(command: Sequence[str], settings: Settings, keeps_stdout: bool) -> int:
+    """Returns the command's exit status, as a shell would give it."""
+    pids: list[int] = []
+    with recording(Path(settings.folder)) as file:
+        with relaying(pids):
+            program = _start(command, settings._replace(folder=os.path.abspath(settings.folder)), keeps_stdout)
+            pids.append(program.pid)
+            sampler = Sampler([psutil.Process(program.pid)])
+            file.event(sampler.now_s(), program.pid, timeline.LAUNCHED, {"name": os.path.basename(command[0])})
+            for pause_s in pauses(file, sampler, settings.every_s):
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    program.wait(pause_s)
+                    break
+            status = program.wait()
+            pids.clear()
+        if sampler.killed_for_memory(program.pid):
+            file.event(sampler.now_s(), program.pid, timeline.OOM_KILL)
+        file.event(sampler.now_s(), program.pid, f"{timeline.EXITED} {status}")
+        sampler.wait_for_walkers(_WALK_S)
     return status if status >= 0 else _SIGNAL_STATUS - status

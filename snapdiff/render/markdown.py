@@ -9,12 +9,12 @@ from snapdiff.render.escaping import markdown_code, markdown_text
 
 
 def report_markdown(report: Report) -> str:
-    lines = [f"## {phrases.VERDICTS[report.verdict]}: {phrases.headline(report)}"]
-    for note in (*report.notes, *(f"Warning: {warning}" for warning in report.warnings)):
+    lines = [f"## {phrases.verdict(report)}: {phrases.headline(report)}"]
+    for note in (*phrases.leading_notes(report), *(f"Warning: {warning}" for warning in report.warnings)):
         lines += ["", markdown_text(note)]
     for number, finding in enumerate(report.findings, 1):
         lines += ["", f"### {number}. {markdown_text(finding.title)}", ""]
-        lines.append(f"- **Grows** {markdown_text(phrases.rate(finding, report))}")
+        lines.append(f"- **Grows** {markdown_text(phrases.rate(finding))}")
         lines += [f"- **{caption.capitalize()}** {markdown_code(text)}" for caption, text in phrases.facts(finding)]
         lines += [f"- {markdown_text(detail)}" for detail in finding.details]
         lines.append(f"- **Fix:** {markdown_text(finding.advice)}")

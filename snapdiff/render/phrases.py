@@ -1,26 +1,59 @@
-"""The sentences that the text and the Markdown reports share."""
+"""The sentences that the forms of a report share."""
 
 from __future__ import annotations
 
-from snapdiff.model.report import Balance, Finding, Report
-from snapdiff.model.units import change, duration, plural, short_name, size
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from snapdiff.model.report import Balance, Covered, Finding, Report
+from snapdiff.model.units import change, duration, plural, short_name, size, speed
+
+if TYPE_CHECKING:
+    from snapdiff.model.timeline import Outlook
 
 VERDICTS = {"leak": "LEAK", "suspect": "SUSPECT", "no-leak": "NO LEAK"}
 TABLE_TITLES = {"type": "type", "site": "allocation site", "holder": "holder"}
+_SHAPES = {
+    "rising": "keeps growing",
+    "rising-sawtooth": "rises and falls, and its floor keeps rising",
+    "sawtooth": "rises and falls, and returns to the same floor",
+    "warm-up": "grew, and has levelled off",
+    "step": "took a single step, and is level otherwise",
+    "level": "does not grow",
+    "falling": "fell",
+}
+_LIMITS = {
+    "machine": "the machine's {}",
+    "container": "the container's limit of {}",
+    "process": "the process's own limit of {}",
+    "gpu": "the GPU's {}",
+}
+
+
+def verdict(report: Report) -> str:
+    return VERDICTS[report.verdict] if report.is_conclusive else "NO VERDICT"
 
 
 def headline(report: Report) -> str:
-    span = plural(len(report.snapshots), "snapshot")
+    span = plural(len(report.snapshots), "snapshot") if report.snapshots else "the timeline"
     if report.elapsed_s is not None and report.elapsed_s > 0:
         span += f" ({duration(report.elapsed_s)})"
-    if (
-        len(set(report.snapshots)) == 1
-        and len(report.snapshots) == 2
-        and not (report.findings or any(report.growth.values()))
-    ):
-        return "This is one state alone, which cannot show growth"
+    if not report.is_conclusive:
+        return (
+            "This is too short a run to show growth"
+            if report.processes
+            else "This is one state alone, which cannot show growth"
+        )
+    several = len(report.processes) > 1
     if not report.findings:
-        return f"Nothing grows without bound over {span}"
+        judged = sum(process.verdict is not None for process in report.processes)
+        where = f" in {judged} process{'es' * (judged != 1)}" if several else ""
+        return f"Nothing grows without bound{where} over {span}"
+    if several:
+        leaking = sum(bool(process.findings) for process in report.processes)
+        return (
+            f"{plural(len(report.findings), 'finding')} in {leaking} of {len(report.processes)} processes, over {span}"
+        )
     count, parts = len(report.findings), report.balance
     subject = f"{plural(count, 'finding')} {'explains' if count == 1 else 'explain'}"
     # Shares are of the program's own growth: a profiler's data and the allocator's slack would distort them.
@@ -31,16 +64,35 @@ def headline(report: Report) -> str:
     return f"{subject} {parts.findings / total:.0%} of the growth over {span}"
 
 
-def rate(finding: Finding, report: Report) -> str:
+def rate(finding: Finding) -> str:
+    if finding.kind == "process":
+        return f"{speed(finding.bytes_per_second or 0)}, {finding.trend}"
     parts = [size(finding.bytes_per_interval, signed=True)] if any(finding.bytes_by_snapshot) else []
     if finding.count_per_interval:
         parts.insert(0, f"{change(finding.count_per_interval)} {short_name(finding.types[0])}")
-    intervals = len(report.snapshots) - 1
-    text = " and ".join(parts) + (" per interval" if intervals > 1 else "")
+    text = " and ".join(parts) + (" per interval" if len(finding.bytes_by_snapshot) > 2 else "")
     # Over a few seconds, the captures themselves are most of the time.
-    if report.elapsed_s and report.elapsed_s / intervals >= 20:
-        text += f" ({size(finding.bytes_per_interval * intervals / report.elapsed_s * 3600)} an hour)"
+    if finding.bytes_per_second and finding.bytes_per_interval / finding.bytes_per_second >= 20:
+        text += f" ({size(finding.bytes_per_second * 3600)} an hour)"
     return text if finding.trend == "unknown" else f"{text}, {finding.trend}"
+
+
+def known(value: float | None, form: Callable[[Any], str] = size) -> str:
+    return "unknown" if value is None else form(value)
+
+
+PROCESS_HEADINGS = ("pid", "snapshots", "memory", "growth", "verdict")
+
+
+def process_row(process: Covered) -> tuple[str, ...]:
+    """A cell for each of the headings, and then the name."""
+    outcome = "not judged" if process.verdict is None else VERDICTS[process.verdict].lower()
+    figures = known(process.memory_bytes), known(process.bytes_per_second, lambda rate: f"{size(rate, True)}/s")
+    return known(process.pid, str), str(process.snapshots), *figures, outcome, process.name
+
+
+def leading_notes(report: Report) -> list[str]:
+    return [*([report.ending.explanation] if report.ending else []), *report.notes]
 
 
 def facts(finding: Finding) -> list[tuple[str, str]]:
@@ -53,6 +105,15 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
 
 def bounded(finding: Finding) -> str:
     return ": ".join(filter(None, (finding.holder or "".join(finding.sites[:1]), finding.title)))
+
+
+def bounded_gain(finding: Finding) -> str:
+    return size(max(finding.bytes_by_snapshot) - finding.bytes_by_snapshot[0], signed=True)
+
+
+def bounded_advice(finding: Finding) -> str:
+    """Growth outside the heap may be no leak and still need a remedy."""
+    return finding.advice if finding.kind in ("paging-in", "copy-on-write", "fragmentation") else ""
 
 
 def set_aside(report: Report) -> list[str]:
@@ -72,3 +133,25 @@ def balance_sum(parts: Balance) -> str:
     return f"{subject} {size(sum(known.values()), signed=True)} = " + " + ".join(
         f"{name} {size(value)}" for name, value in known.items()
     )
+
+
+def shape(outlook: Outlook) -> str:
+    of_two = "grew between two readings" if outlook.verdict == "suspect" else "did not grow between two readings"
+    subject = "Memory" if outlook.subject == "memory" else outlook.subject
+    return f"{subject} {_SHAPES.get(outlook.shape, of_two)}"
+
+
+def outlook_rate(outlook: Outlook) -> str:
+    text = speed(outlook.bytes_per_second, error=outlook.bytes_per_second_error)
+    if outlook.is_provisional:
+        return f"{text}, provisional"
+    return f"{text}, {outlook.trend}" if outlook.course.is_rising else f"{text} lately"
+
+
+def time_left(outlook: Outlook) -> str:
+    if outlook.seconds_until_limit is None:
+        return ""
+    limit = _LIMITS.get(outlook.limit_kind or "", "the limit of {}").format(size(outlook.limit_bytes or 0))
+    where = f" ({limit})" if outlook.limit_bytes else ""
+    sooner = " or sooner" if outlook.trend == "accelerating" else ""
+    return f"memory runs out in about {duration(outlook.seconds_until_limit)}{sooner}{where}"

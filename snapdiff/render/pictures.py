@@ -40,7 +40,7 @@ def report_panels(report: Report) -> list[Panel]:
         return [Panel("No leak", [phrases.headline(report)], None)]
     panels = []
     for number, finding in enumerate(report.findings[:_MOST_PANELS], 1):
-        caption = [phrases.rate(finding, report), *(f"made at {site}" for site in finding.sites[:1])]
+        caption = [phrases.rate(finding), *(f"made at {site}" for site in finding.sites[:1])]
         panels.append(Panel(f"{number}. {finding.title}", caption, finding.graph))
     if len(report.findings) > _MOST_PANELS:
         panels.append(Panel(f"And {len(report.findings) - _MOST_PANELS} smaller", ["The report lists them all."], None))

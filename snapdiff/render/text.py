@@ -10,26 +10,33 @@ from snapdiff.model.units import change, plural, size
 from snapdiff.render import phrases
 from snapdiff.render.page import Page
 
-_VERDICT_STYLES = {"leak": "bold red", "suspect": "bold yellow", "no-leak": "bold green"}
+VERDICT_STYLES = {"leak": "bold red", "suspect": "bold yellow", "no-leak": "bold green"}
 _MOST_FINDINGS = 20
 _MOST_BOUNDED = 5
+MOST_PROCESSES = 12
 
 
 def report_text(report: Report, width: int) -> Text:
     page = Page(width)
-    verdict = f"{phrases.VERDICTS[report.verdict]}  "
-    page.line(phrases.headline(report), "bold", verdict, _VERDICT_STYLES[report.verdict])
+    verdict = f"{phrases.verdict(report)}  "
+    page.line(phrases.headline(report), "bold", verdict, VERDICT_STYLES[report.verdict])
     if len(report.findings) > 2:  # all the answers belong in the first lines
         for number, finding in enumerate(report.findings[:_MOST_FINDINGS], 1):
             names = f": {', '.join(finding.names)}" if finding.names else ""
             page.line(finding.title + names, lead=f"{number}. ".rjust(len(verdict) + 3), lead_style="")
-    for note in report.notes:
+    for note in phrases.leading_notes(report):
         page.line(note, lead=" " * len(verdict))
     for number, finding in enumerate(report.findings[:_MOST_FINDINGS], 1):
-        _finding(page, number, finding, report)
+        finding_text(page, number, finding)
     if len(report.findings) > _MOST_FINDINGS:
         page.gap()
         page.line(f"{plural(len(report.findings) - _MOST_FINDINGS, 'smaller finding')} more: --format json lists all.")
+    if len(report.processes) > 1 or (report.processes and not report.snapshots):
+        page.table(
+            "Processes", phrases.PROCESS_HEADINGS, list(map(phrases.process_row, report.processes[:MOST_PROCESSES]))
+        )
+        if len(report.processes) > MOST_PROCESSES:
+            page.line(f"And {len(report.processes) - MOST_PROCESSES:,} more: --format json lists all.", lead="  ")
 
     for by, rows in report.growth.items():
         cells = [
@@ -49,8 +56,11 @@ def report_text(report: Report, width: int) -> Text:
         page.gap()
         page.line("Grew, but is no leak", "bold")
         for finding in report.bounded[:_MOST_BOUNDED]:
-            peak = max(finding.bytes_by_snapshot) - finding.bytes_by_snapshot[0]
-            page.line(phrases.bounded(finding), lead=f"{size(peak, signed=True):>11}  ", lead_style="")
+            page.line(phrases.bounded(finding), lead=f"{phrases.bounded_gain(finding):>11}  ", lead_style="")
+            if advice := phrases.bounded_advice(finding):
+                page.line(" ".join([*finding.details, advice]), lead=" " * 13)
+    if not report.snapshots:
+        return page.text
     page.gap()
     if report.noise:
         page.line(
@@ -60,13 +70,13 @@ def report_text(report: Report, width: int) -> Text:
     return page.text
 
 
-def _finding(page: Page, number: int, finding: Finding, report: Report) -> None:
+def finding_text(page: Page, number: int, finding: Finding) -> None:
     def field(caption: str, text: str, style: str = "") -> None:
         page.line(text, style, f"   {caption:<9}")
 
     page.gap()
     page.line(finding.title, "bold", f"{number}. ", "bold")
-    field("grows", phrases.rate(finding, report))
+    field("grows", phrases.rate(finding))
     for caption, text in phrases.facts(finding):
         field(caption, text, "cyan")
     for detail in finding.details:

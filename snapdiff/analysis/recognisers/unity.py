@@ -200,7 +200,8 @@ RUNTIME = Runtime(
     native_title="The process grows far more than the memory that Unity tracks",
     native_advice=(
         "Turn native plug-ins off one at a time, try -nographics or another "
-        "graphics API to rule out the driver, and try a player build. If the growth slows, it is fragmentation."
+        "graphics API to rule out the driver, and try a player build. If the growth slows, it is fragmentation. "
+        "snapdiff watch Unity.exe gives the rate of each try, without a capture."
     ),
     least_native_share=0.02,
     slack_advice="Growth in reserved memory alone is not a leak.",

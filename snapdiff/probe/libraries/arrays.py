@@ -46,8 +46,10 @@ def numpy_arrays(context: Context, numpy: dict[str, Any]) -> Described:
             return [] if base is None else [(base_label, base)]
         if dtype_of(array).hasobject:
             return [(recorder.item, item) for item in items(array)]
-        context.buffers.own(array, context.layout.word(id(array), _DATA_WORD), size_bytes)
-        context.copies.offer(array, size_bytes, to_bytes)
+        address = context.layout.word(id(array), _DATA_WORD)
+        context.buffers.own(array, address, size_bytes)
+        if not context.buffers.note_untouched(id(array), address, size_bytes):  # reading it would map its pages
+            context.copies.offer(array, size_bytes, to_bytes)
         return []
 
     def span(array: Any) -> int:

@@ -22,6 +22,7 @@ from snapdiff.probe.layout import WORD
 _WORTH_A_NOTE_BYTES = 256
 _LONG_LIST = 128
 _BYTEARRAY_DATA_WORD = 4
+_MAP_DATA_WORD = 2
 _STRING_IO_TEXT_WORDS = (7, 8)  # up to 3.11, the lists in which a StringIO gathers what is written
 
 
@@ -136,8 +137,13 @@ def threads(_: Context, module: dict[str, Any]) -> Described:
     yield module["Thread"], Extension(traits=Trait.OPAQUE)  # its stack
 
 
-def memory_maps(_: Context, module: dict[str, Any]) -> Described:
-    yield module["mmap"], Extension(module["mmap"].__len__, space="native")
+def memory_maps(context: Context, module: dict[str, Any]) -> Described:
+    length = module["mmap"].__len__
+
+    def inspect(obj: Any) -> None:
+        context.buffers.note_untouched(id(obj), context.layout.word(id(obj), _MAP_DATA_WORD), length(obj))
+
+    yield module["mmap"], Extension(length, (inspect,), space="native")
 
 
 def pattern_cache(context: Context, module: dict[str, Any]) -> Described:

@@ -10,7 +10,7 @@ import numpy as np
 from snapdiff.format.schema import Root, TypeInfo
 from snapdiff.model.answers import Gpu
 from snapdiff.model.arrays import Ints
-from snapdiff.model.snapshot import About, Snapshot
+from snapdiff.model.snapshot import About, Loader, Snapshot
 from snapdiff.model.units import plural
 from snapdiff.readers import pickles
 from snapdiff.readers.builder import Builder
@@ -18,7 +18,7 @@ from snapdiff.readers.cuda import remarks
 from snapdiff.readers.cuda.allocator import Allocator, Block
 from snapdiff.readers.cuda.history import History
 from snapdiff.readers.cuda.stacks import UNKNOWN, StackTable
-from snapdiff.readers.reader import Loader, Reader
+from snapdiff.readers.reader import Reader
 
 _TOP_KEYS = ("segments", "device_traces", "allocator_settings", "external_annotations")
 _NO_GRAPH = (

@@ -9,6 +9,8 @@ import importlib.util
 import os
 import sys
 
+_HELPERS = ("from multiprocessing.resource_tracker import",)  # Python's own, which have nothing to leak
+
 
 def _load(name: str, folders: "list[str]") -> None:
     spec = importlib.machinery.PathFinder.find_spec(name, folders)
@@ -26,8 +28,10 @@ def _begin() -> None:
         if sys.implementation.name != "cpython" or sys.hexversion < 0x030A0000:
             sys.stderr.write("snapdiff: no snapshots are taken, because that needs CPython 3.10 or newer.\n")
             return
+        if any(helper in " ".join(sys.orig_argv[1:]) for helper in _HELPERS):
+            return
         _load("snapdiff", [os.path.normpath(os.path.join(here, "..", "..", ".."))])
-        importlib.import_module("snapdiff.record.timer").start_from_environment(here)
+        importlib.import_module("snapdiff.agent.entry").start_under_run()
     finally:
         _load("sitecustomize", sys.path)  # the one that this file hides
 

@@ -33,7 +33,11 @@ RUNTIME = Runtime(
     native_title="Native memory grows, and no Python object explains it",
     native_advice=(
         "Look at what the loop calls in C extensions, ctypes or cffi: a result that needs a matching free or "
-        "close, or a library's own cache or table. A native profiler such as memray names the line."
+        "close, or a library's own cache or table. "
+        "snapdiff run --native, or snapdiff.start(native=True), names the line."
     ),
-    slack_advice="If that goes on, try MALLOC_ARENA_MAX=2 or jemalloc.",
+    slack_advice=(
+        "A few surviving blocks pin whole pages. Reuse buffers of one size, call malloc_trim(0) now and then, "
+        "or try MALLOC_ARENA_MAX=2 or jemalloc."
+    ),
 )

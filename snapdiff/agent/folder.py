@@ -1,0 +1,59 @@
+"""One process's place in the folder of a run."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import time
+
+from snapdiff.format import timeline
+from snapdiff.format.schema import SUFFIX
+
+FIRST_PROCESS_MARK = ".first-process"
+
+
+class Folder:
+    """The first process writes into the folder itself, and each later one into a folder of its own."""
+
+    def __init__(self, path: str, may_be_first: bool = True) -> None:
+        self.path = path
+        self._own = path if may_be_first and self._is_first() else None
+        self._told: set[str] = set()
+
+    def _is_first(self) -> bool:
+        try:
+            os.close(os.open(os.path.join(self.path, FIRST_PROCESS_MARK), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        except OSError:
+            return False
+        return True
+
+    def snapshot_path(self, number: int) -> str:
+        for attempt in itertools.count(1):
+            if self._own is not None:
+                break
+            # A pid is used again after an exec, a restart, or in another container.
+            name = os.path.join(self.path, f"process-{os.getpid()}" + (f"-{attempt}" if attempt > 1 else ""))
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(name)
+                self._own = name
+        return os.path.join(str(self._own), f"{number}{SUFFIX}")
+
+    def record(self, event: str) -> None:
+        """Add an event to the timeline, if there is one."""
+        row = timeline.row_text({"time": round(time.time(), 3), "pid": os.getpid(), "event": event})
+        with contextlib.suppress(OSError):
+            descriptor = os.open(os.path.join(self.path, timeline.FILE_NAME), os.O_WRONLY | os.O_APPEND)
+            try:
+                os.write(descriptor, row.encode())
+            finally:
+                os.close(descriptor)
+
+    def skipped(self, cause: str, kind: str) -> None:
+        """The program's stderr hears of each kind of cause once."""
+        self.record(f"{timeline.SKIPPED} {cause}")
+        if kind not in self._told:
+            self._told.add(kind)
+            with contextlib.suppress(OSError):
+                line = f"snapdiff: warning: a snapshot of process {os.getpid()} was skipped: {cause}\n"
+                os.write(2, line.encode(errors="replace"))

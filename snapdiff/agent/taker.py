@@ -1,0 +1,130 @@
+"""Takes one snapshot at a moment, on a thread and in a way that does the program no harm."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from _thread import allocate_lock
+from collections.abc import Callable, Mapping
+from threading import main_thread
+from time import monotonic, sleep  # bound now, before gevent replaces them
+from types import FrameType
+
+from snapdiff.agent.folder import Folder
+from snapdiff.format import timeline
+from snapdiff.probe import forking
+from snapdiff.probe.capi import python_function
+from snapdiff.probe.capturing import capture_with
+from snapdiff.probe.room import room_of
+from snapdiff.probe.roots import stack_of
+from snapdiff.probe.threads import is_from_signal_handler, program_frames
+
+_PROGRAM_STARTS = ("<module>", "_run_module_as_main", "_bootstrap")
+_SERVERS = ("gunicorn.", "uvicorn.", "hypercorn.", "asyncio.", "socketserver", "twisted.")
+# What a walk needs. A forked one also copies the pages that it touches.
+_FIXED_BYTES, _BYTES_PER_BLOCK, _FORKED_BYTES_PER_BLOCK = 30_000_000, 40, 160
+
+_add_pending_call = python_function("Py_AddPendingCall", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+_is_true = ctypes.cast(python_function("PyObject_IsTrue", ctypes.c_int, ctypes.c_void_p), ctypes.c_void_p)
+_for_good: list[Taker] = []  # a pending call has only the address, and may come at any later time
+
+
+def _has_children() -> bool:
+    """Such a program may call os.wait(), and would be handed the walker."""
+    if sys.platform != "linux":
+        return False
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _is_serving(frame: FrameType | None) -> bool:
+    names = (caller.f_globals.get("__name__") for caller in stack_of(frame))
+    return any(type(name) is str and name.startswith(_SERVERS) for name in names)
+
+
+class Taker:
+    def __init__(self, folder: Folder, script_thread: int | None) -> None:
+        """`script_thread` is the main thread, if it runs a script whose end is the end of the program."""
+        _for_good.append(self)
+        self._folder, self._script_thread = folder, script_thread
+        self._due: list[Mapping[str, object]] = []  # whoever pops it takes the snapshot
+        self._busy = allocate_lock()
+        self.is_closed = False
+        self.taken = 0
+        self.began_at = 0.0  # of the last snapshot
+
+    def take(self, facts: Mapping[str, object], patience_s: float, is_wanted: Callable[[], bool]) -> None:
+        """Call this on a helper thread. `patience_s` is how long to wait for a main thread that could fork.
+
+        The main thread takes it between two bytecodes, where a signal handler would run. Then the heap holds still and
+        a fork is safe, and no signal is taken from the program. A server that cannot fork must go on answering, or
+        its supervisor would end it, so there the helper walks the heap beside it.
+        """
+        self._due.append(facts)
+        could_fork = len(program_frames()) == 1 and forking.is_safe_for_only_thread() and not _has_children()
+        if could_fork or not _is_serving(program_frames().get(self._script_thread or main_thread().ident or 0)):
+            _add_pending_call(_is_true, id(self))
+            blocked_at = monotonic() + (patience_s if could_fork else min(patience_s, 0.5))
+            while self._due and monotonic() < blocked_at and is_wanted():
+                sleep(0.01)
+        self._take_if_due()  # it is asleep, or waiting in native code
+        with self._busy:
+            pass
+
+    def close(self) -> None:
+        """A capture that has begun is completed."""
+        self.is_closed = True
+        with self._busy:
+            pass
+
+    def __bool__(self) -> bool:
+        # A pending call of PyObject_IsTrue, unlike a ctypes callback, passes a KeyboardInterrupt on to the program.
+        self._take_if_due()
+        return False
+
+    def _take_if_due(self) -> None:
+        if not self._due or self.is_closed or not self._busy.acquire(blocking=False):
+            return
+        try:
+            if self._due:
+                facts, self.began_at = self._due.pop(), monotonic()
+                if self._is_program_running():
+                    self._capture(facts)
+        finally:
+            self._busy.release()
+
+    def _capture(self, facts: Mapping[str, object]) -> None:
+        room, blocks = room_of(os.getpid()), sys.getallocatedblocks()
+        needed_bytes = _FIXED_BYTES + _BYTES_PER_BLOCK * blocks
+        if room and room.available_bytes < needed_bytes:
+            cause = (
+                f"it needs about {needed_bytes / 1e6:,.0f} MB of memory, and the {room.kind} has "
+                f"{room.available_bytes / 1e6:,.0f} MB left."
+            )
+            self._folder.skipped(cause, "memory")
+            return
+        has_room_to_fork = not room or room.available_bytes >= _FIXED_BYTES + _FORKED_BYTES_PER_BLOCK * blocks
+        try:
+            path = self._folder.snapshot_path(self.taken)
+            capture_with(facts, path, fork=has_room_to_fork and not _has_children(), wait=False)
+            self.taken += 1
+            if not forking.has_walker():
+                self._folder.record(f"{timeline.PAUSED} {monotonic() - self.began_at:.3f}")
+        except Exception as error:
+            if is_from_signal_handler(error):
+                raise
+            self._folder.skipped(str(error), type(error).__name__)
+
+    def _is_program_running(self) -> bool:
+        """Once the script has ended and no thread carries on, a snapshot would show its leak as freed."""
+        if self._script_thread is None:
+            return True
+        frames = program_frames()
+        outermost = frames.pop(self._script_thread, None)
+        while outermost is not None and outermost.f_back is not None:
+            outermost = outermost.f_back
+        return bool(frames) or (outermost is not None and outermost.f_code.co_name in _PROGRAM_STARTS)

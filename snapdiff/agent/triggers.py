@@ -1,0 +1,74 @@
+"""An exported probe, asleep until a file appears in its folder.
+
+A file named `trigger` asks every process for one snapshot. `attach` writes its settings to `trigger-PID`.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+from collections.abc import Callable
+from time import sleep  # bound now, before gevent replaces it
+
+from snapdiff.agent import handover
+from snapdiff.agent.folder import Folder
+from snapdiff.agent.settings import TRIGGER
+from snapdiff.agent.taker import Taker
+from snapdiff.agent.timer import WINDOW_FRAMES
+from snapdiff.probe import tracing
+from snapdiff.probe.forking import wait_for_children
+from snapdiff.probe.threads import start_helper
+
+_POLL_S, _WINDOW_S, _PATIENCE_S = 0.25, 1.0, 2.0
+
+
+class Triggers:
+    def __init__(self, folder: str, attach: Callable[[str], None]) -> None:
+        self._trigger, self._attach = os.path.join(folder, TRIGGER), attach
+        self._taker, self._pid = Taker(Folder(folder, may_be_first=False), None), os.getpid()
+        tracing.close_window()  # one that a fork has inherited
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, exist_ok=True)
+
+    def start(self) -> None:
+        atexit.register(self._at_exit)
+        start_helper(self._listen)
+
+    def _at_exit(self) -> None:
+        if os.getpid() == self._pid:
+            self._taker.close()
+
+    def _stamp(self) -> int | None:
+        try:
+            return os.stat(self._trigger).st_mtime_ns
+        except OSError:
+            return None
+
+    def _listen(self) -> None:
+        answered = None
+        while not self._taker.is_closed:
+            sleep(_POLL_S)
+            with contextlib.suppress(OSError, ValueError, TypeError):
+                with open(request := f"{self._trigger}-{self._pid}", encoding="utf-8") as file:
+                    settings_text = file.read()
+                os.unlink(request)
+                self._attach(settings_text)
+            if (stamp := self._stamp()) not in (None, answered):
+                answered = stamp
+                self._take_one()
+                # By now every other process has seen it. Its going tells the user that the snapshot is there.
+                if self._stamp() == answered:
+                    with contextlib.suppress(OSError):
+                        os.unlink(self._trigger)
+
+    def _take_one(self) -> None:
+        handover.hide_windows()
+        tracing.open_window(WINDOW_FRAMES)
+        try:
+            sleep(_WINDOW_S)
+            self._taker.take({}, _PATIENCE_S, lambda: True)
+        finally:
+            tracing.close_window()
+            handover.restore()
+        wait_for_children()

@@ -1,0 +1,130 @@
+"""Tells apart the ways in which a process grows outside its heap, other than by a native leak.
+
+Each check returns a finding, and whether that is a leak or ends by itself.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.advice import COPY_ON_WRITE, SHARED_MEMORY
+from snapdiff.analysis.findings import finding_id
+from snapdiff.analysis.growth import Growth
+from snapdiff.analysis.native import figure
+from snapdiff.analysis.recognisers import runtime_of
+from snapdiff.analysis.trend import per_interval, sustained_rise, trend_of
+from snapdiff.format.schema import Note, Root
+from snapdiff.graph.paths import object_path
+from snapdiff.model.arrays import Ints
+from snapdiff.model.report import Finding
+from snapdiff.model.snapshot import Notes
+from snapdiff.model.units import plural, short_name, size
+
+_LEAST_BYTES = 1 << 20  # over the series for what ends by itself, and per interval for the rest
+_LEAST_SHARED_BYTES = 1 << 17
+_MAPPED_TYPES = ("mmap.mmap", "tensor storage")
+
+
+class Outside(NamedTuple):
+    finding: Finding
+    is_leak: bool
+
+
+def _finding(kind: str, title: str, advice: str, course: Ints, **fields: Any) -> Finding:
+    return Finding(
+        finding_id(kind, fields.get("holder") or ""),
+        kind,
+        title,
+        advice,
+        trend_of(course),
+        round(per_interval(course)),
+        bytes_by_snapshot=(course - course[0]).tolist(),
+        **fields,
+    )
+
+
+def _filling(growth: Growth) -> dict[int, Ints]:
+    """For each object that is being filled, the course of its untouched bytes."""
+    snapshot = growth.snapshot
+    objects = snapshot.notes.get(Note.UNTOUCHED_BYTES, Notes(snapshot.type_of[:0], snapshot.type_of[:0])).objects
+    courses = {}
+    for obj, key in zip(objects.tolist(), snapshot.ids[objects].tolist(), strict=True):
+        known = [heap.unfilled[key] for heap in growth.heaps if key in heap.unfilled]
+        if known[-1] < known[0] and growth.tree.kind_of[obj] < Root.PROFILER and max(np.diff(known)) <= 0:
+            courses[obj] = np.array([known[0]] * (len(growth.heaps) - len(known)) + known)
+    return courses
+
+
+def paging_in(growth: Growth, leaking_nodes: Ints) -> Outside | None:
+    snapshot, tree = growth.snapshot, growth.tree
+    courses = {obj: course for obj, course in _filling(growth).items() if growth.node_of[obj] not in leaking_nodes}
+    untouched = np.sum(list(courses.values()), axis=0)
+    if not courses or untouched[0] - untouched[-1] < _LEAST_BYTES:
+        return None
+    buffers = sorted(courses, key=lambda obj: (-snapshot.sizes[obj], object_path(tree, obj)))
+    full_bytes, figures = int(snapshot.sizes[buffers].sum()), snapshot.about.figures
+    reach_bytes = (figures.resident_bytes or 0) + int(untouched[-1])
+    is_too_large = reach_bytes > (figures.limit_bytes or reach_bytes)
+    advice = f"It ends when that is full, with the process at about {size(reach_bytes)}. "
+    if is_too_large:
+        advice += (
+            f"That is more than the {size(figures.limit_bytes or 0)} that it may have, so lower the buffer's size."
+        )
+    else:
+        advice += "If that is too much, lower the buffer's size."
+    holder, *others = dict.fromkeys(object_path(tree, obj) for obj in buffers[:6])
+    type_name = snapshot.types[snapshot.type_of[tree.host[buffers[0]]]].name
+    subject = f"A preallocated {short_name(type_name)} is" if len(buffers) == 1 else ""
+    title = (
+        f"{subject or plural(len(buffers), 'preallocated buffer') + ' are'} still filling, and paged in as that goes: "
+        f"{size(full_bytes - untouched[-1])} of {size(full_bytes)} so far"
+    )
+    fields = {"types": [type_name], "holder": holder, "other_holders": others, "bound_bytes": full_bytes}
+    return Outside(_finding("paging-in", title, advice, -untouched, **fields), is_too_large)
+
+
+def copy_on_write(growth: Growth, leaking_nodes: Ints) -> Outside | None:
+    inherited, resident = figure(growth.heaps, "inherited_bytes"), figure(growth.heaps, "resident_bytes")
+    if inherited is None or resident is None:
+        return None
+    copied = -inherited - np.maximum(resident[0] - resident, 0)  # what it has freed is not copied
+    if sustained_rise(copied[None])[0] < _LEAST_BYTES:
+        return None
+    title = f"Copy-on-write: this forked worker copies its parent's pages, with {size(inherited[-1])} still to go"
+    bound_bytes = int(inherited[-1] + copied[-1] - copied[0])
+    return Outside(_finding("copy-on-write", title, COPY_ON_WRITE, copied, bound_bytes=bound_bytes), False)
+
+
+def shared_memory(growth: Growth, leaking_nodes: Ints) -> Outside | None:
+    courses = [figure(growth.heaps, name) for name in ("shared_memory_bytes", "segment_bytes")]
+    course = max((c for c in courses if c is not None), key=lambda course: course[-1] - course[0], default=None)
+    if course is None or sustained_rise(course[None])[0] < _LEAST_SHARED_BYTES:
+        return None
+    cells = growth.by_type
+    is_mapped = np.array([info.name in _MAPPED_TYPES for info in growth.types])[cells.keys]
+    in_objects = int(cells.bytes_delta[is_mapped].sum())
+    in_objects += sum(int(untouched[0] - untouched[-1]) for untouched in _filling(growth).values())
+    if in_objects >= (course[-1] - course[0]) / 2:
+        return None
+    return Outside(_finding("shared-memory", "Shared memory keeps growing", SHARED_MEMORY, course), True)
+
+
+def unreturned(growth: Growth, leaking_nodes: Ints) -> Outside | None:
+    free, resident = figure(growth.heaps, "free_bytes"), figure(growth.heaps, "resident_bytes")
+    if free is None or resident is None or len(free) < 3:
+        return None
+    if (left_by_captures := figure(growth.heaps, "capture_bytes")) is not None:
+        free, resident = free - left_by_captures, resident - left_by_captures
+    if min(sustained_rise(course[None])[0] for course in (free, resident)) < _LEAST_BYTES:
+        return None
+    if free[-1] - free[0] < (resident[-1] - resident[0]) / 2:
+        return None
+    title = "Memory is freed but not returned to the system, which is fragmentation"
+    return Outside(_finding("fragmentation", title, runtime_of(growth.snapshot.about).slack_advice, free), False)
+
+
+def growth_outside(growth: Growth, leaking_nodes: Ints) -> list[Outside]:
+    checks = (paging_in, copy_on_write, shared_memory, unreturned)
+    return list(filter(None, (check(growth, leaking_nodes) for check in checks)))

@@ -1,0 +1,40 @@
+"""`snapdiff compare`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from snapdiff.cli import output
+from snapdiff.cli.diff import LEAK_STATUS
+from snapdiff.cli.options import AnswerFormat, AsAnswer, Out
+
+
+def compare(
+    before: Annotated[str, typer.Argument(metavar="BEFORE_DIR", help="A run before the fix.", show_default=False)],
+    after: Annotated[str, typer.Argument(metavar="AFTER_DIR", help="A run after it.", show_default=False)],
+    form: AsAnswer = AnswerFormat.text,
+    out: Out = None,
+    fail_on_leak: Annotated[
+        bool, typer.Option("--fail-on-leak", help="Exit with status 1 if a leak remains, is new, or may remain.")
+    ] = False,
+) -> None:
+    """Say whether a fix worked: which leaks are gone, which remain, and which are new.
+
+    Example: snapdiff compare before after
+    """
+    with output.progress() as step:
+        from snapdiff.analysis import comparison
+        from snapdiff.pipeline.diffing import Options, diff_named
+        from snapdiff.render.comparison_text import comparison_text
+        from snapdiff.render.data import as_json
+
+        output.check_destinations(out)
+        options = Options(top=1, is_cached=True, accepts_one=True)
+        earlier, later = (diff_named([folder], options, step) for folder in (before, after))
+        result = comparison.compare((before, after), earlier, later, options.floors)
+    output.warn(result.warnings)
+    output.emit(as_json(result) if form == AnswerFormat.json else comparison_text(result, output.width(out)), out)
+    if fail_on_leak and result.verdict in ("not-fixed", "inconclusive"):
+        raise typer.Exit(LEAK_STATUS)

@@ -1,0 +1,59 @@
+"""What a timeline file holds: CSV that is appended to as it goes. See docs/file-format.md."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Mapping
+
+TITLE = "# snapdiff timeline, version"
+VERSION = 1
+FILE_NAME = "timeline.csv"  # in the folder of a run
+GPU_DUMPS = "out-of-memory"  # the folder beside it for PyTorch's CUDA state
+TOTAL = "(total)"  # the name in the rows that have no pid, which sum all processes and describe the machine
+
+FIGURES = (
+    "memory_bytes",  # what the process costs the machine: its own pages, and its share of those that others map too
+    "resident_bytes",
+    "private_bytes",
+    "committed_bytes",
+    "shared_memory_bytes",
+    "cpu_percent",  # of one core
+    "busiest_thread_percent",
+    "threads",
+    "handles",
+    "gpu_bytes",
+    "gpu_used_bytes",  # this and the rest are of the whole device or machine
+    "gpu_total_bytes",
+    "gpu_load_percent",
+    "cores",
+    "limit_bytes",
+    "available_bytes",
+)
+COLUMNS = ("time", "pid", "parent", "name", "event", *FIGURES, "limit_kind")
+HEADING = f"{TITLE} {VERSION}\n{','.join(COLUMNS)}\n"
+
+# An event is one of these words, and after a space its detail.
+LAUNCHED = "launched"  # by `run`
+MEASURED = "measured"  # the process takes snapshots
+PAUSED = "paused"  # for this many seconds up to now, a capture took memory within the process
+SKIPPED = "skipped"  # why a snapshot was not taken
+EXITED = "exited"  # the exit status, or minus the number of the signal
+MEMORY_ERROR = "memory-error"
+GPU_OUT_OF_MEMORY = "gpu-out-of-memory"
+OOM_KILL = "oom-kill"  # the kernel ended a process for lack of memory just as this one went
+
+
+def row_text(cells: Mapping[str, object]) -> str:
+    """One line. A figure that is left out is unknown."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow(_harmless(cells.get(column)) for column in COLUMNS)
+    return text.getvalue()
+
+
+def _harmless(cell: object) -> object:
+    """A process chooses its own name, and a spreadsheet would run one that starts like a formula."""
+    if not isinstance(cell, str):
+        return cell
+    return re.sub(r"\A(?=\s*[=+@-])", "'", "".join(c if c.isprintable() else "?" for c in cell))

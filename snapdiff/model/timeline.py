@@ -1,0 +1,128 @@
+"""Readings over time, and what is concluded from them. Field names of results are the keys of the JSON output."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snapdiff.model.report import PRIVATE, Trend, Verdict
+
+Floats: TypeAlias = NDArray[np.float64]
+Shape = Literal["rising", "rising-sawtooth", "sawtooth", "warm-up", "step", "level", "falling", "two-readings"]
+
+
+class Series(NamedTuple):
+    """The known readings of one figure, in time order."""
+
+    times_s: Floats
+    values: Floats
+    resolution: float = 0  # the step to which the values were rounded
+
+    @property
+    def span_s(self) -> float:
+        return float(self.times_s[-1] - self.times_s[0])
+
+
+class Event(NamedTuple):
+    time_s: float
+    pid: int | None
+    kind: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Track:
+    """The figures of one process, or of all together, by the names in `format.timeline.FIGURES`."""
+
+    name: str
+    figures: dict[str, Series]
+    pid: int | None = None
+    parent: int | None = None
+
+    def last(self, figure: str) -> float | None:
+        return float(self.figures[figure].values[-1]) if figure in self.figures else None
+
+
+@dataclass(frozen=True)
+class Timeline:
+    source: str
+    totals: list[Track]  # one; or in a log, one for each column or GPU, the likeliest to matter first
+    processes: list[Track] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    limit_kind: str = "machine"
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Course:
+    """How one series develops. The rate is that of the part which decides: the floor, and after any warm-up."""
+
+    series: Series
+    shape: Shape
+    trend: Trend
+    rate: float  # per second
+    error: float | None  # half the 95% interval of the rate
+    since_s: float  # the fitted line begins here,
+    start_value: float  # at this height
+
+    @property
+    def is_rising(self) -> bool:
+        return self.shape in ("rising", "rising-sawtooth")
+
+
+@dataclass(frozen=True)
+class Watched:
+    """One process of a timeline, or one column of a log."""
+
+    name: str
+    pid: int | None
+    trend: Trend
+    bytes_per_second: float
+    memory_bytes: int
+    resident_bytes: int | None
+    private_bytes: int | None
+    cpu_percent: float | None
+    threads: int | None
+    handles: int | None
+    gpu_bytes: int | None
+
+
+@dataclass(frozen=True)
+class GpuUse:
+    used_bytes: int | None
+    total_bytes: int | None
+    load_percent: float | None
+    trend: Trend | None
+    bytes_per_second: float | None
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Whether memory grows, how fast, and when it will run out."""
+
+    source: str
+    subject: str
+    verdict: Verdict
+    trend: Trend
+    shape: Shape
+    bytes_per_second: float
+    bytes_per_second_error: float | None
+    is_provisional: bool
+    samples: int
+    elapsed_s: float
+    first_bytes: int
+    last_bytes: int
+    peak_bytes: int
+    limit_bytes: int | None
+    limit_kind: str | None
+    seconds_until_limit: float | None
+    cause: str | None
+    processes: list[Watched]
+    gpu: GpuUse | None
+    notes: list[str]
+    warnings: list[str]
+    course: Course = field(repr=False, compare=False, metadata=PRIVATE)

@@ -1,0 +1,110 @@
+"""From the names that a user gives to one report."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import glob
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from snapdiff import readers
+from snapdiff.analysis.diffing import analyze
+from snapdiff.analysis.summary import Summary, summarize
+from snapdiff.analysis.trend import Floors
+from snapdiff.errors import SnapdiffError
+from snapdiff.format.timeline import GPU_DUMPS
+from snapdiff.graph.holders import HolderTree, holder_tree
+from snapdiff.model.report import Report
+from snapdiff.model.snapshot import Snapshot
+from snapdiff.pipeline.summaries import Summaries
+from snapdiff.readers.series import Fleet, Source, find_fleet
+
+
+class Options(NamedTuple):
+    floors: Floors = Floors()
+    keep_noise: bool = False
+    top: int = 0
+    is_cached: bool = False
+    jobs: int = 1
+    budget_bytes: int | None = None
+    scheduler: str | None = None
+    accepts_one: bool = False  # a single snapshot gives a report without a verdict, and no error
+
+
+def diff_named(named: Sequence[str | Snapshot], options: Options, step: Callable[[str], object] = len) -> Report:
+    """`step` is told of each file as its turn comes."""
+    fleet = find_fleet(named, options.accepts_one)
+    longer = [series for series in fleet.series if len(series) > 1]
+    total, done = sum(map(len, longer)), 0
+
+    def announce(source: Source) -> None:
+        nonlocal done
+        done += 1
+        step(f"Analysing {done} of {total}: {source.about.source}")
+
+    def earlier(series: list[Source]) -> Iterator[Summary]:
+        for source in series[:-1]:
+            announce(source)
+            try:
+                yield summaries.of(source)
+            except SnapdiffError:
+                if source is series[0] or not source.about.every_s or os.path.exists(source.about.source):
+                    raise  # or else a run that is still going has thinned it out
+        announce(series[-1])
+
+    def report_of(series: list[Source]) -> Report:
+        def last() -> tuple[HolderTree, Summary]:
+            tree = holder_tree(series[-1].load())
+            summaries.keep(series[-1], summary := summarize(tree))
+            return tree, summary
+
+        return analyze(earlier(series), last, options.floors, options.keep_noise, options.top)
+
+    with _summaries([source for series in longer for source in series[:-1]], options) as summaries:
+        reports = [report_of(series) if len(series) > 1 else None for series in fleet.series]
+    if len(reports) == 1 and reports[0] and not fleet.timeline_path:
+        return reports[0]
+    return _combined(fleet, reports)
+
+
+@contextlib.contextmanager
+def _summaries(sources: list[Source], options: Options) -> Iterator[Summaries]:
+    """What is not asked for is not imported. A mere pair of files is not worth the cache's disk."""
+    with contextlib.ExitStack() as stack:
+        cache = workers = None
+        if options.is_cached and len(sources) > 1:
+            from snapdiff.pipeline.cache import Cache
+
+            stack.callback((cache := Cache()).trim)
+        if options.scheduler or options.jobs != 1:
+            from snapdiff.pipeline.executors import dask_workers, local_workers
+
+            place = (
+                dask_workers(options.scheduler)
+                if options.scheduler
+                else local_workers(options.jobs, options.budget_bytes)
+            )
+            workers = stack.enter_context(place)
+        yield Summaries(sources, cache, workers)
+
+
+def _combined(fleet: Fleet, reports: list[Report | None]) -> Report:
+    from snapdiff.analysis.fleet import Member, combine
+    from snapdiff.readers.timelines import read_timeline
+
+    members = [
+        Member(series[-1].about, len(series), report) for series, report in zip(fleet.series, reports, strict=True)
+    ]
+    report = combine(members, read_timeline(fleet.timeline_path) if fleet.timeline_path else None)
+    if fleet.timeline_path:
+        return dataclasses.replace(report, notes=[*_gpu_dumps(os.path.dirname(fleet.timeline_path)), *report.notes])
+    return report
+
+
+def _gpu_dumps(folder: str) -> Iterator[str]:
+    for path in sorted(glob.glob(os.path.join(glob.escape(folder), GPU_DUMPS, "*.pickle")))[:2]:
+        yield f"PyTorch's CUDA state when it ran out of memory is in {path}; snapdiff show lists it."
+        with contextlib.suppress(SnapdiffError):  # the program died while it was being written
+            yield from readers.read(path).about.remarks

@@ -1,0 +1,62 @@
+"""Where files are summarised, if not in this process."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import multiprocessing
+import os
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from typing import NamedTuple
+
+from snapdiff.errors import SnapdiffError
+
+_CONNECT_S = 20
+
+
+class Workers(NamedTuple):
+    executor: Executor
+    jobs: int
+    budget_bytes: float  # for the files in hand at one time
+
+
+@contextlib.contextmanager
+def local_workers(jobs: int, budget_bytes: int | None) -> Iterator[Workers]:
+    """0 jobs are one for each core. The budget is half of the memory that is free, unless it is given."""
+    import psutil
+
+    from snapdiff.probe.room import room_of
+
+    room = room_of(os.getpid())
+    free_bytes = room.available_bytes if room else psutil.virtual_memory().available
+    count = min(jobs or os.cpu_count() or 1, 61)  # the most that Windows can wait for
+    executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+    try:
+        yield Workers(executor, count, budget_bytes or free_bytes / 2)
+    finally:
+        executor.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def dask_workers(address: str) -> Iterator[Workers]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise SnapdiffError(
+            "--scheduler needs Dask, which is not installed. Run: pip install 'dask[distributed]'"
+        ) from None
+    try:
+        client = Client(address, timeout=_CONNECT_S, set_as_default=False)
+    except (OSError, ValueError):
+        raise SnapdiffError(
+            f"No Dask scheduler answers at {address}. Check the address, such as tcp://host:8786."
+        ) from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_S)
+        except (TimeoutError, asyncio.TimeoutError):
+            raise SnapdiffError(
+                f"The Dask scheduler at {address} has no workers. Start some with dask worker."
+            ) from None
+        yield Workers(client.get_executor(pure=False), sum(client.nthreads().values()), float("inf"))

@@ -1,0 +1,16 @@
+"""What the user can say of a log that does not say it itself."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Hints(NamedTuple):
+    column: str | None = None
+    unit: str | None = None
+    dates: str | None = None  # "dmy" or "mdy"
+    decimal: str | None = None  # "point" or "comma"
+
+
+class Unclear(Exception):
+    """The log cannot be read without guessing. The message continues a sentence that begins with the file's name."""

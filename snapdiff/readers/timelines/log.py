@@ -1,0 +1,21 @@
+"""A log as text that has been taken apart, before any of it is interpreted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Reading(NamedTuple):
+    line: int
+    time: str
+    value: str
+    group: str = ""  # which GPU or process it is of, in a log of several
+
+
+@dataclass
+class Log:
+    columns: dict[str, list[Reading]]  # by heading
+    time_heading: str = ""
+    delimiter: str = ""
+    warnings: list[str] = field(default_factory=list)  # each continues a sentence that begins with the file's name

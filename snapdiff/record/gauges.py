@@ -1,0 +1,112 @@
+"""Reads the figures of one process, on any system. One that cannot be had is left out."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+
+import psutil
+
+from snapdiff.probe.pages import sizes_in
+
+Figures = dict[str, float]
+
+_RUNS_SCRIPTS = ("python", "pypy", "node", "java", "dotnet", "mono", "ruby", "perl")
+_ROLES = {"resource_tracker": "resource tracker", "forkserver": "fork server", "spawn_main": "worker"}
+_SCRIPT_SUFFIXES = (".py", ".pyw", ".js", ".mjs", ".jar", ".dll", ".exe", ".rb", ".pl")
+
+
+def title_of(process: psutil.Process) -> str:
+    """Its name, with its script. Other arguments may be secrets."""
+    name, arguments = process.name(), []
+    with contextlib.suppress(psutil.AccessDenied):
+        arguments = process.cmdline()[1:] if name.lower().startswith(_RUNS_SCRIPTS) else []
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        if before == "-c":
+            return next((f"{name} ({role})" for word, role in _ROLES.items() if word in argument), name)
+        if before == "-m" or (argument.endswith(_SCRIPT_SUFFIXES) and not argument.startswith("-")):
+            return f"{name} {os.path.basename(argument)}"
+    return name
+
+
+class Gauge:
+    def __init__(self, process: psutil.Process) -> None:
+        self.process = process
+        self._shared_bytes = 0  # how much less it costs than it has resident, by sharing with others
+        self._times: tuple[float, float, dict[int, float]] | None = None
+
+    def read(self) -> Figures:
+        """Raises `psutil.NoSuchProcess` once it has ended."""
+        if not self.process.is_running() or self.process.status() == psutil.STATUS_ZOMBIE:
+            raise psutil.NoSuchProcess(self.process.pid)
+        figures: Figures = {}
+        with self.process.oneshot():
+            for read in (self._memory, self._cpu, self._threads, self._handles):
+                with contextlib.suppress(psutil.AccessDenied, OSError, KeyError):
+                    figures |= read()
+        if sys.platform == "linux" and "memory_bytes" not in figures:  # it is exiting, and has let go of its memory
+            raise psutil.NoSuchProcess(self.process.pid)
+        return figures
+
+    def settle(self, figures: Figures, is_disturbed: bool) -> None:
+        """While a capture's child shares its pages, its share of them is misleading, so the last known one is used."""
+        if (own_bytes := figures.pop("own_bytes", None)) is None:
+            return
+        if is_disturbed:
+            figures["memory_bytes"] = max(own_bytes - self._shared_bytes, 0)
+            figures.pop("private_bytes", None)
+        else:
+            self._shared_bytes = int(own_bytes - figures["memory_bytes"])
+
+    def _memory(self) -> Figures:
+        if sys.platform == "linux":
+            return _linux_memory(self.process.pid)
+        memory = self.process.memory_info()
+        if sys.platform == "win32":  # Windows trims the working set at will, so private bytes are the cost
+            return {"memory_bytes": memory.private, "private_bytes": memory.private, "resident_bytes": memory.rss}
+        figures: Figures = {"memory_bytes": memory.rss, "resident_bytes": memory.rss}
+        with contextlib.suppress(psutil.AccessDenied):
+            figures["memory_bytes"] = figures["private_bytes"] = self.process.memory_full_info().uss
+        return figures
+
+    def _cpu(self) -> Figures:
+        now, cpu_s, threads = time.monotonic(), sum(self.process.cpu_times()[:2]), {}
+        with contextlib.suppress(psutil.AccessDenied):
+            threads = {thread.id: thread.user_time + thread.system_time for thread in self.process.threads()}
+        before, self._times = self._times, (now, cpu_s, threads)
+        if before is None or now <= before[0]:
+            return {}
+        scale = 100 / (now - before[0])
+        figures = {"cpu_percent": round(scale * (cpu_s - before[1]), 1)}
+        if gains := [thread_s - before[2][thread] for thread, thread_s in threads.items() if thread in before[2]]:
+            figures["busiest_thread_percent"] = round(min(scale * max(gains), 100), 1)
+        return figures
+
+    def _threads(self) -> Figures:
+        return {"threads": self.process.num_threads()}
+
+    def _handles(self) -> Figures:
+        if sys.platform == "win32":
+            return {"handles": self.process.num_handles()}
+        return {"handles": self.process.num_fds()}
+
+
+def _linux_memory(pid: int) -> Figures:
+    """Pages of files are no cost: the kernel drops them at need, and any process may come to share them."""
+    sizes = sizes_in(f"/proc/{pid}/status")
+    own_bytes = sizes["RssAnon"] + sizes["RssShmem"] + sizes.get("VmSwap", 0)
+    figures: Figures = {
+        "own_bytes": own_bytes,
+        "memory_bytes": own_bytes,
+        "resident_bytes": sizes["VmRSS"],
+        "committed_bytes": sizes["VmData"],
+        "shared_memory_bytes": sizes["RssShmem"],
+    }
+    with contextlib.suppress(OSError, KeyError):  # another user's process
+        shares = sizes_in(f"/proc/{pid}/smaps_rollup")
+        figures["private_bytes"] = shares["Private_Dirty"] + shares["Private_Clean"]
+        figures["memory_bytes"] = shares["Pss"] - shares.get("Pss_File", 0) + shares.get("SwapPss", 0)
+        figures["shared_memory_bytes"] = shares["Pss_Shmem"]
+    return figures

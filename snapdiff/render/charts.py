@@ -1,0 +1,128 @@
+"""Line charts as SVG. Text goes in as XML text, so no name is ever read as markup."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+import numpy as np
+
+from snapdiff.model.timeline import Course, Floats, Outlook
+from snapdiff.model.units import size
+from snapdiff.render import phrases
+from snapdiff.render.escaping import printable
+
+_INK, _GREY, _GRID, _BLUE, _RED, _GREEN = "#1f2328", "#656d76", "#d8dee4", "#0969da", "#cf222e", "#1a7f37"
+_MOST_COLUMNS = 600
+_LEFT, _RIGHT, _BELOW = 68, 22, 40
+_TIME_UNITS = ((3 * 86400, 86400, "days"), (7200, 3600, "hours"), (180, 60, "minutes"), (0, 1, "seconds"))
+
+
+class _Frame(NamedTuple):
+    svg: Element
+    x: Callable[[float], float]
+    y: Callable[[float], float]
+
+
+def _add(parent: Element, tag: str, text: str = "", **attributes: object) -> Element:
+    values = {name.replace("_", "-"): f"{v:.1f}" if isinstance(v, float) else str(v) for name, v in attributes.items()}
+    element = SubElement(parent, tag, values)
+    element.text = printable(text) or None
+    return element
+
+
+def _ticks(low: float, high: float, most: int, least_step: float = 0) -> list[float]:
+    """Round numbers that span the range."""
+    rough = max((high - low) / most, least_step, 1e-9)
+    power = 10.0 ** math.floor(math.log10(rough))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+    first = math.floor(low / step)
+    return [number * step for number in range(first, max(math.ceil(high / step - 1e-9), first + 1) + 1)]
+
+
+def _frame(
+    width: int, height: int, top: int, xs: Floats, highest: float, lowest: float, axis: str, label: str
+) -> _Frame:
+    svg = Element("svg", xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {width} {height}", role="img")
+    svg.attrib |= {"width": str(width), "height": str(height), "aria-label": printable(label)}
+    svg.attrib |= {"font-family": "Helvetica,Arial,sans-serif", "font-size": "12", "fill": _GREY}
+    _add(svg, "rect", width=width, height=height, rx=6, fill="#ffffff")
+    levels = _ticks(lowest, highest, 4, max(highest / 500, 1))
+    first, span = float(xs[0]), float(xs[-1] - xs[0]) or 1
+    frame = _Frame(
+        svg,
+        lambda x: _LEFT + (x - first) / span * (width - _LEFT - _RIGHT),
+        lambda y: height - _BELOW - (y - levels[0]) / (levels[-1] - levels[0]) * (height - _BELOW - top),
+    )
+    for level in levels:
+        _add(svg, "line", x1=_LEFT, x2=width - _RIGHT, y1=frame.y(level), y2=frame.y(level), stroke=_GRID)
+        _add(svg, "text", _level_text(level, levels), x=_LEFT - 8, y=frame.y(level) + 4, text_anchor="end")
+    for tick in _ticks(first, first + span, width // 70, 1 if axis == "snapshot" else 0):
+        if first <= tick <= first + span * 1.001:
+            _add(svg, "text", f"{tick:g}", x=frame.x(tick), y=height - _BELOW + 17, text_anchor="middle")
+    _add(svg, "text", axis, x=(_LEFT + width - _RIGHT) / 2, y=height - 7, text_anchor="middle")
+    return frame
+
+
+def _level_text(level: float, levels: list[float]) -> str:
+    """All in the unit of the largest, with as many decimals as tell them apart."""
+    power = min(int(math.log10(max(abs(levels[0]), abs(levels[-1]), 1)) // 3), 4)
+    return f"{round(level / 1000**power, 4):g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def _line(frame: _Frame, xs: Floats, ys: Floats, colour: str) -> None:
+    if len(xs) > 2 * _MOST_COLUMNS:  # the lowest and the highest of each column keep a sawtooth's outline
+        columns = np.array_split(np.arange(len(xs)), _MOST_COLUMNS)
+        kept = np.unique([rows[pick(ys[rows])] for rows in columns for pick in (np.argmin, np.argmax)])
+        xs, ys = xs[kept], ys[kept]
+    points = [(frame.x(x), frame.y(y)) for x, y in zip(xs.tolist(), ys.tolist(), strict=True)]
+    path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+    _add(frame.svg, "polyline", points=path, fill="none", stroke=colour, stroke_width="1.8", stroke_linejoin="round")
+    for x, y in points if len(points) <= 30 else ():
+        _add(frame.svg, "circle", cx=x, cy=y, r=3, fill=colour)
+
+
+def growth_chart(bytes_by_snapshot: Sequence[int], is_leak: bool, axis: str = "snapshot") -> str:
+    values = np.array(bytes_by_snapshot, np.float64)
+    numbers = np.arange(1.0, len(values) + 1)
+    label = f"From {size(values[0])} to {size(values[-1])}"
+    frame = _frame(400, 200, 14, numbers, float(values.max()), min(float(values.min()), 0), axis, label)
+    _line(frame, numbers, values, _RED if is_leak else _BLUE)
+    return tostring(frame.svg, encoding="unicode")
+
+
+def _course_frame(course: Course, limit_bytes: int | None, top: int, label: str) -> _Frame:
+    times, values, _ = course.series
+    unit_s, unit = next((unit_s, name) for least_s, unit_s, name in _TIME_UNITS if course.series.span_s >= least_s)
+    xs = (times - times[0]) / unit_s
+    limit = limit_bytes if limit_bytes and limit_bytes <= 2 * values.max() else None
+    fitted = course.start_value + course.rate * (np.array([course.since_s, times[-1]]) - course.since_s)
+    shown = np.concatenate([values, fitted if course.is_rising else [], [limit] if limit else []])
+    # An axis that began just under a level series would blow its jitter up into a trend.
+    lowest = 0.0 if shown.min() < 0.7 * shown.max() or not course.is_rising else float(shown.min())
+    frame = _frame(760, top + 280, top, xs, float(shown.max()), lowest, unit, label)
+    _line(frame, xs, values, _BLUE)
+    if course.is_rising:
+        ends = {"x1": frame.x((course.since_s - times[0]) / unit_s), "x2": frame.x(xs[-1])}
+        ends |= {"y1": frame.y(fitted[0]), "y2": frame.y(fitted[1])}
+        _add(frame.svg, "line", "", **ends, stroke=_RED, stroke_width="1.8", stroke_dasharray="7 5")
+    if limit:
+        y = frame.y(limit)
+        _add(frame.svg, "line", x1=_LEFT, x2=frame.x(xs[-1]), y1=y, y2=y, stroke=_INK, stroke_dasharray="2 3")
+        _add(frame.svg, "text", f"limit, {size(limit)}", x=_LEFT + 6, y=y + 15, fill=_INK)
+    return frame
+
+
+def course_chart(course: Course) -> str:
+    return tostring(_course_frame(course, None, 14, "Memory over time").svg, encoding="unicode")
+
+
+def outlook_chart(outlook: Outlook) -> str:
+    title = f"{phrases.VERDICTS[outlook.verdict]}: {phrases.shape(outlook)}"
+    svg = _course_frame(outlook.course, outlook.limit_bytes, 70, title).svg
+    colour = _GREEN if outlook.verdict == "no-leak" else _RED
+    _add(svg, "text", title[:90], x=16, y=26, font_size=15, font_weight="bold", fill=colour)
+    _add(svg, "text", "; ".join(filter(None, (phrases.outlook_rate(outlook), phrases.time_left(outlook)))), x=16, y=47)
+    return tostring(svg, encoding="unicode") + "\n"
