@@ -1,13 +1,16 @@
 """Runs small real programs in a fresh interpreter."""
 
+import contextlib
 import importlib.util
 import os
 import subprocess
 import sys
 import textwrap
+import time
 from collections import Counter
 from pathlib import Path
 
+import psutil
 import pytest
 
 import snapdiff
@@ -45,6 +48,38 @@ def python(folder, *arguments, interpreter=sys.executable, check=True, **options
     )
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+@contextlib.contextmanager
+def started(folder, *command, **options):
+    """A process with pipes, in a session of its own. It and its descendants end with the block."""
+    environment = {**os.environ, "PYTHONPATH": PACKAGE_PARENT, **options.pop("env", {})}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(
+        list(map(str, command)), cwd=folder, env=environment, text=True, start_new_session=True, **pipes | options
+    ) as process:
+        try:
+            yield process
+        finally:
+            kill_tree(process)
+
+
+def kill_tree(process):
+    if process.poll() is None:
+        for member in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                member.kill()
+
+
+def wait_until(condition, within_s=120, pause_s=0.02):
+    deadline = time.monotonic() + within_s
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(pause_s)
+    return outcome
+
+
+SNAPDIFF = (sys.executable, "-m", "snapdiff")
 
 
 def write_program(folder, *parts):

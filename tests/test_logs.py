@@ -1,5 +1,6 @@
 """`snapdiff trend` on logs as people and other tools write them. All are synthetic."""
 
+# ruff: noqa: E501
 import gzip
 from xml.etree import ElementTree
 
@@ -19,13 +20,17 @@ PERFMON = r'''"(PDH-CSV 4.0) (Pacific Standard Time)(480)","\\PC\Process(Unity)\
 ONE_MEGABYTE_A_SECOND = {
     "elapsed": "seconds,rss_mb\n0,1000\n600,1600\n1200,2200\n",
     "minutes and gigabytes": "Elapsed (min)\tMemory (GB)\n0\t1.0\n10\t1.6\n20\t2.2\n",
-    "title and decimal commas": "Speicher, Lauf 3\n\nZeit;Speicher (GB)\n21:00;1,0\n21:10;1,6\n21:20;2,2\n;\nMittel;1,6\n",
+    "title and decimal commas": ("Speicher, Lauf 3\n\nZeit;Speicher "
+    "(GB)\n21:00;1,0\n21:10;1,6\n21:20;2,2\n;\nMittel;1,6\n"),
     "past midnight": "time,memory\n23:50:00,1000 MB\n00:00:00,1.6 GB\n00:10:00,2200MB\n",
     "past noon, without PM": "12:50 1 GB\n1:00 1.6 GB\n1:10 2.2 GB\n",
-    "date and time apart": "Date,Time,RAM MB\n13/03/2024,11:50 PM,1000\n14/03/2024,12:00 AM,1600\n14/03/2024,12:10 AM,2200\n",
+    "date and time apart": ("Date,Time,RAM MB\n13/03/2024,11:50 PM,1000\n14/03/2024,12:00 "
+    "AM,1600\n14/03/2024,12:10 AM,2200\n"),
     "ISO, as the clocks change": "ts,bytes\n2024-03-31T01:50:00+01:00,1e9\n2024-03-31T03:00:00+02:00,1.6e9\n2024-03-31T01:10:00Z,2.2e9\n",
     "Unix milliseconds": "timestamp,heapUsed\n1710450000000,1000000000\n1710450600000,1600000000\n1710451200000,2200000000\n",
     "spreadsheet days": "Date,MB\n45365.875,1000\n45365.88194444,1600\n45365.88888889,2200\n",
+    "spreadsheet days as time": "time,MB\n45365.875,1000\n45365.88194444,1600\n45365.88888889,2200\n",
+    "first reading missing": "s,MB\n0,NaN\n1,1000\n601,\uff11\uff16\uff10\uff10\n1201,2\u00a0200\n",
     "newest first": "time,MB\n21:20,2200\n21:10,1600\n21:00,1000\n",
     "thousands": 'time,memory (MB)\n21:00,"1,000"\n21:10,"1,600"\n21:20,"2,200"\n',
     "row of units": "time,memory\ns,MB\n0,1000\n600,1600\n1200,2200\n",
@@ -35,12 +40,14 @@ ONE_MEGABYTE_A_SECOND = {
     "Markdown": "| When | Memory |\n|---|---|\n| 0 min | 1 GB |\n| 10 min | 1.6 GB |\n| 20 min | 2.2 GB |\n",
     "aligned": "time   rss_mb  cpu\n0      1000    5\n600    1600    7\n1200   2200    6\n",
     "Performance Monitor": PERFMON,
-    "free lines": "3/14/2024 9:05 PM used -> 1GB\n\nstill going\n3/14/2024 9:15 PM used -> 1,6GB\n9:25 PM now 2.2 gb!\n",
+    "free lines": ("3/14/2024 9:05 PM used -> 1GB\n\nstill going\n3/14/2024 9:15 PM used -> 1,6GB\n9:25 PM "
+    "now 2.2 gb!\n"),
     "month names": "Mar 14 21:00 1GB\nMar 14 21:10 1.6GB\nMar 14 21:20 2.2GB\n",
     "over New Year": "Dec 31 23:50 1GB\nJan 1 00:00 1.6GB\nJan 1 00:10 2.2GB\n",
     "after so long": "at 0 min: 1 GB\nafter 10 minutes 1.6 GB\nafter 0h20m it is 2.2 GB\n",
     "a program's log": "".join(
-        f"2024-03-14 21:{n}0:00,123 INFO step={n} rss={1000 + 600 * n}MB vms=9GB\n2024-03-14 21:{n}5:00,5 saved 300 MB\n"
+        f"2024-03-14 21:{n}0:00,123 INFO step={n} rss={1000 + 600 * n}MB vms=9GB\n2024-03-14 21:{n}5:00,5 "
+        "saved 300 MB\n"
         for n in range(3)
     ),
     "free memory alone": "time,Available MBytes\n0,5000\n600,4400\n1200,3800\n",
@@ -64,7 +71,9 @@ def test_log_gives_the_right_rate(trend, name):
     assert outcome.json["bytes_per_second"] == pytest.approx(1e6, rel=1e-4)
 
 
-@pytest.mark.parametrize("encode", [lambda t: t.encode("utf-16"), lambda t: t.encode("utf-8-sig"), lambda t: gzip.compress(t.encode())])
+@pytest.mark.parametrize(
+    "encode", [lambda t: t.encode("utf-16"), lambda t: t.encode("utf-8-sig"), lambda t: gzip.compress(t.encode())]
+)
 def test_encoding_and_line_ends_do_not_matter(trend, encode):
     assert trend(encode(PERFMON.replace("\n", "\r\n")), "--format", "json").json["bytes_per_second"] == 1e6
 

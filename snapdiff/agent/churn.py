@@ -12,7 +12,7 @@ from snapdiff.probe.site_totals import largest_sites
 
 _WORTH_A_LOOK_BYTES = 1 << 18
 _MOST_TABLE_BYTES = 8_000_000  # about 150,000 blocks, which are listed in a few hundredths of a second
-_MOST_LOOKS, _FEWEST_DROPS, _MOST_STACKS = 3, 3, 200
+_MOST_LOOKS, _FEWEST_DROPS, _MOST_STACKS = 3, 2, 200
 _traces: Any = _tracemalloc._get_traces
 
 
@@ -32,19 +32,16 @@ class ChurnWatch:
             self._drops += 1
         is_fuller = current >= max(_WORTH_A_LOOK_BYTES, 2 * self._fullest_bytes)
         is_affordable = self._looks < _MOST_LOOKS and _tracemalloc.get_tracemalloc_memory() < _MOST_TABLE_BYTES
-        if self._drops and is_fuller and is_affordable:
+        if is_fuller and is_affordable:
             self._looks, self._fullest_bytes, self._stacks = self._looks + 1, current, Counter()
             for _, size_bytes, stack, _ in _traces():
                 self._stacks[stack] += size_bytes
 
     def facts(self) -> dict[str, object]:
-        if self._drops < _FEWEST_DROPS:
-            return {}
         sites: list[SiteTotal] = largest_sites(
             (size_bytes, ((file, line, "") for file, line in stack))
             for stack, size_bytes in self._stacks.most_common(_MOST_STACKS)
         )
-        return {
-            "dropped_bytes_per_s": int(self._dropped_bytes / max(self._looked_at - self._began_at, 1e-3)),
-            "churn_sites": sites,
-        }
+        watched_s = max(self._looked_at - self._began_at, 1e-3)
+        rate = int(self._dropped_bytes / watched_s) if self._drops >= _FEWEST_DROPS else None
+        return {"dropped_bytes_per_s": rate, "churn_sites": sites}

@@ -38,8 +38,7 @@ def start_attached(settings_text: str) -> None:
     settings = Settings.from_text(settings_text)
     timer = Timer(settings, None)
     timer.start(min(settings.every_s, 1))
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=timer.abandon)
+    _follow_forks(timer.abandon)
 
 
 def start_exported() -> None:
@@ -53,7 +52,7 @@ def start_exported() -> None:
         _follow_forks(listen)
 
 
-def _follow_forks(start_in_worker: Callable[[], None]) -> None:
+def _follow_forks(on_worker: Callable[[], None]) -> None:
     def is_worker() -> bool:
         caller = sys._getframe(1).f_back
         name = caller.f_globals.get("__name__") if caller else None
@@ -67,7 +66,7 @@ def _follow_forks(start_in_worker: Callable[[], None]) -> None:
 
     def in_child() -> None:
         if is_worker():
-            start_in_worker()
+            on_worker()
 
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=before, after_in_child=in_child)

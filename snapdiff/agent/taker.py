@@ -13,9 +13,9 @@ from types import FrameType
 
 from snapdiff.agent.folder import Folder
 from snapdiff.format import timeline
-from snapdiff.probe import forking
+from snapdiff.probe import forking, tracing
 from snapdiff.probe.capi import python_function
-from snapdiff.probe.capturing import capture_with
+from snapdiff.probe.capturing import Order, capture_with
 from snapdiff.probe.room import room_of
 from snapdiff.probe.roots import stack_of
 from snapdiff.probe.threads import is_from_signal_handler, program_frames
@@ -44,6 +44,10 @@ def _has_children() -> bool:
 def _is_serving(frame: FrameType | None) -> bool:
     names = (caller.f_globals.get("__name__") for caller in stack_of(frame))
     return any(type(name) is str and name.startswith(_SERVERS) for name in names)
+
+
+class _Abandoned(Exception):
+    """The program is exiting."""
 
 
 class Taker:
@@ -76,7 +80,7 @@ class Taker:
             pass
 
     def close(self) -> None:
-        """A capture that has begun is completed."""
+        """A walk within the process is given up, since a supervisor ends a worker that is slow to exit."""
         self.is_closed = True
         with self._busy:
             pass
@@ -95,6 +99,7 @@ class Taker:
                 if self._is_program_running():
                     self._capture(facts)
         finally:
+            tracing.close_window()  # now, and not when the helper next gets its turn
             self._busy.release()
 
     def _capture(self, facts: Mapping[str, object]) -> None:
@@ -110,14 +115,25 @@ class Taker:
         has_room_to_fork = not room or room.available_bytes >= _FIXED_BYTES + _FORKED_BYTES_PER_BLOCK * blocks
         try:
             path = self._folder.snapshot_path(self.taken)
-            capture_with(facts, path, fork=has_room_to_fork and not _has_children(), wait=False)
+            capture_with(
+                Order(facts, self._heartbeat, delays_exit=False),
+                path,
+                fork=has_room_to_fork and not _has_children(),
+                wait=False,
+            )
             self.taken += 1
             if not forking.has_walker():
                 self._folder.record(f"{timeline.PAUSED} {monotonic() - self.began_at:.3f}")
+        except _Abandoned:
+            pass
         except Exception as error:
             if is_from_signal_handler(error):
                 raise
             self._folder.skipped(str(error), type(error).__name__)
+
+    def _heartbeat(self) -> None:
+        if self.is_closed:
+            raise _Abandoned
 
     def _is_program_running(self) -> bool:
         """Once the script has ended and no thread carries on, a snapshot would show its leak as freed."""

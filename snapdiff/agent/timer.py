@@ -10,7 +10,7 @@ import atexit
 import contextlib
 import os
 import time
-from time import monotonic, process_time, sleep  # bound now, before gevent replaces them
+from time import monotonic, process_time
 
 from snapdiff.agent import handover
 from snapdiff.agent.churn import ChurnWatch
@@ -19,6 +19,7 @@ from snapdiff.agent.last_words import LastWords
 from snapdiff.agent.settings import LEASE, Settings
 from snapdiff.agent.taker import Taker
 from snapdiff.agent.thinning import thin
+from snapdiff.agent.turns import Turns
 from snapdiff.format import timeline
 from snapdiff.probe import malloc_sites, tracing
 from snapdiff.probe.collector_clock import collector_clock
@@ -40,7 +41,7 @@ class Timer:
         self._folder = Folder(settings.folder, may_be_first=not is_forked)
         self._taker, self._last_words = Taker(self._folder, script_thread), LastWords(self._folder)
         self._every_s, self._lease = settings.every_s, os.path.join(settings.folder, LEASE)
-        self._attempts = 0
+        self._turns, self._attempts = Turns(), 0
         self._busy_share = 0.0  # of the last interval, in which the program used the CPU
 
     def start(self, first_after_s: float) -> None:
@@ -51,6 +52,7 @@ class Timer:
     def abandon(self) -> None:
         """In a forked child, which has the parent's timer without its thread."""
         self._taker.is_closed = True
+        self._turns.end()
         atexit.unregister(self._at_exit)
         tracing.close_window()
 
@@ -70,7 +72,7 @@ class Timer:
 
     def _run(self, due: float) -> None:
         settings, was_started = self._settings, tracing.started_at() is not None
-        sleep(min(_START_UP_S, (due - monotonic()) / 2) if due > monotonic() else 0)
+        self._turns.sleep(min(_START_UP_S, (due - monotonic()) / 2))
         handover.hide_windows()
         collector_clock.start()
         if settings.sites == "always":
@@ -88,6 +90,7 @@ class Timer:
             tracing.close_window()
             if not self._taker.is_closed:  # the program goes on without snapdiff
                 handover.restore()
+                self._turns.end()
                 if not was_started:
                     tracing.stop()
             if settings.is_attached:
@@ -100,8 +103,9 @@ class Timer:
         budget_s = max(_WINDOW_SHARE * self._every_s, _SHORTEST_WINDOW_S)
         began_at, began_cpu_s = monotonic(), process_time()
         churn, opened_at, opened_cpu_s, busy_share = None, 0.0, 0.0, self._busy_share
-        sleep(max(min(_TICK_S, (due - began_at) / 8), 0))
-        while (now := monotonic()) < due and self._is_wanted():
+        self._turns.sleep(min(_TICK_S, (due - began_at) / 8))
+        has_windows = self._settings.sites == "windows"
+        while self._is_wanted() and ((now := monotonic()) < due or (has_windows and churn is None)):
             self._last_words.observe_cuda()
             pause_s = min(_TICK_S, due - now)
             if churn is None:
@@ -109,7 +113,8 @@ class Timer:
                 opens_in_s = due - now - budget_s / max(busy_share, self._busy_share, 1e-3)
                 if opens_in_s > 0:
                     pause_s = min(pause_s, opens_in_s)
-                elif self._settings.sites == "windows":
+                elif has_windows:
+                    due = max(due, now + min(budget_s, self._every_s / 2))  # if this thread was kept waiting
                     tracing.open_window(WINDOW_FRAMES)
                     churn, opened_at, opened_cpu_s = ChurnWatch(), now, process_time()
                     continue
@@ -119,7 +124,7 @@ class Timer:
             elif now - opened_at < _CHURN_S and tracing.is_window():
                 churn.look()
                 pause_s = min(pause_s, _LOOK_S)
-            sleep(pause_s)
+            self._turns.sleep(pause_s)
         return churn.facts() if churn else {}
 
     def _take(self, facts: dict[str, object]) -> float:

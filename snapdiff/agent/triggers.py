@@ -9,13 +9,13 @@ import atexit
 import contextlib
 import os
 from collections.abc import Callable
-from time import sleep  # bound now, before gevent replaces it
 
 from snapdiff.agent import handover
 from snapdiff.agent.folder import Folder
 from snapdiff.agent.settings import TRIGGER
 from snapdiff.agent.taker import Taker
 from snapdiff.agent.timer import WINDOW_FRAMES
+from snapdiff.agent.turns import Turns
 from snapdiff.probe import tracing
 from snapdiff.probe.forking import wait_for_children
 from snapdiff.probe.threads import start_helper
@@ -27,6 +27,7 @@ class Triggers:
     def __init__(self, folder: str, attach: Callable[[str], None]) -> None:
         self._trigger, self._attach = os.path.join(folder, TRIGGER), attach
         self._taker, self._pid = Taker(Folder(folder, may_be_first=False), None), os.getpid()
+        self._turns = Turns()
         tracing.close_window()  # one that a fork has inherited
         with contextlib.suppress(OSError):
             os.makedirs(folder, exist_ok=True)
@@ -48,7 +49,7 @@ class Triggers:
     def _listen(self) -> None:
         answered = None
         while not self._taker.is_closed:
-            sleep(_POLL_S)
+            self._turns.sleep(_POLL_S)
             with contextlib.suppress(OSError, ValueError, TypeError):
                 with open(request := f"{self._trigger}-{self._pid}", encoding="utf-8") as file:
                     settings_text = file.read()
@@ -66,7 +67,7 @@ class Triggers:
         handover.hide_windows()
         tracing.open_window(WINDOW_FRAMES)
         try:
-            sleep(_WINDOW_S)
+            self._turns.sleep(_WINDOW_S)
             self._taker.take({}, _PATIENCE_S, lambda: True)
         finally:
             tracing.close_window()

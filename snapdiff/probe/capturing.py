@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from snapdiff.errors import CaptureError
 from snapdiff.format.writer import discard, draft_path
@@ -23,6 +23,14 @@ from snapdiff.probe.tracer_cost import cost
 from snapdiff.probe.walk import write_heap
 
 _MOST_WARM_UP_BYTES = 1 << 20  # anything more was another thread's
+
+
+class Order(NamedTuple):
+    """What an agent asks of a capture beyond what a program can."""
+
+    facts: Mapping[str, object] = {}  # for the file's header
+    heartbeat: Callable[[], object] = tuple  # called throughout a walk in this process, which it ends by raising
+    delays_exit: bool = True  # the program waits at its exit for a child that is still walking
 
 
 class _State:
@@ -60,11 +68,10 @@ def capture(path: str | os.PathLike[str], *, fork: bool = True, wait: bool = Tru
     `wait=False` the call returns as soon as a child has the heap, and the file appears when it is whole.
     Raises `SnapdiffError`, which is then also an `OSError`, if the file cannot be written.
     """
-    return capture_with({}, os.fspath(path), fork, wait)
+    return capture_with(Order(), os.fspath(path), fork, wait)
 
 
-def capture_with(facts: Mapping[str, object], name: str, fork: bool, wait: bool) -> Path:
-    """`facts` are added to the file's header."""
+def capture_with(order: Order, name: str, fork: bool, wait: bool) -> Path:
     if _state.thread == _thread.get_ident():
         raise _failure(name, "a signal handler asked for it while another capture was running")
     lock = _state.lock
@@ -76,7 +83,12 @@ def capture_with(facts: Mapping[str, object], name: str, fork: bool, wait: bool)
         with contextlib.ExitStack() as native_record:
             with allocations_untraced() if tracing.started_at() else contextlib.nullcontext():
                 sites = native_record.enter_context(malloc_sites.collected())
-            _capture(facts if sites is None else {**facts, "malloc_sites": sites}, name, fork, wait)
+            _capture(
+                order if sites is None else order._replace(facts={**order.facts, "malloc_sites": sites}),
+                name,
+                fork,
+                wait,
+            )
         return Path(name)
     except CaptureError:
         raise
@@ -122,7 +134,7 @@ def _note_own_cost(before: dict[str, int], after: dict[str, int]) -> None:
         _state.warm_up_bytes = min(max(allocated, 0), _MOST_WARM_UP_BYTES)
 
 
-def _capture(facts: Mapping[str, object], name: str, fork: bool, wait: bool) -> None:
+def _capture(order: Order, name: str, fork: bool, wait: bool) -> None:
     path = os.path.abspath(name)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = draft_path(path)
@@ -137,7 +149,7 @@ def _capture(facts: Mapping[str, object], name: str, fork: bool, wait: bool) -> 
         return allocations_untraced(frees_too) if alone or is_own_trace else contextlib.nullcontext()
 
     with untraced():  # pymalloc tells its figures only while it is not wrapped
-        header = {**_header(), **facts}
+        header = {**_header(), **order.facts}
 
     def work(heartbeat: Callable[[], object]) -> None:
         with untraced():
@@ -154,12 +166,12 @@ def _capture(facts: Mapping[str, object], name: str, fork: bool, wait: bool) -> 
             child = forking.Child(work)
     if child is None:
         blocks = sys.getallocatedblocks()
-        work(tuple)
+        work(order.heartbeat)
         cost.ignore_blocks(sys.getallocatedblocks() - blocks if alone else 0)
         with untraced():
             _note_own_cost(header["figures"], process_figures())
     elif not wait:
-        child.wait_in_background(report)
+        child.wait_in_background(report, order.delays_exit)
     else:
         try:
             if cause := child.wait():

@@ -26,7 +26,7 @@ _UNFORKABLE_MODULES = ("jax", "tensorflow", "grpc")
 _STALL_S = 120
 _MONITORING_TOOLS = 6
 _DONE = b"done"
-_unfinished: dict[int, Any] = {}
+_unfinished: dict[int, tuple[Any, bool]] = {}
 
 
 def is_safe() -> bool:
@@ -127,10 +127,10 @@ class Child:
         ending = f"signal {os.WTERMSIG(status)}" if os.WIFSIGNALED(status) else "an unknown cause"
         return f"the process that walks the heap was ended by {ending}"
 
-    def wait_in_background(self, on_failure: Callable[[str], None]) -> None:
+    def wait_in_background(self, on_failure: Callable[[str], None], delays_exit: bool) -> None:
         finished = _thread.allocate_lock()
         finished.acquire()
-        _unfinished[self._pid] = finished
+        _unfinished[self._pid] = finished, delays_exit
 
         def watch() -> None:
             try:
@@ -147,12 +147,13 @@ def has_walker() -> bool:
     return bool(_unfinished)
 
 
-def wait_for_children() -> None:
-    for finished in list(_unfinished.values()):
-        with finished:
-            pass
+def wait_for_children(is_exiting: bool = False) -> None:
+    for finished, delays_exit in list(_unfinished.values()):
+        if delays_exit or not is_exiting:
+            with finished:
+                pass
 
 
 if sys.platform == "linux":
-    atexit.register(wait_for_children)
+    atexit.register(wait_for_children, is_exiting=True)
     os.register_at_fork(after_in_child=_unfinished.clear)

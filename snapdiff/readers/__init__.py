@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.snapshot import About, Loader, Snapshot
-from snapdiff.readers import cuda, pickles, snapdiff_file, tracemalloc_dump, type_totals, unity, v8
 from snapdiff.readers.files import AGAIN, explained, start_of
 from snapdiff.readers.reader import Reader
 
-_READERS = (snapdiff_file.READER, unity.READER, v8.READER, cuda.READER, tracemalloc_dump.READER, type_totals.READER)
+# The modules that have a READER. Each is imported only when those before it do not know the file.
+_FORMATS = ("snapdiff_file", "unity", "v8", "cuda", "tracemalloc_dump", "type_totals")
 
 
 def reader_of(path: str) -> Reader | None:
@@ -18,7 +19,8 @@ def reader_of(path: str) -> Reader | None:
         raise SnapdiffError(f"{path} is a folder. Name one snapshot in it.")
     with explained(path):
         start = start_of(path)
-    return next((reader for reader in _READERS if reader.recognises(start)), None)
+    readers = (importlib.import_module(f"{__name__}.{name}").READER for name in _FORMATS)
+    return next((reader for reader in readers if reader.recognises(start)), None)
 
 
 def _required_reader(path: str) -> Reader:
@@ -26,6 +28,8 @@ def _required_reader(path: str) -> Reader:
         return reader
     if not os.path.getsize(path):
         raise SnapdiffError(f"{path} is empty. {AGAIN}")
+    from snapdiff.readers import pickles
+
     if name := pickles.first_global(start_of(path)):
         raise pickles.refusal(path, name)
     raise SnapdiffError(

@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from snapdiff.agent.settings import PROBE_VARIABLE, TRIGGER, Settings
+from snapdiff.agent.turns import SHORT_S, USUAL_S
 from snapdiff.errors import SnapdiffError
 from snapdiff.record import gdb
 from snapdiff.record.bundle import probe_source
@@ -22,10 +23,11 @@ _PROMPT_S, _PATIENCE_S, _LOADING_S = 2, 15, 120
 _OTHER_WAY = "Instead, write a probe with snapdiff probe, and start the program with it and SNAPDIFF_PROBE set."
 # It runs on a thread of its own, and once only, however many ways deliver it and however late.
 _LOADER = """
-import os
+import os, sys
 try:
     os.rename({request!a}, {taken!a})
 except OSError:
+    sys.setswitchinterval(switch_s)
     raise SystemExit
 try:
     scope = {{'__name__': '<attached>', '__file__': {taken!a}}}
@@ -40,7 +42,14 @@ try:
         file.write(ascii(outcome)[1:-1] + '.')
 except OSError:
     pass
+if outcome != 'attached' or switch_s != {usual_s}:  # or else the agent puts it back when it ends
+    sys.setswitchinterval(switch_s)
 """
+# Whichever thread first imports threading is taken for the main one, so that is not left to the new thread.
+_STARTER = (
+    "(lambda sys, _, thread: (scope := dict(switch_s=sys.getswitchinterval()), sys.setswitchinterval({short_s}), "
+    "thread.start_new_thread(exec, ({loader!a}, scope))))(*map(__import__, ('sys', 'threading', '_thread')))"
+)
 
 
 class _Refused(Exception):
@@ -127,9 +136,10 @@ def _deliver(process: psutil.Process, expression: str, is_taken: Callable[[], bo
 
 def _inject(process: psutil.Process, settings: Settings) -> None:
     request, taken, answer = (Path(settings.folder, f".attach-{name}") for name in ("request", "taken", "answer"))
-    loader = _LOADER.format(request=str(request), taken=str(taken), answer=str(answer), settings=settings.as_text())
-    # Whichever thread first imports threading is taken for the main one, so that is not left to the new thread.
-    expression = f"(__import__('threading'), __import__('_thread').start_new_thread(exec, ({loader!a}, {{}})))"
+    loader = _LOADER.format(
+        request=str(request), taken=str(taken), answer=str(answer), settings=settings.as_text(), usual_s=USUAL_S
+    )
+    expression = _STARTER.format(loader=loader, short_s=SHORT_S)
     try:
         with open(request, "x", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(probe_source())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.format import timeline
@@ -22,7 +23,7 @@ def read_timeline(path: str, hints: Hints = Hints()) -> Timeline:  # noqa: B008
         data = file.read(_LARGEST_BYTES + 1)
     if len(data) > _LARGEST_BYTES:
         raise SnapdiffError(f"{path} is over 1 GiB, which is the limit for a log. Keep only its lines about memory.")
-    lines = text_of(data).replace("\0", "").splitlines()
+    lines = unicodedata.normalize("NFKC", text_of(data)).replace("\0", "").splitlines()
     try:
         if lines and timeline.TITLE in lines[0]:
             return own.read(path, lines, is_whole=data.endswith(b"\n"))

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable, Sequence
 from snapdiff.readers.timelines.hints import Unclear
 
 NUMBER = (
-    r"[-+]?(?:\d{1,3}(?:['\u2019_ \u00a0\u202f]\d{3}){1,5}(?!\d)|\d{1,20}(?:[.,]\d{2,3}(?=[.,]\d)){0,5}|(?=\.\d))"
+    r"[-+]?(?:\d{1,3}(?:['\u2019_ ]\d{3}){1,5}(?!\d)|\d{1,20}(?:[.,]\d{2,3}(?=[.,]\d)){0,5}|(?=\.\d))"
     r"(?:[.,]\d{1,20})?(?:[eE][-+]?\d\d?)?"
 )
 UNIT = r"(?:kilo|mega|giga|tera|[kmgt]i?) ?(?:bytes?|b|o)|bytes?|gigs?|megs?|[kmgt]i?|b"
 AMOUNT = re.compile(
     rf"[~<>\u2248]? ?({NUMBER})\s?({UNIT}|%)?(?: ?(?:/|of) ?[\d., ]{{1,20}}\s?({UNIT})?)?", re.IGNORECASE
 )
-_SPACERS = re.compile(r"['\u2019_ \u00a0\u202f]")
+_SPACERS = re.compile(r"['\u2019_ ]")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}").fullmatch
 
 

@@ -69,8 +69,8 @@ def _log(rows: list[Row], delimiter: str, is_sample: bool) -> Log | None:
         return None
     width = widths.most_common(1)[0][0]
     first = next(at for at, (_, cells) in enumerate(rows) if _is_data(cells) and (len(cells) >= width or width > 2))
-    # Performance Monitor leaves its first row blank, but for the time.
-    while first and (cells := rows[first - 1][1]) and times.is_stamp(cells[0]) and len(cells) == width:
+    # The first rows may have a time and no reading yet, as Performance Monitor's do.
+    while first and (cells := rows[first - 1][1]) and times.is_time(cells[0]) and len(cells) == width:
         first -= 1
     headings = _headings(rows[:first], width)
     if delimiter.startswith(" ") and len(headings) != width:

@@ -49,7 +49,7 @@ _SPAN = re.compile(rf"(?<![\w.,])({NUMBER}) ?({UNIT})(?![a-z/])", re.IGNORECASE)
 _SPANS = re.compile(rf"(?<![\w.,])(?:\d{{1,9}}(?:[.,]\d{{1,9}})? ?(?:{UNIT})(?![a-z/]) ?){{1,4}}", re.IGNORECASE)
 _PLAIN = re.compile(NUMBER).fullmatch
 _LEAP_YEAR = 2024  # stands in for one that is not given
-_SPREADSHEET_DAYS = 36526, 73050  # the years 2000 to 2099
+_SPREADSHEET_DAYS = 42005, 51136  # the years 2015 to 2039, as a spreadsheet counts them
 
 
 class _Stamp(NamedTuple):
@@ -121,7 +121,8 @@ def _elapsed(cells: Sequence[tuple[int, str]], heading: str, numbers: Numbers) -
     if unit_s is None and times.min() >= 1e11:  # Unix time, in milliseconds or finer
         return np.asarray(times / 1000 ** np.floor(np.log10(times.min()) / 3 - 2.7))
     is_in_range = _SPREADSHEET_DAYS[0] <= times.min() and times.max() <= _SPREADSHEET_DAYS[1]
-    if unit_s is None and is_in_range and (np.ptp(times) < min(len(times) / 20, 30) or "dat" in heading.lower()):
+    is_a_date = re.search("dat|day", heading, re.IGNORECASE) or (np.ptp(times) < 400 and (times % 1).any())
+    if unit_s is None and is_in_range and is_a_date and not re.search("elapsed|uptime|mono", heading, re.IGNORECASE):
         return np.asarray(times * _DAY_S)
     return times
 
