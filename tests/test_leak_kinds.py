@@ -5,7 +5,7 @@ import textwrap
 from typing import NamedTuple
 
 import pytest
-from programs import both_ways, leaks_in, line_of, linux_only, record, require
+from programs import both_ways, leaks_in, line_of, linux_only, record, require, run
 
 import snapdiff
 
@@ -384,3 +384,35 @@ def test_reading_a_data_frame_is_no_leak(tmp_path):
         frame["price"].iloc[:5].sum()
     """
     assert snapdiff.diff(*record(tmp_path, source, snapshots=2)).findings == []
+
+
+def test_path_does_not_depend_on_the_function_that_happens_to_be_running(tmp_path):
+    source = """
+    import snapdiff, types
+    def capture_within(number, shortcut):
+        snapdiff.capture(f"{number}.snapdiff")
+    def main():
+        model = types.SimpleNamespace(env=types.SimpleNamespace(frames=[]))
+        for number in range(3):
+            model.env.frames += [bytes(n + 500) for n in range(100)]
+            capture_within(number, model.env.frames)
+    main()
+    """
+    run(tmp_path, source)
+    assert [leak.holder for leak in snapdiff.diff(tmp_path).findings] == ["__main__.main().model.env.frames[*]"]
+
+
+def test_slight_record_of_numbers_is_no_leak_in_a_library_and_is_one_in_the_program(tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "trainer.py").write_text("class Monitor:\n    def __init__(self): self.returns = []")
+    source = """
+    import sys; sys.path.append("site-packages")
+    import trainer
+    monitor, mine = trainer.Monitor(), []
+    def step(n):
+        monitor.returns.append(n / 7)
+        mine.append(n / 9)
+    """
+    report = snapdiff.diff(*record(tmp_path, source))
+    assert [leak.holder for leak in report.findings] == ["__main__.mine[*]"]
+    assert ("statistics", "__main__.monitor.returns[*]") in [(entry.kind, entry.holder) for entry in report.bounded]

@@ -17,7 +17,9 @@ MAY_IMPORT = {
     "readers": {"format", "model", "graph"},
     "analysis": {"format", "model", "graph"},
     "render": {"model"},
-    "record": {"format", "probe"},
+    "agent": {"format", "probe"},
+    "record": {"format", "probe", "agent"},
+    "pipeline": {"format", "probe", "model", "graph", "readers", "analysis"},
 }
 
 
@@ -32,7 +34,7 @@ def test_imports_point_one_way(part):
 def test_public_functions_keep_their_parameters():
     functions = {name: getattr(snapdiff, name) for name in snapdiff.__all__ if name.islower()}
     assert {name: " ".join(inspect.signature(function).parameters) for name, function in functions.items()} == {
-        "start": "frames",
+        "start": "frames native",
         "stop": "",
         "capture": "path fork wait",
         "register": "cls size name references space",

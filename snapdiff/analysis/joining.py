@@ -12,6 +12,7 @@ from snapdiff.analysis.blame import Suspect
 from snapdiff.analysis.growth import Growth
 from snapdiff.analysis.leaks import Leak
 from snapdiff.analysis.referrers import Referrers, referrers_of
+from snapdiff.analysis.trend import sustained_rise
 from snapdiff.format.schema import Origin, Ref, Root, Trait
 from snapdiff.model.arrays import NONE, Ints, commonest
 
@@ -56,7 +57,7 @@ def _holds_new_objects(referrers: Referrers, growth: Growth) -> bool:
     """Whether they reach at least half as many objects of a node as that node has gained."""
     course = growth.course(growth.counts, np.array([referrers.target_node]))
     gain = int(course[-1] - course[0])
-    return gain > 0 and referrers.distinct_targets >= max(2, gain / 2)
+    return bool(sustained_rise(course[None])[0]) and referrers.distinct_targets >= max(2, gain / 2)
 
 
 def _shares_only_a_value(referrers: Referrers, suspects: list[Suspect], suspect_of: Ints) -> bool:

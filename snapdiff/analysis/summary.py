@@ -66,7 +66,9 @@ def object_sites(tree: HolderTree) -> Ints | None:
     if snapshot.stack_of is None:
         return None
     own = snapshot.stacks.sites[snapshot.stack_of]
-    if not snapshot.stacks.are_inherited or snapshot.about.is_window:  # in a window, most have none for being old
+    if snapshot.about.is_window:  # most have no stack for being old, and so inherit none
+        return np.where(snapshot.stacks.by_profiler[snapshot.stack_of], NONE, own).astype(np.int32)
+    if not snapshot.stacks.are_inherited:
         return own
     inherited = tree.objects.inherit(np.where(snapshot.stacks.is_cut_short[snapshot.stack_of], NONE, own))
     return np.where(inherited == NONE, own, inherited)

@@ -6,6 +6,7 @@ breadth-first from one kind of root at a time, and each object is claimed once, 
 - A hidden reference takes no step: its target joins its holder's node.
 - A chain is folded: an object of the same type as one of its four nearest holders joins that holder's node. It is
   walked to its end at once, or a doubly linked list would be split between its head and its tail.
+- Frames are walked one at a time, outermost first, so that a path does not depend on where the program happens to be.
 - Last-resort references wait until the ordinary ones of the roots so far are used up.
 - A profiler's objects are not entered before the profiler's turn, so what only they hold ends up beneath them.
 """
@@ -144,10 +145,11 @@ def _walk(
                 node_of[obj], parent_of[obj], label_of[obj], host_of[obj] = node, NONE, roots[1, root], obj
                 order[claimed] = obj
                 claimed += 1
-            if root_kind == kind and parent_of[obj] == NONE:
+            if root_kind == kind and kind != _STACK and parent_of[obj] == NONE:
                 queue[queued] = obj
                 queued += 1
 
+        next_frame = 0 if kind == _STACK else roots.shape[1]
         while True:
             first = last = 0
             if urgent_count:
@@ -158,6 +160,11 @@ def _walk(
                 holder = queue[served]
                 served += 1
                 first, last = starts[holder], starts[holder + 1]
+            elif next_frame < roots.shape[1]:
+                holder = roots[0, next_frame]
+                if roots[2, next_frame] == _STACK:
+                    first, last = starts[holder], starts[holder + 1]
+                next_frame += 1
             elif kind >= _STACK and postponed_served < postponed_count:
                 holder = parent_of[postponed[postponed_served]]
                 postponed_served += 1

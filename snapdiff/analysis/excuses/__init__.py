@@ -17,6 +17,7 @@ _CHECKS = (
     artefacts.one_each,
     artefacts.larger_numbers,
     limits.swept,
+    limits.statistics,
     artefacts.recycled,
     turnover.moved,
     turnover.replaced,

@@ -9,10 +9,13 @@ from snapdiff.analysis.bounds import declared_bound, unbounded_lists
 from snapdiff.analysis.excuses.excuse import Excuse
 from snapdiff.analysis.trend import Floors, per_interval
 from snapdiff.format.schema import Origin, Root, Trait
+from snapdiff.model.arrays import NONE
 from snapdiff.model.units import size
 
 _ENGINE_FLOOR, _ENGINE_RATIO, _FAR_BEYOND = 128, 1.5, 10
 _MOST_UNSWEPT = 2000
+_NUMBERS = ("float", "int", "numpy.number")
+_WEEK_S, _SLIGHT_SHARE = 7 * 86400, 0.001
 
 
 def collectable(suspect: Suspect, floors: Floors) -> Excuse | None:
@@ -71,3 +74,22 @@ def swept(suspect: Suspect, floors: Floors) -> Excuse | None:
         return None
     advice = f"They keep nothing alive. Beyond {_MOST_UNSWEPT:,} of them, they are reported as a leak."
     return Excuse("weak-references", "waits to be swept out", advice)
+
+
+def statistics(suspect: Suspect, floors: Floors) -> Excuse | None:
+    """Training libraries keep a number for each episode or epoch. That has no end, but no run lasts long enough."""
+    growth, snapshot, tree = suspect.growth, suspect.growth.snapshot, suspect.growth.tree
+    owners = tree.objects.parents[tree.host[suspect.containers]]
+    if not len(owners) or (owners == NONE).any():
+        return None
+    owner_types = [snapshot.types[number] for number in np.unique(snapshot.type_of[tree.host[owners]])]
+    held = {snapshot.types[number] for number in np.unique(snapshot.type_of[suspect.objects])}
+    are_numbers = all(not {info.name, *info.bases}.isdisjoint((*_NUMBERS, "list")) for info in held)
+    if not are_numbers or any(info.origin != Origin.LIBRARY for info in owner_types):
+        return None
+    figures, gain = snapshot.about.figures, int(suspect.bytes[-1] - suspect.bytes[0])
+    lasts_a_week = growth.elapsed_s and gain * _WEEK_S < growth.elapsed_s * (figures.limit_bytes or 0)
+    if not lasts_a_week and per_interval(suspect.bytes) >= _SLIGHT_SHARE * (figures.resident_bytes or 0):
+        return None
+    advice = "It has no limit, so clear it now and then in a program that runs for weeks."
+    return Excuse("statistics", "is a library's running record of numbers, too slight to matter", advice)
