@@ -1,11 +1,13 @@
 """Measures how much `snapdiff run`, with its default settings, slows an allocation-heavy program. Linux only.
 
 The program runs twice at the same time, each on a core of its own. All that snapdiff does shares the program's core.
+The two swap cores every second, since no two cores of a shared machine are equally fast.
 
 python benchmarks/run_overhead.py [--seconds 600]
 """
 
 import argparse
+import contextlib
 import json
 import os
 import subprocess
@@ -13,6 +15,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import psutil
 
 
 class Event:
@@ -33,15 +37,21 @@ def work(seconds, result):
 
 
 def measure(seconds, folder):
-    def start(core, name, *wrapper):
+    def start(name, *wrapper):
         command = [*wrapper, sys.executable, __file__, "--seconds", str(seconds), "--work", folder / name]
-        return subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=lambda: os.sched_setaffinity(0, [core]))
+        return psutil.Popen(command, stdout=subprocess.PIPE)
 
-    first, second, *_ = os.sched_getaffinity(0)
     snapdiff = (sys.executable, "-m", "snapdiff", "run", "--out", folder / "out", "--format", "json", "--")
-    plain, measured = start(first, "plain"), start(second, "measured", *snapdiff)
-    report = json.loads(measured.communicate()[0])
-    plain.communicate()
+    cores, runs = sorted(os.sched_getaffinity(0))[:2], (start("plain"), start("measured", *snapdiff))
+    while runs[0].poll() is None:
+        cores.reverse()
+        for core, run in zip(cores, runs, strict=True):
+            with contextlib.suppress(psutil.Error, OSError):
+                for process in (run, *run.children(recursive=True)):
+                    for thread in process.threads():
+                        os.sched_setaffinity(thread.id, [core])
+        time.sleep(1)
+    report = json.loads(runs[1].communicate()[0])
     steps = {name: int((folder / name).read_text()) for name in ("plain", "measured")}
     print(
         f"Slower by {steps['plain'] / steps['measured'] - 1:.1%} over {seconds} s, with "

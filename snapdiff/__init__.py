@@ -1,7 +1,7 @@
 """Diff heap snapshots to learn what leaks, who holds it, which line made it and how to fix it.
 
 The names in `__all__` are the whole public API. Each is imported when first used, so that a measured program loads
-nothing outside the standard library.
+nothing outside the standard library. PYTEST_DONT_REWRITE: pytest may load its plugin after this is imported.
 """
 
 from __future__ import annotations
@@ -14,15 +14,18 @@ if TYPE_CHECKING:
     from snapdiff.errors import SnapdiffError
     from snapdiff.live.inspection import inspect
     from snapdiff.live.tracker import track
-    from snapdiff.model.report import Finding, Report
+    from snapdiff.model.report import Finding
     from snapdiff.probe.capturing import capture
     from snapdiff.probe.registry import register
     from snapdiff.probe.tracing import start, stop
+    from snapdiff.report import Report
+    from snapdiff.testing.assertion import assert_no_leaks
 
 __all__ = [
     "Finding",
     "Report",
     "SnapdiffError",
+    "assert_no_leaks",
     "capture",
     "diff",
     "inspect",
@@ -35,8 +38,9 @@ __all__ = [
 
 _MODULES = {
     "Finding": "model.report",
-    "Report": "model.report",
+    "Report": "report",
     "SnapdiffError": "errors",
+    "assert_no_leaks": "testing.assertion",
     "capture": "probe.capturing",
     "diff": "api",
     "inspect": "live.inspection",

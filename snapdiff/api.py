@@ -6,9 +6,9 @@ import os
 
 from snapdiff import readers
 from snapdiff.analysis.trend import Floors
-from snapdiff.model.report import Report
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.pipeline.diffing import Options, diff_named
+from snapdiff.report import Report
 
 _FLOORS = Floors()
 
@@ -30,4 +30,4 @@ def diff(
     include what profilers own. Raises `SnapdiffError` for bad input.
     """
     named = [entry if isinstance(entry, Snapshot) else os.fspath(entry) for entry in snapshots]
-    return diff_named(named, Options(Floors(min_count, min_bytes), keep_noise))
+    return Report(**vars(diff_named(named, Options(Floors(min_count, min_bytes), keep_noise))))

@@ -27,8 +27,9 @@ def assert_refused(outcome, *words):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def own_cache(tmp_path_factory):
+def own_cache_and_key(tmp_path_factory):
     os.environ["SNAPDIFF_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["SNAPDIFF_KEY"] = str(tmp_path_factory.mktemp("key") / "redaction.key")
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ class Page:
 
     def __init__(self, commands, answers):
         self._commands, self._answers, self._ids, self._rest = commands, answers, itertools.count(1), b""
-        self._session, self.chunks = {}, []
+        self._session, self.chunks, self.events = {}, [], []
         target = self.ask("Target.createTarget", url="about:blank")
         self._session = self.ask("Target.attachToTarget", flatten=True, **target)
 
@@ -70,6 +70,8 @@ class Page:
             message = json.loads(text)
             if message.get("method") == "HeapProfiler.addHeapSnapshotChunk":
                 self.chunks.append(message["params"]["chunk"])
+            elif "method" in message:
+                self.events.append(message)
             elif message.get("id") == number:
                 assert "exceptionDetails" not in message["result"], message
                 return message["result"]

@@ -40,6 +40,7 @@ def test_public_functions_keep_their_parameters():
         "register": "cls size name references space",
         "diff": "snapshots keep_noise min_count min_bytes",
         "load": "path",
+        "assert_no_leaks": "function warm_up",
         "track": "out fork",
         "inspect": "finding limit",
     }

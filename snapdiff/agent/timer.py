@@ -27,7 +27,7 @@ from snapdiff.probe.forking import wait_for_children
 from snapdiff.probe.threads import start_helper
 
 WINDOW_FRAMES = 16
-_WINDOW_SHARE, _CAPTURE_SHARE = 0.04, 0.05  # of the interval
+_WINDOW_SHARE, _CAPTURE_SHARE = 0.03, 0.04  # of the interval
 _SHORTEST_WINDOW_S = 0.25
 _START_UP_S = 0.5  # untraced
 _TICK_S, _LOOK_S, _CHURN_S = 0.25, 0.01, 2.0

@@ -65,8 +65,8 @@ def _doubt(finding: Finding, before: Report, after: Report, floors: Floors) -> s
 def _run(source: str, report: Report) -> Run:
     growth = report.balance.process_delta
     rate = round(growth / report.elapsed_s, 2) if growth is not None and report.elapsed_s else None
-    if report.timeline and (rate is None or len(report.processes) > 1):
-        rate = round(report.timeline.rate, 2)
+    if report._timeline and (rate is None or len(report.processes) > 1):
+        rate = round(report._timeline.rate, 2)
     return Run(source, report.verdict, len(report.snapshots), report.elapsed_s, rate)
 
 
@@ -94,5 +94,5 @@ def compare(sources: tuple[str, str], before: Report, after: Report, floors: Flo
         before=_run(sources[0], before),
         after=_run(sources[1], after),
         notes=notes,
-        warnings=[*before.warnings, *after.warnings],
+        warnings=list(dict.fromkeys([*before.warnings, *after.warnings])),
     )

@@ -32,3 +32,4 @@ class Runtime(NamedTuple):
     native_advice: str = "Look at native libraries and drivers."
     least_native_share: float = 0  # of the process's size, below which its growth is the usual drift
     slack_advice: str = ""
+    known_holder: Callable[[str], Diagnosis | None] = lambda path: None  # one with its own remedy, leak or not

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -19,7 +19,9 @@ from snapdiff.analysis.history import History
 from snapdiff.analysis.joining import join
 from snapdiff.analysis.leaks import Leak
 from snapdiff.analysis.native import Residue, find_residue, native_finding, opaque_gain
+from snapdiff.analysis.outline import outline
 from snapdiff.analysis.outside import growth_outside
+from snapdiff.analysis.own_noise import set_aside_by
 from snapdiff.analysis.recognisers import runtime_of
 from snapdiff.analysis.summary import Summary
 from snapdiff.analysis.tables import growth_tables, noise_totals
@@ -28,6 +30,7 @@ from snapdiff.format.schema import Root
 from snapdiff.graph.holders import HolderTree
 from snapdiff.model.arrays import Ints, Mask, mask_of
 from snapdiff.model.report import Finding, Report, Verdict
+from snapdiff.model.rules import Rule
 
 Last = Callable[[], tuple[HolderTree, Summary]]
 
@@ -36,10 +39,16 @@ _MOST_BOUNDED = 10
 
 
 def analyze(
-    earlier: Iterable[Summary], load_last: Last, floors: Floors, keep_noise: bool = False, top: int = 0
+    earlier: Iterable[Summary],
+    load_last: Last,
+    floors: Floors,
+    keep_noise: bool = False,
+    top: int = 0,
+    noise_rules: Sequence[Rule] = (),
 ) -> Report:
     """Only the last snapshot's graph is needed, to explain what the summaries show to grow."""
     growth = _follow(earlier, load_last)
+    set_aside_by(noise_rules, growth)
     if growth.snapshot.about.is_exact and len(growth.heaps) > 3:
         floors = floors._replace(objects=1)
     imported = growth.is_newly_imported
@@ -92,6 +101,8 @@ def analyze(
         warnings=warnings(growth),
         churn=churn,
         is_conclusive=not growth.is_one_state,
+        _tree=outline(growth, leaking_nodes, keep_noise),
+        _used_rules=frozenset(growth.own_noise),
     )
 
 

@@ -14,7 +14,7 @@ from snapdiff.analysis.evidence import Evidence, Growing
 from snapdiff.analysis.excuses.excuse import Excuse
 from snapdiff.analysis.leaks import Leak, part_holder
 from snapdiff.analysis.picture import referrer_graph
-from snapdiff.analysis.recognisers import diagnose
+from snapdiff.analysis.recognisers import diagnose, runtime_of
 from snapdiff.analysis.referrers import Referrers, referrers_of
 from snapdiff.analysis.trend import per_interval, trend_of
 from snapdiff.format.schema import Ref, Root, Trait
@@ -40,7 +40,9 @@ def finding_id(*parts: str) -> str:
 
 def bounded_finding(leak: Leak, excuse: Excuse) -> Finding:
     evidence = Evidence(leak)
-    diagnosis = Diagnosis(excuse.kind, f"{evidence.lead.name} {excuse.title}", excuse.advice)
+    diagnosis = runtime_of(evidence.snapshot.about).known_holder(evidence.holder) or Diagnosis(
+        excuse.kind, f"{evidence.lead.name} {excuse.title}", excuse.advice
+    )
     return Finding(**_common_fields(evidence, diagnosis, evidence.holder), bound_bytes=excuse.bound_bytes)
 
 

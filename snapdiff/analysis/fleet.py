@@ -86,7 +86,8 @@ def combine(members: list[Member], timeline: Timeline | None) -> Report:
         processes=sorted((process.covered for process in processes), key=lambda row: not row.findings),
         ending=ending_of(timeline, findings, is_rising and (bool(findings) or not reports)) if timeline else None,
         is_conclusive=is_judged,
-        timeline=total,
+        _timeline=total,
+        _used_rules=frozenset().union(*(report._used_rules for report in reports)),
     )
 
 

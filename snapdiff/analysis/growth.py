@@ -15,6 +15,7 @@ from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import node_path
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, spans, starts_of, sum_by
+from snapdiff.model.rules import Rule
 
 
 class Span(NamedTuple):
@@ -66,8 +67,15 @@ class Growth:
         self.node_labels = np.concatenate(
             [np.where(is_renamed, generalized[last.path_of], last.node_labels), generalized]
         )[firsts]
-        self._first_path, self._node_types = path, paths.types[path]
+        self._first_path, self.node_types = path, paths.types[path]
         self.changed, self.counts, self.bytes = self._courses()
+        self.own_noise: dict[Rule, Ints] = {}
+
+    def set_aside(self, nodes: Ints, rule: Rule) -> None:
+        """From now on, these count as a profiler's do."""
+        if len(nodes):
+            self.own_noise[rule] = np.unique(nodes[self.kinds[nodes] != Root.PROFILER])
+            self.kinds[nodes] = Root.PROFILER
 
     def _courses(self) -> tuple[Ints, Ints, Ints]:
         """The nodes that ever changed, and their counts and bytes with a column for each snapshot."""
@@ -115,7 +123,7 @@ class Growth:
     def is_newly_imported(self) -> Mask:
         """What a module brings when it is imported is warm-up. It takes two intervals after that to show a leak."""
         is_module = (self.nodes.parents == NONE) & (self.kinds <= Root.LIBRARY)
-        is_module &= self.types_with(Trait.IMPORTED)[self._node_types]
+        is_module &= self.types_with(Trait.IMPORTED)[self.node_types]
         is_late = self.first_seen >= max(1, len(self.heaps) - 2)
         return np.asarray(self.nodes.nearest(np.flatnonzero(is_module & is_late)) != NONE)
 

@@ -8,6 +8,7 @@ from collections import Counter
 import numpy as np
 
 from snapdiff.analysis.picture import referrer_graph
+from snapdiff.analysis.recognisers import runtime_of
 from snapdiff.analysis.referrers import referrers_of
 from snapdiff.analysis.summary import object_sites
 from snapdiff.errors import SnapdiffError
@@ -123,6 +124,7 @@ class Why:
         widest = _largest(nodes, retained[in_order], top)
         paths = [object_path(tree, int(in_order[firsts[node]])) for node, _, _ in widest]
         other_paths = dict.fromkeys(other.path(tree) for other in self._others[: top or None])
+        remedies = map(runtime_of(snapshot.about).known_holder, [*paths, *other_paths])
         return Explanation(
             subject,
             count=len(objects),
@@ -140,6 +142,7 @@ class Why:
             paths=paths,
             path_counts=[count for _, count, _ in widest],
             other_paths=[path for path in other_paths if path not in paths],
+            notes=list(dict.fromkeys(f"{known.title}. {known.advice}" for known in filter(None, remedies))),
         )
 
     def graph(self) -> ReferrerGraph:

@@ -52,13 +52,24 @@ def growth_tables(growth: Growth, keep_noise: bool, top: int) -> dict[str, list[
 
 def noise_totals(growth: Growth) -> list[Noise]:
     cells = growth.by_type.where(growth.kinds[growth.by_type.nodes] == Root.PROFILER)
+    groups = {}
+    for rule, nodes in growth.own_noise.items():
+        is_its = np.isin(cells.nodes, nodes)
+        groups[f"{rule} ({rule.reason})"], cells = cells.where(is_its), cells.where(~is_its)
     roots = growth.nodes.nearest(np.flatnonzero(growth.nodes.parents == NONE))[cells.nodes]
     noise = []
-    for root in np.unique(roots).tolist():
-        rows = _by_type_name(growth, cells.where(roots == root))
+    for reason, span in (
+        *groups.items(),
+        *(
+            (f"data of {growth.path(root).strip('<>')}", cells.where(roots == root))
+            for root in np.unique(roots).tolist()
+        ),
+    ):
+        rows = _by_type_name(growth, span)
         if bytes_delta := sum(row.bytes_delta for row in rows):
-            types = [row.key for row in rows[:_MOST_NOISE_TYPES] if row.bytes_delta > 0]
-            noise.append(Noise(f"data of {growth.path(root).strip('<>')}", types, bytes_delta))
+            noise.append(
+                Noise(reason, [row.key for row in rows[:_MOST_NOISE_TYPES] if row.bytes_delta > 0], bytes_delta)
+            )
     tables = figure(growth.heaps, "profiler_bytes")
     if tables is not None and tables[-1] != tables[0]:
         noise.append(Noise("profiler tables", [], int(tables[-1] - tables[0])))

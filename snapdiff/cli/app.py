@@ -9,13 +9,13 @@ from typing import Annotated
 import typer
 
 from snapdiff import __version__
-from snapdiff.cli import compare, diff, lookup, output, run, watch
+from snapdiff.cli import compare, diff, lookup, output, run, sharing, watch
 from snapdiff.errors import SnapdiffError
 
 _BAD_INPUT_STATUS = 2
 _COLLECT_AFTER_OBJECTS = 500_000
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(diff.diff)
 app.command()(lookup.show)
 app.command()(lookup.why)
@@ -25,6 +25,9 @@ app.command()(run.probe)
 app.command()(watch.watch)
 app.command()(watch.trend)
 app.command()(compare.compare)
+app.command()(sharing.redact)
+app.command()(sharing.reveal)
+app.command()(sharing.schema)
 
 
 def _print_version(wanted: bool) -> None:

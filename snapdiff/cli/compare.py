@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from snapdiff.cli import output
-from snapdiff.cli.diff import LEAK_STATUS
-from snapdiff.cli.options import AnswerFormat, AsAnswer, Out
+from snapdiff.cli.options import AnswerFormat, AsAnswer, ConfigFile, Out
+from snapdiff.cli.presenting import LEAK_STATUS
 
 
 def compare(
@@ -19,6 +19,7 @@ def compare(
     fail_on_leak: Annotated[
         bool, typer.Option("--fail-on-leak", help="Exit with status 1 if a leak remains, is new, or may remain.")
     ] = False,
+    config_file: ConfigFile = None,
 ) -> None:
     """Say whether a fix worked: which leaks are gone, which remain, and which are new.
 
@@ -26,12 +27,15 @@ def compare(
     """
     with output.progress() as step:
         from snapdiff.analysis import comparison
-        from snapdiff.pipeline.diffing import Options, diff_named
+        from snapdiff.config import find_config
+        from snapdiff.model.rules import Config
+        from snapdiff.pipeline.diffing import Options, diff_named, floors_of
         from snapdiff.render.comparison_text import comparison_text
         from snapdiff.render.data import as_json
 
         output.check_destinations(out)
-        options = Options(top=1, is_cached=True, accepts_one=True)
+        config = Config(noise=(own := find_config(config_file)).noise)
+        options = Options(floors_of(own), top=1, is_cached=True, config=config, accepts_one=True)
         earlier, later = (diff_named([folder], options, step) for folder in (before, after))
         result = comparison.compare((before, after), earlier, later, options.floors)
     output.warn(result.warnings)

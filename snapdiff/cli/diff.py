@@ -2,73 +2,87 @@
 
 from __future__ import annotations
 
-import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from snapdiff.cli import output
-from snapdiff.cli.options import AsReport, Dot, FailOnLeak, Out, ReportFormat, Svg, Table, Top, size_bytes
+from snapdiff.cli.options import (
+    AsReport,
+    ConfigFile,
+    Dot,
+    FailOnLeak,
+    Html,
+    Out,
+    ReportFormat,
+    Svg,
+    Table,
+    Top,
+    size_bytes,
+)
+from snapdiff.cli.presenting import LEAK_STATUS, TOP, Outputs
 
-if TYPE_CHECKING:
-    from snapdiff.model.report import Report
-
-LEAK_STATUS = 1
-TOP = 8
+Files = Annotated[list[str], typer.Argument(metavar="FILE FILE... | DIR", help="Snapshots, a wildcard or a folder.")]
+Source = Annotated[
+    list[Path] | None, typer.Option(metavar="DIR", help="For --html, where the source is. May be repeated.")
+]
+By = Annotated[list[Table] | None, typer.Option(help="Show only this table. May be repeated.")]
+KeepNoise = Annotated[bool, typer.Option("--keep-noise", help="Keep what profilers own in the tables.")]
+MinCount = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Report growth from N objects per interval; else 20.")
+]
+MinBytes = Annotated[int | None, typer.Option(min=1, metavar="N", help="Or from N bytes per interval; else 16384.")]
+Jobs = Annotated[int, typer.Option(min=0, metavar="N", help="Summarise N files at once; 0 for one on each core.")]
+Memory = Annotated[str | None, typer.Option(metavar="SIZE", help="What the jobs may take; else half of what is free.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Summarise on this Dask cluster.")]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither use nor keep cached summaries.")]
 
 
 def diff(
-    files: Annotated[
-        list[str], typer.Argument(metavar="FILE FILE... | DIR", help="Snapshots, a wildcard or a folder.")
-    ],
+    files: Files,
     form: AsReport = ReportFormat.text,
     out: Out = None,
+    html: Html = None,
+    source: Source = None,
     svg: Svg = None,
     dot: Dot = None,
-    by: Annotated[list[Table] | None, typer.Option(help="Show only this table. May be repeated.")] = None,
+    by: By = None,
     top: Top = TOP,
-    keep_noise: Annotated[bool, typer.Option("--keep-noise", help="Keep what profilers own in the tables.")] = False,
-    min_count: Annotated[int, typer.Option(min=1, metavar="N", help="Report growth from N objects per interval.")] = 20,
-    min_bytes: Annotated[int, typer.Option(min=1, metavar="N", help="Or from N bytes per interval.")] = 16384,
+    keep_noise: KeepNoise = False,
+    min_count: MinCount = None,
+    min_bytes: MinBytes = None,
     fail_on_leak: FailOnLeak = False,
-    jobs: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Summarise N files at once; 0 for one on each core.")
-    ] = 1,
-    memory: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="The memory that the jobs may take; else half of what is free.")
-    ] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Summarise on this Dask cluster.")] = None,
-    no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither use nor keep cached summaries.")] = False,
+    config_file: ConfigFile = None,
+    jobs: Jobs = 1,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
+    no_cache: NoCache = False,
 ) -> None:
     """Say what leaks between snapshots, who holds it, which line made it and how to fix it.
 
-    Example: snapdiff diff sample_snapshots/clones --svg leak.svg
+    Example: snapdiff diff sample_snapshots/clones --html leak.html
     """
+    outputs = Outputs(form, top, out, svg, dot, html, [table.value for table in by or ()], source or ())
     with output.progress() as step:
-        from snapdiff.analysis.trend import Floors
-        from snapdiff.pipeline.diffing import Options, diff_named
+        from snapdiff.analysis.gate import fails
+        from snapdiff.config import find_config
+        from snapdiff.pipeline.diffing import Options, diff_named, floors_of
 
-        output.check_destinations(out, svg, dot)
-        budget_bytes = size_bytes(memory) if memory else None
-        options = Options(Floors(min_count, min_bytes), keep_noise, top, not no_cache, jobs, budget_bytes, scheduler)
+        outputs.check()
+        config = find_config(config_file)
+        options = Options(
+            floors_of(config, min_count, min_bytes),
+            keep_noise,
+            outputs.rows_needed,
+            is_cached=not no_cache,
+            jobs=jobs,
+            budget_bytes=size_bytes(memory) if memory else None,
+            scheduler=scheduler,
+            config=config,
+        )
         report = diff_named(files, options, step)
     output.warn(report.warnings)
-    if by:
-        report = dataclasses.replace(
-            report, growth={name: rows if name in by else [] for name, rows in report.growth.items()}
-        )
-    present(report, form, out, svg, dot)
-    if fail_on_leak and report.findings:
+    outputs.present(report)
+    if fail_on_leak and fails(report):
         raise typer.Exit(LEAK_STATUS)
-
-
-def present(report: Report, form: ReportFormat, out: Path | None, svg: Path | None, dot: Path | None) -> None:
-    from snapdiff.render import data, markdown, pictures, text
-
-    if form == ReportFormat.text:
-        output.emit(text.report_text(report, output.width(out)), out)
-    else:
-        renderers = {"json": data.as_json, "csv": data.report_csv, "markdown": markdown.report_markdown}
-        output.emit(renderers[form.value](report), out)
-    output.draw(pictures.report_panels(report), svg, dot)

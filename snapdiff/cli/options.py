@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 
 from snapdiff.errors import SnapdiffError
+from snapdiff.model.units import parse_size
 
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_BYTES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40}
 
 
 class ReportFormat(str, Enum):
@@ -46,8 +46,14 @@ Svg = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the referre
 Dot = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the referrer graph as Graphviz source.")]
 AsReport = Annotated[ReportFormat, typer.Option("--format", help="The form of the report.")]
 AsAnswer = Annotated[AnswerFormat, typer.Option("--format", help="The form of the answer.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report to explore in a browser, offline.")]
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Read [tool.snapdiff] here; else in pyproject.toml.")
+]
 Chart = Annotated[Path | None, typer.Option("--svg", metavar="FILE", help="Draw a chart.")]
-FailOnLeak = Annotated[bool, typer.Option("--fail-on-leak", help="Exit with status 1 for a leak or a suspect.")]
+FailOnLeak = Annotated[
+    bool, typer.Option("--fail-on-leak", help="Exit with status 1 for a leak or a suspect that is not accepted.")
+]
 
 
 def seconds(text: str) -> float:
@@ -58,7 +64,6 @@ def seconds(text: str) -> float:
 
 
 def size_bytes(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,15}\.?\d*) ?([kmgt]i?|)b?", text.strip().lower())
-    if match is None or not float(match[1]):
+    if not (parsed := parse_size(text)):
         raise SnapdiffError(f"{text} is not an amount of memory. Write it like 500MB or 16GB.")
-    return int(float(match[1]) * _BYTES[match[2]])
+    return parsed

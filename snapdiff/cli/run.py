@@ -12,9 +12,22 @@ import typer
 
 from snapdiff.agent.settings import DISK_BYTES, PROBE_VARIABLE, TRIGGER, Settings
 from snapdiff.cli import output
-from snapdiff.cli.diff import LEAK_STATUS, TOP, present
-from snapdiff.cli.options import AsReport, FailOnLeak, ReportFormat, Sites, Svg, Top, seconds, size_bytes
+from snapdiff.cli.options import (
+    AsReport,
+    ConfigFile,
+    FailOnLeak,
+    Html,
+    ReportFormat,
+    Sites,
+    Svg,
+    Top,
+    seconds,
+    size_bytes,
+)
+from snapdiff.cli.presenting import LEAK_STATUS, TOP, Outputs
+from snapdiff.config import find_config
 from snapdiff.errors import SnapdiffError
+from snapdiff.model.rules import Config
 from snapdiff.model.units import plural
 
 _NO_VERDICT_STATUS = 2
@@ -41,9 +54,11 @@ def run(
     every: Every = None,
     out: Folder = None,
     form: AsReport = ReportFormat.text,
+    html: Html = None,
     svg: Svg = None,
     top: Top = TOP,
     fail_on_leak: FailOnLeak = False,
+    config_file: ConfigFile = None,
     sites: When = Sites.windows,
     native: Native = False,
     disk: Disk = _DISK,
@@ -55,11 +70,12 @@ def run(
     from snapdiff.record.launch import run_with_snapshots
 
     settings = _settings(every, out, sites, native, disk)
-    output.check_destinations(svg)
+    outputs, config = Outputs(form, top, svg=svg, html=html), find_config(config_file)
+    outputs.check()
     # The program's own output would spoil a report that another program is to read.
     status = run_with_snapshots(command, settings, keeps_stdout=form == ReportFormat.text)
     try:
-        outcome = _report(settings, out is None, form, svg, top)
+        outcome = _report(settings, out is None, outputs, config)
     except SnapdiffError as error:
         output.tell(f"error: {error}")
         raise typer.Exit(status or _NO_VERDICT_STATUS) from None
@@ -72,9 +88,11 @@ def attach(
     count: Annotated[int, typer.Option(min=0, metavar="N", help="Stop after N snapshots; 0 waits for Ctrl+C.")] = 0,
     out: Folder = None,
     form: AsReport = ReportFormat.text,
+    html: Html = None,
     svg: Svg = None,
     top: Top = TOP,
     fail_on_leak: FailOnLeak = False,
+    config_file: ConfigFile = None,
     sites: When = Sites.windows,
     native: Native = False,
     disk: Disk = _DISK,
@@ -87,21 +105,24 @@ def attach(
     from snapdiff.record.watching import process_with
 
     settings = _settings(every, out, sites, native, disk)._replace(snapshots=count)
-    output.check_destinations(svg)
+    outputs, config = Outputs(form, top, svg=svg, html=html), find_config(config_file)
+    outputs.check()
     plan = f"Taking {plural(count, 'snapshot')}" if count else "Taking snapshots until Ctrl+C"
     attach_with_snapshots(process_with(pid), settings, lambda: output.tell(f"Attached to {pid}. {plan}."))
-    outcome = _report(settings, out is None, form, svg, top)
+    outcome = _report(settings, out is None, outputs, config)
     raise typer.Exit(outcome if fail_on_leak else 0)
 
 
-def _report(settings: Settings, is_own_folder: bool, form: ReportFormat, svg: Path | None, top: int) -> int:
+def _report(settings: Settings, is_own_folder: bool, outputs: Outputs, config: Config) -> int:
     """Returns the status for --fail-on-leak."""
     from snapdiff.record.recording import snapshots_in
 
     with output.progress() as step:
-        from snapdiff.pipeline.diffing import Options, diff_named
+        from snapdiff.analysis.gate import fails
+        from snapdiff.pipeline.diffing import Options, diff_named, floors_of
 
-        report = diff_named([settings.folder], Options(top=top, is_cached=True), step)
+        options = Options(floors_of(config), top=outputs.rows_needed, is_cached=True, config=config)
+        report = diff_named([settings.folder], options, step)
     output.warn(report.warnings)
     taken = len(snapshots_in(Path(settings.folder)))
     is_telling = report.is_conclusive or (report.ending is not None and report.ending.cause != "unknown")
@@ -115,9 +136,9 @@ def _report(settings: Settings, is_own_folder: bool, form: ReportFormat, svg: Pa
         output.tell(f"The timeline and {plural(taken, 'snapshot')} are in {settings.folder}")
     else:
         shutil.rmtree(settings.folder, ignore_errors=True)
-    if is_telling or form != ReportFormat.text:
-        present(report, form, None, svg, None)
-    return LEAK_STATUS if report.findings else 0 if report.is_conclusive else _NO_VERDICT_STATUS
+    if is_telling or outputs.form != ReportFormat.text:
+        outputs.present(report)
+    return LEAK_STATUS if fails(report) else 0 if report.is_conclusive else _NO_VERDICT_STATUS
 
 
 def probe(

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from snapdiff.cli import output
-from snapdiff.cli.diff import LEAK_STATUS
 from snapdiff.cli.options import AnswerFormat, AsAnswer, Chart, FailOnLeak, Out, seconds, size_bytes
+from snapdiff.cli.presenting import LEAK_STATUS
 from snapdiff.errors import SnapdiffError
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
 FORMAT = "snapdiff"
-VERSION = 1
+VERSION = 2  # the newest
+CAPTURE_VERSION = 1  # a capture needs nothing of a later one, so every release reads it
 SUFFIX = ".snapdiff"
 # A fixed first member makes the file recognisable even when its end, and so the zip index, is cut off.
 MAGIC_MEMBER = "snapdiff-snapshot"
@@ -22,6 +23,7 @@ COLUMNS = {
     "object_stack": "I",
     "object_degree": "I",
     "object_refcount": "I",
+    "object_count": "Q",
     "ref_target": "Q",
     "ref_label": "I",
     "link_source": "Q",

@@ -11,7 +11,15 @@ from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from typing import BinaryIO
 
-from snapdiff.format.schema import COLUMNS, FORMAT, HEADER_MEMBER, MAGIC_MEMBER, TABLES_MEMBER, VERSION, part_member
+from snapdiff.format.schema import (
+    CAPTURE_VERSION,
+    COLUMNS,
+    FORMAT,
+    HEADER_MEMBER,
+    MAGIC_MEMBER,
+    TABLES_MEMBER,
+    part_member,
+)
 
 _PART_LENGTH = 1 << 17
 
@@ -35,7 +43,7 @@ class Writer:
         columns = {name: {"length": self._lengths[name], "parts": self._parts[name]} for name in COLUMNS}
         self._archive.writestr(TABLES_MEMBER, json.dumps(tables, separators=(",", ":")))
         self._archive.writestr(
-            HEADER_MEMBER, json.dumps({"format": FORMAT, "version": VERSION, **header, "columns": columns})
+            HEADER_MEMBER, json.dumps({"format": FORMAT, "version": CAPTURE_VERSION, **header, "columns": columns})
         )
 
     def _flush(self, column: str) -> None:

@@ -18,7 +18,7 @@ from snapdiff.probe.bypass import allocations_untraced
 from snapdiff.probe.capturing import capture
 
 if TYPE_CHECKING:
-    from snapdiff.model.report import Report
+    from snapdiff.report import Report
 
 
 def _remove_if_own(folder: Path, pid: int) -> None:

@@ -68,3 +68,4 @@ class Explanation:
     paths: list[str]
     path_counts: list[int]
     other_paths: list[str]
+    notes: list[str]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from snapdiff.model.referrers import ReferrerGraph
+    from snapdiff.model.rules import Rule
     from snapdiff.model.timeline import Course
 
 SCHEMA = 1
@@ -61,6 +63,7 @@ class Finding:
     _sample: Sample = field(default=Sample(), repr=False, compare=False, metadata=PRIVATE)
     bytes_per_second: float | None = None
     processes: list[int] = field(default_factory=list)  # the pids that have it, in a report of several
+    accepted: str | None = None  # the reason, if the configuration accepts it
 
 
 @dataclass(frozen=True)
@@ -133,6 +136,29 @@ class Ending:
 
 
 @dataclass(frozen=True)
+class Gate:
+    """Whether a report passes the accepted findings and the budgets of a configuration."""
+
+    passed: bool
+    failures: list[str]
+    unused: list[str]  # entries that match nothing
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A node of the holder tree. Figures include all that is beneath it."""
+
+    depth: int
+    step: str
+    type: str
+    count: int
+    bytes: int
+    count_delta: int
+    bytes_delta: int
+    leads_to_leak: bool
+
+
+@dataclass(frozen=True)
 class Report:
     """What grew between snapshots, and whether it leaks."""
 
@@ -150,11 +176,20 @@ class Report:
     processes: list[Covered] = field(default_factory=list)
     ending: Ending | None = None
     is_conclusive: bool = True  # False for one state alone, or a run too short to judge
-    timeline: Course | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
+    gate: Gate | None = None
+    _tree: list[Branch] = field(default_factory=list, repr=False, compare=False, metadata=PRIVATE)  # depth first
+    _used_rules: frozenset[Rule] = field(default=frozenset(), repr=False, compare=False, metadata=PRIVATE)
+    _timeline: Course | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
 
     def to_dict(self) -> dict[str, Any]:
         """What `snapdiff diff --format json --top 0` prints."""
         return {"schema": SCHEMA, **as_data(self)}
+
+
+def with_top(report: Report, top: int, tables: Collection[str] = ()) -> Report:
+    """With only the first rows, if `top` is not 0, and only these tables, if any are named."""
+    growth = {by: rows[: top or None] if by in (tables or report.growth) else [] for by, rows in report.growth.items()}
+    return dataclasses.replace(report, growth=growth)
 
 
 @dataclass(frozen=True)

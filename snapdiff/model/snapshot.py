@@ -60,6 +60,7 @@ class About(NamedTuple):
     malloc_sites: tuple[SiteTotal, ...] | None = None  # allocated since the snapshot before, and not freed
     dropped_bytes_per_s: int | None = None  # the least that was allocated and freed again, within the window
     churn_sites: tuple[SiteTotal, ...] = ()
+    is_redacted: bool = False
 
 
 class Roots(NamedTuple):

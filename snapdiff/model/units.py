@@ -44,3 +44,11 @@ def speed(bytes_per_second: float, signed: bool = True, error: float | None = No
     unit_s, unit = (1, "a second") if pace >= 1e8 else (60, "a minute") if pace >= 1e6 else (3600, "an hour")
     doubt = "" if error is None else f" +/- {size(error * unit_s)}"
     return f"{size(bytes_per_second * unit_s, signed)}{doubt} {unit}"
+
+
+def parse_size(text: str) -> int | None:
+    """Such as `500MB` or `1.5 GiB`."""
+    match = re.fullmatch(r"(\d{1,15}\.?\d{0,9}) ?(?:([kmgt])(i?))?b?", text.strip().lower())
+    if match is None:
+        return None
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))

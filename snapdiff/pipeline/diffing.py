@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 from snapdiff import readers
 from snapdiff.analysis.diffing import analyze
+from snapdiff.analysis.gate import gated
 from snapdiff.analysis.summary import Summary, summarize
 from snapdiff.analysis.trend import Floors
 from snapdiff.errors import SnapdiffError
 from snapdiff.format.timeline import GPU_DUMPS
 from snapdiff.graph.holders import HolderTree, holder_tree
 from snapdiff.model.report import Report
+from snapdiff.model.rules import Config
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.pipeline.summaries import Summaries
 from snapdiff.readers.series import Fleet, Source, find_fleet
@@ -30,7 +32,14 @@ class Options(NamedTuple):
     jobs: int = 1
     budget_bytes: int | None = None
     scheduler: str | None = None
+    config: Config = Config()
     accepts_one: bool = False  # a single snapshot gives a report without a verdict, and no error
+
+
+def floors_of(config: Config, min_count: int | None = None, min_bytes: int | None = None) -> Floors:
+    """A flag wins over the configuration."""
+    usual = Floors()
+    return Floors(min_count or config.min_count or usual.objects, min_bytes or config.min_bytes or usual.bytes)
 
 
 def diff_named(named: Sequence[str | Snapshot], options: Options, step: Callable[[str], object] = len) -> Report:
@@ -60,13 +69,13 @@ def diff_named(named: Sequence[str | Snapshot], options: Options, step: Callable
             summaries.keep(series[-1], summary := summarize(tree))
             return tree, summary
 
-        return analyze(earlier(series), last, options.floors, options.keep_noise, options.top)
+        return analyze(earlier(series), last, options.floors, options.keep_noise, options.top, options.config.noise)
 
     with _summaries([source for series in longer for source in series[:-1]], options) as summaries:
         reports = [report_of(series) if len(series) > 1 else None for series in fleet.series]
     if len(reports) == 1 and reports[0] and not fleet.timeline_path:
-        return reports[0]
-    return _combined(fleet, reports)
+        return gated(reports[0], options.config)
+    return gated(_combined(fleet, reports), options.config)
 
 
 @contextlib.contextmanager

@@ -25,10 +25,13 @@ _STANDARD_TOOLS = {
 _INSTALLED_TOOLS = {
     **{name: name for name in ("pympler", "objgraph", "guppy", "memray", "memory_profiler", "snapdiff")},
     **{name: name for name in ("coverage", "line_profiler", "pyinstrument", "yappi")},
+    **dict.fromkeys(("_pytest", "pytest", "pluggy", "xdist", "execnet", "pytest_asyncio", "pytest_cov"), "pytest"),
     **dict.fromkeys(("debugpy", "ipdb", "pudb"), "debugger"),
 }
 # These tools run the program, so their frames lie beneath the program's own.
-HOSTS = frozenset(("cProfile", "debugger", "coverage", "line_profiler", "memory_profiler", "memray", "pyinstrument"))
+HOSTS = frozenset(
+    ("cProfile", "debugger", "coverage", "line_profiler", "memory_profiler", "memray", "pyinstrument", "pytest")
+)
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 _TYPED_BY_USER = ("<stdin", "<ipython-input", "<python-input", "<console")
 _OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -110,7 +113,7 @@ class Origins:
         path = os.path.abspath(filename) if self._user_folders else filename
         parts = path.split(os.sep)
         if own := _inside(path, _OWN_FOLDER):
-            return Source(f"snapdiff/{own}", Origin.PROFILER, "snapdiff")
+            return Source(f"snapdiff/{own}", Origin.PROFILER, "pytest" if own.startswith("testing/") else "snapdiff")
         if any(part.startswith(("_pydev", "pydevd")) for part in parts):  # IDEs keep it outside site-packages
             return Source(parts[-1], Origin.PROFILER, "debugger")
         for depth in reversed(range(len(parts))):

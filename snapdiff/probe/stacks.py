@@ -29,6 +29,7 @@ _of_block = python_function("_PyTraceMalloc_GetTraceback", ctypes.py_object, cty
 # The word that points to a container's storage. Its stack is the line that made the container grow.
 _STORAGE_WORD = {id(list): 3, id(array): 3, id(bytearray): 4, id(dict): 4, id(set): 5, id(BytesIO): 2, id(StringIO): 2}
 _GROWN_BYTES = 1024
+_FIXTURES_FILE = os.path.join("_pytest", "fixtures.py")
 _LIBRARIES_FOLDER = os.path.join(os.path.dirname(__file__), "libraries")
 
 
@@ -74,7 +75,8 @@ class Stacks:
         for depth, (filename, _) in enumerate(traceback):
             source = self._context.origins.of_file(filename)
             if in_program and source.tool in HOSTS:
-                return traceback[:depth]
+                # The one frame that tells a fixture's allocations from a test's is kept.
+                return traceback[: depth + str.endswith(filename, _FIXTURES_FILE)]
             in_program = in_program or source.origin < Origin.RUNTIME or filename == "<string>"
         return traceback
 

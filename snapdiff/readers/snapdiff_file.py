@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from snapdiff.format.schema import MAGIC_MEMBER, SPACES, Frame, Label, Note, Origin, Root, SiteTotal, TypeInfo
 from snapdiff.graph.hashing import Index
+from snapdiff.model.answers import Gpu
 from snapdiff.model.arrays import NONE, Ints, starts_of
 from snapdiff.model.snapshot import About, Figures, Notes, Roots, Snapshot
 from snapdiff.model.stacks import Stacks
@@ -33,7 +35,40 @@ def _read(path: str) -> Snapshot:
         snapshot = _snapshot(path, archive)
         refcounts = archive.column("object_refcount")
         require(len(refcounts) in (0, len(snapshot)), "its columns differ in length")
+        if archive.header["version"] > 1:
+            return _as_copy(snapshot, archive)
     return with_implied_roots(snapshot, refcounts)
+
+
+def _as_copy(snapshot: Snapshot, archive: Archive) -> Snapshot:
+    """A file of version 2 lists all its roots, and says what the format that it was copied from lacks."""
+    (counts,) = _table(archive, "object", count=1 << 50)
+    require(len(counts) in (0, len(snapshot)), "its object columns differ in length")
+    rules = {name: typed(archive.header["stacks"][name], bool) for name in ("are_inherited", "is_by_line")}
+    stacks = dataclasses.replace(snapshot.stacks, **rules)
+    return dataclasses.replace(snapshot, stacks=stacks, counts=counts if len(counts) else None)
+
+
+def _copied_facts(header: dict[str, Any]) -> dict[str, Any]:
+    if header["version"] == 1:
+        return {}
+    gpu, cutoff = header["gpu"], header["cutoff"]
+    require(cutoff is None or len(cutoff) == 2, "its cutoff is malformed")
+    return {
+        **{
+            name: typed(header[name], bool)
+            for name in ("gpu_in_process", "has_graph", "has_ids", "is_exact", "is_redacted")
+        },
+        **{
+            name: tuple(typed(text, str) for text in typed(header[name], list))
+            for name in ("parts", "remarks", "warnings")
+        },
+        "gpu": None
+        if gpu is None
+        else Gpu(**{name: typed(value, int, optional=True) for name, value in typed(gpu, dict).items()}),
+        "cutoff": None if cutoff is None else tuple(typed(value, int) for value in cutoff),
+        "footprint": tuple((typed(name, str), typed(count, int)) for name, count in header["footprint"]),
+    }
 
 
 def _about(path: str, header: dict[str, Any]) -> About:
@@ -52,6 +87,7 @@ def _about(path: str, header: dict[str, Any]) -> About:
         malloc_sites=_site_totals(header["malloc_sites"]) if "malloc_sites" in header else None,
         dropped_bytes_per_s=typed(header.get("dropped_bytes_per_s"), int, optional=True),
         churn_sites=_site_totals(header.get("churn_sites", [])),
+        **_copied_facts(header),
     )
 
 

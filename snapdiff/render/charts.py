@@ -93,7 +93,7 @@ def growth_chart(bytes_by_snapshot: Sequence[int], is_leak: bool, axis: str = "s
     return tostring(frame.svg, encoding="unicode")
 
 
-def _course_frame(course: Course, limit_bytes: int | None, top: int, label: str) -> _Frame:
+def _course_frame(course: Course, limit_bytes: int | None, width: int, top: int, label: str) -> _Frame:
     times, values, _ = course.series
     unit_s, unit = next((unit_s, name) for least_s, unit_s, name in _TIME_UNITS if course.series.span_s >= least_s)
     xs = (times - times[0]) / unit_s
@@ -102,7 +102,7 @@ def _course_frame(course: Course, limit_bytes: int | None, top: int, label: str)
     shown = np.concatenate([values, fitted if course.is_rising else [], [limit] if limit else []])
     # An axis that began just under a level series would blow its jitter up into a trend.
     lowest = 0.0 if shown.min() < 0.7 * shown.max() or not course.is_rising else float(shown.min())
-    frame = _frame(760, top + 280, top, xs, float(shown.max()), lowest, unit, label)
+    frame = _frame(width, top + 280, top, xs, float(shown.max()), lowest, unit, label)
     _line(frame, xs, values, _BLUE)
     if course.is_rising:
         ends = {"x1": frame.x((course.since_s - times[0]) / unit_s), "x2": frame.x(xs[-1])}
@@ -116,12 +116,12 @@ def _course_frame(course: Course, limit_bytes: int | None, top: int, label: str)
 
 
 def course_chart(course: Course) -> str:
-    return tostring(_course_frame(course, None, 14, "Memory over time").svg, encoding="unicode")
+    return tostring(_course_frame(course, None, 1020, 14, "Memory over time").svg, encoding="unicode")
 
 
 def outlook_chart(outlook: Outlook) -> str:
     title = f"{phrases.VERDICTS[outlook.verdict]}: {phrases.shape(outlook)}"
-    svg = _course_frame(outlook.course, outlook.limit_bytes, 70, title).svg
+    svg = _course_frame(outlook.course, outlook.limit_bytes, 760, 70, title).svg
     colour = _GREEN if outlook.verdict == "no-leak" else _RED
     _add(svg, "text", title[:90], x=16, y=26, font_size=15, font_weight="bold", fill=colour)
     _add(svg, "text", "; ".join(filter(None, (phrases.outlook_rate(outlook), phrases.time_left(outlook)))), x=16, y=47)

@@ -1,36 +1,86 @@
-"""A report in Markdown."""
+"""A report in Markdown, short enough for a comment on a pull request."""
 
 from __future__ import annotations
 
-from snapdiff.model.report import Report
-from snapdiff.model.units import change, size
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+from snapdiff.model.report import Finding, Report
+from snapdiff.model.units import change, plural, size
 from snapdiff.render import phrases
 from snapdiff.render.escaping import markdown_code, markdown_text
+
+_MOST_FINDINGS = 10
+_LONGEST = 60_000  # characters; GitHub refuses a comment of more than 65,536
+_LONGEST_TEXT = 600
+
+
+def _text(text: str) -> str:
+    return markdown_text(text[:_LONGEST_TEXT])
+
+
+def _finding(number: int, finding: Finding) -> list[str]:
+    lines = ["", f"### {number}. {_text(finding.title)}", ""]
+    lines += [f"- **Accepted:** {_text(finding.accepted)}"] if finding.accepted else []
+    lines.append(f"- **Grows** {_text(phrases.rate(finding))}")
+    lines += [
+        f"- **{caption.capitalize()}** {markdown_code(text[:_LONGEST_TEXT])}"
+        for caption, text in phrases.facts(finding)
+    ]
+    lines += [f"- {_text(detail)}" for detail in finding.details]
+    return [*lines, f"- **Fix:** {_text(finding.advice)}", f"- **Id** `{finding.id}`"]
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """Each row has its figures, and last its name."""
+    lines = [f"| {' | '.join(heading.capitalize() for heading in headings)} |", "|---|" + "--:|" * (len(headings) - 1)]
+    return lines + [
+        f"| {markdown_code(row[-1][:_LONGEST_TEXT], in_table=True)} | {' | '.join(row[:-1])} |" for row in rows
+    ]
+
+
+def _sections(report: Report) -> dict[str, list[str]]:
+    sections = {}
+    if len(report.processes) > 1:
+        sections["Processes"] = _table(("name", *phrases.PROCESS_HEADINGS), map(phrases.process_row, report.processes))
+    for by, rows in report.growth.items():
+        if rows:
+            title = phrases.TABLE_TITLES[by]
+            cells = [
+                (
+                    size(row.bytes_delta, True),
+                    size(row.bytes_after),
+                    change(row.count_delta),
+                    f"{row.count_after:,}",
+                    row.key,
+                )
+                for row in rows
+            ]
+            sections[f"Top growth by {title}"] = _table((title, "bytes", "now", "count", "now"), cells)
+    if report.bounded:
+        sections["Grew, but is no leak"] = [
+            f"- {_text(phrases.bounded(entry))}. {_text(phrases.bounded_advice(entry))}".rstrip()
+            for entry in report.bounded
+        ]
+    return sections
 
 
 def report_markdown(report: Report) -> str:
     lines = [f"## {phrases.verdict(report)}: {phrases.headline(report)}"]
-    for note in (*phrases.leading_notes(report), *(f"Warning: {warning}" for warning in report.warnings)):
-        lines += ["", markdown_text(note)]
-    for number, finding in enumerate(report.findings, 1):
-        lines += ["", f"### {number}. {markdown_text(finding.title)}", ""]
-        lines.append(f"- **Grows** {markdown_text(phrases.rate(finding))}")
-        lines += [f"- **{caption.capitalize()}** {markdown_code(text)}" for caption, text in phrases.facts(finding)]
-        lines += [f"- {markdown_text(detail)}" for detail in finding.details]
-        lines.append(f"- **Fix:** {markdown_text(finding.advice)}")
-    for by, rows in report.growth.items():
-        if rows:
-            title = phrases.TABLE_TITLES[by]
-            lines += ["", f"### Top growth by {title}", "", f"| {title.capitalize()} | Bytes | Now | Count | Now |"]
-            lines.append("|---|--:|--:|--:|--:|")
-            lines += [
-                f"| {markdown_code(row.key, in_table=True)} | {size(row.bytes_delta, signed=True)} "
-                f"| {size(row.bytes_after)} | {change(row.count_delta)} | {row.count_after:,} |"
-                for row in rows
-            ]
-    if report.bounded:
-        lines += ["", "### Grew, but is no leak", ""]
-        lines += [f"- {markdown_text(phrases.bounded(entry))}" for entry in report.bounded]
+    for note in (*phrases.leading_notes(report), *(f"Warning: {warning}" for warning in report.warnings[:10])):
+        lines += ["", _text(note)]
+    shown = 0
+    for finding in sorted(report.findings, key=lambda finding: finding.accepted is not None)[:_MOST_FINDINGS]:
+        if sum(map(len, lines)) < _LONGEST / 2:
+            lines += _finding(shown := shown + 1, finding)
+    if shown < len(report.findings):
+        lines += ["", f"And {plural(len(report.findings) - shown, 'finding')} more, which `--html` shows."]
+    sections = _sections(report)
+    share = (_LONGEST - sum(map(len, lines))) // (len(sections) + 1)
+    for title, body in sections.items():
+        fitting = sum(total < share for total in accumulate(len(line) + 1 for line in body))
+        rest = ["", f"And {len(body) - fitting:,} more."] if fitting < len(body) else []
+        lines += ["", f"<details><summary>{title}</summary>", "", *body[:fitting], *rest, "", "</details>"]
     if report.noise:
-        lines += ["", f"Set aside as noise: {markdown_text(', '.join(phrases.set_aside(report)))}."]
-    return "\n".join([*lines, "", phrases.balance_sum(report.balance), ""])
+        lines += ["", f"Set aside as noise: {_text(', '.join(phrases.set_aside(report)))}."]
+    return "\n".join([*lines, *(["", phrases.balance_sum(report.balance)] if report.snapshots else []), ""])

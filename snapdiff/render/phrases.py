@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 VERDICTS = {"leak": "LEAK", "suspect": "SUSPECT", "no-leak": "NO LEAK"}
 TABLE_TITLES = {"type": "type", "site": "allocation site", "holder": "holder"}
+_WITH_REMEDY = ("paging-in", "copy-on-write", "fragmentation", "output-history", "last-traceback")
 _SHAPES = {
     "rising": "keeps growing",
     "rising-sawtooth": "rises and falls, and its floor keeps rising",
@@ -64,13 +65,13 @@ def headline(report: Report) -> str:
     return f"{subject} {parts.findings / total:.0%} of the growth over {span}"
 
 
-def rate(finding: Finding) -> str:
+def rate(finding: Finding, interval: str = "interval") -> str:
     if finding.kind == "process":
         return f"{speed(finding.bytes_per_second or 0)}, {finding.trend}"
     parts = [size(finding.bytes_per_interval, signed=True)] if any(finding.bytes_by_snapshot) else []
     if finding.count_per_interval:
         parts.insert(0, f"{change(finding.count_per_interval)} {short_name(finding.types[0])}")
-    text = " and ".join(parts) + (" per interval" if len(finding.bytes_by_snapshot) > 2 else "")
+    text = " and ".join(parts) + (f" per {interval}" if len(finding.bytes_by_snapshot) > 2 else "")
     # Over a few seconds, the captures themselves are most of the time.
     if finding.bytes_per_second and finding.bytes_per_interval / finding.bytes_per_second >= 20:
         text += f" ({size(finding.bytes_per_second * 3600)} an hour)"
@@ -92,7 +93,18 @@ def process_row(process: Covered) -> tuple[str, ...]:
 
 
 def leading_notes(report: Report) -> list[str]:
-    return [*([report.ending.explanation] if report.ending else []), *report.notes]
+    return [*filter(None, (gate(report), report.ending.explanation if report.ending else "")), *report.notes]
+
+
+def gate(report: Report) -> str:
+    if report.gate is None:
+        return ""
+    if not report.gate.passed:
+        return f"The gate fails: {' '.join(report.gate.failures)}"
+    accepted = sum(finding.accepted is not None for finding in report.findings)
+    counts = {"accepted": accepted, "within the budget": len(report.findings) - accepted}
+    reasons = ", ".join(f"{plural(count, 'finding')} {why}" for why, count in counts.items() if count)
+    return f"The gate passes: {reasons}." if reasons else "The gate passes."
 
 
 def facts(finding: Finding) -> list[tuple[str, str]]:
@@ -112,15 +124,15 @@ def bounded_gain(finding: Finding) -> str:
 
 
 def bounded_advice(finding: Finding) -> str:
-    """Growth outside the heap may be no leak and still need a remedy."""
-    return finding.advice if finding.kind in ("paging-in", "copy-on-write", "fragmentation") else ""
+    """Some growth is no leak, and may still need a remedy."""
+    return finding.advice if finding.kind in _WITH_REMEDY else ""
 
 
 def set_aside(report: Report) -> list[str]:
     return [f"{size(entry.bytes_delta, signed=True)} {entry.reason}" for entry in report.noise]
 
 
-def balance_sum(parts: Balance) -> str:
+def balance_terms(parts: Balance) -> dict[str, int]:
     terms = {
         "findings": parts.findings,
         "other objects": parts.other_objects,
@@ -128,7 +140,11 @@ def balance_sum(parts: Balance) -> str:
         "allocator slack": parts.allocator_slack,
         "unexplained": parts.unexplained,
     }
-    known = {name: value for name, value in terms.items() if value is not None}
+    return {name: value for name, value in terms.items() if value is not None}
+
+
+def balance_sum(parts: Balance) -> str:
+    known = balance_terms(parts)
     subject = "Objects" if parts.process_delta is None else "Process"
     return f"{subject} {size(sum(known.values()), signed=True)} = " + " + ".join(
         f"{name} {size(value)}" for name, value in known.items()

@@ -85,7 +85,7 @@ def _arrow(source: str, target: str, fields: dict[str, Any]) -> str:
 def _cluster(number: int, panel: Panel) -> list[str]:
     title = [f'<FONT POINT-SIZE="14"><B>{_text(line, 200)}</B></FONT>' for line in textwrap.wrap(panel.title, 50)]
     caption = [_small(_text(line, 200)) for text in panel.caption for line in textwrap.wrap(text, _CAPTION_WIDTH)]
-    lines = [f"subgraph cluster_{number} {{", f"label={_rows(*title, *caption)};"]
+    lines = [f"subgraph cluster_{number} {{", f"label={_rows(*title, *caption)};"] if title else ["{"]
     if panel.graph is None:
         return [*lines, f'p{number} [label="", style=invis, height=0, width=0];', "}"]
     lines += [_box(f"p{number}_{box}", fields) for box, fields in panel.graph.nodes(data=True)]

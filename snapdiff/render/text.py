@@ -27,7 +27,7 @@ def report_text(report: Report, width: int) -> Text:
     for note in phrases.leading_notes(report):
         page.line(note, lead=" " * len(verdict))
     for number, finding in enumerate(report.findings[:_MOST_FINDINGS], 1):
-        finding_text(page, number, finding)
+        finding_text(page, number, finding, report.gate is not None)
     if len(report.findings) > _MOST_FINDINGS:
         page.gap()
         page.line(f"{plural(len(report.findings) - _MOST_FINDINGS, 'smaller finding')} more: --format json lists all.")
@@ -70,18 +70,22 @@ def report_text(report: Report, width: int) -> Text:
     return page.text
 
 
-def finding_text(page: Page, number: int, finding: Finding) -> None:
+def finding_text(page: Page, number: int, finding: Finding, is_gated: bool = False, interval: str = "interval") -> None:
     def field(caption: str, text: str, style: str = "") -> None:
         page.line(text, style, f"   {caption:<9}")
 
     page.gap()
     page.line(finding.title, "bold", f"{number}. ", "bold")
-    field("grows", phrases.rate(finding))
+    field("grows", phrases.rate(finding, interval))
     for caption, text in phrases.facts(finding):
         field(caption, text, "cyan")
     for detail in finding.details:
         field("note", detail)
     field("fix", finding.advice)
+    if is_gated:
+        field("id", finding.id)
+    if finding.accepted:
+        field("accepted", finding.accepted)
 
 
 def contents_text(contents: Contents, width: int) -> Text:
@@ -119,6 +123,9 @@ def explanation_text(answer: Explanation, width: int) -> Text:
         page.line("Also held by", "bold")
         for path in answer.other_paths:
             page.line(path, lead="  ")
+    for note in answer.notes:
+        page.gap()
+        page.line(note)
     rows = [(size(obj.retained_bytes), size(obj.bytes), str(obj.id), obj.type) for obj in answer.objects]
     page.table("Objects that retain most", ("retained", "own", "id"), rows)
     return page.text

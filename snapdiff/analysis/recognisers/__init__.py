@@ -25,4 +25,4 @@ def runtime_of(about: About) -> Runtime:
 def diagnose(evidence: Evidence) -> Diagnosis:
     runtime = runtime_of(evidence.snapshot.about)
     answers = (recognise(evidence) for recognise in runtime.recognisers)
-    return next(filter(None, answers), None) or runtime.otherwise(evidence)
+    return runtime.known_holder(evidence.holder) or next(filter(None, answers), None) or runtime.otherwise(evidence)

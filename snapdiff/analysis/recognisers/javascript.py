@@ -6,10 +6,9 @@ import re
 
 from snapdiff.analysis.diagnosis import Diagnosis, Runtime
 from snapdiff.analysis.evidence import Evidence, Growing
+from snapdiff.model.roles import EVENTS, THREE_ASSET
 
-_REGISTRY = re.compile(r"listener|subscri|observer|callback|handler|_events", re.IGNORECASE).search
 _THREE = ("three.js material", "three.js texture", "three.js geometry")
-_THREE_NAME = re.compile(r"\w*(Material|Texture|Geometry)").fullmatch
 
 
 def _growing(evidence: Evidence, pattern: str) -> Growing | None:
@@ -41,7 +40,7 @@ def timers(evidence: Evidence) -> Diagnosis | None:
 
 def listeners(evidence: Evidence) -> Diagnosis | None:
     in_browser = _growing(evidence, r"(blink::)?(V8|JS|Registered)?EventListener|Listener")
-    if evidence.swells or not (in_browser or (evidence.entry_type.is_a("Function") and _REGISTRY(evidence.holder))):
+    if evidence.swells or not (in_browser or (evidence.entry_type.is_a("Function") and EVENTS.fits(evidence.holder))):
         return None
     advice = (
         "Each listener keeps the variables that it closes over. Remove it with removeEventListener or off, "
@@ -63,13 +62,13 @@ def tensors(evidence: Evidence) -> Diagnosis | None:
 def three_clones(evidence: Evidence) -> Diagnosis | None:
     lead = evidence.lead
     part = evidence.find(*_THREE)
-    if part and not lead.is_a(*_THREE) and not _THREE_NAME(lead.info.name):
+    if part and not lead.is_a(*_THREE) and not THREE_ASSET.fits(lead.info.name):
         advice = (
             f"Remove each {lead.name} from {evidence.holder_name} when it is done with, "
             f"and call dispose() on its {part.name}, or share one."
         )
         return Diagnosis("clones", f"{lead.name} objects pile up, each with its own {part.name}", advice)
-    if evidence.swells or not (lead.is_a(*_THREE) or _THREE_NAME(lead.info.name)):
+    if evidence.swells or not (lead.is_a(*_THREE) or THREE_ASSET.fits(lead.info.name)):
         return None
     advice = (
         f"Share one {lead.name} instead of cloning it for each object. Where each needs its own, remove it from "

@@ -12,10 +12,10 @@ from snapdiff.analysis.leaks import part_holder
 from snapdiff.format.schema import Note, Trait
 from snapdiff.graph.paths import last_name
 from snapdiff.model.arrays import NONE, commonest
+from snapdiff.model.roles import CLONE_MARKS
 from snapdiff.model.units import size
 
 _TENSOR = re.compile(r"(Unity\.)?(Barracuda|Sentis|InferenceEngine)\.Tensor(Float|Int|<.*>)?").fullmatch
-_CLONE_MARKS = ("(Instance)", "(Clone)", " Instance")
 _UNHELD = "Nothing refers to them, and Unity never collects native objects."
 _MATERIAL_ADVICE = (
     "Reading renderer.material makes a copy, which lives until it is destroyed. Use renderer.sharedMaterial, set "
@@ -145,7 +145,7 @@ def assets(evidence: Evidence) -> Diagnosis | None:
     kind, title = "assets", f"{name} objects made at run time are never destroyed"
     if evidence.swells:
         title = f"{name} objects made at run time get ever larger"
-    if names and names[0].endswith(_CLONE_MARKS):
+    if names and names[0].endswith(CLONE_MARKS):
         kind, title = "clones", f"{name} clones pile up"
         if asset.is_a("Material"):
             advice = _MATERIAL_ADVICE

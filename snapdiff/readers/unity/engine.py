@@ -15,6 +15,7 @@ from snapdiff.format.table import Table
 from snapdiff.graph.hashing import Index
 from snapdiff.graph.reach import reachable_by_pairs
 from snapdiff.model.arrays import NONE, Ints, mask_of
+from snapdiff.model.roles import CLONE_MARKS
 from snapdiff.model.units import short_name
 from snapdiff.readers.builder import Builder
 from snapdiff.readers.unity.allocations import Allocations
@@ -24,7 +25,6 @@ from snapdiff.readers.unity.metadata import Metadata
 from snapdiff.readers.unity.natives import MANAGER, PERSISTENT, Natives
 from snapdiff.readers.unity.ownership import EDITOR, NATIVE_OBJECTS
 
-_CLONE_MARKS = ("(Instance)", "(Clone)", " Instance")
 _LISTS_GRAPHICS = 14  # the format version
 _GRAPHICS_PART_IDS = 1 << 61
 _NUMBER = re.compile(r"\d+")
@@ -103,7 +103,7 @@ class Engine:
         groups: Table[str] = Table()
         scopes, steps = [], []
         for obj in unheld.tolist():
-            is_clone = names[obj].endswith(_CLONE_MARKS)
+            is_clone = names[obj].endswith(CLONE_MARKS)
             scopes.append(groups[f"<no holder: {self._kinds[obj]}{' clones' * is_clone}>"])
             name = _NUMBER.sub("#", names[obj]) or self._shapes.get(obj, "(no name)")
             steps.append(builder.label(f"/{name}", Ref.ITEM | Ref.KEY))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from snapdiff.analysis.diagnosis import Runtime
-from snapdiff.analysis.recognisers.cpython import arrays, containers, libraries
+from snapdiff.analysis.recognisers.cpython import arrays, containers, interactive, libraries
 
 RUNTIME = Runtime(
     (
@@ -29,6 +29,7 @@ RUNTIME = Runtime(
         containers.identical_clones,
     ),
     containers.container,
+    known_holder=interactive.known_holder,
     without_sites="has no allocation sites, so no line is named. Call snapdiff.start() before capturing.",
     native_title="Native memory grows, and no Python object explains it",
     native_advice=(

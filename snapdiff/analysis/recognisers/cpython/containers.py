@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
 from snapdiff.analysis.diagnosis import Diagnosis
 from snapdiff.analysis.evidence import Evidence
 from snapdiff.format.schema import Origin
 from snapdiff.graph.paths import last_name
+from snapdiff.model.roles import ASSET, QUEUE
 
-_ASSET = re.compile(r"(Material|Texture|Mesh|Geometry|Shader|Surface|Image|Font)(2D|3D|File)?\Z").search
 _MAPPINGS = ("dict",)
 _SEQUENCES = ("list", "collections.deque", "set", "tuple")
 _MOSTLY = 0.5
@@ -29,7 +27,7 @@ def swelling_buffer(evidence: Evidence) -> Diagnosis | None:
 
 def asset_clones(evidence: Evidence) -> Diagnosis | None:
     lead = evidence.lead
-    if evidence.swells or not any(map(_ASSET, (lead.info.name, *lead.info.bases))):
+    if evidence.swells or not any(map(ASSET.fits, (lead.info.name, *lead.info.bases))):
         return None
     is_copied = max(evidence.identical_share or 0, evidence.identical_buffer_share or 0) >= _MOSTLY
     return _clones(evidence) if is_copied or not evidence.container_is_a(*_MAPPINGS) else None
@@ -42,7 +40,7 @@ def identical_clones(evidence: Evidence) -> Diagnosis | None:
 
 def _is_queue(evidence: Evidence) -> bool:
     names = evidence.holder_name + last_name(evidence.holder)
-    return evidence.container_is_a("collections.deque") or "queue" in names.lower()
+    return evidence.container_is_a("collections.deque") or QUEUE.fits(names)
 
 
 def _clones(evidence: Evidence) -> Diagnosis:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import re
-
 from snapdiff.analysis.diagnosis import Diagnosis
 from snapdiff.analysis.evidence import Evidence
 from snapdiff.format.schema import Ref, Root
 from snapdiff.graph.paths import last_name
+from snapdiff.model.roles import CALLBACKS
 
 _CALLABLES = ("method", "function", "functools.partial", "builtin_function_or_method", "weakref.WeakMethod")
-_REGISTRY = re.compile(r"listener|subscri|observer|callback|handler|hook|receiver|slot|watcher", re.IGNORECASE).search
 
 
 def uncollected_garbage(evidence: Evidence) -> Diagnosis | None:
@@ -119,7 +117,7 @@ def weak_table(evidence: Evidence) -> Diagnosis | None:
 
 
 def listeners(evidence: Evidence) -> Diagnosis | None:
-    is_registered = evidence.entry_type.is_a(*_CALLABLES) or _REGISTRY(
+    is_registered = evidence.entry_type.is_a(*_CALLABLES) or CALLBACKS.fits(
         evidence.holder_name + last_name(evidence.holder)
     )
     if not is_registered or evidence.swells or evidence.holder.endswith(")*"):

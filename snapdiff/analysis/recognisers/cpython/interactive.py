@@ -1,0 +1,27 @@
+"""What IPython and Jupyter keep on the user's behalf. It is known by its path, whether or not it keeps growing."""
+
+from __future__ import annotations
+
+import re
+
+from snapdiff.analysis.diagnosis import Diagnosis
+
+_HOLDERS = {
+    r"__main__\.Out\[": Diagnosis(
+        "output-history",
+        "IPython's output history keeps the result of every cell",
+        "Clear it with %reset -f out, which leaves only the last three. "
+        "To keep results out of it, end a cell with a semicolon, or use print() "
+        "or display().",
+    ),
+    r"sys\.last_(traceback|value|exc)\b": Diagnosis(
+        "last-traceback",
+        "The last traceback keeps the variables of every frame that the error passed",
+        "Clear it with import sys, traceback; traceback.clear_frames(sys.last_traceback), or run a cell that raises "
+        "a small error, such as 1/0.",
+    ),
+}
+
+
+def known_holder(path: str) -> Diagnosis | None:
+    return next((diagnosis for pattern, diagnosis in _HOLDERS.items() if re.match(pattern, path)), None)

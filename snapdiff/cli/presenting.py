@@ -1,0 +1,51 @@
+"""Puts a report in every form that was asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from snapdiff.cli import output
+from snapdiff.cli.options import ReportFormat
+
+if TYPE_CHECKING:
+    from snapdiff.model.report import Report
+
+LEAK_STATUS = 1
+TOP = 8
+_HTML_ROWS = 1000
+
+
+class Outputs(NamedTuple):
+    form: ReportFormat
+    top: int
+    out: Path | None = None
+    svg: Path | None = None
+    dot: Path | None = None
+    html: Path | None = None
+    tables: Sequence[str] = ()
+    source_folders: Sequence[Path] = ()
+
+    def check(self) -> None:
+        output.check_destinations(self.out, self.svg, self.dot, self.html)
+
+    @property
+    def rows_needed(self) -> int:
+        return max(self.top, _HTML_ROWS) if self.html and self.top else self.top
+
+    def present(self, report: Report) -> None:
+        from snapdiff.model.report import with_top
+        from snapdiff.render import data, markdown, pictures, text
+
+        shown = with_top(report, self.top, self.tables)
+        if self.form == ReportFormat.text:
+            output.emit(text.report_text(shown, output.width(self.out)), self.out)
+        else:
+            renderers = {"json": data.as_json, "csv": data.report_csv, "markdown": markdown.report_markdown}
+            output.emit(renderers[self.form.value](shown), self.out)
+        output.draw(pictures.report_panels(report), self.svg, self.dot)
+        if self.html:
+            from snapdiff.render.html import report_html
+
+            output.save(self.html, report_html(with_top(report, 0, self.tables), self.source_folders))

@@ -1,0 +1,1 @@
+"""Checks in a test suite that running something again keeps nothing more."""

@@ -1,0 +1,131 @@
+"""Runs something again and again, and says what it keeps each time. Standard library only.
+
+Snapshots take seconds, and most tests keep nothing. So the allocator's own counts are read first, and only a test after
+which they keep rising has snapshots taken. Another process analyses those, which leaves this one without numpy.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from array import array
+from collections.abc import Callable, Iterator
+
+from snapdiff.errors import SnapdiffError
+from snapdiff.probe import tracing
+from snapdiff.probe.capturing import capture
+from snapdiff.probe.process import process_figures
+
+_FEWEST_RUNS, _MOST_RUNS = 3, 16
+_QUIET_BYTES = 512  # per run; malloc's own caches move by about this much
+_SCREEN_S, _INTERVAL_S = 1.0, 0.1
+_MOST_RUNS_PER_INTERVAL = 10
+_SNAPSHOTS = 4
+
+
+def _settle() -> None:
+    """The interpreter's cache of attribute lookups keeps their names alive."""
+    gc.collect()
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+
+
+@contextlib.contextmanager
+def _byte_counter() -> Iterator[Callable[[], int]]:
+    if "allocated_bytes" in process_figures():
+        yield lambda: process_figures().get("allocated_bytes", 0)
+        return
+    was_tracing = tracemalloc.is_tracing()
+    tracing.start(1)
+    try:
+        yield lambda: tracemalloc.get_traced_memory()[0]
+    finally:
+        if not was_tracing:
+            tracing.stop()
+
+
+@contextlib.contextmanager
+def _old_objects_frozen() -> Iterator[None]:
+    """So that a collection takes time for the new objects alone."""
+    is_programs = gc.get_freeze_count() > 1000
+    gc.freeze()
+    try:
+        yield
+    finally:
+        if not is_programs:
+            gc.unfreeze()
+
+
+def _keeps_growing(run: Callable[[], object]) -> bool:
+    blocks, sizes = (
+        array("q", [0] * (_MOST_RUNS + 1)) for _ in range(2)
+    )  # made first, so that filling them adds nothing
+    with _byte_counter() as count_bytes, _old_objects_frozen():
+        deadline = time.monotonic() + _SCREEN_S
+        for runs in range(_MOST_RUNS + 1):
+            if runs:
+                run()
+            _settle()
+            sizes[runs], blocks[runs] = count_bytes(), sys.getallocatedblocks()
+            if runs >= _FEWEST_RUNS:
+                # A buffer that swells is enlarged only now and then, so bytes are judged over half of the runs.
+                gains_blocks = blocks[runs] > blocks[runs - 1] > blocks[runs - 2]
+                gains_bytes = sizes[runs] - sizes[max(runs // 2, 1)] > _QUIET_BYTES * (runs - max(runs // 2, 1))
+                if not gains_blocks and not gains_bytes:
+                    return False
+                if time.monotonic() > deadline:
+                    break
+    return True
+
+
+def _take_snapshots(
+    run: Callable[[], object], folder: str, around: Callable[[], contextlib.AbstractContextManager[object]]
+) -> int:
+    """Returns the number of runs in each interval."""
+    was_started = tracing.started_at() is not None and not tracing.is_window()
+    tracing.start()
+    try:
+        began_at = time.monotonic()
+        run()
+        runs = max(min(int(_INTERVAL_S / max(time.monotonic() - began_at, 1e-6)), _MOST_RUNS_PER_INTERVAL), 2)
+        for number in range(_SNAPSHOTS):
+            for _ in range(runs if number else 0):
+                run()
+            _settle()
+            with around():
+                capture(os.path.join(folder, f"{number}.snapdiff"))
+    finally:
+        if not was_started:
+            tracing.stop()
+    return runs
+
+
+def leaks_of(
+    run: Callable[[], object],
+    warm_up: int,
+    project: str = "",
+    around_snapshots: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
+) -> str | None:
+    """The findings as text, or None. `project` is the folder in which to look for a configuration."""
+    for _ in range(warm_up):
+        run()
+    if not _keeps_growing(run):
+        return None
+    with tempfile.TemporaryDirectory(prefix="snapdiff-") as folder:
+        runs = _take_snapshots(run, folder, around_snapshots)
+        package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+        start = f"import sys; sys.path.append({package_parent!a}); from snapdiff.testing.verdict import main; main()"
+        command = [sys.executable, "-c", start, folder, str(runs), os.path.abspath(project)]
+        done = subprocess.run(
+            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
+    if done.returncode:
+        raise SnapdiffError((done.stderr.strip().splitlines() or ["The snapshots could not be analysed."])[-1])
+    text: str | None = json.loads(done.stdout)
+    return text

@@ -1,0 +1,67 @@
+"""Judges the snapshots of a repeated test, in a process of its own."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+from snapdiff.analysis.gate import fails, gated
+from snapdiff.analysis.trend import Floors
+from snapdiff.config import find_config
+from snapdiff.errors import SnapdiffError
+from snapdiff.model.report import Finding
+from snapdiff.model.rules import Config
+from snapdiff.model.units import plural
+from snapdiff.pipeline.diffing import Options, diff_named
+from snapdiff.render.page import Page
+from snapdiff.render.text import finding_text
+
+_BYTES_PER_RUN = 1000
+_LEAST_NATIVE_BYTES = 128_000  # per interval
+_SETS_FIXTURES_UP = "_pytest/fixtures.py"
+_WIDTH, _MOST_FINDINGS = 100, 5
+
+
+def _is_the_tests(finding: Finding) -> bool:
+    """It grows with every run, and not through a fixture."""
+    course = finding.bytes_by_snapshot
+    if not finding.types:
+        return finding.bytes_per_interval >= _LEAST_NATIVE_BYTES
+    is_steady = all(after > before for before, after in pairwise(course))
+    return is_steady and not any(_SETS_FIXTURES_UP in site for site in finding.stack)
+
+
+def _per_run(finding: Finding, runs: int) -> Finding:
+    count = finding.count_per_interval and round(finding.count_per_interval / runs, 1)
+    bytes_per_run = finding.bytes_per_interval // runs
+    return dataclasses.replace(
+        finding, bytes_per_interval=bytes_per_run, count_per_interval=count, bytes_per_second=None
+    )
+
+
+def failure_text(folder: str, runs: int, project: Path) -> str | None:
+    config = find_config(start=project)
+    floors = Floors(runs, _BYTES_PER_RUN * runs)
+    report = diff_named([folder], Options(floors, top=1, config=Config(noise=config.noise)))
+    findings = [_per_run(finding, runs) for finding in report.findings if _is_the_tests(finding)]
+    budget = config.budget._replace(bytes_per_hour=None, process_growth=None)
+    report = gated(dataclasses.replace(report, findings=findings, gate=None), config._replace(budget=budget))
+    if not fails(report):
+        return None
+    findings = [finding for finding in report.findings if finding.accepted is None]
+    page = Page(_WIDTH)
+    page.line(f"{plural(len(findings), 'leak')}: {findings[0].title}")
+    for number, finding in enumerate(findings[:_MOST_FINDINGS], 1):
+        finding_text(page, number, finding, is_gated=True, interval="run")
+    return str(page.text)
+
+
+def main() -> None:
+    folder, runs, project = sys.argv[1:]
+    try:
+        print(json.dumps(failure_text(folder, int(runs), Path(project))))
+    except SnapdiffError as error:
+        sys.exit(str(error))
