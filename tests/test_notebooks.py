@@ -46,8 +46,8 @@ def test_real_kernel_shows_html_and_its_own_holders_are_named_with_a_remedy_that
         kernel(f"snapdiff.capture('{number}.snapdiff');")
     (leak,) = snapdiff.diff(tmp_path).findings
     assert (leak.kind, leak.holder, leak.count_per_interval) == ("output-history", "__main__.Out[*]", 12)
-    kernel(re.search(r"%reset[^,]*", leak.advice)[0])
-    assert [kernel("count()")["text/plain"] for _ in range(4)] == ["3", "2", "1", "0"]
+    kernel(re.search(r"get_ipython[^;]*", leak.advice)[0])
+    assert kernel("count()")["text/plain"] == "0"
 
     kernel("def fail():\n    batch = [Frame() for _ in range(5)]\n    raise ValueError\nfail()", "error")
     kernel("snapdiff.capture('3.snapdiff');")

@@ -43,6 +43,10 @@ TESTS = {
     ),
     "warms_up": "def test_warms_up(): warm.setdefault(min(len(warm), 8), Session())",
     "server": "def test_server(server): server.seen.append(Session())",
+    "fresh_names": (
+        "def test_fresh_names(tmp_path, monkeypatch):\n    logging.getLogger(tmp_path.name)\n"
+        "    monkeypatch.syspath_prepend(tmp_path); pytest.raises(ImportError, __import__, 'absent')"
+    ),
     "once": "def test_once():\n    assert not once\n    once.append(1)",
     "excused": "@pytest.mark.may_leak('by design')\ndef test_excused(): sessions.append(Session())",
     "case": (
@@ -77,7 +81,7 @@ def test_whole_suite(tmp_path, options):
     found, out = outcomes(tmp_path, SUITE + "\n".join(TESTS.values()), "--snapdiff", *options)
     assert {name for name, failure in found.items() if failure} == {"leaks", "server", "broken"}, out
     assert "fixtures.server.seen[*]" in found["server"] and "assert 1 == 2" in found["broken"]
-    assert "3 failed, 7 passed" in out and "1 not checked" in out and "test_app.py::test_once" in out
+    assert "3 failed, 8 passed" in out and "1 not checked" in out and "test_app.py::test_once" in out
 
 
 @slow

@@ -27,6 +27,13 @@ def process_figures() -> dict[str, int]:
     return figures
 
 
+def allocated_bytes() -> int | None:
+    """That one figure alone, which is quicker."""
+    with contextlib.suppress(OSError, AttributeError):
+        return _glibc_allocators().get("allocated_bytes") if sys.platform == "linux" else None
+    return None
+
+
 def _linux_memory() -> dict[str, int]:
     sizes = sizes_in("/proc/self/status")
     return {

@@ -16,6 +16,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from snapdiff.errors import SnapdiffError
+from snapdiff.model.rules import Rule
 from snapdiff.testing.plugin import CHECKED, UNREPEATABLE
 from snapdiff.testing.repetition import leaks_of
 
@@ -91,6 +92,12 @@ def _unlogged(item: pytest.Item) -> Iterator[None]:
         relay._hookexec = original
 
 
+def _own_noise(item: pytest.Function) -> list[Rule]:
+    """A logger that a test names after its temporary folder is new only because the test is repeated."""
+    has_folder = not {"tmp_path", "tmpdir"}.isdisjoint(item.fixturenames)
+    return [Rule("named after a folder", holder="manager.loggerDict", site=item.originalname)] * has_folder
+
+
 def _check(item: pytest.Function, marker: pytest.Mark | None, report: Any) -> None:
     repeater, failure = _Repeater(item), None
     report.snapdiff = CHECKED
@@ -98,7 +105,9 @@ def _check(item: pytest.Function, marker: pytest.Mark | None, report: Any) -> No
         if marker and (marker.args or marker.kwargs.keys() - {"warm_up"}):
             raise SnapdiffError("no_leaks takes only warm_up=N.")
         warm_up = max(marker.kwargs.get("warm_up", 1) if marker else 1, 1) - 1  # its real run was the first
-        failure = leaks_of(repeater.run, warm_up, str(item.config.rootpath), repeater.fixtures_as_holders)
+        failure = leaks_of(
+            repeater.run, warm_up, str(item.config.rootpath), _own_noise(item), repeater.fixtures_as_holders
+        )
     except _FailedAgain as error:
         report.snapdiff = UNREPEATABLE
         failure = f"It cannot be checked for leaks, since it fails when run again:\n\n{error}" if marker else None

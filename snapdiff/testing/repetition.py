@@ -16,16 +16,17 @@ import tempfile
 import time
 import tracemalloc
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from snapdiff.errors import SnapdiffError
+from snapdiff.model.rules import Rule
 from snapdiff.probe import tracing
 from snapdiff.probe.capturing import capture
-from snapdiff.probe.process import process_figures
+from snapdiff.probe.process import allocated_bytes
 
 _FEWEST_RUNS, _MOST_RUNS = 3, 16
 _QUIET_BYTES = 512  # per run; malloc's own caches move by about this much
-_SCREEN_S, _INTERVAL_S = 1.0, 0.1
+_SCREEN_S, _INTERVAL_S = 20.0, 0.1  # a run costs up to 45 times more once it is traced, so the screen is patient
 _MOST_RUNS_PER_INTERVAL = 10
 _SNAPSHOTS = 4
 
@@ -38,8 +39,8 @@ def _settle() -> None:
 
 @contextlib.contextmanager
 def _byte_counter() -> Iterator[Callable[[], int]]:
-    if "allocated_bytes" in process_figures():
-        yield lambda: process_figures().get("allocated_bytes", 0)
+    if allocated_bytes() is not None:
+        yield lambda: allocated_bytes() or 0
         return
     was_tracing = tracemalloc.is_tracing()
     tracing.start(1)
@@ -110,6 +111,7 @@ def leaks_of(
     run: Callable[[], object],
     warm_up: int,
     project: str = "",
+    noise: Sequence[Rule] = (),
     around_snapshots: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
 ) -> str | None:
     """The findings as text, or None. `project` is the folder in which to look for a configuration."""
@@ -121,7 +123,7 @@ def leaks_of(
         runs = _take_snapshots(run, folder, around_snapshots)
         package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
         start = f"import sys; sys.path.append({package_parent!a}); from snapdiff.testing.verdict import main; main()"
-        command = [sys.executable, "-c", start, folder, str(runs), os.path.abspath(project)]
+        command = [sys.executable, "-c", start, folder, str(runs), os.path.abspath(project), json.dumps(noise)]
         done = subprocess.run(
             command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
         )

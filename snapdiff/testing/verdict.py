@@ -13,7 +13,7 @@ from snapdiff.analysis.trend import Floors
 from snapdiff.config import find_config
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.report import Finding
-from snapdiff.model.rules import Config
+from snapdiff.model.rules import Config, Rule
 from snapdiff.model.units import plural
 from snapdiff.pipeline.diffing import Options, diff_named
 from snapdiff.render.page import Page
@@ -22,6 +22,11 @@ from snapdiff.render.text import finding_text
 _BYTES_PER_RUN = 1000
 _LEAST_NATIVE_BYTES = 128_000  # per interval
 _SETS_FIXTURES_UP = "_pytest/fixtures.py"
+# A run in a new temporary folder adds an entry for that path to each of these.
+_BY_PATH = tuple(
+    Rule("the interpreter's table of paths", holder=holder)
+    for holder in ("sys.path_importer_cache", "zipimport._zip_directory_cache", "linecache.cache", "importlib.metadata")
+)
 _WIDTH, _MOST_FINDINGS = 100, 5
 
 
@@ -42,10 +47,10 @@ def _per_run(finding: Finding, runs: int) -> Finding:
     )
 
 
-def failure_text(folder: str, runs: int, project: Path) -> str | None:
+def failure_text(folder: str, runs: int, project: Path, own_noise: list[Rule]) -> str | None:
     config = find_config(start=project)
     floors = Floors(runs, _BYTES_PER_RUN * runs)
-    report = diff_named([folder], Options(floors, top=1, config=Config(noise=config.noise)))
+    report = diff_named([folder], Options(floors, top=1, config=Config(noise=(*config.noise, *_BY_PATH, *own_noise))))
     findings = [_per_run(finding, runs) for finding in report.findings if _is_the_tests(finding)]
     budget = config.budget._replace(bytes_per_hour=None, process_growth=None)
     report = gated(dataclasses.replace(report, findings=findings, gate=None), config._replace(budget=budget))
@@ -60,8 +65,8 @@ def failure_text(folder: str, runs: int, project: Path) -> str | None:
 
 
 def main() -> None:
-    folder, runs, project = sys.argv[1:]
+    folder, runs, project, noise = sys.argv[1:]
     try:
-        print(json.dumps(failure_text(folder, int(runs), Path(project))))
+        print(json.dumps(failure_text(folder, int(runs), Path(project), [Rule(*row) for row in json.loads(noise)])))
     except SnapdiffError as error:
         sys.exit(str(error))

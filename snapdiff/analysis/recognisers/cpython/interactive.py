@@ -10,7 +10,7 @@ _HOLDERS = {
     r"__main__\.Out\[": Diagnosis(
         "output-history",
         "IPython's output history keeps the result of every cell",
-        "Clear it with %reset -f out, which leaves only the last three. "
+        "Clear it with get_ipython().displayhook.flush(); %reset -f out leaves the last three. "
         "To keep results out of it, end a cell with a semicolon, or use print() "
         "or display().",
     ),
