@@ -1,4 +1,4 @@
-"""Measures a capture beside pympler, and a diff beside a capture, each in a fresh process. Linux only.
+"""Measures a capture beside pympler and guppy3, and a diff beside a capture, each in a fresh process. Linux only.
 
 python benchmarks/capture_and_diff.py [--objects 2000000] [--repeats 3]
 """
@@ -27,7 +27,7 @@ def measure(objects, repeats, folder):
     timed_diff(first, second)  # compiles the kernels, if they are not cached yet
     count = python("-m", "snapdiff", "show", first, "--format", "json")["objects"]
     rounds = [
-        {work: python(HEAP, work, objects, scratch) for work in ("pympler", "forked", "in-process")}
+        {work: python(HEAP, work, objects, scratch) for work in ("pympler", "forked", "in-process", "guppy", "pause")}
         | {"diff": timed_diff(first, second)}
         for _ in range(repeats)
     ]
@@ -45,6 +45,10 @@ def measure(objects, repeats, folder):
     for work in ("in-process", "pympler"):
         print(f"Extra bytes per object, {work}: {median(work, 'extra_bytes') / count:.0f}")
     print(f"Extra bytes per object, forked, with the pages that the child copies: {child_bytes / count:.0f}")
+    print(
+        "The pause in capture(wait=False) / guppy3's heap(): "
+        f"1/{median('guppy', 'wall_s') / median('pause', 'wall_s'):.0f}"
+    )
     quickest = min(median(work, "wall_s") for work in ("forked", "in-process"))
     print(f"Wall time, diff of two files / the quicker capture: {median('diff', 'wall_s') / quickest:.2f}")
 

@@ -6,6 +6,7 @@ import resource
 import sys
 import time
 
+import guppy
 import psutil
 from pympler import muppy, summary
 
@@ -64,6 +65,10 @@ figures = {}
 resident, began_cpu, began = psutil.Process().memory_info().rss, cpu_s(), time.perf_counter()
 if work == "pympler":
     summary.summarize(muppy.get_objects())
+elif work == "guppy":
+    guppy.hpy().heap()
+elif work == "pause":
+    capture(path, wait=False)
 elif work == "child-memory":
     figures["child_bytes"] = child_peak_bytes(path)
 else:

@@ -44,7 +44,7 @@ def test_spoilt_file(cli, good, tmp_path, command, spoil, cause):
 
 
 def test_newer_version(cli, tmp_path):
-    assert_refused(cli("show", Heap().write(tmp_path / "new", version=2)), "new has format version 2", "Upgrade")
+    assert_refused(cli("show", Heap().write(tmp_path / "new", version=3)), "new has format version 3", "Upgrade")
 
 
 def test_one_snapshot_alone(cli, good, tmp_path):

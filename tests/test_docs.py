@@ -1,11 +1,17 @@
 """What the manual shows is what the program does."""
 
 import re
+import shutil
+import sys
+import textwrap
+import types
 
 import pytest
-from programs import ROOT, SAMPLES, run
+from programs import ROOT, SAMPLES, python, run, slow
 
 import snapdiff
+from snapdiff import readers
+from snapdiff.analysis import recognisers
 
 
 def blocks(page, language):
@@ -30,3 +36,42 @@ def test_api_examples_run(tmp_path):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", ["commands", "following", "sharing", "testing"])
+def test_shell_examples_run(tmp_path, cli, monkeypatch, page):
+    for sample in ("clones", "no_leak"):
+        shutil.copytree(SAMPLES / sample, tmp_path / "sample_snapshots" / sample)
+    monkeypatch.chdir(tmp_path)
+    commands = "".join(blocks(f"docs/{page}.md", "sh")).splitlines()
+    assert commands and [cli(*command.split()[1:]).status for command in commands] == [0] * len(commands)
+
+
+def test_example_configuration_accepts_the_sample(tmp_path, cli):
+    (tmp_path / "own.toml").write_text(blocks("docs/testing.md", "toml")[0])
+    outcome = cli("diff", SAMPLES / "clones", "--fail-on-leak", "--config", tmp_path / "own.toml")
+    assert outcome.status == 0 and "1 finding accepted" in outcome.out
+
+
+def test_example_log_is_read(tmp_path, cli):
+    (tmp_path / "log").write_text(blocks("docs/following.md", "text")[0])
+    assert "+900.0 MB" in cli("trend", tmp_path / "log").out
+
+
+@slow
+def test_example_tests_run(tmp_path):
+    (tmp_path / "test_example.py").write_text("".join(blocks("docs/testing.md", "python")))
+    assert "test_example.sessions[*]" in python(tmp_path, "-m", "pytest", check=False).stdout
+
+
+def test_example_format_and_recogniser_work_with_one_line_each(tmp_path, monkeypatch):
+    module = types.ModuleType("snapdiff.readers.census")
+    exec("".join(map(textwrap.dedent, blocks("docs/architecture.md", "python"))), vars(module))
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    monkeypatch.setattr(readers, "_FORMATS", (*readers._FORMATS, "census"))
+    monkeypatch.setitem(
+        recognisers._RUNTIMES, "census", recognisers.totals.TYPE_TOTALS._replace(recognisers=(module.orders,))
+    )
+    for number in (1, 2, 3):
+        (tmp_path / f"{number}.txt").write_text(f"census\nOrder {120 * number} {9600 * number}\nstr 5 300")
+    assert [(leak.kind, leak.count_per_interval) for leak in snapdiff.diff(tmp_path).findings] == [("orders", 120)]

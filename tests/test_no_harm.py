@@ -2,9 +2,10 @@
 
 import os
 import stat
+import sys
 
 import pytest
-from programs import both_ways, every_python, linux_only, python, run, write_program
+from programs import OTHER_PYTHONS, ROOT, both_ways, every_python, linux_only, python, run, slow, write_program
 
 import snapdiff
 
@@ -203,5 +204,46 @@ def test_capture_that_interrupts_an_executor_does_not_hang(tmp_path):
     import concurrent.futures.thread, snapdiff
     with concurrent.futures.thread._global_shutdown_lock:
         print(snapdiff.capture("0.snapdiff").exists())
+    """
+    assert run(tmp_path, source) == "True\n"
+
+
+@slow
+@pytest.mark.parametrize("interpreter", OTHER_PYTHONS or [sys.executable])
+def test_short_soak(tmp_path, interpreter):
+    assert "unharmed" in python(tmp_path, ROOT / "tests" / "soak.py", 12, interpreter=interpreter).stdout
+
+
+@linux_only
+@both_ways
+def test_exception_from_a_signal_handler_is_the_programs_own_and_leaves_nothing_behind(tmp_path, fork):
+    source = f"""
+    import gc, os, signal, snapdiff
+    def time_is_up(*_):
+        raise TimeoutError("mine")
+    capture, heap = snapdiff.capture, [[n] for n in range(300_000)]
+    signal.signal(signal.SIGALRM, time_is_up)
+    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    try:
+        capture("out/0.snapdiff", fork={fork})
+    except TimeoutError as error:
+        print(error, gc.isenabled(), os.listdir("out"))
+    """
+    assert run(tmp_path, source) == "mine True []\n"
+
+
+@linux_only
+@both_ways
+def test_read_only_folder_raises_and_the_program_carries_on(tmp_path, fork):
+    source = f"""
+    import os, snapdiff
+    capture = snapdiff.capture
+    os.chmod(".", 0o555)
+    if not os.geteuid():  # root may write anywhere
+        os.seteuid(65534)
+    try:
+        capture("0.snapdiff", fork={fork})
+    except OSError as error:
+        print("was not written: Permission denied" in str(error))
     """
     assert run(tmp_path, source) == "True\n"

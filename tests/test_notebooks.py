@@ -46,7 +46,7 @@ def test_real_kernel_shows_html_and_its_own_holders_are_named_with_a_remedy_that
         kernel(f"snapdiff.capture('{number}.snapdiff');")
     (leak,) = snapdiff.diff(tmp_path).findings
     assert (leak.kind, leak.holder, leak.count_per_interval) == ("output-history", "__main__.Out[*]", 12)
-    kernel(re.search(r"get_ipython[^;]*", leak.advice)[0])
+    kernel("\n".join(re.findall(r"%reset[^,]*|get_ipython.*False\)", leak.advice)))
     assert kernel("count()")["text/plain"] == "0"
 
     kernel("def fail():\n    batch = [Frame() for _ in range(5)]\n    raise ValueError\nfail()", "error")

@@ -160,4 +160,4 @@ def test_long_work_shows_progress_on_stderr_only(capsys, monkeypatch):
         step("Analysing a file")
         time.sleep(1)
     out, err = capsys.readouterr()
-    assert (out, err.splitlines()[-1]) == ("", "Analysing a file ...")
+    assert (out, err.splitlines()[-1].removeprefix("(first run: compiling) ")) == ("", "Analysing a file ...")

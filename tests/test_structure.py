@@ -5,8 +5,12 @@ import inspect
 from pathlib import Path
 
 import pytest
+import typer
+from programs import ROOT
 
 import snapdiff
+from snapdiff.cli.app import app
+from snapdiff.format import schema, timeline
 
 PACKAGE = Path(snapdiff.__file__).parent
 MAY_IMPORT = {
@@ -19,6 +23,9 @@ MAY_IMPORT = {
     "render": {"model"},
     "agent": {"format", "probe"},
     "record": {"format", "probe", "agent"},
+    "redaction": {"format", "model", "graph", "readers"},
+    "testing": {"probe", "model", "analysis", "render", "pipeline", "config"},
+    "live": {"format", "probe", "model", "render", "api", "report"},
     "pipeline": {"format", "probe", "model", "graph", "readers", "analysis"},
 }
 
@@ -44,3 +51,35 @@ def test_public_functions_keep_their_parameters():
         "track": "out fork",
         "inspect": "finding limit",
     }
+
+
+def test_commands_keep_their_flags():
+    commands = typer.main.get_command(app).commands
+    flags = {
+        name: " ".join(sorted(o[2:] for p in c.params for o in p.opts if o.startswith("--")))
+        for name, c in commands.items()
+    }
+    recording = "config disk every fail-on-leak format html native out sites svg top"
+    assert flags == {
+        "diff": (
+            "by config dot fail-on-leak format html jobs keep-noise memory min-bytes min-count no-cache out scheduler "
+            "source svg top"
+        ),
+        "show": "format out top",
+        "why": "dot format id out svg top",
+        "run": recording,
+        "attach": recording.replace("config", "config count"),
+        "probe": "out",
+        "watch": "duration every fail-on-leak format out svg",
+        "trend": "column dates decimal fail-on-leak format limit out svg unit",
+        "compare": "config fail-on-leak format out",
+        "redact": "key out private",
+        "reveal": "key out",
+        "schema": "",
+    }
+
+
+def test_tests_keep_a_file_of_each_version_of_each_stored_format():
+    wanted = [f"version-{n + 1}.snapdiff" for n in range(schema.VERSION)]
+    wanted += [f"timeline-{n + 1}.csv" for n in range(timeline.VERSION)]
+    assert sorted(path.name for path in (ROOT / "tests" / "formats").iterdir()) == sorted([*wanted, "key-1.jsonl"])

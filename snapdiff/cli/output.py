@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.format.timeline import TITLE
+from snapdiff.graph.compiling import has_compiled
 from snapdiff.render.escaping import printable
 
 if TYPE_CHECKING:
@@ -99,15 +100,15 @@ def progress() -> Iterator[Callable[[str], None]]:
         shown, on_terminal = "", sys.stderr.isatty()
         finished.wait(_PATIENCE_S)
         while not finished.is_set():
-            if steps[-1] != shown:
-                line = f"{printable(steps[-1])} ..."
+            if (step := "(first run: compiling) " * has_compiled.is_set() + steps[-1]) != shown:
+                line = f"{printable(step)} ..."
                 print(
                     f"\r{line[:78]:78}" if on_terminal else line,
                     end="" if on_terminal else "\n",
                     file=sys.stderr,
                     flush=True,
                 )
-                shown = steps[-1]
+                shown = step
             finished.wait(0.1 if on_terminal else _PATIENCE_S)
         if shown and on_terminal:
             print(f"\r{'':78}\r", end="", file=sys.stderr, flush=True)

@@ -2,19 +2,52 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import IndexDataCacheFile
+
+from snapdiff.graph.compiling import has_compiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class _SharedCacheFile(IndexDataCacheFile):  # type: ignore[misc]
+    """numba numbers its files as it goes, so two processes that compile at once can give two signatures one file.
+
+    Here a file is named after what it holds. A race, like a full disk, then costs no more than compiling again.
+    """
+
+    def save(self, key: object, data: object) -> None:
+        number = int(hashlib.sha256(repr((key, self._source_stamp, self._version)).encode()).hexdigest()[:12], 16)
+        with contextlib.suppress(OSError):
+            self._save_data(self._data_name(number), data)
+            self._save_index({**self._load_index(), key: self._data_name(number)})
+
+    def load(self, key: object) -> object:
+        try:
+            data = super().load(key)
+        except Exception:  # damaged, as by a power cut
+            data = None
+            with contextlib.suppress(OSError):
+                self.flush()
+        if data is None:
+            has_compiled.set()
+        return data
+
+
 def _compiled(function: Function, **options: object) -> Function:
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
-    except RuntimeError:  # no folder to cache in
+        dispatcher = numba.njit(cache=True, nogil=True, **options)(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        has_compiled.set()
         return cast(Function, numba.njit(nogil=True, **options)(function))
+    with contextlib.suppress(AttributeError):  # a numba that keeps its cache in another way
+        dispatcher._cache._cache_file.__class__ = _SharedCacheFile
+    return cast(Function, dispatcher)
 
 
 def kernel(function: Function) -> Function:

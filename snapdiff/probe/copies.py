@@ -9,6 +9,7 @@ from typing import Any
 from snapdiff.format.schema import Note
 from snapdiff.format.table import Table
 from snapdiff.probe.recorder import Recorder
+from snapdiff.probe.threads import is_from_signal_handler
 
 _FEWEST_OF_A_SIZE = 4
 _MOST_OF_A_SIZE = 2000
@@ -40,7 +41,9 @@ class Copies:
             for position, obj in enumerate(objects):
                 try:
                     group = 0 if position % stride else groups[size, hash(read(obj))]
-                except Exception:  # closed, locked or of a kind that the library cannot export
+                except Exception as error:  # closed, locked or of a kind that the library cannot export
+                    if is_from_signal_handler(error):
+                        raise
                     group = 0
                 self._recorder.note(id(obj), Note.COPY_GROUP, group)
         self._by_size.clear()

@@ -16,6 +16,7 @@ from snapdiff.probe.dicts import Dicts
 from snapdiff.probe.executables import Executables
 from snapdiff.probe.layout import WORD
 from snapdiff.probe.referents import Referents
+from snapdiff.probe.threads import is_from_signal_handler
 
 _COMMON = frozenset(
     {"dict", "list", "tuple", "set", "frozenset", "function", "cell", "method", "types.SimpleNamespace"}
@@ -81,7 +82,9 @@ class Plan:
 def _attempt(question: Callable[[Any], Any], obj: object) -> Any:
     try:
         return question(obj)
-    except Exception:  # a closed, deleted or half-built object must not cost the whole snapshot
+    except Exception as error:  # a closed, deleted or half-built object must not cost the whole snapshot
+        if is_from_signal_handler(error):
+            raise
         return None
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from snapdiff.probe import classes
 from snapdiff.probe.context import Context, Labelled, References
 from snapdiff.probe.dicts import Dicts
+from snapdiff.probe.threads import is_from_signal_handler
 
 _SEQUENCES = frozenset(map(id, (list, tuple, deque)))
 _SETS = frozenset(map(id, (set, frozenset)))
@@ -136,8 +137,9 @@ class Referents:
         for label, read in self._getters:
             try:
                 pairs.append((id(read(obj)), label))
-            except Exception:  # an empty slot, or an object that is not initialised
-                continue
+            except Exception as error:  # an empty slot, or an object that is not initialised
+                if is_from_signal_handler(error):
+                    raise
         if self._has_dict and (address := layout.dict_address(obj)):
             pairs.append((address, self._recorder.own_dict))
         if self._inline:

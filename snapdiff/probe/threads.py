@@ -8,8 +8,9 @@ import signal
 import sys
 from _thread import allocate_lock, get_ident, start_new_thread  # bound now, before gevent replaces them
 from collections.abc import Callable, Iterator
-from types import FrameType
+from types import FrameType, FunctionType, MethodType
 
+_PROBE_FOLDER = os.path.dirname(__file__)
 _own: set[int] = set()
 
 
@@ -78,14 +79,14 @@ def is_only_thread() -> bool:
 
 def is_from_signal_handler(error: BaseException) -> bool:
     """A handler that raises, as one for a timeout does, runs wherever the main thread is. That is the program's."""
-    traceback = error.__traceback__
-    handlers = (signal.getsignal(number) for number in signal.valid_signals())
-    codes = [getattr(getattr(handler, "__func__", handler), "__code__", None) for handler in handlers]
+    traceback, foreign = error.__traceback__, []
     while traceback is not None:
-        if any(traceback.tb_frame.f_code is code for code in codes):
-            return True
+        if not str.startswith(traceback.tb_frame.f_code.co_filename, _PROBE_FOLDER):
+            foreign.append(id(traceback.tb_frame.f_code))
         traceback = traceback.tb_next
-    return False
+    handlers = map(signal.getsignal, signal.valid_signals() if foreign else ())
+    functions = (handler.__func__ if type(handler) is MethodType else handler for handler in handlers)
+    return any(type(function) is FunctionType and id(function.__code__) in foreign for function in functions)
 
 
 if hasattr(os, "register_at_fork"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from snapdiff.errors import SnapdiffError
 from snapdiff.format.schema import COLUMNS, FORMAT, HEADER_MEMBER, TABLES_MEMBER, VERSION, part_member
 from snapdiff.model.arrays import Ints
 from snapdiff.readers.files import unpacked
+from snapdiff.readers.limits import check_expansion
 from snapdiff.readers.reader import require
 
 _DTYPES: dict[str, np.dtype[Any]] = {"I": np.dtype("<i4"), "Q": np.dtype("<i8")}
@@ -86,6 +88,7 @@ def _opened(path: str, file: BinaryIO) -> Iterator[Archive]:
         raise SnapdiffError(f"{path} is cut off or damaged: its index is missing. Copy or capture it again.") from None
     try:
         with members:
+            check_expansion(sum(info.file_size for info in members.infolist()), os.fstat(file.fileno()).st_size)
             archive = Archive(members)
             require(archive.header["format"] == FORMAT, "its header names another format")
             version = typed(archive.header["version"], int)

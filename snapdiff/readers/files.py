@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import gzip
 import mmap
+import os
 import shutil
 import tempfile
 import zlib
@@ -16,6 +17,7 @@ import numpy as np
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.arrays import Ints
+from snapdiff.readers.limits import TEXT_BYTES, OverLimit, check_expansion
 from snapdiff.readers.reader import CutOff, Damaged
 
 AGAIN = "Copy or capture it again."
@@ -28,6 +30,8 @@ def explained(path: str) -> Iterator[None]:
     """Turns what reading a bad file raises into one line for the user."""
     try:
         yield
+    except OverLimit as excess:
+        raise SnapdiffError(f"{path} {excess}") from None
     except Damaged as fault:
         raise SnapdiffError(f"{path} is corrupt: {fault}. {AGAIN}") from None
     except CutOff as fault:
@@ -42,13 +46,22 @@ def explained(path: str) -> Iterator[None]:
         raise SnapdiffError(f"{path} does not fit in memory. Analyse it on a machine that has more.") from None
 
 
+class _LimitedGzip(gzip.GzipFile):
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or size < 0:
+            return b"".join(iter(lambda: self.read(1 << 20), b""))
+        data = super().read(size)
+        check_expansion(self.tell(), os.fstat(self.fileno()).st_size)
+        return data
+
+
 @contextmanager
 def streamed(path: str) -> Iterator[BinaryIO]:
     with open(path, "rb") as file:
         if file.peek(2)[:2] != _GZIP:
             yield file
             return
-        with gzip.GzipFile(fileobj=file) as plain:
+        with _LimitedGzip(fileobj=file) as plain:
             yield cast(BinaryIO, plain)
             while plain.read(1 << 20):  # the checksum is at the end
                 pass
@@ -88,6 +101,15 @@ def mapped(path: str) -> Ints:
         if not file.read(1):
             raise CutOff("it is empty")
         return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+
+
+def whole_text(path: str) -> bytes:
+    with streamed(path) as file:
+        if len(data := file.read(TEXT_BYTES + 1)) > TEXT_BYTES:
+            raise OverLimit(
+                f"is over {TEXT_BYTES >> 20} MiB, which is the limit for text. Keep only its lines about memory."
+            )
+    return data
 
 
 def text_of(data: bytes) -> str:

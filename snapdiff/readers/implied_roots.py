@@ -17,8 +17,10 @@ def with_implied_roots(snapshot: Snapshot, refcounts: Ints | None = None) -> Sna
     numbers = {label: number for number, label in enumerate(labels)}
     for kind, objects, texts, text_of in (*_profilers(snapshot), *_natively_held(snapshot, refcounts)):
         used, text_of = np.unique(text_of, return_inverse=True)
-        found = [numbers.setdefault(Label(texts[text]), len(labels) + place) for place, text in enumerate(used)]
-        labels += [Label(texts[text]) for text in used]
+        for label in (Label(texts[text]) for text in used):
+            if numbers.setdefault(label, len(labels)) == len(labels):
+                labels.append(label)
+        found = [numbers[Label(texts[text])] for text in used]
         parts.append(Roots(objects, np.array(found, np.int32)[text_of], np.full(len(objects), kind)))
     roots = Roots(*(np.concatenate(column).astype(np.int32) for column in zip(*parts, strict=True)))
     return dataclasses.replace(snapshot, labels=labels, roots=roots)

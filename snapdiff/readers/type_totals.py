@@ -16,7 +16,7 @@ from snapdiff.format.schema import Origin, Root, Trait, TypeInfo
 from snapdiff.model.snapshot import About, Loader, Snapshot
 from snapdiff.readers import pickles
 from snapdiff.readers.builder import Builder
-from snapdiff.readers.files import start_of, streamed
+from snapdiff.readers.files import start_of, whole_text
 from snapdiff.readers.reader import CutOff, Damaged, Reader, require
 from snapdiff.readers.type_tables import (
     BUILT_IN,
@@ -61,8 +61,7 @@ def _are_types(names: list[str]) -> bool:
 def _tables(path: str) -> list[list[Row]]:
     if pickles.leading_values(start_of(path)):
         return [_rows(pickles.load(path))]
-    with streamed(path) as file:
-        text = decoded(file.read())
+    text = decoded(whole_text(path))
     if not _JSON_COUNT(text):
         tables = printed_tables(text)
         require(tables, "it has no rows as pympler prints them, such as `dict | 120 | 1.50 MB`")
@@ -82,6 +81,7 @@ def _rows(data: Any) -> list[Row]:
         rows = list(data.items() if type(data) is dict else data)
         require(rows and {len(row) for row in rows} in ({2}, {3}), "its rows differ in length")
         for name, *figures in rows:
+            require({type(name), *map(type, figures)} <= {str, int, float}, "a row is not a name and its figures")
             require(
                 all(str(figure).lstrip("-").removesuffix(".0").isdecimal() for figure in figures),
                 f"the row {name!r:.60} has a figure that is no whole number",

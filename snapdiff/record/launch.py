@@ -50,7 +50,10 @@ def run_with_snapshots(command: Sequence[str], settings: Settings, keeps_stdout:
         with relaying(pids):
             program = _start(command, settings._replace(folder=os.path.abspath(settings.folder)), keeps_stdout)
             pids.append(program.pid)
-            sampler = Sampler([psutil.Process(program.pid)])
+            try:
+                sampler = Sampler([psutil.Process(program.pid)])
+            except psutil.NoSuchProcess:  # it has ended already
+                sampler = Sampler([])
             file.event(sampler.now_s(), program.pid, timeline.LAUNCHED, {"name": os.path.basename(command[0])})
             for pause_s in pauses(file, sampler, settings.every_s):
                 with contextlib.suppress(subprocess.TimeoutExpired):

@@ -27,6 +27,8 @@ def recording(folder: Path) -> Iterator[TimelineFile]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / FIRST_PROCESS_MARK).unlink(missing_ok=True)
+        if path.exists() and not (folder / LEASE).exists():  # that of a run which took no snapshots
+            path.rename(path.with_stem(f"{path.stem}-{path.stat().st_mtime_ns}"))
     except OSError as error:
         raise SnapdiffError(f"{folder} cannot be made: {error.strerror}. Choose another folder with --out.") from None
     file, has_failed = TimelineFile(path, is_sparse=True), False

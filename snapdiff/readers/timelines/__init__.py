@@ -8,21 +8,17 @@ import unicodedata
 from snapdiff.errors import SnapdiffError
 from snapdiff.format import timeline
 from snapdiff.model.timeline import Timeline
-from snapdiff.readers.files import explained, streamed, text_of
+from snapdiff.readers.files import explained, text_of, whole_text
 from snapdiff.readers.timelines import free_lines, mprof, own, tables
 from snapdiff.readers.timelines.columns import timeline_of
 from snapdiff.readers.timelines.hints import Hints, Unclear
-
-_LARGEST_BYTES = 1 << 30
 
 
 def read_timeline(path: str, hints: Hints = Hints()) -> Timeline:  # noqa: B008
     if os.path.isdir(path):
         path = os.path.join(path, timeline.FILE_NAME)
-    with explained(path), streamed(path) as file:
-        data = file.read(_LARGEST_BYTES + 1)
-    if len(data) > _LARGEST_BYTES:
-        raise SnapdiffError(f"{path} is over 1 GiB, which is the limit for a log. Keep only its lines about memory.")
+    with explained(path):
+        data = whole_text(path)
     lines = unicodedata.normalize("NFKC", text_of(data)).replace("\0", "").splitlines()
     try:
         if lines and timeline.TITLE in lines[0]:

@@ -10,7 +10,8 @@ _HOLDERS = {
     r"__main__\.Out\[": Diagnosis(
         "output-history",
         "IPython's output history keeps the result of every cell",
-        "Clear it with get_ipython().displayhook.flush(); %reset -f out leaves the last three. "
+        "Clear it with %reset -f out, and the last three results with "
+        "get_ipython().push(dict(_='', __='', ___=''), interactive=False). "
         "To keep results out of it, end a cell with a semicolon, or use print() "
         "or display().",
     ),

@@ -1,0 +1,55 @@
+"""Files that ask too much are refused quickly, and mutated ones never crash a parser."""
+
+import gzip
+import pickle
+import zipfile
+
+import fuzzing
+import pytest
+from conftest import assert_refused
+from heaps import Heap
+from programs import linux_only, python, slow
+
+CAPPED = """
+import resource, sys
+from snapdiff.cli.app import dispatch
+resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+for arguments in sys.argv[1:]:
+    try:
+        dispatch(arguments.split())
+    except SystemExit as ending:
+        print(ending.code)
+"""
+CUDA_START = pickle.dumps({"segments": []}, 2)[:-1]
+
+
+@pytest.mark.parametrize("parser", fuzzing.PARSERS)
+def test_mutated_samples_are_read_or_refused(tmp_path, parser):
+    outcomes, faults = fuzzing.fuzz(parser, 150, tmp_path)
+    assert not faults and outcomes["read"] and outcomes["refused"], "\n".join(faults)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [b")" + b"\x85" * 1_000_000, b")" + b"q\x09h\x09\x86" * 60, b")" + b"\x85(e" * 100_000],
+    ids=["deep", "doubling", "deep, behind empty appends"],
+)
+def test_tuple_that_would_take_for_ever_to_hash(tmp_path, cli, key):
+    (tmp_path / "bad").write_bytes(CUDA_START + key + b"Ns.")
+    assert_refused(cli("show", tmp_path / "bad"), "bad", "the limit")
+
+
+@slow
+@linux_only
+def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
+    filler = gzip.compress(b" " * (1 << 24)) * 1000  # 16 GB
+    starts = {"v8": b'{"snapshot":{"meta":', "cuda": CUDA_START, "table": b"function 90\ndict 60\n", "log": b"0 1GB\n"}
+    for name, start in starts.items():
+        (tmp_path / name).write_bytes(gzip.compress(start) + filler)
+    with zipfile.ZipFile(Heap().write(tmp_path / "zip"), "a", zipfile.ZIP_DEFLATED) as archive:
+        for part in range(20):
+            archive.writestr(f"ref_label/{part}", bytes(1 << 24))
+    commands = [*(f"show {name}" for name in ("v8", "cuda", "table", "zip")), "trend log"]
+    done = python(tmp_path, "-c", CAPPED, *commands)
+    assert (done.stdout.split(), done.stderr.count("the limit")) == (["2"] * 5, 5), done.stderr
