@@ -13,6 +13,7 @@ from snapdiff.model.rules import Budget, Config, Rule
 from snapdiff.model.units import parse_size
 
 _TABLE = "tool.snapdiff"
+_BUDGETS = [name.replace("_", "-") for name in Budget._fields]
 _SELECTORS = {"accept": ("id", "holder", "type"), "noise": ("holder", "type", "site")}
 
 
@@ -61,7 +62,10 @@ def _table(value: Any, place: str, keys: Collection[str]) -> dict[str, Any]:
         raise _Wrong(f"has {value!r} as {place}, which must be a table. Its keys are {', '.join(keys)}.")
     for key in value:
         if key not in keys:
-            similar = difflib.get_close_matches(key.lower().replace("_", "-"), keys, n=1, cutoff=0.5)
+            spelled = key.lower().replace("_", "-")
+            if "budget" in keys and spelled in _BUDGETS:
+                raise _Wrong(f"has the key {key!r} in {place}. Move it under [{_TABLE}.budget].")
+            similar = difflib.get_close_matches(spelled, keys, n=1, cutoff=0.5)
             hint = f"Did you mean {similar[0]!r}?" if similar else f"The keys are {', '.join(keys)}."
             raise _Wrong(f"has the unknown key {key!r} in {place}. {hint}")
     return value
@@ -98,13 +102,12 @@ def _rules(table: dict[str, Any], name: str) -> tuple[Rule, ...]:
 
 def _config(source: str, value: Any) -> Config:
     table = _table(value, f"[{_TABLE}]", ("min-count", "min-bytes", "budget", *_SELECTORS))
-    limits = [name.replace("_", "-") for name in Budget._fields]
-    budget = _table(table.get("budget", {}), f"[{_TABLE}.budget]", limits)
+    budget = _table(table.get("budget", {}), f"[{_TABLE}.budget]", _BUDGETS)
     return Config(
         source,
         _amount(table, "min-count", 1),
         _amount(table, "min-bytes", 1),
-        Budget(*(_amount(budget, key) for key in limits)),
+        Budget(*(_amount(budget, key) for key in _BUDGETS)),
         _rules(table, "accept"),
         _rules(table, "noise"),
     )

@@ -116,6 +116,7 @@ def write_timeline(folder, megabytes, *last_events, limit_mb=1000, kind="contain
         ([200] * 97 + [400, 700, 950], ("exited -9",), "no-leak", "spike"),
         ([200] * 100, ("oom-kill", "exited 137"), "no-leak", "spike"),
         ([100, 500] + [960] * 98, ("oom-kill", "exited -9"), "no-leak", "container-limit"),
+        ([200 + n / 10 for n in range(100)], ("memory-error", "exited 1"), "leak", "spike"),
         ([200] * 100, ("gpu-out-of-memory", "exited 1"), "no-leak", "gpu-memory"),
         ([200] * 100, ("exited -9",), "no-leak", "unknown"),
         (range(100, 400, 3), ("exited -11",), "leak", "unknown"),
@@ -176,3 +177,9 @@ def test_second_run_must_be_long_enough_to_show_the_leak(tmp_path, cli, before, 
     assert (outcome.json["verdict"], len(outcome.json["fixed"])) == (verdict, verdict == "fixed")
     assert outcome.status == (verdict == "inconclusive")
     assert cli("compare", *runs).out.startswith(verdict.upper().replace("-", " "))
+
+
+def test_leak_is_not_fixed_by_a_run_that_took_no_snapshots(tmp_path, cli):
+    before = two_lists(tmp_path / "a", LEAKING, LEVEL)
+    write_timeline(tmp_path, [200] * 500, "exited 0")
+    assert cli("compare", before, tmp_path, "--format", "json").json["verdict"] == "inconclusive"

@@ -89,6 +89,7 @@ def test_noise_rule_that_matches_nothing_is_reported(gate):
     ("toml", "words"),
     [
         ("min_count = 5", "Did you mean 'min-count'?"),
+        ("bytes-per-hour = 5", "Move it under [tool.snapdiff.budget]"),
         ("[tool.snapdiff.budgets]", "Did you mean 'budget'?"),
         (entry(holdr="x"), "Did you mean 'holder'?"),
         ("[[tool.snapdiff.accept]]\nid = 'x'", "no reason in entry 1"),

@@ -53,3 +53,9 @@ def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     commands = [*(f"show {name}" for name in ("v8", "cuda", "table", "zip")), "trend log"]
     done = python(tmp_path, "-c", CAPPED, *commands)
     assert (done.stdout.split(), done.stderr.count("the limit")) == (["2"] * 5, 5), done.stderr
+
+
+def test_frame_that_is_longer_than_its_pickle(tmp_path, cli):
+    whole = pickle.dumps({"segments": []}, 4)
+    (tmp_path / "bad").write_bytes(whole[:3] + (1 << 50).to_bytes(8, "little") + whole[11:])
+    assert_refused(cli("show", tmp_path / "bad"), "bad", "cut off")

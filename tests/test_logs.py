@@ -50,6 +50,15 @@ ONE_MEGABYTE_A_SECOND = {
         "saved 300 MB\n"
         for n in range(3)
     ),
+    "a stopwatch": "50:00 1GB\n1:00:00 1.6GB\n1:10:00 2.2GB\n",
+    "weekdays": "Sun 23:50 1GB\nMonday 0:00 1.6GB\n0:10 2.2GB\n",
+    "several amounts": "".join(f"21:{n}0 heap: 50MB rss: {1000 + 600 * n}MB\n" for n in range(3)),
+    "a change and a total": "".join(f"21:{n}0 mem +600 MB (now {1000 + 600 * n} MB)\n" for n in range(3)),
+    "a collector's log": "".join(f"21:{n}0 Pause 2900MB->{1000 + 600 * n}MB(4000MB)\n" for n in range(3)),
+    "two workers": "".join(f"21:{n}0:00 step {n} worker1 900MB\n21:{n}0:01 step {n} worker2 {1000 + 600 * n}MB\n" for n in range(3)),
+    "two of anything": "time,app,MB\n" + "".join(f"21:{n}0,db,5000\n21:{n}0,api,{1000 + 600 * n}\n" for n in range(3)),
+    "free": "".join(f"Thu Mar 14 21:{n}0:00 UTC 2024\n   total used free\nMem: 9GB {1000 + 600 * n}MB 1GB\nSwap: 0B 0B 0B\n" for n in range(3)),
+    "pidstat": "09:00:00 PM UID PID minflt/s VSZ RSS %MEM Command\n" + "".join(f"09:{n}0:00 PM 0 77 0.00 999 {10**6 + 585938 * n} 1.5 python\n" for n in range(3)),
     "free memory alone": "time,Available MBytes\n0,5000\n600,4400\n1200,3800\n",
 }  # fmt: skip
 
@@ -76,6 +85,19 @@ def test_log_gives_the_right_rate(trend, name):
 )
 def test_encoding_and_line_ends_do_not_matter(trend, encode):
     assert trend(encode(PERFMON.replace("\n", "\r\n")), "--format", "json").json["bytes_per_second"] == 1e6
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "Sat 9:00 1 GB\nSun 8:55 2 GB\nTue 9:00 4 GB\n",
+        "Day 1 9:00 1 GB\nDay 2 8:55 2 GB\nDay 4 9:00 4 GB\n",
+        "day,time,GB\n1,9:00,1\n2,8:55,2\n4,9:00,4\n",
+        "day,time,GB\nSat,9:00,1\nSun,8:55,2\nTue,9:00,4\n",
+    ],
+)
+def test_days_without_dates(trend, log):
+    assert trend(log, "--format", "json").json["elapsed_s"] == 3 * 86400
 
 
 def test_mprof_file(trend):
@@ -137,6 +159,8 @@ def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it(trend, log
         ("time,MB\n0,1\n1,2\n2,3x4\n3,4\n", "'3x4' on line 4"),
         ("time,MB\n21:00,1\n21:99,2\n21:20,3\n", "'21:99' on line 3"),
         ("time,memory GB\n0,1,5\n1,2,5\n", "more cells on line 2"),
+        ("s,MB\n0,1\n9e99,2\n", "'9e99' on line 3"),
+        ("21:00 2GB\n21:10 2.2GB\n21:20 2.4MB\n", "'2.4 MB' on line 3"),
         ("time,memory %\n0,10\n1,20\n", "no column of memory in bytes"),
         ("# snapdiff timeline, version 2\n", "later version"),
     ],

@@ -53,6 +53,10 @@ TESTS = {
         "class TestCase(unittest.TestCase):\n    def setUp(self): self.a = [Session()]\n    def test_case(self): "
         "self.a.pop()"
     ),
+    "subtest": "class TestSub(unittest.TestCase):\n    def test_subtest(self):\n        with self.subTest(): assert 0",
+    "instance": "class TestNew:\n    def test_instance(self):\n        assert not vars(self)\n        self.seen = 1",
+    "client": "@pytest.fixture\ndef client(): import shop; return shop.Client()\ndef test_client(client): pass",
+    "option": "@pytest.mark.no_leaks(warm_up='3')\ndef test_option(): pass",
     "broken": "def test_broken(): assert 1 == 2",
 }
 
@@ -78,10 +82,23 @@ def test_marked_test_fails_with_the_finding_and_the_others_run_once(tmp_path):
 @slow
 @pytest.mark.parametrize("options", [(), ("-n", "2")], ids=["alone", "xdist"])
 def test_whole_suite(tmp_path, options):
+    (tmp_path / "shop.py").write_text("clients = []\nclass Client:\n    def __init__(self): clients.append(self)")
     found, out = outcomes(tmp_path, SUITE + "\n".join(TESTS.values()), "--snapdiff", *options)
-    assert {name for name, failure in found.items() if failure} == {"leaks", "server", "broken"}, out
+    assert {name for name, failure in found.items() if failure} == {
+        "leaks",
+        "server",
+        "broken",
+        "subtest",
+        "client",
+        "option",
+    }, out
     assert "fixtures.server.seen[*]" in found["server"] and "assert 1 == 2" in found["broken"]
-    assert "3 failed, 8 passed" in out and "1 not checked" in out and "test_app.py::test_once" in out
+    assert (
+        "6 failed, " in out
+        and out.count("SUBFAILED") <= 1
+        and "1 not checked" in out
+        and "test_app.py::test_once" in out
+    )
 
 
 @slow
@@ -101,6 +118,25 @@ async def test_clean():
 """
     found, out = outcomes(tmp_path, source)
     assert "sessions[*]" in found["leaks"] and not found["clean"], out
+
+
+def test_errors_in_teardown_are_all_reported_and_its_output_is_captured(tmp_path):
+    source = """
+import pytest
+@pytest.fixture(scope="module")
+def wide():
+    yield
+    print("closing")
+    raise OSError("wide")
+@pytest.fixture
+def narrow():
+    yield
+    raise OSError("narrow")
+def test_both(wide, narrow): pass
+"""
+    found, out = outcomes(tmp_path, source, "--snapdiff")
+    assert "OSError: wide" in found["both"] and "OSError: narrow" in found["both"]
+    assert out.index("Captured stdout teardown") < out.index("closing\n")
 
 
 @slow

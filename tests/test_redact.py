@@ -33,6 +33,7 @@ zebra_made = [
     collections.namedtuple("ZebraTuple", "zebra_part")([1]),
     eval("type('ZebraEvaluated', (), {})()", {}),
     type("ZebraBorrowed", (), {"__module__": "logging"})(),
+    type("ZebraTimed", (), {"__module__": "time"})(),
     ctypes.pointer(ZebraStruct()), (ZebraStruct * 2)(), ZebraThread(name="zebra thread"), ZebraError("zebra message"),
     zebrainstalled.ZebraInstalled(),
 ]

@@ -27,8 +27,8 @@ from snapdiff.probe.forking import wait_for_children
 from snapdiff.probe.threads import start_helper
 
 WINDOW_FRAMES = 16
-_WINDOW_SHARE, _CAPTURE_SHARE = 0.03, 0.04  # of the interval
-_SHORTEST_WINDOW_S = 0.25
+_WINDOW_SHARE, _CAPTURE_SHARE = 0.015, 0.04  # of the interval
+_SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 0.25, 1.0  # of CPU time
 _START_UP_S = 0.5  # untraced
 _TICK_S, _LOOK_S, _CHURN_S = 0.25, 0.01, 2.0
 _PATIENCE_S, _MOST_PATIENCE_S = 0.5, 20
@@ -100,7 +100,7 @@ class Timer:
 
     def _wait_and_trace(self, due: float) -> dict[str, object]:
         """Returns what was learnt in the window, which is still open."""
-        budget_s = max(_WINDOW_SHARE * self._every_s, _SHORTEST_WINDOW_S)
+        budget_s = min(max(_WINDOW_SHARE * self._every_s, _SHORTEST_WINDOW_S), _LONGEST_WINDOW_S)
         began_at, began_cpu_s = monotonic(), process_time()
         churn, opened_at, opened_cpu_s, busy_share = None, 0.0, 0.0, self._busy_share
         self._turns.sleep(min(_TICK_S, (due - began_at) / 8))

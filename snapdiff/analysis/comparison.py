@@ -42,6 +42,14 @@ def _doubt(finding: Finding, before: Report, after: Report, floors: Floors) -> s
     """Why the second run could have missed this leak, were it still there."""
     if not after.is_conclusive:
         return "The second run is too short to show any growth."
+    names = {process.name for process in before.processes if finding.id in process.findings and process.snapshots}
+    alike = [process for process in after.processes if process.name in names]
+    if finding.kind != "process" and (
+        not after.snapshots or (alike and all(process.snapshots < 2 for process in alike))
+    ):
+        return (
+            "The process that leaked has too few snapshots in the second run. Check that it takes them, and run longer."
+        )
     if any(entry.id == finding.id and entry.kind == "unsteady" for entry in after.bounded):
         return "It grew in the second run too, though not steadily. Run that for longer."
     interval_s, intervals = _interval_s(before, finding), max(len(after.snapshots) - 1, 1)

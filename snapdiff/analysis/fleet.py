@@ -64,6 +64,7 @@ def combine(members: list[Member], timeline: Timeline | None) -> Report:
     verdict: Verdict = "leak" if "leak" in verdicts else "suspect" if findings else "no-leak"
     total = figure_course(timeline.totals[0], "memory_bytes") if timeline else None
     is_rising = bool(total and _is_long_enough(total) and total.is_rising)
+    rise_bytes = total.rate * total.series.span_s if total and is_rising else 0
     is_judged = verdicts != {None} and bool(processes)
     notes = [*_timeline_notes(timeline, total if is_rising else None, findings, processes)] if timeline else []
     if lead.verdict == verdict:
@@ -84,7 +85,7 @@ def combine(members: list[Member], timeline: Timeline | None) -> Report:
         ],
         churn=next(filter(None, (report.churn for report in (lead, *reports))), None) if not findings else None,
         processes=sorted((process.covered for process in processes), key=lambda row: not row.findings),
-        ending=ending_of(timeline, findings, is_rising and (bool(findings) or not reports)) if timeline else None,
+        ending=ending_of(timeline, findings, rise_bytes if findings or not reports else 0) if timeline else None,
         is_conclusive=is_judged,
         _timeline=total,
         _used_rules=frozenset().union(*(report._used_rules for report in reports)),

@@ -18,8 +18,8 @@ from snapdiff.readers.reader import CutOff, require
 
 _WHOLE, _CUT_OFF, _MALFORMED, _TOO_NESTED = range(4)
 _NO_OPCODE, _LINE, _COUNTED, _FIXED = range(4)
-_OTHER, _TUPLE, _MARK, _PUT, _MEMOIZE, _GET, _STOP = range(7)
-_ROLES = {"MARK": _MARK, "MEMOIZE": _MEMOIZE, "STOP": _STOP, "FROZENSET": _TUPLE}
+_OTHER, _TUPLE, _MARK, _PUT, _MEMOIZE, _GET, _STOP, _FRAME = range(8)
+_ROLES = {"MARK": _MARK, "MEMOIZE": _MEMOIZE, "STOP": _STOP, "FRAME": _FRAME, "FROZENSET": _TUPLE}
 _ROLES |= dict.fromkeys(("TUPLE", "TUPLE1", "TUPLE2", "TUPLE3"), _TUPLE)
 _ROLES |= {prefix + name: role for prefix in ("", "BIN", "LONG_BIN") for name, role in (("PUT", _PUT), ("GET", _GET))}
 # An entry of the stack is its items times _DEPTHS, plus its depth; or _A_MARK.
@@ -74,6 +74,8 @@ def _check(data: Ints, table: Ints, stack: Ints, memo: Ints) -> int:
         if form == _COUNTED:
             at += number if 0 <= number <= len(data) else len(data)
 
+        if role == _FRAME and not 0 <= number <= len(data) - at:
+            return _CUT_OFF
         if role in (_PUT, _MEMOIZE, _GET):
             number = memoized if role == _MEMOIZE else number
             if number > len(data) or (role != _GET and not top):

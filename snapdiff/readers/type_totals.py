@@ -81,9 +81,10 @@ def _rows(data: Any) -> list[Row]:
         rows = list(data.items() if type(data) is dict else data)
         require(rows and {len(row) for row in rows} in ({2}, {3}), "its rows differ in length")
         for name, *figures in rows:
-            require({type(name), *map(type, figures)} <= {str, int, float}, "a row is not a name and its figures")
+            require(type(name) is str, "a row has no name")
+            texts = [str(figure) if type(figure) in (str, int, float) else "" for figure in figures]
             require(
-                all(str(figure).lstrip("-").removesuffix(".0").isdecimal() for figure in figures),
+                all(text.lstrip("-").removesuffix(".0").isdecimal() for text in texts),
                 f"the row {name!r:.60} has a figure that is no whole number",
             )
         return [

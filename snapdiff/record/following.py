@@ -14,7 +14,7 @@ from snapdiff.record.timeline_file import TimelineFile
 _SAMPLES_PER_SNAPSHOT = 4
 _QUICKEST_S, _USUAL_S = 0.1, 1.0
 _QUICK_AT_FIRST = 50  # the pause is at most this share of the time so far, so that a short run has enough readings
-_COST_SHARE = 0.01  # of one core
+_COST_SHARE = 0.005  # of one core
 
 
 def sample_into(file: TimelineFile, sampler: Sampler) -> Sample | None:

@@ -1,13 +1,14 @@
 """The public names of Python.
 
 Anyone can set an attribute on a library's object, or make a class in a library's name. So a word stays only if the
-library's own source has it. The source is read as text, and nothing is imported.
+library's own source has it. The source is read as text, and no library is imported.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import re
 import site
 import sys
@@ -60,6 +61,15 @@ def _words(module: str) -> frozenset[str]:
 
 
 @functools.cache
+def _members(compiled_module: str) -> frozenset[str]:
+    """Of a module of the standard library that has no source."""
+    try:
+        return frozenset(vars(importlib.import_module(compiled_module)))
+    except ImportError:
+        return frozenset()
+
+
+@functools.cache
 def _built_in() -> tuple[frozenset[str], frozenset[str]]:
     """The names of the interpreter's own types, and of their attributes."""
     found: set[type] = set()
@@ -69,7 +79,19 @@ def _built_in() -> tuple[frozenset[str], frozenset[str]]:
         if cls not in found and type.__dict__["__module__"].__get__(cls) == "builtins":
             found.add(cls)
             waiting += type.__subclasses__(cls)
-    names = {cls.__name__ for cls in found} | {"weakref", "ReferenceType", "coroutine", "async_generator", "PyCapsule"}
+    names = {
+        "OrderedDict",
+        "defaultdict",
+        "deque",
+        "Thread",
+        "Task",
+        "Future",
+        "Logger",
+        "DataFrame",
+        "ndarray",
+        "Tensor",
+    }
+    names |= {cls.__name__ for cls in found} | {"weakref", "ReferenceType", "coroutine", "async_generator", "PyCapsule"}
     return frozenset(names), frozenset(name for cls in found for name in vars(cls))
 
 
@@ -99,10 +121,12 @@ class CPython(Policy):
         return False
 
     def _dotted(self, name: str, is_compiled: bool) -> str:
-        """A compiled module has no source to check, and makes no classes on a user's behalf."""
+        """A type that is compiled has no source to check, and was not made on a user's behalf."""
         if not self._is_public(name) or _MADE_BY_CTYPES(name):
             return self.hide(name)
-        found = _module_of(name)
+        found, (package, _, member) = _module_of(name), name.partition(".")
+        if found is None and not is_compiled and package in sys.stdlib_module_names and member:
+            return name if member in _members(package) else f"{package}.{self.hide(member)}"
         if (found is None or is_compiled) and all(map(str.isidentifier, name.split("."))):
             return name
         module, rest = found or name.partition(".")[::2]
@@ -120,16 +144,20 @@ class CPython(Policy):
         if "." not in name:
             is_node = info is not None and info.space == "native" and info.origin == Origin.RUNTIME
             return name if is_node and re.fullmatch(r"\w+", name) else self.hide(name)
-        return self._dotted(name, is_compiled and name.rpartition(".")[0].rpartition(".")[2].startswith("_"))
+        is_in_c_module = name.rpartition(".")[0].rpartition(".")[2].startswith("_") or _module_of(name) is None
+        return self._dotted(name, is_compiled and is_in_c_module)
 
     def root(self, text: str, kind: Root) -> str:
         return self.hide(text) if kind == Root.USER else self._dotted(text, False)
 
     def frame(self, frame: Frame) -> Frame:
-        if _IS_PLAIN_PSEUDO_FILE(frame.file) and (frame.origin != Origin.USER or not frame.function):
-            return frame
+        if _IS_PLAIN_PSEUDO_FILE(frame.file):
+            is_own = frame.file.startswith("<") and not frame.file.startswith("<frozen")
+            return frame._replace(function=self.hide(frame.function)) if is_own else frame
         path = place_of(frame.file)[0] if self.snapshot.about.runtime == "tracemalloc" else frame.file
-        if frame.origin != Origin.USER and self._is_public(path.removesuffix(".py")) and path.endswith(".py"):
+        module = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        is_real = path.partition("/")[0] not in sys.stdlib_module_names or _source(module) is not None
+        if frame.origin != Origin.USER and self._is_public(module) and path.endswith(".py") and is_real:
             return frame._replace(file=path)
         return super().frame(frame)
 

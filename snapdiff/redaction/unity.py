@@ -40,7 +40,11 @@ class Unity(Policy):
         if info is not None and NATIVE_ALLOCATIONS in info.bases:
             area, colon, root = name.partition(":")
             is_public = _IS_ENGINES_ROOT(name) and root not in self.snapshot.names
-            return name if is_public else area + colon + self.token(root)
+            return (
+                name
+                if is_public
+                else (area if _IS_ENGINES_ROOT(f"{area}:") else self.token(area)) + colon + self.token(root)
+            )
         return self._managed(name)
 
     def root(self, text: str, kind: Root) -> str:

@@ -16,6 +16,8 @@ _IS_BUILT_IN = re.compile(
     r"Object|Array|(Weak)?(Map|Set)|WeakRef|Function|Promise|Date|RegExp|Proxy|Symbol|String|Number|Boolean|JSON|Math"
     r"|(Type|Range|Syntax|Reference|Eval|URI|Aggregate)?Error|(Async)?Generator|Window|global|Timeout|Immediate|Listener"
     r"|EventEmitter|EventTarget|Event|Socket|Server|URL|Variable|(Resize|Mutation|Intersection|Performance)Observer"
+    r"|Mesh(Basic|Standard|Physical|Phong|Lambert|Toon|Normal)Material|(Shader|Sprite|Points|LineBasic)Material"
+    r"|(Buffer|Box|Plane|Sphere|Cylinder)Geometry|(Canvas|Data)Texture|Object3D|Vector[234]|Matrix[34]"
 ).fullmatch
 _MARKERS = re.compile(r"detached DOM node|three\.js (material|texture|geometry)|TensorFlow\.js tensor").fullmatch
 # The engine's names for its own objects, unless they carry an address, a text or a custom element's tag.

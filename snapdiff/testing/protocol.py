@@ -24,7 +24,7 @@ _FIXTURES = "fixtures"
 
 
 class _FailedAgain(Exception):
-    """Its argument is the failure."""
+    """Its argument is the failure, or empty if the test was skipped."""
 
 
 class _Repeater:
@@ -43,13 +43,16 @@ class _Repeater:
         records = [item._report_sections, item.user_properties, item.own_markers]
         records += [fixture._finalizers for fixture in self._wider_fixtures()]
         lengths = list(map(len, records))
-        with warnings.catch_warnings(record=True), _unlogged(item):
+        _forget_instance(item)
+        with warnings.catch_warnings(record=True), _subtests_heard(item, are_logged=False) as subtests:
             reports = runtestprotocol(item, log=False, nextitem=item.parent)
         for position, (record, length) in enumerate(zip(records, lengths, strict=True)):
             # A wider fixture is told to finish each narrower one that used it, which has finished by now.
             record[length:] = [entry for entry in record[length:] if position > 2 and not _is_spent(entry)]
-        if failed := next((report for report in reports if not report.passed), None):
+        if failed := next((report for report in (*reports, *subtests) if report.failed), None):
             raise _FailedAgain(failed.longreprtext)
+        if not all(report.passed for report in reports):
+            raise _FailedAgain("")
 
     @contextlib.contextmanager
     def fixtures_as_holders(self) -> Iterator[None]:
@@ -76,18 +79,26 @@ def _is_spent(finalizer: Any) -> bool:
     return (fixture := _fixture_of(finalizer)) is not None and fixture.cached_result is None
 
 
+def _forget_instance(item: Any) -> None:
+    """pytest gives each test of a class an instance of its own, and so each run gets one."""
+    if (instance := vars(item).get("_instance")) is not None and getattr(item.obj, "__self__", None) is instance:
+        del item._instance
+        item._obj = None
+
+
 @contextlib.contextmanager
-def _unlogged(item: pytest.Item) -> Iterator[None]:
-    """Subtests log their own reports. Until the block ends, only their failures are heard."""
+def _subtests_heard(item: pytest.Item, are_logged: bool) -> Iterator[list[Any]]:
+    """Subtests log their own reports. This collects them, and keeps those of a repeat from being logged."""
     relay: Any = item.config.hook.pytest_runtest_logreport
-    original = relay._hookexec
+    original, reports = relay._hookexec, []
 
-    def failures_only(name: str, plugins: Any, arguments: Any, first_result: bool) -> Any:
-        return original(name, plugins, arguments, first_result) if arguments["report"].failed else []
+    def hear(name: str, plugins: Any, arguments: Any, first_result: bool) -> Any:
+        reports.append(arguments["report"])
+        return original(name, plugins, arguments, first_result) if are_logged else []
 
-    relay._hookexec = failures_only
+    relay._hookexec = hear
     try:
-        yield
+        yield reports
     finally:
         relay._hookexec = original
 
@@ -102,15 +113,20 @@ def _check(item: pytest.Function, marker: pytest.Mark | None, report: Any) -> No
     repeater, failure = _Repeater(item), None
     report.snapdiff = CHECKED
     try:
-        if marker and (marker.args or marker.kwargs.keys() - {"warm_up"}):
-            raise SnapdiffError("no_leaks takes only warm_up=N.")
-        warm_up = max(marker.kwargs.get("warm_up", 1) if marker else 1, 1) - 1  # its real run was the first
+        options = {"warm_up": 1, **(marker.kwargs if marker else {})}
+        if (marker and marker.args) or len(options) > 1 or type(options["warm_up"]) is not int:
+            raise SnapdiffError("no_leaks takes only a number of runs, such as warm_up=10.")
+        warm_up = max(options["warm_up"] - 1, 0)  # its real run was the first
         failure = leaks_of(
             repeater.run, warm_up, str(item.config.rootpath), _own_noise(item), repeater.fixtures_as_holders
         )
     except _FailedAgain as error:
         report.snapdiff = UNREPEATABLE
-        failure = f"It cannot be checked for leaks, since it fails when run again:\n\n{error}" if marker else None
+        failure = (
+            f"It cannot be checked for leaks, since it fails when run again:\n\n{error}"
+            if marker and str(error)
+            else None
+        )
     except SnapdiffError as error:
         failure = f"snapdiff: {error}"
     if failure is not None:
@@ -121,17 +137,32 @@ def _check(item: pytest.Function, marker: pytest.Mark | None, report: Any) -> No
 def run_and_check(item: pytest.Function, nextitem: pytest.Item | None, marker: pytest.Mark | None) -> None:
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     # With its parent as the next item, only the test's own fixtures are torn down.
-    reports = runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
-    if len(reports) == 3 and all(report.passed and not hasattr(report, "wasxfail") for report in reports):
+    with _subtests_heard(item, are_logged=True) as subtests:
+        reports = runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
+    has_passed = len(reports) == 3 and all(report.passed and not hasattr(report, "wasxfail") for report in reports)
+    if has_passed and not any(report.failed for report in subtests):
         _check(item, marker, reports[1])
     for report in reports[:-1]:
         item.ihook.pytest_runtest_logreport(report=report)
-    is_last = item.session.shouldfail or item.session.shouldstop
-    rest = pytest.CallInfo.from_call(
-        lambda: item.session._setupstate.teardown_exact(None if is_last else nextitem),
-        "teardown",
-        reraise=(pytest.exit.Exception, KeyboardInterrupt),
-    )
-    teardown = pytest.TestReport.from_item_and_call(item, rest) if rest.excinfo else reports[-1]
-    item.ihook.pytest_runtest_logreport(report=teardown)
+    item.ihook.pytest_runtest_logreport(report=_tear_down_the_rest(item, nextitem, reports[-1]))
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+
+
+def _tear_down_the_rest(
+    item: pytest.Function, nextitem: pytest.Item | None, own: pytest.TestReport
+) -> pytest.TestReport:
+    """The wider fixtures that the next item does not need. Returns the one report of both teardowns."""
+    is_last = item.session.shouldfail or item.session.shouldstop
+    capture: Any = item.config.pluginmanager.get_plugin("capturemanager")
+    with capture.item_capture("teardown", item) if capture else contextlib.nullcontext():
+        rest = pytest.CallInfo.from_call(
+            lambda: item.session._setupstate.teardown_exact(None if is_last else nextitem),
+            "teardown",
+            reraise=(pytest.exit.Exception, KeyboardInterrupt),
+        )
+    if rest.excinfo is None:
+        return own
+    report: pytest.TestReport = item.ihook.pytest_runtest_makereport(item=item, call=rest)
+    if own.failed:
+        report.longrepr = f"{own.longreprtext}\n\n{report.longreprtext}"
+    return report

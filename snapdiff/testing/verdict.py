@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 import sys
 from itertools import pairwise
 from pathlib import Path
@@ -22,6 +23,7 @@ from snapdiff.render.text import finding_text
 _BYTES_PER_RUN = 1000
 _LEAST_NATIVE_BYTES = 128_000  # per interval
 _SETS_FIXTURES_UP = "_pytest/fixtures.py"
+_IS_IN_TESTS = re.compile(r"(\w+\.)*?(test_\w*|\w+_test|tests?|conftest|fixtures)\.").match
 # A run in a new temporary folder adds an entry for that path to each of these.
 _BY_PATH = tuple(
     Rule("the interpreter's table of paths", holder=holder)
@@ -31,12 +33,13 @@ _WIDTH, _MOST_FINDINGS = 100, 5
 
 
 def _is_the_tests(finding: Finding) -> bool:
-    """It grows with every run, and not through a fixture."""
+    """It grows with every run, and is not a record that fixtures keep in the tests' own modules."""
     course = finding.bytes_by_snapshot
     if not finding.types:
         return finding.bytes_per_interval >= _LEAST_NATIVE_BYTES
     is_steady = all(after > before for before, after in pairwise(course))
-    return is_steady and not any(_SETS_FIXTURES_UP in site for site in finding.stack)
+    is_fixtures = any(_SETS_FIXTURES_UP in site for site in finding.stack) and _IS_IN_TESTS(finding.holder or "")
+    return is_steady and not is_fixtures
 
 
 def _per_run(finding: Finding, runs: int) -> Finding:

@@ -68,8 +68,22 @@ def _spike(timeline: Timeline) -> str | None:
     return f"memory leapt from {size(before[-1])} to {size(values[is_late].max())} in the last {duration(span_s)}"
 
 
-def ending_of(timeline: Timeline, leaks: list[Finding], is_rising: bool) -> Ending | None:
-    """`is_rising` says that the timeline shows a leak, whatever the snapshots do."""
+def _leaking_worker(timeline: Timeline, leaks: list[Finding]) -> str | None:
+    """A pool or a data loader fails when one of its workers is killed, and only the parent learns how it ended."""
+    launched = {event.pid for event in timeline.events if event.kind == events.LAUNCHED}
+    leaking = {pid for leak in leaks for pid in leak.processes} - launched
+    ends = {
+        track.pid: track.figures["memory_bytes"].times_s[-1]
+        for track in timeline.processes
+        if "memory_bytes" in track.figures
+    }
+    last_s = max(ends.values(), default=0)
+    workers = (t for t in timeline.processes if t.pid in leaking and last_s - ends.get(t.pid, 0) <= _LAST_MOMENTS_S)
+    return next((f"{track.name} (pid {track.pid})" for track in workers), None)
+
+
+def ending_of(timeline: Timeline, leaks: list[Finding], rise_bytes: float) -> Ending | None:
+    """`rise_bytes` is what a leak that the timeline shows has gained, whatever the snapshots say."""
     if (end := _end(timeline)) is None:
         return None
     status = end.status if end.status is None or end.status >= 0 else _SIGNAL_STATUS - end.status
@@ -81,6 +95,11 @@ def ending_of(timeline: Timeline, leaks: list[Finding], is_rising: bool) -> Endi
     is_full = bool(limit and left is not None and left < _NEARLY_FULL * limit)
     is_certain = bool(end.happened & {events.OOM_KILL, events.MEMORY_ERROR}) or end.status in _WINDOWS_NO_MEMORY
     if not (is_certain or is_full or end.status in _KILLED or end.status is None):
+        if worker := _leaking_worker(timeline, leaks):
+            text = (
+                f"Its worker {worker} leaked. If the error says that a worker was killed, that is the likeliest cause."
+            )
+            return Ending(status, "unknown", f"{end.how} {text}")
         return Ending(status, "unknown", f"{end.how} Nothing points to a lack of memory.")
     room = ""
     if limit and left is not None:
@@ -96,11 +115,9 @@ def ending_of(timeline: Timeline, leaks: list[Finding], is_rising: bool) -> Endi
     )
     if spike := _spike(timeline):
         return Ending(status, "spike", f"{start} a spike: {spike}. {spike_advice}{room}")
-    gained = sum(finding.bytes_by_snapshot[-1] - finding.bytes_by_snapshot[0] for finding in leaks)
+    gained = max(sum(leak.bytes_by_snapshot[-1] - leak.bytes_by_snapshot[0] for leak in leaks), rise_bytes)
     # A slight leak is not why a request failed that was larger than all that was left.
-    if is_rising or (
-        leaks and (not is_certain or gained >= _NEARLY_FULL * min(total.last("memory_bytes") or 0, left or 0))
-    ):
+    if gained and (not is_certain or gained >= _NEARLY_FULL * (left or 0)):
         which = f": {leaks[0].title}" if leaks else ": memory rose steadily to the end"
         return Ending(status, "leak", f"{start} a leak{which}.{room}")
     if is_full or (is_certain and limit and left is not None and left < limit / 3):

@@ -9,7 +9,7 @@ from snapdiff.errors import SnapdiffError
 from snapdiff.format import timeline
 from snapdiff.model.timeline import Timeline
 from snapdiff.readers.files import explained, text_of, whole_text
-from snapdiff.readers.timelines import free_lines, mprof, own, tables
+from snapdiff.readers.timelines import free_lines, listings, mprof, own, tables
 from snapdiff.readers.timelines.columns import timeline_of
 from snapdiff.readers.timelines.hints import Hints, Unclear
 
@@ -23,7 +23,7 @@ def read_timeline(path: str, hints: Hints = Hints()) -> Timeline:  # noqa: B008
     try:
         if lines and timeline.TITLE in lines[0]:
             return own.read(path, lines, is_whole=data.endswith(b"\n"))
-        log = mprof.read(lines) or tables.read(lines) or free_lines.read(lines)
+        log = mprof.read(lines) or tables.read(lines) or listings.read(lines) or free_lines.read(lines)
         return timeline_of(path, log, hints)
     except Unclear as doubt:
         raise SnapdiffError(f"{path} {doubt}") from None

@@ -17,6 +17,7 @@ from snapdiff.readers.timelines.times import seconds_of
 _PLAUSIBLE_BYTES = 5e6, 1e12
 _SURELY_BYTES = 2e7
 _LARGEST = 1e18
+_SLIP_DIGITS = 2.7
 _COMPANIONS = ("gpu_load_percent", "cpu_percent", "handles", "threads")
 _MOST_TRACKS = 200
 
@@ -138,6 +139,12 @@ class _Columns:
         if not 0 <= values.min() <= values.max() < _LARGEST:
             line, text = cells[int(values.argmin() if values.min() < 0 else values.argmax())]
             raise Unclear(f"has {text!r} on line {line}, which is no amount of memory. Correct it, or delete it.")
+        is_slip = (units[1:] != units[:-1]) & (np.abs(np.diff(np.log10(values + 1))) > _SLIP_DIGITS) & (values[1:] > 0)
+        if is_slip[1:].any() and not any(reading.group for reading in readings):  # the first rise may be start-up
+            reading = readings[2 + int(is_slip[1:].argmax())]
+            raise Unclear(
+                f"has {reading.value!r} on line {reading.line}, hundreds of times off the line before. Check its unit."
+            )
         return values, step_of(numbers) * float(units.max())
 
     def _implied_unit(self, heading: str, own: list[int | None]) -> int | None:
@@ -150,5 +157,5 @@ class _Columns:
 
 def _in_order(times: Floats, values: Floats, step: float) -> Series:
     """Readings at one time, as from a clock that shows only minutes, become their mean."""
-    distinct, places = np.unique(times, return_inverse=True)
+    distinct, places = np.unique(times.round(6), return_inverse=True)
     return Series(distinct, np.bincount(places, values) / np.bincount(places), step)

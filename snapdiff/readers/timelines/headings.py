@@ -27,7 +27,8 @@ IS_TIME = re.compile(
     r"time|date|elapsed|clock|when|zeit|datum|heure|fecha|hora|PDH-|uptime|duration|^(t|ts)\b", re.I
 ).search
 IS_GROUP = re.compile(
-    r"(gpu[ _.]?)?(index|uuid|id|name)|pci\.bus_id|gpu|pid|process([ _]?name)?|host|worker", re.I
+    r"(gpu[ _.]?)?(index|uuid|id|name)|pci\.bus_id|gpu|pid|process([ _]?name)?|host|worker|pod|container|service|rank",
+    re.I,
 ).fullmatch
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 
@@ -19,3 +20,9 @@ class Log:
     time_heading: str = ""
     delimiter: str = ""
     warnings: list[str] = field(default_factory=list)  # each continues a sentence that begins with the file's name
+
+
+def is_interleaved(names: list[str]) -> bool:
+    """Whether a few names take turns, as those of several processes or GPUs do."""
+    changes = sum(before != after for before, after in pairwise(names))
+    return 1 < len(set(names)) <= len(names) / 2 and changes >= len(names) / 2

@@ -71,7 +71,7 @@ def read(path: str, lines: list[str], is_whole: bool) -> Timeline:
 def _figures(rows: list[list[float]], pauses: list[tuple[float, float]]) -> dict[str, Series]:
     """What was read during a capture is not the program's own, and is left out if enough remains."""
     table = np.array(rows, np.float64).reshape(-1, 1 + len(timeline.FIGURES))
-    table = table[np.unique(table[:, 0], return_index=True)[1]]
+    table = table[np.unique(table[:, 0].round(6), return_index=True)[1]]
     starts, ends = np.sort(np.array(pauses).reshape(-1, 2), axis=0).T
     is_clear = np.searchsorted(starts, table[:, 0]) == np.searchsorted(ends, table[:, 0])
     table = table[is_clear] if is_clear.sum() >= max(2, len(table) / 5) else table

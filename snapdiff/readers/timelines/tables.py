@@ -6,13 +6,13 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 
 from snapdiff.readers.timelines import times
 from snapdiff.readers.timelines.amounts import AMOUNT, unit_bytes
 from snapdiff.readers.timelines.headings import IS_GROUP, IS_TIME, kind_of
 from snapdiff.readers.timelines.hints import Unclear
-from snapdiff.readers.timelines.log import Log, Reading
+from snapdiff.readers.timelines.log import Log, Reading, is_interleaved
 
 Row = tuple[int, list[str]]
 
@@ -48,6 +48,10 @@ def _is_value(cell: str) -> bool:
     return bool(AMOUNT.fullmatch(cell)) or times.is_time(cell)
 
 
+def _may_be_value(cell: str) -> bool:
+    return bool(re.search(r"\d", cell)) or times.is_stamp(cell)
+
+
 def _is_data(cells: list[str]) -> bool:
     return sum(map(_is_value, filter(None, cells))) >= 2
 
@@ -77,7 +81,7 @@ def _log(rows: list[Row], delimiter: str, is_sample: bool) -> Log | None:
         return None  # without a heading for each, words between the figures say what they are
     width = max(width, len(headings))
     body = [(number, cells + [""] * (width - len(cells))) for number, cells in rows[first:]]
-    columns = [[cells[at] for _, cells in body[:_SAMPLE] if re.search(r"\d", cells[at])] for at in range(width)]
+    columns = [[cells[at] for _, cells in body[:_SAMPLE] if _may_be_value(cells[at])] for at in range(width)]
     names = [name or f"column {at + 1}" for at, name in zip_longest(range(width), headings)]
 
     timed = _time_columns(names, columns, bool(headings))
@@ -90,11 +94,11 @@ def _log(rows: list[Row], delimiter: str, is_sample: bool) -> Log | None:
     if not timed or not valued or is_sample:
         return Log({}) if timed and valued else None
 
-    grouped = next((at for at, name in enumerate(names) if IS_GROUP(name) and _is_interleaved(body, at)), None)
+    grouped = next((at for at in range(width) if at not in timed and _is_group(names[at], body, at, timed[-1])), None)
     log = Log({}, " ".join(names[at] for at in timed), delimiter)
     keys = {at: names[at] if names.index(names[at]) == at else f"{names[at]} #{at + 1}" for at in valued}
     for number, cells in body:
-        time = " ".join(cells[at] for at in timed).strip()
+        time = " ".join("day " * (at != timed[-1] and cells[at].isdecimal()) + cells[at] for at in timed).strip()
         if (headings and cells[: len(headings)] == headings) or time.startswith("#") or not re.search(r"\d", time):
             continue
         if not times.is_time(time):
@@ -124,6 +128,8 @@ def _time_columns(names: list[str], columns: list[list[str]], has_headings: bool
     stamped = [at for at, cells in enumerate(columns) if _mostly(times.is_stamp, cells)]
     if stamped:
         has_clock = [at for at in stamped if ":" in columns[at][0]]
+        if days := [at for at, name in enumerate(names) if name.lower() == "day" and at not in stamped and columns[at]]:
+            return [days[0], stamped[0]]
         is_split = len(stamped) > 1 and len(has_clock) == len(stamped) - 1
         return [next(at for at in stamped if at not in has_clock), has_clock[0]] if is_split else stamped[:1]
     numeric = [at for at, cells in enumerate(columns) if _mostly(times.is_time, cells)]
@@ -145,7 +151,8 @@ def _ascends(cells: list[str]) -> bool:
     return keys == sorted(keys) and keys[0] != keys[-1]
 
 
-def _is_interleaved(body: list[Row], at: int) -> bool:
-    values = [cells[at] for _, cells in body[:_SAMPLE]]
-    changes = sum(before != after for before, after in pairwise(values))
-    return 1 < len(set(values)) <= len(values) / 2 and changes >= len(values) / 2
+def _is_group(name: str, body: list[Row], at: int, time_at: int) -> bool:
+    """By its heading; or, whatever that is, if it has words that tell apart rows of the same time."""
+    values, moments = ([cells[column] for _, cells in body[:_SAMPLE]] for column in (at, time_at))
+    tells_apart = not any(map(_is_value, values)) and len(set(moments)) < len(set(zip(moments, values, strict=True)))
+    return bool(IS_GROUP(name) or tells_apart) and is_interleaved(values)

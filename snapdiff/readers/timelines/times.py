@@ -14,6 +14,7 @@ from snapdiff.readers.timelines.amounts import NUMBER, Numbers
 from snapdiff.readers.timelines.hints import Unclear
 
 _DAY_S = 86400
+_LARGEST = 1e19  # above Unix time in nanoseconds
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b\.?"
 _YEAR = r"(?:[-, /]+(?P<{}>\d{{4}}|\d\d)(?![\d:]| ?[ap]m|[.,]?\d* ?[kmgt]i?b))?"
@@ -31,6 +32,8 @@ _CLOCK = re.compile(
     r"(?:\s?(?P<half>[ap])\.?m\b\.?)?(?:\s?(?P<offset>[+-][01]\d:?[0-5]\d)(?!\d| ?[kmgt]i?b)|Z\b)?",
     re.IGNORECASE,
 )
+_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_DAY = re.compile(rf"\bday ?(\d{{1,4}})\b|\b({'|'.join(_WEEKDAYS)})(?:s|nes|rs?|ur)?(?:day)?\b", re.IGNORECASE)
 _BARE_CLOCK = re.compile(r"(?<=\d[T_ -])(\d\d)[-.]?([0-5]\d)[-.]?([0-5]\d)(?=Z?\Z)")
 _AROUND_A_STAMP = re.compile(
     r"(?:[\s,.T_@()\[\]-]|\b(?:mon|tue|wed|thu|fri|sat|sun)\w*|(?-i:[A-Z]{3,4})|\d{4}|at|Uhr|Z)*", re.I
@@ -55,6 +58,7 @@ _SPREADSHEET_DAYS = 42005, 51136  # the years 2015 to 2039, as a spreadsheet cou
 class _Stamp(NamedTuple):
     date: re.Match[str] | None
     clock: re.Match[str] | None
+    day: re.Match[str] | None  # in place of a date
 
 
 def _without(text: str, match: re.Match[str] | None) -> str:
@@ -66,7 +70,11 @@ def _stamp(text: str) -> tuple[_Stamp, str]:
     date = _DATE.search(text)
     rest = _without(_BARE_CLOCK.sub(r"\1:\2:\3", text) if date else text, date)
     clock = _CLOCK.search(rest)
-    return _Stamp(date, clock), _without(rest, clock)
+    rest = _without(rest, clock)
+    if date:  # as `date` prints it, with the year last
+        return _Stamp(date, clock, None), re.sub(r"\b[A-Z]{3,4} 20\d\d\s*\Z", "", rest)
+    day = _DAY.search(rest)
+    return _Stamp(None, clock, day), _without(rest, day)
 
 
 def is_stamp(cell: str) -> bool:
@@ -82,11 +90,13 @@ def is_time(cell: str) -> bool:
     return bool(_PLAIN(cell)) or is_span(cell) or is_stamp(cell)
 
 
-def split_off_time(line: str) -> tuple[str, str]:
+def split_off_time(line: str, allows_spans: bool = True) -> tuple[str, str]:
     """The time within a free line, or nothing, and the rest."""
     stamp, rest = _stamp(line)
     if any(stamp):
         return " ".join(part[0] for part in stamp if part), rest
+    if not allows_spans:
+        return "", line
     # "512M" is memory, and "5m" is time.
     match = next((span for span in _SPANS.finditer(line) if not span[0].rstrip().endswith("M")), None)
     match = match or re.search(
@@ -118,6 +128,9 @@ def _elapsed(cells: Sequence[tuple[int, str]], heading: str, numbers: Numbers) -
     parts = [_SPAN.findall(re.sub(r"(?<=[a-zA-Z])(?=\d)", " ", text)) or [(text, "")] for _, text in cells]
     values = iter(numbers.read([(line, n) for (line, _), spans in zip(cells, parts, strict=True) for n, _ in spans]))
     times = np.array([sum(next(values) * (_unit_s(word) or unit_s or 1) for _, word in spans) for spans in parts])
+    if np.abs(times).max() > _LARGEST:
+        line, text = cells[int(np.abs(times).argmax())]
+        raise Unclear(f"has {text!r} on line {line}, which is not a time. Correct it, or delete the line.")
     if unit_s is None and times.min() >= 1e11:  # Unix time, in milliseconds or finer
         return np.asarray(times / 1000 ** np.floor(np.log10(times.min()) / 3 - 2.7))
     is_in_range = _SPREADSHEET_DAYS[0] <= times.min() and times.max() <= _SPREADSHEET_DAYS[1]
@@ -138,7 +151,8 @@ def _stamped(cells: Sequence[tuple[int, str]], stamps: list[_Stamp], heading: st
         if marks == {"."}
         else ["mdy", "dmy"]
     )
-    clocks = [_clock_s(cell, stamp.clock, heading) for cell, stamp in zip(cells, stamps, strict=True)]
+    is_stopwatch = bool(re.search(r"(?<!h:)\bm+(in)?:s", heading, re.IGNORECASE)) or _gains_hours(stamps)
+    clocks = [_clock_s(cell, stamp.clock, is_stopwatch) for cell, stamp in zip(cells, stamps, strict=True)]
     readings, faults = [], []
     for order in orders:
         try:
@@ -146,6 +160,8 @@ def _stamped(cells: Sequence[tuple[int, str]], stamps: list[_Stamp], heading: st
         except Unclear as fault:
             faults.append(fault)
             continue
+        if any(stamp.day for stamp in stamps):
+            return _running(_counted_days(stamps), clocks, stamps)
         forward = _running(days, clocks, stamps)
         backward = _running(days[::-1], clocks[::-1], stamps[::-1])[::-1]
         readings.append(min(forward, backward, key=lambda times: float(np.ptp(times))))
@@ -159,6 +175,24 @@ def _stamped(cells: Sequence[tuple[int, str]], stamps: list[_Stamp], heading: st
             "--dates mdy."
         )
     return readings[0]
+
+
+def _gains_hours(stamps: list[_Stamp]) -> bool:
+    """45:00 and then 1:00:00, as a stopwatch shows them."""
+    clocks = [stamp.clock for stamp in stamps if stamp.clock and not stamp.date and not stamp.clock["half"]]
+    first = next((at for at, clock in enumerate(clocks) if clock["seconds"]), 0)
+    return first > 0 and clocks[first]["hours"] in ("1", "01") and all(clock["seconds"] for clock in clocks[first:])
+
+
+def _counted_days(stamps: list[_Stamp]) -> list[int | None]:
+    """A weekday is the next of its name."""
+    days: list[int | None] = []
+    day = 0
+    for stamp in stamps:
+        if stamp.day:
+            day = int(stamp.day[1]) if stamp.day[1] else day + (_WEEKDAYS.index(stamp.day[2].lower()) - day) % 7
+        days.append(day if stamp.day else None)
+    return days
 
 
 def _running(days: list[int | None], clocks: list[float], stamps: list[_Stamp]) -> Floats:
@@ -204,13 +238,13 @@ def _day(cell: tuple[int, str], date: re.Match[str] | None, order: str) -> int |
         ) from None
 
 
-def _clock_s(cell: tuple[int, str], clock: re.Match[str] | None, heading: str) -> float:
+def _clock_s(cell: tuple[int, str], clock: re.Match[str] | None, is_stopwatch: bool) -> float:
     if clock is None:
         return 0
     hours, minutes = int(clock["hours"]), int(clock["minutes"] or 0)
     if minutes > 59 or (clock["half"] and not 1 <= hours <= 12):
         raise Unclear(f"has {cell[1]!r} on line {cell[0]}, which is no time of day. Correct it.")
-    if not clock["seconds"] and (clock["fraction"] or re.search(r"(?<!h:)\bm+(in)?:s", heading, re.IGNORECASE)):
+    if not clock["seconds"] and (clock["fraction"] or is_stopwatch):
         return 60 * hours + minutes + float(clock["fraction"] or 0)
     if clock["half"]:
         hours = hours % 12 + 12 * (clock["half"].lower() == "p")
