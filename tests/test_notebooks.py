@@ -49,12 +49,15 @@ def test_real_kernel_shows_html_and_its_own_holders_are_named_with_a_remedy_that
     kernel("\n".join(re.findall(r"%reset[^,]*|get_ipython.*False\)", leak.advice)))
     assert kernel("count()")["text/plain"] == "0"
 
+    kernel("snapdiff.capture('cleared.snapdiff');")
     kernel("def fail():\n    batch = [Frame() for _ in range(5)]\n    raise ValueError\nfail()", "error")
     kernel("snapdiff.capture('3.snapdiff');")
     why = cli("why", tmp_path / "3.snapdiff", "Frame", "--format", "json").json
     assert why["paths"][0].startswith("sys.last_") and kernel("count()")["text/plain"] == "5"
     (kept,) = [
-        f for f in snapdiff.diff(tmp_path / "2.snapdiff", tmp_path / "3.snapdiff").findings if "Frame" in str(f.types)
+        f
+        for f in snapdiff.diff(tmp_path / "cleared.snapdiff", tmp_path / "3.snapdiff").findings
+        if "Frame" in str(f.types)
     ]
     assert kept.kind == "last-traceback"
     kernel(re.search(r"import sys[^)]*\)", why["notes"][0])[0])

@@ -39,6 +39,13 @@ def test_benchmark_case_is_wholly_right_as_a_series_and_as_a_pair(tmp_path, name
 
 
 @pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
+def test_benchmark_case_that_leaks_with_malloc_is_wholly_right_with_native_sites(tmp_path):
+    require("memray")
+    done = python(tmp_path, SHARED / "score.py", "leaks", SHARED / "leaks" / "status_bridge", "--native", check=False)
+    assert done.stdout.endswith("1 of 1 wholly right\n"), done.stdout + done.stderr
+
+
+@pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
 @pytest.mark.parametrize(
     ("mode", "samples"),
     [("totals", "unity"), ("series", "unity"), ("totals", "v8"), ("series", "v8"), ("totals", "torch")],
