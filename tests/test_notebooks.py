@@ -54,12 +54,8 @@ def test_real_kernel_shows_html_and_its_own_holders_are_named_with_a_remedy_that
     kernel("snapdiff.capture('3.snapdiff');")
     why = cli("why", tmp_path / "3.snapdiff", "Frame", "--format", "json").json
     assert why["paths"][0].startswith("sys.last_") and kernel("count()")["text/plain"] == "5"
-    (kept,) = [
-        f
-        for f in snapdiff.diff(tmp_path / "cleared.snapdiff", tmp_path / "3.snapdiff").findings
-        if "Frame" in str(f.types)
-    ]
-    assert kept.kind == "last-traceback"
+    (kept,) = snapdiff.diff(tmp_path / "cleared.snapdiff", tmp_path / "3.snapdiff").findings
+    assert kept.kind == "last-traceback" and ".batch[*]" in kept.holder and kept.count_per_interval == 5
     kernel(re.search(r"import sys[^)]*\)", why["notes"][0])[0])
     assert kernel("count()")["text/plain"] == "0"
 
