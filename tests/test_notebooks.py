@@ -56,7 +56,7 @@ def test_real_kernel_shows_html_and_its_own_holders_are_named_with_a_remedy_that
     assert why["paths"][0].startswith("sys.last_") and kernel("count()")["text/plain"] == "5"
     (kept,) = snapdiff.diff(tmp_path / "cleared.snapdiff", tmp_path / "3.snapdiff").findings
     assert kept.kind == "last-traceback" and ".batch[*]" in kept.holder and kept.count_per_interval == 5
-    kernel(re.search(r"import sys[^)]*\)", why["notes"][0])[0])
+    kernel(re.search(r"run (\S+) in a cell", why["notes"][0])[1], "error")
     assert kernel("count()")["text/plain"] == "0"
 
     shown = kernel("snapdiff.diff('[012].snapdiff')")

@@ -18,8 +18,8 @@ _HOLDERS = {
     r"sys\.last_(traceback|value|exc)\b": Diagnosis(
         "last-traceback",
         "The last traceback keeps the variables of every frame that the error passed",
-        "Clear it with import sys, traceback; traceback.clear_frames(sys.last_traceback), or run a cell that raises "
-        "a small error, such as 1/0.",
+        # traceback.clear_frames() leaves the copy of the variables that IPython made to show the error.
+        "Replace it with a small one: run 1/0 in a cell, and then import gc; gc.collect().",
     ),
 }
 
