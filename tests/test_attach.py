@@ -146,6 +146,7 @@ def test_exported_probe_sleeps_until_triggered_and_attach_uses_it_without_gdb(tm
         assert_unharmed(tmp_path, target, 3)
 
 
+@slow
 @linux_only
 def test_exported_probe_is_off_without_its_variable_and_takes_no_signal_with_it(tmp_path, cli):
     cli("probe", "--out", tmp_path / "snapdiff_probe.py")

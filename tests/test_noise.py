@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from programs import leaks_in, record, require
+from programs import leaks_in, record, require, slow
 
 import snapdiff
 
@@ -59,6 +59,7 @@ def assert_only_the_orders_leak(paths):
     assert leak.sites[0].startswith("Order.__init__" if "." in leak.sites[0].split()[0] else "__init__")
 
 
+@slow
 @pytest.mark.parametrize("tool", TOOLS)
 def test_results_that_the_program_keeps_are_set_aside(tmp_path, tool):
     require("coverage")
@@ -67,6 +68,7 @@ def test_results_that_the_program_keeps_are_set_aside(tmp_path, tool):
     assert any(entry.reason == f"data of {tool}" and entry.bytes_delta > 0 for entry in snapdiff.diff(*paths).noise)
 
 
+@slow
 @pytest.mark.parametrize(
     "host",
     [("-m", "cProfile", "-o", "stats"), ("-m", "coverage", "run"), ("-m", "pdb", "-c", "continue", "-c", "quit")],

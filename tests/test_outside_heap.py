@@ -26,6 +26,7 @@ def step(n):
 """
 
 
+@slow
 def test_preallocated_buffer_that_is_filling_is_no_leak_and_its_full_size_is_given(tmp_path):
     report = snapdiff.diff(*record(tmp_path, REPLAY.format(rows=4000, row="n")))
     assert kinds(report) == ([], ["paging-in"])

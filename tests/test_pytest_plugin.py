@@ -120,6 +120,7 @@ async def test_clean():
     assert "sessions[*]" in found["leaks"] and not found["clean"], out
 
 
+@slow
 def test_errors_in_teardown_are_all_reported_and_its_output_is_captured(tmp_path):
     source = """
 import pytest

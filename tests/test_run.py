@@ -60,6 +60,7 @@ def test_leak_in_a_local_variable_is_named_and_the_exit_status_passes_through(tm
     assert leak["sites"][0].endswith(line_of(LEAKING_MAIN, "# site"))
 
 
+@slow
 def test_blocked_main_thread_is_captured_and_its_sitecustomize_still_runs(tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site" / "sitecustomize.py").write_text("print('customized')")
@@ -203,6 +204,7 @@ time.sleep(100)
 """
 
 
+@slow
 @linux_only
 def test_each_signal_reaches_the_program_once_whether_sent_to_snapdiff_or_to_the_group(tmp_path):
     write_program(tmp_path, COUNTS_SIGNALS)

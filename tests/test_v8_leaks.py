@@ -2,7 +2,7 @@
 
 import pytest
 from javascript import every_node, node_series, page_series
-from programs import leaks_in
+from programs import leaks_in, slow
 
 NODE_PROGRAM = """
 import { EventEmitter } from "node:events";
@@ -103,6 +103,7 @@ def test_tracked_allocations_name_the_function(tmp_path):
     assert (leak.types[0], leak.holder, leak.sites[0]) == ("Uint8Array", "frames[*]", "readFrame app.mjs:3")
 
 
+@slow
 @pytest.mark.parametrize("leaks", ["true", "false"])
 def test_page_in_chromium(tmp_path, leaks):
     findings = leaks_in(page_series(tmp_path, f"const LEAKS = {leaks};" + PAGE))

@@ -32,6 +32,7 @@ def watch(cli, tmp_path):
     return of
 
 
+@slow
 def test_leaking_child_is_found_by_the_name_of_its_script_and_trend_agrees(tmp_path, cli, watch):
     name = f"game{os.getpid()}.py"
     (tmp_path / name).write_text(PARENT_AND_CHILD)

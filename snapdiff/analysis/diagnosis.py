@@ -16,6 +16,7 @@ class Diagnosis(NamedTuple):
     details: tuple[str, ...] = ()
     is_held: bool = True  # or else the leak is that nothing holds them, and nothing frees them either
     site: str | None = None  # the site to name first
+    is_running: bool = False  # so the interpreter holds parts of them, and there is nothing to cut there
 
 
 Recogniser = Callable[[Evidence], Diagnosis | None]
@@ -32,4 +33,5 @@ class Runtime(NamedTuple):
     native_advice: str = "Look at native libraries and drivers."
     least_native_share: float = 0  # of the process's size, below which its growth is the usual drift
     slack_advice: str = ""
+    can_fragment: bool = False  # whether growing slack is fragmentation, and not memory reserved on purpose
     known_holder: Callable[[str], Diagnosis | None] = lambda path: None  # one with its own remedy, leak or not

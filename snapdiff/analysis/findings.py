@@ -51,6 +51,8 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
     evidence = Evidence(leak)
     diagnosis = diagnose(evidence)
     others = [*leak.referrers, *_other_ways_to_container(leak)]
+    if diagnosis.is_running:
+        others = [other for other in others if leak.growth.kinds[other.source_node] != Root.NATIVE]
     holders = [
         evidence.holder,
         part_holder(leak, 0),

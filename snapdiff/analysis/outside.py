@@ -113,7 +113,8 @@ def shared_memory(growth: Growth, leaking_nodes: Ints) -> Outside | None:
 
 def unreturned(growth: Growth, leaking_nodes: Ints) -> Outside | None:
     free, resident = figure(growth.heaps, "free_bytes"), figure(growth.heaps, "resident_bytes")
-    if free is None or resident is None or len(free) < 3:
+    runtime = runtime_of(growth.snapshot.about)
+    if free is None or resident is None or len(free) < 3 or not runtime.can_fragment:
         return None
     if (left_by_captures := figure(growth.heaps, "capture_bytes")) is not None:
         free, resident = free - left_by_captures, resident - left_by_captures
@@ -122,7 +123,7 @@ def unreturned(growth: Growth, leaking_nodes: Ints) -> Outside | None:
     if free[-1] - free[0] < (resident[-1] - resident[0]) / 2:
         return None
     title = "Memory is freed but not returned to the system, which is fragmentation"
-    return Outside(_finding("fragmentation", title, runtime_of(growth.snapshot.about).slack_advice, free), False)
+    return Outside(_finding("fragmentation", title, runtime.slack_advice, free), False)
 
 
 def growth_outside(growth: Growth, leaking_nodes: Ints) -> list[Outside]:

@@ -37,6 +37,7 @@ RUNTIME = Runtime(
         "close, or a library's own cache or table. "
         "snapdiff run --native, or snapdiff.start(native=True), names the line."
     ),
+    can_fragment=True,
     slack_advice=(
         "A few surviving blocks pin whole pages. Reuse buffers of one size, call malloc_trim(0) now and then, "
         "or try MALLOC_ARENA_MAX=2 or jemalloc."

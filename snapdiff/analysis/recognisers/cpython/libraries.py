@@ -39,7 +39,7 @@ def threads(evidence: Evidence) -> Diagnosis | None:
         "Each keeps its stack and its variables. Give it a way to stop, such as a threading.Event, and join it; "
         "shut each executor down, or share one."
     )
-    return Diagnosis("threads", "Threads are started and never end", advice, thread)
+    return Diagnosis("threads", "Threads are started and never end", advice, thread, is_running=True)
 
 
 def tasks(evidence: Evidence) -> Diagnosis | None:
