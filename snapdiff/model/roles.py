@@ -10,6 +10,7 @@ import re
 
 TOKEN = r"x_[0-9a-f]{12}"
 CLONE_MARKS = ("(Instance)", "(Clone)", " Instance")  # what Unity appends to the name of a copy
+NO_HOLDER = "no holder"  # begins the root of engine objects that nothing refers to
 
 
 class Role:

@@ -13,7 +13,7 @@ from snapdiff.format.schema import Frame, Label, Note, Root, SiteTotal, TypeInfo
 from snapdiff.format.table import Table
 from snapdiff.graph.hashing import factorize, pair
 from snapdiff.model.arrays import NONE, Ints
-from snapdiff.model.roles import CLONE_MARKS
+from snapdiff.model.roles import CLONE_MARKS, NO_HOLDER
 from snapdiff.model.snapshot import About, Notes, Snapshot
 from snapdiff.model.stacks import site_text
 from snapdiff.model.units import short_name
@@ -27,7 +27,7 @@ _FIXED = re.compile(
 _ONE_NAME = re.compile(r'(\.<closure |\["|\[Symbol\()(.*)(>|"\]|\)\])', re.DOTALL).fullmatch
 _COMPONENT = re.compile(r"(:|->)(.*)", re.DOTALL).fullmatch
 _UNHELD = re.compile(
-    r"<(engine|loaded asset|no holder|GC handle|native code): (.*?)( clones)?>(?: (.*))?", re.DOTALL
+    rf"<(engine|loaded asset|{NO_HOLDER}|GC handle|native code): (.*?)( clones)?>(?: (.*))?", re.DOTALL
 ).fullmatch
 _SITE_IN_REMARK = re.compile(
     r"(?<=memory when ).*?(?= asked for )|(?<=most from ).*?(?= \([\d.,]+ \w?B\): keep)", re.DOTALL

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from snapdiff.format.schema import Frame, Origin, Root, TypeInfo
+from snapdiff.model.roles import NO_HOLDER
 from snapdiff.readers.unity.allocations import CONTAINER_MEMORY, GRAPHICS_BUFFER
 from snapdiff.readers.unity.managed import DESTROYED
 from snapdiff.readers.unity.ownership import MANAGED_OBJECTS, NATIVE_ALLOCATIONS, NATIVE_OBJECTS, owner_of
@@ -12,7 +13,7 @@ from snapdiff.redaction.policy import Policy
 
 _MARKERS = frozenset(
     (CONTAINER_MEMORY, GRAPHICS_BUFFER, DESTROYED, MANAGED_OBJECTS, NATIVE_ALLOCATIONS, NATIVE_OBJECTS)
-) | {"(scene)", "(no holder)", "(static fields)", "(unrooted)", "(unknown)"}
+) | {"(scene)", f"({NO_HOLDER})", "(static fields)", "(unrooted)", "(unknown)"}
 _ENGINES_STEPS = frozenset(("Keys", "Values", "m_Calls", "m_RuntimeCalls", "m_target", "delegates"))
 _CLASS = re.compile(r"[^<>,\[\]()\s*&]+")
 # Other areas name their roots after the game's objects, files and scenes.

@@ -12,7 +12,7 @@ from snapdiff.analysis.leaks import part_holder
 from snapdiff.format.schema import Note, Trait
 from snapdiff.graph.paths import last_name
 from snapdiff.model.arrays import NONE, commonest
-from snapdiff.model.roles import CLONE_MARKS
+from snapdiff.model.roles import CLONE_MARKS, NO_HOLDER
 from snapdiff.model.units import size
 
 _TENSOR = re.compile(r"(Unity\.)?(Barracuda|Sentis|InferenceEngine)\.Tensor(Float|Int|<.*>)?").fullmatch
@@ -38,7 +38,7 @@ def _native_object(evidence: Evidence) -> Growing | None:
 
 
 def _is_unheld(evidence: Evidence) -> bool:
-    return evidence.holder.startswith("<no holder")
+    return evidence.holder.startswith(f"<{NO_HOLDER}")
 
 
 def _event(evidence: Evidence) -> tuple[str, str] | None:

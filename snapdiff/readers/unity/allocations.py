@@ -7,6 +7,7 @@ import numpy as np
 from snapdiff.format.schema import Origin, Ref, Root, Trait, TypeInfo
 from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.model.arrays import NONE, Ints, mask_of, sum_by
+from snapdiff.model.roles import NO_HOLDER
 from snapdiff.readers.builder import Builder
 from snapdiff.readers.unity.container import Container
 from snapdiff.readers.unity.managed import Readings
@@ -99,7 +100,7 @@ class Allocations:
         groups, firsts = factorize(pair(places, stacks))
         labels = []
         for row in firsts.tolist():
-            holder = f"<{'engine' if is_engines[row] else 'no holder'}: {infos[places[row]].name}>"
+            holder = f"<{'engine' if is_engines[row] else NO_HOLDER}: {infos[places[row]].name}>"
             labels.append(builder.label(f"{holder} {self._sites[stacks[row]]}".strip()))
         builder.root(objects, np.array(labels, np.int32)[groups], Root.NATIVE)
         return objects

@@ -15,7 +15,7 @@ from snapdiff.format.table import Table
 from snapdiff.graph.hashing import Index
 from snapdiff.graph.reach import reachable_by_pairs
 from snapdiff.model.arrays import NONE, Ints, mask_of
-from snapdiff.model.roles import CLONE_MARKS
+from snapdiff.model.roles import CLONE_MARKS, NO_HOLDER
 from snapdiff.model.units import short_name
 from snapdiff.readers.builder import Builder
 from snapdiff.readers.unity.allocations import Allocations
@@ -94,7 +94,7 @@ class Engine:
         in_cycle = ~reachable_by_pairs(len(natives), sources, targets, np.flatnonzero(is_start))
         is_alone = is_start & is_free & ~is_manager & ~is_asset & ~mask_of(tops, len(natives))
         is_alone &= ~self._managed.are_referred_to(self._shells)
-        self._root((is_start | in_cycle) & ~is_alone, "no holder", Root.NATIVE)
+        self._root((is_start | in_cycle) & ~is_alone, NO_HOLDER, Root.NATIVE)
         self._group_by_name(np.flatnonzero(is_alone))
 
     def _group_by_name(self, unheld: Ints) -> None:
@@ -104,10 +104,12 @@ class Engine:
         scopes, steps = [], []
         for obj in unheld.tolist():
             is_clone = names[obj].endswith(CLONE_MARKS)
-            scopes.append(groups[f"<no holder: {self._kinds[obj]}{' clones' * is_clone}>"])
+            scopes.append(groups[f"<{NO_HOLDER}: {self._kinds[obj]}{' clones' * is_clone}>"])
             name = _NUMBER.sub("#", names[obj]) or self._shapes.get(obj, "(no name)")
             steps.append(builder.label(f"/{name}", Ref.ITEM | Ref.KEY))
-        builder.link(builder.add_scopes("(no holder)", list(groups), Root.NATIVE)[scopes], self._objects[unheld], steps)
+        builder.link(
+            builder.add_scopes(f"({NO_HOLDER})", list(groups), Root.NATIVE)[scopes], self._objects[unheld], steps
+        )
 
     def _types(self, numbers: Ints, space: str) -> Ints:
         distinct, places = np.unique(numbers, return_inverse=True)
