@@ -128,19 +128,31 @@ def test_live_cached_and_fragmented_memory_are_kept_apart(cli, tmp_path, layout)
 
 
 @pytest.mark.parametrize(
-    ("wanted", "idle", "cause"),
+    ("wanted", "idle", "free", "cause"),
     [
-        (10 * MB, 40 * MB, "fragmentation"),
-        (900 * MB, 0, "that one request"),
-        (10 * MB, 0, "from main work/train.py:40"),
+        (10 * MB, 40 * MB, MB, "fragmentation"),
+        (900 * MB, 0, MB, "that one request"),
+        (10 * MB, 0, MB, "from main work/train.py:40"),
+        (4 * MB, 0, 12 * MB, "from main work/train.py:40"),  # it needs a segment of 20 MiB
+        (4 * MB, 0, 5000 * MB, "set_per_process_memory_fraction"),
     ],
 )
-def test_out_of_memory_event_gets_its_cause(cli, tmp_path, wanted, idle, cause):
+def test_out_of_memory_event_gets_its_cause(cli, tmp_path, wanted, idle, free, cause):
     gpu = train(Gpu(), 1, leaks=False)
     gpu.live[0] = block(idle, "inactive")
-    gpu.event("oom", size=wanted, device_free=MB, frames=frames(21))
+    gpu.event("oom", size=wanted, device_free=free, frames=frames(21))
     note = cli("show", gpu.dump(tmp_path / "a"), "--format", "json").json["notes"][0]
     assert "when main work/train.py:21 asked for" in note and "300.0 MB were live" in note and cause in note
+
+
+def test_block_that_still_waits_for_another_stream_was_live_until_it_was_freed(cli, tmp_path):
+    gpu = Gpu()
+    address = gpu.alloc(70 * MB, frames(5))
+    gpu.event("oom", size=MB, device_free=0, frames=frames(6))
+    gpu.event("free_requested", addr=address, size=70 * MB)
+    gpu.free(gpu.alloc(MB, frames(7)))
+    gpu.live[address]["state"] = "active_pending_free"
+    assert "70.0 MB were live" in cli("show", gpu.dump(tmp_path / "a"), "--format", "json").json["notes"][0]
 
 
 def test_without_a_history_the_report_says_what_to_turn_on(cli, tmp_path):

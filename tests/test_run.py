@@ -290,17 +290,18 @@ def test_cuda_state_is_dumped_when_pytorch_runs_out_of_memory(tmp_path):
     def module(name, **fields):
         vars(sys.modules.setdefault(name, types.ModuleType(name))).update(fields)
     module("torch._C", _cuda_attach_out_of_memory_observer=observers.append)
-    module("torch.cuda.memory", _dump_snapshot=lambda path: open(path, "w").close())
+    module("torch.cuda.memory", _dump_snapshot=lambda path: open(path, "w").write(state))
     module("torch.cuda", _initialized=True)
     while not observers:
         time.sleep(0.01)
-    observers[0](0, 1 << 30, 1 << 33, 0)
-    sys.exit(3)
+    for state in ("survived", "fatal"):
+        observers[0](0, 1 << 30, 1 << 33, 0)
+    raise RuntimeError("CUDA out of memory")
     """
     report, _ = report_of(tmp_path, source, every="30s")
-    assert (report["ending"]["status"], report["ending"]["cause"]) == (3, "gpu-memory")
+    assert (report["ending"]["status"], report["ending"]["cause"]) == (1, "gpu-memory")
     (dump,) = (tmp_path / "out" / "out-of-memory").iterdir()
-    assert dump.name in report["notes"][0]
+    assert dump.name in report["notes"][0] and dump.read_text() == "fatal"
 
 
 @slow

@@ -11,7 +11,7 @@ from time import monotonic, sleep  # bound now, before gevent replaces them
 
 from snapdiff.probe.threads import program_frames
 
-USUAL_S, SHORT_S = 0.005, 0.0001
+USUAL_S, SHORT_S = 0.005, 0.001 if sys.platform == "win32" else 0.0001  # Windows waits whole milliseconds
 _LATE_S, _GRUDGE_S = 0.2, 10
 
 

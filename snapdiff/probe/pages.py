@@ -13,7 +13,8 @@ from snapdiff.probe.capi import system_library
 
 LARGE_BUFFER_BYTES = 1 << 20
 _PAGES_AT_ONCE = 1 << 16
-_IS_RESIDENT = bytes(value & 1 for value in range(256))
+_TOUCHED_FLAGS = 0x21 if sys.platform == "darwin" else 1  # in core, or else compressed: MINCORE_PAGED_OUT
+_IS_TOUCHED = bytes(bool(value & _TOUCHED_FLAGS) for value in range(256))
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
 _SEGMENTS = "/dev/shm"
 _MAKE_SEGMENTS = ("multiprocessing.shared_memory", "posix_ipc", "SharedArray")
@@ -37,7 +38,7 @@ def untouched_bytes(address: int, size_bytes: int) -> int:
         count = min(_PAGES_AT_ONCE, end - start)
         if system_library("PyDLL", None).mincore(ctypes.c_void_p(start * page), ctypes.c_size_t(count * page), flags):
             return 0
-        missing += flags.raw[:count].translate(_IS_RESIDENT).count(0)
+        missing += flags.raw[:count].translate(_IS_TOUCHED).count(0)
     return missing * page
 
 

@@ -35,13 +35,14 @@ _WRAPPER_TYPES = frozenset(("PyCapsule", "_ctypes._Pointer", "xml.etree.ElementT
 _LARGEST_OBJECT = 1 << 48
 _MOST_SCANNED_WORDS = 32
 _LOWEST_ADDRESS = 1 << 16
+_HAS_GC_HEADER = "free-threading" not in sys.version
 
 
 def header_bytes(cls: type) -> int:
     """What CPython allocates ahead of an instance."""
     flags = classes.flags(cls)
     managed = sys.version_info >= (3, 11) and flags & (classes.MANAGED_DICT | classes.MANAGED_WEAKREF)
-    return 2 * WORD * (bool(flags & classes.HAS_GC) + bool(managed))
+    return 2 * WORD * (bool(_HAS_GC_HEADER and flags & classes.HAS_GC) + bool(managed))
 
 
 class Plan:

@@ -96,11 +96,16 @@ def _glibc_allocators() -> dict[str, int]:
     return {"allocated_bytes": info.uordblks + info.hblkhd + used, "free_bytes": info.fordblks + held - used}
 
 
-def _macos_memory() -> dict[str, int]:
+def macos_footprint(pid: int) -> int:
+    """Unlike the resident size, it includes compressed pages, where a leak soon ends up."""
     usage = (ctypes.c_uint64 * 12)()  # rusage_info_v0, whose tenth word is the physical footprint
-    if system_library("CDLL", None).proc_pid_rusage(os.getpid(), 0, usage):
+    if system_library("CDLL", None).proc_pid_rusage(pid, 0, usage):
         raise OSError("proc_pid_rusage failed")
-    return {"resident_bytes": usage[9]}
+    return int(usage[9])
+
+
+def _macos_memory() -> dict[str, int]:
+    return {"resident_bytes": macos_footprint(os.getpid())}
 
 
 class _WindowsCounters(ctypes.Structure):

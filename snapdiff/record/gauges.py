@@ -10,8 +10,10 @@ import time
 import psutil
 
 from snapdiff.probe.pages import sizes_in
+from snapdiff.probe.process import macos_footprint
 
 Figures = dict[str, float]
+UNREADABLE = (psutil.AccessDenied, OSError, SystemError)  # on macOS, psutil lets the last two out of cmdline()
 
 _RUNS_SCRIPTS = ("python", "pypy", "node", "java", "dotnet", "mono", "ruby", "perl")
 _ROLES = {"resource_tracker": "resource tracker", "forkserver": "fork server", "spawn_main": "worker"}
@@ -21,7 +23,7 @@ _SCRIPT_SUFFIXES = (".py", ".pyw", ".js", ".mjs", ".jar", ".dll", ".exe", ".rb",
 def title_of(process: psutil.Process) -> str:
     """Its name, with its script. Other arguments may be secrets."""
     name, arguments = process.name(), []
-    with contextlib.suppress(psutil.AccessDenied):
+    with contextlib.suppress(*UNREADABLE):
         arguments = process.cmdline()[1:] if name.lower().startswith(_RUNS_SCRIPTS) else []
     for before, argument in zip(["", *arguments], arguments, strict=False):
         if before == "-c":
@@ -67,14 +69,17 @@ class Gauge:
         if sys.platform == "win32":  # Windows trims the working set at will, so private bytes are the cost
             return {"memory_bytes": memory.private, "private_bytes": memory.private, "resident_bytes": memory.rss}
         figures: Figures = {"memory_bytes": memory.rss, "resident_bytes": memory.rss}
-        with contextlib.suppress(psutil.AccessDenied):
-            figures["memory_bytes"] = figures["private_bytes"] = self.process.memory_full_info().uss
+        with contextlib.suppress(psutil.AccessDenied, OSError):
+            is_macos = sys.platform == "darwin"
+            own_bytes = macos_footprint(self.process.pid) if is_macos else self.process.memory_full_info().uss
+            figures["memory_bytes"] = figures["private_bytes"] = own_bytes
         return figures
 
     def _cpu(self) -> Figures:
         now, cpu_s, threads = time.monotonic(), sum(self.process.cpu_times()[:2]), {}
         with contextlib.suppress(psutil.AccessDenied):
-            threads = {thread.id: thread.user_time + thread.system_time for thread in self.process.threads()}
+            if sys.platform != "darwin":  # there, this needs task_for_pid, which can block for ever
+                threads = {thread.id: thread.user_time + thread.system_time for thread in self.process.threads()}
         before, self._times = self._times, (now, cpu_s, threads)
         if before is None or now <= before[0]:
             return {}

@@ -16,12 +16,14 @@ class Gpus:
         with contextlib.suppress(Exception):  # no driver, no GPU, or no permission
             self._nvml: Any = importlib.import_module("pynvml")
             self._nvml.nvmlInit()
-            self._devices = [self._nvml.nvmlDeviceGetHandleByIndex(n) for n in range(self._nvml.nvmlDeviceGetCount())]
+            for number in range(self._nvml.nvmlDeviceGetCount()):
+                with contextlib.suppress(self._nvml.NVMLError):  # the count includes those that are forbidden
+                    self._devices.append(self._nvml.nvmlDeviceGetHandleByIndex(number))
 
     def _ask(self, question: str, number: int) -> Any:
         try:
             return getattr(self._nvml, f"nvmlDeviceGet{question}")(self._devices[number])
-        except self._nvml.NVMLError:
+        except Exception:  # a driver that is too old for the question raises no NVMLError
             return None
 
     def read(self, pids: Collection[int]) -> tuple[dict[str, float], dict[int, int]]:

@@ -81,7 +81,10 @@ def _check(process: psutil.Process, folder: Path) -> None:
 
 
 def _through_probe(process: psutil.Process, settings: Settings) -> bool:
-    if not (folder := process.environ().get(PROBE_VARIABLE)):
+    folder = None
+    with contextlib.suppress(OSError, SystemError):  # psutil lets these out on macOS
+        folder = process.environ().get(PROBE_VARIABLE)
+    if not folder:
         return False
     request = Path(process.cwd(), folder, f"{TRIGGER}-{process.pid}")
     try:

@@ -65,4 +65,6 @@ def run_with_snapshots(command: Sequence[str], settings: Settings, keeps_stdout:
             file.event(sampler.now_s(), program.pid, timeline.OOM_KILL)
         file.event(sampler.now_s(), program.pid, f"{timeline.EXITED} {status}")
         sampler.wait_for_walkers(_WALK_S)
+    if status >= 1 << 31:  # as after a crash on Windows, where sys.exit() takes only signed values before 3.13
+        return status - (1 << 32)
     return status if status >= 0 else _SIGNAL_STATUS - status

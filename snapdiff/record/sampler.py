@@ -14,7 +14,7 @@ import psutil
 from snapdiff.format.timeline import FIGURES
 from snapdiff.probe.forking import WALKER_NAME
 from snapdiff.probe.room import Room, oom_kills, room_of
-from snapdiff.record.gauges import Figures, Gauge, title_of
+from snapdiff.record.gauges import UNREADABLE, Figures, Gauge, title_of
 from snapdiff.record.gpus import Gpus
 
 _SUMMED = FIGURES[: FIGURES.index("gpu_used_bytes")]
@@ -119,7 +119,7 @@ class Sampler:
         return bool(self._walkers) or len(self._gauges) > known
 
     def _admit(self, process: psutil.Process) -> None:
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, *UNREADABLE):
             if process.pid in self._gauges or process.pid == os.getpid() or process.status() == psutil.STATUS_ZOMBIE:
                 return
             if process.name() == WALKER_NAME:

@@ -12,7 +12,7 @@ import psutil
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.record.following import sample_into, until_interrupted
-from snapdiff.record.gauges import title_of
+from snapdiff.record.gauges import UNREADABLE, title_of
 from snapdiff.record.sampler import Sample, Sampler
 from snapdiff.record.timeline_file import TimelineFile
 
@@ -35,7 +35,7 @@ def processes_named(target: str) -> list[psutil.Process]:
     own = {os.getpid(), *(parent.pid for parent in psutil.Process().parents()[:2] if "snapdiff" in _command(parent))}
     found, known = {}, set()
     for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, *UNREADABLE):
             names = {process.name(), title_of(process).removeprefix(f"{process.name()} ")}
             known |= names
             if (
@@ -55,7 +55,7 @@ def _command(process: psutil.Process) -> str:
     """On Windows, launchers stand between the shell and this process."""
     try:
         return " ".join(process.cmdline()[:3])
-    except psutil.Error:
+    except (psutil.Error, *UNREADABLE):
         return ""
 
 

@@ -71,6 +71,9 @@ def _spike(timeline: Timeline) -> str | None:
 def _leaking_worker(timeline: Timeline, leaks: list[Finding]) -> str | None:
     """A pool or a data loader fails when one of its workers is killed, and only the parent learns how it ended."""
     launched = {event.pid for event in timeline.events if event.kind == events.LAUNCHED}
+    if any(track.pid in launched and ".exe" in track.name for track in timeline.processes):
+        # On Windows, a launcher stands before the program.
+        launched.update([event.pid for event in timeline.events if event.kind == events.MEASURED][:1])
     leaking = {pid for leak in leaks for pid in leak.processes} - launched
     ends = {
         track.pid: track.figures["memory_bytes"].times_s[-1]
@@ -87,13 +90,14 @@ def ending_of(timeline: Timeline, leaks: list[Finding], rise_bytes: float) -> En
     if (end := _end(timeline)) is None:
         return None
     status = end.status if end.status is None or end.status >= 0 else _SIGNAL_STATUS - end.status
-    if events.GPU_OUT_OF_MEMORY in end.happened:
+    has_run_out = bool(end.happened & {events.OOM_KILL, events.MEMORY_ERROR})
+    if events.GPU_OUT_OF_MEMORY in end.happened and not has_run_out:  # PyTorch also reports failures that it survives
         return Ending(status, "gpu-memory", f"{end.how} The likeliest cause is GPU memory: PyTorch ran out of it.")
 
     total = timeline.totals[0]
     limit, left = total.last("limit_bytes"), total.last("available_bytes")
     is_full = bool(limit and left is not None and left < _NEARLY_FULL * limit)
-    is_certain = bool(end.happened & {events.OOM_KILL, events.MEMORY_ERROR}) or end.status in _WINDOWS_NO_MEMORY
+    is_certain = has_run_out or end.status in _WINDOWS_NO_MEMORY
     if not (is_certain or is_full or end.status in _KILLED or end.status is None):
         if worker := _leaking_worker(timeline, leaks):
             text = (

@@ -69,6 +69,8 @@ class _Torch:
         if device.type != "meta":
             where = HOST if device.type == "cpu" else str(device)
             address, size_bytes = self.storage.data_ptr(storage), self.storage.nbytes(storage)
+            if device.type == "mps":  # the address is that of a small Metal handle, so neighbours would overlap
+                address <<= 48
             self._context.buffers.use(storage, address, size_bytes, "tensor storage", where)
 
     def of_node(self, node: Any) -> Labelled:

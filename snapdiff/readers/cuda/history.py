@@ -76,6 +76,8 @@ class History:
                 add(Block(*place, size_of(event["size"]), self._stacks.number(event.get("frames"))), time, time)
             elif action == freeing and place in latest:
                 died[latest.pop(place)] = time
+            elif action == "free_requested" and place in latest:  # it may still wait for another stream in the end
+                died[latest[place]] = time
             elif action == freeing and "alloc" in actions:
                 add(Block(*place, size_of(event["size"]), UNKNOWN), _BEFORE_THE_TRACE, time)
         for block in self._allocator.blocks:

@@ -10,6 +10,8 @@ from snapdiff.readers.cuda.history import Failure, History
 from snapdiff.readers.cuda.stacks import StackTable
 
 _EXPANDABLE = "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
+_MIB = 1 << 20
+_DRIVER_MARGIN_BYTES = 20 * _MIB
 
 
 def usage(device: int, totals: Gpu) -> str:
@@ -22,8 +24,17 @@ def usage(device: int, totals: Gpu) -> str:
     )
     if cached + fragmented > reserved / 4:
         text += " nvidia-smi counts all of it as used, but PyTorch keeps freed memory for reuse, and that is no leak. "
-        text += "torch.cuda.empty_cache() gives the cached part back." if cached >= fragmented else _EXPANDABLE
+        text += (
+            "torch.cuda.empty_cache() gives the cached part back, but for the pools of CUDA graphs."
+            if cached >= fragmented
+            else _EXPANDABLE
+        )
     return text
+
+
+def _segment_for(wanted: int) -> int:
+    """What the allocator asks of the device for one request."""
+    return 20 * _MIB if _MIB < wanted < 10 * _MIB else -(-wanted // (2 * _MIB)) * 2 * _MIB
 
 
 def out_of_memory(failure: Failure, history: History, stacks: StackTable) -> str:
@@ -38,7 +49,9 @@ def out_of_memory(failure: Failure, history: History, stacks: StackTable) -> str
         f"cuda:{device} ran out of memory when {stacks.site(stack)} asked for {size(wanted)}. {size(live)} were live, "
     )
     text += f"{size(unused)} reserved and unused" + ("." if free is None else f", and {size(free)} free on the device.")
-    if unused + (free or 0) >= wanted:
+    if (free or 0) >= _segment_for(wanted) + _DRIVER_MARGIN_BYTES:
+        return f"{text} The device had room, so look for a limit such as set_per_process_memory_fraction()."
+    if unused >= wanted or unused + (free or 0) >= _segment_for(wanted):
         return f"{text} The cause is fragmentation: that is enough, but not in one piece. {_EXPANDABLE}"
     if wanted >= live:
         return f"{text} The cause is that one request: check its shape, or lower the batch size."
