@@ -97,6 +97,17 @@ def test_what_is_missing_gets_a_warning_and_the_rest_is_read(cli, tmp_path, opti
     assert warning in line and kept in totals(outcome) and outcome.json["warnings"] == [line.removeprefix("warning: ")]
 
 
+@pytest.mark.parametrize("word", [4, 8])
+def test_static_fields_of_format_20_are_read_for_every_thread(cli, tmp_path, word):
+    game = small_game(word=word)
+    poses, derived = np.frombuffer(bytes(game.types["World"]["statics"]), f"<u{word}").tolist()
+    counted = struct.pack("<Q", 1) + game.pack(poses) + struct.pack("<Q", 2) + game.pack(0, derived)
+    newer = {0: struct.pack("<I", 20), 102: [counted * (name == "World") for name in game.types]}
+    path = game.write(tmp_path / "new", without=(26,), replace=newer)
+    assert totals(shown(cli, path)) == totals(shown(cli, game.write(tmp_path / "old")))
+    assert cli("why", path, "Derived", "--format", "json").json["paths"] == ["World.derived"]
+
+
 def test_missing_connections_get_a_warning(cli, tmp_path):
     game = small_game()
     game.game_object("Player")

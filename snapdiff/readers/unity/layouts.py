@@ -22,6 +22,7 @@ POINTER, NATIVE_OBJECT, LENGTH = -1, -2, -3
 _VM = 4
 _FLAGS, _NAME, _ASSEMBLY, _FIELDS, _STATICS, _BASE, _SIZE, _ADDRESS = range(22, 30)
 _FIELD_OFFSET, _FIELD_TYPE, _FIELD_NAME, _FIELD_IS_STATIC = range(31, 35)
+_COUNTED_STATICS, _COUNT_BYTES = 102, 8  # from format 20, in place of _STATICS
 _VALUE_TYPE, _ARRAY = 1, 2
 _DEEPEST, _MOST_SLOTS = 64, 5_000_000
 _COLLECTIONS = ("System.Collections.", "System.MulticastDelegate", "System.Array")
@@ -60,6 +61,9 @@ class ManagedTypes:
         count = len(self.names)
         self.addresses = container.column(_ADDRESS, count, signed=False)
         self.static_bytes = container.blobs(_STATICS, count)
+        self._are_statics_counted = not any(self.static_bytes) and container.has_entries_from(_COUNTED_STATICS)
+        if self._are_statics_counted:
+            self.static_bytes = container.blobs(_COUNTED_STATICS, count)
         self._assemblies, self._own_fields = container.texts(_ASSEMBLY, count), container.blobs(_FIELDS, count)
         flags, bases, sizes = (
             container.column(*entry) for entry in ((_FLAGS, count), (_BASE, count, NONE), (_SIZE, count))
@@ -121,9 +125,10 @@ class ManagedTypes:
     def static_slots(self, number: int) -> list[Slot]:
         if not self.static_bytes[number]:
             return []
+        fields = self._counted_statics(number) if self._are_statics_counted else self._declared(number, static=True)
         slots = [
             Slot(offset + at, holds)
-            for name, offset, kind in self._declared(number, static=True)
+            for name, offset, kind in fields
             for at, holds in self._embedded(kind, _step(name), 0)
         ]
         return self._within(len(self.static_bytes[number]), slots)
@@ -140,14 +145,34 @@ class ManagedTypes:
         fitting = (slot for slot in slots if 0 <= slot.offset <= size_bytes - (4 if slot.holds == LENGTH else pointer))
         return sorted({slot.offset: slot for slot in fitting}.values(), key=lambda slot: slot.offset)
 
-    def _declared(self, number: int, static: bool) -> Iterator[tuple[str, int, int]]:
+    def _listed(self, number: int) -> list[tuple[str, int, int, bool]]:
         listed = self._own_fields[number]
-        for field in np.frombuffer(listed, "<u4", len(listed) // 4).tolist():
-            if field < len(self._fields):
-                name, offset, kind, is_static = self._fields[field]
-                # A thread-static field has a negative offset, and its value is not in the file.
-                if is_static == static and offset >= 0 and 0 <= kind < len(self):
-                    yield name, offset, kind
+        rows = np.frombuffer(listed, "<u4", len(listed) // 4).tolist()
+        return [self._fields[row] for row in rows if row < len(self._fields)]
+
+    def _declared(self, number: int, static: bool) -> Iterator[tuple[str, int, int]]:
+        for name, offset, kind, is_static in self._listed(number):
+            # A thread-static field has a negative offset, and its value is not in the file.
+            if is_static == static and offset >= 0 and 0 <= kind < len(self):
+                yield name, offset, kind
+
+    def _counted_statics(self, number: int) -> list[tuple[str, int, int]]:
+        """Each field is a count, and then that many values: one for each thread, if it is thread-static."""
+        stored = self.static_bytes[number]
+        statics = [(name, kind) for name, _, kind, is_static in self._listed(number) if is_static]
+        # Unity's own reader leaves out a struct's statics of its own type. The length shows whether the writer did.
+        without_own = [(name, kind) for name, kind in statics if kind != number or not self._is_value[number]]
+        for fields in (statics, without_own):
+            found, at = [], 0
+            for name, kind in fields:
+                is_known, count = 0 <= kind < len(self), int.from_bytes(stored[at : at + 2], "little")
+                width = self._sizes[kind] if is_known and self._is_value[kind] else self.machine.pointer_bytes
+                first, at = at + _COUNT_BYTES, at + _COUNT_BYTES + count * width
+                if is_known and width:
+                    found += [(name, offset, kind) for offset in range(first, min(at, len(stored)), width)]
+            if at == len(stored):
+                break
+        return found
 
     def _embedded(self, kind: int, step: str, depth: int) -> list[Slot]:
         """What a field of this type holds."""
