@@ -36,7 +36,7 @@ for number in range({snapshots}):
 
 
 def python(folder, *arguments, interpreter=sys.executable, check=True, **options):
-    environment = {**os.environ, "PYTHONPATH": PACKAGE_PARENT, **options.pop("env", {})}
+    environment = {**os.environ, "PYTHONPATH": PACKAGE_PARENT, "PYTEST_ADDOPTS": "", **options.pop("env", {})}
     done = subprocess.run(
         [interpreter, *map(str, arguments)],
         cwd=folder,

@@ -23,6 +23,7 @@ import snapdiff
 from snapdiff.probe.process import process_figures
 
 torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
+WARM_UP = 20  # captures
 logging.basicConfig(filename=os.devnull, level=logging.INFO)
 
 
@@ -76,6 +77,8 @@ def soak(count, is_forked, path):
         memory.append((sys.getallocatedblocks(), process_figures()["resident_bytes"]))
     assert not faults, faults
     third = count // 3
+    if third < WARM_UP:  # too few to tell growth from the interpreter's caches filling
+        return
     blocks, resident = ((min(column[-third:]) - min(column[third:-third])) / third for column in zip(*memory))  # noqa: B905
     print(
         f"{'forked' if is_forked else 'in-process'}: {len(FORKS) - forks} forks; {blocks:+.1f} blocks and "

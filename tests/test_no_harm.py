@@ -214,6 +214,12 @@ def test_short_soak(tmp_path, interpreter):
     assert "unharmed" in python(tmp_path, ROOT / "tests" / "soak.py", 12, interpreter=interpreter).stdout
 
 
+@slow
+@pytest.mark.parametrize("interpreter", OTHER_PYTHONS[:1])  # one without torch, whose heap is small
+def test_memory_does_not_grow_with_the_number_of_captures(tmp_path, interpreter):
+    assert python(tmp_path, ROOT / "tests" / "soak.py", 150, interpreter=interpreter).stdout.count("blocks and") == 2
+
+
 @linux_only
 @both_ways
 def test_exception_from_a_signal_handler_is_the_programs_own_and_leaves_nothing_behind(tmp_path, fork):
