@@ -170,10 +170,12 @@ def test_data_loader_worker_that_leaks_is_named(tmp_path):
         def __iter__(self):
             self.seen = []
             while True:
-                self.seen.append(torch.ones(2000))  # site
+                for _ in range(100):
+                    self.seen.append(torch.ones(2000))  # site
+                    time.sleep(0.005)
                 yield 1
-    for _ in torch.utils.data.DataLoader(Frames(), num_workers=1):
-        time.sleep(0.005)
+    # With orders in hand, the worker is not idle through its windows while its parent is being captured.
+    for _ in torch.utils.data.DataLoader(Frames(), num_workers=1, prefetch_factor=200):
         if not {until(3, "out/process-*/*.snapdiff")}:
             break
     """
