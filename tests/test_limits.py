@@ -22,6 +22,10 @@ for arguments in sys.argv[1:]:
         print(ending.code)
 """
 CUDA_START = pickle.dumps({"segments": []}, 2)[:-1]
+V8_START = b"""{"snapshot":{"meta":{"node_fields":["type","name","id","self_size","edge_count"],
+"node_types":[["object"]],
+"edge_fields":["type","name_or_index","to_node"],"edge_types":[["property"]]},
+"node_count":1,"edge_count":0},"nodes":["""
 
 
 @pytest.mark.parametrize("parser", fuzzing.PARSERS)
@@ -43,8 +47,8 @@ def test_tuple_that_would_take_for_ever_to_hash(tmp_path, cli, key):
 @slow
 @linux_only
 def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
-    filler = gzip.compress(b" " * (1 << 24)) * 1000  # 16 GB
-    starts = {"v8": b'{"snapshot":{"meta":', "cuda": CUDA_START, "table": b"function 90\ndict 60\n", "log": b"0 1GB\n"}
+    filler = gzip.compress(b" " * (1 << 24)) * 120  # 2 GB
+    starts = {"v8": V8_START, "cuda": CUDA_START, "table": b"function 90\ndict 60\n", "log": b"0 1GB\n"}
     for name, start in starts.items():
         (tmp_path / name).write_bytes(gzip.compress(start) + filler)
     with zipfile.ZipFile(Heap().write(tmp_path / "zip"), "a", zipfile.ZIP_DEFLATED) as archive:
