@@ -123,3 +123,9 @@ def test_memory_that_a_capture_leaves_behind_is_no_native_leak(tmp_path, left_be
 def test_leak_that_is_freed_just_before_the_last_snapshot_is_pointed_out(tmp_path):
     report = snapdiff.diff(*list_series(tmp_path, (2000, 4000, 6000, 0)))
     assert report.notes[0].startswith("app.items[*] grew steadily, but was gone")
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(220_000, "no-leak"), (MB, "suspect")])
+def test_malloc_wavers_with_what_large_walks_in_the_process_left_behind(tmp_path, gain, verdict):
+    figures = {"allocated_bytes": (150 * MB, 150 * MB + gain), "capture_bytes": (27 * MB, 27 * MB)}
+    assert snapdiff.diff(*list_series(tmp_path, (5, 5), figures=figures)).verdict == verdict

@@ -29,6 +29,7 @@ _SYSTEM_FLOOR = 128
 _ERROR_PER_OBJECT_BYTES = 48
 _ERROR_OF_SIZES = 0.15
 _ERROR_OF_TRACER = 0.5
+_ERROR_OF_WALKS = 0.01  # of what walks in the process left behind: malloc counts its own small free blocks as in use
 _NATIVE_PER_IMPORTED_BYTE = 4  # a library's code and tables come along with its objects
 _MINOR_SHARE = 0.05
 
@@ -61,6 +62,7 @@ def find_residue(heaps: list[Heap], imported_bytes: Ints, floors: Floors, runtim
     )
     if any(heap.about.is_window for heap in heaps):  # each window's tables have another size
         error += _ERROR_OF_TRACER * np.ptp(tracer) / (len(heaps) - 1)
+    error += _ERROR_OF_WALKS * _or_zero(heaps, "capture_bytes").max() / (len(heaps) - 1)
     drift = runtime.least_native_share * (heaps[0].about.figures.resident_bytes or 0)
     candidates = []
     if (allocated := figure(heaps, "allocated_bytes")) is not None:
