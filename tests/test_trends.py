@@ -1,9 +1,11 @@
 """Verdicts on synthetic series whose figures can be added up by eye."""
 
+import numpy as np
 import pytest
 from heaps import list_series
 
 import snapdiff
+from snapdiff.analysis import native
 
 MB = 1_000_000
 
@@ -129,3 +131,9 @@ def test_leak_that_is_freed_just_before_the_last_snapshot_is_pointed_out(tmp_pat
 def test_malloc_wavers_with_what_large_walks_in_the_process_left_behind(tmp_path, gain, verdict):
     figures = {"allocated_bytes": (150 * MB, 150 * MB + gain), "capture_bytes": (27 * MB, 27 * MB)}
     assert snapdiff.diff(*list_series(tmp_path, (5, 5), figures=figures)).verdict == verdict
+
+
+@pytest.mark.parametrize(("tracer", "estimate"), [((0, 2 * MB, 2 * MB, 2 * MB), MB), ((0, 0, 0, 0), None)])
+def test_only_the_tracers_first_stacks_excuse_an_interval_without_native_growth(tracer, estimate):
+    residue = native._past_warm_up(np.array([0, -1000, MB - 1000, 2 * MB - 1000]), np.array(tracer), 131_072)
+    assert (residue and residue.course[1]) == estimate and not (residue and residue.stands_alone)

@@ -28,7 +28,7 @@ _SYSTEM_FLOOR = 128
 # How far the sizes of objects and of the tracer's tables may be from what they really take.
 _ERROR_PER_OBJECT_BYTES = 48
 _ERROR_OF_SIZES = 0.15
-_ERROR_OF_TRACER = 0.5
+_ERROR_OF_TRACER, _ERROR_OF_FIRST_STACKS = 0.5, 0.75
 _ERROR_OF_WALKS = 0.01  # of what walks in the process left behind: malloc counts its own small free blocks as in use
 _NATIVE_PER_IMPORTED_BYTE = 4  # a library's code and tables come along with its objects
 _MINOR_SHARE = 0.05
@@ -85,9 +85,20 @@ def find_residue(heaps: list[Heap], imported_bytes: Ints, floors: Floors, runtim
             chance = drift / (len(heaps) - 1) if is_steady(course) else drift
             stands_alone = bool(rate >= alone_floor * floors.bytes + error + chance)
             found.append(Residue(course - course[0], stands_alone, alone_floor == _ALLOCATOR_FLOOR))
+    if not found and allocated is not None:
+        return _past_warm_up(candidates[0][0], tracer, _ALLOCATOR_FLOOR * floors.bytes)
     if len(found) == 2 and found[1].stands_alone and found[1].course[-1] > 2 * found[0].course[-1]:
         return found[1]  # most of it bypasses malloc
     return found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
+
+
+def _past_warm_up(course: Ints, tracer: Ints, floor_bytes: int) -> Residue | None:
+    """The tracer meets most stacks at first, so its error can hide that interval's growth. This is never a finding."""
+    if len(course) < 4 or (rise := int(sustained_rise(course[None, 1:])[0])) < floor_bytes:
+        return None
+    if rise - (course[1] - course[0]) > _ERROR_OF_FIRST_STACKS * (tracer[1] - tracer[0]):
+        return None
+    return Residue(np.append(0, course[1:] - course[1] + rise), stands_alone=False, is_malloc=True)
 
 
 def opaque_gain(leak: Leak) -> int:
