@@ -57,9 +57,9 @@ def _filling(growth: Growth) -> dict[int, Ints]:
     return courses
 
 
-def paging_in(growth: Growth, leaking_nodes: Ints) -> Outside | None:
+def paging_in(growth: Growth, filling: dict[int, Ints], leaking_nodes: Ints) -> Outside | None:
     snapshot, tree = growth.snapshot, growth.tree
-    courses = {obj: course for obj, course in _filling(growth).items() if growth.node_of[obj] not in leaking_nodes}
+    courses = {obj: course for obj, course in filling.items() if growth.node_of[obj] not in leaking_nodes}
     untouched = np.sum(list(courses.values()), axis=0)
     if not courses or untouched[0] - untouched[-1] < _LEAST_BYTES:
         return None
@@ -85,7 +85,7 @@ def paging_in(growth: Growth, leaking_nodes: Ints) -> Outside | None:
     return Outside(_finding("paging-in", title, advice, -untouched, **fields), is_too_large)
 
 
-def copy_on_write(growth: Growth, leaking_nodes: Ints) -> Outside | None:
+def copy_on_write(growth: Growth) -> Outside | None:
     inherited, resident = figure(growth.heaps, "inherited_bytes"), figure(growth.heaps, "resident_bytes")
     if inherited is None or resident is None:
         return None
@@ -97,7 +97,7 @@ def copy_on_write(growth: Growth, leaking_nodes: Ints) -> Outside | None:
     return Outside(_finding("copy-on-write", title, COPY_ON_WRITE, copied, bound_bytes=bound_bytes), False)
 
 
-def shared_memory(growth: Growth, leaking_nodes: Ints) -> Outside | None:
+def shared_memory(growth: Growth, filling: dict[int, Ints]) -> Outside | None:
     courses = [figure(growth.heaps, name) for name in ("shared_memory_bytes", "segment_bytes")]
     course = max((c for c in courses if c is not None), key=lambda course: course[-1] - course[0], default=None)
     if course is None or sustained_rise(course[None])[0] < _LEAST_SHARED_BYTES:
@@ -105,13 +105,13 @@ def shared_memory(growth: Growth, leaking_nodes: Ints) -> Outside | None:
     cells = growth.by_type
     is_mapped = np.array([info.name in _MAPPED_TYPES for info in growth.types])[cells.keys]
     in_objects = int(cells.bytes_delta[is_mapped].sum())
-    in_objects += sum(int(untouched[0] - untouched[-1]) for untouched in _filling(growth).values())
+    in_objects += sum(int(untouched[0] - untouched[-1]) for untouched in filling.values())
     if in_objects >= (course[-1] - course[0]) / 2:
         return None
     return Outside(_finding("shared-memory", "Shared memory keeps growing", SHARED_MEMORY, course), True)
 
 
-def unreturned(growth: Growth, leaking_nodes: Ints) -> Outside | None:
+def unreturned(growth: Growth) -> Outside | None:
     free, resident = figure(growth.heaps, "free_bytes"), figure(growth.heaps, "resident_bytes")
     runtime = runtime_of(growth.snapshot.about)
     if free is None or resident is None or len(free) < 3 or not runtime.can_fragment:
@@ -127,5 +127,11 @@ def unreturned(growth: Growth, leaking_nodes: Ints) -> Outside | None:
 
 
 def growth_outside(growth: Growth, leaking_nodes: Ints) -> list[Outside]:
-    checks = (paging_in, copy_on_write, shared_memory, unreturned)
-    return list(filter(None, (check(growth, leaking_nodes) for check in checks)))
+    filling = _filling(growth)
+    found = (
+        paging_in(growth, filling, leaking_nodes),
+        copy_on_write(growth),
+        shared_memory(growth, filling),
+        unreturned(growth),
+    )
+    return list(filter(None, found))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import time
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
@@ -67,3 +69,8 @@ def size_bytes(text: str) -> int:
     if not (parsed := parse_size(text)):
         raise SnapdiffError(f"{text} is not an amount of memory. Write it like 500MB or 16GB.")
     return parsed
+
+
+def fresh_name() -> str:
+    """For a recording that was given no --out."""
+    return f"{time.strftime('snapdiff-%Y%m%d-%H%M%S')}-{os.getpid()}"

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import shutil
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +19,7 @@ from snapdiff.cli.options import (
     Sites,
     Svg,
     Top,
+    fresh_name,
     seconds,
     size_bytes,
 )
@@ -45,7 +44,7 @@ _DISK = f"{DISK_BYTES // 10**9}GB"
 
 
 def _settings(every: str | None, out: Path | None, sites: Sites, native: bool, disk: str) -> Settings:
-    folder = out or f"{time.strftime('snapdiff-%Y%m%d-%H%M%S')}-{os.getpid()}"
+    folder = out or fresh_name()
     return Settings(str(folder), seconds(every or _EVERY), every is None, sites.value, native, size_bytes(disk))
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import time
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from snapdiff.cli import output
-from snapdiff.cli.options import AnswerFormat, AsAnswer, Chart, FailOnLeak, Out, seconds, size_bytes
+from snapdiff.cli.options import AnswerFormat, AsAnswer, Chart, FailOnLeak, Out, fresh_name, seconds, size_bytes
 from snapdiff.cli.presenting import LEAK_STATUS
 from snapdiff.errors import SnapdiffError
 
@@ -51,7 +50,7 @@ def watch(
     every_s, duration_s = seconds(every), seconds(duration) if duration else math.inf
     output.check_destinations(svg)
     roots = watching.processes_named(target)
-    path = out or Path(f"{time.strftime('snapdiff-%Y%m%d-%H%M%S')}-{os.getpid()}.csv")
+    path = out or Path(f"{fresh_name()}.csv")
     with contextlib.closing(TimelineFile(path, is_sparse=False)) as file:
         pids = ", ".join(str(process.pid) for process in roots)
         output.tell(f"Watching {pids} with any children, and recording in {path}. Ctrl+C ends it.")

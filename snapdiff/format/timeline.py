@@ -57,3 +57,8 @@ def _harmless(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     return re.sub(r"\A(?=\s*[=+@-])", "'", "".join(c if c.isprintable() else "?" for c in cell))
+
+
+def shell_status(status: int) -> int:
+    """An EXITED event has minus the number of a fatal signal, where a shell gives 128 plus that number."""
+    return status if status >= 0 else 128 - status

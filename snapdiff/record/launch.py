@@ -20,7 +20,6 @@ from snapdiff.record.relay import relaying
 from snapdiff.record.sampler import Sampler
 
 _BOOTSTRAP = str(Path(__file__).absolute().with_name("bootstrap"))
-_SIGNAL_STATUS = 128
 _WALK_S = 120
 
 
@@ -67,4 +66,4 @@ def run_with_snapshots(command: Sequence[str], settings: Settings, keeps_stdout:
         sampler.wait_for_walkers(_WALK_S)
     if status >= 1 << 31:  # as after a crash on Windows, where sys.exit() takes only signed values before 3.13
         return status - (1 << 32)
-    return status if status >= 0 else _SIGNAL_STATUS - status
+    return timeline.shell_status(status)

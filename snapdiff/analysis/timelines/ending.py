@@ -11,8 +11,8 @@ from snapdiff.model.report import Ending, Finding
 from snapdiff.model.timeline import Timeline
 from snapdiff.model.units import duration, size
 
-_SIGNAL_STATUS, _KILL = 128, 9
-_KILLED = (-_KILL, _SIGNAL_STATUS + _KILL)  # a shell in between passes it on as a status
+_KILL = 9
+_KILLED = (-_KILL, events.shell_status(-_KILL))  # a shell in between passes it on as a status
 _ASKED_TO_STOP = (-1, -2, -15, 129, 130, 143, 0xC000013A)  # a hang-up, Ctrl+C or a polite kill
 _WINDOWS_NO_MEMORY = (0xC0000017, 0xC000012D)
 _NEARLY_FULL = 0.1
@@ -89,7 +89,7 @@ def ending_of(timeline: Timeline, leaks: list[Finding], rise_bytes: float) -> En
     """`rise_bytes` is what a leak that the timeline shows has gained, whatever the snapshots say."""
     if (end := _end(timeline)) is None:
         return None
-    status = end.status if end.status is None or end.status >= 0 else _SIGNAL_STATUS - end.status
+    status = None if end.status is None else events.shell_status(end.status)
     has_run_out = bool(end.happened & {events.OOM_KILL, events.MEMORY_ERROR})
     if events.GPU_OUT_OF_MEMORY in end.happened and not has_run_out:  # PyTorch also reports failures that it survives
         return Ending(status, "gpu-memory", f"{end.how} The likeliest cause is GPU memory: PyTorch ran out of it.")
