@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import IndexDataCacheFile
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 from snapdiff.graph.compiling import has_compiled
 
@@ -39,6 +40,19 @@ class _SharedCacheFile(IndexDataCacheFile):  # type: ignore[misc]
         return data
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Before it loads a kernel, numba imports its whole compiler, and SciPy too. That is a third of a small diff.
+
+    A kernel that is compiled already needs only numba's allocator, as long as it does not call `hash()`.
+    """
+
+    def load_overload(self, signature: object, context: object) -> object:
+        with contextlib.suppress(Exception):
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
+        return super().load_overload(signature, context)
+
+
 def _compiled(function: Function, **options: object) -> Function:
     try:
         dispatcher = numba.njit(cache=True, nogil=True, **options)(function)
@@ -47,6 +61,7 @@ def _compiled(function: Function, **options: object) -> Function:
         return cast(Function, numba.njit(nogil=True, **options)(function))
     with contextlib.suppress(AttributeError):  # a numba that keeps its cache in another way
         dispatcher._cache._cache_file.__class__ = _SharedCacheFile
+        dispatcher._cache.__class__ = _QuickCache
     return cast(Function, dispatcher)
 
 
