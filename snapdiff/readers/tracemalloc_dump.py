@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from snapdiff.format.schema import Frame, Origin, Root, Trait, TypeInfo
+from snapdiff.graph.hashing import factorize
 from snapdiff.model.snapshot import About, Snapshot
 from snapdiff.readers import pickles
 from snapdiff.readers.builder import Builder
@@ -44,17 +46,16 @@ def _read(path: str) -> Snapshot:
     dump, builder = pickles.load(path, stand_ins), Builder()
     with pickles.expecting_shape("a tracemalloc dump"):
         traces, limit = dump.traces._traces, int(dump.traceback_limit)
+        domains, sizes = (np.fromiter(map(itemgetter(field), traces), np.int64) for field in (0, 1))
         # Equal tracebacks are mostly one object, which saves hashing them.
-        tracebacks = {id(trace[2]): trace[2] for trace in traces}
-        frames = {pair: _frame(*pair) for pair in {pair for traceback in tracebacks.values() for pair in traceback}}
-        rows = {}
-        for key, traceback in tracebacks.items():
-            stack = [frames[pair] for pair in traceback] or [_frame("<unknown>", 0)]
-            rows[key] = builder.stack(stack), *_root(builder, stack)
-        stacks, labels, kinds = np.array([rows[id(trace[2])] for trace in traces], np.int32).reshape(-1, 3).T
-        domains, sizes = (np.array([int(trace[field]) for trace in traces], np.int64) for field in (0, 1))
-    distinct, places = np.unique(domains, return_inverse=True)
-    names = (_DOMAINS.get(domain, f"block of domain {domain}") for domain in distinct.tolist())
+        traceback_of, firsts = factorize(np.fromiter(map(id, map(itemgetter(2), traces)), np.int64))
+        tracebacks = [traces[first][2] for first in firsts.tolist()]
+        frames = {pair: _frame(*pair) for pair in {pair for traceback in tracebacks for pair in traceback}}
+        framed = ([frames[pair] for pair in traceback] or [_frame("<unknown>", 0)] for traceback in tracebacks)
+        rows = [(builder.stack(stack), *_root(builder, stack)) for stack in framed]
+    stacks, labels, kinds = np.array(rows, np.int32).reshape(-1, 3)[traceback_of].T
+    places, firsts = factorize(domains)
+    names = (_DOMAINS.get(domain, f"block of domain {domain}") for domain in domains[firsts].tolist())
     types = [builder.types[TypeInfo(name, traits=int(Trait.RECYCLED))] for name in names]
     builder.root(builder.add(np.arange(len(sizes)), np.array(types, np.int32)[places], sizes, stacks), labels, kinds)
     about = _describe(path)._replace(parts=(f"a traceback limit of {limit}",))
