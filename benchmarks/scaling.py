@@ -1,99 +1,97 @@
-"""Measures the probe and the readers at ten times a usual size, beside themselves at that size. Linux only.
+"""Measures the probe and each reader at ten times a usual size, beside themselves at that size. Linux only.
 
-python benchmarks/scaling.py [--repeats 3]
+python benchmarks/scaling.py [--repeats 3] [KIND...]
 
 The files are synthetic, but for the probe's own. `unity.py` does the same for Unity.
 """
 
 import argparse
+import contextlib
+import io
 import json
-import pickle
 import statistics
 import sys
 import tempfile
 import time
-import tracemalloc
 from pathlib import Path
 
 from processes import python
 
+ROOT = Path(__file__).resolve().parent.parent
 HEAP = Path(__file__).with_name("heap.py")
 
 
-def v8(count):
-    meta = {
-        "node_fields": ["type", "name", "id", "self_size", "edge_count"],
-        "node_types": [["object"], "string", "number", "number", "number"],
-        "edge_fields": ["type", "name_or_index", "to_node"],
-        "edge_types": [["property"], "string_or_number", "node"],
-    }
-    nodes = ",".join(f"0,{n % 50},{2 * n + 1},32,2" for n in range(count))
-    edges = ",".join(f"0,{n % 7},{5 * ((2 * n + 1) % count)},0,8,{5 * ((2 * n + 2) % count)}" for n in range(count))
-    head = json.dumps({"meta": meta, "node_count": count, "edge_count": 2 * count})
-    strings = json.dumps([f"name{n}" for n in range(50)])
-    return f'{{"snapshot":{head},"nodes":[{nodes}],"edges":[{edges}],"strings":{strings}}}'.encode()
+def synthetic_kinds():
+    sys.path.append(str(ROOT / "tests"))
+    from synthetic import KINDS
+
+    return KINDS
 
 
-def cuda(count):
-    stacks = [[{"filename": "train.py", "line": line, "name": "main"}] for line in range(200)]
-    blocks = [
-        {"size": 512, "requested_size": 500, "state": "active_allocated", "frames": stacks[n % 200]}
-        for n in range(count)
-    ]
-    return pickle.dumps({"segments": [{"device": 0, "address": 512, "total_size": 512 * count, "blocks": blocks}]})
+def write(name, folder):
+    kind = synthetic_kinds()[name]
+    counts = (kind.usual // 20, kind.usual, 10 * kind.usual)
+    return [kind.command(Path(folder, str(count)), count) for count in counts]
 
 
-def traces(count):
-    stacks = [(("app.py", line), ("app.py", 1)) for line in range(500)]
-    return pickle.dumps(tracemalloc.Snapshot([(0, 40 + n % 90, stacks[n % 500], 2) for n in range(count)], 2))
+def run(small, command):
+    """After a small command of its kind, so that start-up is left out of the time."""
+    from snapdiff.cli.app import main
+
+    for arguments in (small, command):
+        sys.argv[1:], began = arguments, time.process_time()
+        with contextlib.redirect_stdout(io.StringIO()):
+            try:
+                main()
+            except SystemExit as ending:
+                if ending.code:
+                    raise
+    return {"cpu_s": time.process_time() - began}
 
 
-def totals(count):
-    return json.dumps([["dict", 9, 900], ["str", 9, 900], *([f"app.Type{n}", n, 9 * n] for n in range(count))]).encode()
-
-
-WRITERS = {"V8": (v8, 300_000), "CUDA": (cuda, 20_000), "tracemalloc": (traces, 200_000), "pympler": (totals, 5000)}
-
-
-def summarise(small, path):
-    """After a small file of its kind, which loads the kernels."""
-    from snapdiff import __version__
-    from snapdiff.pipeline.summaries import summary_of_file
-
-    summary_of_file(small, __version__)
-    began = time.process_time()
-    summary_of_file(path, __version__)
-    print(json.dumps({"cpu_s": time.process_time() - began}))
+def elsewhere(work, *arguments):
+    """The arguments for a process of its own, since a child's peak memory begins at its parent's size."""
+    return __file__, "--work", json.dumps([work.__name__, *arguments])
 
 
 def compare(name, repeats, usual, tenfold):
     rounds = [[python(*arguments) for arguments in (usual, tenfold)] for _ in range(repeats)]
-    time_ratio = statistics.median(large.json["cpu_s"] / small.json["cpu_s"] for small, large in rounds)
+    usual_s, tenfold_s = (statistics.median(run.json["cpu_s"] for run in runs) for runs in zip(*rounds, strict=True))
     print(
-        f"{name}: {time_ratio:.1f} times the CPU time, {rounds[0][1].peak_bytes / rounds[0][0].peak_bytes:.1f} times "
-        "the peak memory"
+        f"{name}: {tenfold_s / usual_s:.1f} times the CPU time of {usual_s:.2f} s, "
+        f"{rounds[0][1].peak_bytes / rounds[0][0].peak_bytes:.1f} times the peak memory",
+        flush=True,
     )
 
 
-def measure(repeats, folder):
-    small, usual, tenfold = (folder / name for name in ("small", "usual", "tenfold"))
-    compare("probe", repeats, (HEAP, "in-process", 200_000, usual), (HEAP, "in-process", 2_000_000, tenfold))
-    reading = [(__file__, "--summarise", small, path) for path in (usual, tenfold)]
-    small.write_bytes((HEAP.parent.parent / "tests" / "formats" / "version-1.snapdiff").read_bytes())
-    compare(".snapdiff", repeats, *reading)
-    for name, (_, count) in WRITERS.items():
-        for path, size in ((small, 100), (usual, count), (tenfold, 10 * count)):
-            python(__file__, "--write", name, path, size)  # elsewhere, since a child's peak begins at its parent's size
-        compare(name, repeats, *reading)
+def measure_probe(repeats, folder):
+    usual, tenfold = ([f"{folder}/{size}-{number}" for number in range(2)] for size in ("usual", "tenfold"))
+    compare("probe", repeats, (HEAP, "in-process", 200_000, usual[0]), (HEAP, "in-process", 2_000_000, tenfold[0]))
+    python(HEAP, "pair", 200_000, *usual)
+    python(HEAP, "pair", 2_000_000, *tenfold)
+    small = ["diff", "--no-cache", str(ROOT / "sample_snapshots" / "clones")]
+    compare(".snapdiff", repeats, *(elsewhere(run, small, ["diff", *files]) for files in (usual, tenfold)))
+
+
+def kind_names():
+    return list(synthetic_kinds())
+
+
+def measure(name, repeats, folder):
+    small, *commands = python(*elsewhere(write, name, folder)).json
+    compare(name, repeats, *(elsewhere(run, small, command) for command in commands))
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--summarise"]:
-        summarise(*sys.argv[2:])
-    elif sys.argv[1:2] == ["--write"]:
-        Path(sys.argv[3]).write_bytes(WRITERS[sys.argv[2]][0](int(sys.argv[4])))
-    else:
-        parser = argparse.ArgumentParser(description=__doc__)
-        parser.add_argument("--repeats", type=int, default=3)
-        with tempfile.TemporaryDirectory() as scratch:
-            measure(parser.parse_args().repeats, Path(scratch))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", help="the start of a kind's name")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--work", type=json.loads, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.work:
+        print(json.dumps(globals()[options.work[0]](*options.work[1:])))
+        sys.exit()
+    for name in ("probe", *python(*elsewhere(kind_names)).json):
+        if name.startswith(tuple(options.kinds or [""])):
+            with tempfile.TemporaryDirectory() as scratch:
+                measure_probe(options.repeats, scratch) if name == "probe" else measure(name, options.repeats, scratch)

@@ -57,7 +57,9 @@ def combine(members: list[Member], timeline: Timeline | None) -> Report:
     if timeline:
         interval_s = (lead.elapsed_s or 0) / max(len(lead.snapshots) - 1, 1)
         measured = {member.about.pid for member in members}
-        processes += [_of_track(track, timeline, interval_s) for pid, track in tracks.items() if pid not in measured]
+        pythons = {event.pid for event in timeline.events if event.kind == events.MEASURED}
+        others = (track for pid, track in tracks.items() if pid not in measured)
+        processes += [_of_track(track, timeline, interval_s, track.pid in pythons) for track in others]
 
     findings = _merged(processes, "findings")
     verdicts = {process.covered.verdict for process in processes}
@@ -127,11 +129,10 @@ def _is_long_enough(course: Course) -> bool:
     return len(course.series.values) >= _FEWEST_READINGS and course.series.span_s >= _SHORTEST_S
 
 
-def _of_track(track: Track, timeline: Timeline, interval_s: float) -> _Process:
+def _of_track(track: Track, timeline: Timeline, interval_s: float, is_python: bool) -> _Process:
     """A process without snapshots. A brief one, or a Python that ended before its first, may only have started up."""
     course = figure_course(track, "memory_bytes", _LEAST_TIMELINE_BYTES)
     whole = timeline.totals[0].figures.get("memory_bytes")
-    is_python = any(event.pid == track.pid and event.kind == events.MEASURED for event in timeline.events)
     is_judged = bool(course and whole and _is_long_enough(course) and course.series.span_s >= whole.span_s / 3)
     cause = cause_of(track, course) if course and _is_long_enough(course) else None
     findings, bounded = [], []

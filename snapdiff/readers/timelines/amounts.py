@@ -68,11 +68,8 @@ class Numbers:
             return parsed(in_column.pop())
         written = "." if "." in doubtful[1] else ","
         plain = [abs(float(text)) for _, text in cells if re.fullmatch(r"\d+", text) and float(text)]
-        if (
-            plain
-            and 100 <= max(plain) < 1000
-            and min(parsed(written)[n] for n, c in enumerate(cells) if _EITHER(c[1])) < 10
-        ):
+        as_decimals = (value for value, (_, text) in zip(parsed(written), cells, strict=True) if _EITHER(text))
+        if plain and 100 <= max(plain) < 1000 and min(as_decimals) < 10:
             return parsed(",."[written == ","])  # 950, and then 1,050
         if len(self._in_file) == 1:
             return parsed(next(iter(self._in_file)))

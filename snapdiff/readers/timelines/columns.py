@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain, islice
 
 import numpy as np
 
@@ -24,7 +27,7 @@ _MOST_TRACKS = 200
 
 def timeline_of(path: str, log: Log, hints: Hints) -> Timeline:
     reader = _Columns(log, hints)
-    tracks = [track for heading in reader.wanted() for track in reader.tracks(heading)][:_MOST_TRACKS]
+    tracks = list(islice(chain.from_iterable(map(reader.tracks, reader.wanted)), _MOST_TRACKS))
     if not tracks:
         raise Unclear("has readings at fewer than two different times, and a trend needs two. Add a later one.")
     return Timeline(path, tracks, notes=reader.notes, warnings=[f"{path} {warning}" for warning in log.warnings])
@@ -47,6 +50,7 @@ class _Columns:
         match = AMOUNT.fullmatch(self._log.columns[heading][0].value)
         return bool(unit_in(heading) or (match and unit_bytes(match[2] or match[3] or "")))
 
+    @cached_property
     def wanted(self) -> list[str]:
         headings = list(self._log.columns)
         if name := self._hints.column:
@@ -66,15 +70,24 @@ class _Columns:
             f"has no column of memory in bytes among {', '.join(headings[:12]) or 'its own'}. Name one with --column."
         )
 
+    @cached_property
+    def _beside(self) -> list[tuple[str, dict[str, Series]]]:
+        """The columns that say more about those of memory. One that cannot be read is left out."""
+        found = []
+        for heading, kind in self._kinds.items():
+            if kind in _COMPANIONS or (kind in ("limit", "free") and self._has_unit(heading)):
+                with contextlib.suppress(Unclear):
+                    found.append((heading, self._by_group(heading)))
+        return found
+
     def tracks(self, heading: str) -> Iterator[Track]:
         kind = self._kinds[heading]
         is_gpu = kind == "gpu" or self._is_of_gpu
         for group, series in self._by_group(heading).items():
             figures = {}
-            for other, other_kind in self._kinds.items():
-                fits = other_kind in _COMPANIONS or (other_kind in ("limit", "free") and self._has_unit(other))
-                if other != heading and fits and (found := self._by_group(other, is_needed=False).get(group)):
-                    if other_kind in _COMPANIONS:
+            for other, by_group in self._beside:
+                if other != heading and (found := by_group.get(group)):
+                    if (other_kind := self._kinds[other]) in _COMPANIONS:
                         figures[other_kind] = found
                     elif is_gpu == (self._is_of_gpu or "gpu" in other.lower() or "vram" in other.lower()):
                         limit = "gpu_total_bytes" if is_gpu else "limit_bytes"
@@ -89,14 +102,9 @@ class _Columns:
                 figures["gpu_used_bytes" if is_gpu else "memory_bytes"] = series
                 yield Track(", ".join(filter(None, (heading, group))), figures)
 
-    def _by_group(self, heading: str, is_needed: bool = True) -> dict[str, Series]:
+    def _by_group(self, heading: str) -> dict[str, Series]:
         readings = self._log.columns[heading]
-        try:
-            values, step = self._values(heading, readings)
-        except Unclear:
-            if is_needed:
-                raise
-            return {}
+        values, step = self._values(heading, readings)
         times = np.array([self._seconds[reading.line] for reading in readings])
         rows: defaultdict[str, list[int]] = defaultdict(list)
         for row, group in enumerate(self._groups(readings, times)):
@@ -122,7 +130,7 @@ class _Columns:
                 )
             matches.append(match)
         cells = [(reading.line, match[1]) for reading, match in zip(readings, matches, strict=True)]
-        if self._kinds[heading] in _COMPANIONS and heading not in self.wanted():
+        if self._kinds[heading] in _COMPANIONS and heading not in self.wanted:
             return np.array(self._numbers.read(cells, lambda values: max(values) < 1000)), 0
         own = [unit_bytes(match[2] or match[3] or "") for match in matches]
         usual = unit_bytes(self._hints.unit or "") or unit_in(heading) or self._implied_unit(heading, own)

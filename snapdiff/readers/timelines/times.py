@@ -141,16 +141,7 @@ def _elapsed(cells: Sequence[tuple[int, str]], heading: str, numbers: Numbers) -
 
 
 def _stamped(cells: Sequence[tuple[int, str]], stamps: list[_Stamp], heading: str, dates: str | None) -> Floats:
-    marks = {stamp.date["mark"] for stamp in stamps if stamp.date} - {None}
-    orders = (
-        [dates]
-        if dates
-        else ["mdy"]
-        if "PDH-" in heading or not marks
-        else ["dmy"]
-        if marks == {"."}
-        else ["mdy", "dmy"]
-    )
+    orders = [dates] if dates else _date_orders(stamps, heading)
     is_stopwatch = bool(re.search(r"(?<!h:)\bm+(in)?:s", heading, re.IGNORECASE)) or _gains_hours(stamps)
     clocks = [_clock_s(cell, stamp.clock, is_stopwatch) for cell, stamp in zip(cells, stamps, strict=True)]
     readings, faults = [], []
@@ -177,6 +168,14 @@ def _stamped(cells: Sequence[tuple[int, str]], stamps: list[_Stamp], heading: st
     return readings[0]
 
 
+def _date_orders(stamps: list[_Stamp], heading: str) -> list[str]:
+    """Those that the dates could have."""
+    marks = {stamp.date["mark"] for stamp in stamps if stamp.date} - {None}
+    if "PDH-" in heading or not marks:
+        return ["mdy"]
+    return ["dmy"] if marks == {"."} else ["mdy", "dmy"]
+
+
 def _gains_hours(stamps: list[_Stamp]) -> bool:
     """45:00 and then 1:00:00, as a stopwatch shows them."""
     clocks = [stamp.clock for stamp in stamps if stamp.clock and not stamp.date and not stamp.clock["half"]]
@@ -199,6 +198,7 @@ def _running(days: list[int | None], clocks: list[float], stamps: list[_Stamp]) 
     """A time without a date follows the one before it, past midnight if need be, and so does a date without a year."""
     times: list[float] = []
     day = years_s = 0
+    is_twelve_hour = _is_twelve_hour(stamps)
     for own_day, clock_s, stamp in zip(days, clocks, stamps, strict=True):
         if own_day is not None:
             day = own_day
@@ -207,7 +207,7 @@ def _running(days: list[int | None], clocks: list[float], stamps: list[_Stamp]) 
                 years_s += 366 * _DAY_S
         elif times and day * _DAY_S + years_s + clock_s < times[-1]:
             is_half_day = stamp.clock and not stamp.clock["half"] and 1 <= int(stamp.clock["hours"]) <= 12
-            if is_half_day and _is_twelve_hour(stamps) and day * _DAY_S + years_s + clock_s + _DAY_S // 2 >= times[-1]:
+            if is_half_day and is_twelve_hour and day * _DAY_S + years_s + clock_s + _DAY_S // 2 >= times[-1]:
                 years_s += _DAY_S // 2
             else:
                 day += 1
