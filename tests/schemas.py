@@ -3,12 +3,13 @@
 import dataclasses
 import json
 import re
+import sys
 import types
 import typing
 from pathlib import Path
 
 import snapdiff
-from snapdiff.model import answers, report, timeline
+from snapdiff.model import answers, comparison, report, results, timeline
 
 FOLDER = Path(snapdiff.__file__).with_name("schemas")
 RESULTS = {
@@ -16,14 +17,14 @@ RESULTS = {
     "show": answers.Contents,
     "why": answers.Explanation,
     "trend": timeline.Outlook,
-    "compare": report.Comparison,
+    "compare": comparison.Comparison,
 }
 PLAIN = {str: "string", int: "integer", float: "number", bool: "boolean", types.NoneType: "null"}
 
 
 def of_class(cls, definitions):
-    public = [field for field in dataclasses.fields(cls) if field.metadata != report.PRIVATE]
-    scope = vars(answers) | vars(report) | vars(timeline)
+    public = [field for field in dataclasses.fields(cls) if field.metadata != results.PRIVATE]
+    scope = vars(sys.modules[cls.__module__])
     return {
         "description": " ".join(cls.__doc__.split())
         if not cls.__doc__.startswith(f"{cls.__name__}(")
@@ -53,7 +54,7 @@ def of_type(hint, definitions):
 def schema_of(command):
     definitions = {}
     body = of_class(RESULTS[command], definitions)
-    body["properties"] = {"schema": {"const": report.SCHEMA}, **body["properties"]}
+    body["properties"] = {"schema": {"const": results.SCHEMA}, **body["properties"]}
     body["required"].insert(0, "schema")
     heading = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"snapdiff {command} --format json"}
     return heading | body | {"$defs": definitions}

@@ -74,17 +74,20 @@ def soak(count, is_forked, path):
         if is_forked:
             snapdiff.capture(path)
         gc.collect()
-        memory.append((sys.getallocatedblocks(), process_figures()["resident_bytes"]))
+        figures = process_figures()
+        memory.append((sys.getallocatedblocks(), figures.get("allocated_bytes", 0), figures["resident_bytes"]))
     assert not faults, faults
     third = count // 3
     if third < WARM_UP:  # too few to tell growth from the interpreter's caches filling
         return
-    blocks, resident = ((min(column[-third:]) - min(column[third:-third])) / third for column in zip(*memory))  # noqa: B905
+    columns = zip(*memory, strict=True)
+    blocks, allocated, resident = ((min(column[-third:]) - min(column[third:-third])) / third for column in columns)
     print(
-        f"{'forked' if is_forked else 'in-process'}: {len(FORKS) - forks} forks; {blocks:+.1f} blocks and "
-        f"{resident / 1e3:+.1f} kB a capture"
+        f"{'forked' if is_forked else 'in-process'}: {len(FORKS) - forks} forks; {blocks:+.1f} blocks, "
+        f"{allocated / 1e3:+.1f} kB allocated and {resident / 1e3:+.1f} kB resident a capture"
     )
-    assert blocks < 20  # this loop's own record of the figures is 3
+    # The resident size also has the freed memory that allocators keep, which wanders by a few megabytes.
+    assert blocks < 20 and allocated < 4000  # this loop's own record of the figures is 4 blocks
 
 
 if __name__ == "__main__":

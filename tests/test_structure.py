@@ -4,7 +4,7 @@ import ast
 import inspect
 from pathlib import Path
 
-import pytest
+import networkx
 import typer
 from programs import ROOT
 
@@ -27,15 +27,53 @@ MAY_IMPORT = {
     "testing": {"probe", "model", "analysis", "render", "pipeline", "config"},
     "live": {"format", "probe", "model", "render", "api", "report"},
     "pipeline": {"format", "probe", "model", "graph", "readers", "analysis"},
+    "config": {"model"},
+    "report": {"model", "render"},
+    "api": {"model", "readers", "analysis", "pipeline", "report"},
+    "cli": {
+        *[
+            "format",
+            "model",
+            "graph",
+            "readers",
+            "analysis",
+            "render",
+            "agent",
+            "record",
+            "redaction",
+            "pipeline",
+            "config",
+        ]
+    },
 }
 
 
-@pytest.mark.parametrize("part", MAY_IMPORT)
-def test_imports_point_one_way(part):
-    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in (PACKAGE / part).rglob("*.py")]
-    modules = {node.module for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
-    imported = {module.split(".")[1] for module in modules if module.startswith("snapdiff.")}
-    assert imported - {part, "errors"} <= MAY_IMPORT[part] and imported
+def imports():
+    """Every import between the package's modules, also those within functions."""
+    names = {
+        path: ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+        for path in PACKAGE.rglob("*.py")
+    }
+    graph = networkx.DiGraph()
+    graph.add_nodes_from(names.values())
+    for path, module in names.items():
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                assert not getattr(node, "level", 0), f"{module} has a relative import"
+                source = getattr(node, "module", None)
+                if known := [name for name in (f"{source}.{alias.name}", source or alias.name) if name in graph]:
+                    graph.add_edge(module, known[0])
+    graph.remove_nodes_from(["snapdiff", "snapdiff.__main__"])  # the first has only the version until a name is used
+    return graph
+
+
+def test_imports_point_one_way():
+    graph = imports()
+    used = {part: set() for part in MAY_IMPORT}
+    for source, target in graph.edges:
+        used[source.split(".")[1]].add(target.split(".")[1])
+    assert {part: others - {part, "errors"} for part, others in used.items()} == MAY_IMPORT
+    assert list(networkx.simple_cycles(graph)) == []
 
 
 def test_public_functions_keep_their_parameters():

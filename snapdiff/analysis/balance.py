@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from snapdiff.analysis.growth import Growth
-from snapdiff.analysis.history import is_in_process
-from snapdiff.analysis.native import figure
+from snapdiff.analysis.history import figure, is_in_process
 from snapdiff.analysis.recognisers import runtime_of
 from snapdiff.analysis.trend import per_interval, sustained_rise
 from snapdiff.model.arrays import Ints

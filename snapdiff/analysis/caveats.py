@@ -12,7 +12,7 @@ from snapdiff.analysis.recognisers import runtime_of
 from snapdiff.analysis.trend import sustained_rise
 from snapdiff.format.schema import Root
 from snapdiff.model.arrays import Ints
-from snapdiff.model.report import Verdict
+from snapdiff.model.results import Verdict
 from snapdiff.model.units import size
 
 _WORTH_A_NOTE_BYTES = 100_000

@@ -7,10 +7,10 @@ from collections import Counter
 import numpy as np
 
 from snapdiff.analysis.growth import Growth
-from snapdiff.analysis.native import figure
+from snapdiff.analysis.history import figure
 from snapdiff.format.schema import Root
 from snapdiff.model.report import Churn
-from snapdiff.model.stacks import site_of, site_text
+from snapdiff.model.stacks import place_in, site_of, site_text
 from snapdiff.model.units import size
 
 _LEAST_DROPPED_BYTES_PER_S = 5_000_000
@@ -59,7 +59,7 @@ def _sites(growth: Growth) -> list[str]:
         for key, size_bytes in zip(garbage.keys, garbage.bytes_before + garbage.bytes_after, strict=True):
             totals[growth.sites[key]] += int(size_bytes)
     # A window knows no function's name, and a snapshot knows those of the lines that it has.
-    named = {site.rpartition(" ")[2]: site for site in sorted(growth.sites, key=len)}
+    named = {place_in(site): site for site in sorted(growth.sites, key=len)}
     merged: Counter[str] = Counter()
     for site, size_bytes in totals.items():
         merged[named.get(site, site)] += size_bytes

@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 
 from snapdiff.analysis.trend import Floors
-from snapdiff.model.report import Comparison, Finding, Report, Run
+from snapdiff.model.comparison import Comparison, Run
+from snapdiff.model.report import Finding, Report
 from snapdiff.model.units import duration, plural
 
 _ENOUGH = 0.75  # of the time that a leak needed to show; two runs are never timed alike

@@ -29,7 +29,8 @@ from snapdiff.analysis.trend import Floors, sustained_rise
 from snapdiff.format.schema import Root
 from snapdiff.graph.holders import HolderTree
 from snapdiff.model.arrays import Ints, Mask, mask_of
-from snapdiff.model.report import Finding, Report, Verdict
+from snapdiff.model.report import Finding, Report
+from snapdiff.model.results import Verdict
 from snapdiff.model.rules import Rule
 
 Last = Callable[[], tuple[HolderTree, Summary]]

@@ -96,13 +96,8 @@ class Evidence:
         """Holders before what they hold."""
         snapshot, growth, objects = self.snapshot, self.leak.growth, self.leak.objects
         totals = self.leak.by_type.totals_by(self.leak.by_type.keys)
-        deltas = dict(
-            zip(
-                totals.keys.tolist(),
-                zip(totals.count_delta.tolist(), totals.bytes_delta.tolist(), strict=True),
-                strict=True,
-            )
-        )
+        rows = np.column_stack([totals.keys, totals.count_delta, totals.bytes_delta]).tolist()
+        deltas = {key: (count_delta, bytes_delta) for key, count_delta, bytes_delta in rows}
         numbers, firsts = factorize(snapshot.type_of[objects])
         kept = sum_by(numbers, growth.kept_bytes[objects], len(firsts))
         all_bytes = max(int(snapshot.sizes[objects].sum()), 1)

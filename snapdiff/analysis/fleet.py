@@ -14,7 +14,8 @@ from snapdiff.analysis.findings import finding_id
 from snapdiff.analysis.timelines.ending import ending_of
 from snapdiff.analysis.timelines.outlook import cause_of, figure_course
 from snapdiff.format import timeline as events
-from snapdiff.model.report import Balance, Covered, Finding, Report, Verdict
+from snapdiff.model.report import Balance, Covered, Finding, Report
+from snapdiff.model.results import Verdict
 from snapdiff.model.snapshot import About
 from snapdiff.model.timeline import Course, Timeline, Track
 from snapdiff.model.units import duration, plural, size, speed

@@ -71,6 +71,12 @@ class Heap(NamedTuple):
     unfilled: dict[int, int]
 
 
+def figure(heaps: list[Heap], name: str) -> Ints | None:
+    """One of the process's figures over the series, if every snapshot has it."""
+    values = [getattr(heap.about.figures, name) for heap in heaps]
+    return None if None in values else np.array(values, np.int64)
+
+
 def is_in_process(types: list[TypeInfo], about: About) -> Mask:
     return np.array([info.space != "gpu" or about.gpu_in_process for info in types], np.bool_)
 

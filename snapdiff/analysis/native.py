@@ -12,13 +12,13 @@ import numpy as np
 from snapdiff.analysis.diagnosis import Runtime
 from snapdiff.analysis.findings import finding_id
 from snapdiff.analysis.growth import Growth
-from snapdiff.analysis.history import Heap
+from snapdiff.analysis.history import Heap, figure
 from snapdiff.analysis.leaks import Leak
 from snapdiff.analysis.trend import Floors, is_steady, per_interval, sustained_rise, trend_of
 from snapdiff.format.schema import Frame, SiteTotal, Trait
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
-from snapdiff.model.stacks import site_of, site_text
+from snapdiff.model.stacks import place_in, site_of, site_text
 from snapdiff.model.units import size
 
 # Floors per interval, as multiples of the floor for objects. The allocator's figures are exact; the system's move in
@@ -38,12 +38,6 @@ class Residue(NamedTuple):
     course: Ints  # from 0 at the first snapshot
     stands_alone: bool  # too large to be an error of measurement, and so a finding if no leak accounts for it
     is_malloc: bool
-
-
-def figure(heaps: list[Heap], name: str) -> Ints | None:
-    """One of the process's figures over the series, if every snapshot has it."""
-    values = [getattr(heap.about.figures, name) for heap in heaps]
-    return None if None in values else np.array(values, np.int64)
 
 
 def _or_zero(heaps: list[Heap], name: str) -> Ints:
@@ -122,11 +116,11 @@ def malloc_sites(growth: Growth, bytes_per_interval: float) -> list[SiteTotal]:
     if (span := growth.by_site) is not None:
         totals = span.totals_by(span.keys)
         for key, gain in zip(totals.keys.tolist(), totals.bytes_delta.tolist(), strict=True):
-            in_objects[growth.sites[key].rpartition(" ")[2]] += max(gain, 0) // (len(growth.heaps) - 1)
+            in_objects[place_in(growth.sites[key])] += max(gain, 0) // (len(growth.heaps) - 1)
     found = []
     for site, sizes in amounts.items():
         usual = float(np.median([*sizes, *[0] * (len(records) - len(sizes))])) or sum(sizes) / len(records)
-        usual -= in_objects[f"{site.file}:{site.line}".rpartition(" ")[2]]
+        usual -= in_objects[place_in(site_text(site))]
         if usual >= _MINOR_SHARE * bytes_per_interval:
             found.append(SiteTotal(int(usual), stacks[site]))
     return sorted(found, key=lambda total: abs(math.log((total.size_bytes + 1) / (bytes_per_interval + 1))))[:3]

@@ -12,14 +12,14 @@ import numpy as np
 from snapdiff.analysis.advice import COPY_ON_WRITE, SHARED_MEMORY
 from snapdiff.analysis.findings import finding_id
 from snapdiff.analysis.growth import Growth
-from snapdiff.analysis.native import figure
+from snapdiff.analysis.history import figure
 from snapdiff.analysis.recognisers import runtime_of
 from snapdiff.analysis.trend import per_interval, sustained_rise, trend_of
 from snapdiff.format.schema import Note, Root
 from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
-from snapdiff.model.snapshot import Notes
+from snapdiff.model.snapshot import NO_NOTES
 from snapdiff.model.units import plural, short_name, size
 
 _LEAST_BYTES = 1 << 20  # over the series for what ends by itself, and per interval for the rest
@@ -48,7 +48,7 @@ def _finding(kind: str, title: str, advice: str, course: Ints, **fields: Any) ->
 def _filling(growth: Growth) -> dict[int, Ints]:
     """For each object that is being filled, the course of its untouched bytes."""
     snapshot = growth.snapshot
-    objects = snapshot.notes.get(Note.UNTOUCHED_BYTES, Notes(snapshot.type_of[:0], snapshot.type_of[:0])).objects
+    objects = snapshot.notes.get(Note.UNTOUCHED_BYTES, NO_NOTES).objects
     courses = {}
     for obj, key in zip(objects.tolist(), snapshot.ids[objects].tolist(), strict=True):
         known = [heap.unfilled[key] for heap in growth.heaps if key in heap.unfilled]

@@ -13,7 +13,7 @@ from snapdiff.graph.hashing import mix
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, sum_by
-from snapdiff.model.snapshot import About, Notes, Snapshot
+from snapdiff.model.snapshot import NO_NOTES, About, Snapshot
 from snapdiff.model.stacks import site_text
 
 _SAMPLED_OBJECTS = 200_000
@@ -98,7 +98,7 @@ def summarize(tree: HolderTree) -> Summary:
 
 
 def _unfilled(snapshot: Snapshot) -> dict[int, int]:
-    objects, untouched = snapshot.notes.get(Note.UNTOUCHED_BYTES, Notes(snapshot.type_of[:0], snapshot.type_of[:0]))
+    objects, untouched = snapshot.notes.get(Note.UNTOUCHED_BYTES, NO_NOTES)
     return dict(zip(snapshot.ids[objects].tolist(), untouched.tolist(), strict=True))
 
 
@@ -112,7 +112,7 @@ def _cells(tree: HolderTree, keys: Ints) -> Cells:
 
 def _name_cells(tree: HolderTree) -> tuple[list[str], Cells]:
     snapshot = tree.snapshot
-    objects, names = snapshot.notes.get(Note.NAME, Notes(snapshot.type_of[:0], snapshot.type_of[:0]))
+    objects, names = snapshot.notes.get(Note.NAME, NO_NOTES)
     nodes, names, sizes = tree.node_of[objects], names.astype(np.int32), snapshot.sizes[objects]
     firsts, *totals = pair_totals(nodes, names, sizes, sizes).T.copy()
     return snapshot.names, Cells(nodes[firsts], names[firsts], *totals)

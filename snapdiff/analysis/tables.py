@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from snapdiff.analysis.growth import Growth, Span
-from snapdiff.analysis.native import figure
+from snapdiff.analysis.history import figure
 from snapdiff.format.schema import Root
 from snapdiff.model.arrays import NONE
 from snapdiff.model.report import Noise, Row

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.model.arrays import Ints, Mask
-from snapdiff.model.report import Trend
+from snapdiff.model.results import Trend
 
 _LONG = 8  # readings
 _STRETCHES = 4

@@ -19,15 +19,14 @@ def show(file: File, form: AsAnswer = AnswerFormat.text, out: Out = None, top: T
     with output.progress() as step:
         from snapdiff import readers
         from snapdiff.analysis.lookup import contents
-        from snapdiff.render import data, text
+        from snapdiff.render import data
+        from snapdiff.render.lookup_text import contents_text
 
         output.check_destinations(out)
         step(f"Analysing {file}")
         answer = contents(readers.read(file), top)
     output.warn(answer.warnings)
-    output.emit(
-        data.as_json(answer) if form == AnswerFormat.json else text.contents_text(answer, output.width(out)), out
-    )
+    output.emit(data.as_json(answer) if form == AnswerFormat.json else contents_text(answer, output.width(out)), out)
 
 
 def why(
@@ -51,7 +50,8 @@ def why(
     with output.progress() as step:
         from snapdiff import readers
         from snapdiff.analysis import lookup
-        from snapdiff.render import data, pictures, text
+        from snapdiff.render import data, pictures
+        from snapdiff.render.lookup_text import explanation_text
 
         output.check_destinations(out, svg, dot)
         step(f"Analysing {file}")
@@ -63,9 +63,7 @@ def why(
         question = lookup.Why(snapshot, objects)
         answer = question.explanation(subject, top)
     output.warn(f"{file} {warning}" for warning in snapshot.about.warnings)
-    output.emit(
-        data.as_json(answer) if form == AnswerFormat.json else text.explanation_text(answer, output.width(out)), out
-    )
+    output.emit(data.as_json(answer) if form == AnswerFormat.json else explanation_text(answer, output.width(out)), out)
     if svg or dot:
         output.draw([pictures.Panel(f"What holds {subject}", [], question.graph())], svg, dot)
 

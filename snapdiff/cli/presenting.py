@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 LEAK_STATUS = 1
 TOP = 8
-_HTML_ROWS = 1000
 
 
 class Outputs(NamedTuple):
@@ -32,7 +31,11 @@ class Outputs(NamedTuple):
 
     @property
     def rows_needed(self) -> int:
-        return max(self.top, _HTML_ROWS) if self.html and self.top else self.top
+        if not (self.html and self.top):
+            return self.top
+        from snapdiff.render.html import MOST_ROWS
+
+        return max(self.top, MOST_ROWS)
 
     def present(self, report: Report) -> None:
         from snapdiff.model.report import with_top

@@ -24,7 +24,6 @@ from snapdiff.cli.options import (
     size_bytes,
 )
 from snapdiff.cli.presenting import LEAK_STATUS, TOP, Outputs
-from snapdiff.config import find_config
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.rules import Config
 from snapdiff.model.units import plural
@@ -66,6 +65,7 @@ def run(
 
     Example: snapdiff run -- python train.py
     """
+    from snapdiff.config import find_config
     from snapdiff.record.launch import run_with_snapshots
 
     settings = _settings(every, out, sites, native, disk)
@@ -100,6 +100,7 @@ def attach(
 
     Example: snapdiff attach 4242 --every 1m --count 4
     """
+    from snapdiff.config import find_config
     from snapdiff.record.attaching import attach_with_snapshots
     from snapdiff.record.watching import process_with
 
@@ -127,9 +128,8 @@ def _report(settings: Settings, is_own_folder: bool, outputs: Outputs, config: C
     is_telling = report.is_conclusive or (report.ending is not None and report.ending.cause != "unknown")
     if not report.is_conclusive:
         output.tell(
-            f"warning: that was too short to judge, with {plural(taken, 'snapshot')}, where a process needs "
-            "2. Let it run "
-            f"longer, or lower --every from {settings.every_s:g}s. A Python with -E, -I or -S takes none."
+            f"warning: that was too short to judge, with {plural(taken, 'snapshot')}, where a process needs 2. Let it "
+            f"run longer, or lower --every from {settings.every_s:g}s. A Python with -E, -I or -S takes none."
         )
     if is_telling or taken or not is_own_folder:
         output.tell(f"The timeline and {plural(taken, 'snapshot')} are in {settings.folder}")

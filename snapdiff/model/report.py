@@ -7,25 +7,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from snapdiff.model.results import PRIVATE, SCHEMA, Trend, Verdict, as_data
+
 if TYPE_CHECKING:
     from snapdiff.model.referrers import ReferrerGraph
     from snapdiff.model.rules import Rule
     from snapdiff.model.timeline import Course
-
-SCHEMA = 1
-Verdict = Literal["leak", "suspect", "no-leak"]
-Trend = Literal["linear", "accelerating", "plateau", "flat", "unknown"]
-PRIVATE = {"private": True}  # the metadata of a field that is no key of the JSON output
-
-
-def as_data(value: Any) -> Any:
-    """A result as dicts, lists, strings and numbers."""
-    if dataclasses.is_dataclass(value):
-        public = (entry.name for entry in dataclasses.fields(value) if entry.metadata != PRIVATE)
-        return {name: as_data(getattr(value, name)) for name in public}
-    if isinstance(value, dict):
-        return {key: as_data(item) for key, item in value.items()}
-    return [as_data(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 @dataclass(frozen=True)
@@ -190,30 +177,3 @@ def with_top(report: Report, top: int, tables: Collection[str] = ()) -> Report:
     """With only the first rows, if `top` is not 0, and only these tables, if any are named."""
     growth = {by: rows[: top or None] if by in (tables or report.growth) else [] for by, rows in report.growth.items()}
     return dataclasses.replace(report, growth=growth)
-
-
-@dataclass(frozen=True)
-class Run:
-    """One side of a comparison."""
-
-    source: str
-    verdict: Verdict
-    snapshots: int
-    elapsed_s: float | None
-    process_bytes_per_second: float | None
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """What a change did to the leaks of a program."""
-
-    verdict: Literal["fixed", "not-fixed", "inconclusive", "no-leak"]
-    fixed: list[Finding]  # as they were before
-    remaining: list[Finding]  # as they are now
-    new: list[Finding]
-    inconclusive: list[Finding]  # not seen again, in a run too short to show them
-    bytes_per_second_before: dict[str, float | None]  # by the id of each remaining finding
-    before: Run
-    after: Run
-    notes: list[str]
-    warnings: list[str]

@@ -74,6 +74,9 @@ class Notes(NamedTuple):
     values: Ints
 
 
+NO_NOTES = Notes(np.zeros(0, np.int32), np.zeros(0, np.int64))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
     """Objects are row numbers. Object o refers to `ref_targets[ref_starts[o]:ref_starts[o + 1]]`."""
@@ -115,7 +118,7 @@ class Snapshot:
 
     def noted(self, kind: Note, objects: Ints) -> Ints:
         """That note's value for each of `objects`, or NONE. Notes are sorted by object."""
-        noted, values = self.notes.get(kind, Notes(objects[:0], objects[:0]))
+        noted, values = self.notes.get(kind, NO_NOTES)
         if not len(noted):
             return np.full(len(objects), NONE, np.int64)
         at = np.minimum(np.searchsorted(noted, objects), len(noted) - 1)

@@ -16,6 +16,11 @@ def site_text(frame: Frame) -> str:
     return f"{frame.function} {place}" if frame.function else place
 
 
+def place_in(site: str) -> str:
+    """The end of a site's text, which is the same whether or not its function is known."""
+    return site.rpartition(" ")[2]
+
+
 def site_of(stack: tuple[Frame, ...]) -> Frame:
     """The innermost frame of the user's, or else of a library, or else of any code."""
     return min(stack, key=lambda frame: frame.origin)

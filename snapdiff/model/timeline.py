@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from snapdiff.model.report import PRIVATE, Trend, Verdict
+from snapdiff.model.results import PRIVATE, Trend, Verdict
 
 Floats: TypeAlias = NDArray[np.float64]
 Shape = Literal["rising", "rising-sawtooth", "sawtooth", "warm-up", "step", "level", "falling", "two-readings"]

@@ -42,7 +42,9 @@ def floors_of(config: Config, min_count: int | None = None, min_bytes: int | Non
     return Floors(min_count or config.min_count or usual.objects, min_bytes or config.min_bytes or usual.bytes)
 
 
-def diff_named(named: Sequence[str | Snapshot], options: Options, step: Callable[[str], object] = len) -> Report:
+def diff_named(
+    named: Sequence[str | Snapshot], options: Options, step: Callable[[str], object] = lambda _: None
+) -> Report:
     """`step` is told of each file as its turn comes."""
     fleet = find_fleet(named, options.accepts_one)
     longer = [series for series in fleet.series if len(series) > 1]

@@ -29,7 +29,7 @@ class Order(NamedTuple):
     """What an agent asks of a capture beyond what a program can."""
 
     facts: Mapping[str, object] = {}  # for the file's header
-    heartbeat: Callable[[], object] = tuple  # called throughout a walk in this process, which it ends by raising
+    heartbeat: Callable[[], object] = lambda: None  # called throughout a walk in this process, and may raise to end it
     delays_exit: bool = True  # the program waits at its exit for a child that is still walking
 
 
@@ -83,12 +83,8 @@ def capture_with(order: Order, name: str, fork: bool, wait: bool) -> Path:
         with contextlib.ExitStack() as native_record:
             with allocations_untraced() if tracing.started_at() else contextlib.nullcontext():
                 sites = native_record.enter_context(malloc_sites.collected())
-            _capture(
-                order if sites is None else order._replace(facts={**order.facts, "malloc_sites": sites}),
-                name,
-                fork,
-                wait,
-            )
+            facts = order.facts if sites is None else {**order.facts, "malloc_sites": sites}
+            _capture(order._replace(facts=facts), name, fork, wait)
         return Path(name)
     except CaptureError:
         raise

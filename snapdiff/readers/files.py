@@ -96,11 +96,15 @@ def unpacked(path: str) -> Iterator[BinaryIO]:
 
 
 def mapped(path: str) -> Ints:
-    """The bytes of a file, read-only and paged in as they are used. The map ends with its last view."""
     with unpacked(path) as file:
-        if not file.read(1):
-            raise CutOff("it is empty")
-        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+        return map_of(file)
+
+
+def map_of(file: BinaryIO) -> Ints:
+    """Its bytes, read-only and paged in as they are used. The map ends with its last view."""
+    if not os.fstat(file.fileno()).st_size:
+        raise CutOff("it is empty")
+    return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
 
 
 def whole_text(path: str) -> bytes:

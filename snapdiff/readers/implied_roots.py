@@ -43,9 +43,8 @@ def _natively_held(snapshot: Snapshot, refcounts: Ints | None) -> Iterator[tuple
     """These count as roots only where nothing else reaches them, and have one label for each type."""
     if refcounts is not None and len(refcounts):
         uncounted = snapshot.ref_targets[(snapshot.label_flags & Ref.UNCOUNTED != 0)[snapshot.ref_labels]]
-        known = np.bincount(snapshot.ref_targets, minlength=len(snapshot)) - np.bincount(
-            uncounted, minlength=len(snapshot)
-        )
+        known = np.bincount(snapshot.ref_targets, minlength=len(snapshot))
+        known -= np.bincount(uncounted, minlength=len(snapshot))
         surplus = (refcounts > known) & (refcounts < IMMORTAL)
         held = np.flatnonzero(surplus & snapshot.types_with(Trait.COLLECTED)[snapshot.type_of])
         yield Root.NATIVE, held, [f"<native code: {info.name}>" for info in snapshot.types], snapshot.type_of[held]

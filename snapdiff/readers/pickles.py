@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from snapdiff.errors import SnapdiffError
-from snapdiff.readers.files import mapped, streamed
+from snapdiff.readers.files import map_of, unpacked
 from snapdiff.readers.pickle_check import check_pickle
 from snapdiff.readers.reader import Damaged
 
@@ -58,8 +58,8 @@ def load(path: str, classes: Mapping[str, type] | None = None) -> Any:
                 raise refusal(path, f"{module}.{name}")
             return (classes or {})[f"{module}.{name}"]
 
-    check_pickle(mapped(path))
-    with streamed(path) as file:
+    with unpacked(path) as file:
+        check_pickle(map_of(file))
         try:
             return Unpickler(file).load()
         except (SnapdiffError, MemoryError, OSError):

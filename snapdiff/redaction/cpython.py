@@ -25,6 +25,10 @@ from snapdiff.redaction.policy import Policy
 _WELL_KNOWN = frozenset(
     ("torch", "numpy", "pandas", "pyarrow", "jax", "jaxlib", "tensorflow", "PIL", "pygame", "matplotlib", "snapdiff")
 )
+_WELL_KNOWN_TYPES = {
+    *("OrderedDict", "defaultdict", "deque", "Thread", "Task", "Future", "Logger", "DataFrame", "ndarray", "Tensor"),
+    *("weakref", "ReferenceType", "coroutine", "async_generator", "PyCapsule"),
+}
 _PROBES_TYPES = re.compile(
     r"tensor storage|array data|(Arrow|JAX|TensorFlow) buffer|SDL pixels|memory block|numpy array data"
     r"|block of domain \d+|cuda:\d+ block|torch\.autograd\.graph\.Node"
@@ -79,19 +83,7 @@ def _built_in() -> tuple[frozenset[str], frozenset[str]]:
         if cls not in found and type.__dict__["__module__"].__get__(cls) == "builtins":
             found.add(cls)
             waiting += type.__subclasses__(cls)
-    names = {
-        "OrderedDict",
-        "defaultdict",
-        "deque",
-        "Thread",
-        "Task",
-        "Future",
-        "Logger",
-        "DataFrame",
-        "ndarray",
-        "Tensor",
-    }
-    names |= {cls.__name__ for cls in found} | {"weakref", "ReferenceType", "coroutine", "async_generator", "PyCapsule"}
+    names = {cls.__name__ for cls in found} | _WELL_KNOWN_TYPES
     return frozenset(names), frozenset(name for cls in found for name in vars(cls))
 
 
@@ -168,9 +160,8 @@ class CPython(Policy):
         is_dunder = word.startswith("__") and word in _built_in()[1]
         if is_dunder or (_PROBES_STEPS(word) and (not is_users or word == "keys")):
             return True
-        if (
-            is_users and not word.startswith("_") and word != "spritedict"
-        ):  # only a base's inner workings are not theirs
+        # Only a base's inner workings are not theirs.
+        if is_users and not word.startswith("_") and word != "spritedict":
             return False
         if owner.name in ("traceback", "method", "property") or (not is_users and "BaseException" in owner.bases):
             return word in _built_in()[1]

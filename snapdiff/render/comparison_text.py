@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from rich.text import Text
 
-from snapdiff.model.report import Comparison, Finding, Run
+from snapdiff.model.comparison import Comparison, Run
+from snapdiff.model.report import Finding
 from snapdiff.model.units import duration, plural, size
 from snapdiff.render import phrases
 from snapdiff.render.page import Page

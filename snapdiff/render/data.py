@@ -6,7 +6,8 @@ import csv
 import io
 import json
 
-from snapdiff.model.report import SCHEMA, Report, as_data
+from snapdiff.model.report import Report
+from snapdiff.model.results import SCHEMA, as_data
 from snapdiff.render.escaping import csv_cell
 
 

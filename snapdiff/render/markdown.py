@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 from snapdiff.model.report import Finding, Report
-from snapdiff.model.units import change, plural, size
+from snapdiff.model.units import plural
 from snapdiff.render import phrases
 from snapdiff.render.escaping import markdown_code, markdown_text
 
@@ -46,17 +46,9 @@ def _sections(report: Report) -> dict[str, list[str]]:
     for by, rows in report.growth.items():
         if rows:
             title = phrases.TABLE_TITLES[by]
-            cells = [
-                (
-                    size(row.bytes_delta, True),
-                    size(row.bytes_after),
-                    change(row.count_delta),
-                    f"{row.count_after:,}",
-                    row.key,
-                )
-                for row in rows
-            ]
-            sections[f"Top growth by {title}"] = _table((title, "bytes", "now", "count", "now"), cells)
+            sections[f"Top growth by {title}"] = _table(
+                (title, *phrases.GROWTH_HEADINGS), map(phrases.growth_row, rows)
+            )
     if report.bounded:
         sections["Grew, but is no leak"] = [
             f"- {_text(phrases.bounded(entry))}. {_text(phrases.bounded_advice(entry))}".rstrip()

@@ -11,6 +11,8 @@ from snapdiff.render.page import Page
 from snapdiff.render.phrases import known
 from snapdiff.render.text import MOST_PROCESSES, VERDICT_STYLES
 
+_NEXT_STEP = "Snapshots show what grows: snapdiff attach or snapdiff run for Python, or the program's own profiler."
+
 
 def percent(value: float | None) -> str:
     return known(value, "{:.0f}%".format)
@@ -44,12 +46,7 @@ def outlook_text(outlook: Outlook, width: int) -> Text:
         *(("note", note) for note in outlook.notes),
     ]
     if outlook.verdict == "leak" and not outlook.cause:
-        fields.append(
-            (
-                "next",
-                "Snapshots show what grows: snapdiff attach or snapdiff run for Python, or the program's own profiler.",
-            )
-        )
+        fields.append(("next", _NEXT_STEP))
     page.gap()
     for caption, text in fields:
         if text:

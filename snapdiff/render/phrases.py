@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from snapdiff.model.report import Balance, Covered, Finding, Report
+from snapdiff.model.report import Balance, Covered, Finding, Report, Row
 from snapdiff.model.units import change, duration, plural, short_name, size, speed
 
 if TYPE_CHECKING:
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 VERDICTS = {"leak": "LEAK", "suspect": "SUSPECT", "no-leak": "NO LEAK"}
 TABLE_TITLES = {"type": "type", "site": "allocation site", "holder": "holder"}
+GROWTH_HEADINGS = ("bytes", "now", "count", "now")
+PROCESS_HEADINGS = ("pid", "snapshots", "memory", "growth", "verdict")
 _WITH_REMEDY = ("paging-in", "copy-on-write", "fragmentation", "output-history", "last-traceback")
 _SHAPES = {
     "rising": "keeps growing",
@@ -82,7 +84,10 @@ def known(value: float | None, form: Callable[[Any], str] = size) -> str:
     return "unknown" if value is None else form(value)
 
 
-PROCESS_HEADINGS = ("pid", "snapshots", "memory", "growth", "verdict")
+def growth_row(row: Row) -> tuple[str, ...]:
+    """A cell for each of the headings, and then the key."""
+    sizes = size(row.bytes_delta, signed=True), size(row.bytes_after)
+    return *sizes, change(row.count_delta), f"{row.count_after:,}", row.key
 
 
 def process_row(process: Covered) -> tuple[str, ...]:

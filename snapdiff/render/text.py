@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from rich.text import Text
 
-from snapdiff.model.answers import Contents, Explanation
 from snapdiff.model.report import Finding, Report
-from snapdiff.model.units import change, plural, size
+from snapdiff.model.units import plural
 from snapdiff.render import phrases
 from snapdiff.render.page import Page
 
@@ -39,18 +38,8 @@ def report_text(report: Report, width: int) -> Text:
             page.line(f"And {len(report.processes) - MOST_PROCESSES:,} more: --format json lists all.", lead="  ")
 
     for by, rows in report.growth.items():
-        cells = [
-            (
-                size(row.bytes_delta, signed=True),
-                size(row.bytes_after),
-                change(row.count_delta),
-                f"{row.count_after:,}",
-                row.key,
-            )
-            for row in rows
-        ]
-        if cells:
-            page.table(f"Top growth by {phrases.TABLE_TITLES[by]}", ("bytes", "now", "count", "now"), cells)
+        if cells := list(map(phrases.growth_row, rows)):
+            page.table(f"Top growth by {phrases.TABLE_TITLES[by]}", phrases.GROWTH_HEADINGS, cells)
 
     if report.bounded:
         page.gap()
@@ -86,46 +75,3 @@ def finding_text(page: Page, number: int, finding: Finding, is_gated: bool = Fal
         field("id", finding.id)
     if finding.accepted:
         field("accepted", finding.accepted)
-
-
-def contents_text(contents: Contents, width: int) -> Text:
-    page = Page(width)
-    page.line(f"{contents.file} ({contents.runtime})", "bold")
-    process = "" if contents.process_bytes is None else f", in a process of {size(contents.process_bytes)}"
-    counts = f"{plural(contents.objects, 'object')}, {plural(contents.references, 'reference')}"
-    page.line(f"{counts}, {size(contents.bytes)}{process}")
-    for note in contents.notes:
-        page.line(note)
-    tables = {
-        "type": [
-            (row.bytes, row.count, row.key + ("" if row.space == "heap" else f" ({row.space})"))
-            for row in contents.types
-        ],
-        "site": [(row.bytes, row.count, row.key) for row in contents.sites],
-        "holder": [(row.bytes, row.count, row.key) for row in contents.holders],
-    }
-    for by, rows in tables.items():
-        if rows:
-            cells = [(size(size_bytes), f"{count:,}", key) for size_bytes, count, key in rows]
-            page.table(f"Largest by {phrases.TABLE_TITLES[by]}", ("bytes", "count"), cells)
-    return page.text
-
-
-def explanation_text(answer: Explanation, width: int) -> Text:
-    page = Page(width)
-    figures = f"{plural(answer.count, 'object')} of {size(answer.bytes)}, retaining {size(answer.retained_bytes)}"
-    page.line(f"{answer.subject}: {figures}", "bold")
-    page.table(
-        "Held by", ("count",), [(f"{n:,}", path) for n, path in zip(answer.path_counts, answer.paths, strict=True)]
-    )
-    if answer.other_paths:
-        page.gap()
-        page.line("Also held by", "bold")
-        for path in answer.other_paths:
-            page.line(path, lead="  ")
-    for note in answer.notes:
-        page.gap()
-        page.line(note)
-    rows = [(size(obj.retained_bytes), size(obj.bytes), str(obj.id), obj.type) for obj in answer.objects]
-    page.table("Objects that retain most", ("retained", "own", "id"), rows)
-    return page.text

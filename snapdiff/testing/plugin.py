@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-CHECKED, UNREPEATABLE = "checked", "unrepeatable"
+from snapdiff.testing.outcomes import CHECKED, UNREPEATABLE
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

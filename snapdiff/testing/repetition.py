@@ -64,9 +64,8 @@ def _old_objects_frozen() -> Iterator[None]:
 
 
 def _keeps_growing(run: Callable[[], object]) -> bool:
-    blocks, sizes = (
-        array("q", [0] * (_MOST_RUNS + 1)) for _ in range(2)
-    )  # made first, so that filling them adds nothing
+    # Made first, so that filling them adds nothing.
+    blocks, sizes = (array("q", [0] * (_MOST_RUNS + 1)) for _ in range(2))
     with _byte_counter() as count_bytes, _old_objects_frozen():
         deadline = time.monotonic() + _SCREEN_S
         for runs in range(_MOST_RUNS + 1):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.model.report import Trend
+from snapdiff.model.results import Trend
 from snapdiff.model.timeline import Course, Floats, Series, Shape
 
 LEAST_BYTES = 256_000

@@ -25,9 +25,8 @@ def gpu_notes(total: Track, processes: list[Track], is_gpu_rising: bool) -> Iter
     if used and capacity and used >= _FULL_SHARE * capacity and not is_gpu_rising:
         yield (
             f"{used / capacity:.0%} of the GPU's memory is taken, and that is no leak: frameworks reserve VRAM up "
-            "front. JAX takes 75% and TensorFlow nearly all, and PyTorch keeps what it has freed. To see "
-            "the real need, "
-            "set XLA_PYTHON_CLIENT_PREALLOCATE=false or TF_FORCE_GPU_ALLOW_GROWTH=true, or read "
+            "front. JAX takes 75% and TensorFlow nearly all, and PyTorch keeps what it has freed. To see the real "
+            "need, set XLA_PYTHON_CLIENT_PREALLOCATE=false or TF_FORCE_GPU_ALLOW_GROWTH=true, or read "
             "torch.cuda.max_memory_allocated()."
         )
     load = usual(total, "gpu_load_percent")

@@ -11,7 +11,7 @@ from snapdiff.analysis.advice import COPY_ON_WRITE, SHARED_MEMORY
 from snapdiff.analysis.timelines.course import LEAST_BYTES, course_of
 from snapdiff.analysis.timelines.load import gpu_notes, usual
 from snapdiff.errors import SnapdiffError
-from snapdiff.model.report import Verdict
+from snapdiff.model.results import Verdict
 from snapdiff.model.timeline import Course, GpuUse, Outlook, Timeline, Track, Watched
 from snapdiff.model.units import size, speed
 

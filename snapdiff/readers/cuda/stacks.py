@@ -7,7 +7,7 @@ from typing import Any
 
 from snapdiff.format.schema import Frame, Origin
 from snapdiff.format.table import Table
-from snapdiff.model.stacks import site_text
+from snapdiff.model.stacks import site_of, site_text
 from snapdiff.readers.python_frames import place_of
 
 Stack = tuple[Frame, ...]
@@ -45,7 +45,7 @@ class StackTable:
         return self._of_list[id(frames)]
 
     def site(self, number: int) -> str:
-        return site_text(min(self[number], key=lambda frame: frame.origin))
+        return site_text(site_of(self[number]))
 
     def place_in_loop(self, number: int) -> Stack:
         """The frames outside any call of a model or an optimizer. Empty if there is no Python frame."""

@@ -12,8 +12,7 @@ _HOLDERS = {
         "IPython's output history keeps the result of every cell",
         "Clear it with %reset -f out, and the last three results with "
         "get_ipython().push(dict(_='', __='', ___=''), interactive=False). "
-        "To keep results out of it, end a cell with a semicolon, or use print() "
-        "or display().",
+        "To keep results out of it, end a cell with a semicolon, or use print() or display().",
     ),
     r"sys\.last_(traceback|value|exc)\b": Diagnosis(
         "last-traceback",

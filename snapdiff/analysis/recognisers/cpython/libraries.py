@@ -117,9 +117,8 @@ def weak_table(evidence: Evidence) -> Diagnosis | None:
 
 
 def listeners(evidence: Evidence) -> Diagnosis | None:
-    is_registered = evidence.entry_type.is_a(*_CALLABLES) or CALLBACKS.fits(
-        evidence.holder_name + last_name(evidence.holder)
-    )
+    names = evidence.holder_name + last_name(evidence.holder)
+    is_registered = evidence.entry_type.is_a(*_CALLABLES) or CALLBACKS.fits(names)
     if not is_registered or evidence.swells or evidence.holder.endswith(")*"):
         return None
     advice = (

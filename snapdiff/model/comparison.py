@@ -1,0 +1,36 @@
+"""The result of `compare`. Field names are the keys of the JSON output."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from snapdiff.model.report import Finding
+from snapdiff.model.results import Verdict
+
+
+@dataclass(frozen=True)
+class Run:
+    """One side of a comparison."""
+
+    source: str
+    verdict: Verdict
+    snapshots: int
+    elapsed_s: float | None
+    process_bytes_per_second: float | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What a change did to the leaks of a program."""
+
+    verdict: Literal["fixed", "not-fixed", "inconclusive", "no-leak"]
+    fixed: list[Finding]  # as they were before
+    remaining: list[Finding]  # as they are now
+    new: list[Finding]
+    inconclusive: list[Finding]  # not seen again, in a run too short to show them
+    bytes_per_second_before: dict[str, float | None]  # by the id of each remaining finding
+    before: Run
+    after: Run
+    notes: list[str]
+    warnings: list[str]

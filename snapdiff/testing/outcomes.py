@@ -1,0 +1,3 @@
+"""What became of a test's check. A report carries it, also from a worker of xdist."""
+
+CHECKED, UNREPEATABLE = "checked", "unrepeatable"
