@@ -63,3 +63,25 @@ def test_frame_that_is_longer_than_its_pickle(tmp_path, cli):
     whole = pickle.dumps({"segments": []}, 4)
     (tmp_path / "bad").write_bytes(whole[:3] + (1 << 50).to_bytes(8, "little") + whole[11:])
     assert_refused(cli("show", tmp_path / "bad"), "bad", "cut off")
+
+
+def rewritten(source, target, member, change):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)) if name == member else old.read(name))
+    return target
+
+
+def test_more_objects_than_kernels_can_number(tmp_path, cli):
+    whole = Heap().write(tmp_path / "whole")
+    claim = rewritten(whole, tmp_path / "bad", "header.json", lambda t: t.replace(b'th": 1,', b'th": 2147483648,'))
+    assert_refused(cli("show", claim), "bad", "the limit")
+
+
+def test_deeply_nested_json(tmp_path, cli):
+    nest = b"[" * 200_000 + b"]" * 200_000
+    rewritten(Heap().write(tmp_path / "whole"), tmp_path / "zip", "tables.json", lambda _: nest)
+    (tmp_path / "v8").write_bytes(b'{"snapshot":{"meta":' + nest + b'},"nodes":[]}')
+    (tmp_path / "totals").write_bytes(b'[["dict", 1, 1], ' + nest + b"]")
+    for name in ("zip", "totals"):
+        assert_refused(cli("show", tmp_path / name), name, "JSON")

@@ -2,9 +2,11 @@
 
 import ast
 import inspect
+import json
 from pathlib import Path
 
 import networkx
+import schemas
 import typer
 from programs import ROOT
 
@@ -76,19 +78,39 @@ def test_imports_point_one_way():
     assert list(networkx.simple_cycles(graph)) == []
 
 
+def test_package_lists_only_its_public_names():
+    assert dir(snapdiff) == sorted([*snapdiff.__all__, "__version__"])
+    assert [name for name in snapdiff.__all__ if not name.islower()] == ["Finding", "Report", "SnapdiffError"]
+
+
+def call_of(function):
+    parameters = inspect.signature(function).parameters.values()
+    return str(inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters]))
+
+
 def test_public_functions_keep_their_parameters():
     functions = {name: getattr(snapdiff, name) for name in snapdiff.__all__ if name.islower()}
-    assert {name: " ".join(inspect.signature(function).parameters) for name, function in functions.items()} == {
-        "start": "frames native",
-        "stop": "",
-        "capture": "path fork wait",
-        "register": "cls size name references space",
-        "diff": "snapshots keep_noise min_count min_bytes",
-        "load": "path",
-        "assert_no_leaks": "function warm_up",
-        "track": "out fork",
-        "inspect": "finding limit",
+    assert {name: call_of(function) for name, function in functions.items()} == {
+        "start": "(frames=25, *, native=False)",
+        "stop": "()",
+        "capture": "(path, *, fork=True, wait=True)",
+        "register": "(cls, *, size=None, name=None, references=None, space='native')",
+        "diff": "(*snapshots, keep_noise=False, min_count=20, min_bytes=16384)",
+        "load": "(path)",
+        "assert_no_leaks": "(function, *, warm_up=1)",
+        "track": "(out=None, *, fork=True)",
+        "inspect": "(finding, limit=5)",
     }
+
+
+def test_no_released_json_key_is_dropped():
+    """The schemas are generated, so they would follow a key that was renamed. This list is only ever added to."""
+    objects = {}
+    for command in schemas.RESULTS:
+        whole = schemas.schema_of(command)
+        objects |= {command: whole, **whole["$defs"]}
+    released = json.loads((ROOT / "tests" / "released_keys.json").read_text())
+    assert {name: " ".join(body["required"]) for name, body in objects.items()} == released
 
 
 def test_commands_keep_their_flags():

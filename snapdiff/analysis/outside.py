@@ -57,7 +57,7 @@ def _filling(growth: Growth) -> dict[int, Ints]:
     return courses
 
 
-def paging_in(growth: Growth, filling: dict[int, Ints], leaking_nodes: Ints) -> Outside | None:
+def _paging_in(growth: Growth, filling: dict[int, Ints], leaking_nodes: Ints) -> Outside | None:
     snapshot, tree = growth.snapshot, growth.tree
     courses = {obj: course for obj, course in filling.items() if growth.node_of[obj] not in leaking_nodes}
     untouched = np.sum(list(courses.values()), axis=0)
@@ -85,7 +85,7 @@ def paging_in(growth: Growth, filling: dict[int, Ints], leaking_nodes: Ints) -> 
     return Outside(_finding("paging-in", title, advice, -untouched, **fields), is_too_large)
 
 
-def copy_on_write(growth: Growth) -> Outside | None:
+def _copy_on_write(growth: Growth) -> Outside | None:
     inherited, resident = figure(growth.heaps, "inherited_bytes"), figure(growth.heaps, "resident_bytes")
     if inherited is None or resident is None:
         return None
@@ -97,7 +97,7 @@ def copy_on_write(growth: Growth) -> Outside | None:
     return Outside(_finding("copy-on-write", title, COPY_ON_WRITE, copied, bound_bytes=bound_bytes), False)
 
 
-def shared_memory(growth: Growth, filling: dict[int, Ints]) -> Outside | None:
+def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> Outside | None:
     courses = [figure(growth.heaps, name) for name in ("shared_memory_bytes", "segment_bytes")]
     course = max((c for c in courses if c is not None), key=lambda course: course[-1] - course[0], default=None)
     if course is None or sustained_rise(course[None])[0] < _LEAST_SHARED_BYTES:
@@ -111,7 +111,7 @@ def shared_memory(growth: Growth, filling: dict[int, Ints]) -> Outside | None:
     return Outside(_finding("shared-memory", "Shared memory keeps growing", SHARED_MEMORY, course), True)
 
 
-def unreturned(growth: Growth) -> Outside | None:
+def _unreturned(growth: Growth) -> Outside | None:
     free, resident = figure(growth.heaps, "free_bytes"), figure(growth.heaps, "resident_bytes")
     runtime = runtime_of(growth.snapshot.about)
     if free is None or resident is None or len(free) < 3 or not runtime.can_fragment:
@@ -129,9 +129,9 @@ def unreturned(growth: Growth) -> Outside | None:
 def growth_outside(growth: Growth, leaking_nodes: Ints) -> list[Outside]:
     filling = _filling(growth)
     found = (
-        paging_in(growth, filling, leaking_nodes),
-        copy_on_write(growth),
-        shared_memory(growth, filling),
-        unreturned(growth),
+        _paging_in(growth, filling, leaking_nodes),
+        _copy_on_write(growth),
+        _shared_memory(growth, filling),
+        _unreturned(growth),
     )
     return list(filter(None, found))

@@ -23,7 +23,7 @@ class Floors(NamedTuple):
     bytes: int = 16 * 1024
 
 
-def landmarks(series: Ints) -> Ints:
+def _landmarks(series: Ints) -> Ints:
     """A short series as it is; of a long one the lowest reading of each stretch, which sees through a sawtooth."""
     if series.shape[1] < _LONG:
         return series
@@ -59,13 +59,13 @@ def sustained_rise(series: Ints) -> Ints:
     has_levelled = (tail == tail[:, :1]).all(axis=1)
     recent = series[:, -_STRETCHES:]
     has_broken_out = recent[:, 1] > series[:, :-_STRETCHES].max(axis=1)
-    overall = np.where(has_levelled, 0, _short_rise(landmarks(series)))
+    overall = np.where(has_levelled, 0, _short_rise(_landmarks(series)))
     return np.asarray(np.maximum(overall, np.where(has_broken_out, _short_rise(recent), 0)))
 
 
 def is_steady(series: Ints) -> bool:
     """Whether one series rises too evenly for chance."""
-    rises = np.diff(landmarks(series[None])[0])
+    rises = np.diff(_landmarks(series[None])[0])
     return len(rises) > 1 and bool(rises.min() >= (0.8 if len(rises) == 2 else 0.6) * rises.mean() > 0)
 
 
@@ -88,5 +88,5 @@ def trend_of(series: Ints) -> Trend:
         return "unknown"
     if not sustained_rise(series[None])[0]:
         return "plateau" if series[-1] > series[0] else "flat"
-    rises = np.diff(landmarks(series[None])[0])
+    rises = np.diff(_landmarks(series[None])[0])
     return "accelerating" if rises[0] > 0 and (np.diff(rises) > 0).all() and rises[-1] >= 1.5 * rises[0] else "linear"

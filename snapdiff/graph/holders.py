@@ -26,7 +26,7 @@ from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
 from snapdiff.model.snapshot import Roots, Snapshot
 
-GARBAGE_LABEL = Label("<garbage>")
+_GARBAGE_LABEL = Label("<garbage>")
 _CHAIN_REACH = 4
 _DEEP = 24  # from this depth on, a label that repeats at any distance is a chain
 _DEEPEST = 96
@@ -79,7 +79,7 @@ def holder_tree(snapshot: Snapshot) -> HolderTree:
     )
     parents, labels, kinds, _ = nodes[:, :node_count].copy()
     claims = Forest(objects[_PARENT], objects[_ORDER])
-    all_labels = [*snapshot.labels, GARBAGE_LABEL]
+    all_labels = [*snapshot.labels, _GARBAGE_LABEL]
     return HolderTree(
         snapshot, all_labels, claims, objects[_LABEL], objects[_HOST], objects[_NODE], Forest(parents), labels, kinds
     )

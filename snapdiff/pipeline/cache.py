@@ -27,7 +27,7 @@ from snapdiff.graph.trees import Forest
 from snapdiff.model.answers import Gpu
 from snapdiff.model.snapshot import About, Figures
 
-FOLDER_VARIABLE = "SNAPDIFF_CACHE_DIR"
+_FOLDER_VARIABLE = "SNAPDIFF_CACHE_DIR"
 _MOST_BYTES = 2_000_000_000
 _SUFFIX = ".summary"
 _CLASSES = {
@@ -75,7 +75,7 @@ class Cache:
 
     def __init__(self) -> None:
         self._folder = Path(
-            os.environ.get(FOLDER_VARIABLE) or platformdirs.user_cache_dir("snapdiff", False), "summaries"
+            os.environ.get(_FOLDER_VARIABLE) or platformdirs.user_cache_dir("snapdiff", False), "summaries"
         )
         self._used_bytes = 0
 

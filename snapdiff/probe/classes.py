@@ -10,7 +10,7 @@ from typing import Any
 
 from snapdiff.probe.capi import python_function
 
-IMMUTABLE = 1 << 8
+_IMMUTABLE = 1 << 8
 HEAP_TYPE = 1 << 9
 HAS_GC = 1 << 14
 INLINE_VALUES = 1 << 2
@@ -76,7 +76,7 @@ _PYTHON_DEALLOC = _get_slot(id(_Written), _DEALLOC_SLOT)
 
 
 def is_written_in_python(cls: type) -> bool:
-    is_mutable_heap_type = flags(cls) & (HEAP_TYPE | IMMUTABLE) == HEAP_TYPE
+    is_mutable_heap_type = flags(cls) & (HEAP_TYPE | _IMMUTABLE) == HEAP_TYPE
     return is_mutable_heap_type and _get_slot(id(cls), _DEALLOC_SLOT) == _PYTHON_DEALLOC
 
 

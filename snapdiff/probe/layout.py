@@ -31,7 +31,7 @@ _UNTAG = ~3  # from 3.14, a frame keeps flags in the low bits of its pointers
 _OPTIMIZED = 1  # CO_OPTIMIZED: the code is a function, with its variables in slots
 
 
-def variable_names(code: CodeType) -> tuple[str, ...]:
+def _variable_names(code: CodeType) -> tuple[str, ...]:
     """A frame's variables, in the order of its slots."""
     plain, cells = code.co_varnames, code.co_cellvars
     if _VERSION >= (3, 11):
@@ -120,7 +120,7 @@ class Layout:
         """The names of a frame's variables, by the address of their values."""
         if not KNOWN:
             return {}
-        names, words, at = variable_names(frame.f_code), self._words, id(frame) // WORD - 1
+        names, words, at = _variable_names(frame.f_code), self._words, id(frame) // WORD - 1
         count, slot = len(names), self._frame_slot
         if _VERSION >= (3, 11):
             found = words[(first := words[at + _FRAME_DATA_WORD] // WORD - 1 + slot) : first + count]
@@ -132,7 +132,7 @@ class Layout:
         """The same for a generator or a coroutine, which from 3.11 holds its variables itself."""
         if not KNOWN or _VERSION < (3, 11):
             return {}
-        slots = enumerate(variable_names(code), self._generator_slot)
+        slots = enumerate(_variable_names(code), self._generator_slot)
         return {self.word(id(generator), slot) & _UNTAG: name for slot, name in slots}
 
     def running_variables(self, frame: FrameType) -> list[tuple[str, object]]:
@@ -146,7 +146,7 @@ class Layout:
         # Indexing reads where the frame's data is now and takes a reference in one step, so the thread may run on.
         slots = ctypes.POINTER(ctypes.py_object).from_address(id(frame) + _FRAME_DATA_WORD * WORD)
         variables = []
-        for slot, name in enumerate(variable_names(frame.f_code), self._frame_slot):
+        for slot, name in enumerate(_variable_names(frame.f_code), self._frame_slot):
             try:
                 variables.append((name, slots[slot]))
             except ValueError:  # not bound

@@ -16,8 +16,8 @@ import numpy as np
 from snapdiff.errors import SnapdiffError
 from snapdiff.format.schema import COLUMNS, FORMAT, HEADER_MEMBER, TABLES_MEMBER, VERSION, part_member
 from snapdiff.model.arrays import Ints
-from snapdiff.readers.files import unpacked
-from snapdiff.readers.limits import check_expansion
+from snapdiff.readers.files import AGAIN, unpacked
+from snapdiff.readers.limits import check_expansion, check_rows
 from snapdiff.readers.reader import require
 
 _DTYPES: dict[str, np.dtype[Any]] = {"I": np.dtype("<i4"), "Q": np.dtype("<i8")}
@@ -44,9 +44,10 @@ class Archive:
     def column(self, name: str) -> Ints:
         """As signed integers, so that a value too large to be real fails the reader's checks as a negative one."""
         entry, dtype = self.header["columns"][name], _DTYPES[COLUMNS[name]]
+        check_rows(typed(entry["length"], int))
         parts = [self._info(part_member(name, part)) for part in range(typed(entry["parts"], int))]
         stored_bytes = sum(part.file_size for part in parts)
-        require(stored_bytes == typed(entry["length"], int) * dtype.itemsize, f"column {name} has the wrong length")
+        require(stored_bytes == entry["length"] * dtype.itemsize, f"column {name} has the wrong length")
         data, at = np.empty(stored_bytes, np.uint8), 0
         for part in parts:
             data[at : at + part.file_size] = np.frombuffer(self._read(part), np.uint8)
@@ -85,7 +86,7 @@ def _opened(path: str, file: BinaryIO) -> Iterator[Archive]:
     try:
         members = zipfile.ZipFile(file)
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
-        raise SnapdiffError(f"{path} is cut off or damaged: its index is missing. Copy or capture it again.") from None
+        raise SnapdiffError(f"{path} is cut off or damaged: its index is missing. {AGAIN}") from None
     try:
         with members:
             check_expansion(sum(info.file_size for info in members.infolist()), os.fstat(file.fileno()).st_size)
@@ -98,7 +99,9 @@ def _opened(path: str, file: BinaryIO) -> Iterator[Archive]:
                 )
             require(version >= 1, "its version is not valid")
             yield archive
+    except RecursionError:
+        raise SnapdiffError(f"{path} is corrupt: its JSON is nested too deeply. {AGAIN}") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
-        raise SnapdiffError(f"{path} is corrupt: its data fails the checksum. Copy or capture it again.") from None
+        raise SnapdiffError(f"{path} is corrupt: its data fails the checksum. {AGAIN}") from None
     except (KeyError, TypeError, ValueError):
-        raise SnapdiffError(f"{path} is corrupt: a part is missing or malformed. Copy or capture it again.") from None
+        raise SnapdiffError(f"{path} is corrupt: a part is missing or malformed. {AGAIN}") from None

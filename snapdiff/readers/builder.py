@@ -13,6 +13,7 @@ from snapdiff.format.table import Table
 from snapdiff.model.arrays import NONE, Ints, starts_of
 from snapdiff.model.snapshot import About, Notes, Roots, Snapshot
 from snapdiff.model.stacks import Stacks
+from snapdiff.readers.limits import check_rows
 from snapdiff.readers.reader import LARGEST_HEAP_BYTES, require
 
 References = tuple[Ints, Ints, Ints]  # starts, targets and labels
@@ -21,6 +22,7 @@ References = tuple[Ints, Ints, Ints]  # starts, targets and labels
 def with_links(references: References, count: int, sources: Ints, ends: Ints, link_labels: Ints) -> References:
     """Add references that come in any order, ahead of their source's own, so that a link's name wins over none."""
     starts, targets, labels = references
+    check_rows(len(targets) + len(sources))
     starts = np.concatenate([starts, np.full(count + 1 - len(starts), starts[-1])])
     if not len(sources):
         return starts, targets, labels
@@ -69,6 +71,7 @@ class Builder:
 
     def add(self, ids: Ints, types: Any, sizes: Any, stacks: Any = 0) -> Ints:
         """Returns the new objects."""
+        check_rows(self.count + len(ids))
         self._objects.add(ids, types, sizes, stacks)
         self.count += len(ids)
         return np.arange(self.count - len(ids), self.count, dtype=np.int32)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-EXPANSION = 200  # times a compressed file's size; real snapshots expand 4 to 30 times
-ALWAYS_UNPACKED_BYTES = 1 << 28
+_EXPANSION = 200  # times a compressed file's size; real snapshots expand 4 to 30 times
+_ALWAYS_UNPACKED_BYTES = 1 << 28
+_ROWS = 2_000_000_000  # objects, or references; kernels number them in 32 bits
 TEXT_BYTES = 1 << 28  # of a log or a table, which is read whole
 TUPLE_DEPTH, TUPLE_ITEMS = 64, 1_000_000  # in a pickle; the items are counted through all levels
 
@@ -13,8 +14,16 @@ class OverLimit(Exception):
 
 
 def check_expansion(unpacked_bytes: int, packed_bytes: int) -> None:
-    if unpacked_bytes > max(ALWAYS_UNPACKED_BYTES, EXPANSION * packed_bytes):
+    if unpacked_bytes > max(_ALWAYS_UNPACKED_BYTES, _EXPANSION * packed_bytes):
         raise OverLimit(
-            f"expands to more than {EXPANSION} times its size, which is the limit. If it is a gzipped file that you "
+            f"expands to more than {_EXPANSION} times its size, which is the limit. If it is a gzipped file that you "
             "trust, unpack it first."
+        )
+
+
+def check_rows(count: int) -> None:
+    if count > _ROWS:
+        raise OverLimit(
+            f"claims over {_ROWS:,} objects or references, which is the limit. Take snapshots earlier, of a "
+            "smaller heap."
         )

@@ -17,7 +17,7 @@ from snapdiff.errors import SnapdiffError
 from snapdiff.format.writer import discard, draft_path, whole_file
 from snapdiff.model.roles import ROLES
 
-PATH_VARIABLE = "SNAPDIFF_KEY"
+_PATH_VARIABLE = "SNAPDIFF_KEY"
 _FORMAT, _VERSION = "snapdiff-key", 1
 _SECRET_BYTES = 32
 
@@ -30,7 +30,7 @@ class Key:
     @classmethod
     def open(cls, given: Path | None, may_create: bool) -> Key:
         path = given or Path(
-            os.environ.get(PATH_VARIABLE) or platformdirs.user_config_path("snapdiff", False) / "redaction.key"
+            os.environ.get(_PATH_VARIABLE) or platformdirs.user_config_path("snapdiff", False) / "redaction.key"
         )
         try:
             is_new = may_create and not path.exists() and _create(path)

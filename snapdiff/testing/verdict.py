@@ -50,7 +50,7 @@ def _per_run(finding: Finding, runs: int) -> Finding:
     )
 
 
-def failure_text(folder: str, runs: int, project: Path, own_noise: list[Rule]) -> str | None:
+def _failure_text(folder: str, runs: int, project: Path, own_noise: list[Rule]) -> str | None:
     config = find_config(start=project)
     floors = Floors(runs, _BYTES_PER_RUN * runs)
     report = diff_named([folder], Options(floors, top=1, config=Config(noise=(*config.noise, *_BY_PATH, *own_noise))))
@@ -70,6 +70,6 @@ def failure_text(folder: str, runs: int, project: Path, own_noise: list[Rule]) -
 def main() -> None:
     folder, runs, project, noise = sys.argv[1:]
     try:
-        print(json.dumps(failure_text(folder, int(runs), Path(project), [Rule(*row) for row in json.loads(noise)])))
+        print(json.dumps(_failure_text(folder, int(runs), Path(project), [Rule(*row) for row in json.loads(noise)])))
     except SnapdiffError as error:
         sys.exit(str(error))
