@@ -137,3 +137,17 @@ def test_malloc_wavers_with_what_large_walks_in_the_process_left_behind(tmp_path
 def test_only_the_tracers_first_stacks_excuse_an_interval_without_native_growth(tracer, estimate):
     residue = native._past_warm_up(np.array([0, -1000, MB - 1000, 2 * MB - 1000]), np.array(tracer), 131_072)
     assert (residue and residue.course[1]) == estimate and not (residue and residue.stands_alone)
+
+
+@pytest.mark.parametrize(
+    ("left_behind", "known", "cause"),
+    [
+        (29 * MB, {}, "snapdiff's own capture"),
+        (29 * MB, {"free_bytes": (MB, 31 * MB)}, "snapdiff's own capture"),
+        (MB, {"free_bytes": (MB, 31 * MB)}, "the allocator keeps"),
+    ],
+)
+def test_what_a_capture_left_behind_is_not_blamed_on_the_program(tmp_path, left_behind, known, cause):
+    figures = {"resident_bytes": (100 * MB, 130 * MB), "capture_bytes": (0, left_behind), **known}
+    report = snapdiff.diff(*list_series(tmp_path, (10, 10), figures=figures))
+    assert report.verdict == "no-leak" and cause in report.notes[0]

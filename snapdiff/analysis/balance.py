@@ -38,7 +38,11 @@ def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding
     resident = figure(growth.heaps, "resident_bytes")
     if resident is None or sustained_rise(resident[None])[0] < _WORTH_EXPLAINING_BYTES:
         return None
-    committed, unexplained = _delta(growth, "committed_bytes"), parts.unexplained or 0
+    committed, own = _delta(growth, "committed_bytes"), _delta(growth, "capture_bytes") or 0
+    # What a walk has freed counts as slack where the allocator tells its figures, and is unexplained elsewhere.
+    slack, unexplained = (parts.allocator_slack or 0) - own, parts.unexplained or 0
+    if parts.allocator_slack is None:
+        slack, unexplained = 0, unexplained - own
     if any(finding.kind == "paging-in" for finding in bounded):
         unseen = "a preallocated buffer that is still filling, listed below."
     elif committed is not None and (parts.process_delta or 0) - committed > unexplained / 2:
@@ -53,10 +57,8 @@ def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding
     causes = [
         (parts.other_objects, objects),
         (parts.noise, "what a profiler or another tool holds. --keep-noise shows it."),
-        (
-            parts.allocator_slack or 0,
-            f"freed memory that the allocator keeps for reuse. {'' if is_listed else slack_advice}".strip(),
-        ),
+        (own, "the working memory of snapdiff's own capture, which later captures use again."),
+        (slack, f"freed memory that the allocator keeps for reuse. {'' if is_listed else slack_advice}".strip()),
         (unexplained, unseen),
     ]
     return (
