@@ -85,3 +85,18 @@ def test_deeply_nested_json(tmp_path, cli):
     (tmp_path / "totals").write_bytes(b'[["dict", 1, 1], ' + nest + b"]")
     for name in ("zip", "totals"):
         assert_refused(cli("show", tmp_path / name), name, "JSON")
+
+
+@pytest.mark.parametrize("repeated", ["blocks", "trace"])
+def test_small_pickle_that_stands_for_billions_of_entries(tmp_path, cli, repeated):
+    segment = {"address": 0, "total_size": 512, "blocks": [{"size": 512, "state": "active_allocated"}] * 100_000}
+    trace = [{"action": "alloc", "size": 512}] * 100_000
+    data = {"segments": [segment] * 100_000} if repeated == "blocks" else {"device_traces": [trace] * 100_000}
+    (tmp_path / "bad").write_bytes(pickle.dumps({"segments": []} | data))
+    assert_refused(cli("show", tmp_path / "bad"), "bad", "several places")
+
+
+def test_name_that_a_pickle_repeats_is_cut_short(tmp_path, cli):
+    (tmp_path / "long").write_bytes(pickle.dumps([["dict", 1, 1], *[["x" * 1_000_000, 1, 8]] * 10_000]))
+    largest = cli("show", tmp_path / "long", "--format", "json").json["types"][0]
+    assert (largest["key"], largest["count"]) == ("x" * 1000, 10_000)

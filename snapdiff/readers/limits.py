@@ -6,6 +6,7 @@ _EXPANSION = 200  # times a compressed file's size; real snapshots expand 4 to 3
 _ALWAYS_UNPACKED_BYTES = 1 << 28
 _ROWS = 2_000_000_000  # objects, or references; kernels number them in 32 bits
 TEXT_BYTES = 1 << 28  # of a log or a table, which is read whole
+NAME_LENGTH = 1000  # the rest of a longer one is cut off, since a pickle may repeat it for nothing
 TUPLE_DEPTH, TUPLE_ITEMS = 64, 1_000_000  # in a pickle; the items are counted through all levels
 
 

@@ -6,13 +6,13 @@ import contextlib
 import pickle
 import pickletools
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.readers.files import map_of, unpacked
 from snapdiff.readers.pickle_check import check_pickle
-from snapdiff.readers.reader import Damaged
+from snapdiff.readers.reader import Damaged, require
 
 _BOOKKEEPING = ("PROTO", "FRAME", "PUT", "BINPUT", "LONG_BINPUT", "GET", "BINGET", "LONG_BINGET")
 
@@ -75,3 +75,9 @@ def expecting_shape(kind: str) -> Iterator[None]:
         yield
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError):
         raise Damaged(f"its contents are not laid out as those of {kind}") from None
+
+
+def require_distinct(lists: Iterable[Any]) -> None:
+    """A pickle repeats a list in two bytes, so a small file could otherwise stand for billions of entries."""
+    addresses = [id(entries) for entries in lists if entries]
+    require(len(set(addresses)) == len(addresses), "its pickle uses one list in several places")

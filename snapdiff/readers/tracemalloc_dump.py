@@ -12,6 +12,7 @@ from snapdiff.graph.hashing import factorize
 from snapdiff.model.snapshot import About, Snapshot
 from snapdiff.readers import pickles
 from snapdiff.readers.builder import Builder
+from snapdiff.readers.limits import NAME_LENGTH
 from snapdiff.readers.python_frames import place_of
 from snapdiff.readers.reader import Reader, require
 
@@ -26,6 +27,7 @@ def _describe(path: str) -> About:
 
 def _frame(filename: Any, line: Any) -> Frame:
     require(type(filename) is str and type(line) is int, "a frame is malformed")
+    filename = filename[-NAME_LENGTH:]
     path, origin = place_of(filename)
     tool = path.partition("/")[0].removesuffix(".py") if origin != Origin.USER else ""
     return Frame(filename, line, "", int(origin), tool if tool in _TOOLS else "")

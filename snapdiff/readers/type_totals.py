@@ -17,6 +17,7 @@ from snapdiff.model.snapshot import About, Loader, Snapshot
 from snapdiff.readers import pickles
 from snapdiff.readers.builder import Builder
 from snapdiff.readers.files import start_of, whole_text
+from snapdiff.readers.limits import NAME_LENGTH
 from snapdiff.readers.reader import CutOff, Damaged, Reader, require
 from snapdiff.readers.type_tables import (
     BUILT_IN,
@@ -82,13 +83,13 @@ def _rows(data: Any) -> list[Row]:
         require(rows and {len(row) for row in rows} in ({2}, {3}), "its rows differ in length")
         for name, *figures in rows:
             require(type(name) is str, "a row has no name")
-            texts = [str(figure) if type(figure) in (str, int, float) else "" for figure in figures]
+            texts = [str(figure)[:NAME_LENGTH] if type(figure) in (str, int, float) else "" for figure in figures]
             require(
                 all(text.lstrip("-").removesuffix(".0").isdecimal() for text in texts),
                 f"the row {name!r:.60} has a figure that is no whole number",
             )
         return [
-            Row(plain_name(name), int(float(count)), int(float(size[0])) if size else None)
+            Row(plain_name(name[:NAME_LENGTH]), int(float(count)), int(float(size[0])) if size else None)
             for name, count, *size in rows
         ]
 

@@ -44,6 +44,8 @@ class _Dump:
         data, self._stacks = pickles.load(path), StackTable()
         with pickles.expecting_shape("a CUDA snapshot"):
             self._data = data = {"segments": data} if type(data) is list else data
+            pickles.require_distinct(segment["blocks"] for segment in data["segments"])
+            pickles.require_distinct(data.get("device_traces", []))
             self._allocator = allocator = Allocator(data["segments"], self._stacks)
             self._history = history = History(data.get("device_traces", []), allocator, self._stacks)
             texts = [remarks.out_of_memory(failure, history, self._stacks) for failure in history.failures[-1:]]

@@ -8,6 +8,7 @@ from typing import Any
 from snapdiff.format.schema import Frame, Origin
 from snapdiff.format.table import Table
 from snapdiff.model.stacks import site_of, site_text
+from snapdiff.readers.limits import NAME_LENGTH
 from snapdiff.readers.python_frames import place_of
 
 Stack = tuple[Frame, ...]
@@ -58,13 +59,13 @@ class StackTable:
 
     def _frame(self, frame: Any) -> tuple[Frame, bool] | None:
         if id(frame) not in self._of_frame:
-            filename, name = str.__str__(frame["filename"]), str.__str__(frame["name"])
+            filename, name = str.__str__(frame["filename"])[-NAME_LENGTH:], str.__str__(frame["name"])[:NAME_LENGTH]
             found = None
             if filename.endswith(".py") or filename.startswith("<"):
                 path, origin = place_of(filename)
                 origin = Origin.RUNTIME if path.startswith("torch/") else origin
                 found = Frame(path, int(frame["line"]), "" if name == "<module>" else name, int(origin)), True
-            elif operator := _OPERATOR(name[:1000]):
+            elif operator := _OPERATOR(name):
                 found = Frame("C++", 0, operator[0], Origin.RUNTIME), False
             self._of_frame[id(frame)] = found
         return self._of_frame[id(frame)]
