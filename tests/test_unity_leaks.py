@@ -186,6 +186,21 @@ def test_harmless_twin_is_quiet(tmp_path, play):
     assert leaks_in(unity_series(tmp_path, play, counts=(10, 8, 10))) == []
 
 
+@pytest.mark.parametrize("cached_pointer", [True, False])
+@pytest.mark.parametrize(
+    ("play", "title"),
+    [
+        (clones_in_a_list, "Material objects pile up in s_Glows"),
+        (material_clones, "Material objects are never destroyed"),
+        (destroyed_in_a_list, "Destroyed Enemy objects are still held"),
+        (handles, "Callback objects are held by GC handles"),
+    ],
+)
+def test_living_and_destroyed_are_told_apart_without_native_objects(tmp_path, play, title, cached_pointer):
+    (leak,) = leaks_in(unity_series(tmp_path, play, without=range(5, 15), cached_pointer=cached_pointer))
+    assert leak.title == title
+
+
 def test_names_are_those_that_grow_most_and_not_the_commonest(tmp_path):
     (leak,) = leaks_in(unity_series(tmp_path, material_clones))
     assert leak.names == ["Grass (Instance)", "Sand (Instance)"]

@@ -51,7 +51,7 @@ def write_entries(path, entries, chunk_bytes=512):
 class Capture:
     """A managed object is known by its address, and a native one by its id. Every field takes one word."""
 
-    def __init__(self, version=18, word=8, mono=True, editor=False, minute=0):
+    def __init__(self, version=18, word=8, mono=True, editor=False, minute=0, cached_pointer=True):
         self.version, self.word, self.mono, self.editor, self.minute = version, word, mono, editor, minute
         self.heap, self.types, self.handles = bytearray(2 * word), {}, []
         self.natives, self.uses, self.children, self.tops = {}, defaultdict(list), defaultdict(list), []
@@ -63,7 +63,9 @@ class Capture:
         self.define("System.IntPtr", {"m_value": "System.Void*"}, size=word)
         for name, size in (("Byte", 1), ("Int32", 4), ("Int64", 8)):
             self.define(f"System.{name}", {"m_value": f"System.{name}"}, size=size)
-        self.define("UnityEngine.Object", {"m_CachedPtr": "System.IntPtr"})
+        self.define(
+            "UnityEngine.Object", {"m_CachedPtr": "System.IntPtr"} if cached_pointer else {"m_Id": "System.Int32"}
+        )
         self.define("System.Delegate", {"m_target": "System.Object", "method_ptr": "System.IntPtr"})
         self.define("System.MulticastDelegate", {"delegates": "System.Object"}, base="System.Delegate")
         self.define("System.Action", base="System.MulticastDelegate")

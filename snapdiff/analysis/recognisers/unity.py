@@ -169,6 +169,10 @@ def handles(evidence: Evidence) -> Diagnosis | None:
         or evidence.tree.objects.parents[evidence.leak.main.example] != NONE
     ):
         return None
+    # Without the table of native objects, the handle that the engine has on each of them looks like any other.
+    if evidence.lead.is_a("UnityEngine.Object") and "native objects" not in evidence.snapshot.about.parts:
+        advice = "Call Destroy on each when it is done with. Capture native objects too, for their names and sizes."
+        return Diagnosis("native-held", f"{evidence.lead.name} objects are never destroyed", advice)
     advice = "Call Free() on each GCHandle, or release the native plug-in's reference, once the object is done with."
     return Diagnosis("native-held", f"{evidence.lead.name} objects are held by GC handles", advice)
 

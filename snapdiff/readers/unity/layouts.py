@@ -98,6 +98,9 @@ class ManagedTypes:
             traits |= Trait.PLUMBING
         return TypeInfo(name, "heap", int(origin), int(traits), (*bases, MANAGED_OBJECTS), tool)
 
+    def has_native_address(self, number: int) -> bool:
+        return any(slot.holds == NATIVE_OBJECT for slot in self.slots(number))
+
     def size(self, number: int) -> int:
         """Of an instance with its header, or of an array's element."""
         if self.is_array[number]:

@@ -84,7 +84,7 @@ class Managed:
         return self._types.owner(self._found.types[obj])[1]
 
     def add_objects(self, living_shells: Ints | None, unexplained_pointers: Ints) -> None:
-        """Without a table of native objects, a shell counts as living while it has an address."""
+        """Without a table of native objects, a living shell is known by its address, or else by its handle."""
         found, builder = self._found, self._builder
         used = np.flatnonzero(mask_of(found.types, len(self._types))).tolist()
         infos = {number: self._types.info(number) for number in used}
@@ -100,7 +100,10 @@ class Managed:
         vary(unexplained_pointers, {n: infos[n]._replace(traits=int(infos[n].traits | Trait.OPAQUE)) for n in owners})
         shells = {n: info for n, info in infos.items() if ENGINE_OBJECT in (info.name, *info.bases)}
         is_dead = mask_of(np.array(list(shells), np.int64), len(self._types))[found.types]
-        is_dead[self.native_objects.objects if living_shells is None else living_shells] = False
+        if living_shells is None:
+            has_addresses = any(map(self._types.has_native_address, shells))
+            living_shells = self.native_objects.objects if has_addresses else self.handle_targets
+        is_dead[living_shells[living_shells != NONE]] = False
         vary(np.flatnonzero(is_dead), {n: info._replace(bases=(*info.bases, DESTROYED)) for n, info in shells.items()})
         builder.add(found.addresses, type_of, found.sizes)
         self._note_spare_room()
