@@ -84,8 +84,19 @@ def test_totals_do_not_depend_on_the_columns_the_layout_or_the_pieces(cli, tmp_p
     assert {("Item", 300), ("Detached <div>", 1)} <= {(row["key"], row["count"]) for row in shown["types"]}
 
 
-def test_value_in_a_weak_map_belongs_to_its_key(cli, tmp_path):
-    path = write(tmp_path / "a", heap())
+def test_native_size_that_overflowed_an_int_is_restored(cli, tmp_path):
+    data = heap()
+    data["nodes"][7 * len(FIELDS) + FIELDS.index("self_size")] = 2**48 - 2**30
+    assert cli("show", write(tmp_path / "a", data), "--format", "json").json["bytes"] == 3 * 2**30 + 482
+
+
+@pytest.mark.parametrize(
+    "entry", [ENTRY, "1 / part of key (%s @%u) -> value (%s @%u) pair in WeakMap (table @%u)", "%d / %s"]
+)
+def test_value_in_a_weak_map_belongs_to_its_key(cli, tmp_path, entry):
+    data = heap()
+    data["strings"][data["strings"].index(ENTRY)] = entry
+    path = write(tmp_path / "a", data)
     retained = [cli("why", path, "--id", n, "--format", "json").json["objects"][0]["retained_bytes"] for n in (1, 7, 9)]
     assert retained == [532, 420, 30]
     assert cli("why", path, "Value", "--format", "json").json["paths"] == ["globalThis.key"]

@@ -44,6 +44,8 @@ _FEWEST_LIKE_VALUES = 8
 _DOM = classes.ELEMENT
 _IS_NAME = re.compile(r"#?[^\W\d][\w$]*|\$[\w$]*|<symbol .*>").fullmatch
 _WEAK_MAP_ENTRY = re.compile(r"\d+ / part of key .* pair in WeakMap \(table @(\d{1,15})\)", re.DOTALL).fullmatch
+# V8 writes the bare format where a name would be too long, as it is for a value that is a long string.
+_IS_UNFORMATTED = re.compile(r"\d+ / part of key \(%s @%u\).*|%d / %s").fullmatch
 _SCAFFOLDING = ("__proto__", "constructor")
 _FIELDS = {"bound_this": ".<bound this>", "bound_function": ".<bound function>"}
 
@@ -54,7 +56,9 @@ def weak_table_edges(tables: Tables) -> Ints:
     table_ids = {string: int(match[1]) for string, match in matches if match}
     edges = tables.internal_edges(list(table_ids))
     wanted = np.array([table_ids[string] for string in tables.edge_names[edges].tolist()], np.int64)
-    return np.asarray(edges[tables.nodes["id"][tables.sources_of(edges)] == wanted])
+    nameless = tables.internal_edges([s for text, s in tables.internal_names.items() if _IS_UNFORMATTED(text)])
+    from_table = tables.are("array")[tables.sources_of(nameless)]
+    return np.append(edges[tables.nodes["id"][tables.sources_of(edges)] == wanted], nameless[from_table])
 
 
 def label_edges(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_module: Ints) -> Ints:

@@ -28,6 +28,8 @@ _NODE_COLUMNS: dict[str, Any] = {
 }
 _EDGE_COLUMNS: dict[str, Any] = {"type": np.uint8, "name_or_index": np.uint32, "to_node": np.int32}
 _REQUIRED = {"type", "name", "id", "self_size", "edge_count"}
+# The top bits of a native size of 2 to 4 GiB, which V8 passes through an int on its way to a field of 48 bits.
+_NEGATIVE_SIZE = (1 << 17) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +117,7 @@ def _read(scanner: Scanner) -> Tables:
     node_kinds = [str(kind) for kind in meta["node_types"][node_fields.index("type")]]
     kinds = [EDGE_KINDS.index(k) if k in EDGE_KINDS else HIDDEN for k in meta["edge_types"][edge_fields.index("type")]]
     edge_kinds, starts = np.array(kinds, np.uint8)[edges["type"]], starts_of(nodes.pop("edge_count"))
+    nodes["self_size"][nodes["self_size"] >> 31 == _NEGATIVE_SIZE] &= 0xFFFFFFFF
     edge_names = edges["name_or_index"]
     edge_names *= (edge_kinds != ELEMENT) & (edge_kinds != HIDDEN)
     require(type(root) is int and 0 <= root < len(starts) - 1, "it has no root")
