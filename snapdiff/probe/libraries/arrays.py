@@ -10,15 +10,18 @@ from snapdiff.format.schema import Note, Trait
 from snapdiff.probe import classes
 from snapdiff.probe.buffers import HOST
 from snapdiff.probe.context import Context, Described, Extension, Labelled
+from snapdiff.probe.layout import KNOWN
 from snapdiff.probe.origins import loaded_module
 
 _DATA_WORD = 2  # PyArrayObject.data
+_ARROW_POINTER_WORD = 4  # each wrapper's shared_ptr, after its weak references and Cython's vtable
 
 
 def numpy_arrays(context: Context, numpy: dict[str, Any]) -> Described:
     ndarray, recorder = numpy["ndarray"], context.recorder
     base_of, dtype_of, bytes_of, flags_of = (classes.getter(ndarray, n) for n in ("base", "dtype", "nbytes", "flags"))
     size_of, to_bytes = ndarray.__sizeof__, ndarray.tobytes
+    base_of_record = classes.getter(numpy["void"], "base")
     base_label = recorder.attribute("base")
 
     def items(array: Any) -> list[Any]:
@@ -52,6 +55,10 @@ def numpy_arrays(context: Context, numpy: dict[str, Any]) -> Described:
             context.copies.offer(array, size_bytes, to_bytes)
         return []
 
+    def array_of_record(record: Any) -> Labelled:
+        """A row of a structured array is a view, unlike other scalars."""
+        return [] if (base := base_of_record(record)) is None else [(base_label, base)]
+
     def span(array: Any) -> int:
         flags = flags_of(array)
         return int(bytes_of(array)) if flags.c_contiguous or flags.f_contiguous else 0
@@ -61,6 +68,7 @@ def numpy_arrays(context: Context, numpy: dict[str, Any]) -> Described:
 
     yield ndarray, Extension(data_bytes, (data, own_dtype), Trait.COMMON)
     yield numpy["generic"], Extension()
+    yield numpy["void"], Extension(inspectors=(array_of_record,))
     yield numpy["bytes_"], Extension(lambda value: 0 if classes.item_size(type(value)) else bytes.__len__(value))
     yield numpy["dtype"], Extension(inspectors=(of_dtype,), traits=Trait.PLUMBING)
 
@@ -84,6 +92,9 @@ def arrow_arrays(context: Context, arrow: dict[str, Any]) -> Described:
         return [buffer for part in read(obj) for buffer in buffers(part)]
 
     def inspect(obj: Any) -> None:
+        # After to_pandas(self_destruct=True) a table is hollow, and any of its methods would crash.
+        if KNOWN and not context.layout.word(id(obj), _ARROW_POINTER_WORD):
+            return
         for buffer in buffers(obj):
             context.buffers.use(obj, buffer.address, buffer.size, "Arrow buffer", HOST if buffer.is_cpu else "arrow")
 
@@ -118,10 +129,8 @@ def tensorflow_tensors(context: Context, ops: dict[str, Any]) -> Described:
 
     def inspect(tensor: Any) -> None:
         dtype, device = data_types[tensor._datatype_enum()], _tensorflow_device(tensor.backing_device)
-        if not (dtype.is_numeric or dtype.is_bool):
-            return
-        size_bytes = tensor._num_elements() * dtype.size
-        if device == HOST and size_bytes and dtype.name != "bfloat16":
+        size_bytes = tensor._num_elements() * dtype.size  # 0 for strings, resources and variants
+        if device == HOST and size_bytes and (dtype.is_numeric or dtype.is_bool) and dtype.name != "bfloat16":
             # The buffer protocol gives the tensor's own memory, which reshapes and identities share.
             with memoryview(tensor) as view:
                 address = loaded_module("numpy")["asarray"](view).__array_interface__["data"][0]

@@ -9,8 +9,23 @@ from snapdiff.format.schema import Note, Trait
 from snapdiff.probe import classes
 from snapdiff.probe.context import Context, Described, Extension, Labelled
 
+_IMAGING_WORD = 2  # ImagingObject.image
+_PREALLOCATED = 0x01000000  # pygame.PREALLOC
+
 
 def pillow_images(context: Context, module: dict[str, Any]) -> Described:
+    word, sample = context.layout.word, module["core"].new("L", (1, 1))
+
+    def field(core: Any, index: int) -> int:
+        return word(word(id(core), _IMAGING_WORD), index)
+
+    # The struct differs between versions, but always has image8, image32, image, block and blocks in a row.
+    rows = next((at for at in range(5, 11) if field(sample, at) == field(sample, at - 2) > field(sample, at - 1)), 0)
+
+    def is_borrowed(core: Any) -> bool:
+        """From an array, or from a mapped file, which cannot be read once it has been cut short."""
+        return bool(rows) and not (field(core, rows + 1) or field(core, rows + 2))
+
     def pixel_bytes(core: Any) -> int:
         width, height = core.size
         return int(width * height) * (1 if core.mode in ("1", "L", "P") else 2 if core.mode.startswith("I;16") else 4)
@@ -22,9 +37,16 @@ def pillow_images(context: Context, module: dict[str, Any]) -> Described:
         return bytes(encoder.encode(pixel_bytes(core))[2])
 
     def inspect(core: Any) -> None:
-        context.copies.offer(core, pixel_bytes(core), read)
+        if not is_borrowed(core):
+            context.copies.offer(core, pixel_bytes(core), read)
+        elif size_bytes := pixel_bytes(core):
+            lowest = min(word(field(core, rows), row) for row in (0, core.size[1] - 1))  # a BMP lies bottom up
+            context.buffers.use(core, lowest, size_bytes, "Pillow pixels")
 
-    yield type(module["core"].new("L", (1, 1))), Extension(pixel_bytes, (inspect,), Trait.PLUMBING, "native")
+    def own_bytes(core: Any) -> int:
+        return 0 if is_borrowed(core) else pixel_bytes(core)
+
+    yield type(sample), Extension(own_bytes, (inspect,), Trait.PLUMBING, "native")
 
 
 def pygame_surfaces(context: Context, module: dict[str, Any]) -> Described:
@@ -43,7 +65,8 @@ def pygame_surfaces(context: Context, module: dict[str, Any]) -> Described:
             return [(parent_label, parent)]
         size_bytes = surface.get_pitch(obj) * height
         context.buffers.use(obj, address_of(obj), size_bytes, "SDL pixels")
-        if context.alone and address_of(obj):  # another thread could free the pixels; an RLE surface has none
+        # Another thread could free the pixels, borrowed ones may be gone already, and an RLE surface has none.
+        if context.alone and not surface.get_flags(obj) & _PREALLOCATED and address_of(obj):
             context.copies.offer(obj, size_bytes, read)
         return []
 

@@ -141,7 +141,9 @@ def memory_maps(context: Context, module: dict[str, Any]) -> Described:
     length = module["mmap"].__len__
 
     def inspect(obj: Any) -> None:
-        context.buffers.note_untouched(id(obj), context.layout.word(id(obj), _MAP_DATA_WORD), length(obj))
+        address = context.layout.word(id(obj), _MAP_DATA_WORD)
+        context.buffers.own(obj, address, length(obj))
+        context.buffers.note_untouched(id(obj), address, length(obj))
 
     yield module["mmap"], Extension(length, (inspect,), space="native")
 
