@@ -2,7 +2,7 @@
 
 import pytest
 from heaps import Contents
-from programs import record, require, run
+from programs import both_ways, linux_only, record, require, run
 
 import snapdiff
 
@@ -18,8 +18,13 @@ WRAPPERS = {
     "pygame": "a = pygame.Surface((500, 500), depth=32); held = [a.subsurface((0, 0, 9, 9)), a]; del a",
     "jax.numpy": "a = jax.numpy.ones(250_000).block_until_ready(); held = [a, jax.device_put(a)]; del a",
     "tensorflow": "a = tensorflow.ones(250_000); held = [a, tensorflow.reshape(a, (5, -1))]; del a",
+    "tensorflow numpy": "held = tensorflow.cast(numpy.ones(10**6, 'f4'), tensorflow.dtypes.experimental.float8_e5m2)",
     "torch torch.sparse": "held = torch.ones(83_333).to_sparse()",
     "pyarrow numpy": "held = pyarrow.array(numpy.arange(83_333)).dictionary_encode()",
+    "numpy gc": "held = numpy.zeros(125_000, [('x', float)])[0]",
+    "PIL.Image numpy": "a = numpy.ones((1000, 1000), 'u1'); held = [PIL.Image.fromarray(a), a]; del a",
+    "numpy PIL.Image": "held = PIL.Image.fromarray(numpy.ones((1000, 1000), 'u1'))",
+    "pyarrow mmap": "a = mmap.mmap(-1, 1_000_000); held = [pyarrow.py_buffer(a), a]; del a",
     "io": "held = [io.StringIO()]; [held[0].write(str(n % 10) * 10_000) for n in range(100)]",
     "mmap ctypes": "held = [mmap.mmap(-1, 500_000), ctypes.create_string_buffer(500_000)]",
 }
@@ -31,6 +36,52 @@ def test_buffer_counts_once(tmp_path, modules):
     line = WRAPPERS[modules].replace("held", "megabyte")
     run(tmp_path, f"import snapdiff, {', '.join(modules.split())}\n{line}\nsnapdiff.capture('0.snapdiff')")
     assert Contents(tmp_path / "0.snapdiff").kept_bytes(".megabyte") == pytest.approx(MB, rel=0.02)
+
+
+# Each leaves wrappers that would end the process if their memory were read.
+HOLLOW = {
+    "pyarrow pandas": "held = pyarrow.table({'x': [0.5]}); held.to_pandas(self_destruct=True)",
+    "PIL.Image": """
+PIL.Image.new("L", (500, 500)).save("frame.bmp")
+held = [PIL.Image.open("frame.bmp") for _ in range(5)]
+for image in held:
+    image.load()
+PIL.Image.new("L", (1, 1)).save("frame.bmp")""",
+    "pygame mmap": """
+maps = [mmap.mmap(-1, 4_000_000) for _ in range(5)]
+held = [pygame.image.frombuffer(pixels, (1000, 1000), "RGBA") for pixels in maps]
+for pixels in maps:
+    pixels.close()""",
+}
+
+
+@linux_only
+@both_ways
+@pytest.mark.parametrize("modules", HOLLOW)
+def test_wrapper_whose_memory_is_gone_is_not_read(tmp_path, modules, fork):
+    require(*(name.partition(".")[0] for name in modules.split()))
+    source = f"import snapdiff, {', '.join(modules.split())}\n{HOLLOW[modules]}\nsnapdiff.capture('0', fork={fork})"
+    run(tmp_path, source)
+
+
+@linux_only
+def test_forked_worker_records_its_own_native_sites(tmp_path):
+    require("memray")
+    source = """
+    import ctypes, os, snapdiff
+    from snapdiff.probe import malloc_sites
+    malloc = ctypes.CDLL(None).malloc
+    snapdiff.start(native=True)
+    malloc(3_000_000)
+    if worker := os.fork():
+        os.waitpid(worker, 0)
+    else:
+        snapdiff.start(native=True)
+        malloc(2_000_000)
+    with malloc_sites.collected() as sites:
+        print(sites[0].size_bytes // 1_000_000)
+    """
+    assert run(tmp_path, source).split() == ["2", "3"]
 
 
 @pytest.mark.parametrize("fork", [True, False])

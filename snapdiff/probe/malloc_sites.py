@@ -52,10 +52,13 @@ class _Record:
         )
         self._tracker.__enter__()
 
+    def end(self) -> None:
+        self._redirection.undo()
+        self._tracker.__exit__(None, None, None)
+
     def finish(self) -> list[SiteTotal]:
         try:
-            self._redirection.undo()
-            self._tracker.__exit__(None, None, None)
+            self.end()
             with self._memray.FileReader(self._path) as reader:
                 unfreed = sorted(reader.get_leaked_allocation_records(), key=lambda record: -record.size)
                 return largest_sites(
@@ -68,7 +71,7 @@ class _Record:
             discard(self._path)
 
 
-_records: list[_Record] = []  # those of other pids were inherited through a fork, and are their processes' to finish
+_records: list[_Record] = []  # one of another pid was inherited through a fork, and its file is that process's
 
 
 def _own_record() -> _Record | None:
@@ -78,6 +81,8 @@ def _own_record() -> _Record | None:
 def start() -> None:
     if _own_record() is None:
         try:
+            if _records:  # a fork ends memray's record, but leaves hooks that make it refuse the next
+                _records.pop().end()
             _records.append(_Record())
         except ImportError:
             warnings.warn(_MISSING, RuntimeWarning, stacklevel=3)
