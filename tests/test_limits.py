@@ -83,7 +83,7 @@ def test_deeply_nested_json(tmp_path, cli):
     rewritten(Heap().write(tmp_path / "whole"), tmp_path / "zip", "tables.json", lambda _: nest)
     (tmp_path / "v8").write_bytes(b'{"snapshot":{"meta":' + nest + b'},"nodes":[]}')
     (tmp_path / "totals").write_bytes(b'[["dict", 1, 1], ' + nest + b"]")
-    for name in ("zip", "totals"):
+    for name in ("zip", "v8", "totals"):
         assert_refused(cli("show", tmp_path / name), name, "JSON")
 
 
@@ -100,3 +100,8 @@ def test_name_that_a_pickle_repeats_is_cut_short(tmp_path, cli):
     (tmp_path / "long").write_bytes(pickle.dumps([["dict", 1, 1], *[["x" * 1_000_000, 1, 8]] * 10_000]))
     largest = cli("show", tmp_path / "long", "--format", "json").json["types"][0]
     assert (largest["key"], largest["count"]) == ("x" * 1000, 10_000)
+
+
+def test_v8_file_with_endless_tables(tmp_path, cli):
+    (tmp_path / "bad").write_bytes(V8_START + b"0,0,1,8,0]" + b',"more":1' * 1_000_000 + b"}")
+    assert_refused(cli("show", tmp_path / "bad"), "bad", "more tables")

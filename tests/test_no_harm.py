@@ -253,3 +253,21 @@ def test_read_only_folder_raises_and_the_program_carries_on(tmp_path, fork):
         print("was not written: Permission denied" in str(error))
     """
     assert run(tmp_path, source) == "True\n"
+
+
+@every_python
+def test_listing_the_heap_beside_other_threads_holds_no_tuple_and_leaves_no_cycle(tmp_path, interpreter):
+    source = """
+        import gc, sys
+        from snapdiff.probe.frontier import tracked_objects
+        gc.disable()
+        items = []
+        pair = tuple([items])
+        counts = lambda: [sys.getrefcount(pair), sys.getrefcount(items)]
+        before = counts()
+        listed = tracked_objects(with_tuples=False)
+        assert counts() == [before[0], before[1] + 1]
+        del listed
+        assert counts() == before
+    """
+    assert run(tmp_path, source, interpreter=interpreter) == ""

@@ -6,9 +6,9 @@ import gc
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
-from itertools import chain, compress, repeat, starmap, tee
+from itertools import chain, compress, repeat, starmap
 from operator import is_not
-from typing import Any
+from typing import Any, cast
 
 from snapdiff.probe.layout import WORD
 
@@ -27,9 +27,12 @@ def tracked_objects(with_tuples: bool) -> list[Any]:
     """
     if with_tuples:
         return gc.get_objects()
-    # The padding pushes the last tuples out of the buffer that tee() keeps.
-    objects, same = tee(chain(chain.from_iterable(starmap(gc.get_objects, [()])), repeat(None, 128)))
-    return list(compress(objects, map(is_not, map(type, same), repeat(tuple))))
+    # One unpacking lists, filters and clears. The result is made after the listing, or it would contain itself.
+    listed: list[Any] = []
+    others = compress(listed, map(is_not, map(type, listed), repeat(tuple)))
+    fill, clear = map(listed.extend, starmap(gc.get_objects, [()])), starmap(listed.clear, [()])
+    _, found, _ = chain(fill, map(list, [others]), clear)
+    return cast("list[Any]", found)
 
 
 class Frontier:

@@ -36,9 +36,8 @@ class _Record:
         os.close(descriptor)
         self._redirection = Redirection()
         try:
-            call_on_helper(
-                self._begin
-            )  # on the thread that begins a record, memray hides as many frames as it then had
+            # On the thread that begins a record, memray hides as many frames as it then had.
+            call_on_helper(self._begin)
         except (OSError, RuntimeError):
             self._redirection.undo()
             discard(self._path)

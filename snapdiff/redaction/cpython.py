@@ -30,7 +30,7 @@ _WELL_KNOWN_TYPES = {
     *("weakref", "ReferenceType", "coroutine", "async_generator", "PyCapsule"),
 }
 _PROBES_TYPES = re.compile(
-    r"tensor storage|array data|(Arrow|JAX|TensorFlow) buffer|SDL pixels|memory block|numpy array data"
+    r"tensor storage|array data|(Arrow|JAX|TensorFlow) buffer|(SDL|Pillow) pixels|memory block|numpy array data"
     r"|block of domain \d+|cuda:\d+ block|torch\.autograd\.graph\.Node"
 ).fullmatch
 _PROBES_STEPS = re.compile(

@@ -141,9 +141,8 @@ class Managed:
         types, rows = self._types, []
         for number, stored in enumerate(types.static_bytes):
             for at, holds in types.static_slots(number):
-                if value := int.from_bytes(
-                    stored[at : at + types.machine.pointer_bytes].ljust(8, b"\0"), "little", signed=True
-                ):
+                word = stored[at : at + types.machine.pointer_bytes].ljust(8, b"\0")
+                if value := int.from_bytes(word, "little", signed=True):
                     rows.append((number, self._number(holds), value))
         return np.array(rows, np.int64).reshape(-1, 3).T
 

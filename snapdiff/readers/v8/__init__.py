@@ -48,9 +48,8 @@ def _read(path: str) -> Snapshot:
 
 def _name_functions(tables: Tables, builder: Builder, functions: Ints) -> None:
     strings, places = np.unique(tables.nodes["name"][functions], return_inverse=True)
-    names = np.array([builder.names[text] if text else NONE for text in tables.strings.decode(strings)], np.int64)[
-        places
-    ]
+    numbers = [builder.names[text] if text else NONE for text in tables.strings.decode(strings)]
+    names = np.array(numbers, np.int64)[places]
     builder.note(Note.NAME, functions[names != NONE], names[names != NONE])
 
 

@@ -16,6 +16,7 @@ from snapdiff.readers.reader import CutOff, Damaged, require
 _PIECE_BYTES = 1 << 20
 _KEY = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:[{,]\s*"(\w+)"\s*:\s*|\})').match
 _LARGEST = 1 << 53
+_MOST_KEYS = 200  # each costs a copy of a piece
 _DEPTH, _PENDING, _IN_STRING, _COUNT = range(4)
 _ENDS_TOO_SOON = "it ends in the middle of its data"
 
@@ -42,11 +43,13 @@ class Strings:
 
 class Scanner:
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._rest = file, b""
+        self._file, self._rest, self._keys = file, b"", 0
 
     def next_key(self) -> str | None:
         """None at the end of the object."""
         self._fill()
+        self._keys += 1
+        require(self._keys <= _MOST_KEYS, "it has far more tables than V8 writes")
         match = _KEY(self._rest)
         if match is None:
             raise CutOff(_ENDS_TOO_SOON) if len(self._rest) < 64 else Damaged("it is not valid JSON")
@@ -57,7 +60,9 @@ class Scanner:
         text = self._rest.decode("latin-1")
         try:
             value, end = json.JSONDecoder().raw_decode(text)
-        except (ValueError, RecursionError):
+        except RecursionError:
+            raise Damaged("its JSON is nested too deeply") from None
+        except ValueError:
             raise CutOff(_ENDS_TOO_SOON) if len(text) < _PIECE_BYTES // 2 else Damaged("it is not valid JSON") from None
         self._rest = self._rest[end:]
         return value
