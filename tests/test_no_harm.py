@@ -271,3 +271,22 @@ def test_listing_the_heap_beside_other_threads_holds_no_tuple_and_leaves_no_cycl
         assert counts() == before
     """
     assert run(tmp_path, source, interpreter=interpreter) == ""
+
+
+@every_python
+def test_objects_that_were_never_initialised(tmp_path, interpreter):
+    """As another thread's are, between its __new__ and its __init__."""
+    source = """
+    import array, collections, decimal, io, itertools, os, snapdiff, struct, xml.etree.ElementTree
+    hollow = []
+    for cls in [*object.__subclasses__(), *dict.__subclasses__(), *io.IOBase.__base__.__subclasses__(), io.BytesIO]:
+        if not cls.__flags__ & 1 << 9 or cls.__flags__ & 1 << 8 or cls is struct.Struct:  # written in C
+            try:
+                hollow.append(cls.__new__(cls))
+            except Exception:
+                pass
+    snapdiff.capture("0.snapdiff", fork=False)
+    print(len(hollow) > 30 and struct.Struct in map(type, hollow), flush=True)
+    os._exit(0)
+    """
+    assert run(tmp_path, source, interpreter=interpreter) == "True\n"

@@ -32,6 +32,7 @@ _WRAPPER_MODULES = frozenset(
     ("sqlite3", "zlib", "_zstd", "compression.zstd", "_bz2", "_lzma", "_hashlib", "_ssl", "pyexpat", "_tkinter")
 )
 _WRAPPER_TYPES = frozenset(("PyCapsule", "_ctypes._Pointer", "xml.etree.ElementTree.XMLParser"))
+_NEED_INIT = frozenset(("_struct.Struct",))  # until then, their __sizeof__ crashes or raises
 _LARGEST_OBJECT = 1 << 48
 _MOST_SCANNED_WORDS = 32
 _LOWEST_ADDRESS = 1 << 16
@@ -139,7 +140,7 @@ class Planner:
     def _measurer(self, cls: type, overhead: int) -> Callable[[list[Any]], Iterator[int]]:
         """Only the interpreter's own `__sizeof__` is trusted: another may be the program's code, or count deeply."""
         for base in classes.mro(cls):
-            size_of = classes.namespace(base).get("__sizeof__")
+            size_of = None if classes.full_name(base) in _NEED_INIT else classes.namespace(base).get("__sizeof__")
             if type(size_of) is MethodDescriptorType and self._is_standard(base):
                 # For a foreign type of variable size, object.__sizeof__ may read a length that is not there.
                 if base is object and not (classes.item_size(cls) and self._is_standard(classes.native_base(cls))):
