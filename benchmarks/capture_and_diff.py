@@ -32,7 +32,7 @@ def measure(objects, repeats, folder):
         for _ in range(repeats)
     ]
     scratch.unlink()
-    child_bytes = python(HEAP, "child-memory", objects, scratch)["child_bytes"]
+    forked = python(HEAP, "child-memory", objects, scratch)
 
     def median(work, figure):
         return statistics.median(results[work][figure] for results in rounds)
@@ -44,7 +44,8 @@ def measure(objects, repeats, folder):
         print(f"CPU time, {work} capture / pympler: {median(work, 'cpu_s') / median('pympler', 'cpu_s'):.2f}")
     for work in ("in-process", "pympler"):
         print(f"Extra bytes per object, {work}: {median(work, 'extra_bytes') / count:.0f}")
-    print(f"Extra bytes per object, forked, with the pages that the child copies: {child_bytes / count:.0f}")
+    print(f"Extra bytes per object, forked, with the pages that the child copies: {forked['child_bytes'] / count:.0f}")
+    print(f"Bytes per object of the program itself: {forked['heap_bytes'] / count:.0f}")
     print(
         "The pause in capture(wait=False) / guppy3's heap(): "
         f"1/{median('guppy', 'wall_s') / median('pause', 'wall_s'):.0f}"

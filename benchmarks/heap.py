@@ -70,6 +70,7 @@ elif work == "guppy":
 elif work == "pause":
     capture(path, wait=False)
 elif work == "child-memory":
+    figures["heap_bytes"] = psutil.Process().memory_full_info().uss
     figures["child_bytes"] = child_peak_bytes(path)
 else:
     capture(path, fork=work != "in-process")
