@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -80,6 +81,19 @@ def wait_until(condition, within_s=120, pause_s=0.02):
 
 
 SNAPDIFF = (sys.executable, "-m", "snapdiff")
+
+
+def launcher(folder):
+    """The start of a command that runs Python as the child of a launcher, as a virtual environment does on Windows."""
+    path = folder / "env" / "Scripts" / "python.exe"
+    if sys.platform == "win32":
+        python(folder, "-m", "venv", "--without-pip", "env")
+        return [path]
+    if sys.platform != "linux":
+        pytest.skip("needs Linux or Windows")
+    path.parent.mkdir(parents=True)
+    shutil.copy("/bin/sh", path)
+    return [path, "-c", '"$@"; exit', "sh", sys.executable]
 
 
 def write_program(folder, *parts):

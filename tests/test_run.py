@@ -14,6 +14,7 @@ from programs import (
     SNAPDIFF,
     every_python,
     kill_tree,
+    launcher,
     line_of,
     linux_only,
     python,
@@ -112,6 +113,14 @@ def test_short_run_passes_streams_and_status_through_and_leaves_no_folder(tmp_pa
     done = snapdiff_run(tmp_path, "--", sys.executable, "-c", program, input="quiet\n")
     assert (done.returncode, done.stdout, os.listdir(tmp_path)) == (0, "QUIET\n", [])
     assert done.stderr.startswith("said\n") and "too short to judge" in done.stderr
+
+
+def test_launcher_that_holds_still_is_no_proof_that_nothing_leaks(tmp_path):
+    write_program(tmp_path, "import os, time; print(os.getpid()); time.sleep(4)")
+    done = snapdiff_run(tmp_path, "--out", "out", "--format", "json", "--", *launcher(tmp_path), "app.py")
+    report, pid = json.loads(done.stdout), int(done.stderr.split()[0])
+    assert ([row["pid"] for row in report["processes"]], report["is_conclusive"]) == ([pid], False)
+    assert f",{pid},,python.exe,launched," in (tmp_path / "out" / "timeline.csv").read_text()
 
 
 def report_of(folder, source, *options, interpreter=sys.executable, every="0.5s"):

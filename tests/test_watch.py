@@ -5,12 +5,16 @@ import signal
 import sys
 from types import SimpleNamespace
 
+import psutil
 import pytest
 from conftest import assert_refused
-from programs import SNAPDIFF, linux_only, slow, started, wait_until, write_program
+from programs import SNAPDIFF, launcher, linux_only, slow, started, wait_until, write_program
 
 from snapdiff.probe.room import Room, oom_kills, room_of
 from snapdiff.record.gpus import Gpus
+from snapdiff.record.launchers import behind_launchers
+from snapdiff.record.sampler import Sampler
+from snapdiff.record.watching import processes_named
 
 PARENT_AND_CHILD = """
 import subprocess, sys, time
@@ -39,10 +43,11 @@ def test_leaking_child_is_found_by_the_name_of_its_script_and_trend_agrees(tmp_p
     with started(tmp_path, sys.executable, name) as parent:
         parent.stdout.readline()
         outlook = watch(name, "2s", "--format", "json").json
+        pid = behind_launchers(psutil.Process(parent.pid)).pid
     assert (outlook["verdict"], outlook["trend"]) == ("leak", "linear")
     assert outlook["bytes_per_second"] == pytest.approx(1e7, rel=0.2)
     assert outlook["bytes_per_second_error"] < 2e6 and 0 < outlook["seconds_until_limit"] < outlook["limit_bytes"] / 8e6
-    assert [row["pid"] == parent.pid for row in outlook["processes"]] == [False, True]
+    assert [row["pid"] == pid for row in outlook["processes"]] == [False, True]
     assert cli("trend", tmp_path / "t.csv", "--format", "json").json == outlook
 
 
@@ -78,6 +83,24 @@ def test_ctrl_c_ends_with_the_verdict_and_a_kill_loses_nothing(tmp_path, cli):
                 watching.send_signal(ending)
                 assert watching.communicate()[0].startswith("NO LEAK") == (ending == signal.SIGINT)
             assert cli("trend", path, "--format", "json").json["trend"] == "flat"
+
+
+def test_launcher_stands_for_its_program_whether_named_or_found_as_a_child(tmp_path):
+    name = f"game{os.getpid()}.py"
+    (tmp_path / name).write_text("import os; print(os.getpid(), flush=True); input()")
+    with started(tmp_path, *launcher(tmp_path), name) as waiting:
+        pid = int(waiting.stdout.readline())
+        assert [[process.pid for process in processes_named(word)] for word in (name, str(waiting.pid))] == [[pid]] * 2
+        followed = {reading.pid for reading in Sampler([psutil.Process()]).take().processes}
+        assert followed & {pid, waiting.pid} == {pid} != {waiting.pid}
+
+
+@linux_only
+def test_program_in_a_scripts_folder_that_has_a_worker_is_no_launcher(tmp_path):
+    path = launcher(tmp_path)[0]
+    with started(tmp_path, path, "-c", '"$0" -c "print(flush=True); input()"; exit', sys.executable) as program:
+        program.stdout.readline()
+        assert behind_launchers(psutil.Process(program.pid)).pid == program.pid
 
 
 def test_unknown_target_and_existing_file_are_refused(tmp_path, watch):

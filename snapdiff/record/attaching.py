@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +12,7 @@ import psutil
 from snapdiff.agent.settings import LEASE, Settings
 from snapdiff.record.following import pauses, until_interrupted
 from snapdiff.record.injection import start_agent_in
+from snapdiff.record.launchers import behind_launchers
 from snapdiff.record.recording import recording
 from snapdiff.record.sampler import Sampler
 
@@ -21,19 +20,9 @@ _RENEW_S, _ATTACHING_S = 2, 60
 _WALK_S = 60
 
 
-def _behind_launcher(process: psutil.Process) -> psutil.Process:
-    """On Windows, the programs in a virtual environment's Scripts folder only start the real Python."""
-    with contextlib.suppress(psutil.Error):
-        while sys.platform == "win32" and Path(process.exe()).parent.name.lower() == "scripts":
-            if not (started := [child for child in process.children() if child.name().lower().startswith("python")]):
-                break
-            process = started[0]
-    return process
-
-
 def attach_with_snapshots(process: psutil.Process, settings: Settings, on_attached: Callable[[], object]) -> None:
     """Until the agent has taken its count and removed the lease, the process has ended, or Ctrl+C."""
-    folder, process = Path(settings.folder), _behind_launcher(process)
+    folder, process = Path(settings.folder), behind_launchers(process)
     with recording(folder) as file:
         sampler = Sampler([process])
         with until_interrupted():

@@ -15,12 +15,13 @@ from snapdiff.agent.settings import RUN_VARIABLE, Settings
 from snapdiff.errors import SnapdiffError
 from snapdiff.format import timeline
 from snapdiff.record.following import pauses
+from snapdiff.record.launchers import behind_launchers
 from snapdiff.record.recording import recording
 from snapdiff.record.relay import relaying
 from snapdiff.record.sampler import Sampler
 
 _BOOTSTRAP = str(Path(__file__).absolute().with_name("bootstrap"))
-_WALK_S = 120
+_LAUNCHER_S, _WALK_S = 5, 120
 
 
 def _start(command: Sequence[str], settings: Settings, keeps_stdout: bool) -> subprocess.Popen[bytes]:
@@ -50,19 +51,20 @@ def run_with_snapshots(command: Sequence[str], settings: Settings, keeps_stdout:
             program = _start(command, settings._replace(folder=os.path.abspath(settings.folder)), keeps_stdout)
             pids.append(program.pid)
             try:
-                sampler = Sampler([psutil.Process(program.pid)])
+                process = behind_launchers(psutil.Process(program.pid), _LAUNCHER_S)
+                pid, sampler = process.pid, Sampler([process])
             except psutil.NoSuchProcess:  # it has ended already
-                sampler = Sampler([])
-            file.event(sampler.now_s(), program.pid, timeline.LAUNCHED, {"name": os.path.basename(command[0])})
+                pid, sampler = program.pid, Sampler([])
+            file.event(sampler.now_s(), pid, timeline.LAUNCHED, {"name": os.path.basename(command[0])})
             for pause_s in pauses(file, sampler, settings.every_s):
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     program.wait(pause_s)
                     break
             status = program.wait()
             pids.clear()
-        if sampler.killed_for_memory(program.pid):
-            file.event(sampler.now_s(), program.pid, timeline.OOM_KILL)
-        file.event(sampler.now_s(), program.pid, f"{timeline.EXITED} {status}")
+        if sampler.killed_for_memory(pid):
+            file.event(sampler.now_s(), pid, timeline.OOM_KILL)
+        file.event(sampler.now_s(), pid, f"{timeline.EXITED} {status}")
         sampler.wait_for_walkers(_WALK_S)
     if status >= 1 << 31:  # as after a crash on Windows, where sys.exit() takes only signed values before 3.13
         return status - (1 << 32)

@@ -16,6 +16,7 @@ from snapdiff.probe.forking import WALKER_NAME
 from snapdiff.probe.room import Room, oom_kills, room_of
 from snapdiff.record.gauges import UNREADABLE, Figures, Gauge, title_of
 from snapdiff.record.gpus import Gpus
+from snapdiff.record.launchers import behind_launchers
 
 _SUMMED = FIGURES[: FIGURES.index("gpu_used_bytes")]
 
@@ -124,7 +125,7 @@ class Sampler:
                 return
             if process.name() == WALKER_NAME:
                 self._walkers.append(process)
-            else:
+            elif behind_launchers(process) is process:
                 self._gauges[process.pid] = Gauge(process)
 
 

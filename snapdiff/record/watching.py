@@ -13,6 +13,7 @@ import psutil
 from snapdiff.errors import SnapdiffError
 from snapdiff.record.following import sample_into, until_interrupted
 from snapdiff.record.gauges import UNREADABLE, title_of
+from snapdiff.record.launchers import behind_launchers
 from snapdiff.record.sampler import Sample, Sampler
 from snapdiff.record.timeline_file import TimelineFile
 
@@ -31,32 +32,21 @@ def _bare(name: str) -> str:
 def processes_named(target: str) -> list[psutil.Process]:
     """By pid, or by the name of the program or its script. Those beneath another match come with that one."""
     if target.isdecimal():
-        return [process_with(int(target))]
-    own = {os.getpid(), *(parent.pid for parent in psutil.Process().parents()[:2] if "snapdiff" in _command(parent))}
+        return [behind_launchers(process_with(int(target)))]
     found, known = {}, set()
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, *UNREADABLE):
             names = {process.name(), title_of(process).removeprefix(f"{process.name()} ")}
             known |= names
-            if (
-                _bare(target) in map(_bare, names)
-                and process.pid not in own
-                and process.status() != psutil.STATUS_ZOMBIE
-            ):
-                found[process.pid] = process, process.ppid()
+            if _bare(target) in map(_bare, names) and process.status() != psutil.STATUS_ZOMBIE:
+                program = behind_launchers(process)
+                if program.pid != os.getpid():
+                    found[program.pid] = program, {parent.pid for parent in program.parents()}
     if not found:
         similar = difflib.get_close_matches(target, known, n=1)
         hint = f"Did you mean {similar[0]}?" if similar else "Start it first, or give its pid."
         raise SnapdiffError(f"No process is named {target}. {hint}")
-    return [process for process, parent in found.values() if parent not in found]
-
-
-def _command(process: psutil.Process) -> str:
-    """On Windows, launchers stand between the shell and this process."""
-    try:
-        return " ".join(process.cmdline()[:3])
-    except (psutil.Error, *UNREADABLE):
-        return ""
+    return [process for process, above in found.values() if above.isdisjoint(found)]
 
 
 def watch(

@@ -71,9 +71,6 @@ def _spike(timeline: Timeline) -> str | None:
 def _leaking_worker(timeline: Timeline, leaks: list[Finding]) -> str | None:
     """A pool or a data loader fails when one of its workers is killed, and only the parent learns how it ended."""
     launched = {event.pid for event in timeline.events if event.kind == events.LAUNCHED}
-    if any(track.pid in launched and ".exe" in track.name for track in timeline.processes):
-        # On Windows, a launcher stands before the program.
-        launched.update([event.pid for event in timeline.events if event.kind == events.MEASURED][:1])
     leaking = {pid for leak in leaks for pid in leak.processes} - launched
     ends = {
         track.pid: track.figures["memory_bytes"].times_s[-1]
