@@ -27,7 +27,10 @@ from programs import (
 )
 
 import snapdiff
+from snapdiff.agent.folder import Folder
 from snapdiff.agent.thinning import thin
+from snapdiff.format import timeline
+from snapdiff.record.timeline_file import TimelineFile
 
 # It runs until three snapshots are there, however slow the machine is.
 LEAKING_MAIN = """
@@ -368,6 +371,16 @@ def test_churn_is_named_as_no_leak(tmp_path, step, is_churn):
     assert (report["verdict"], any("churn, not a leak" in note for note in report["notes"])) == ("no-leak", is_churn)
     if is_churn:
         assert report["churn"]["sites"][0].endswith("app.py:3") and 0 < report["churn"]["collector_share"] < 1
+
+
+def test_rows_of_snapdiff_and_of_an_agent_follow_each_other_and_end_alike_on_every_system(tmp_path):
+    file = TimelineFile(tmp_path / timeline.FILE_NAME, is_sparse=False)
+    Folder(str(tmp_path)).record(timeline.MEASURED)
+    file.event(1, 1, timeline.LAUNCHED)
+    file.close()
+    text = file.path.read_bytes().decode()
+    assert text.startswith(timeline.HEADING) and "\r" not in text
+    assert [row.split(",")[4] for row in text.splitlines()[2:]] == [timeline.MEASURED, timeline.LAUNCHED]
 
 
 def test_thinning_keeps_the_ends_and_an_even_spread_within_the_budget(tmp_path):

@@ -43,7 +43,7 @@ class Folder:
         """Add an event to the timeline, if there is one."""
         row = timeline.row_text({"time": round(time.time(), 3), "pid": os.getpid(), "event": event})
         with contextlib.suppress(OSError):
-            descriptor = os.open(os.path.join(self.path, timeline.FILE_NAME), os.O_WRONLY | os.O_APPEND)
+            descriptor = timeline.open_to_append(os.path.join(self.path, timeline.FILE_NAME))
             try:
                 os.write(descriptor, row.encode())
             finally:

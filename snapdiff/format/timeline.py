@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import csv
 import io
+import os
 import re
+import sys
 from collections.abc import Mapping
 
 TITLE = "# snapdiff timeline, version"
@@ -43,6 +45,24 @@ EXITED = "exited"  # the exit status, or minus the number of the signal
 MEMORY_ERROR = "memory-error"
 GPU_OUT_OF_MEMORY = "gpu-out-of-memory"
 OOM_KILL = "oom-kill"  # the kernel ended a process for lack of memory just as this one went
+
+_APPEND_ONLY = 0x100004  # FILE_APPEND_DATA | SYNCHRONIZE
+
+
+def open_to_append(path: str, flags: int = 0) -> int:
+    """A descriptor whose every write lands at the end, whoever else is writing."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | flags, 0o666)
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        # There, O_APPEND is a seek and then a write. The kernel itself appends for a handle that may do nothing else.
+        try:
+            own, handle = _winapi.GetCurrentProcess(), msvcrt.get_osfhandle(descriptor)
+            return msvcrt.open_osfhandle(_winapi.DuplicateHandle(own, handle, own, _APPEND_ONLY, False), os.O_NOINHERIT)
+        finally:
+            os.close(descriptor)
+    return descriptor
 
 
 def row_text(cells: Mapping[str, object]) -> str:

@@ -26,7 +26,7 @@ class TimelineFile:
         self._written: dict[int | None, tuple[float, float]] = {}  # time and memory
         self._held_back: dict[int | None, Row] = {}
         try:
-            self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
+            self._file = timeline.open_to_append(str(path), os.O_CREAT | os.O_EXCL)
         except FileExistsError:
             raise SnapdiffError(
                 f"{path} exists already, and would be overwritten. Choose another with --out."
