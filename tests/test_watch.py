@@ -1,5 +1,6 @@
 """`snapdiff watch` on real processes, and the figures of containers and GPUs from stand-ins."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -11,6 +12,7 @@ from conftest import assert_refused
 from programs import SNAPDIFF, launcher, linux_only, slow, started, wait_until, write_program
 
 from snapdiff.probe.room import Room, oom_kills, room_of
+from snapdiff.record.gauges import Gauge
 from snapdiff.record.gpus import Gpus
 from snapdiff.record.launchers import behind_launchers
 from snapdiff.record.sampler import Sampler
@@ -107,6 +109,16 @@ def test_unknown_target_and_existing_file_are_refused(tmp_path, watch):
     assert_refused(watch("NoSuchGame.exe"), "No process is named NoSuchGame.exe")
     (tmp_path / "t.csv").write_text("mine")
     assert_refused(watch(os.getpid()), "exists already")
+
+
+def test_memory_on_windows_is_the_commit_charge_under_the_name_that_every_psutil_has(monkeypatch):
+    monkeypatch.setattr("snapdiff.record.gauges.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(psutil.Process, "num_handles", lambda _: 7, raising=False)
+    process = psutil.Process()
+    process.memory_info = lambda: SimpleNamespace(rss=10, vms=30)
+    process.oneshot = contextlib.nullcontext
+    figures = Gauge(process).read()
+    assert [figures[f"{name}_bytes"] for name in ("memory", "private", "resident")] == [30, 30, 10]
 
 
 @pytest.fixture

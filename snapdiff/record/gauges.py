@@ -66,8 +66,9 @@ class Gauge:
         if sys.platform == "linux":
             return _linux_memory(self.process.pid)
         memory = self.process.memory_info()
-        if sys.platform == "win32":  # Windows trims the working set at will, so private bytes are the cost
-            return {"memory_bytes": memory.private, "private_bytes": memory.private, "resident_bytes": memory.rss}
+        if sys.platform == "win32":
+            # Windows trims the working set at will, so private bytes are the cost. psutil 8 has them only as `vms`.
+            return {"memory_bytes": memory.vms, "private_bytes": memory.vms, "resident_bytes": memory.rss}
         figures: Figures = {"memory_bytes": memory.rss, "resident_bytes": memory.rss}
         with contextlib.suppress(psutil.AccessDenied, OSError):
             is_macos = sys.platform == "darwin"
