@@ -1,5 +1,6 @@
 """The commands and their outputs, on the sample snapshots and on synthetic ones."""
 
+import contextlib
 import csv
 import io
 import time
@@ -152,6 +153,15 @@ def test_names_stay_text_in_every_format(cli, hostile, tmp_path):
 def test_console_that_lacks_a_character_gets_an_escape(hostile, tmp_path):
     done = python(tmp_path, "-m", "snapdiff", "diff", *hostile, env={"PYTHONIOENCODING": "ascii"})
     assert "\\xfc" in done.stdout and done.stdout.startswith("SUSPECT")
+
+
+@pytest.mark.parametrize("form", ["csv", "markdown"])
+def test_redirected_document_is_utf_8_whatever_the_code_page(cli, hostile, monkeypatch, form):
+    stream = io.TextIOWrapper(io.BytesIO(), "cp1252", "backslashreplace")
+    monkeypatch.delenv("PYTHONIOENCODING", raising=False)
+    with contextlib.redirect_stdout(stream):
+        cli("diff", *hostile, "--format", form)
+    assert "ü".encode() in stream.buffer.getvalue()
 
 
 def test_long_work_shows_progress_on_stderr_only(capsys, monkeypatch):

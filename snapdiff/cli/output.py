@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
 import shutil
 import sys
 import threading
@@ -71,10 +72,19 @@ def save(path: Path, content: str) -> None:
     tell(f"Wrote {path}")
 
 
+def _redirect_in_utf_8() -> None:
+    """Windows gives a file or a pipe a legacy code page, in which Markdown, CSV or HTML would lose its names."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and not (sys.stdout.isatty() or os.environ.get("PYTHONIOENCODING")):
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
+
+
 def emit(result: str | Text, out: Path | None) -> None:
+    """A `str` is a document for other programs, and a `Text` is for people."""
     if out is not None:
         save(out, str(result))
     elif isinstance(result, str) or not sys.stdout.isatty():
+        if isinstance(result, str):
+            _redirect_in_utf_8()
         sys.stdout.write(str(result))
         sys.stdout.flush()
     else:
