@@ -130,6 +130,13 @@ def test_likeliest_cause_of_death(tmp_path, megabytes, events, verdict, cause):
     assert (report.verdict, report.ending and report.ending.cause) == (verdict, cause)
 
 
+@pytest.mark.parametrize(("status", "cause"), [("0xC0000005", "unknown"), ("0xC0000017", "spike")])
+def test_crash_on_windows_is_given_by_the_code_that_can_be_looked_up(tmp_path, status, cause):
+    write_timeline(tmp_path, [200] * 100, f"exited {int(status, 16)}")
+    ending = snapdiff.diff(tmp_path).ending
+    assert ending.cause == cause and ending.explanation.startswith(f"The program ended with status {status}.")
+
+
 def two_lists(folder, first, second, interval_s=60, site_file="app.py"):
     folder.mkdir()
     for number, counts in enumerate(zip(first, second, strict=True)):

@@ -14,6 +14,7 @@ from snapdiff.model.units import duration, size
 _KILL = 9
 _KILLED = (-_KILL, events.shell_status(-_KILL))  # a shell in between passes it on as a status
 _ASKED_TO_STOP = (-1, -2, -15, 129, 130, 143, 0xC000013A)  # a hang-up, Ctrl+C or a polite kill
+_WINDOWS_FAULTS = 0x80000000  # from here on, a status is known by its hexadecimal form
 _WINDOWS_NO_MEMORY = (0xC0000017, 0xC000012D)
 _NEARLY_FULL = 0.1
 _SPIKE_S, _SPIKE_BYTES = 15, 30_000_000
@@ -50,7 +51,7 @@ def _end(timeline: Timeline) -> _End | None:
     elif status < 0:
         how = f"The program was killed by {'SIGKILL' if status == -_KILL else f'signal {-status}'}."
     else:
-        how = f"The program ended with status {status}."
+        how = f"The program ended with status {f'0x{status:X}' if status >= _WINDOWS_FAULTS else status}."
     return _End(status, happened, how)
 
 
