@@ -23,6 +23,7 @@ from programs import (
 )
 
 import snapdiff
+from snapdiff.record.launchers import behind_launchers
 
 LEAKING = """
 import os, sys, threading, time
@@ -66,7 +67,7 @@ def assert_named(done):
 
 
 def assert_unharmed(folder, target, threads):
-    wait_until(lambda: psutil.Process(target.pid).num_threads() == threads)
+    wait_until(lambda: behind_launchers(psutil.Process(target.pid)).num_threads() == threads)
     (folder / "stop").touch()
     assert (*target.communicate("served\n", 60), target.returncode) == ("served\nTrue 0.005 (0, 0)\n", "", 0)
 
