@@ -1,5 +1,8 @@
 """Bad input gets one line that names the file, the cause and the next step, and exit status 2."""
 
+import gzip
+import mmap
+import os
 import random
 
 import pytest
@@ -11,6 +14,7 @@ import snapdiff
 from snapdiff.format.schema import Frame, Note
 from snapdiff.graph.holders import holder_tree
 from snapdiff.graph.paths import object_path
+from snapdiff.readers.files import mapped
 
 
 @pytest.fixture
@@ -125,3 +129,13 @@ def test_file_of_format_version_1_opens_whole():
     assert [object_path(tree, obj) for obj in range(5)] == paths
     assert snapshot.ref_targets.tolist() == [1, 2, 3, 3]
     assert [snapshot.names[name] for name in snapshot.notes[Note.NAME].values] == ["first"]
+
+
+def test_gzipped_file_is_mapped_where_mapping_rewinds_it_as_on_windows(tmp_path, monkeypatch):
+    def rewinding(descriptor, *arguments, real=mmap.mmap, **options):
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        return real(descriptor, *arguments, **options)
+
+    monkeypatch.setattr(mmap, "mmap", rewinding)
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"content"))
+    assert mapped(str(tmp_path / "a.gz")).tobytes() == b"content"

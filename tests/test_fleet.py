@@ -137,6 +137,14 @@ def test_crash_on_windows_is_given_by_the_code_that_can_be_looked_up(tmp_path, s
     assert ending.cause == cause and ending.explanation.startswith(f"The program ended with status {status}.")
 
 
+def test_shell_that_holds_still_does_not_vouch_for_a_python_without_snapshots(tmp_path):
+    write_timeline(tmp_path, [1] * 20, "exited 0")
+    rows = [{"time": 1000 + n, "pid": 2, "parent": 1, "name": "python", "memory_bytes": 9e7} for n in range(20)]
+    with (tmp_path / timeline.FILE_NAME).open("a") as file:
+        file.writelines(map(timeline.row_text, [{"time": 1000, "pid": 2, "event": timeline.MEASURED}, *rows]))
+    assert not snapdiff.diff(tmp_path).is_conclusive
+
+
 def two_lists(folder, first, second, interval_s=60, site_file="app.py"):
     folder.mkdir()
     for number, counts in enumerate(zip(first, second, strict=True)):

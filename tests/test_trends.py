@@ -122,6 +122,12 @@ def test_memory_that_a_capture_leaves_behind_is_no_native_leak(tmp_path, left_be
     assert snapdiff.diff(*list_series(tmp_path, (10, 10), figures=figures)).verdict == verdict
 
 
+@pytest.mark.parametrize(("gain", "verdict"), [(4 * MB, "no-leak"), (12 * MB, "leak")])
+def test_later_walks_settle_without_a_native_leak_where_the_allocator_is_silent(tmp_path, gain, verdict):
+    figures = {"resident_bytes": [40 * MB + n * gain for n in range(3)], "capture_bytes": (10 * MB,) * 3}
+    assert snapdiff.diff(*list_series(tmp_path, (10, 10, 10), figures=figures)).verdict == verdict
+
+
 def test_leak_that_is_freed_just_before_the_last_snapshot_is_pointed_out(tmp_path):
     report = snapdiff.diff(*list_series(tmp_path, (2000, 4000, 6000, 0)))
     assert report.notes[0].startswith("app.items[*] grew steadily, but was gone")

@@ -68,7 +68,9 @@ def combine(members: list[Member], timeline: Timeline | None) -> Report:
     total = figure_course(timeline.totals[0], "memory_bytes") if timeline else None
     is_rising = bool(total and _is_long_enough(total) and total.is_rising)
     rise_bytes = total.rate * total.series.span_s if total and is_rising else 0
-    is_judged = verdicts != {None} and bool(processes)
+    # A shell that waits for the program holds still, which says nothing of the program.
+    largest = max(processes, key=lambda process: process.covered.memory_bytes or 0, default=None)
+    is_judged = bool(reports or findings or (largest and largest.covered.verdict))
     notes = [*_timeline_notes(timeline, total if is_rising else None, findings, processes)] if timeline else []
     if lead.verdict == verdict:
         notes += lead.notes

@@ -56,7 +56,9 @@ def find_residue(heaps: list[Heap], imported_bytes: Ints, floors: Floors, runtim
     )
     if any(heap.about.is_window for heap in heaps):  # each window's tables have another size
         error += _ERROR_OF_TRACER * np.ptp(tracer) / (len(heaps) - 1)
-    error += _ERROR_OF_WALKS * _or_zero(heaps, "capture_bytes").max() / (len(heaps) - 1)
+    # Without the allocator's figures, as on Windows, later walks take about as much again before their blocks fit.
+    error_of_walks = 1 if figure(heaps, "allocated_bytes") is None else _ERROR_OF_WALKS
+    error += error_of_walks * _or_zero(heaps, "capture_bytes").max() / (len(heaps) - 1)
     drift = runtime.least_native_share * (heaps[0].about.figures.resident_bytes or 0)
     candidates = []
     if (allocated := figure(heaps, "allocated_bytes")) is not None:
