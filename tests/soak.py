@@ -14,10 +14,12 @@ import importlib.util
 import logging
 import os
 import signal
+import statistics
 import sys
 import tempfile
 import threading
 import time
+from itertools import pairwise
 
 import snapdiff
 from snapdiff.probe.process import process_figures
@@ -59,6 +61,12 @@ def work(stop, faults, imports):
         faults.append(error)
 
 
+def usual_rise(values, stretch=10):
+    """Per capture. A median, since one of the interpreter's own tables may double at any time."""
+    floors = [min(values[start : start + stretch]) for start in range(0, len(values) - stretch + 1, stretch)]
+    return statistics.median(after - before for before, after in pairwise(floors)) / stretch
+
+
 def soak(count, is_forked, path):
     faults, memory, forks = [], [], len(FORKS)
     for _ in range(count):
@@ -77,11 +85,9 @@ def soak(count, is_forked, path):
         figures = process_figures()
         memory.append((sys.getallocatedblocks(), figures.get("allocated_bytes", 0), figures["resident_bytes"]))
     assert not faults, faults
-    third = count // 3
-    if third < WARM_UP:  # too few to tell growth from the interpreter's caches filling
+    if count < 3 * WARM_UP:  # too few to tell growth from the interpreter's caches filling
         return
-    columns = zip(*memory, strict=True)
-    blocks, allocated, resident = ((min(column[-third:]) - min(column[third:-third])) / third for column in columns)
+    blocks, allocated, resident = (usual_rise(column[WARM_UP:]) for column in zip(*memory, strict=True))
     print(
         f"{'forked' if is_forked else 'in-process'}: {len(FORKS) - forks} forks; {blocks:+.1f} blocks, "
         f"{allocated / 1e3:+.1f} kB allocated and {resident / 1e3:+.1f} kB resident a capture"

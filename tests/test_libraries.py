@@ -1,5 +1,7 @@
 """What sits behind a wrapper is counted, and counted once."""
 
+import textwrap
+
 import pytest
 from heaps import Contents
 from programs import both_ways, linux_only, record, require, run
@@ -150,3 +152,49 @@ def test_half_of_the_images_are_identical(tmp_path, made, varied):
     """
     (leak,) = snapdiff.diff(*record(tmp_path, source, snapshots=2)).findings
     assert any(detail.startswith("50% of the") for detail in leak.details)
+
+
+BACKWARD = """
+import sys, threading, time, torch, snapdiff
+from snapdiff.probe.libraries.saved_tensors import SavedTensors
+def graph():
+    return (torch.ones(8, requires_grad=True) * 2).square()
+"""
+
+
+def test_saved_tensors_are_not_read_while_a_backward_pass_frees_them(tmp_path):
+    require("torch")
+    source = """
+        def train():
+            global node
+            while True:
+                square = graph()
+                node = square.grad_fn
+                square.sum().backward()
+        node, reads, end = graph().grad_fn, 0, time.monotonic() + 3
+        field = type(node)._raw_saved_self.__get__
+        sys.setswitchinterval(1e-5)
+        threading.Thread(target=train, daemon=True).start()
+        while time.monotonic() < end or not reads:
+            for tensor in SavedTensors().read(field, node):
+                time.sleep(1e-4)
+                reads += tensor is not None and tensor.untyped_storage().nbytes() == 32
+        print("unharmed", flush=True)
+        __import__("os")._exit(0)
+    """
+    assert run(tmp_path, BACKWARD + textwrap.dedent(source)) == "unharmed\n"
+
+
+def test_capture_does_not_wait_for_ever_for_a_backward_pass(tmp_path):
+    require("torch")
+    source = """
+        kept, stuck, entered, released = graph(), graph(), threading.Event(), threading.Event()
+        stuck.register_hook(lambda grad: (entered.set(), released.wait(), grad)[2])
+        threading.Thread(target=stuck.sum().backward).start()
+        entered.wait()
+        snapdiff.capture("0.snapdiff")
+        released.set()
+    """
+    run(tmp_path, BACKWARD + textwrap.dedent(source))
+    paths = Contents(tmp_path / "0.snapdiff").paths("Tensor")
+    assert "__main__.kept" in paths and not any("_saved_" in path for path in paths)

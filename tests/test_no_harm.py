@@ -277,8 +277,9 @@ def test_listing_the_heap_beside_other_threads_holds_no_tuple_and_leaves_no_cycl
 def test_objects_that_were_never_initialised(tmp_path, interpreter):
     """As another thread's are, between its __new__ and its __init__."""
     source = """
-    import array, collections, decimal, io, itertools, os, snapdiff, struct, xml.etree.ElementTree
-    hollow = []
+    import array, collections, ctypes, decimal, io, itertools, os, snapdiff, struct, xml.etree.ElementTree
+    ctypes.pythonapi.PyList_New.restype = ctypes.py_object
+    hollow = [ctypes.pythonapi.PyList_New(ctypes.c_ssize_t(500))]  # C code has yet to fill it
     for cls in [*object.__subclasses__(), *dict.__subclasses__(), *io.IOBase.__base__.__subclasses__(), io.BytesIO]:
         if not cls.__flags__ & 1 << 9 or cls.__flags__ & 1 << 8 or cls is struct.Struct:  # written in C
             try:

@@ -139,12 +139,14 @@ def until(count, pattern="out/*.snapdiff"):
 
 
 WORKERS = """
-import glob, multiprocessing, os, time
+import functools, glob, multiprocessing, os, time
+class SlowToFree:  # so that a snapshot falls due just as the work has ended
+    __del__ = staticmethod(functools.partial(time.sleep, 2))
 class Episode:
     def __init__(self):
         self.frames = bytearray(3000)  # site
 def work(leaks, done):
-    episodes = []
+    episodes, last = [], SlowToFree()
     while not done.is_set():
         episodes.append(Episode())
         if not leaks:

@@ -16,11 +16,13 @@ from snapdiff.format import timeline
 from snapdiff.probe import forking, tracing
 from snapdiff.probe.capi import python_function
 from snapdiff.probe.capturing import Order, capture_with
+from snapdiff.probe.origins import loaded_module
 from snapdiff.probe.room import room_of
 from snapdiff.probe.roots import stack_of
 from snapdiff.probe.threads import is_from_signal_handler, program_frames
 
 _PROGRAM_STARTS = ("<module>", "_run_module_as_main", "_bootstrap")
+_AROUND_WORK = ("run", "_bootstrap")
 _SERVERS = ("gunicorn.", "uvicorn.", "hypercorn.", "asyncio.", "socketserver", "twisted.")
 # What a walk needs. A forked one also copies the pages that it touches.
 _FIXED_BYTES, _BYTES_PER_BLOCK, _FORKED_BYTES_PER_BLOCK = 30_000_000, 40, 160
@@ -44,6 +46,15 @@ def _has_children() -> bool:
 def _is_serving(frame: FrameType | None) -> bool:
     names = (caller.f_globals.get("__name__") for caller in stack_of(frame))
     return any(type(name) is str and name.startswith(_SERVERS) for name in names)
+
+
+def _is_agents(frame: FrameType) -> bool:
+    return frame.f_globals is globals()
+
+
+def _has_finished_its_work(innermost: FrameType) -> bool:
+    """A snapshot that falls due while a worker's function frees its variables is taken just after that returns."""
+    return innermost.f_globals is loaded_module("multiprocessing.process") and innermost.f_code.co_name in _AROUND_WORK
 
 
 class _Abandoned(Exception):
@@ -140,7 +151,7 @@ class Taker:
         if self._script_thread is None:
             return True
         frames = program_frames()
-        outermost = frames.pop(self._script_thread, None)
-        while outermost is not None and outermost.f_back is not None:
-            outermost = outermost.f_back
-        return bool(frames) or (outermost is not None and outermost.f_code.co_name in _PROGRAM_STARTS)
+        stack = [frame for frame in stack_of(frames.pop(self._script_thread, None)) if not _is_agents(frame)]
+        if stack and _has_finished_its_work(stack[-1]):
+            return False
+        return bool(frames) or (bool(stack) and stack[0].f_code.co_name in _PROGRAM_STARTS)

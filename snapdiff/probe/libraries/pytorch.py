@@ -12,6 +12,7 @@ from snapdiff.format.schema import Note, Ref, Trait
 from snapdiff.probe import classes
 from snapdiff.probe.buffers import HOST
 from snapdiff.probe.context import Context, Described, Extension, Labelled
+from snapdiff.probe.libraries.saved_tensors import SavedTensors
 
 _RAW = "_raw"
 _SPARSE_PARTS = {
@@ -37,6 +38,7 @@ class _Torch:
         # A whole graph is one step in a path, however deep it is.
         self._next_label = label(".next_functions[*]", Ref.HIDDEN)
         self._variable_label = label(".variable", Ref.LAST_RESORT)
+        self._saved = SavedTensors()
         self._saved_names: dict[int, list[str]] = {}
 
     def of_tensor(self, tensor: Any) -> Labelled:
@@ -83,11 +85,9 @@ class _Torch:
         if id(base) not in self._saved_names:
             self._saved_names[id(base)] = [name for name in fields if name.startswith(f"{_RAW}_saved_")]
         for name in self._saved_names[id(base)]:
-            # `data` is what was saved, as it is. Unpacking it would run the program's hooks, or recompute it.
-            with contextlib.suppress(RuntimeError, AttributeError):  # already freed; no `data` in older versions
-                saved = fields[name].__get__(node)
+            with contextlib.suppress(RuntimeError):  # already freed
+                values = self._saved.read(fields[name].__get__, node)
                 label = self._context.recorder.attribute(name.removeprefix(_RAW))
-                values = [entry.data for entry in (saved if type(saved) is tuple else (saved,))]
                 references += [(label, value) for value in values if value is not None]
         return references
 

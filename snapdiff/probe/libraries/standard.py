@@ -6,8 +6,9 @@ import ctypes
 import sys
 from array import array
 from collections import deque
+from gc import get_referents
 from io import StringIO
-from itertools import repeat
+from itertools import islice, repeat
 from operator import is_not
 from types import FunctionType
 from typing import Any
@@ -83,8 +84,10 @@ def containers(context: Context, _: dict[str, Any]) -> Described:
             return
         spare_bytes = list.__sizeof__(obj) - classes.basic_size(type(obj)) - length * WORD
         recorder.note(id(obj), Note.SPARE_BYTES, spare_bytes)
-        if list.__getitem__(obj, -1) is None:  # perhaps [None] * capacity, being filled from its start
-            is_filled = bytes(map(is_not, list.__iter__(obj), repeat(None)))
+        # From the end, and without the empty slots of a list that C code is still building: indexing one crashes.
+        items = get_referents(obj)
+        if len(items) >= length and items[-length] is None:  # perhaps [None] * capacity, being filled from its start
+            is_filled = bytes(map(is_not, islice(reversed(items), length), repeat(None)))
             if 0 < (filled := is_filled.count(1)) == is_filled.find(0) < length - 1:
                 recorder.bound(id(obj), length, filled)
 
