@@ -26,6 +26,7 @@ from snapdiff.probe.process import process_figures
 
 torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
 WARM_UP = 20  # captures
+OWN = threading.local()
 logging.basicConfig(filename=os.devnull, level=logging.INFO)
 
 
@@ -44,6 +45,11 @@ def result(number):
         weights = torch.arange(8.0, requires_grad=True)
         (weights * number).square().sum().backward()
         parts.append(weights.grad.tolist())
+        if not hasattr(OWN, "model"):
+            OWN.model = torch.nn.Linear(8, 2)
+        OWN.model(weights.detach() * number).sum().backward()
+        parts.append([parameter.grad.tolist() for parameter in OWN.model.parameters()])
+        OWN.model.zero_grad()
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 

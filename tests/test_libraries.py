@@ -155,34 +155,76 @@ def test_half_of_the_images_are_identical(tmp_path, made, varied):
 
 
 BACKWARD = """
-import sys, threading, time, torch, snapdiff
-from snapdiff.probe.libraries.saved_tensors import SavedTensors
+import os, sys, threading, time, torch, snapdiff
 def graph():
     return (torch.ones(8, requires_grad=True) * 2).square()
 """
+RACE = """
+    from operator import attrgetter
+    from snapdiff.probe.libraries import lulls
+    model, ones = torch.nn.Linear(8, 8), torch.ones(8)
+    def backward():
+        global subject
+        subject = (square := graph()).grad_fn
+        square.sum().backward()
+    def engine():
+        global subject
+        subject = (square := graph()).grad_fn
+        torch.autograd.Variable._execution_engine.run_backward((square,), (ones,), False, False, (), True, True)
+    def zero_grad():
+        global subject
+        model(ones).sum().backward()
+        (subject := model.weight).grad.shape
+        model.zero_grad()
+    def detach():
+        global subject
+        (subject := model.weight * 2).grad_fn
+        rest()
+        subject.detach_()
+    def rest():
+        time.sleep(1e-4)
+    def train(step):
+        while not stop.is_set():
+            step()
+    sys.setswitchinterval(1e-5)
+    for step, is_busy, field, use in (
+        (backward, lulls.runs_backward, "_raw_saved_self.data", torch.Tensor.untyped_storage),
+        (engine, lulls.runs_backward, "_raw_saved_self.data", torch.Tensor.untyped_storage),
+        (zero_grad, lulls.clears_field, "grad", torch.Tensor.untyped_storage),
+        (detach, lulls.clears_field, "grad_fn", attrgetter("next_functions")),
+    ):
+        step()
+        stop, end = threading.Event(), time.monotonic() + 1.5
+        (thread := threading.Thread(target=train, args=(step,))).start()
+        while time.monotonic() < end:
+            found = lulls.Lulls(is_busy, alone=False).read(lambda one: map(attrgetter(field), one), subject)
+            rest()
+            found = [use(value) for value in found if value is not None]
+            rest()
+        stop.set()
+        thread.join()
+        print(step.__name__)
+"""
 
 
-def test_saved_tensors_are_not_read_while_a_backward_pass_frees_them(tmp_path):
+def test_fields_are_not_read_while_another_thread_frees_what_they_hold(tmp_path):
+    require("torch")
+    ended = run(tmp_path, BACKWARD + textwrap.dedent(RACE))
+    assert ended.split() == ["backward", "engine", "zero_grad", "detach"]
+
+
+def test_gradients_and_saved_tensors_are_recorded_beside_a_thread_that_frees_none(tmp_path):
     require("torch")
     source = """
-        def train():
-            global node
-            while True:
-                square = graph()
-                node = square.grad_fn
-                square.sum().backward()
-        node, reads, end = graph().grad_fn, 0, time.monotonic() + 3
-        field = type(node)._raw_saved_self.__get__
-        sys.setswitchinterval(1e-5)
-        threading.Thread(target=train, daemon=True).start()
-        while time.monotonic() < end or not reads:
-            for tensor in SavedTensors().read(field, node):
-                time.sleep(1e-4)
-                reads += tensor is not None and tensor.untyped_storage().nbytes() == 32
-        print("unharmed", flush=True)
-        __import__("os")._exit(0)
+        kept, weights, released = graph(), torch.ones(3, requires_grad=True), threading.Event()
+        weights.sum().backward()
+        threading.Thread(target=lambda: (released.wait(), weights.grad)).start()
+        snapdiff.capture("0.snapdiff")
+        released.set()
     """
-    assert run(tmp_path, BACKWARD + textwrap.dedent(source)) == "unharmed\n"
+    run(tmp_path, BACKWARD + textwrap.dedent(source))
+    paths = Contents(tmp_path / "0.snapdiff").paths("Tensor")
+    assert {"__main__.weights.grad", "__main__.kept.grad_fn._saved_self"} <= paths.keys()
 
 
 def test_capture_does_not_wait_for_ever_for_a_backward_pass(tmp_path):

@@ -291,3 +291,23 @@ def test_objects_that_were_never_initialised(tmp_path, interpreter):
     os._exit(0)
     """
     assert run(tmp_path, source, interpreter=interpreter) == "True\n"
+
+
+@every_python
+def test_collection_while_the_threads_are_listed_does_not_deadlock(tmp_path, interpreter):
+    source = """
+    import faulthandler, gc, threading
+    from snapdiff.probe.threads import program_frames
+    faulthandler.dump_traceback_later(20, exit=True)
+    for allocations in range(30):
+        gc.collect(0)
+        gc.disable()
+        cycle = [threading.local()]
+        cycle.append(cycle)
+        del cycle
+        assert program_frames() and not gc.isenabled()
+        gc.set_threshold(max(gc.get_count()[0] + allocations - 3, 1))
+        gc.enable()
+        assert program_frames() and gc.isenabled()
+    """
+    assert run(tmp_path, source, interpreter=interpreter) == ""

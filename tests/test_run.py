@@ -405,3 +405,16 @@ def test_thinning_gives_up_the_earliest_recycled_workers_before_the_living(tmp_p
             os.utime(path, (1000 + 10 * worker + number,) * 2)
     thin(str(tmp_path), 900)
     assert {path.parent.name for path in tmp_path.glob("*/*")} == {"process-3", "process-4"}
+
+
+@slow
+def test_worker_whose_work_is_compiled_takes_snapshots(tmp_path):
+    source = f"""
+    import multiprocessing, time
+    if __name__ == "__main__":
+        multiprocessing.get_context("spawn").Process(target=time.sleep, args=(200,), daemon=True).start()
+        while {until(2, "out/process-*/*.snapdiff")}:
+            time.sleep(0.05)
+    """
+    report, _ = report_of(tmp_path, source, every="1s")
+    assert sum(row["snapshots"] > 0 for row in report["processes"]) == 2

@@ -9,7 +9,7 @@ from _thread import allocate_lock
 from collections.abc import Callable, Mapping
 from threading import main_thread
 from time import monotonic, sleep  # bound now, before gevent replaces them
-from types import FrameType
+from types import FrameType, FunctionType, MethodType
 
 from snapdiff.agent.folder import Folder
 from snapdiff.format import timeline
@@ -22,7 +22,7 @@ from snapdiff.probe.roots import stack_of
 from snapdiff.probe.threads import is_from_signal_handler, program_frames
 
 _PROGRAM_STARTS = ("<module>", "_run_module_as_main", "_bootstrap")
-_AROUND_WORK = ("run", "_bootstrap")
+_WORK_CALLED_IN = {"run": "_target", "_bootstrap": "run"}  # methods and attributes of a Process
 _SERVERS = ("gunicorn.", "uvicorn.", "hypercorn.", "asyncio.", "socketserver", "twisted.")
 # What a walk needs. A forked one also copies the pages that it touches.
 _FIXED_BYTES, _BYTES_PER_BLOCK, _FORKED_BYTES_PER_BLOCK = 30_000_000, 40, 160
@@ -54,7 +54,11 @@ def _is_agents(frame: FrameType) -> bool:
 
 def _has_finished_its_work(innermost: FrameType) -> bool:
     """A snapshot that falls due while a worker's function frees its variables is taken just after that returns."""
-    return innermost.f_globals is loaded_module("multiprocessing.process") and innermost.f_code.co_name in _AROUND_WORK
+    scope, name = loaded_module("multiprocessing.process"), _WORK_CALLED_IN.get(innermost.f_code.co_name)
+    if innermost.f_globals is not scope or name is None:
+        return False
+    work = getattr(scope.get("_current_process"), name, None)
+    return type(work.__func__ if type(work) is MethodType else work) is FunctionType  # compiled work has no frame
 
 
 class _Abandoned(Exception):

@@ -10,6 +10,7 @@ from typing import Any
 from snapdiff.probe import classes
 from snapdiff.probe.layout import Layout
 from snapdiff.probe.roots import stack_of
+from snapdiff.probe.threads import current_frames
 
 
 def _held_by(obj: Any, layout: Layout) -> list[Any]:
@@ -21,7 +22,7 @@ def _held_by(obj: Any, layout: Layout) -> list[Any]:
 def find_again(wanted: dict[int, str], holders: set[int]) -> list[Any]:
     """The living objects with these addresses and types. Those that gc does not list are sought in `holders`."""
     layout = Layout()
-    frames = [frame for innermost in sys._current_frames().values() for frame in stack_of(innermost)]
+    frames = [frame for innermost in current_frames().values() for frame in stack_of(innermost)]
     waiting = [
         *gc.get_objects(),
         *sys.modules.values(),

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import signal
 import sys
 from _thread import allocate_lock, get_ident, start_new_thread  # bound now, before gevent replaces them
 from collections.abc import Callable, Iterator
+from itertools import chain, compress, starmap
+from operator import methodcaller
 from types import FrameType, FunctionType, MethodType
+from typing import cast
 
 _PROBE_FOLDER = os.path.dirname(__file__)
 _own: set[int] = set()
@@ -67,14 +71,30 @@ def call_on_helper(work: Callable[[], object]) -> None:
         raise errors.pop()
 
 
+def current_frames() -> dict[int, FrameType]:
+    """Python 3.11 makes them while it holds a lock, for which a collection at that moment may wait for ever."""
+    if sys.version_info[:2] != (3, 11):
+        return sys._current_frames()
+    # In one step, so that no other thread sees the collector paused, or pauses it meanwhile.
+    was_enabled: list[bool] = []
+    pausing = map(was_enabled.append, starmap(gc.isenabled, [()]))
+    calls = chain([gc.disable, sys._current_frames], compress([gc.enable], was_enabled))
+    try:
+        return cast("dict[int, FrameType]", list(chain(pausing, map(methodcaller("__call__"), calls)))[2])
+    except BaseException:
+        if any(was_enabled):
+            gc.enable()
+        raise
+
+
 def program_frames() -> dict[int, FrameType]:
     """The innermost frame of each of the program's threads."""
-    return {thread: frame for thread, frame in sys._current_frames().items() if thread not in _own}
+    return {thread: frame for thread, frame in current_frames().items() if thread not in _own}
 
 
 def is_only_thread() -> bool:
     """Whether the caller is the only thread of the program that is running Python code."""
-    return not sys._current_frames().keys() - _own - {get_ident()}
+    return not current_frames().keys() - _own - {get_ident()}
 
 
 def is_from_signal_handler(error: BaseException) -> bool:

@@ -6,13 +6,17 @@ Only bookkeeping is read, never a tensor's data, so nothing here touches a GPU.
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from snapdiff.format.schema import Note, Ref, Trait
 from snapdiff.probe import classes
 from snapdiff.probe.buffers import HOST
 from snapdiff.probe.context import Context, Described, Extension, Labelled
-from snapdiff.probe.libraries.saved_tensors import SavedTensors
+from snapdiff.probe.libraries.lulls import Lulls, clears_field, runs_backward
 
 _RAW = "_raw"
 _SPARSE_PARTS = {
@@ -21,6 +25,7 @@ _SPARSE_PARTS = {
     **dict.fromkeys(("torch.sparse_csc", "torch.sparse_bsc"), ("ccol_indices", "row_indices", "values")),
 }
 _NODE = "torch.autograd.graph.Node"
+_data_of = attrgetter("data")
 
 
 class _Torch:
@@ -38,7 +43,7 @@ class _Torch:
         # A whole graph is one step in a path, however deep it is.
         self._next_label = label(".next_functions[*]", Ref.HIDDEN)
         self._variable_label = label(".variable", Ref.LAST_RESORT)
-        self._saved = SavedTensors()
+        self._field_lulls, self._saved_lulls = Lulls(clears_field, context.alone), Lulls(runs_backward, context.alone)
         self._saved_names: dict[int, list[str]] = {}
 
     def of_tensor(self, tensor: Any) -> Labelled:
@@ -51,8 +56,8 @@ class _Torch:
             references = []
             for name in names:
                 with contextlib.suppress(RuntimeError):  # a view whose base was changed in place may refuse
-                    if (target := fields[name](tensor)) is not None:
-                        references.append((recorder.attribute(name), target))
+                    targets = self._field_lulls.read(partial(map, fields[name]), tensor)
+                    references += [(recorder.attribute(name), target) for target in targets if target is not None]
             for part in _SPARSE_PARTS.get(str(fields["layout"](tensor)), ()):
                 storage = self.tensor.untyped_storage(getattr(self.tensor, part)(self.tensor.detach(tensor)))
                 references.append((self._storage_label, storage))
@@ -75,6 +80,13 @@ class _Torch:
                 address <<= 48
             self._context.buffers.use(storage, address, size_bytes, "tensor storage", where)
 
+    def _saved(self, field: Callable[[Any], Any], node: Any) -> list[Any]:
+        """`data` is what was saved, as it is. Unpacking it would run the program's hooks, or recompute it."""
+        try:
+            return self._saved_lulls.read(lambda nodes: map(_data_of, map(field, nodes)), node)
+        except AttributeError:  # the field has a tuple of them
+            return self._saved_lulls.read(lambda nodes: map(_data_of, chain.from_iterable(map(field, nodes))), node)
+
     def of_node(self, node: Any) -> Labelled:
         base = classes.native_base(type(node))
         fields = classes.namespace(base)
@@ -85,8 +97,8 @@ class _Torch:
         if id(base) not in self._saved_names:
             self._saved_names[id(base)] = [name for name in fields if name.startswith(f"{_RAW}_saved_")]
         for name in self._saved_names[id(base)]:
-            with contextlib.suppress(RuntimeError):  # already freed
-                values = self._saved.read(fields[name].__get__, node)
+            with contextlib.suppress(RuntimeError, AttributeError, TypeError):  # freed; no `data` in older versions
+                values = self._saved(fields[name].__get__, node)
                 label = self._context.recorder.attribute(name.removeprefix(_RAW))
                 references += [(label, value) for value in values if value is not None]
         return references
