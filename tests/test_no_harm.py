@@ -217,7 +217,7 @@ def test_short_soak(tmp_path, interpreter):
 @slow
 @pytest.mark.parametrize("interpreter", OTHER_PYTHONS[:1])  # one without torch, whose heap is small
 def test_memory_does_not_grow_with_the_number_of_captures(tmp_path, interpreter):
-    assert python(tmp_path, ROOT / "tests" / "soak.py", 150, interpreter=interpreter).stdout.count("blocks and") == 2
+    assert python(tmp_path, ROOT / "tests" / "soak.py", 150, interpreter=interpreter).stdout.count("kB allocated") == 2
 
 
 @linux_only

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from snapdiff.testing.outcomes import CHECKED, UNREPEATABLE
+from snapdiff.testing import CHECKED, UNREPEATABLE
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

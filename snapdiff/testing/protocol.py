@@ -17,7 +17,7 @@ from _pytest.runner import runtestprotocol
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.rules import Rule
-from snapdiff.testing.outcomes import CHECKED, UNREPEATABLE
+from snapdiff.testing import CHECKED, UNREPEATABLE
 from snapdiff.testing.repetition import leaks_of
 
 _FIXTURES = "fixtures"
