@@ -3,6 +3,7 @@
 import gzip
 import mmap
 import os
+import pickle
 import random
 
 import pytest
@@ -131,7 +132,7 @@ def test_file_of_format_version_1_opens_whole():
     assert [snapshot.names[name] for name in snapshot.notes[Note.NAME].values] == ["first"]
 
 
-def test_gzipped_file_is_mapped_where_mapping_rewinds_it_as_on_windows(tmp_path, monkeypatch):
+def test_files_are_read_where_mapping_rewinds_them_as_on_windows(tmp_path, monkeypatch):
     def rewinding(descriptor, *arguments, real=mmap.mmap, **options):
         os.lseek(descriptor, 0, os.SEEK_SET)
         return real(descriptor, *arguments, **options)
@@ -139,3 +140,5 @@ def test_gzipped_file_is_mapped_where_mapping_rewinds_it_as_on_windows(tmp_path,
     monkeypatch.setattr(mmap, "mmap", rewinding)
     (tmp_path / "a.gz").write_bytes(gzip.compress(b"content"))
     assert mapped(str(tmp_path / "a.gz")).tobytes() == b"content"
+    (tmp_path / "b").write_bytes(pickle.dumps([[f"Type{n}", 1, 8] for n in range(20_000)]))
+    assert len(snapdiff.load(tmp_path / "b")) == 20_000

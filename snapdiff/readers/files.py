@@ -104,7 +104,10 @@ def map_of(file: BinaryIO) -> Ints:
     """Its bytes, read-only and paged in as they are used. The map ends with its last view."""
     if not os.fstat(file.fileno()).st_size:
         raise CutOff("it is empty")
-    return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+    position = os.lseek(file.fileno(), 0, os.SEEK_CUR)
+    pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    os.lseek(file.fileno(), position, os.SEEK_SET)  # on Windows, mmap rewinds the file behind its buffer's back
+    return np.frombuffer(pages, np.uint8)
 
 
 def whole_text(path: str) -> bytes:
