@@ -86,7 +86,7 @@ def _rows(data: Any) -> list[Row]:
             texts = [str(figure)[:NAME_LENGTH] if type(figure) in (str, int, float) else "" for figure in figures]
             require(
                 all(text.lstrip("-").removesuffix(".0").isdecimal() for text in texts),
-                f"the row {name!r:.60} has a figure that is no whole number",
+                f"the row {name[:58]!r} has a figure that is no whole number",
             )
         return [
             Row(plain_name(name[:NAME_LENGTH]), int(float(count)), int(float(size[0])) if size else None)
