@@ -33,19 +33,17 @@ MAY_IMPORT = {
     "report": {"model", "render"},
     "api": {"model", "readers", "analysis", "pipeline", "report"},
     "cli": {
-        *[
-            "format",
-            "model",
-            "graph",
-            "readers",
-            "analysis",
-            "render",
-            "agent",
-            "record",
-            "redaction",
-            "pipeline",
-            "config",
-        ]
+        "format",
+        "model",
+        "graph",
+        "readers",
+        "analysis",
+        "render",
+        "agent",
+        "record",
+        "redaction",
+        "pipeline",
+        "config",
     },
 }
 

@@ -56,12 +56,13 @@ def find_residue(heaps: list[Heap], imported_bytes: Ints, floors: Floors, runtim
     )
     if any(heap.about.is_window for heap in heaps):  # each window's tables have another size
         error += _ERROR_OF_TRACER * np.ptp(tracer) / (len(heaps) - 1)
+    allocated = figure(heaps, "allocated_bytes")
     # Without the allocator's figures, as on Windows, later walks take about as much again before their blocks fit.
-    error_of_walks = 1 if figure(heaps, "allocated_bytes") is None else _ERROR_OF_WALKS
+    error_of_walks = 1 if allocated is None else _ERROR_OF_WALKS
     error += error_of_walks * _or_zero(heaps, "capture_bytes").max() / (len(heaps) - 1)
     drift = runtime.least_native_share * (heaps[0].about.figures.resident_bytes or 0)
     candidates = []
-    if (allocated := figure(heaps, "allocated_bytes")) is not None:
+    if allocated is not None:
         candidates.append((allocated - imported - objects - tracer, _ALLOCATOR_FLOOR, 1))
     if (resident := figure(heaps, "resident_bytes")) is not None:
         # Memory that was asked for long ago and is only now touched raises the one figure, and a mere reservation

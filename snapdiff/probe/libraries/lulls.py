@@ -23,7 +23,7 @@ from snapdiff.probe.roots import stack_of
 Position = tuple[FrameType, int]  # a frame, and the offset of its instruction
 Reading = Callable[[Iterator[Any]], Iterator[Any]]  # made only of built-in iterators, so that it runs no bytecode
 
-_PATIENCE_S, _POLL_S = 2.0, 0.001  # the first is for a whole capture
+_PATIENCE_S, _POLL_S = 2.0, 0.001  # the first is for each Lulls, over a whole capture
 _ASSIGNMENTS = (bytes([opmap["STORE_ATTR"]]), bytes([opmap["DELETE_ATTR"]]))
 _PREFIX = bytes([opmap["EXTENDED_ARG"]])
 _offset_of = attrgetter("f_lasti")
