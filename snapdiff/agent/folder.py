@@ -13,6 +13,10 @@ from snapdiff.format.schema import SUFFIX
 FIRST_PROCESS_MARK = ".first-process"
 
 
+def _row_after_time(event: str) -> str:
+    return timeline.row_text({"pid": os.getpid(), "event": event})
+
+
 class Folder:
     """The first process writes into the folder itself, and each later one into a folder of its own."""
 
@@ -20,6 +24,8 @@ class Folder:
         self.path = path
         self._own = path if may_be_first and self._is_first() else None
         self._told: set[str] = set()
+        # Written ahead, since the csv module asks for more memory than such a program has left.
+        self._ready = {timeline.MEMORY_ERROR: _row_after_time(timeline.MEMORY_ERROR)}
 
     def _is_first(self) -> bool:
         try:
@@ -41,8 +47,8 @@ class Folder:
 
     def record(self, event: str) -> None:
         """Add an event to the timeline, if there is one."""
-        row = timeline.row_text({"time": round(time.time(), 3), "pid": os.getpid(), "event": event})
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, MemoryError):
+            row = f"{time.time():.3f}{self._ready.get(event) or _row_after_time(event)}"
             descriptor = timeline.open_to_append(os.path.join(self.path, timeline.FILE_NAME))
             try:
                 os.write(descriptor, row.encode())

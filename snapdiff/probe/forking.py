@@ -16,14 +16,14 @@ from typing import Any, NoReturn
 
 from snapdiff.probe.capi import python_function
 from snapdiff.probe.origins import loaded_module
-from snapdiff.probe.threads import is_only_thread, start_helper
+from snapdiff.probe.threads import is_only_thread, rest, start_helper
 
 Work = Callable[[Callable[[], object]], None]
 
 WALKER_NAME = "snapdiff-walk"
 # Their native threads hold locks that a child would wait for, or they object to a fork.
 _UNFORKABLE_MODULES = ("jax", "tensorflow", "grpc")
-_STALL_S = 120
+_STALL_S, _POLL_S = 120, 0.02
 _MONITORING_TOOLS = 6
 _DONE = b"done"
 _unfinished: dict[int, tuple[Any, bool]] = {}
@@ -127,20 +127,31 @@ class Child:
         ending = f"signal {os.WTERMSIG(status)}" if os.WIFSIGNALED(status) else "an unknown cause"
         return f"the process that walks the heap was ended by {ending}"
 
+    def _is_running(self) -> bool:
+        if sys.platform == "linux":
+            with contextlib.suppress(ChildProcessError):
+                return os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
+        return False
+
     def wait_in_background(self, on_failure: Callable[[str], None], delays_exit: bool) -> None:
         finished = _thread.allocate_lock()
         finished.acquire()
         _unfinished[self._pid] = finished, delays_exit
 
-        def watch() -> None:
+        def watch(is_helper: bool = True) -> None:
             try:
+                while is_helper and self._is_running():  # one that was blocked in wait() could not be ended at exit
+                    rest(_POLL_S)
                 if failure := self.wait():
                     on_failure(failure)
             finally:
                 _unfinished.pop(self._pid, None)
                 finished.release()
 
-        start_helper(watch)
+        try:
+            start_helper(watch)
+        except RuntimeError:  # the system has no thread to spare
+            watch(is_helper=False)
 
 
 def has_walker() -> bool:

@@ -1,0 +1,106 @@
+"""A program ends as it would without snapdiff, even when it has used up what the system gives it."""
+
+import json
+import sys
+
+import pytest
+from programs import every_python, linux_only, python, run, slow, write_program
+
+from snapdiff.record.bundle import probe_source
+
+pytestmark = linux_only
+
+# Python ends a thread that wakes during the finalizer by pthread_exit, and glibc aborts if it cannot open its unwinder.
+ENDS_SLOWLY_WITHOUT_FILES = """
+import resource, time
+class SlowToFree:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.8)
+time.lingering = SlowToFree()
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+raise SystemExit(5)
+"""
+SLOW_WALK = """
+import os, sys, time
+from snapdiff.probe.forking import Child
+Child(lambda _: time.sleep(0.4)).wait_in_background(print, delays_exit=False)
+"""
+
+
+def snapdiff_run(folder, interpreter=sys.executable):
+    options = ("--out", "out", "--format", "json")
+    return python(folder, "-m", "snapdiff", "run", *options, "--", interpreter, "app.py", check=False)
+
+
+@slow
+@every_python
+@pytest.mark.parametrize("after_s", [0, 0.7], ids=["at-once", "later"])
+def test_status_is_the_programs_own_under_run(tmp_path, interpreter, after_s):
+    write_program(tmp_path, f"import time; time.sleep({after_s})\n", ENDS_SLOWLY_WITHOUT_FILES)
+    done = snapdiff_run(tmp_path, interpreter)
+    assert done.returncode == 5 and "Exception" not in done.stderr, done.stderr
+
+
+@every_python
+@pytest.mark.parametrize(
+    "start",
+    ["import probe\n", "import probe, time; open('taken/trigger', 'w').close(); time.sleep(0.7)\n", SLOW_WALK],
+    ids=["probe-asleep", "probe-triggered", "walker-outlives-it"],
+)
+def test_no_helper_is_left_when_python_finalizes(tmp_path, interpreter, start):
+    (tmp_path / "probe.py").write_text(probe_source(), encoding="utf-8")
+    write_program(tmp_path, start, ENDS_SLOWLY_WITHOUT_FILES)
+    environment = {"SNAPDIFF_PROBE": "taken"}
+    done = python(tmp_path, "app.py", interpreter=interpreter, env=environment, check=False)
+    assert (done.returncode, done.stdout, done.stderr) == (5, "", "")
+
+
+def test_exit_still_waits_for_a_capture_that_the_program_asked_for(tmp_path, cli):
+    source = """
+    import snapdiff, time
+    class Gate: pass
+    snapdiff.register(Gate, size=lambda _: time.sleep(1.5) or 0)
+    gate = Gate()
+    snapdiff.capture("0.snapdiff", wait=False)
+    """
+    run(tmp_path, source)
+    assert cli("why", tmp_path / "0.snapdiff", "Gate", "--format", "json").json["count"] == 1
+
+
+def test_capture_waits_by_itself_when_no_thread_can_be_started(tmp_path):
+    source = """
+    import _thread, snapdiff
+    _thread.stack_size(1 << 50)
+    print(snapdiff.capture("0.snapdiff", wait=False).exists())
+    """
+    assert run(tmp_path, source) == "True\n"
+
+
+@slow
+def test_memory_error_is_recorded_in_silence_when_no_memory_is_left(tmp_path):
+    source = """
+    import resource
+    used = int(open("/proc/self/statm").read().split()[0]) * 4096
+    resource.setrlimit(resource.RLIMIT_AS, (used + (20 << 20), used + (20 << 20)))
+    kept = []
+    while True:
+        kept.append(bytearray(60_000))
+    """
+    write_program(tmp_path, source)
+    done = snapdiff_run(tmp_path)
+    assert json.loads(done.stdout)["ending"]["status"] == 1
+    assert "Exception ignored" not in done.stderr, done.stderr
+    assert ",memory-error," in (tmp_path / "out" / "timeline.csv").read_text()
+
+
+def test_helpers_are_ended_even_if_every_allocation_fails(tmp_path):
+    pytest.importorskip("_testcapi")
+    source = """
+    import _testcapi, atexit
+    atexit.register(lambda: print(len(threads._own)))
+    atexit.register(_testcapi.remove_mem_hooks)
+    from snapdiff.probe import threads
+    threads.start_helper(lambda: threads.rest(60))
+    atexit.register(_testcapi.set_nomemory, 0)
+    """
+    assert run(tmp_path, source) == "0\n"
