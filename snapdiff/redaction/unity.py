@@ -6,9 +6,15 @@ import re
 
 from snapdiff.format.schema import Frame, Origin, Root, TypeInfo
 from snapdiff.model.roles import NO_HOLDER
-from snapdiff.readers.unity.allocations import CONTAINER_MEMORY, GRAPHICS_BUFFER
-from snapdiff.readers.unity.managed import DESTROYED
-from snapdiff.readers.unity.ownership import MANAGED_OBJECTS, NATIVE_ALLOCATIONS, NATIVE_OBJECTS, owner_of
+from snapdiff.model.unity_bases import (
+    CONTAINER_MEMORY,
+    DESTROYED,
+    GRAPHICS_BUFFER,
+    MANAGED_OBJECTS,
+    NATIVE_ALLOCATIONS,
+    NATIVE_OBJECTS,
+)
+from snapdiff.readers.unity.ownership import owner_of
 from snapdiff.redaction.policy import Policy
 
 _MARKERS = frozenset(

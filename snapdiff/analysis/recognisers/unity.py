@@ -14,6 +14,14 @@ from snapdiff.graph.paths import last_name
 from snapdiff.model.arrays import NONE, commonest
 from snapdiff.model.roles import CLONE_MARKS, NO_HOLDER
 from snapdiff.model.units import size
+from snapdiff.model.unity_bases import (
+    CONTAINER_MEMORY,
+    DESTROYED,
+    GRAPHICS_BUFFER,
+    MANAGED_OBJECTS,
+    NATIVE_ALLOCATIONS,
+    NATIVE_OBJECTS,
+)
 
 _TENSOR = re.compile(r"(Unity\.)?(Barracuda|Sentis|InferenceEngine)\.Tensor(Float|Int|<.*>)?").fullmatch
 _UNHELD = "Nothing refers to them, and Unity never collects native objects."
@@ -32,7 +40,7 @@ _ASSET_ADVICE = {
 def _native_object(evidence: Evidence) -> Growing | None:
     """The topmost native object that accounts for the leak, if nothing of the game's own stands above it."""
     for found in evidence.types:
-        if found.is_a("native objects") and (found.info.space == "native" or evidence.swells) and found.share >= 0.5:
+        if found.is_a(NATIVE_OBJECTS) and (found.info.space == "native" or evidence.swells) and found.share >= 0.5:
             return found
     return None
 
@@ -72,7 +80,7 @@ def game_objects(evidence: Evidence) -> Diagnosis | None:
 
 
 def destroyed_objects(evidence: Evidence) -> Diagnosis | None:
-    shell = evidence.find("destroyed object")
+    shell = evidence.find(DESTROYED)
     if shell is None:
         return None
     name, event = evidence.holder_name, _event(evidence)
@@ -87,7 +95,7 @@ def destroyed_objects(evidence: Evidence) -> Diagnosis | None:
 
 
 def undisposed(evidence: Evidence) -> Diagnosis | None:
-    buffers = [found for found in evidence.types if found.is_a("memory of a native container", "graphics buffer")]
+    buffers = [found for found in evidence.types if found.is_a(CONTAINER_MEMORY, GRAPHICS_BUFFER)]
     native_bytes = sum(found.bytes_delta for found in buffers)
     details = (f"{size(native_bytes / (len(evidence.leak.bytes) - 1))} per interval of this is native memory.",)
     if tensor := next((found for found in evidence.types if _TENSOR(found.info.name) and found.share >= 0.2), None):
@@ -114,7 +122,7 @@ def undisposed(evidence: Evidence) -> Diagnosis | None:
     )
     if _is_unheld(evidence):
         title = "Native containers or tensors were dropped without Dispose"
-        unheld = _if_recorded(evidence, "No C# object points to them.", "managed objects", "native allocations")
+        unheld = _if_recorded(evidence, "No C# object points to them.", MANAGED_OBJECTS, NATIVE_ALLOCATIONS)
         return Diagnosis("native-containers", title, advice, details=tuple(unheld), is_held=False)
     advice = f"Remove them from {evidence.holder_name}. {advice}"
     return Diagnosis("native-containers", "Native containers are never disposed", advice, details=details)
@@ -126,7 +134,7 @@ def assets(evidence: Evidence) -> Diagnosis | None:
         return None
     snapshot, names = evidence.snapshot, evidence.names_of(asset.objects)
     is_held = not _is_unheld(evidence)
-    details = [] if is_held else _if_recorded(evidence, _UNHELD, "managed objects")
+    details = [] if is_held else _if_recorded(evidence, _UNHELD, MANAGED_OBJECTS)
     shapes = snapshot.noted(Note.SHAPE, asset.objects)
     if (shapes != NONE).any():
         details.append(f"Most have {snapshot.names[commonest(shapes[shapes != NONE])]}.")
@@ -170,7 +178,7 @@ def handles(evidence: Evidence) -> Diagnosis | None:
     ):
         return None
     # Without the table of native objects, the handle that the engine has on each of them looks like any other.
-    if evidence.lead.is_a("UnityEngine.Object") and "native objects" not in evidence.snapshot.about.parts:
+    if evidence.lead.is_a("UnityEngine.Object") and NATIVE_OBJECTS not in evidence.snapshot.about.parts:
         advice = "Call Destroy on each when it is done with. Capture native objects too, for their names and sizes."
         return Diagnosis("native-held", f"{evidence.lead.name} objects are never destroyed", advice)
     advice = "Call Free() on each GCHandle, or release the native plug-in's reference, once the object is done with."

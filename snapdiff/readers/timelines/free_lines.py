@@ -12,7 +12,6 @@ from snapdiff.readers.timelines.hints import Unclear
 from snapdiff.readers.timelines.log import Log, Reading, is_interleaved
 from snapdiff.readers.timelines.times import split_off_time
 
-_LONGEST_LINE = 2000
 _FIGURE = NUMBER.replace("_ ", "_")  # here a space separates two numbers
 _AMOUNT = re.compile(rf"(?<![\w.,])({_FIGURE})(?: ?/ ?({_FIGURE}))?\s?({UNIT})(?![\w/]\w|\w)", re.IGNORECASE)
 _NAMED = re.compile(rf"([A-Za-z_]{{2,40}})\W{{0,4}}?[=:>] ?({_FIGURE})(?![\w%])")
@@ -69,7 +68,7 @@ def _sources(rests: list[str]) -> list[str]:
 
 
 def read(lines: list[str]) -> Log:
-    parts = [(number, *split_off_time(line[:_LONGEST_LINE])) for number, line in enumerate(lines, 1) if line.strip()]
+    parts = [(number, *split_off_time(line)) for number, line in enumerate(lines, 1) if line.strip()]
     has_units = any(_AMOUNT.search(rest) for _, _, rest in parts)
     timed, untimed, waiting = [], [], ""
     for number, time, rest in parts:

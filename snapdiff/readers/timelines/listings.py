@@ -9,7 +9,6 @@ from snapdiff.readers.timelines.log import Log, Reading
 from snapdiff.readers.timelines.times import split_off_time
 
 _HEADINGS = {"RSS": "RSS (KiB)", "RES": "RES (KiB)", "used": "used"}
-_LONGEST_LINE = 2000
 
 
 def read(lines: list[str]) -> Log | None:
@@ -18,7 +17,7 @@ def read(lines: list[str]) -> Log | None:
     latest = ""
     for number, line in enumerate(lines, 1):
         is_row = bool(heading and re.match(r"\s*(\d+\s|Mem:)", line))  # a time further on is its CPU time
-        time, rest = ("", line) if is_row else split_off_time(line[:_LONGEST_LINE], allows_spans=False)
+        time, rest = ("", line) if is_row else split_off_time(line, allows_spans=False)
         words, latest = rest.split(), time or latest
         if len(words) > 2 and not _HEADINGS.keys().isdisjoint(words) and not re.search(r"\d", rest):
             heading = words

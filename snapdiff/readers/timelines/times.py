@@ -14,6 +14,7 @@ from snapdiff.readers.timelines.amounts import NUMBER, Numbers
 from snapdiff.readers.timelines.hints import Unclear
 
 _DAY_S = 86400
+_LONGEST_LINE = 2000
 _LARGEST = 1e19  # above Unix time in nanoseconds
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b\.?"
@@ -91,7 +92,8 @@ def is_time(cell: str) -> bool:
 
 
 def split_off_time(line: str, allows_spans: bool = True) -> tuple[str, str]:
-    """The time within a free line, or nothing, and the rest."""
+    """The time within a free line, or nothing, and the rest. A very long line is cut."""
+    line = line[:_LONGEST_LINE]
     stamp, rest = _stamp(line)
     if any(stamp):
         return " ".join(part[0] for part in stamp if part), rest

@@ -9,6 +9,7 @@ import numpy as np
 
 from snapdiff.model.arrays import NONE
 from snapdiff.model.snapshot import About, Figures, Snapshot
+from snapdiff.model.unity_bases import MANAGED_OBJECTS, NATIVE_ALLOCATIONS, NATIVE_OBJECTS
 from snapdiff.readers.builder import Builder
 from snapdiff.readers.implied_roots import with_implied_roots
 from snapdiff.readers.reader import Reader
@@ -19,7 +20,6 @@ from snapdiff.readers.unity.hierarchy import read_hierarchy
 from snapdiff.readers.unity.managed import Managed, Readings
 from snapdiff.readers.unity.metadata import Metadata, read_metadata
 from snapdiff.readers.unity.natives import Natives
-from snapdiff.readers.unity.ownership import MANAGED_OBJECTS, NATIVE_ALLOCATIONS, NATIVE_OBJECTS
 
 _WITHOUT = {
     MANAGED_OBJECTS: "leaks in C# objects cannot be seen",

@@ -8,14 +8,13 @@ from snapdiff.format.schema import Origin, Ref, Root, Trait, TypeInfo
 from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.model.arrays import NONE, Ints, mask_of, sum_by
 from snapdiff.model.roles import NO_HOLDER
+from snapdiff.model.unity_bases import CONTAINER_MEMORY, GRAPHICS_BUFFER, NATIVE_ALLOCATIONS
 from snapdiff.readers.builder import Builder
 from snapdiff.readers.unity.container import Container
 from snapdiff.readers.unity.managed import Readings
-from snapdiff.readers.unity.ownership import MEMORY_PROFILER, NATIVE_ALLOCATIONS, PROFILER
+from snapdiff.readers.unity.ownership import MEMORY_PROFILER, PROFILER
 from snapdiff.readers.unity.sites import stacks_of_sites
 
-CONTAINER_MEMORY = "memory of a native container"  # among the bases of what UnsafeUtility hands out
-GRAPHICS_BUFFER = "graphics buffer"
 _ROOT_ID, _ROOT_AREA, _ROOT_NAME, _ROOT_SIZE = range(35, 39)
 _ROOT, _SITE, _ADDRESS, _SIZE, _OVERHEAD, _PADDING = range(40, 46)
 _GRAPHICS_ID, _GRAPHICS_SIZE, _GRAPHICS_ROOT = range(70, 73)

@@ -11,9 +11,10 @@ import numpy as np
 
 from snapdiff.format.schema import Label, Ref, Trait, TypeInfo
 from snapdiff.model.arrays import NONE
+from snapdiff.model.unity_bases import MANAGED_OBJECTS
 from snapdiff.readers.reader import require
 from snapdiff.readers.unity.container import Container
-from snapdiff.readers.unity.ownership import MANAGED_OBJECTS, owner_of
+from snapdiff.readers.unity.ownership import owner_of
 
 ENGINE_OBJECT = "UnityEngine.Object"
 # What a slot holds, where that is not a reference.

@@ -8,6 +8,7 @@ import numpy as np
 
 from snapdiff.format.schema import Label, Note, Origin, Ref, Root, Trait, TypeInfo
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
+from snapdiff.model.unity_bases import DESTROYED
 from snapdiff.readers.builder import Builder, References
 from snapdiff.readers.unity.container import Container
 from snapdiff.readers.unity.crawl import Crawled, crawl
@@ -21,7 +22,6 @@ from snapdiff.readers.unity.layouts import (
     read_machine,
 )
 
-DESTROYED = "destroyed object"  # among the bases of a shell whose native object is gone
 _HANDLES = 15
 _USUAL_MACHINE = Machine(8, 16, 32, 24)
 

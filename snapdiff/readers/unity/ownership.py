@@ -5,8 +5,6 @@ from __future__ import annotations
 from snapdiff.format.schema import Origin
 
 MEMORY_PROFILER, PROFILER, EDITOR = "the Memory Profiler", "the Profiler", "the Editor"
-# The parts that a capture may leave out. Each is among the bases of its types.
-MANAGED_OBJECTS, NATIVE_OBJECTS, NATIVE_ALLOCATIONS = "managed objects", "native objects", "native allocations"
 
 _TOOLS = (
     (("Unity.MemoryProfiler.", "UnityEditor.MemoryProfiler."), MEMORY_PROFILER),
