@@ -47,7 +47,7 @@ def test_status_is_the_programs_own_under_run(tmp_path, interpreter, after_s):
     ["import probe\n", "import probe, time; open('taken/trigger', 'w').close(); time.sleep(0.7)\n", SLOW_WALK],
     ids=["probe-asleep", "probe-triggered", "walker-outlives-it"],
 )
-def test_no_helper_is_left_when_python_finalizes(tmp_path, interpreter, start):
+def test_helper_that_wakes_while_python_finalizes_does_no_harm(tmp_path, interpreter, start):
     (tmp_path / "probe.py").write_text(probe_source(), encoding="utf-8")
     write_program(tmp_path, start, ENDS_SLOWLY_WITHOUT_FILES)
     environment = {"SNAPDIFF_PROBE": "taken"}
@@ -93,14 +93,76 @@ def test_memory_error_is_recorded_in_silence_when_no_memory_is_left(tmp_path):
     assert ",memory-error," in (tmp_path / "out" / "timeline.csv").read_text()
 
 
-def test_helpers_are_ended_even_if_every_allocation_fails(tmp_path):
-    pytest.importorskip("_testcapi")
+def test_daemon_thread_gets_no_turn_after_the_programs_own_cleanup(tmp_path):
+    (tmp_path / "probe.py").write_text(probe_source(), encoding="utf-8")
     source = """
-    import _testcapi, atexit
-    atexit.register(lambda: print(len(threads._own)))
-    atexit.register(_testcapi.remove_mem_hooks)
-    from snapdiff.probe import threads
-    threads.start_helper(lambda: threads.rest(60))
-    atexit.register(_testcapi.set_nomemory, 0)
+    import atexit, sys, threading, time
+    turns = [0]
+    atexit.register(lambda: print(turns[0] - turns[1]))
+    import probe
+    def count():
+        while True:
+            time.sleep(0.0001)
+            turns[0] += 1
+    def clean_up():
+        sys.setswitchinterval(100)  # so that only a sleep hands over the GIL
+        for _ in range(3):
+            time.sleep(0.01)
+        turns.append(turns[0])
+    threading.Thread(target=count, daemon=True).start()
+    atexit.register(clean_up)
     """
-    assert run(tmp_path, source) == "0\n"
+    assert run(tmp_path, source, env={"SNAPDIFF_PROBE": "taken"}) == "0\n"
+
+
+def test_file_that_takes_the_number_of_the_walkers_pipe_stays_the_programs(tmp_path):
+    source = """
+    import os, time
+    from snapdiff.probe.forking import Child, wait_for_children
+    def walk(_):
+        while not os.path.exists("opened"):
+            time.sleep(0.01)
+    Child(walk).wait_in_background(print, delays_exit=True)
+    os.closerange(3, 256)
+    files = [open("app.py") for _ in range(5)]
+    open("opened", "w").close()
+    wait_for_children()
+    print({file.read(9) for file in files})
+    """
+    assert run(tmp_path, source) == "{'import os'}\n"
+
+
+@slow
+def test_run_goes_on_taking_snapshots_when_no_thread_can_be_started(tmp_path):
+    source = """
+    import _thread, glob, time
+    _thread.stack_size(1 << 50)
+    deadline = time.monotonic() + 100
+    while len(glob.glob("out/*.snapdiff")) < 2:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    """
+    write_program(tmp_path, source)
+    done = python(tmp_path, "-m", "snapdiff", "run", "--every", "0.5s", "--out", "out", "--", sys.executable, "app.py")
+    assert "skipped" not in done.stderr
+
+
+def test_trigger_stays_if_the_program_exits_before_the_snapshot_is_taken(tmp_path):
+    (tmp_path / "probe.py").write_text(probe_source(), encoding="utf-8")
+    source = """
+    import atexit, os, sys, threading, time
+    atexit.register(time.sleep, 0.5)  # it runs after the probe's, and leaves the helper time to go on
+    import probe
+    walking = threading.Event()
+    def write_heap(path, draft, header, alone, heartbeat):
+        walking.set()
+        while True:
+            heartbeat()
+            time.sleep(0.01)
+    sys.modules["_snapdiff_probe.probe.capturing"].write_heap = write_heap
+    threading.Thread(target=time.sleep, args=[100], daemon=True).start()  # no fork beside a second thread
+    open("taken/trigger", "w").close()
+    walking.wait()
+    """
+    run(tmp_path, source, env={"SNAPDIFF_PROBE": "taken"})
+    assert (tmp_path / "taken" / "trigger").exists()

@@ -8,7 +8,7 @@ import sys
 from _thread import allocate_lock
 from collections.abc import Callable, Mapping
 from threading import main_thread
-from time import monotonic
+from time import monotonic, sleep  # bound now, before gevent replaces them
 from types import FrameType, FunctionType, MethodType
 
 from snapdiff.agent.folder import Folder
@@ -19,7 +19,7 @@ from snapdiff.probe.capturing import Order, capture_with
 from snapdiff.probe.origins import loaded_module
 from snapdiff.probe.room import room_of
 from snapdiff.probe.roots import stack_of
-from snapdiff.probe.threads import is_from_signal_handler, program_frames, rest
+from snapdiff.probe.threads import is_from_signal_handler, program_frames
 
 _PROGRAM_STARTS = ("<module>", "_run_module_as_main", "_bootstrap")
 _WORK_CALLED_IN = {"run": "_target", "_bootstrap": "run"}  # methods and attributes of a Process
@@ -89,7 +89,7 @@ class Taker:
             _add_pending_call(_is_true, id(self))
             blocked_at = monotonic() + (patience_s if could_fork else min(patience_s, 0.5))
             while self._due and monotonic() < blocked_at and is_wanted():
-                rest(0.01)
+                sleep(0.01)
         self._take_if_due()  # it is asleep, or waiting in native code
         with self._busy:
             pass

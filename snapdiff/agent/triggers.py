@@ -59,7 +59,7 @@ class Triggers:
                 answered = stamp
                 self._take_one()
                 # By now every other process has seen it. Its going tells the user that the snapshot is there.
-                if self._stamp() == answered:
+                if self._stamp() == answered and not self._taker.is_closed:
                     with contextlib.suppress(OSError):
                         os.unlink(self._trigger)
 

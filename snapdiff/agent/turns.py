@@ -7,9 +7,9 @@ however briefly. So a loop that makes a quick system call every few milliseconds
 from __future__ import annotations
 
 import sys
-from time import monotonic
+from time import monotonic, sleep  # bound now, before gevent replaces them
 
-from snapdiff.probe.threads import program_frames, rest
+from snapdiff.probe.threads import program_frames
 
 USUAL_S, SHORT_S = 0.005, 0.001 if sys.platform == "win32" else 0.0001  # Windows waits whole milliseconds
 _LATE_S, _GRUDGE_S = 0.2, 10
@@ -29,7 +29,7 @@ class Turns:
         """The interval means nothing to a program with one thread. In any other, it is short after a long wait."""
         now = monotonic()
         _set_interval(SHORT_S if len(program_frames()) <= 1 or now - self._shut_out_at < _GRUDGE_S else USUAL_S)
-        rest(seconds)
+        sleep(max(seconds, 0))
         if monotonic() - now > seconds + _LATE_S:
             self._shut_out_at = monotonic()
 

@@ -16,17 +16,18 @@ from typing import Any, NoReturn
 
 from snapdiff.probe.capi import python_function
 from snapdiff.probe.origins import loaded_module
-from snapdiff.probe.threads import is_only_thread, rest, start_helper
+from snapdiff.probe.threads import is_only_thread, start_helper
 
 Work = Callable[[Callable[[], object]], None]
 
 WALKER_NAME = "snapdiff-walk"
 # Their native threads hold locks that a child would wait for, or they object to a fork.
 _UNFORKABLE_MODULES = ("jax", "tensorflow", "grpc")
-_STALL_S, _POLL_S = 120, 0.02
+_STALL_S = 120
 _MONITORING_TOOLS = 6
 _DONE = b"done"
 _unfinished: dict[int, tuple[Any, bool]] = {}
+_unwatched: list[Callable[[], None]] = []  # watches for which no thread could be started
 
 
 def is_safe() -> bool:
@@ -97,6 +98,7 @@ def describe_failure(error: BaseException) -> str:
 class Child:
     def __init__(self, work: Work) -> None:
         self._outcome, outcome = os.pipe()
+        self._pipe = os.fstat(self._outcome)
         # Blocked in the child for good, where the program's handlers must not run.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
@@ -110,16 +112,24 @@ class Child:
             os.close(outcome)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
+    def _has_pipe(self) -> bool:
+        """A program that turns into a daemon closes every descriptor, and its next file gets the same number."""
+        try:
+            return os.path.samestat(self._pipe, os.fstat(self._outcome))
+        except OSError:
+            return False
+
     def wait(self) -> str | None:
         """Returns why the child failed, if it did."""
         status = 0
         try:
-            message = os.read(self._outcome, 4096)
+            message = os.read(self._outcome, 4096) if self._has_pipe() else _DONE  # no failure is known
         except BaseException:
             os.kill(self._pid, signal.SIGKILL)
             raise
         finally:
-            os.close(self._outcome)
+            if self._has_pipe():
+                os.close(self._outcome)
             with contextlib.suppress(ChildProcessError):  # the program ignores SIGCHLD, or reaped it itself
                 _, status = os.waitpid(self._pid, 0)
         if message:
@@ -127,21 +137,13 @@ class Child:
         ending = f"signal {os.WTERMSIG(status)}" if os.WIFSIGNALED(status) else "an unknown cause"
         return f"the process that walks the heap was ended by {ending}"
 
-    def _is_running(self) -> bool:
-        if sys.platform == "linux":
-            with contextlib.suppress(ChildProcessError):
-                return os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
-        return False
-
     def wait_in_background(self, on_failure: Callable[[str], None], delays_exit: bool) -> None:
         finished = _thread.allocate_lock()
         finished.acquire()
         _unfinished[self._pid] = finished, delays_exit
 
-        def watch(is_helper: bool = True) -> None:
+        def watch() -> None:
             try:
-                while is_helper and self._is_running():  # one that was blocked in wait() could not be ended at exit
-                    rest(_POLL_S)
                 if failure := self.wait():
                     on_failure(failure)
             finally:
@@ -151,7 +153,13 @@ class Child:
         try:
             start_helper(watch)
         except RuntimeError:  # the system has no thread to spare
-            watch(is_helper=False)
+            if delays_exit:
+                watch()
+            else:
+                _unwatched.append(watch)
+        except MemoryError:
+            _unfinished.pop(self._pid, None)  # or the exit would wait for it for ever
+            raise
 
 
 def has_walker() -> bool:
@@ -159,6 +167,8 @@ def has_walker() -> bool:
 
 
 def wait_for_children(is_exiting: bool = False) -> None:
+    while _unwatched and not is_exiting:
+        _unwatched.pop()()
     for finished, delays_exit in list(_unfinished.values()):
         if delays_exit or not is_exiting:
             with finished:
@@ -168,3 +178,4 @@ def wait_for_children(is_exiting: bool = False) -> None:
 if sys.platform == "linux":
     atexit.register(wait_for_children, is_exiting=True)
     os.register_at_fork(after_in_child=_unfinished.clear)
+    os.register_at_fork(after_in_child=_unwatched.clear)

@@ -1,8 +1,7 @@
-"""Starts and ends snapdiff's own helper threads, and tells them from the program's."""
+"""Starts snapdiff's own helper threads, and tells them from the program's."""
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import gc
 import os
@@ -12,22 +11,13 @@ from _thread import allocate_lock, get_ident, start_new_thread  # bound now, bef
 from collections.abc import Callable, Iterator
 from itertools import chain, compress, starmap
 from operator import methodcaller
-from time import sleep
 from types import FrameType, FunctionType, MethodType
 from typing import cast
 
+from snapdiff.probe.capi import system_library
+
 _PROBE_FOLDER = os.path.dirname(__file__)
-_ENDING_POLLS, _ENDING_POLL_S = 250, 0.004  # Python keeps the integers up to 256 ready
 _own: set[int] = set()
-_running = allocate_lock()  # held until the program exits
-_running.acquire()
-
-
-class _Exiting(BaseException):
-    """Not SystemExit, which gevent would pass on to the program."""
-
-
-_ENDINGS = (_Exiting, MemoryError)  # built now, while there is memory
 
 
 @contextlib.contextmanager
@@ -42,11 +32,23 @@ def _signals_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
+def _load_unwinder() -> None:
+    """Python ends a thread that wakes during its shutdown by pthread_exit, for which glibc needs this library.
+
+    A program that has no memory or no file descriptor left could not load it then, and would be aborted. Waiting at
+    exit for the helpers to end is no remedy: the program's daemon threads would run on after its own cleanup.
+    """
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            system_library("CDLL", "libgcc_s.so.1")
+
+
 def start_helper(work: Callable[[], object]) -> None:
     """The `threading` module does not learn of it, so the program neither lists it nor waits for it.
 
     It is born with every signal blocked, so that it never takes one that the program is waiting for.
     """
+    _load_unwinder()
     registered = allocate_lock()
     registered.acquire()
 
@@ -55,7 +57,7 @@ def start_helper(work: Callable[[], object]) -> None:
         registered.release()
         try:
             work()
-        except _ENDINGS:
+        except MemoryError:
             pass  # Python would print it on the program's stderr
         finally:
             _own.discard(thread)
@@ -63,34 +65,6 @@ def start_helper(work: Callable[[], object]) -> None:
     with _signals_blocked():
         start_new_thread(run, ())
     registered.acquire()
-
-
-def rest(seconds: float) -> None:
-    """How a helper sleeps. When the program exits, this raises, and the helper ends."""
-    if (running := _running).acquire(timeout=max(seconds, 0)):
-        running.release()
-        raise _Exiting
-
-
-def _end_helpers() -> None:
-    """Python ends a thread that wakes during its shutdown by pthread_exit, for which glibc first loads a library.
-
-    If the program has no memory or no file descriptor left, that fails, and glibc aborts the process. So the helpers
-    end first, and nothing here allocates.
-    """
-    if _running.locked():
-        _running.release()
-    polls = _ENDING_POLLS
-    while _own and polls:
-        sleep(_ENDING_POLL_S)
-        polls -= 1
-
-
-def _forget_helpers() -> None:
-    global _running
-    _own.clear()  # the child's new threads get the same numbers
-    _running = allocate_lock()
-    _running.acquire()
 
 
 def call_on_helper(work: Callable[[], object]) -> None:
@@ -151,6 +125,5 @@ def is_from_signal_handler(error: BaseException) -> bool:
     return any(type(function) is FunctionType and id(function.__code__) in foreign for function in functions)
 
 
-atexit.register(_end_helpers)  # it runs after the handlers of the modules that import this one
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_helpers)
+    os.register_at_fork(after_in_child=_own.clear)  # the child's new threads get the same numbers
