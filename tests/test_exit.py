@@ -166,3 +166,24 @@ def test_trigger_stays_if_the_program_exits_before_the_snapshot_is_taken(tmp_pat
     """
     run(tmp_path, source, env={"SNAPDIFF_PROBE": "taken"})
     assert (tmp_path / "taken" / "trigger").exists()
+
+
+@pytest.mark.parametrize("failing", ["taker.room_of", "taker.tracing.close_window"])
+def test_memory_error_within_a_capture_on_the_main_thread_is_not_the_programs(tmp_path, failing):
+    source = f"""
+    import os, time
+    from snapdiff.agent import folder, taker
+    from snapdiff.probe.threads import start_helper
+    calls = []
+    def fail(*_):
+        calls.append(1)
+        raise MemoryError
+    {failing} = fail
+    taking = taker.Taker(folder.Folder(os.getcwd()), None)
+    start_helper(lambda: taking.take({{}}, 100, lambda: True))
+    while not calls:
+        time.sleep(0.001)
+    taking.close()
+    print("carried on")
+    """
+    assert run(tmp_path, source) == "carried on\n"

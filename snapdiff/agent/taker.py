@@ -102,7 +102,10 @@ class Taker:
 
     def __bool__(self) -> bool:
         # A pending call of PyObject_IsTrue, unlike a ctypes callback, passes a KeyboardInterrupt on to the program.
-        self._take_if_due()
+        try:  # noqa: SIM105 (suppress() allocates)
+            self._take_if_due()
+        except MemoryError:
+            pass  # the program would get it, at a line that asked for no memory
         return False
 
     def _take_if_due(self) -> None:
@@ -114,8 +117,10 @@ class Taker:
                 if self._is_program_running():
                     self._capture(facts)
         finally:
-            tracing.close_window()  # now, and not when the helper next gets its turn
-            self._busy.release()
+            try:
+                tracing.close_window()  # now, and not when the helper next gets its turn
+            finally:
+                self._busy.release()
 
     def _capture(self, facts: Mapping[str, object]) -> None:
         room, blocks = room_of(os.getpid()), sys.getallocatedblocks()
