@@ -71,6 +71,15 @@ def test_long_chain_and_tables_that_must_be_enlarged(tmp_path):
     assert (int(snapshot.sizes.sum()), len(snapshot.ref_targets)) == (30_000 * 12 + 400_016, 130_000)
 
 
+def test_more_objects_than_the_tables_first_have_room_for(tmp_path):
+    game = Capture(word=4)
+    smallest = [game.new("Empty") for _ in range(50_000)]
+    game.static("World.twice", game.array("Empty", smallest + smallest[:100]))
+    snapshot = snapdiff.load(game.write(tmp_path / "a"))
+    assert int(snapshot.sizes.sum()) == 50_000 * 8 + 16 + 50_100 * 4
+    assert snapshot.ids[snapshot.ref_targets[:50_100]].tolist() == smallest + smallest[:100]
+
+
 def test_bad_pointers_and_repeated_handles_are_skipped_with_a_warning(cli, tmp_path):
     game = small_game()
     whole = totals(shown(cli, game.write(tmp_path / "whole")))

@@ -81,9 +81,10 @@ def crawl(
     seen = np.zeros(guess + guess // 8 + (2 + widest) * _PAGE, np.int32)
     found.ref_starts[0] = 0
     while not _crawl(heap, tables, roots, found, directory, seen, counters, widest):
-        for column, length in zip(found[:-1], _lengths(counters), strict=True):
-            _make_room(column, length + widest + 2)
-        _make_room(seen, (counters[_PAGES] + widest + 1) * _PAGE)
+        # One column at a time, so that only one is ever there twice.
+        for name, length in zip(Crawled._fields[:-1], _lengths(counters), strict=True):
+            found = found._replace(**{name: _with_room(getattr(found, name), length + widest + 2)})
+        seen = _with_room(seen, (counters[_PAGES] + widest + 1) * _PAGE)
     columns = (column[:length] for column, length in zip(found[:-1], _lengths(counters), strict=True))
     return Crawled._make([*columns, found.roots]), int(counters[_BAD])
 
@@ -92,11 +93,14 @@ def _lengths(counters: Ints) -> list[int]:
     return [*[counters[_OBJECTS]] * 3, counters[_OBJECTS] + 1, *[counters[_REFS]] * 2, *[counters[_READINGS]] * 3]
 
 
-def _make_room(column: Ints, needed: int) -> None:
-    """In place, which remaps the pages and does not copy them. No view of the column exists yet."""
-    if needed >= len(column):
-        require(needed < 1 << 30, "it has more objects or references than can be counted")
-        column.resize(needed + needed // 4 + 1, refcheck=False)
+def _with_room(column: Ints, needed: int) -> Ints:
+    """A copy is quicker than `resize`, which writes to all the new room and gets no huge pages for it."""
+    if needed < len(column):
+        return column
+    require(needed < 1 << 30, "it has more objects or references than can be counted")
+    larger = np.zeros(min(2 * needed, 1 << 30), column.dtype)
+    larger[: len(column)] = column
+    return larger
 
 
 def _heap(container: Container, types: ManagedTypes) -> tuple[_Heap, int]:
