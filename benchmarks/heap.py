@@ -61,7 +61,7 @@ work, objects, path = sys.argv[1], int(sys.argv[2]), sys.argv[3]
 capture = snapdiff.capture
 world = []
 add_entities(objects // OBJECTS_PER_ENTITY)
-figures = {}
+figures, began_user = {}, os.times().user
 resident, began_cpu, began = psutil.Process().memory_info().rss, cpu_s(), time.perf_counter()
 if work == "pympler":
     summary.summarize(muppy.get_objects())
@@ -75,6 +75,7 @@ elif work == "child-memory":
 else:
     capture(path, fork=work != "in-process")
 figures |= {"cpu_s": cpu_s() - began_cpu, "wall_s": time.perf_counter() - began, "extra_bytes": peak_bytes() - resident}
+figures["user_s"] = os.times().user - began_user
 if work == "pair":
     add_entities(objects // OBJECTS_PER_ENTITY // 50)
     capture(sys.argv[4])

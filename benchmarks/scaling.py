@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import io
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -39,14 +40,14 @@ def run(small, command):
     from snapdiff.cli.app import main
 
     for arguments in (small, command):
-        sys.argv[1:], began = arguments, time.process_time()
+        sys.argv[1:], began, began_user = arguments, time.process_time(), os.times().user
         with contextlib.redirect_stdout(io.StringIO()):
             try:
                 main()
             except SystemExit as ending:
                 if ending.code:
                     raise
-    return {"cpu_s": time.process_time() - began}
+    return {"cpu_s": time.process_time() - began, "user_s": os.times().user - began_user}
 
 
 def elsewhere(work, *arguments):
@@ -56,9 +57,14 @@ def elsewhere(work, *arguments):
 
 def compare(name, repeats, usual, tenfold):
     rounds = [[python(*arguments) for arguments in (usual, tenfold)] for _ in range(repeats)]
-    usual_s, tenfold_s = (statistics.median(run.json["cpu_s"] for run in runs) for runs in zip(*rounds, strict=True))
+    usual_s, tenfold_s, usual_user_s, tenfold_user_s = (
+        statistics.median(run.json[key] for run in runs)
+        for key in ("cpu_s", "user_s")
+        for runs in zip(*rounds, strict=True)
+    )
     print(
         f"{name}: {tenfold_s / usual_s:.1f} times the CPU time of {usual_s:.2f} s, "
+        f"{tenfold_user_s / usual_user_s:.1f} in user mode, "
         f"{rounds[0][1].peak_bytes / rounds[0][0].peak_bytes:.1f} times the peak memory",
         flush=True,
     )

@@ -24,15 +24,18 @@ def summarised(folder, objects, repeats):
     print(
         f"{count:,} objects, {path.stat().st_size / 1e6:.0f} MB: {seconds:.2f} s, {peak_bytes / 1e6:.0f} MB at the peak"
     )
-    return path, count, seconds
+    return path, count, seconds, statistics.median(run.json["user_s"] for run in runs)
 
 
 def compare(objects, gigabytes, repeats, folder):
-    path, count, seconds = summarised(folder, objects, repeats)
+    path, count, seconds, user_s = summarised(folder, objects, repeats)
     crawls = [python(WORK, "crawl_plainly", path, objects // 3).json for _ in range(repeats)]
     plain_s = statistics.median(crawl["seconds"] / crawl["objects"] for crawl in crawls) * count
     print(f"  a plain Python crawl, from a third of it: {plain_s:.1f} s, or {plain_s / seconds:.1f} times as long")
-    print(f"  ten times the objects: {summarised(folder, 10 * objects, repeats)[2] / seconds:.1f} times as long")
+    *_, tenfold_s, tenfold_user_s = summarised(folder, 10 * objects, repeats)
+    print(
+        f"  ten times the objects: {tenfold_s / seconds:.1f} times as long, {tenfold_user_s / user_s:.1f} in user mode"
+    )
     path.unlink()
 
     files = [folder / "before.snap", folder / "after.snap"]

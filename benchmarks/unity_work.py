@@ -1,6 +1,7 @@
 """The pieces of work that `unity.py` measures, each in a process of its own."""
 
 import json
+import os
 import struct
 import sys
 import time
@@ -53,9 +54,10 @@ def write_arrays(path, size_bytes):
 def summarise(path):
     """From the file to totals by type and by holder, which is all that a diff keeps of it."""
     summarize(holder_tree(readers.read(str(ROOT / "sample_snapshots/unity_race_track/0.snap.gz"))))  # loads the kernels
-    began = time.process_time()
+    began, began_user = time.process_time(), os.times().user
     summary = summarize(holder_tree(readers.read(path)))
-    return {"seconds": time.process_time() - began, "objects": int(summary.by_type.counts.sum())}
+    seconds, user_s = time.process_time() - began, os.times().user - began_user
+    return {"seconds": seconds, "user_s": user_s, "objects": int(summary.by_type.counts.sum())}
 
 
 def crawl_plainly(path, limit):
