@@ -187,3 +187,146 @@ def test_memory_error_within_a_capture_on_the_main_thread_is_not_the_programs(tm
     print("carried on")
     """
     assert run(tmp_path, source) == "carried on\n"
+
+
+def test_memory_error_that_a_signal_handler_raises_during_a_capture_is_the_programs(tmp_path):
+    source = """
+    import os, signal, time
+    from snapdiff.agent import folder, taker
+    from snapdiff.probe.threads import start_helper
+    def watchdog(*_):
+        raise MemoryError("over budget")
+    signal.signal(signal.SIGUSR1, watchdog)
+    taker.room_of = lambda _: signal.raise_signal(signal.SIGUSR1)
+    taking = taker.Taker(folder.Folder(os.getcwd()), None)
+    try:
+        start_helper(lambda: taking.take({}, 100, lambda: True))
+        for _ in range(1000):
+            time.sleep(0.01)
+    except MemoryError as error:
+        print(error)
+    """
+    assert run(tmp_path, source) == "over budget\n"
+
+
+def test_system_unwinder_does_not_take_the_place_of_one_that_the_program_loads_later(tmp_path):
+    (tmp_path / "probe.py").write_text(probe_source(), encoding="utf-8")
+    source = """
+    import time
+    def is_loaded():
+        return "libgcc_s" in open("/proc/self/maps").read()
+    was_loaded = is_loaded()
+    import probe
+    time.sleep(0.3)
+    print(is_loaded() == was_loaded)
+    """
+    assert run(tmp_path, source, env={"SNAPDIFF_PROBE": "taken"}) == "True\n"
+
+
+@every_python
+def test_fork_returns_when_the_new_helper_has_a_stack_but_no_other_memory(tmp_path, interpreter):
+    (tmp_path / "probe.py").write_text(probe_source(), encoding="utf-8")
+    source = """
+    import os, probe, resource, signal, time
+    used = int(open("/proc/self/statm").read().split()[0]) * 4096
+    resource.setrlimit(resource.RLIMIT_AS, (used, used))
+    if not (child := os.fork()):
+        os._exit(0)
+    signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
+    signal.alarm(20)
+    os._exit(bool(os.waitpid(child, 0)[1]))
+    """
+    write_program(tmp_path, source)
+    done = python(tmp_path, "app.py", interpreter=interpreter, env={"SNAPDIFF_PROBE": "taken"})
+    assert "Exception" not in done.stderr, done.stderr
+
+
+@slow
+def test_worker_for_which_no_thread_can_be_started_gets_one_warning(tmp_path):
+    source = """
+    import _thread, os
+    _thread.stack_size(1 << 50)
+    if not os.fork():
+        os._exit(0)
+    os.wait()
+    """
+    write_program(tmp_path, source)
+    done = snapdiff_run(tmp_path)
+    assert "Exception" not in done.stderr and "no thread could be started" in done.stderr, done.stderr
+    assert (tmp_path / "out" / "timeline.csv").read_text().count(",measured,") == 1
+
+
+@slow
+def test_snapshots_go_on_after_a_time_without_file_descriptors(tmp_path):
+    source = """
+    import glob, resource, time
+    usual = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3, usual[1]))
+    time.sleep(2.5)
+    resource.setrlimit(resource.RLIMIT_NOFILE, usual)
+    deadline = time.monotonic() + 30
+    while len(glob.glob("out/*.snapdiff")) < 2:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    """
+    write_program(tmp_path, source)
+    done = python(tmp_path, "-m", "snapdiff", "run", "--every", "0.5s", "--out", "out", "--", sys.executable, "app.py")
+    assert "Exception" not in done.stderr, done.stderr
+
+
+def test_exported_probe_answers_after_a_passing_shortage_of_memory(tmp_path):
+    (tmp_path / "probe.py").write_text(probe_source(), encoding="utf-8")
+    source = """
+    import glob, probe, sys, time
+    turns = sys.modules["_snapdiff_probe.agent.turns"]
+    usual = turns.program_frames
+    def fail_once():
+        turns.program_frames = usual
+        raise MemoryError
+    turns.program_frames = fail_once
+    while turns.program_frames is fail_once:
+        time.sleep(0.01)
+    open("taken/trigger", "w").close()
+    deadline = time.monotonic() + 30
+    while not glob.glob("taken/*/0.snapdiff"):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    """
+    run(tmp_path, source, env={"SNAPDIFF_PROBE": "taken"})
+
+
+def test_memory_error_of_a_forked_child_is_recorded_under_its_own_pid(tmp_path):
+    source = """
+    import csv, os
+    from snapdiff.agent.folder import Folder
+    from snapdiff.format import timeline
+    open(timeline.FILE_NAME, "w").close()
+    folder = Folder(os.getcwd())
+    if not (child := os.fork()):
+        folder.record(timeline.MEMORY_ERROR)
+        os._exit(0)
+    os.wait()
+    (row,) = csv.DictReader(open(timeline.FILE_NAME), timeline.COLUMNS)
+    print(row["pid"] == str(child), row["event"], repr(row["limit_kind"]), len(row) == len(timeline.COLUMNS))
+    """
+    assert run(tmp_path, source) == "True memory-error '' True\n"
+
+
+def test_interrupt_leaves_no_draft_when_no_thread_can_be_started(tmp_path):
+    source = """
+    import _thread, os, signal, snapdiff, time
+    class Gate: pass
+    def interrupt(_):
+        time.sleep(0.5)
+        os.kill(os.getppid(), signal.SIGINT)
+        time.sleep(30)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    snapdiff.register(Gate, size=interrupt)
+    gate = Gate()
+    _thread.stack_size(1 << 50)
+    try:
+        snapdiff.capture("taken/0.snapdiff", wait=False)
+    except KeyboardInterrupt:
+        print(os.listdir("taken"))
+    """
+    assert run(tmp_path, source) == "[]\n"

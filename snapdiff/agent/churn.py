@@ -40,7 +40,7 @@ class ChurnWatch:
     def facts(self) -> dict[str, object]:
         sites: list[SiteTotal] = largest_sites(
             (size_bytes, ((file, line, "") for file, line in stack))
-            for stack, size_bytes in self._stacks.most_common(_MOST_STACKS)
+            for stack, size_bytes in self._stacks.most_common()[:_MOST_STACKS]  # most_common(n) imports heapq
         )
         watched_s = max(self._looked_at - self._began_at, 1e-3)
         rate = int(self._dropped_bytes / watched_s) if self._drops >= _FEWEST_DROPS else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import sys
@@ -10,6 +11,7 @@ from _thread import get_ident
 from collections.abc import Callable
 from typing import Any
 
+from snapdiff.agent.folder import Folder
 from snapdiff.agent.settings import PROBE_VARIABLE, RUN_VARIABLE, Settings
 from snapdiff.agent.timer import Timer
 from snapdiff.agent.triggers import Triggers
@@ -25,13 +27,13 @@ def start_under_run() -> None:
     timers = [Timer(settings, get_ident())]
 
     def start_in_worker() -> None:
-        timers.pop().abandon()
-        timers.append(Timer(settings, get_ident(), is_forked=True))
+        timers[0].abandon()
+        timers[0] = Timer(settings, get_ident(), is_forked=True)
         # Workers that were forked together take turns, so that their captures do not need memory all at once.
         timers[0].start(settings.every_s * (0.5 + os.getpid() * _GOLDEN % 0.5))
 
-    timers[0].start(settings.every_s)
-    _follow_forks(start_in_worker)
+    _start_or_warn(lambda: timers[0].start(settings.every_s), settings.folder)
+    _follow_forks(lambda: _start_or_warn(start_in_worker, settings.folder))
 
 
 def start_attached(settings_text: str) -> None:
@@ -46,10 +48,18 @@ def start_exported() -> None:
         folder = os.path.abspath(folder)
 
         def listen() -> None:
-            Triggers(folder, start_attached).start()
+            _start_or_warn(lambda: Triggers(folder, start_attached).start(), folder)
 
         listen()
         _follow_forks(listen)
+
+
+def _start_or_warn(start: Callable[[], None], folder: str) -> None:
+    try:
+        start()
+    except (RuntimeError, MemoryError):
+        with contextlib.suppress(MemoryError):
+            Folder(folder, may_be_first=False).skipped("no thread could be started, so none will be taken.", "ended")
 
 
 def _follow_forks(on_worker: Callable[[], None]) -> None:

@@ -13,8 +13,8 @@ from snapdiff.format.schema import SUFFIX
 FIRST_PROCESS_MARK = ".first-process"
 
 
-def _row_after_time(event: str) -> str:
-    return timeline.row_text({"pid": os.getpid(), "event": event})
+def _row_after_pid(event: str) -> str:
+    return timeline.row_text({"event": event}).removeprefix(",")
 
 
 class Folder:
@@ -25,7 +25,7 @@ class Folder:
         self._own = path if may_be_first and self._is_first() else None
         self._told: set[str] = set()
         # Written ahead, since the csv module asks for more memory than such a program has left.
-        self._ready = {timeline.MEMORY_ERROR: _row_after_time(timeline.MEMORY_ERROR)}
+        self._ready = {timeline.MEMORY_ERROR: _row_after_pid(timeline.MEMORY_ERROR)}
 
     def _is_first(self) -> bool:
         try:
@@ -48,7 +48,7 @@ class Folder:
     def record(self, event: str) -> None:
         """Add an event to the timeline, if there is one."""
         with contextlib.suppress(OSError, MemoryError):
-            row = f"{time.time():.3f}{self._ready.get(event) or _row_after_time(event)}"
+            row = f"{time.time():.3f},{os.getpid()}{self._ready.get(event) or _row_after_pid(event)}"
             descriptor = timeline.open_to_append(os.path.join(self.path, timeline.FILE_NAME))
             try:
                 os.write(descriptor, row.encode())

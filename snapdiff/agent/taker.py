@@ -102,10 +102,15 @@ class Taker:
 
     def __bool__(self) -> bool:
         # A pending call of PyObject_IsTrue, unlike a ctypes callback, passes a KeyboardInterrupt on to the program.
-        try:  # noqa: SIM105 (suppress() allocates)
+        try:
             self._take_if_due()
-        except MemoryError:
-            pass  # the program would get it, at a line that asked for no memory
+        except MemoryError as error:  # the program must not get ours, at a line that asked for no memory
+            try:
+                is_programs = is_from_signal_handler(error)
+            except MemoryError:
+                is_programs = False
+            if is_programs:
+                raise
         return False
 
     def _take_if_due(self) -> None:

@@ -45,9 +45,9 @@ class Timer:
         self._busy_share = 0.0  # of the last interval, in which the program used the CPU
 
     def start(self, first_after_s: float) -> None:
-        self._folder.record(timeline.MEASURED)
         atexit.register(self._at_exit)
         start_helper(lambda: self._run(monotonic() + first_after_s))
+        self._folder.record(timeline.MEASURED)
 
     def abandon(self) -> None:
         """In a forked child, which has the parent's timer without its thread."""

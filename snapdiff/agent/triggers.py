@@ -9,6 +9,7 @@ import atexit
 import contextlib
 import os
 from collections.abc import Callable
+from time import sleep  # bound now, before gevent replaces it
 
 from snapdiff.agent import handover
 from snapdiff.agent.folder import Folder
@@ -28,6 +29,7 @@ class Triggers:
         self._trigger, self._attach = os.path.join(folder, TRIGGER), attach
         self._taker, self._pid = Taker(Folder(folder, may_be_first=False), None), os.getpid()
         self._turns = Turns()
+        self._answered: int | None = None  # the stamp of the last trigger
         tracing.close_window()  # one that a fork has inherited
         with contextlib.suppress(OSError):
             os.makedirs(folder, exist_ok=True)
@@ -47,21 +49,26 @@ class Triggers:
             return None
 
     def _listen(self) -> None:
-        answered = None
         while not self._taker.is_closed:
-            self._turns.sleep(_POLL_S)
-            with contextlib.suppress(OSError, ValueError, TypeError):
-                with open(request := f"{self._trigger}-{self._pid}", encoding="utf-8") as file:
-                    settings_text = file.read()
-                os.unlink(request)
-                self._attach(settings_text)
-            if (stamp := self._stamp()) not in (None, answered):
-                answered = stamp
-                self._take_one()
-                # By now every other process has seen it. Its going tells the user that the snapshot is there.
-                if self._stamp() == answered and not self._taker.is_closed:
-                    with contextlib.suppress(OSError):
-                        os.unlink(self._trigger)
+            try:
+                self._turns.sleep(_POLL_S)
+                self._answer()
+            except MemoryError:  # the shortage may pass
+                sleep(_POLL_S)
+
+    def _answer(self) -> None:
+        with contextlib.suppress(OSError, ValueError, TypeError, RuntimeError):
+            with open(request := f"{self._trigger}-{self._pid}", encoding="utf-8") as file:
+                settings_text = file.read()
+            os.unlink(request)
+            self._attach(settings_text)
+        if (stamp := self._stamp()) not in (None, self._answered):
+            self._take_one()
+            self._answered = stamp
+            # By now every other process has seen it. Its going tells the user that the snapshot is there.
+            if self._stamp() == stamp and not self._taker.is_closed:
+                with contextlib.suppress(OSError):
+                    os.unlink(self._trigger)
 
     def _take_one(self) -> None:
         handover.hide_windows()

@@ -166,9 +166,7 @@ def _capture(order: Order, name: str, fork: bool, wait: bool) -> None:
         cost.ignore_blocks(sys.getallocatedblocks() - blocks if alone else 0)
         with untraced():
             _note_own_cost(header["figures"], process_figures())
-    elif not wait:
-        child.wait_in_background(report, order.delays_exit)
-    else:
+    elif wait or not child.wait_in_background(report, order.delays_exit):
         try:
             if cause := child.wait():
                 raise _failure(name, cause)

@@ -137,7 +137,8 @@ class Child:
         ending = f"signal {os.WTERMSIG(status)}" if os.WIFSIGNALED(status) else "an unknown cause"
         return f"the process that walks the heap was ended by {ending}"
 
-    def wait_in_background(self, on_failure: Callable[[str], None], delays_exit: bool) -> None:
+    def wait_in_background(self, on_failure: Callable[[str], None], delays_exit: bool) -> bool:
+        """Returns False if the caller has to wait after all."""
         finished = _thread.allocate_lock()
         finished.acquire()
         _unfinished[self._pid] = finished, delays_exit
@@ -152,14 +153,12 @@ class Child:
 
         try:
             start_helper(watch)
-        except RuntimeError:  # the system has no thread to spare
+        except (RuntimeError, MemoryError):  # the system has no thread to spare
             if delays_exit:
-                watch()
-            else:
-                _unwatched.append(watch)
-        except MemoryError:
-            _unfinished.pop(self._pid, None)  # or the exit would wait for it for ever
-            raise
+                del _unfinished[self._pid]
+                return False
+            _unwatched.append(watch)
+        return True
 
 
 def has_walker() -> bool:

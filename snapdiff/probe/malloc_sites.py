@@ -38,7 +38,7 @@ class _Record:
         try:
             # On the thread that begins a record, memray hides as many frames as it then had.
             call_on_helper(self._begin)
-        except (OSError, RuntimeError):
+        except (OSError, RuntimeError, MemoryError):
             self._redirection.undo()
             discard(self._path)
             raise

@@ -26,7 +26,8 @@ def largest_sites(allocations: Iterable[tuple[int, RawStack]]) -> list[SiteTotal
             totals[site] += size_bytes
             if site not in heaviest or size_bytes > heaviest[site].size_bytes:
                 heaviest[site] = SiteTotal(size_bytes, stack[: max(_MOST_FRAMES, stack.index(site) + 1)])
-    return [SiteTotal(total, heaviest[site].stack) for site, total in totals.most_common(_MOST_SITES)]
+    # most_common(n) would import heapq, and the program may have no file descriptor left.
+    return [SiteTotal(total, heaviest[site].stack) for site, total in totals.most_common()[:_MOST_SITES]]
 
 
 def _frame(origins: Origins, filename: str, line: int, function: str) -> Frame:

@@ -14,7 +14,7 @@ from operator import methodcaller
 from types import FrameType, FunctionType, MethodType
 from typing import cast
 
-from snapdiff.probe.capi import system_library
+from snapdiff.probe.unwinder import guard_exit
 
 _PROBE_FOLDER = os.path.dirname(__file__)
 _own: set[int] = set()
@@ -32,39 +32,42 @@ def _signals_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _load_unwinder() -> None:
-    """Python ends a thread that wakes during its shutdown by pthread_exit, for which glibc needs this library.
-
-    A program that has no memory or no file descriptor left could not load it then, and would be aborted. Waiting at
-    exit for the helpers to end is no remedy: the program's daemon threads would run on after its own cleanup.
-    """
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            system_library("CDLL", "libgcc_s.so.1")
+def _thread_number() -> int:
+    return get_ident()
 
 
 def start_helper(work: Callable[[], object]) -> None:
     """The `threading` module does not learn of it, so the program neither lists it nor waits for it.
 
     It is born with every signal blocked, so that it never takes one that the program is waiting for.
+    Raises `RuntimeError` or `MemoryError` if `work` will not run.
     """
-    _load_unwinder()
-    registered = allocate_lock()
-    registered.acquire()
+    answered, thread = allocate_lock(), None
+    answered.acquire()
 
-    def run() -> None:
-        _own.add(thread := get_ident())
-        registered.release()
+    # A thread's first call of a function allocates, and may fail before any line of ours. A generator has its frame.
+    def run() -> Iterator[None]:
+        nonlocal thread
         try:
+            try:
+                _own.add(number := _thread_number())
+                thread = number
+            finally:
+                answered.release()
             work()
         except MemoryError:
             pass  # Python would print it on the program's stderr
         finally:
-            _own.discard(thread)
+            if thread is not None:
+                _own.discard(thread)
+        return
+        yield
 
     with _signals_blocked():
-        start_new_thread(run, ())
-    registered.acquire()
+        start_new_thread(next, (run(), None))
+    answered.acquire()
+    if thread is None:
+        raise MemoryError
 
 
 def call_on_helper(work: Callable[[], object]) -> None:
@@ -125,5 +128,6 @@ def is_from_signal_handler(error: BaseException) -> bool:
     return any(type(function) is FunctionType and id(function.__code__) in foreign for function in functions)
 
 
+guard_exit(_own)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_own.clear)  # the child's new threads get the same numbers

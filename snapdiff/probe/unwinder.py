@@ -1,0 +1,47 @@
+"""Keeps glibc from aborting a program at its exit on account of a helper thread.
+
+Python ends a thread that wakes during its shutdown by pthread_exit. For that glibc loads a library, and aborts if it
+cannot, as when the program has no memory or no file descriptor left.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from collections.abc import Sized
+from itertools import repeat
+from time import sleep  # bound now, before gevent replaces it
+
+from snapdiff.probe.capi import system_library
+
+_TICK_S, _MOST_TICKS = 0.02, 250
+
+
+def _has_glibc() -> bool:
+    if sys.platform != "linux":
+        return False
+    try:
+        return bool(os.confstr("CS_GNU_LIBC_VERSION"))
+    except (OSError, ValueError):
+        return False
+
+
+def guard_exit(helpers: Sized) -> None:
+    """Call this before registering the exit handlers that tell the helpers to end."""
+    ticks = repeat(_TICK_S, _MOST_TICKS)  # made now, while there is memory
+
+    def at_exit() -> None:
+        try:
+            if helpers:
+                # No sooner, or it would take the place of a newer copy that one of the program's extensions brings.
+                system_library("CDLL", "libgcc_s.so.1")
+        except (OSError, MemoryError):
+            # Only as a last resort, since the program's daemon threads run on meanwhile, after its own cleanup.
+            for tick_s in ticks:
+                if not helpers:
+                    break
+                sleep(tick_s)
+
+    if _has_glibc():
+        atexit.register(at_exit)
