@@ -330,3 +330,14 @@ def test_interrupt_leaves_no_draft_when_no_thread_can_be_started(tmp_path):
         print(os.listdir("taken"))
     """
     assert run(tmp_path, source) == "[]\n"
+
+
+def test_helper_ends_before_python_does_even_if_its_exit_handler_cannot_run(tmp_path):
+    (tmp_path / "probe.py").write_text(probe_source(), encoding="utf-8")
+    start = """
+    import probe, sys
+    sys.modules["_snapdiff_probe.agent.taker"].Taker.close = lambda _: None
+    """
+    write_program(tmp_path, start, ENDS_SLOWLY_WITHOUT_FILES)
+    done = python(tmp_path, "app.py", env={"SNAPDIFF_PROBE": "taken"}, check=False)
+    assert (done.returncode, done.stderr) == (5, "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import os
 import sys
@@ -73,6 +74,7 @@ class Taker:
         self._due: list[Mapping[str, object]] = []  # whoever pops it takes the snapshot
         self._busy = allocate_lock()
         self.is_closed = False
+        atexit.register(setattr, self, "is_closed", True)  # for an exit with too little memory to call close()
         self.taken = 0
         self.began_at = 0.0  # of the last snapshot
 

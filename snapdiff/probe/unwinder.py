@@ -36,7 +36,7 @@ def guard_exit(helpers: Sized) -> None:
             if helpers:
                 # No sooner, or it would take the place of a newer copy that one of the program's extensions brings.
                 system_library("CDLL", "libgcc_s.so.1")
-        except (OSError, MemoryError):
+        except Exception:  # a tuple of classes would need memory
             # Only as a last resort, since the program's daemon threads run on meanwhile, after its own cleanup.
             for tick_s in ticks:
                 if not helpers:
@@ -44,4 +44,5 @@ def guard_exit(helpers: Sized) -> None:
                 sleep(tick_s)
 
     if _has_glibc():
+        at_exit()  # Python 3.10 allocates a function's frame at its first call, and keeps it for the next
         atexit.register(at_exit)
