@@ -341,3 +341,47 @@ def test_helper_ends_before_python_does_even_if_its_exit_handler_cannot_run(tmp_
     write_program(tmp_path, start, ENDS_SLOWLY_WITHOUT_FILES)
     done = python(tmp_path, "app.py", env={"SNAPDIFF_PROBE": "taken"}, check=False)
     assert (done.returncode, done.stderr) == (5, "")
+
+
+@every_python
+def test_forked_child_inherits_no_running_generator_of_a_helpers(tmp_path, interpreter):
+    """Its frame would point into a stack that the child does not have, and a dump of all stacks would crash."""
+    source = """
+    import gc, threading, types
+    from snapdiff.probe.threads import start_helper
+    working = threading.Event()
+    start_helper(lambda: (working.set(), threading.Event().wait()))
+    working.wait()
+    print([found for found in gc.get_objects() if type(found) is types.GeneratorType and found.gi_running])
+    """
+    assert run(tmp_path, source, interpreter=interpreter) == "[]\n"
+
+
+def test_walker_is_forked_and_awaited_without_the_functions_that_gevent_replaces(tmp_path):
+    source = """
+    import os, snapdiff
+    from snapdiff.probe.forking import wait_for_children
+    os.register_at_fork(before=lambda: print("forked"))
+    os.fork = os.waitpid = lambda *_: print("the program's")
+    snapdiff.capture("0.snapdiff", wait=False)
+    wait_for_children()
+    print(os.path.exists("0.snapdiff"))
+    """
+    assert run(tmp_path, source) == "forked\nTrue\n"
+
+
+def test_helpers_add_nothing_to_the_programs_growth(tmp_path, cli):
+    source = """
+    import _thread, snapdiff
+    from snapdiff.probe.threads import start_helper
+    never = _thread.allocate_lock()
+    never.acquire()
+    wait = never.acquire
+    for name in ("0.snapdiff", "1.snapdiff"):
+        for _ in range(30):
+            start_helper(wait)
+        snapdiff.capture(name)
+    """
+    run(tmp_path, source)
+    report = cli("diff", tmp_path / "0.snapdiff", tmp_path / "1.snapdiff", "--format", "json", "--top", 0).json
+    assert [row for row in report["growth"]["type"] if row["count_after"] - row["count_before"] >= 30] == []

@@ -65,7 +65,8 @@ def capture(path: str | os.PathLike[str], *, fork: bool = True, wait: bool = Tru
     """Write a snapshot of this process to `path`, and return the path once the file is whole.
 
     A forked child walks the heap where that is safe; otherwise, or with `fork=False`, this thread does. With
-    `wait=False` the call returns as soon as a child has the heap, and the file appears when it is whole.
+    `wait=False` the call returns as soon as a child has the heap, and the file appears when it is whole; without
+    a child, or a thread to watch it, the call waits.
     Raises `SnapdiffError`, which is then also an `OSError`, if the file cannot be written.
     """
     return capture_with(Order(), os.fspath(path), fork, wait)

@@ -18,6 +18,9 @@ from snapdiff.probe.capi import python_function
 from snapdiff.probe.origins import loaded_module
 from snapdiff.probe.threads import is_only_thread, start_helper
 
+if sys.platform != "win32":
+    import posix  # gevent and debuggers replace these functions in `os`
+
 Work = Callable[[Callable[[], object]], None]
 
 WALKER_NAME = "snapdiff-walk"
@@ -54,7 +57,7 @@ def _fork_quietly() -> int:
     ignore = ("ignore", None, DeprecationWarning, None, 0)
     filters.insert(0, ignore)
     try:
-        return os.fork()
+        return posix.fork()
     finally:
         filters.remove(ignore)
 
@@ -106,10 +109,10 @@ class Child:
             if self._pid == 0:
                 _be_child(work, outcome)
         except OSError:
-            os.close(self._outcome)
+            posix.close(self._outcome)
             raise
         finally:
-            os.close(outcome)
+            posix.close(outcome)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def _has_pipe(self) -> bool:
@@ -129,9 +132,9 @@ class Child:
             raise
         finally:
             if self._has_pipe():
-                os.close(self._outcome)
+                posix.close(self._outcome)
             with contextlib.suppress(ChildProcessError):  # the program ignores SIGCHLD, or reaped it itself
-                _, status = os.waitpid(self._pid, 0)
+                _, status = posix.waitpid(self._pid, 0)
         if message:
             return None if message == _DONE else message.decode(errors="replace")
         ending = f"signal {os.WTERMSIG(status)}" if os.WIFSIGNALED(status) else "an unknown cause"

@@ -18,6 +18,7 @@ from snapdiff.probe.unwinder import guard_exit
 
 _PROBE_FOLDER = os.path.dirname(__file__)
 _own: set[int] = set()
+_arguments: dict[int, object] = {}  # of the helpers, which a snapshot would else show as held by native code
 
 
 @contextlib.contextmanager
@@ -42,31 +43,37 @@ def start_helper(work: Callable[[], object]) -> None:
     It is born with every signal blocked, so that it never takes one that the program is waiting for.
     Raises `RuntimeError` or `MemoryError` if `work` will not run.
     """
-    answered, thread = allocate_lock(), None
+    answered, is_running = allocate_lock(), False
     answered.acquire()
 
     # A thread's first call of a function allocates, and may fail before any line of ours. A generator has its frame.
-    def run() -> Iterator[None]:
-        nonlocal thread
+    # It must not run the work too: a forked child would inherit that frame, with a pointer into a stack that is gone.
+    def register() -> Iterator[int]:
+        nonlocal is_running
         try:
-            try:
-                _own.add(number := _thread_number())
-                thread = number
-            finally:
-                answered.release()
+            _arguments[thread := _thread_number()] = arguments
+            _own.add(thread)
+            is_running = True
+        except MemoryError:
+            return
+        finally:
+            answered.release()
+        yield thread
+
+    def run(thread: int) -> None:
+        try:
             work()
         except MemoryError:
             pass  # Python would print it on the program's stderr
         finally:
-            if thread is not None:
-                _own.discard(thread)
-        return
-        yield
+            _own.discard(thread)
+            del _arguments[thread]
 
+    arguments = (map(run, register()),)
     with _signals_blocked():
-        start_new_thread(next, (run(), None))
+        start_new_thread(any, arguments)
     answered.acquire()
-    if thread is None:
+    if not is_running:
         raise MemoryError
 
 

@@ -18,8 +18,8 @@ from snapdiff.probe.capi import system_library
 _TICK_S, _MOST_TICKS = 0.02, 250
 
 
-def _has_glibc() -> bool:
-    if sys.platform != "linux":
+def _is_at_risk() -> bool:
+    if sys.platform != "linux" or sys.version_info >= (3, 14):  # which leaves such a thread hanging instead
         return False
     try:
         return bool(os.confstr("CS_GNU_LIBC_VERSION"))
@@ -43,6 +43,6 @@ def guard_exit(helpers: Sized) -> None:
                     break
                 sleep(tick_s)
 
-    if _has_glibc():
+    if _is_at_risk():
         at_exit()  # Python 3.10 allocates a function's frame at its first call, and keeps it for the next
         atexit.register(at_exit)
