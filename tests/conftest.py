@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 from typing import NamedTuple
 
@@ -50,3 +51,13 @@ def interruptible():
     """A shell's background job ignores SIGINT, and the programs that the tests interrupt would inherit that."""
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture
+def gdb():
+    from programs import skip_unless  # after its asserts are registered for rewriting
+
+    skip_unless(shutil.which("gdb"), "gdb")
+    if os.geteuid() and os.path.exists(scope := "/proc/sys/kernel/yama/ptrace_scope"):
+        with open(scope) as file:
+            skip_unless(file.read().strip() == "0", "permission to trace processes")

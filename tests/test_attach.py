@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import sys
 
@@ -15,7 +14,6 @@ from programs import (
     line_of,
     linux_only,
     python,
-    skip_unless,
     slow,
     started,
     wait_until,
@@ -46,14 +44,6 @@ BLOCKED = LEAKING.format(
     pause="time.sleep(0.003)", main="threading.Thread(target=serve).start()\nprint(sys.stdin.readline(), end='')"
 )
 ALONE = {"PYTHONPATH": ""}
-
-
-@pytest.fixture
-def gdb():
-    skip_unless(shutil.which("gdb"), "gdb")
-    if os.geteuid() and os.path.exists(scope := "/proc/sys/kernel/yama/ptrace_scope"):
-        with open(scope) as file:
-            skip_unless(file.read().strip() == "0", "permission to trace processes")
 
 
 def attach(folder, pid, *options, **others):

@@ -357,6 +357,59 @@ def test_forked_child_inherits_no_running_generator_of_a_helpers(tmp_path, inter
     assert run(tmp_path, source, interpreter=interpreter) == "[]\n"
 
 
+@every_python
+def test_no_generator_is_running_when_a_new_helper_answers(tmp_path, interpreter):
+    """From then on, the program may fork."""
+    source = """
+    import _thread, gc, types
+    from snapdiff.probe import threads
+    class Watched:
+        def __init__(self):
+            self.lock = _thread.allocate_lock()
+            self.acquire = self.lock.acquire
+        def release(self):
+            print([found for found in gc.get_objects() if type(found) is types.GeneratorType and found.gi_running])
+            self.lock.release()
+    threads.allocate_lock = Watched
+    threads.start_helper(bool)
+    """
+    assert run(tmp_path, source, interpreter=interpreter) == "[]\n"
+
+
+@slow
+@every_python
+def test_helper_is_never_waited_for_in_vain_whichever_allocation_fails(tmp_path, interpreter):
+    source = """
+    import os, signal
+    try:
+        import _testcapi
+    except ImportError:
+        raise SystemExit(print("no _testcapi"))
+    from snapdiff.probe.threads import call_on_helper
+    def attempt(number):
+        signal.alarm(10)
+        calls = [0]
+        def work():
+            calls[0] = 1
+        _testcapi.set_nomemory(number, number + 1)
+        try:
+            call_on_helper(work)
+        except Exception:
+            os._exit(1)
+        os._exit(0 if calls[0] else 2)
+    endings = set()
+    for number in range(1500):
+        if not os.fork():
+            attempt(number)
+        endings.add(os.waitstatus_to_exitcode(os.wait()[1]))
+    print(sorted(endings))
+    """
+    printed = run(tmp_path, source, interpreter=interpreter)
+    if printed == "no _testcapi\n":
+        pytest.skip("needs CPython's _testcapi")
+    assert printed == "[0, 1]\n"
+
+
 def test_walker_is_forked_and_awaited_without_the_functions_that_gevent_replaces(tmp_path):
     source = """
     import os, snapdiff

@@ -43,9 +43,11 @@ def get(path):
 
 @slow
 @linux_only
-@pytest.mark.parametrize("options", [("--max-requests", "100000"), ("--threads", "2")], ids=["sync", "threads"])
+@pytest.mark.parametrize(
+    "options", [("--max-requests", "100000"), ("--threads", "2"), ("-k", "gevent")], ids=["sync", "threads", "gevent"]
+)
 def test_leak_in_one_worker_is_named_and_no_worker_times_out(tmp_path, monkeypatch, options):
-    require("gunicorn")
+    require("gunicorn", "gevent")
     monkeypatch.chdir(tmp_path)
     write_program(tmp_path, APP)
     server = (sys.executable, "-m", "gunicorn", "--preload", "-w", "3", "--timeout", "4", "-b", "unix:web", *options)

@@ -7,7 +7,6 @@ import os
 import re
 import sys
 import warnings
-from _thread import get_ident
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +14,7 @@ from snapdiff.agent.folder import Folder
 from snapdiff.agent.settings import PROBE_VARIABLE, RUN_VARIABLE, Settings
 from snapdiff.agent.timer import Timer
 from snapdiff.agent.triggers import Triggers
+from snapdiff.format.unpatched import get_ident
 from snapdiff.probe.threads import is_only_thread
 
 _NOT_WORKERS = ("subprocess", "probe.forking")  # a child of theirs becomes another program, or walks the heap

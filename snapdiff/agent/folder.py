@@ -9,6 +9,7 @@ import time
 
 from snapdiff.format import timeline
 from snapdiff.format.schema import SUFFIX
+from snapdiff.format.unpatched import system
 
 FIRST_PROCESS_MARK = ".first-process"
 
@@ -29,7 +30,8 @@ class Folder:
 
     def _is_first(self) -> bool:
         try:
-            os.close(os.open(os.path.join(self.path, FIRST_PROCESS_MARK), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+            mark = os.path.join(self.path, FIRST_PROCESS_MARK)
+            system.close(system.open(mark, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         except OSError:
             return False
         return True
@@ -51,9 +53,9 @@ class Folder:
             row = f"{time.time():.3f},{os.getpid()}{self._ready.get(event) or _row_after_pid(event)}"
             descriptor = timeline.open_to_append(os.path.join(self.path, timeline.FILE_NAME))
             try:
-                os.write(descriptor, row.encode())
+                system.write(descriptor, row.encode())
             finally:
-                os.close(descriptor)
+                system.close(descriptor)
 
     def skipped(self, cause: str, kind: str) -> None:
         """The program's stderr hears of each kind of cause once."""
@@ -62,4 +64,4 @@ class Folder:
             self._told.add(kind)
             with contextlib.suppress(OSError):
                 line = f"snapdiff: warning: a snapshot of process {os.getpid()} was skipped: {cause}\n"
-                os.write(2, line.encode(errors="replace"))
+                system.write(2, line.encode(errors="replace"))

@@ -6,14 +6,14 @@ import atexit
 import ctypes
 import os
 import sys
-from _thread import allocate_lock
 from collections.abc import Callable, Mapping
 from threading import main_thread
-from time import monotonic, sleep  # bound now, before gevent replaces them
+from time import monotonic
 from types import FrameType, FunctionType, MethodType
 
 from snapdiff.agent.folder import Folder
 from snapdiff.format import timeline
+from snapdiff.format.unpatched import allocate_lock, sleep
 from snapdiff.probe import forking, tracing
 from snapdiff.probe.capi import python_function
 from snapdiff.probe.capturing import Order, capture_with
@@ -60,6 +60,18 @@ def _has_finished_its_work(innermost: FrameType) -> bool:
         return False
     work = getattr(scope.get("_current_process"), name, None)
     return type(work.__func__ if type(work) is MethodType else work) is FunctionType  # compiled work has no frame
+
+
+def _belongs_to_script(outermost: FrameType) -> bool:
+    """A greenlet's stack does not reach back to the script, which has then not ended until Python shuts down."""
+    if outermost.f_code.co_name in _PROGRAM_STARTS:
+        return True
+    if "greenlet" not in sys.modules or outermost.f_code.co_name == "_shutdown":
+        return False
+    threading = loaded_module("threading")
+    shutdown = threading.get("_shutdown")  # eventlet's is from a copy of the module
+    scopes = (threading, shutdown.__globals__ if type(shutdown) is FunctionType else {})
+    return not any(scope.get("_SHUTTING_DOWN") for scope in scopes)
 
 
 class _Abandoned(Exception):
@@ -170,4 +182,4 @@ class Taker:
         stack = [frame for frame in stack_of(frames.pop(self._script_thread, None)) if not _is_agents(frame)]
         if stack and _has_finished_its_work(stack[-1]):
             return False
-        return bool(frames) or (bool(stack) and stack[0].f_code.co_name in _PROGRAM_STARTS)
+        return bool(frames) or (bool(stack) and _belongs_to_script(stack[0]))

@@ -9,7 +9,6 @@ import atexit
 import contextlib
 import os
 from collections.abc import Callable
-from time import sleep  # bound now, before gevent replaces it
 
 from snapdiff.agent import handover
 from snapdiff.agent.folder import Folder
@@ -17,6 +16,7 @@ from snapdiff.agent.settings import TRIGGER
 from snapdiff.agent.taker import Taker
 from snapdiff.agent.timer import WINDOW_FRAMES
 from snapdiff.agent.turns import Turns
+from snapdiff.format.unpatched import sleep
 from snapdiff.probe import tracing
 from snapdiff.probe.forking import wait_for_children
 from snapdiff.probe.threads import start_helper

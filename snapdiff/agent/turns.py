@@ -7,8 +7,9 @@ however briefly. So a loop that makes a quick system call every few milliseconds
 from __future__ import annotations
 
 import sys
-from time import monotonic, sleep  # bound now, before gevent replaces them
+from time import monotonic
 
+from snapdiff.format.unpatched import sleep
 from snapdiff.probe.threads import program_frames
 
 USUAL_S, SHORT_S = 0.005, 0.001 if sys.platform == "win32" else 0.0001  # Windows waits whole milliseconds

@@ -1,1 +1,1 @@
-"""The schema and the writer of `.snapdiff` files. Standard library only."""
+"""The schema and the writer of `.snapdiff` files, and the system calls beneath them. Standard library only."""

@@ -9,6 +9,8 @@ import re
 import sys
 from collections.abc import Mapping
 
+from snapdiff.format.unpatched import system
+
 TITLE = "# snapdiff timeline, version"
 VERSION = 1
 FILE_NAME = "timeline.csv"  # in the folder of a run
@@ -51,7 +53,7 @@ _APPEND_ONLY = 0x100004  # FILE_APPEND_DATA | SYNCHRONIZE
 
 def open_to_append(path: str, flags: int = 0) -> int:
     """A descriptor whose every write lands at the end, whoever else is writing."""
-    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | flags, 0o666)
+    descriptor = system.open(path, os.O_WRONLY | os.O_APPEND | flags, 0o666)
     if sys.platform == "win32":
         import _winapi
         import msvcrt
@@ -61,7 +63,7 @@ def open_to_append(path: str, flags: int = 0) -> int:
             own, handle = _winapi.GetCurrentProcess(), msvcrt.get_osfhandle(descriptor)
             return msvcrt.open_osfhandle(_winapi.DuplicateHandle(own, handle, own, _APPEND_ONLY, False), os.O_NOINHERIT)
         finally:
-            os.close(descriptor)
+            system.close(descriptor)
     return descriptor
 
 

@@ -20,6 +20,7 @@ from snapdiff.format.schema import (
     TABLES_MEMBER,
     part_member,
 )
+from snapdiff.format.unpatched import system
 
 _PART_LENGTH = 1 << 17
 
@@ -70,7 +71,7 @@ def discard(draft: str) -> None:
 
 
 def _owner_only(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+    return system.open(path, flags, 0o600)
 
 
 @contextlib.contextmanager

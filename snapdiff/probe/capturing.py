@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import contextlib
 import gc
 import os
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from snapdiff.errors import CaptureError
+from snapdiff.format.unpatched import allocate_lock, get_ident, system
 from snapdiff.format.writer import discard, draft_path
 from snapdiff.probe import forking, malloc_sites, tracing
 from snapdiff.probe.bypass import allocations_untraced
@@ -38,7 +38,7 @@ class _State:
         self.reset()
 
     def reset(self) -> None:
-        self.lock = _thread.allocate_lock()  # one capture at a time, since each would record the other's lists
+        self.lock = allocate_lock()  # one capture at a time, since each would record the other's lists
         self.thread: int | None = None
         self.paused_collector = False
         self.process = os.urandom(8).hex()  # unlike a pid, it is never that of another run
@@ -47,7 +47,7 @@ class _State:
 
     def after_fork(self) -> None:
         """A worker that another thread forks during a capture must not be left without its collector."""
-        if self.paused_collector and self.thread != _thread.get_ident():
+        if self.paused_collector and self.thread != get_ident():
             gc.enable()
         self.reset()
 
@@ -73,13 +73,13 @@ def capture(path: str | os.PathLike[str], *, fork: bool = True, wait: bool = Tru
 
 
 def capture_with(order: Order, name: str, fork: bool, wait: bool) -> Path:
-    if _state.thread == _thread.get_ident():
+    if _state.thread == get_ident():
         raise _failure(name, "a signal handler asked for it while another capture was running")
     lock = _state.lock
     lock.acquire()  # leaving a `with` block allocates, and so could start a collection
     try:
         # A collection that the probe set off would run the program's finalizers.
-        _state.thread, _state.paused_collector = _thread.get_ident(), gc.isenabled()
+        _state.thread, _state.paused_collector = get_ident(), gc.isenabled()
         gc.disable()
         with contextlib.ExitStack() as native_record:
             with allocations_untraced() if tracing.started_at() else contextlib.nullcontext():
@@ -155,7 +155,7 @@ def _capture(order: Order, name: str, fork: bool, wait: bool) -> None:
     def report(cause: str) -> None:
         discard(draft)
         with contextlib.suppress(OSError):
-            os.write(2, f"snapdiff: {_failure(name, cause)}\n".encode(errors="replace"))
+            system.write(2, f"snapdiff: {_failure(name, cause)}\n".encode(errors="replace"))
 
     child = None
     if fork and forking.is_safe():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import atexit
 import contextlib
 import ctypes
@@ -14,12 +13,10 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from snapdiff.format.unpatched import allocate_lock, system
 from snapdiff.probe.capi import python_function
 from snapdiff.probe.origins import loaded_module
 from snapdiff.probe.threads import is_only_thread, start_helper
-
-if sys.platform != "win32":
-    import posix  # gevent and debuggers replace these functions in `os`
 
 Work = Callable[[Callable[[], object]], None]
 
@@ -57,7 +54,7 @@ def _fork_quietly() -> int:
     ignore = ("ignore", None, DeprecationWarning, None, 0)
     filters.insert(0, ignore)
     try:
-        return posix.fork()
+        return system.fork()
     finally:
         filters.remove(ignore)
 
@@ -87,9 +84,9 @@ def _be_child(work: Work, outcome: int) -> NoReturn:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGALRM})
         work(lambda: signal.alarm(_STALL_S))
-        os.write(outcome, _DONE)
+        system.write(outcome, _DONE)
     except BaseException as error:
-        os.write(outcome, describe_failure(error).encode(errors="replace")[:1000])
+        system.write(outcome, describe_failure(error).encode(errors="replace")[:1000])
     finally:
         os._exit(0)  # no finalizers, no exit handlers, no flushing of the program's buffers
 
@@ -109,10 +106,10 @@ class Child:
             if self._pid == 0:
                 _be_child(work, outcome)
         except OSError:
-            posix.close(self._outcome)
+            system.close(self._outcome)
             raise
         finally:
-            posix.close(outcome)
+            system.close(outcome)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def _has_pipe(self) -> bool:
@@ -126,15 +123,15 @@ class Child:
         """Returns why the child failed, if it did."""
         status = 0
         try:
-            message = os.read(self._outcome, 4096) if self._has_pipe() else _DONE  # no failure is known
+            message = system.read(self._outcome, 4096) if self._has_pipe() else _DONE  # no failure is known
         except BaseException:
             os.kill(self._pid, signal.SIGKILL)
             raise
         finally:
             if self._has_pipe():
-                posix.close(self._outcome)
+                system.close(self._outcome)
             with contextlib.suppress(ChildProcessError):  # the program ignores SIGCHLD, or reaped it itself
-                _, status = posix.waitpid(self._pid, 0)
+                _, status = system.waitpid(self._pid, 0)
         if message:
             return None if message == _DONE else message.decode(errors="replace")
         ending = f"signal {os.WTERMSIG(status)}" if os.WIFSIGNALED(status) else "an unknown cause"
@@ -142,7 +139,7 @@ class Child:
 
     def wait_in_background(self, on_failure: Callable[[str], None], delays_exit: bool) -> bool:
         """Returns False if the caller has to wait after all."""
-        finished = _thread.allocate_lock()
+        finished = allocate_lock()
         finished.acquire()
         _unfinished[self._pid] = finished, delays_exit
 
@@ -152,10 +149,9 @@ class Child:
                     on_failure(failure)
             finally:
                 _unfinished.pop(self._pid, None)
-                finished.release()
 
         try:
-            start_helper(watch)
+            start_helper(watch, finished.release)
         except (RuntimeError, MemoryError):  # the system has no thread to spare
             if delays_exit:
                 del _unfinished[self._pid]

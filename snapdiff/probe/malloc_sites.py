@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from snapdiff.format.schema import SiteTotal
+from snapdiff.format.unpatched import system
 from snapdiff.format.writer import discard
 from snapdiff.probe.direct_malloc import Redirection
 from snapdiff.probe.site_totals import largest_sites
@@ -33,7 +34,7 @@ class _Record:
         self._memray: Any = importlib.import_module("memray")
         self.pid = os.getpid()
         descriptor, self._path = importlib.import_module("tempfile").mkstemp(prefix="snapdiff-malloc-")
-        os.close(descriptor)
+        system.close(descriptor)
         self._redirection = Redirection()
         try:
             # On the thread that begins a record, memray hides as many frames as it then had.

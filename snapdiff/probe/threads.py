@@ -7,13 +7,13 @@ import gc
 import os
 import signal
 import sys
-from _thread import allocate_lock, get_ident, start_new_thread  # bound now, before gevent replaces them
 from collections.abc import Callable, Iterator
 from itertools import chain, compress, starmap
 from operator import methodcaller
 from types import FrameType, FunctionType, MethodType
 from typing import cast
 
+from snapdiff.format.unpatched import allocate_lock, get_ident, start_new_thread
 from snapdiff.probe.unwinder import guard_exit
 
 _PROBE_FOLDER = os.path.dirname(__file__)
@@ -33,43 +33,44 @@ def _signals_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _thread_number() -> int:
-    return get_ident()
-
-
-def start_helper(work: Callable[[], object]) -> None:
+def start_helper(work: Callable[[], object], at_end: Callable[[], object] = bool) -> None:
     """The `threading` module does not learn of it, so the program neither lists it nor waits for it.
 
     It is born with every signal blocked, so that it never takes one that the program is waiting for.
-    Raises `RuntimeError` or `MemoryError` if `work` will not run.
+    Raises `RuntimeError` or `MemoryError` if it will not run. Otherwise the built-in `at_end` is called, even if there
+    was no memory to call `work`.
     """
     answered, is_running = allocate_lock(), False
     answered.acquire()
+    thread, runs = 0, [()]
 
-    # A thread's first call of a function allocates, and may fail before any line of ours. A generator has its frame.
-    # It must not run the work too: a forked child would inherit that frame, with a pointer into a stack that is gone.
-    def register() -> Iterator[int]:
-        nonlocal is_running
-        try:
-            _arguments[thread := _thread_number()] = arguments
-            _own.add(thread)
-            is_running = True
-        except MemoryError:
+    def run() -> None:
+        if not is_running:
             return
-        finally:
-            answered.release()
-        yield thread
-
-    def run(thread: int) -> None:
         try:
             work()
         except MemoryError:
             pass  # Python would print it on the program's stderr
         finally:
+            at_end()
             _own.discard(thread)
             del _arguments[thread]
 
-    arguments = (map(run, register()),)
+    # A thread's first call of a function allocates, and may fail before any line of ours. A generator has its frame.
+    def register() -> Iterator[None]:
+        nonlocal is_running, thread
+        try:
+            run()  # for nothing but that allocation, which Python keeps for the next call
+            _arguments[thread := get_ident()] = arguments
+            _own.add(thread)
+            is_running = True
+        except MemoryError:
+            runs.clear()
+        return
+        yield
+
+    # The generator ends before the answer, or a forked child would inherit its pointer into a stack that is gone.
+    arguments = (chain(register(), starmap(answered.release, [()]), starmap(run, runs)),)
     with _signals_blocked():
         start_new_thread(any, arguments)
     answered.acquire()
@@ -79,22 +80,21 @@ def start_helper(work: Callable[[], object]) -> None:
 
 def call_on_helper(work: Callable[[], object]) -> None:
     """Waits for it, and raises what it raises."""
-    errors: list[Exception] = []
+    errors: list[Exception | None] = [MemoryError()]  # if it is never called
     finished = allocate_lock()
     finished.acquire()
 
     def run() -> None:
         try:
             work()
+            errors[0] = None
         except Exception as error:
-            errors.append(error)
-        finally:
-            finished.release()
+            errors[0] = error
 
-    start_helper(run)
+    start_helper(run, finished.release)
     finished.acquire()
-    if errors:
-        raise errors.pop()
+    if errors[0] is not None:
+        raise cast(Exception, errors.pop())
 
 
 def current_frames() -> dict[int, FrameType]:

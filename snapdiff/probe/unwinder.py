@@ -11,8 +11,8 @@ import os
 import sys
 from collections.abc import Sized
 from itertools import repeat
-from time import sleep  # bound now, before gevent replaces it
 
+from snapdiff.format.unpatched import sleep
 from snapdiff.probe.capi import system_library
 
 _TICK_S, _MOST_TICKS = 0.02, 250

@@ -46,9 +46,12 @@ if outcome != 'attached' or switch_s != {usual_s}:  # or else the agent puts it 
     sys.setswitchinterval(switch_s)
 """
 # Whichever thread first imports threading is taken for the main one, so that is not left to the new thread.
+# gevent and eventlet would make it a greenlet, whose SystemExit ends the program; a new `_thread` is not theirs.
 _STARTER = (
-    "(lambda sys, _, thread: (scope := dict(switch_s=sys.getswitchinterval()), sys.setswitchinterval({short_s}), "
-    "thread.start_new_thread(exec, ({loader!a}, scope))))(*map(__import__, ('sys', 'threading', '_thread')))"
+    "(lambda sys, _, thread, imp: ("
+    "type(thread.start_new_thread) is type(len) or imp.exec_builtin(thread := imp.create_builtin(thread.__spec__)), "
+    "scope := dict(switch_s=sys.getswitchinterval()), sys.setswitchinterval({short_s}), "
+    "thread.start_new_thread(exec, ({loader!a}, scope))))(*map(__import__, ('sys', 'threading', '_thread', '_imp')))"
 )
 
 

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from _thread import get_ident
 from collections.abc import Callable, Iterator
 from itertools import chain, count, starmap
 from opcode import opmap
 from operator import attrgetter, eq
-from time import monotonic, sleep  # bound now, before gevent replaces them
+from time import monotonic
 from types import FrameType
 from typing import Any
 
+from snapdiff.format.unpatched import get_ident, sleep
 from snapdiff.probe.origins import loaded_module
 from snapdiff.probe.roots import stack_of
 

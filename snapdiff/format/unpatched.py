@@ -1,0 +1,38 @@
+"""The system's own threads, locks, sleep and file descriptors, whatever the measured program has put in their place.
+
+gevent and eventlet replace them with ones that run the program's other greenlets while they wait.
+"""
+
+from __future__ import annotations
+
+import _thread
+import sys
+import time
+from importlib.machinery import BuiltinImporter
+from types import BuiltinFunctionType, ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import os as system
+elif sys.platform == "win32":
+    import nt as system
+else:
+    import posix as system  # what `os` copies its functions from
+
+__all__ = ["allocate_lock", "get_ident", "sleep", "start_new_thread", "system"]
+
+
+def _as_built(module: ModuleType, name: str) -> ModuleType:
+    """A second instance of a built-in module, if that function of the first has been replaced."""
+    if type(getattr(module, name)) is BuiltinFunctionType or not (spec := BuiltinImporter.find_spec(module.__name__)):
+        return module
+    fresh = BuiltinImporter.create_module(spec) or module
+    BuiltinImporter.exec_module(fresh)
+    return fresh
+
+
+if not TYPE_CHECKING:
+    _thread, time = _as_built(_thread, "start_new_thread"), _as_built(time, "sleep")
+
+allocate_lock, get_ident, start_new_thread = _thread.allocate_lock, _thread.get_ident, _thread.start_new_thread
+sleep = time.sleep
