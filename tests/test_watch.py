@@ -105,6 +105,19 @@ def test_program_in_a_scripts_folder_that_has_a_worker_is_no_launcher(tmp_path):
         assert behind_launchers(psutil.Process(program.pid)).pid == program.pid
 
 
+@pytest.mark.parametrize("error", [psutil.AccessDenied(), OSError(22, "Invalid parameter")], ids=["denied", "failed"])
+def test_process_and_child_whose_names_cannot_be_read_are_still_followed(tmp_path, monkeypatch, error):
+    def refuse(_):
+        raise error
+
+    with started(tmp_path, sys.executable, "-c", "import os; print(os.getpid(), flush=True); input()") as child:
+        pid = int(child.stdout.readline())
+        monkeypatch.setattr(psutil.Process, "name", refuse)
+        readings = {reading.pid: reading for reading in Sampler([psutil.Process()]).take().processes}
+    for reading in (readings[os.getpid()], readings[pid]):
+        assert reading.name == "unnamed" and reading.figures["memory_bytes"] > 1e6
+
+
 def test_unknown_target_and_existing_file_are_refused(tmp_path, watch):
     assert_refused(watch("NoSuchGame.exe"), "No process is named NoSuchGame.exe")
     (tmp_path / "t.csv").write_text("mine")

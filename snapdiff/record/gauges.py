@@ -20,9 +20,16 @@ _ROLES = {"resource_tracker": "resource tracker", "forkserver": "fork server", "
 _SCRIPT_SUFFIXES = (".py", ".pyw", ".js", ".mjs", ".jar", ".dll", ".exe", ".rb", ".pl")
 
 
+def name_of(process: psutil.Process) -> str:
+    """Where the system withholds it, the process may still give its figures."""
+    with contextlib.suppress(*UNREADABLE):
+        return process.name()
+    return "unnamed"
+
+
 def title_of(process: psutil.Process) -> str:
     """Its name, with its script. Other arguments may be secrets."""
-    name, arguments = process.name(), []
+    name, arguments = name_of(process), []
     with contextlib.suppress(*UNREADABLE):
         arguments = process.cmdline()[1:] if name.lower().startswith(_RUNS_SCRIPTS) else []
     for before, argument in zip(["", *arguments], arguments, strict=False):

@@ -14,7 +14,7 @@ import psutil
 from snapdiff.format.timeline import FIGURES
 from snapdiff.probe.forking import WALKER_NAME
 from snapdiff.probe.room import Room, oom_kills, room_of
-from snapdiff.record.gauges import UNREADABLE, Figures, Gauge, title_of
+from snapdiff.record.gauges import UNREADABLE, Figures, Gauge, name_of, title_of
 from snapdiff.record.gpus import Gpus
 from snapdiff.record.launchers import behind_launchers
 
@@ -123,7 +123,7 @@ class Sampler:
         with contextlib.suppress(psutil.Error, *UNREADABLE):
             if process.pid in self._gauges or process.pid == os.getpid() or process.status() == psutil.STATUS_ZOMBIE:
                 return
-            if process.name() == WALKER_NAME:
+            if name_of(process) == WALKER_NAME:
                 self._walkers.append(process)
             elif behind_launchers(process) is process:
                 self._gauges[process.pid] = Gauge(process)
