@@ -376,6 +376,22 @@ def test_no_generator_is_running_when_a_new_helper_answers(tmp_path, interpreter
     assert run(tmp_path, source, interpreter=interpreter) == "[]\n"
 
 
+def test_starter_is_answered_whatever_ends_a_new_helper(tmp_path):
+    source = """
+    import faulthandler
+    from snapdiff.probe import threads
+    faulthandler.dump_traceback_later(20, exit=True)
+    def quit_debugger():
+        raise KeyboardInterrupt
+    threads.get_ident = quit_debugger
+    try:
+        threads.start_helper(print)
+    except MemoryError:
+        print("it will not run")
+    """
+    assert run(tmp_path, source) == "it will not run\n"
+
+
 @slow
 @every_python
 def test_helper_is_never_waited_for_in_vain_whichever_allocation_fails(tmp_path, interpreter):

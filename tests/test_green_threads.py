@@ -48,8 +48,9 @@ def in_order(patch, loading, is_patched_first):
 
 @either_order
 def test_capture_runs_no_greenlet_and_can_be_left_to_finish(tmp_path, patch, is_patched_first):
+    patch = patch.replace("patch_all()", "patch_all(thread=False)")  # or it is not forked
     source = """
-    import os, threading, time
+    import os, time
     pid = os.getpid()
     class Gate: pass
     def tick():
@@ -63,7 +64,7 @@ def test_capture_runs_no_greenlet_and_can_be_left_to_finish(tmp_path, patch, is_
                 os.mkdir("held-up")
                 break
         return 0
-    threading.Thread(target=tick, daemon=True).start()
+    green.spawn(tick)
     time.sleep(0.01)
     capture("0.snapdiff")
     capture("1.snapdiff", fork=False)
@@ -76,6 +77,48 @@ def test_capture_runs_no_greenlet_and_can_be_left_to_finish(tmp_path, patch, is_
     write_program(tmp_path, in_order(patch, "from snapdiff import capture, register\n", is_patched_first), source)
     assert python(tmp_path, "app.py").stderr == ""
     assert {path.stem for path in tmp_path.iterdir()} == {"app", "0", "1", "2", "carried-on"}
+
+
+@either_order
+def test_capture_in_a_greenlet_adds_no_thread_and_runs_no_other_greenlet(tmp_path, patch, is_patched_first):
+    source = """
+    import threading, time
+    ticks, changes = [], []
+    def tick():
+        while True:
+            ticks.append(time.sleep(0))
+    def take():
+        before = threading.active_count(), len(ticks)
+        capture("0.snapdiff")
+        changes.append((threading.active_count() - before[0], len(ticks) - before[1]))
+    green.spawn(tick), green.spawn(take)
+    while not changes:
+        time.sleep(0.01)
+    print(changes)
+    """
+    write_program(tmp_path, in_order(patch, "from snapdiff import capture\n", is_patched_first), source)
+    done = python(tmp_path, "app.py")
+    assert (done.stdout, done.stderr) == ("[(0, 0)]\n", "")
+
+
+@slow
+def test_server_that_cannot_fork_keeps_answering_during_a_walk(tmp_path, patch):
+    (tmp_path / "probe.py").write_text(probe_source(), encoding="utf-8")
+    start = """import probe, signal, sys, time
+signal.signal(signal.SIGCHLD, lambda *_: None)
+beats, answered = [], []
+def during_walk(event, _):
+    if event == "gc.get_objects" and not answered:
+        before, deadline = len(beats), time.monotonic() + 5
+        while len(beats) == before and time.monotonic() < deadline:
+            pass
+        answered.append(len(beats) > before)
+sys.addaudithook(during_walk)
+open("taken/trigger", "w").close()
+"""
+    server = SERVER.format(is_done="glob.glob('taken/*/0.snapdiff')", step="beats.append(None)")
+    printed = run(tmp_path, patch + start + server + "print(answered)", env={"SNAPDIFF_PROBE": "taken"})
+    assert printed == "served\n[True]\n"
 
 
 @slow

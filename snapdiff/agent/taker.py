@@ -45,7 +45,11 @@ def _has_children() -> bool:
 
 
 def _is_serving(frame: FrameType | None) -> bool:
-    names = (caller.f_globals.get("__name__") for caller in stack_of(frame))
+    """Any greenlet counts, since its stack does not show the server that it belongs to."""
+    stack = stack_of(frame)
+    if stack and "greenlet" in sys.modules and stack[0].f_code.co_name not in _PROGRAM_STARTS:
+        return True
+    names = (caller.f_globals.get("__name__") for caller in stack)
     return any(type(name) is str and name.startswith(_SERVERS) for name in names)
 
 
@@ -99,7 +103,7 @@ class Taker:
         """
         self._due.append(facts)
         could_fork = len(program_frames()) == 1 and forking.is_safe_for_only_thread() and not _has_children()
-        if could_fork or not _is_serving(program_frames().get(self._script_thread or main_thread().ident or 0)):
+        if could_fork or not self._is_main_thread_serving():
             _add_pending_call(_is_true, id(self))
             blocked_at = monotonic() + (patience_s if could_fork else min(patience_s, 0.5))
             while self._due and monotonic() < blocked_at and is_wanted():
@@ -169,6 +173,12 @@ class Taker:
             if is_from_signal_handler(error):
                 raise
             self._folder.skipped(str(error), type(error).__name__)
+
+    def _is_main_thread_serving(self) -> bool:
+        frames, main = program_frames(), self._script_thread or main_thread().ident
+        if main is not None and main in frames:
+            return _is_serving(frames[main])
+        return any(map(_is_serving, frames.values()))  # gevent and eventlet give it a greenlet's number
 
     def _heartbeat(self) -> None:
         if self.is_closed:

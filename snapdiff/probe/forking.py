@@ -22,7 +22,9 @@ Work = Callable[[Callable[[], object]], None]
 
 WALKER_NAME = "snapdiff-walk"
 # Their native threads hold locks that a child would wait for, or they object to a fork.
-_UNFORKABLE_MODULES = ("jax", "tensorflow", "grpc")
+_HAVE_NATIVE_THREADS = ("jax", "tensorflow", "grpc")
+# Their fork hooks change the parent. gevent's lists the caller as a thread, for which the program may then wait.
+_HAVE_FORK_HOOKS = ("gevent.threading", "eventlet.hubs.asyncio")
 _STALL_S = 120
 _MONITORING_TOOLS = 6
 _DONE = b"done"
@@ -43,7 +45,7 @@ def is_safe_for_only_thread() -> bool:
         sys.platform == "linux"
         and not (executors_lock and executors_lock.locked())
         and not callable(signal.getsignal(signal.SIGCHLD))
-        and not any(name in sys.modules for name in _UNFORKABLE_MODULES)
+        and not any(name in sys.modules for name in _HAVE_NATIVE_THREADS + _HAVE_FORK_HOOKS)
     )
 
 
@@ -74,8 +76,8 @@ def _be_child(work: Work, outcome: int) -> NoReturn:
         gc.disable()
         _detach_tools()
         # The program's pipes, sockets and locks must close when it closes them.
-        os.closerange(0, outcome)
-        os.closerange(outcome + 1, os.sysconf("SC_OPEN_MAX"))
+        system.closerange(0, outcome)
+        system.closerange(outcome + 1, os.sysconf("SC_OPEN_MAX"))
         # If memory runs out, this process is the one to end.
         for setting, value in (("comm", WALKER_NAME), ("oom_score_adj", "1000")):
             with contextlib.suppress(OSError), open(f"/proc/self/{setting}", "wb") as file:
@@ -97,8 +99,8 @@ def describe_failure(error: BaseException) -> str:
 
 class Child:
     def __init__(self, work: Work) -> None:
-        self._outcome, outcome = os.pipe()
-        self._pipe = os.fstat(self._outcome)
+        self._outcome, outcome = system.pipe()
+        self._pipe = system.fstat(self._outcome)
         # Blocked in the child for good, where the program's handlers must not run.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
@@ -115,7 +117,7 @@ class Child:
     def _has_pipe(self) -> bool:
         """A program that turns into a daemon closes every descriptor, and its next file gets the same number."""
         try:
-            return os.path.samestat(self._pipe, os.fstat(self._outcome))
+            return os.path.samestat(self._pipe, system.fstat(self._outcome))
         except OSError:
             return False
 

@@ -64,7 +64,7 @@ def start_helper(work: Callable[[], object], at_end: Callable[[], object] = bool
             _arguments[thread := get_ident()] = arguments
             _own.add(thread)
             is_running = True
-        except MemoryError:
+        except BaseException:  # the starter must get its answer
             runs.clear()
         return
         yield
