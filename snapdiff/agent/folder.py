@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-import time
 
 from snapdiff.format import timeline
 from snapdiff.format.schema import SUFFIX
-from snapdiff.format.unpatched import system
+from snapdiff.format.unpatched import system, unix_time
 
 FIRST_PROCESS_MARK = ".first-process"
 
@@ -50,7 +49,7 @@ class Folder:
     def record(self, event: str) -> None:
         """Add an event to the timeline, if there is one."""
         with contextlib.suppress(OSError, MemoryError):
-            row = f"{time.time():.3f},{os.getpid()}{self._ready.get(event) or _row_after_pid(event)}"
+            row = f"{unix_time():.3f},{os.getpid()}{self._ready.get(event) or _row_after_pid(event)}"
             descriptor = timeline.open_to_append(os.path.join(self.path, timeline.FILE_NAME))
             try:
                 system.write(descriptor, row.encode())

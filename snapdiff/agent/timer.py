@@ -9,7 +9,6 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
-import time
 from time import monotonic, process_time
 
 from snapdiff.agent import handover
@@ -21,6 +20,7 @@ from snapdiff.agent.taker import Taker
 from snapdiff.agent.thinning import thin
 from snapdiff.agent.turns import Turns
 from snapdiff.format import timeline
+from snapdiff.format.unpatched import system, unix_time
 from snapdiff.probe import malloc_sites, tracing
 from snapdiff.probe.collector_clock import collector_clock
 from snapdiff.probe.forking import wait_for_children
@@ -66,7 +66,7 @@ class Timer:
         if self._taker.is_closed or 0 < settings.snapshots <= self._attempts:
             return False
         try:
-            return time.time() - os.stat(self._lease).st_mtime < _LEASE_S or not settings.is_attached
+            return unix_time() - system.stat(self._lease).st_mtime < _LEASE_S or not settings.is_attached
         except OSError:
             return False
 

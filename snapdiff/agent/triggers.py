@@ -16,7 +16,7 @@ from snapdiff.agent.settings import TRIGGER
 from snapdiff.agent.taker import Taker
 from snapdiff.agent.timer import WINDOW_FRAMES
 from snapdiff.agent.turns import Turns
-from snapdiff.format.unpatched import sleep
+from snapdiff.format.unpatched import sleep, system
 from snapdiff.probe import tracing
 from snapdiff.probe.forking import wait_for_children
 from snapdiff.probe.threads import start_helper
@@ -44,7 +44,7 @@ class Triggers:
 
     def _stamp(self) -> int | None:
         try:
-            return os.stat(self._trigger).st_mtime_ns
+            return system.stat(self._trigger).st_mtime_ns
         except OSError:
             return None
 
@@ -58,7 +58,8 @@ class Triggers:
 
     def _answer(self) -> None:
         with contextlib.suppress(OSError, ValueError, TypeError, RuntimeError):
-            with open(request := f"{self._trigger}-{self._pid}", encoding="utf-8") as file:
+            system.stat(request := f"{self._trigger}-{self._pid}")  # so that polling calls no mock of `open`
+            with open(request, encoding="utf-8") as file:
                 settings_text = file.read()
             os.unlink(request)
             self._attach(settings_text)

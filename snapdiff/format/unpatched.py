@@ -1,6 +1,7 @@
-"""The system's own threads, locks, sleep and file descriptors, whatever the measured program has put in their place.
+"""The system's own threads, locks, clock and files, whatever the measured program has put in their place.
 
-gevent and eventlet replace them with ones that run the program's other greenlets while they wait.
+gevent and eventlet replace them with ones that run the program's other greenlets while they wait. Tests replace
+them with mocks, which count their calls.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 import _thread
 import sys
 import time
+from functools import partial
 from importlib.machinery import BuiltinImporter
 from types import BuiltinFunctionType, ModuleType
 from typing import TYPE_CHECKING
@@ -19,12 +21,13 @@ elif sys.platform == "win32":
 else:
     import posix as system  # what `os` copies its functions from
 
-__all__ = ["allocate_lock", "get_ident", "sleep", "start_new_thread", "system"]
+__all__ = ["allocate_lock", "get_ident", "sleep", "start_new_thread", "system", "unix_time"]
 
 
-def _as_built(module: ModuleType, name: str) -> ModuleType:
-    """A second instance of a built-in module, if that function of the first has been replaced."""
-    if type(getattr(module, name)) is BuiltinFunctionType or not (spec := BuiltinImporter.find_spec(module.__name__)):
+def _as_built(module: ModuleType, *names: str) -> ModuleType:
+    """A second instance of a built-in module, if one of those functions of the first has been replaced."""
+    is_intact = all(type(getattr(module, name)) is BuiltinFunctionType for name in names)
+    if is_intact or not (spec := BuiltinImporter.find_spec(module.__name__)):
         return module
     fresh = BuiltinImporter.create_module(spec) or module
     BuiltinImporter.exec_module(fresh)
@@ -32,7 +35,8 @@ def _as_built(module: ModuleType, name: str) -> ModuleType:
 
 
 if not TYPE_CHECKING:
-    _thread, time = _as_built(_thread, "start_new_thread"), _as_built(time, "sleep")
+    _thread, time = _as_built(_thread, "start_new_thread"), _as_built(time, "sleep", "time")
 
 allocate_lock, get_ident, start_new_thread = _thread.allocate_lock, _thread.get_ident, _thread.start_new_thread
 sleep = time.sleep
+unix_time = partial(time.time)  # freezegun replaces the bare function in every module that has it

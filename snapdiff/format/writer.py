@@ -9,6 +9,7 @@ import sys
 import zipfile
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
+from io import BufferedWriter, FileIO
 from typing import BinaryIO
 
 from snapdiff.format.schema import (
@@ -23,6 +24,11 @@ from snapdiff.format.schema import (
 from snapdiff.format.unpatched import system
 
 _PART_LENGTH = 1 << 17
+
+
+def _store(archive: zipfile.ZipFile, name: str, data: bytes | str, method: int = zipfile.ZIP_DEFLATED) -> None:
+    """Without a date. zipfile would ask the program's clock, and refuse one that a test has set before 1980."""
+    archive.writestr(zipfile.ZipInfo(name), data, method, compresslevel=1)
 
 
 class Writer:
@@ -42,10 +48,9 @@ class Writer:
         for column in COLUMNS:
             self._flush(column)
         columns = {name: {"length": self._lengths[name], "parts": self._parts[name]} for name in COLUMNS}
-        self._archive.writestr(TABLES_MEMBER, json.dumps(tables, separators=(",", ":")))
-        self._archive.writestr(
-            HEADER_MEMBER, json.dumps({"format": FORMAT, "version": CAPTURE_VERSION, **header, "columns": columns})
-        )
+        _store(self._archive, TABLES_MEMBER, json.dumps(tables, separators=(",", ":")))
+        whole_header = {"format": FORMAT, "version": CAPTURE_VERSION, **header, "columns": columns}
+        _store(self._archive, HEADER_MEMBER, json.dumps(whole_header))
 
     def _flush(self, column: str) -> None:
         buffer = self._buffers[column]
@@ -53,7 +58,7 @@ class Writer:
             buffer.byteswap()
         for start in range(0, len(buffer), 2 * _PART_LENGTH):
             part = buffer[start : start + 2 * _PART_LENGTH]
-            self._archive.writestr(part_member(column, self._parts[column]), part.tobytes())
+            _store(self._archive, part_member(column, self._parts[column]), part.tobytes())
             self._parts[column] += 1
         self._lengths[column] += len(buffer)
         del buffer[:]
@@ -67,7 +72,7 @@ def draft_path(path: str) -> str:
 
 def discard(draft: str) -> None:
     with contextlib.suppress(OSError):
-        os.unlink(draft)
+        system.unlink(draft)
 
 
 def _owner_only(path: str, flags: int) -> int:
@@ -78,12 +83,12 @@ def _owner_only(path: str, flags: int) -> int:
 def whole_file(path: str, draft: str, is_durable: bool = True) -> Iterator[BinaryIO]:
     """Only its owner can read it. If `is_durable`, it outlasts a power cut."""
     try:
-        with open(draft, "xb", opener=_owner_only) as file:
+        with BufferedWriter(FileIO(draft, "xb", opener=_owner_only)) as file:
             yield file
             file.flush()
             if is_durable:
-                os.fsync(file.fileno())
-        os.replace(draft, path)
+                system.fsync(file.fileno())
+        system.replace(draft, path)
     except BaseException:
         discard(draft)
         raise
@@ -92,6 +97,6 @@ def whole_file(path: str, draft: str, is_durable: bool = True) -> Iterator[Binar
 @contextlib.contextmanager
 def writing(path: str, draft: str) -> Iterator[Writer]:
     """Write to `draft`, and give it the name `path` only once it is whole."""
-    with whole_file(path, draft) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr(MAGIC_MEMBER, "", zipfile.ZIP_STORED)
+    with whole_file(path, draft) as file, zipfile.ZipFile(file, "w") as archive:
+        _store(archive, MAGIC_MEMBER, "", zipfile.ZIP_STORED)
         yield Writer(archive)

@@ -6,13 +6,12 @@ import contextlib
 import gc
 import os
 import sys
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from snapdiff.errors import CaptureError
-from snapdiff.format.unpatched import allocate_lock, get_ident, system
+from snapdiff.format.unpatched import allocate_lock, get_ident, system, unix_time
 from snapdiff.format.writer import discard, draft_path
 from snapdiff.probe import forking, malloc_sites, tracing
 from snapdiff.probe.bypass import allocations_untraced
@@ -116,7 +115,7 @@ def _header() -> dict[str, Any]:
         "platform": sys.platform,
         "process": _state.process,
         "pid": os.getpid(),
-        "taken_at": time.time(),
+        "taken_at": unix_time(),
         "tracing_since": tracing.started_at(),
         "is_window": tracing.is_window(),
         "figures": figures,

@@ -7,8 +7,8 @@ import ctypes
 import os
 import re
 import sys
-import time
 
+from snapdiff.format.unpatched import unix_time
 from snapdiff.probe.capi import system_library
 
 LARGE_BUFFER_BYTES = 1 << 20
@@ -18,7 +18,7 @@ _IS_TOUCHED = bytes(bool(value & _TOUCHED_FLAGS) for value in range(256))
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
 _SEGMENTS = "/dev/shm"
 _MAKE_SEGMENTS = ("multiprocessing.shared_memory", "posix_ipc", "SharedArray")
-_loaded_at = time.time()
+_loaded_at = unix_time()
 
 
 def sizes_in(path: str) -> dict[str, int]:

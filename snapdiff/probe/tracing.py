@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import sys
-import time
 from _tracemalloc import is_tracing
 from _tracemalloc import start as start_tracemalloc
 from _tracemalloc import stop as stop_tracemalloc
 from typing import Any
 
+from snapdiff.format.unpatched import unix_time
 from snapdiff.probe import malloc_sites
 from snapdiff.probe.bypass import allocations_untraced, leave_raw_allocations_untraced
 from snapdiff.probe.collector_clock import collector_clock
@@ -93,7 +93,7 @@ def _begin(frames: int) -> None:
         cost.begin()
         start_tracemalloc(frames)
         leave_raw_allocations_untraced()
-        _started_at = time.time()
+        _started_at = unix_time()
         _importlib._ModuleLockManager = _UntracedImport
 
 
