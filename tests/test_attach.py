@@ -93,15 +93,26 @@ def test_target_is_unharmed_when_snapdiff_is_ended_while_gdb_is_in_it(tmp_path, 
 
 @slow
 @linux_only
-def test_sleep_keeps_its_length_and_ctrl_c_gives_the_report(tmp_path, gdb):
-    source = "import time; print(flush=True); t = time.monotonic(); time.sleep(9); print(round(time.monotonic() - t))"
+def test_sleep_keeps_its_length(tmp_path, gdb):
+    source = "import time; print(flush=True); t = time.monotonic(); time.sleep(20); print(round(time.monotonic() - t))"
     with started(tmp_path, sys.executable, "-c", source, env=ALONE) as target:
+        target.stdout.readline()
+        # One snapshot, so that on a slow machine no walk is under way when the sleep ends.
+        with started(tmp_path, *SNAPDIFF, "attach", target.pid, "--every", "1h", "--out", "out"):
+            assert target.communicate(timeout=60) == ("20\n", "")
+    assert (tmp_path / "out" / "0.snapdiff").exists()
+
+
+@slow
+@linux_only
+def test_ctrl_c_gives_the_report(tmp_path, gdb):
+    with started(tmp_path, sys.executable, "-c", "print(flush=True); print(input())", env=ALONE) as target:
         target.stdout.readline()
         with started(tmp_path, *SNAPDIFF, "attach", target.pid, "--every", "0.3s", "--out", "out") as attaching:
             wait_until((tmp_path / "out" / "2.snapdiff").exists)
             attaching.send_signal(signal.SIGINT)
             assert attaching.communicate(timeout=60)[0].startswith("NO LEAK")
-        assert target.communicate(timeout=60) == ("9\n", "")
+        assert target.communicate("served\n", 60) == ("served\n", "")
 
 
 @linux_only

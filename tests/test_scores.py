@@ -12,6 +12,7 @@ import snapdiff
 
 CASES = sorted(path.parent for path in Path(__file__).with_name("cases").glob("*/truth.json"))
 BENCHMARK = sorted(path.parent.name for path in SHARED.glob("leaks/*/truth.json"))
+V8_SAMPLES = sorted(f"v8/{path.parent.name}" for path in SHARED.glob("samples/v8/*/expected.json"))
 DRIVER = """
 import case, snapdiff, sys
 snapdiff.start()
@@ -48,7 +49,7 @@ def test_benchmark_case_that_leaks_with_malloc_is_wholly_right_with_native_sites
 @pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
 @pytest.mark.parametrize(
     ("mode", "samples"),
-    [("totals", "unity"), ("series", "unity"), ("totals", "v8"), ("series", "v8"), ("totals", "torch")],
+    [("series", "unity"), ("series", "v8"), *(("totals", samples) for samples in ("unity", "torch", *V8_SAMPLES))],
 )
 def test_recorded_samples_are_wholly_right(tmp_path, mode, samples):
     done = python(tmp_path, SHARED / "score.py", mode, SHARED / "samples" / samples, check=False)
