@@ -44,7 +44,7 @@ def _has_children() -> bool:
     return True
 
 
-def _is_serving(frame: FrameType | None) -> bool:
+def _is_serving(frame: FrameType) -> bool:
     """Any greenlet counts, since its stack does not show the server that it belongs to."""
     stack = stack_of(frame)
     if stack and "greenlet" in sys.modules and stack[0].f_code.co_name not in _PROGRAM_STARTS:
