@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 SAMPLES = ROOT / "sample_snapshots"
 PACKAGE_PARENT = str(Path(snapdiff.__file__).parent.parent)
+HANG_S = 500  # it only ends a hang: the longest program takes 150 s on a slow, busy machine
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 slow = pytest.mark.skipif(not os.environ.get("SNAPDIFF_TEST_ALL"), reason="slow; set SNAPDIFF_TEST_ALL=1, as CI does")
 OTHER_PYTHONS = [path for path in os.environ.get("SNAPDIFF_TEST_PYTHONS", "").split(os.pathsep) if path]
@@ -44,7 +45,7 @@ def python(folder, *arguments, interpreter=sys.executable, check=True, **options
         env=environment,
         capture_output=True,
         text=True,
-        timeout=280,
+        timeout=HANG_S,
         **options,
     )
     assert not check or done.returncode == 0, done.stderr
@@ -72,8 +73,8 @@ def kill_tree(process):
                 member.kill()
 
 
-def wait_until(condition, within_s=120, pause_s=0.02):
-    deadline = time.monotonic() + within_s
+def wait_until(condition, pause_s=0.02):
+    deadline = time.monotonic() + HANG_S
     while not (outcome := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(pause_s)

@@ -9,6 +9,7 @@ import psutil
 import pytest
 from conftest import assert_refused
 from programs import (
+    HANG_S,
     SNAPDIFF,
     every_python,
     line_of,
@@ -59,7 +60,7 @@ def assert_named(done):
 def assert_unharmed(folder, target, threads):
     wait_until(lambda: behind_launchers(psutil.Process(target.pid)).num_threads() == threads)
     (folder / "stop").touch()
-    assert (*target.communicate("served\n", 60), target.returncode) == ("served\nTrue 0.005 (0, 0)\n", "", 0)
+    assert (*target.communicate("served\n", HANG_S), target.returncode) == ("served\nTrue 0.005 (0, 0)\n", "", 0)
 
 
 @slow
@@ -85,10 +86,10 @@ def test_target_is_unharmed_when_snapdiff_is_ended_while_gdb_is_in_it(tmp_path, 
         with started(tmp_path, *SNAPDIFF, "attach", target.pid, "--every", "0.5s") as attaching:
             wait_until(lambda: psutil.Process(target.pid).status() == psutil.STATUS_TRACING_STOP, pause_s=0.001)
             os.killpg(attaching.pid, ending)
-            assert "Traceback" not in attaching.communicate(timeout=60)[1]
+            assert "Traceback" not in attaching.communicate(timeout=HANG_S)[1]
         wait_until(lambda: psutil.Process(target.pid).status() != psutil.STATUS_TRACING_STOP)
         (tmp_path / "stop").touch()
-        assert target.communicate("served\n", 60)[0].startswith("served\n")
+        assert target.communicate("served\n", HANG_S)[0].startswith("served\n")
 
 
 @slow
@@ -99,7 +100,7 @@ def test_sleep_keeps_its_length(tmp_path, gdb):
         target.stdout.readline()
         # One snapshot, so that on a slow machine no walk is under way when the sleep ends.
         with started(tmp_path, *SNAPDIFF, "attach", target.pid, "--every", "1h", "--out", "out"):
-            assert target.communicate(timeout=60) == ("20\n", "")
+            assert target.communicate(timeout=HANG_S) == ("20\n", "")
     assert (tmp_path / "out" / "0.snapdiff").exists()
 
 
@@ -111,8 +112,8 @@ def test_ctrl_c_gives_the_report(tmp_path, gdb):
         with started(tmp_path, *SNAPDIFF, "attach", target.pid, "--every", "0.3s", "--out", "out") as attaching:
             wait_until((tmp_path / "out" / "2.snapdiff").exists)
             attaching.send_signal(signal.SIGINT)
-            assert attaching.communicate(timeout=60)[0].startswith("NO LEAK")
-        assert target.communicate("served\n", 60) == ("served\n", "")
+            assert attaching.communicate(timeout=HANG_S)[0].startswith("NO LEAK")
+        assert target.communicate("served\n", HANG_S) == ("served\n", "")
 
 
 @linux_only

@@ -137,7 +137,7 @@ def test_run_goes_on_taking_snapshots_when_no_thread_can_be_started(tmp_path):
     source = """
     import _thread, glob, time
     _thread.stack_size(1 << 50)
-    deadline = time.monotonic() + 100
+    deadline = time.monotonic() + 300
     while len(glob.glob("out/*.snapdiff")) < 2:
         assert time.monotonic() < deadline
         time.sleep(0.01)
@@ -264,7 +264,7 @@ def test_snapshots_go_on_after_a_time_without_file_descriptors(tmp_path):
     resource.setrlimit(resource.RLIMIT_NOFILE, (3, usual[1]))
     time.sleep(2.5)
     resource.setrlimit(resource.RLIMIT_NOFILE, usual)
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 300
     while len(glob.glob("out/*.snapdiff")) < 2:
         assert time.monotonic() < deadline
         time.sleep(0.01)
@@ -287,7 +287,7 @@ def test_exported_probe_answers_after_a_passing_shortage_of_memory(tmp_path):
     while turns.program_frames is fail_once:
         time.sleep(0.01)
     open("taken/trigger", "w").close()
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 300
     while not glob.glob("taken/*/0.snapdiff"):
         assert time.monotonic() < deadline
         time.sleep(0.01)

@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from programs import line_of, linux_only, python, require, run, slow, started, write_program
+from programs import HANG_S, line_of, linux_only, python, require, run, slow, started, write_program
 
 from snapdiff.record import injection
 from snapdiff.record.bundle import probe_source
@@ -25,7 +25,7 @@ class Order:
         self.lines = bytearray(2000)  # site
 orders = []
 def serve():
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 300
     while not {is_done}:
         assert time.monotonic() < deadline
         {step}
@@ -140,7 +140,9 @@ def test_run_takes_no_snapshot_once_the_script_has_ended(tmp_path, patch):
     source = """
     import atexit, glob, time
     def linger():
-        time.sleep(0.5)  # for a walk that had begun
+        time.sleep(0.5)
+        while glob.glob("out/.*.part"):  # a walk that had begun
+            time.sleep(0.05)
         before = glob.glob("out/*.snapdiff")
         time.sleep(3)
         open("is-same", "w").write(str(glob.glob("out/*.snapdiff") == before))
@@ -171,7 +173,7 @@ def test_attach_names_the_leak_and_the_server_carries_on(tmp_path, patch):
         options = ("--every", "0.5s", "--count", 3, "--out", "out", "--format", "json")
         report = json.loads(python(tmp_path, "-m", "snapdiff", "attach", target.pid, *options).stdout)
         (tmp_path / "stop").touch()
-        assert (*target.communicate(timeout=60), target.returncode) == ("served\n", "", 0)
+        assert (*target.communicate(timeout=HANG_S), target.returncode) == ("served\n", "", 0)
     assert [leak["holder"] for leak in report["findings"]] == ["__main__.orders[*]"]
 
 

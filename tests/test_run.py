@@ -158,7 +158,7 @@ if __name__ == "__main__":
     workers = [context.Process(target=work, args=(number > 0, done)) for number in range(3)]
     for worker in workers:
         worker.start()
-    print(sorted(worker.pid for worker in workers[1:]))
+    print(workers[0].pid, sorted(worker.pid for worker in workers[1:]))
     while not all(os.path.exists(f"out/process-{{worker.pid}}/3.snapdiff") for worker in workers):
         time.sleep(0.05)
     done.set()
@@ -172,7 +172,11 @@ def test_workers_each_get_a_series_and_their_one_leak_is_one_finding(tmp_path, m
     (leak,) = report["findings"]
     assert leak["holder"].endswith("work().episodes[*]") and leak["sites"][0].endswith(line_of(WORKERS, "# site"))
     assert str(leak["processes"]) in done.stderr
-    assert [row["verdict"] for row in report["processes"] if row["snapshots"] > 3].count("leak") == 2
+    # Three of the four are judged where the load has dropped, and the last interval is under half of the usual one.
+    verdicts = {row["pid"]: row["verdict"] for row in report["processes"] if row["snapshots"] >= 3}
+    quiet = int(done.stderr.split()[0])
+    assert sorted(pid for pid, verdict in verdicts.items() if verdict != "no-leak") == leak["processes"]
+    assert [verdicts[pid] for pid in (quiet, *leak["processes"])] == ["no-leak", "leak", "leak"]
 
 
 @slow
