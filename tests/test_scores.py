@@ -6,13 +6,11 @@ from argparse import Namespace
 from pathlib import Path
 
 import pytest
-from programs import SHARED, leaks_in, python, require, slow
-
-import snapdiff
+from programs import SHARED, both_ways, leaks_in, python, require, slow
 
 CASES = sorted(path.parent for path in Path(__file__).with_name("cases").glob("*/truth.json"))
 BENCHMARK = sorted(path.parent.name for path in SHARED.glob("leaks/*/truth.json"))
-V8_SAMPLES = sorted(f"v8/{path.parent.name}" for path in SHARED.glob("samples/v8/*/expected.json"))
+V8_SAMPLES = sorted(path.parent.name for path in SHARED.glob("samples/v8/*/expected.json"))
 DRIVER = """
 import case, snapdiff, sys
 snapdiff.start()
@@ -24,19 +22,32 @@ for number in range(4):
 """
 
 
+@pytest.fixture
+def score(cli):
+    """score.py, with the commands run in this process: most of a short one's time is its start."""
+
+    def report(*arguments):
+        outcome = cli(*arguments, "--format", "json")
+        assert outcome.status == 0, outcome.err
+        return outcome.json
+
+    scope = runpy.run_path(str(SHARED / "score.py"))["main"].__globals__
+    scope["snapdiff"] = report
+    return Namespace(**scope)
+
+
 @pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
-@pytest.mark.parametrize("option", [(), ("--in-process",)], ids=["forked", "in-process"])
+@both_ways
 @pytest.mark.parametrize("name", BENCHMARK or ["none"])
-def test_benchmark_case_is_wholly_right_as_a_series_and_as_a_pair(tmp_path, name, option):
+def test_benchmark_case_is_wholly_right_as_a_series_and_as_a_pair(tmp_path, score, name, fork):
     require("torch", "gymnasium", "pygfx", "pygame", "PIL")
     case = SHARED / "leaks" / name
-    done = python(tmp_path, SHARED / "score.py", "leaks", case, "--keep", tmp_path, *option, check=False)
-    assert done.stdout.endswith("1 of 1 wholly right\n"), done.stdout + done.stderr
+    assert score.score_program(case, Namespace(native=False, in_process=not fork, keep=tmp_path, pair=False)) == []
 
     # What --pair grades, without running the program a second time.
-    grade = runpy.run_path(str(SHARED / "score.py"))["grade_python"]
-    report = snapdiff.diff(tmp_path / name / "1.snapdiff", tmp_path / name / "3.snapdiff").to_dict()
-    assert grade(report, json.loads((case / "truth.json").read_text()), Namespace(pair=True, native=False)) == []
+    report = score.snapdiff("diff", tmp_path / name / "1.snapdiff", tmp_path / name / "3.snapdiff")
+    truth = json.loads((case / "truth.json").read_text())
+    assert score.grade_python(report, truth, Namespace(pair=True, native=False)) == []
 
 
 @pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
@@ -48,12 +59,17 @@ def test_benchmark_case_that_leaks_with_malloc_is_wholly_right_with_native_sites
 
 @pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
 @pytest.mark.parametrize(
-    ("mode", "samples"),
-    [("series", "unity"), ("series", "v8"), *(("totals", samples) for samples in ("unity", "torch", *V8_SAMPLES))],
+    ("mode", "samples"), [("series", "unity"), ("series", "v8"), ("totals", "unity"), ("totals", "torch")]
 )
 def test_recorded_samples_are_wholly_right(tmp_path, mode, samples):
     done = python(tmp_path, SHARED / "score.py", mode, SHARED / "samples" / samples, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
+@pytest.mark.parametrize("name", V8_SAMPLES or ["none"])
+def test_v8_totals_and_retained_sizes_are_those_of_devtools(score, name):
+    assert score.score_totals(SHARED / "samples" / "v8" / name, Namespace()) == []
 
 
 @slow
