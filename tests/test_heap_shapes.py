@@ -3,9 +3,11 @@
 import textwrap
 
 import pytest
-from programs import leaks_in, record
+from programs import leaks_in, record, slow
 
 import snapdiff
+
+pytestmark = slow
 
 NODE = """
 class Node:

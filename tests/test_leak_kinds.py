@@ -5,7 +5,7 @@ import textwrap
 from typing import NamedTuple
 
 import pytest
-from programs import both_ways, leaks_in, line_of, linux_only, record, require, run
+from programs import both_ways, leaks_in, line_of, linux_only, record, require, run, slow
 
 import snapdiff
 
@@ -322,6 +322,7 @@ def test_native_growth_is_a_finding_without_types(tmp_path, frees):
     assert found == ([] if frees else [("native", [], None, pytest.approx(5_000_000, rel=0.1))])
 
 
+@slow
 @linux_only
 def test_native_leak_is_found_beside_a_heap_that_grows(tmp_path):
     source = """
@@ -348,6 +349,7 @@ def test_preallocated_buffer_that_is_paged_in_is_explained_and_no_leak(tmp_path)
     assert "preallocated buffer" in snapdiff.diff(*paths).notes[0]
 
 
+@slow
 def test_import_between_two_snapshots_is_warm_up(tmp_path):
     source = """
     def step(n):
@@ -357,6 +359,7 @@ def test_import_between_two_snapshots_is_warm_up(tmp_path):
     assert leaks_in(record(tmp_path, source)) == []
 
 
+@slow
 @linux_only
 @both_ways
 def test_tracebacks_that_the_tracer_keeps_are_no_native_leak(tmp_path, fork):

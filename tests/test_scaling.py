@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from programs import slow
 from synthetic import KINDS
 
 
@@ -23,6 +24,7 @@ def lines_run(work):
     return count
 
 
+@slow
 @pytest.mark.parametrize("name", KINDS)
 def test_four_times_the_file_is_at_most_five_times_the_work(tmp_path, cli, name):
     kind = KINDS[name]
