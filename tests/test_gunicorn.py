@@ -67,17 +67,18 @@ def test_leak_in_one_worker_is_named_and_no_worker_times_out(tmp_path, monkeypat
         ThreadPoolExecutor(6) as clients,
     ):
         wait_until((tmp_path / "web").exists)
+        assert get("web")
+        leaking = int(str((tmp_path / "leaking").readlink()))
 
         def serve_until(pattern, count):
             def is_done():
-                assert all(clients.map(get, ["web"] * 30))
+                assert all(clients.map(get, ["web"] * 30)) and psutil.pid_exists(leaking)
                 return len(list(tmp_path.glob(pattern))) >= count
 
             wait_until(is_done)
 
         serve_until("outlasted", 1)
         serve_until("out/process-*/2.snapdiff", 2)
-        leaking = int(str((tmp_path / "leaking").readlink()))
         retired = next(int(pid) for path in tmp_path.glob("out/process-*") if int(pid := path.name[8:]) != leaking)
         psutil.Process(retired).terminate()  # its successor gets a series too
         wait_until(lambda: not psutil.pid_exists(retired))
