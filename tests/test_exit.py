@@ -27,6 +27,16 @@ Child(lambda _: time.sleep(0.4)).wait_in_background(print, delays_exit=False)
 """
 
 
+def wait_for_files(pattern, count):
+    """The end of a program that has imported glob and time. It fails if the files never come."""
+    return f"""
+    deadline = time.monotonic() + 300
+    while len(glob.glob({pattern!r})) < {count}:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    """
+
+
 def snapdiff_run(folder, interpreter=sys.executable):
     options = ("--out", "out", "--format", "json")
     return python(folder, "-m", "snapdiff", "run", *options, "--", interpreter, "app.py", check=False)
@@ -137,12 +147,8 @@ def test_run_goes_on_taking_snapshots_when_no_thread_can_be_started(tmp_path):
     source = """
     import _thread, glob, time
     _thread.stack_size(1 << 50)
-    deadline = time.monotonic() + 300
-    while len(glob.glob("out/*.snapdiff")) < 2:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
     """
-    write_program(tmp_path, source)
+    write_program(tmp_path, source, wait_for_files("out/*.snapdiff", 2))
     done = python(tmp_path, "-m", "snapdiff", "run", "--every", "0.5s", "--out", "out", "--", sys.executable, "app.py")
     assert "skipped" not in done.stderr
 
@@ -264,12 +270,8 @@ def test_snapshots_go_on_after_a_time_without_file_descriptors(tmp_path):
     resource.setrlimit(resource.RLIMIT_NOFILE, (3, usual[1]))
     time.sleep(2.5)
     resource.setrlimit(resource.RLIMIT_NOFILE, usual)
-    deadline = time.monotonic() + 300
-    while len(glob.glob("out/*.snapdiff")) < 2:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
     """
-    write_program(tmp_path, source)
+    write_program(tmp_path, source, wait_for_files("out/*.snapdiff", 2))
     done = python(tmp_path, "-m", "snapdiff", "run", "--every", "0.5s", "--out", "out", "--", sys.executable, "app.py")
     assert "Exception" not in done.stderr, done.stderr
 
@@ -287,12 +289,9 @@ def test_exported_probe_answers_after_a_passing_shortage_of_memory(tmp_path):
     while turns.program_frames is fail_once:
         time.sleep(0.01)
     open("taken/trigger", "w").close()
-    deadline = time.monotonic() + 300
-    while not glob.glob("taken/*/0.snapdiff"):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
     """
-    run(tmp_path, source, env={"SNAPDIFF_PROBE": "taken"})
+    write_program(tmp_path, source, wait_for_files("taken/*/0.snapdiff", 1))
+    python(tmp_path, "app.py", env={"SNAPDIFF_PROBE": "taken"})
 
 
 def test_memory_error_of_a_forked_child_is_recorded_under_its_own_pid(tmp_path):

@@ -11,6 +11,7 @@ from programs import SHARED, both_ways, leaks_in, python, require, slow
 CASES = sorted(path.parent for path in Path(__file__).with_name("cases").glob("*/truth.json"))
 BENCHMARK = sorted(path.parent.name for path in SHARED.glob("leaks/*/truth.json"))
 V8_SAMPLES = sorted(path.parent.name for path in SHARED.glob("samples/v8/*/expected.json"))
+needs_shared = pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
 DRIVER = """
 import case, snapdiff, sys
 snapdiff.start()
@@ -36,7 +37,7 @@ def score(cli):
     return Namespace(**scope)
 
 
-@pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
+@needs_shared
 @both_ways
 @pytest.mark.parametrize("name", BENCHMARK or ["none"])
 def test_benchmark_case_is_wholly_right_as_a_series_and_as_a_pair(tmp_path, score, name, fork):
@@ -50,14 +51,14 @@ def test_benchmark_case_is_wholly_right_as_a_series_and_as_a_pair(tmp_path, scor
     assert score.grade_python(report, truth, Namespace(pair=True, native=False)) == []
 
 
-@pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
+@needs_shared
 def test_benchmark_case_that_leaks_with_malloc_is_wholly_right_with_native_sites(tmp_path):
     require("memray")
     done = python(tmp_path, SHARED / "score.py", "leaks", SHARED / "leaks" / "status_bridge", "--native", check=False)
     assert done.stdout.endswith("1 of 1 wholly right\n"), done.stdout + done.stderr
 
 
-@pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
+@needs_shared
 @pytest.mark.parametrize(
     ("mode", "samples"), [("series", "unity"), ("series", "v8"), ("totals", "unity"), ("totals", "torch")]
 )
@@ -66,7 +67,7 @@ def test_recorded_samples_are_wholly_right(tmp_path, mode, samples):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.skipif(not BENCHMARK, reason="needs ../shared")
+@needs_shared
 @pytest.mark.parametrize("name", V8_SAMPLES or ["none"])
 def test_v8_totals_and_retained_sizes_are_those_of_devtools(score, name):
     assert score.score_totals(SHARED / "samples" / "v8" / name, Namespace()) == []
