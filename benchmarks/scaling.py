@@ -23,8 +23,8 @@ HEAP = Path(__file__).with_name("heap.py")
 
 
 def synthetic_kinds():
-    sys.path.append(str(ROOT / "tests"))
-    from synthetic import KINDS
+    sys.path.append(str(ROOT))
+    from tests.support.synthetic import KINDS
 
     return KINDS
 

@@ -12,15 +12,15 @@ from pathlib import Path
 import numpy as np
 
 from snapdiff import readers
-from snapdiff.analysis.summary import summarize
-from snapdiff.format.schema import Label
+from snapdiff.analysis.series.summary import summarize
 from snapdiff.graph.holders import holder_tree
 from snapdiff.readers.unity.container import Container
 from snapdiff.readers.unity.layouts import ManagedTypes, read_machine
+from snapdiff.storage.schema import Label
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path.append(str(ROOT / "tests"))
-from unity_files import HEAP, Capture  # noqa: E402
+sys.path.append(str(ROOT))
+from tests.support.unity_files import HEAP, Capture  # noqa: E402
 
 CHUNK_BYTES = 1 << 20
 ZONE = 1000

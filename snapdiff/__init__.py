@@ -12,12 +12,12 @@ TYPE_CHECKING = False  # importing `typing` would take longer than importing thi
 if TYPE_CHECKING:
     from snapdiff.api import diff, load
     from snapdiff.errors import SnapdiffError
-    from snapdiff.live.inspection import inspect
-    from snapdiff.live.tracker import track
+    from snapdiff.inprocess.capture import capture
+    from snapdiff.inprocess.libraries.registry import register
+    from snapdiff.inprocess.sites.tracing import start, stop
+    from snapdiff.interactive.inspection import inspect
+    from snapdiff.interactive.tracker import track
     from snapdiff.model.report import Finding
-    from snapdiff.probe.capturing import capture
-    from snapdiff.probe.registry import register
-    from snapdiff.probe.tracing import start, stop
     from snapdiff.report import Report
     from snapdiff.testing.assertion import assert_no_leaks
 
@@ -41,14 +41,14 @@ _MODULES = {
     "Report": "report",
     "SnapdiffError": "errors",
     "assert_no_leaks": "testing.assertion",
-    "capture": "probe.capturing",
+    "capture": "inprocess.capture",
     "diff": "api",
-    "inspect": "live.inspection",
+    "inspect": "interactive.inspection",
     "load": "api",
-    "register": "probe.registry",
-    "start": "probe.tracing",
-    "stop": "probe.tracing",
-    "track": "live.tracker",
+    "register": "inprocess.libraries.registry",
+    "start": "inprocess.sites.tracing",
+    "stop": "inprocess.sites.tracing",
+    "track": "interactive.tracker",
 }
 
 
@@ -56,7 +56,7 @@ def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'snapdiff' has no attribute {name!r}")
     if name == "start":
-        __import__("snapdiff.probe.capturing")  # now, before tracing makes imports slow
+        __import__("snapdiff.inprocess.capture")  # now, before tracing makes imports slow
     value = globals()[name] = getattr(__import__(f"snapdiff.{_MODULES[name]}", fromlist=[name]), name)
     return value
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 
 from snapdiff import readers
-from snapdiff.analysis.trend import Floors
+from snapdiff.analysis.trend import Thresholds
 from snapdiff.model.snapshot import Snapshot
-from snapdiff.pipeline.diffing import Options, diff_named
+from snapdiff.pipeline.diff import Options, diff_named
 from snapdiff.report import Report
 
-_FLOORS = Floors()
+_DEFAULTS = Thresholds()
 
 
 def load(path: str | os.PathLike[str]) -> Snapshot:
@@ -21,8 +21,8 @@ def load(path: str | os.PathLike[str]) -> Snapshot:
 def diff(
     *snapshots: str | os.PathLike[str] | Snapshot,
     keep_noise: bool = False,
-    min_count: int = _FLOORS.objects,
-    min_bytes: int = _FLOORS.bytes,
+    min_count: int = _DEFAULTS.objects,
+    min_bytes: int = _DEFAULTS.bytes,
 ) -> Report:
     """Find what leaks in two or more snapshots: files, folders, wildcards, or results of `load`.
 
@@ -30,4 +30,4 @@ def diff(
     include what profilers own. Raises `SnapdiffError` for bad input.
     """
     named = [entry if isinstance(entry, Snapshot) else os.fspath(entry) for entry in snapshots]
-    return Report(**vars(diff_named(named, Options(Floors(min_count, min_bytes), keep_noise))))
+    return Report(**vars(diff_named(named, Options(Thresholds(min_count, min_bytes), keep_noise))))

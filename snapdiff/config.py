@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from snapdiff.errors import SnapdiffError
-from snapdiff.model.rules import Budget, Config, Rule
+from snapdiff.model.config import Budget, Config, Rule
 from snapdiff.model.units import parse_size
 
 _TABLE = "tool.snapdiff"

@@ -47,7 +47,7 @@ class Report(model.Report):
         return pandas.DataFrame(cells, columns=list(columns))
 
     def __str__(self) -> str:
-        from snapdiff.render.text import report_text
+        from snapdiff.render.text.report import report_text
 
         return str(report_text(model.with_top(self, _ROWS_AS_TEXT), _WIDTH))
 

@@ -1,31 +1,20 @@
-import json
 import os
 import shutil
 import signal
-from typing import NamedTuple
 
 import pytest
 
 from snapdiff.cli.app import dispatch
+from tests.support.commands import Outcome
+from tests.support.programs import skip_unless
 
-collect_ignore = ["cases"]
-pytest.register_assert_rewrite("programs")
-
-
-class Outcome(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
+collect_ignore = ["accuracy/programs"]
 
 
-def assert_refused(outcome, *words):
-    assert (outcome.status, outcome.out) == (2, "")
-    (line,) = outcome.err.splitlines()
-    assert line.startswith("error: ") and all(str(word) in line for word in words), line
+def pytest_collection_modifyitems(config, items):
+    if not os.environ.get("SNAPDIFF_TEST_ALL"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -55,8 +44,6 @@ def interruptible():
 
 @pytest.fixture
 def gdb():
-    from programs import skip_unless  # after its asserts are registered for rewriting
-
     skip_unless(shutil.which("gdb"), "gdb")
     if os.geteuid() and os.path.exists(scope := "/proc/sys/kernel/yama/ptrace_scope"):
         with open(scope) as file:

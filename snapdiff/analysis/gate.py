@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
+from snapdiff.model.config import Budget, Config, Rule
 from snapdiff.model.report import Finding, Gate, Report
-from snapdiff.model.rules import Budget, Config, Rule
 from snapdiff.model.units import plural, size
 
 

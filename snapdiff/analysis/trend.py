@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.model.arrays import Ints, Mask
-from snapdiff.model.results import Trend
+from snapdiff.model.serialize import Trend
 
 _LONG = 8  # readings
 _STRETCHES = 4
@@ -16,7 +16,7 @@ _LEAP = 0.9
 _STALLED = 0.25  # the last rise below this share of the usual one
 
 
-class Floors(NamedTuple):
+class Thresholds(NamedTuple):
     """The least growth per interval that is reported."""
 
     objects: int = 20

@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 from snapdiff import __version__
-from snapdiff.cli import compare, diff, lookup, output, run, sharing, watch
+from snapdiff.cli import output
+from snapdiff.cli.commands import attach, compare, diff, probe, redact, reveal, run, schema, show, trend, watch, why
 from snapdiff.errors import SnapdiffError
 
 _BAD_INPUT_STATUS = 2
@@ -17,17 +18,17 @@ _COLLECT_AFTER_OBJECTS = 500_000
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(diff.diff)
-app.command()(lookup.show)
-app.command()(lookup.why)
+app.command()(show.show)
+app.command()(why.why)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
-app.command()(run.attach)
-app.command()(run.probe)
+app.command()(attach.attach)
+app.command()(probe.probe)
 app.command()(watch.watch)
-app.command()(watch.trend)
+app.command()(trend.trend)
 app.command()(compare.compare)
-app.command()(sharing.redact)
-app.command()(sharing.reveal)
-app.command()(sharing.schema)
+app.command()(redact.redact)
+app.command()(reveal.reveal)
+app.command()(schema.schema)
 
 
 def _print_version(wanted: bool) -> None:

@@ -12,11 +12,11 @@ from rich.text import Text
 
 from snapdiff.cli import output
 from snapdiff.model.units import duration, size
-from snapdiff.record.gauges import Figures
-from snapdiff.record.sampler import Sample
-from snapdiff.render.outlook_text import percent
-from snapdiff.render.page import Page
+from snapdiff.monitor.sampling.process_stats import Metrics
+from snapdiff.monitor.sampling.sampler import Sample
 from snapdiff.render.phrases import known
+from snapdiff.render.text.forecast import percent
+from snapdiff.render.text.layout import TextLayout
 
 _MOST_ROWS = 10
 _LINE_EVERY_S = 30
@@ -34,15 +34,15 @@ def _status(first: Sample, sample: Sample) -> str:
     )
 
 
-def _cells(figures: Figures) -> list[str]:
-    sizes = [known(figures.get(f"{name}_bytes")) for name in ("memory", "resident", "private")]
-    return [*sizes, percent(figures.get("cpu_percent")), *(known(figures.get(n), str) for n in ("threads", "handles"))]
+def _cells(metrics: Metrics) -> list[str]:
+    sizes = [known(metrics.get(f"{name}_bytes")) for name in ("memory", "resident", "private")]
+    return [*sizes, percent(metrics.get("cpu_percent")), *(known(metrics.get(n), str) for n in ("threads", "handles"))]
 
 
 def _table(first: Sample, sample: Sample, width: int) -> Text:
-    page = Page(width)
-    largest = sorted(sample.processes, key=lambda process: -process.figures.get("memory_bytes", 0))[:_MOST_ROWS]
-    rows = [(*_cells(process.figures), f"{process.name} ({process.pid})") for process in largest]
+    page = TextLayout(width)
+    largest = sorted(sample.processes, key=lambda process: -process.metrics.get("memory_bytes", 0))[:_MOST_ROWS]
+    rows = [(*_cells(process.metrics), f"{process.name} ({process.pid})") for process in largest]
     page.table(_status(first, sample), ("memory", "resident", "private", "CPU", "threads", "handles"), rows)
     return page.text
 

@@ -56,6 +56,9 @@ Chart = Annotated[Path | None, typer.Option("--svg", metavar="FILE", help="Draw 
 FailOnLeak = Annotated[
     bool, typer.Option("--fail-on-leak", help="Exit with status 1 for a leak or a suspect that is not accepted.")
 ]
+KeyFile = Annotated[
+    Path | None, typer.Option("--key", metavar="FILE", help="The key; else the one in your settings folder.")
+]
 
 
 def seconds(text: str) -> float:

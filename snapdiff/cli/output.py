@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from snapdiff.errors import SnapdiffError
-from snapdiff.format.timeline import TITLE
-from snapdiff.graph.compiling import has_compiled
+from snapdiff.graph.compile_status import has_compiled
 from snapdiff.render.escaping import printable
+from snapdiff.storage.timeline import TITLE
 
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from snapdiff.render.pictures import Panel
+    from snapdiff.render.graphviz import Panel
 
 _PLAIN_WIDTH, _WIDEST = 80, 110
 _PATIENCE_S = 2.0
@@ -59,7 +59,7 @@ def check_destinations(*paths: Path | None) -> None:
 
 def _recorded_kind(path: Path) -> str | None:
     from snapdiff.readers import reader_of
-    from snapdiff.readers.files import start_of
+    from snapdiff.readers.common.files import start_of
 
     return "snapshot" if reader_of(str(path)) else "timeline" if TITLE.encode() in start_of(str(path))[:100] else None
 
@@ -94,7 +94,7 @@ def emit(result: str | Text, out: Path | None) -> None:
 
 
 def draw(panels: list[Panel], svg: Path | None, dot: Path | None) -> None:
-    from snapdiff.render.pictures import as_dot, as_svg
+    from snapdiff.render.graphviz import as_dot, as_svg
 
     for path, render in ((svg, as_svg), (dot, as_dot)):
         if path is not None:

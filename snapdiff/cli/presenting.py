@@ -39,15 +39,16 @@ class Outputs(NamedTuple):
 
     def present(self, report: Report) -> None:
         from snapdiff.model.report import with_top
-        from snapdiff.render import data, markdown, pictures, text
+        from snapdiff.render import data, graphviz, markdown
+        from snapdiff.render.text.report import report_text
 
         shown = with_top(report, self.top, self.tables)
         if self.form == ReportFormat.text:
-            output.emit(text.report_text(shown, output.width(self.out)), self.out)
+            output.emit(report_text(shown, output.width(self.out)), self.out)
         else:
             renderers = {"json": data.as_json, "csv": data.report_csv, "markdown": markdown.report_markdown}
             output.emit(renderers[self.form.value](shown), self.out)
-        output.draw(pictures.report_panels(report), self.svg, self.dot)
+        output.draw(graphviz.report_panels(report), self.svg, self.dot)
         if self.html:
             from snapdiff.render.html import report_html
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from snapdiff.format.schema import Ref, Root
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.jit import kernel
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, starts_of
+from snapdiff.storage.schema import Ref, Root
 
 
 def dominator_tree(tree: HolderTree) -> Forest:

@@ -19,12 +19,12 @@ from typing import Any
 
 import numpy as np
 
-from snapdiff.format.schema import Label, Ref, Root, Trait
 from snapdiff.graph.hashing import empty_table, factorize, mix_in_kernel
 from snapdiff.graph.jit import kernel
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
 from snapdiff.model.snapshot import Roots, Snapshot
+from snapdiff.storage.schema import Label, Ref, Root, Trait
 
 _GARBAGE_LABEL = Label("<garbage>")
 _CHAIN_REACH = 4

@@ -11,7 +11,7 @@ import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
-from snapdiff.graph.compiling import has_compiled
+from snapdiff.graph.compile_status import has_compiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

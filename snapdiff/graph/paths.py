@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from snapdiff.format.schema import Label, Ref
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import Ints
+from snapdiff.storage.schema import Label, Ref
 
 _LONGEST_CYCLE = 12
 _MOST_STEPS = 24

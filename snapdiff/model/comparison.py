@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from snapdiff.model.report import Finding
-from snapdiff.model.results import Verdict
+from snapdiff.model.serialize import Verdict
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from snapdiff.model.results import PRIVATE, SCHEMA, Trend, Verdict, as_data
+from snapdiff.model.serialize import PRIVATE, SCHEMA, Trend, Verdict, as_data
 
 if TYPE_CHECKING:
-    from snapdiff.model.referrers import ReferrerGraph
-    from snapdiff.model.rules import Rule
-    from snapdiff.model.timeline import Course
+    from snapdiff.model.config import Rule
+    from snapdiff.model.retention_graph import ReferrerGraph
+    from snapdiff.model.timeline import TrendFit
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Churn:
 
 
 @dataclass(frozen=True)
-class Covered:
+class ProcessVerdict:
     """One process of a run or a fleet."""
 
     pid: int | None
@@ -160,13 +160,13 @@ class Report:
     notes: list[str]
     warnings: list[str]
     churn: Churn | None = None
-    processes: list[Covered] = field(default_factory=list)
+    processes: list[ProcessVerdict] = field(default_factory=list)
     ending: Ending | None = None
     is_conclusive: bool = True  # False for one state alone, or a run too short to judge
     gate: Gate | None = None
     _tree: list[Branch] = field(default_factory=list, repr=False, compare=False, metadata=PRIVATE)  # depth first
     _used_rules: frozenset[Rule] = field(default=frozenset(), repr=False, compare=False, metadata=PRIVATE)
-    _timeline: Course | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
+    _timeline: TrendFit | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
 
     def to_dict(self) -> dict[str, Any]:
         """What `snapdiff diff --format json --top 0` prints."""

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.format.schema import Label, Note, SiteTotal, Trait, TypeInfo
-from snapdiff.model.answers import Gpu
 from snapdiff.model.arrays import NONE, Ints, Mask
+from snapdiff.model.query_results import Gpu
 from snapdiff.model.stacks import Stacks
+from snapdiff.storage.schema import Label, Note, SiteTotal, Trait, TypeInfo
 
 
-class Figures(NamedTuple):
+class ProcessStats(NamedTuple):
     """What the system and the allocators said of the process. None is unknown."""
 
     resident_bytes: int | None = None
@@ -34,7 +34,7 @@ class Figures(NamedTuple):
     inherited_bytes: int | None = None  # what a forked worker still shares with its parent
 
 
-class About(NamedTuple):
+class SnapshotInfo(NamedTuple):
     """What can be known of a snapshot without loading its objects."""
 
     source: str
@@ -43,7 +43,7 @@ class About(NamedTuple):
     process: str | None = None  # equal for snapshots of one process
     taken_at: float | None = None
     tracing_since: float | None = None
-    figures: Figures = Figures()
+    metrics: ProcessStats = ProcessStats()
     gpu: Gpu | None = None  # a GPU allocator's own totals
     gpu_in_process: bool = False  # the process's figures include GPU memory
     has_graph: bool = True  # or else every object is a root, labelled with what tells it from others
@@ -52,7 +52,7 @@ class About(NamedTuple):
     cutoff: tuple[int, int] | None = None  # a type of at most this count or these bytes may have been left out
     footprint: tuple[tuple[str, int], ...] = ()  # by type, the objects that the tool's own last result takes
     is_exact: bool = False  # it is at the very same point of a loop as the others, so one more object is growth
-    remarks: tuple[str, ...] = ()  # sentences for the report
+    report_notes: tuple[str, ...] = ()  # sentences for the report
     warnings: tuple[str, ...] = ()  # each continues a sentence that begins with the file's name
     pid: int | None = None
     every_s: float | None = None  # the interval of the timer that took it
@@ -81,7 +81,7 @@ NO_NOTES = Notes(np.zeros(0, np.int32), np.zeros(0, np.int64))
 class Snapshot:
     """Objects are row numbers. Object o refers to `ref_targets[ref_starts[o]:ref_starts[o + 1]]`."""
 
-    about: About
+    about: SnapshotInfo
     ids: Ints
     type_of: Ints
     sizes: Ints

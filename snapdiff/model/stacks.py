@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from snapdiff.format.schema import Frame, Origin
 from snapdiff.model.arrays import NONE, Ints, Mask
+from snapdiff.storage.schema import Frame, Origin
 
 
 def site_text(frame: Frame) -> str:

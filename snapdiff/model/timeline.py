@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from snapdiff.model.results import PRIVATE, Trend, Verdict
+from snapdiff.model.serialize import PRIVATE, Trend, Verdict
 
 Floats: TypeAlias = NDArray[np.float64]
 Shape = Literal["rising", "rising-sawtooth", "sawtooth", "warm-up", "step", "level", "falling", "two-readings"]
@@ -38,12 +38,12 @@ class Track:
     """The figures of one process, or of all together, by the names in `format.timeline.FIGURES`."""
 
     name: str
-    figures: dict[str, Series]
+    metrics: dict[str, Series]
     pid: int | None = None
     parent: int | None = None
 
-    def last(self, figure: str) -> float | None:
-        return float(self.figures[figure].values[-1]) if figure in self.figures else None
+    def last(self, metric: str) -> float | None:
+        return float(self.metrics[metric].values[-1]) if metric in self.metrics else None
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Timeline:
 
 
 @dataclass(frozen=True)
-class Course:
+class TrendFit:
     """How one series develops. The rate is that of the part which decides: the floor, and after any warm-up."""
 
     series: Series
@@ -75,7 +75,7 @@ class Course:
 
 
 @dataclass(frozen=True)
-class Watched:
+class ProcessTrend:
     """One process of a timeline, or one column of a log."""
 
     name: str
@@ -101,7 +101,7 @@ class GpuUse:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Forecast:
     """Whether memory grows, how fast, and when it will run out."""
 
     source: str
@@ -121,8 +121,8 @@ class Outlook:
     limit_kind: str | None
     seconds_until_limit: float | None
     cause: str | None
-    processes: list[Watched]
+    processes: list[ProcessTrend]
     gpu: GpuUse | None
     notes: list[str]
     warnings: list[str]
-    course: Course = field(repr=False, compare=False, metadata=PRIVATE)
+    fit: TrendFit = field(repr=False, compare=False, metadata=PRIVATE)

@@ -20,27 +20,26 @@ from typing import Any
 import numpy as np
 import platformdirs
 
-from snapdiff.analysis.summary import Cells, Members, Summary
-from snapdiff.format.schema import Frame, Label, SiteTotal, TypeInfo
-from snapdiff.format.writer import draft_path, whole_file
+from snapdiff.analysis.series.summary import GroupTotals, Members, Summary
 from snapdiff.graph.trees import Forest
-from snapdiff.model.answers import Gpu
-from snapdiff.model.snapshot import About, Figures
+from snapdiff.model.query_results import Gpu
+from snapdiff.model.snapshot import ProcessStats, SnapshotInfo
+from snapdiff.package_layout import PACKAGE_FOLDER
+from snapdiff.storage.schema import Frame, Label, SiteTotal, TypeInfo
+from snapdiff.storage.writer import draft_path, whole_file
 
 _FOLDER_VARIABLE = "SNAPDIFF_CACHE_DIR"
 _MOST_BYTES = 2_000_000_000
 _SUFFIX = ".summary"
 _CLASSES = {
-    c.__name__: c for c in (Summary, Cells, Members, Forest, About, Figures, Gpu, Label, TypeInfo, Frame, SiteTotal)
+    c.__name__: c
+    for c in (Summary, GroupTotals, Members, Forest, SnapshotInfo, ProcessStats, Gpu, Label, TypeInfo, Frame, SiteTotal)
 }
 
 
 @functools.cache
 def _code_stamp() -> str:
-    package = Path(__file__).parent.parent
-    sources = sorted(
-        path for part in ("format", "model", "graph", "readers", "analysis") for path in (package / part).rglob("*.py")
-    )
+    sources = sorted(Path(PACKAGE_FOLDER).rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 

@@ -26,9 +26,9 @@ def local_workers(jobs: int, budget_bytes: int | None) -> Iterator[Workers]:
     """0 jobs are one for each core. The budget is half of the memory that is free, unless it is given."""
     import psutil
 
-    from snapdiff.probe.room import room_of
+    from snapdiff.inprocess.system.memory_limits import headroom_of
 
-    room = room_of(os.getpid())
+    room = headroom_of(os.getpid())
     free_bytes = room.available_bytes if room else psutil.virtual_memory().available
     count = min(jobs or os.cpu_count() or 1, 61)  # the most that Windows can wait for
     executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from snapdiff import __version__, readers
-from snapdiff.analysis.summary import Summary, summarize
+from snapdiff.analysis.series.summary import Summary, summarize
 from snapdiff.errors import SnapdiffError
 from snapdiff.graph.holders import holder_tree
 from snapdiff.readers.series import Source

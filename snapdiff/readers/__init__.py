@@ -6,12 +6,10 @@ import importlib
 import os
 
 from snapdiff.errors import SnapdiffError
-from snapdiff.model.snapshot import About, Loader, Snapshot
-from snapdiff.readers.files import AGAIN, explained, start_of
-from snapdiff.readers.reader import Reader
-
-# The modules that have a READER. Each is imported only when those before it do not know the file.
-_FORMATS = ("snapdiff_file", "unity", "v8", "cuda", "tracemalloc_dump", "type_totals")
+from snapdiff.formats import FORMATS
+from snapdiff.model.snapshot import Loader, Snapshot, SnapshotInfo
+from snapdiff.readers.common.files import AGAIN, explained, start_of
+from snapdiff.readers.common.reader import Reader
 
 
 def reader_of(path: str) -> Reader | None:
@@ -19,7 +17,7 @@ def reader_of(path: str) -> Reader | None:
         raise SnapdiffError(f"{path} is a folder. Name one snapshot in it.")
     with explained(path):
         start = start_of(path)
-    readers = (importlib.import_module(f"{__name__}.{name}").READER for name in _FORMATS)
+    readers = (importlib.import_module(f"{__name__}.{entry.reader}").READER for entry in FORMATS)
     return next((reader for reader in readers if reader.recognises(start)), None)
 
 
@@ -28,7 +26,7 @@ def _required_reader(path: str) -> Reader:
         return reader
     if not os.path.getsize(path):
         raise SnapdiffError(f"{path} is empty. {AGAIN}")
-    from snapdiff.readers import pickles
+    from snapdiff.readers.common import pickles
 
     if name := pickles.first_global(start_of(path)):
         raise pickles.refusal(path, name)
@@ -37,7 +35,7 @@ def _required_reader(path: str) -> Reader:
     )
 
 
-def describe(path: str) -> About:
+def describe(path: str) -> SnapshotInfo:
     reader = _required_reader(path)
     with explained(path):
         return reader.describe(path)

@@ -14,22 +14,22 @@ from statistics import median
 from typing import NamedTuple
 
 from snapdiff.errors import SnapdiffError
-from snapdiff.format import timeline
-from snapdiff.format.schema import SUFFIX
-from snapdiff.model.snapshot import About, Loader, Snapshot
+from snapdiff.model.snapshot import Loader, Snapshot, SnapshotInfo
 from snapdiff.readers import describe, moments, read, reader_of
-from snapdiff.readers.reader import Reader
+from snapdiff.readers.common.reader import Reader
+from snapdiff.storage import timeline
+from snapdiff.storage.schema import SUFFIX
 
 _SUFFIXES = (SUFFIX, ".heapsnapshot")
 
 
 class Source(NamedTuple):
-    about: About
+    about: SnapshotInfo
     load: Loader
     is_whole_file: bool = True  # or else it is loaded already, or one moment of a file
 
 
-class Fleet(NamedTuple):
+class Inputs(NamedTuple):
     series: list[list[Source]]  # one for each process; of several, some may have only one snapshot
     timeline_path: str | None = None
 
@@ -38,11 +38,11 @@ def _natural(name: str) -> list[str]:
     return [part.zfill(24) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
-def _are_numbered(series: list[About]) -> bool:
+def _are_numbered(series: list[SnapshotInfo]) -> bool:
     return len({re.sub(r"\d+", "", about.source) for about in series}) == 1
 
 
-def _in_time_order(series: list[About]) -> list[About]:
+def _in_time_order(series: list[SnapshotInfo]) -> list[SnapshotInfo]:
     """By the time inside the files; or else by the numbers in their names; or else by when they were written."""
     by_name = sorted(series, key=lambda about: _natural(about.source))
     if all(about.taken_at is not None for about in series):
@@ -52,7 +52,7 @@ def _in_time_order(series: list[About]) -> list[About]:
     return sorted(by_name, key=lambda about: (os.path.getmtime(about.source), "after" in about.source.lower()))
 
 
-def _snapshots_among(paths: list[str]) -> list[About]:
+def _snapshots_among(paths: list[str]) -> list[SnapshotInfo]:
     """Other files are skipped, but not one that is named as a snapshot: that one is damaged, and must be reported."""
     files = [path for path in paths if os.path.isfile(path) and not os.path.basename(path).startswith(".")]
     found = {path: _reader_if_any(path) for path in files}
@@ -70,7 +70,7 @@ def _reader_if_any(path: str) -> Reader | None:
         return None
 
 
-def _described(paths: list[str]) -> list[About]:
+def _described(paths: list[str]) -> list[SnapshotInfo]:
     found = []
     for path in paths:
         try:
@@ -88,7 +88,7 @@ def _timeline_in(folder: str) -> str | None:
     return None
 
 
-def _snapshots_in(folder: str) -> list[About]:
+def _snapshots_in(folder: str) -> list[SnapshotInfo]:
     """Its own and its workers'; or, if it has none, those of the folders in it, as collected from a fleet."""
 
     def matching(*steps: str) -> list[str]:
@@ -102,8 +102,8 @@ def _snapshots_in(folder: str) -> list[About]:
     return _snapshots_among(matching("*", "*") + matching("*", "process-*", f"*{SUFFIX}"))
 
 
-def _expand(name: str | About) -> list[About]:
-    if isinstance(name, About):
+def _expand(name: str | SnapshotInfo) -> list[SnapshotInfo]:
+    if isinstance(name, SnapshotInfo):
         return [name]
     if os.path.isdir(name):
         found = _snapshots_in(name)
@@ -118,13 +118,13 @@ def _expand(name: str | About) -> list[About]:
     return [describe(name)]
 
 
-def find_fleet(named: Sequence[str | Snapshot], accepts_one: bool = False) -> Fleet:
+def find_inputs(named: Sequence[str | Snapshot], accepts_one: bool = False) -> Inputs:
     loaded = {id(entry.about): entry for entry in named if isinstance(entry, Snapshot)}
     found = [about for entry in named for about in _expand(entry.about if isinstance(entry, Snapshot) else entry)]
     folders = [entry for entry in named if isinstance(entry, str) and os.path.isdir(entry)]
     timeline_path = _timeline_in(folders[0]) if len(named) == len(folders) == 1 else None
 
-    def sources(series: list[About]) -> list[Source]:
+    def sources(series: list[SnapshotInfo]) -> list[Source]:
         return [
             Source(about, partial(loaded.__getitem__, id(about)), False)
             if id(about) in loaded
@@ -132,7 +132,7 @@ def find_fleet(named: Sequence[str | Snapshot], accepts_one: bool = False) -> Fl
             for about in series
         ]
 
-    by_process: defaultdict[object, list[About]] = defaultdict(list)
+    by_process: defaultdict[object, list[SnapshotInfo]] = defaultdict(list)
     for about in found:
         is_nested = len(folders) == 1 and about.process is None
         by_process[os.path.dirname(about.source) if is_nested else about.process].append(about)
@@ -140,13 +140,13 @@ def find_fleet(named: Sequence[str | Snapshot], accepts_one: bool = False) -> Fl
     longer = sum(len(series) > 1 for series in by_process.values())
     if timeline_path or (len(by_process) > 1 and longer >= (1 if folders else 2)):
         _check_one_runtime(found)
-        return Fleet([sources(_evened(_in_time_order(series))) for series in by_process.values()], timeline_path)
+        return Inputs([sources(_evened(_in_time_order(series))) for series in by_process.values()], timeline_path)
     if len(found) == 1 and not loaded and (history := moments(found[0].source)):
-        return Fleet([[Source(found[0], load, False) for load in history]])
-    return Fleet([sources(found if accepts_one and len(found) == 1 else _checked_and_ordered(found))])
+        return Inputs([[Source(found[0], load, False) for load in history]])
+    return Inputs([sources(found if accepts_one and len(found) == 1 else _checked_and_ordered(found))])
 
 
-def _evened(series: list[About]) -> list[About]:
+def _evened(series: list[SnapshotInfo]) -> list[SnapshotInfo]:
     """Thinning keeps the newest snapshot, so the last interval may be so short that a leak would seem to stall."""
     if len(series) > 3 and all(about.every_s and about.taken_at for about in series):
         *gaps, last = ((b.taken_at or 0) - (a.taken_at or 0) for a, b in pairwise(series))
@@ -155,7 +155,7 @@ def _evened(series: list[About]) -> list[About]:
     return series
 
 
-def _check_one_runtime(series: list[About]) -> None:
+def _check_one_runtime(series: list[SnapshotInfo]) -> None:
     for about in series:
         if about.runtime != series[0].runtime:
             raise SnapdiffError(
@@ -164,7 +164,7 @@ def _check_one_runtime(series: list[About]) -> None:
             )
 
 
-def _checked_and_ordered(series: list[About]) -> list[About]:
+def _checked_and_ordered(series: list[SnapshotInfo]) -> list[SnapshotInfo]:
     """Two files are compared as given. More of one process are put in time order, since shells sort 10 before 9."""
     if len(series) < 2:
         named = f"{series[0].source} is only one snapshot" if series else "No snapshots were named"

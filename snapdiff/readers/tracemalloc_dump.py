@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from snapdiff.format.schema import Frame, Origin, Root, Trait, TypeInfo
 from snapdiff.graph.hashing import factorize
-from snapdiff.model.snapshot import About, Snapshot
-from snapdiff.readers import pickles
-from snapdiff.readers.builder import Builder
-from snapdiff.readers.limits import NAME_LENGTH
-from snapdiff.readers.python_frames import place_of
-from snapdiff.readers.reader import Reader, require
+from snapdiff.model.snapshot import Snapshot, SnapshotInfo
+from snapdiff.readers.common import pickles
+from snapdiff.readers.common.builder import Builder
+from snapdiff.readers.common.limits import NAME_LENGTH
+from snapdiff.readers.common.python_frames import place_of
+from snapdiff.readers.common.reader import Reader, require
+from snapdiff.storage.schema import Frame, Origin, Root, Trait, TypeInfo
 
 _DOMAINS = {0: "memory block", 389047: "numpy array data"}
 _TOOLS = ("tracemalloc", "pympler", "objgraph", "snapdiff", "coverage", "debugpy", "cProfile", "pstats")
 _REMARK = "A tracemalloc dump has no types and no references, so no holder is named. snapdiff.capture() records both."
 
 
-def _describe(path: str) -> About:
-    return About(path, "tracemalloc", has_graph=False, has_ids=False, remarks=(_REMARK,))
+def _describe(path: str) -> SnapshotInfo:
+    return SnapshotInfo(path, "tracemalloc", has_graph=False, has_ids=False, report_notes=(_REMARK,))
 
 
 def _frame(filename: Any, line: Any) -> Frame:

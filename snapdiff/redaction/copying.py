@@ -11,22 +11,13 @@ from typing import NamedTuple
 
 from snapdiff import readers
 from snapdiff.errors import SnapdiffError
-from snapdiff.format.schema import SUFFIX
 from snapdiff.model.snapshot import Loader
-from snapdiff.readers.series import find_fleet
-from snapdiff.redaction.cpython import CPython
+from snapdiff.readers.series import find_inputs
 from snapdiff.redaction.key import Key
-from snapdiff.redaction.policy import Policy
+from snapdiff.redaction.policies import policy_of
 from snapdiff.redaction.renaming import Renaming
 from snapdiff.redaction.storing import store
-from snapdiff.redaction.unity import Unity
-from snapdiff.redaction.v8 import V8
-
-_POLICIES: dict[str, type[Policy]] = {
-    "unity": Unity,
-    "v8": V8,
-    **dict.fromkeys(("cpython", "pytorch-cuda", "tracemalloc", "pympler", "objgraph"), CPython),
-}
+from snapdiff.storage.schema import SUFFIX
 
 
 class Outcome(NamedTuple):
@@ -41,14 +32,14 @@ def _plan(source: str, out: Path) -> tuple[dict[Path, Loader], list[str]]:
         has_history = len(readers.moments(source)) > 1
         warning = f"{source} holds a series, and {out} is only its last state. Give a folder as --out to copy it all."
         return {out: partial(readers.read, source)}, [warning] * has_history
-    fleet = find_fleet([source], accepts_one=True)
+    inputs = find_inputs([source], accepts_one=True)
     plan = {
-        (out if len(fleet.series) == 1 else out / f"process-{process}") / f"{number}{SUFFIX}": entry.load
-        for process, series in enumerate(fleet.series, 1)
+        (out if len(inputs.series) == 1 else out / f"process-{process}") / f"{number}{SUFFIX}": entry.load
+        for process, series in enumerate(inputs.series, 1)
         for number, entry in enumerate(series)
     }
-    warning = f"{fleet.timeline_path} is not copied, since it has the names of the processes."
-    return plan, [warning] * bool(fleet.timeline_path)
+    warning = f"{inputs.timeline_path} is not copied, since it has the names of the processes."
+    return plan, [warning] * bool(inputs.timeline_path)
 
 
 def _is_earlier_copy(path: Path) -> bool:
@@ -69,7 +60,7 @@ def write_copies(source: str, out: Path, key: Key, private: Sequence[str], step:
         snapshot = load()
         if snapshot.about.is_redacted:
             raise SnapdiffError(f"{snapshot.about.source} is a redacted copy already. Share it as it is.")
-        policy = _POLICIES.get(snapshot.about.runtime, Policy)(snapshot, key.token, private)
+        policy = policy_of(snapshot.about.runtime)(snapshot, key.token, private)
         copy = Renaming(policy).redacted()
         about = copy.about._replace(process=copy.about.process and key.digest(copy.about.process), is_redacted=True)
         key.save()  # first, so that no copy ever has a name that cannot be turned back

@@ -14,8 +14,8 @@ from pathlib import Path
 import platformdirs
 
 from snapdiff.errors import SnapdiffError
-from snapdiff.format.writer import discard, draft_path, whole_file
-from snapdiff.model.roles import ROLES
+from snapdiff.model.name_patterns import ROLES
+from snapdiff.storage.writer import discard, draft_path, whole_file
 
 _PATH_VARIABLE = "SNAPDIFF_KEY"
 _FORMAT, _VERSION = "snapdiff-key", 1

@@ -9,15 +9,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from snapdiff.format.schema import Frame, Label, Note, Root, SiteTotal, TypeInfo
-from snapdiff.format.table import Table
 from snapdiff.graph.hashing import factorize, pair
 from snapdiff.model.arrays import NONE, Ints
-from snapdiff.model.roles import CLONE_MARKS, NO_HOLDER
-from snapdiff.model.snapshot import About, Notes, Snapshot
+from snapdiff.model.name_patterns import CLONE_MARKS, NO_HOLDER
+from snapdiff.model.snapshot import Notes, Snapshot, SnapshotInfo
 from snapdiff.model.stacks import site_text
 from snapdiff.model.units import short_name
-from snapdiff.redaction.policy import Policy
+from snapdiff.redaction.policies.base import Policy
+from snapdiff.storage.interning import Table
+from snapdiff.storage.schema import Frame, Label, Note, Root, SiteTotal, TypeInfo
 
 # The shapes of label that the probe and the readers make.
 _FIXED = re.compile(
@@ -145,12 +145,14 @@ class Renaming:
             notes[kind] = notes[kind]._replace(values=np.array([*numbers, NONE], np.int64)[places])
         return list(names), notes
 
-    def _about(self, about: About) -> About:
+    def _about(self, about: SnapshotInfo) -> SnapshotInfo:
         def totals(sites: tuple[SiteTotal, ...]) -> tuple[SiteTotal, ...]:
             return tuple(total._replace(stack=tuple(map(self._frame, total.stack))) for total in sites)
 
         return about._replace(
-            remarks=tuple(_SITE_IN_REMARK.sub(lambda site: self._site(site[0]), remark) for remark in about.remarks),
+            report_notes=tuple(
+                _SITE_IN_REMARK.sub(lambda site: self._site(site[0]), remark) for remark in about.report_notes
+            ),
             malloc_sites=about.malloc_sites and totals(about.malloc_sites),
             churn_sites=totals(about.churn_sites),
         )

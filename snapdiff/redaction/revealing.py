@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 
-from snapdiff.model.roles import TOKEN
+from snapdiff.model.name_patterns import TOKEN
 from snapdiff.render.escaping import csv_cell, markdown_text, printable
 
 # Markdown escapes the underscores of a token, except within code.

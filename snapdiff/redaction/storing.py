@@ -7,11 +7,11 @@ from array import array
 
 import numpy as np
 
-from snapdiff.format.schema import COLUMNS, VERSION
-from snapdiff.format.writer import draft_path, writing
 from snapdiff.graph.hashing import Index
 from snapdiff.model.arrays import Ints
 from snapdiff.model.snapshot import Snapshot
+from snapdiff.storage.schema import COLUMNS, HEADER_KEYS, VERSION
+from snapdiff.storage.writer import draft_path, writing
 
 _DTYPES = {"I": np.uint32, "Q": np.uint64}
 _AT_ONCE = 1 << 20
@@ -47,9 +47,9 @@ def _columns(snapshot: Snapshot) -> dict[str, Ints | None]:
 
 def store(snapshot: Snapshot, path: str) -> None:
     about, stacks = snapshot.about, snapshot.stacks
-    header = about._asdict() | {
+    header = {HEADER_KEYS.get(field, field): value for field, value in about._asdict().items()} | {
         "version": VERSION,
-        "figures": about.figures._asdict(),
+        "figures": about.metrics._asdict(),
         "gpu": about.gpu and dataclasses.asdict(about.gpu),
         "stacks": {"are_inherited": stacks.are_inherited, "is_by_line": stacks.is_by_line},
     }

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
-from snapdiff.model.timeline import Course, Floats, Outlook
+from snapdiff.model.timeline import Floats, Forecast, TrendFit
 from snapdiff.model.units import size
 from snapdiff.render import phrases
 from snapdiff.render.escaping import printable
@@ -93,19 +93,19 @@ def growth_chart(bytes_by_snapshot: Sequence[int], is_leak: bool, axis: str = "s
     return tostring(frame.svg, encoding="unicode")
 
 
-def _course_frame(course: Course, limit_bytes: int | None, width: int, top: int, label: str) -> _Frame:
-    times, values, _ = course.series
-    unit_s, unit = next((unit_s, name) for least_s, unit_s, name in _TIME_UNITS if course.series.span_s >= least_s)
+def _trend_frame(fit: TrendFit, limit_bytes: int | None, width: int, top: int, label: str) -> _Frame:
+    times, values, _ = fit.series
+    unit_s, unit = next((unit_s, name) for least_s, unit_s, name in _TIME_UNITS if fit.series.span_s >= least_s)
     xs = (times - times[0]) / unit_s
     limit = limit_bytes if limit_bytes and limit_bytes <= 2 * values.max() else None
-    fitted = course.start_value + course.rate * (np.array([course.since_s, times[-1]]) - course.since_s)
-    shown = np.concatenate([values, fitted if course.is_rising else [], [limit] if limit else []])
+    fitted = fit.start_value + fit.rate * (np.array([fit.since_s, times[-1]]) - fit.since_s)
+    shown = np.concatenate([values, fitted if fit.is_rising else [], [limit] if limit else []])
     # An axis that began just under a level series would blow its jitter up into a trend.
-    lowest = 0.0 if shown.min() < 0.7 * shown.max() or not course.is_rising else float(shown.min())
+    lowest = 0.0 if shown.min() < 0.7 * shown.max() or not fit.is_rising else float(shown.min())
     frame = _frame(width, top + 280, top, xs, float(shown.max()), lowest, unit, label)
     _line(frame, xs, values, _BLUE)
-    if course.is_rising:
-        ends = {"x1": frame.x((course.since_s - times[0]) / unit_s), "x2": frame.x(xs[-1])}
+    if fit.is_rising:
+        ends = {"x1": frame.x((fit.since_s - times[0]) / unit_s), "x2": frame.x(xs[-1])}
         ends |= {"y1": frame.y(fitted[0]), "y2": frame.y(fitted[1])}
         _add(frame.svg, "line", "", **ends, stroke=_RED, stroke_width="1.8", stroke_dasharray="7 5")
     if limit:
@@ -115,14 +115,16 @@ def _course_frame(course: Course, limit_bytes: int | None, width: int, top: int,
     return frame
 
 
-def course_chart(course: Course) -> str:
-    return tostring(_course_frame(course, None, 1020, 14, "Memory over time").svg, encoding="unicode")
+def trend_chart(fit: TrendFit) -> str:
+    return tostring(_trend_frame(fit, None, 1020, 14, "Memory over time").svg, encoding="unicode")
 
 
-def outlook_chart(outlook: Outlook) -> str:
-    title = f"{phrases.VERDICTS[outlook.verdict]}: {phrases.shape(outlook)}"
-    svg = _course_frame(outlook.course, outlook.limit_bytes, 760, 70, title).svg
-    colour = _GREEN if outlook.verdict == "no-leak" else _RED
+def forecast_chart(forecast: Forecast) -> str:
+    title = f"{phrases.VERDICTS[forecast.verdict]}: {phrases.shape(forecast)}"
+    svg = _trend_frame(forecast.fit, forecast.limit_bytes, 760, 70, title).svg
+    colour = _GREEN if forecast.verdict == "no-leak" else _RED
     _add(svg, "text", title[:90], x=16, y=26, font_size=15, font_weight="bold", fill=colour)
-    _add(svg, "text", "; ".join(filter(None, (phrases.outlook_rate(outlook), phrases.time_left(outlook)))), x=16, y=47)
+    _add(
+        svg, "text", "; ".join(filter(None, (phrases.forecast_rate(forecast), phrases.time_left(forecast)))), x=16, y=47
+    )
     return tostring(svg, encoding="unicode") + "\n"

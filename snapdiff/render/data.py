@@ -7,7 +7,7 @@ import io
 import json
 
 from snapdiff.model.report import Report
-from snapdiff.model.results import SCHEMA, as_data
+from snapdiff.model.serialize import SCHEMA, as_data
 from snapdiff.render.escaping import csv_cell
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from snapdiff.model.report import Balance, Covered, Finding, Report, Row
+from snapdiff.model.report import Balance, Finding, ProcessVerdict, Report, Row
 from snapdiff.model.units import change, duration, plural, short_name, size, speed
 
 if TYPE_CHECKING:
-    from snapdiff.model.timeline import Outlook
+    from snapdiff.model.timeline import Forecast
 
 VERDICTS = {"leak": "LEAK", "suspect": "SUSPECT", "no-leak": "NO LEAK"}
 TABLE_TITLES = {"type": "type", "site": "allocation site", "holder": "holder"}
@@ -90,11 +90,11 @@ def growth_row(row: Row) -> tuple[str, ...]:
     return *sizes, change(row.count_delta), f"{row.count_after:,}", row.key
 
 
-def process_row(process: Covered) -> tuple[str, ...]:
+def process_row(process: ProcessVerdict) -> tuple[str, ...]:
     """A cell for each of the headings, and then the name."""
     outcome = "not judged" if process.verdict is None else VERDICTS[process.verdict].lower()
-    figures = known(process.memory_bytes), known(process.bytes_per_second, lambda rate: f"{size(rate, True)}/s")
-    return known(process.pid, str), str(process.snapshots), *figures, outcome, process.name
+    metrics = known(process.memory_bytes), known(process.bytes_per_second, lambda rate: f"{size(rate, True)}/s")
+    return known(process.pid, str), str(process.snapshots), *metrics, outcome, process.name
 
 
 def leading_notes(report: Report) -> list[str]:
@@ -156,23 +156,23 @@ def balance_sum(parts: Balance) -> str:
     )
 
 
-def shape(outlook: Outlook) -> str:
-    of_two = "grew between two readings" if outlook.verdict == "suspect" else "did not grow between two readings"
-    subject = "Memory" if outlook.subject == "memory" else outlook.subject
-    return f"{subject} {_SHAPES.get(outlook.shape, of_two)}"
+def shape(forecast: Forecast) -> str:
+    of_two = "grew between two readings" if forecast.verdict == "suspect" else "did not grow between two readings"
+    subject = "Memory" if forecast.subject == "memory" else forecast.subject
+    return f"{subject} {_SHAPES.get(forecast.shape, of_two)}"
 
 
-def outlook_rate(outlook: Outlook) -> str:
-    text = speed(outlook.bytes_per_second, error=outlook.bytes_per_second_error)
-    if outlook.is_provisional:
+def forecast_rate(forecast: Forecast) -> str:
+    text = speed(forecast.bytes_per_second, error=forecast.bytes_per_second_error)
+    if forecast.is_provisional:
         return f"{text}, provisional"
-    return f"{text}, {outlook.trend}" if outlook.course.is_rising else f"{text} lately"
+    return f"{text}, {forecast.trend}" if forecast.fit.is_rising else f"{text} lately"
 
 
-def time_left(outlook: Outlook) -> str:
-    if outlook.seconds_until_limit is None:
+def time_left(forecast: Forecast) -> str:
+    if forecast.seconds_until_limit is None:
         return ""
-    limit = _LIMITS.get(outlook.limit_kind or "", "the limit of {}").format(size(outlook.limit_bytes or 0))
-    where = f" ({limit})" if outlook.limit_bytes else ""
-    sooner = " or sooner" if outlook.trend == "accelerating" else ""
-    return f"memory runs out in about {duration(outlook.seconds_until_limit)}{sooner}{where}"
+    limit = _LIMITS.get(forecast.limit_kind or "", "the limit of {}").format(size(forecast.limit_bytes or 0))
+    where = f" ({limit})" if forecast.limit_bytes else ""
+    sooner = " or sooner" if forecast.trend == "accelerating" else ""
+    return f"memory runs out in about {duration(forecast.seconds_until_limit)}{sooner}{where}"

@@ -16,7 +16,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from snapdiff.errors import SnapdiffError
-from snapdiff.model.rules import Rule
+from snapdiff.model.config import Rule
 from snapdiff.testing import CHECKED, UNREPEATABLE
 from snapdiff.testing.repetition import leaks_of
 

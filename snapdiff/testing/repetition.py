@@ -19,10 +19,11 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 
 from snapdiff.errors import SnapdiffError
-from snapdiff.model.rules import Rule
-from snapdiff.probe import tracing
-from snapdiff.probe.capturing import capture
-from snapdiff.probe.process import allocated_bytes
+from snapdiff.inprocess.capture import capture
+from snapdiff.inprocess.sites import tracing
+from snapdiff.inprocess.system.memory_stats import allocated_bytes
+from snapdiff.model.config import Rule
+from snapdiff.package_layout import PACKAGE_FOLDER
 
 _FEWEST_RUNS, _MOST_RUNS = 3, 16
 _QUIET_BYTES = 512  # per run; malloc's own caches move by about this much
@@ -120,7 +121,7 @@ def leaks_of(
         return None
     with tempfile.TemporaryDirectory(prefix="snapdiff-") as folder:
         runs = _take_snapshots(run, folder, around_snapshots)
-        package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+        package_parent = os.path.dirname(PACKAGE_FOLDER)
         start = f"import sys; sys.path.append({package_parent!a}); from snapdiff.testing.verdict import main; main()"
         command = [sys.executable, "-c", start, folder, str(runs), os.path.abspath(project), json.dumps(noise)]
         done = subprocess.run(

@@ -10,15 +10,15 @@ from itertools import pairwise
 from pathlib import Path
 
 from snapdiff.analysis.gate import fails, gated
-from snapdiff.analysis.trend import Floors
+from snapdiff.analysis.trend import Thresholds
 from snapdiff.config import find_config
 from snapdiff.errors import SnapdiffError
+from snapdiff.model.config import Config, Rule
 from snapdiff.model.report import Finding
-from snapdiff.model.rules import Config, Rule
 from snapdiff.model.units import plural
-from snapdiff.pipeline.diffing import Options, diff_named
-from snapdiff.render.page import Page
-from snapdiff.render.text import finding_text
+from snapdiff.pipeline.diff import Options, diff_named
+from snapdiff.render.text.layout import TextLayout
+from snapdiff.render.text.report import finding_text
 
 _BYTES_PER_RUN = 1000
 _LEAST_NATIVE_BYTES = 128_000  # per interval
@@ -52,15 +52,17 @@ def _per_run(finding: Finding, runs: int) -> Finding:
 
 def _failure_text(folder: str, runs: int, project: Path, own_noise: list[Rule]) -> str | None:
     config = find_config(start=project)
-    floors = Floors(runs, _BYTES_PER_RUN * runs)
-    report = diff_named([folder], Options(floors, top=1, config=Config(noise=(*config.noise, *_BY_PATH, *own_noise))))
+    thresholds = Thresholds(runs, _BYTES_PER_RUN * runs)
+    report = diff_named(
+        [folder], Options(thresholds, top=1, config=Config(noise=(*config.noise, *_BY_PATH, *own_noise)))
+    )
     findings = [_per_run(finding, runs) for finding in report.findings if _is_the_tests(finding)]
     budget = config.budget._replace(bytes_per_hour=None, process_growth=None)
     report = gated(dataclasses.replace(report, findings=findings, gate=None), config._replace(budget=budget))
     if not fails(report):
         return None
     findings = [finding for finding in report.findings if finding.accepted is None]
-    page = Page(_WIDTH)
+    page = TextLayout(_WIDTH)
     page.line(f"{plural(len(findings), 'leak')}: {findings[0].title}")
     for number, finding in enumerate(findings[:_MOST_FINDINGS], 1):
         finding_text(page, number, finding, is_gated=True, interval="run")

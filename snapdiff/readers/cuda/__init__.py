@@ -7,18 +7,18 @@ from functools import partial
 
 import numpy as np
 
-from snapdiff.format.schema import Root, TypeInfo
-from snapdiff.model.answers import Gpu
 from snapdiff.model.arrays import Ints
-from snapdiff.model.snapshot import About, Loader, Snapshot
+from snapdiff.model.query_results import Gpu
+from snapdiff.model.snapshot import Loader, Snapshot, SnapshotInfo
 from snapdiff.model.units import plural
-from snapdiff.readers import pickles
-from snapdiff.readers.builder import Builder
-from snapdiff.readers.cuda import remarks
+from snapdiff.readers.common import pickles
+from snapdiff.readers.common.builder import Builder
+from snapdiff.readers.common.reader import Reader
+from snapdiff.readers.cuda import notes
 from snapdiff.readers.cuda.allocator import Allocator, Block
 from snapdiff.readers.cuda.history import History
 from snapdiff.readers.cuda.stacks import UNKNOWN, StackTable
-from snapdiff.readers.reader import Reader
+from snapdiff.storage.schema import Root, TypeInfo
 
 _TOP_KEYS = ("segments", "device_traces", "allocator_settings", "external_annotations")
 _NO_GRAPH = (
@@ -35,8 +35,8 @@ def _recognises(start: bytes) -> bool:
     return bool(values) and (values[0] in _TOP_KEYS or ("address" in values[:40] and "total_size" in values[:40]))
 
 
-def _describe(path: str) -> About:
-    return About(path, "pytorch-cuda", has_graph=False, gpu_in_process=True)
+def _describe(path: str) -> SnapshotInfo:
+    return SnapshotInfo(path, "pytorch-cuda", has_graph=False, gpu_in_process=True)
 
 
 class _Dump:
@@ -48,13 +48,13 @@ class _Dump:
             pickles.require_distinct(data.get("device_traces", []))
             self._allocator = allocator = Allocator(data["segments"], self._stacks)
             self._history = history = History(data.get("device_traces", []), allocator, self._stacks)
-            texts = [remarks.out_of_memory(failure, history, self._stacks) for failure in history.failures[-1:]]
-            texts += [remarks.usage(device, allocator.totals(device)) for device in allocator.devices]
+            texts = [notes.out_of_memory(failure, history, self._stacks) for failure in history.failures[-1:]]
+            texts += [notes.usage(device, allocator.totals(device)) for device in allocator.devices]
             self._addresses = np.array([block.address for block in allocator.blocks], np.int64)
-        self._about = _describe(path)._replace(gpu=allocator.totals(), remarks=(*texts, _NO_GRAPH))
+        self._about = _describe(path)._replace(gpu=allocator.totals(), report_notes=(*texts, _NO_GRAPH))
 
     def final_state(self, *more_remarks: str) -> Snapshot:
-        about = self._about._replace(remarks=(*more_remarks, *self._about.remarks))
+        about = self._about._replace(report_notes=(*more_remarks, *self._about.report_notes))
         return self._snapshot(about, self._allocator.blocks, self._addresses)
 
     def moments(self) -> list[Loader]:
@@ -74,14 +74,14 @@ class _Dump:
             taken_at=time_us / 1e6 if type(time_us) is int and 0 < time_us < 1 << 62 else None,
             is_exact=True,
             gpu=Gpu(self._history.reserved_at(time), None, sum(block.size_bytes for block in blocks)),
-            remarks=(
+            report_notes=(
                 f"The trace was replayed to like points of its loop, {plural(steps, 'step')} apart.",
-                *self._about.remarks,
+                *self._about.report_notes,
             ),
         )
         return self._snapshot(about, blocks, live)
 
-    def _snapshot(self, about: About, blocks: Sequence[Block], ids: Ints) -> Snapshot:
+    def _snapshot(self, about: SnapshotInfo, blocks: Sequence[Block], ids: Ints) -> Snapshot:
         builder, used = Builder(), {block.stack for block in blocks}
         stacks = {number: builder.stack(self._stacks[number]) if used != {UNKNOWN} else 0 for number in sorted(used)}
         sites = {number: self._stacks.site(number) for number in used}

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
-from snapdiff.model.answers import Gpu
+from snapdiff.model.query_results import Gpu
+from snapdiff.readers.common.reader import require
 from snapdiff.readers.cuda.stacks import StackTable
-from snapdiff.readers.reader import require
 
 
 class Block(NamedTuple):

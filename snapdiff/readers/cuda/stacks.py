@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from snapdiff.format.schema import Frame, Origin
-from snapdiff.format.table import Table
 from snapdiff.model.stacks import site_of, site_text
-from snapdiff.readers.limits import NAME_LENGTH
-from snapdiff.readers.python_frames import place_of
+from snapdiff.readers.common.limits import NAME_LENGTH
+from snapdiff.readers.common.python_frames import place_of
+from snapdiff.storage.interning import Table
+from snapdiff.storage.schema import Frame, Origin
 
 Stack = tuple[Frame, ...]
 

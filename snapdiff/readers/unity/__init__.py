@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from snapdiff.model.arrays import NONE
-from snapdiff.model.snapshot import About, Figures, Snapshot
+from snapdiff.model.snapshot import ProcessStats, Snapshot, SnapshotInfo
 from snapdiff.model.unity_bases import MANAGED_OBJECTS, NATIVE_ALLOCATIONS, NATIVE_OBJECTS
-from snapdiff.readers.builder import Builder
-from snapdiff.readers.implied_roots import with_implied_roots
-from snapdiff.readers.reader import Reader
+from snapdiff.readers.common.builder import Builder
+from snapdiff.readers.common.implied_roots import with_implied_roots
+from snapdiff.readers.common.reader import Reader
 from snapdiff.readers.unity.allocations import Allocations
 from snapdiff.readers.unity.container import MAGIC, Container
 from snapdiff.readers.unity.engine import Engine, shells_of
@@ -28,7 +28,7 @@ _WITHOUT = {
 }
 
 
-def _describe(path: str) -> About:
+def _describe(path: str) -> SnapshotInfo:
     return read_metadata(path, Container(path)).about
 
 
@@ -54,8 +54,8 @@ def _read(path: str) -> Snapshot:
         parts=parts, warnings=(*metadata.about.warnings, *_warnings(parts, managed, natives))
     )
     snapshot = builder.finish(about, managed.references, are_inherited=False)
-    figures = _figures(metadata, managed, allocations.has_roots)
-    return with_implied_roots(dataclasses.replace(snapshot, about=about._replace(figures=figures)))
+    metrics = _figures(metadata, managed, allocations.has_roots)
+    return with_implied_roots(dataclasses.replace(snapshot, about=about._replace(metrics=metrics)))
 
 
 def _warnings(parts: tuple[str, ...], managed: Managed, natives: Natives) -> Iterator[str]:
@@ -70,13 +70,13 @@ def _warnings(parts: tuple[str, ...], managed: Managed, natives: Natives) -> Ite
         yield "has managed references that lead to no object. They are skipped, and what lies behind them is missing."
 
 
-def _figures(metadata: Metadata, managed: Managed, lists_profiler: bool) -> Figures:
+def _figures(metadata: Metadata, managed: Managed, lists_profiler: bool) -> ProcessStats:
     """Memory that Unity has reserved and does not use is no leak, and neither is garbage."""
     known = metadata.statistics
     if not known.reserved:
-        return metadata.about.figures
+        return metadata.about.metrics
     garbage_bytes = max(known.managed_used - managed.bytes, 0) if len(managed) else 0
-    return metadata.about.figures._replace(
+    return metadata.about.metrics._replace(
         free_bytes=max(known.reserved - known.used, 0) + garbage_bytes,
         profiler_bytes=None if lists_profiler else known.profiler_used + known.memory_profiler_used,
     )

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from snapdiff.format.schema import Origin, Ref, Root, Trait, TypeInfo
 from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.model.arrays import NONE, Ints, mask_of, sum_by
-from snapdiff.model.roles import NO_HOLDER
+from snapdiff.model.name_patterns import NO_HOLDER
 from snapdiff.model.unity_bases import CONTAINER_MEMORY, GRAPHICS_BUFFER, NATIVE_ALLOCATIONS
-from snapdiff.readers.builder import Builder
+from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.unity.container import Container
 from snapdiff.readers.unity.managed import Readings
 from snapdiff.readers.unity.ownership import MEMORY_PROFILER, PROFILER
 from snapdiff.readers.unity.sites import stacks_of_sites
+from snapdiff.storage.schema import Origin, Ref, Root, Trait, TypeInfo
 
 _ROOT_ID, _ROOT_AREA, _ROOT_NAME, _ROOT_SIZE = range(35, 39)
 _ROOT, _SITE, _ADDRESS, _SIZE, _OVERHEAD, _PADDING = range(40, 46)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from snapdiff.model.arrays import Ints
-from snapdiff.readers.files import mapped
-from snapdiff.readers.reader import CutOff, require
+from snapdiff.readers.common.files import mapped
+from snapdiff.readers.common.reader import CutOff, require
 
 MAGIC = b"\xcd\xcd\xab\xae"
 _END, _DIRECTORY = b"\xae\xcd\xcd\xab", 0xCDCDAEAB

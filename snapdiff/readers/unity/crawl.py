@@ -12,7 +12,7 @@ import numpy as np
 
 from snapdiff.graph.jit import lean_kernel
 from snapdiff.model.arrays import NONE, Ints, starts_of
-from snapdiff.readers.reader import require
+from snapdiff.readers.common.reader import require
 from snapdiff.readers.unity.container import Container
 from snapdiff.readers.unity.layouts import LENGTH, ManagedTypes
 

@@ -10,21 +10,21 @@ import re
 
 import numpy as np
 
-from snapdiff.format.schema import Note, Origin, Ref, Root, Trait, TypeInfo
-from snapdiff.format.table import Table
 from snapdiff.graph.hashing import Index
 from snapdiff.graph.reach import reachable_by_pairs
 from snapdiff.model.arrays import NONE, Ints, mask_of
-from snapdiff.model.roles import CLONE_MARKS, NO_HOLDER
+from snapdiff.model.name_patterns import CLONE_MARKS, NO_HOLDER
 from snapdiff.model.units import short_name
 from snapdiff.model.unity_bases import NATIVE_OBJECTS
-from snapdiff.readers.builder import Builder
+from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.unity.allocations import Allocations
 from snapdiff.readers.unity.hierarchy import Hierarchy
 from snapdiff.readers.unity.managed import Managed
 from snapdiff.readers.unity.metadata import Metadata
 from snapdiff.readers.unity.natives import MANAGER, PERSISTENT, Natives
 from snapdiff.readers.unity.ownership import EDITOR
+from snapdiff.storage.interning import Table
+from snapdiff.storage.schema import Note, Origin, Ref, Root, Trait, TypeInfo
 
 _LISTS_GRAPHICS = 14  # the format version
 _GRAPHICS_PART_IDS = 1 << 61

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.format.schema import Label, Ref, Trait, TypeInfo
 from snapdiff.model.arrays import NONE
 from snapdiff.model.unity_bases import MANAGED_OBJECTS
-from snapdiff.readers.reader import require
+from snapdiff.readers.common.reader import require
 from snapdiff.readers.unity.container import Container
 from snapdiff.readers.unity.ownership import owner_of
+from snapdiff.storage.schema import Label, Ref, Trait, TypeInfo
 
 ENGINE_OBJECT = "UnityEngine.Object"
 # What a slot holds, where that is not a reference.

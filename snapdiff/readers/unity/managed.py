@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.format.schema import Label, Note, Origin, Ref, Root, Trait, TypeInfo
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
 from snapdiff.model.unity_bases import DESTROYED
-from snapdiff.readers.builder import Builder, References
+from snapdiff.readers.common.builder import Builder, References
 from snapdiff.readers.unity.container import Container
 from snapdiff.readers.unity.crawl import Crawled, crawl
 from snapdiff.readers.unity.layouts import (
@@ -21,6 +20,7 @@ from snapdiff.readers.unity.layouts import (
     ManagedTypes,
     read_machine,
 )
+from snapdiff.storage.schema import Label, Note, Origin, Ref, Root, Trait, TypeInfo
 
 _HANDLES = 15
 _USUAL_MACHINE = Machine(8, 16, 32, 24)

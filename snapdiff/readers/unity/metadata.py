@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.errors import SnapdiffError
-from snapdiff.model.snapshot import About, Figures
-from snapdiff.readers.reader import LARGEST_HEAP_BYTES, require
+from snapdiff.model.snapshot import ProcessStats, SnapshotInfo
+from snapdiff.readers.common.reader import LARGEST_HEAP_BYTES, require
 from snapdiff.readers.unity.container import Container
 
 _VERSION, _TIME, _DESCRIPTION, _TARGET, _STATISTICS, _REGION_SIZES = 0, 1, 2, 59, 60, 84
@@ -34,7 +34,7 @@ class Statistics(NamedTuple):
 
 
 class Metadata(NamedTuple):
-    about: About
+    about: SnapshotInfo
     version: int
     is_editor: bool
     statistics: Statistics
@@ -60,20 +60,20 @@ def read_metadata(path: str, container: Container) -> Metadata:
         is_editor = "Editor" in _platform_text(container.value(_DESCRIPTION))
 
     stored = container.value(_STATISTICS)
-    figures = struct.unpack_from("<11Q", stored) if len(stored) >= 88 else ()
-    statistics = Statistics(*(value if value < LARGEST_HEAP_BYTES else 0 for value in figures))
+    metrics = struct.unpack_from("<11Q", stored) if len(stored) >= 88 else ()
+    statistics = Statistics(*(value if value < LARGEST_HEAP_BYTES else 0 for value in metrics))
     regions = container.numbers(_REGION_SIZES, signed=False).view(np.uint64).sum(dtype=np.float64)
     process_bytes = int(regions) if 0 < regions < LARGEST_HEAP_BYTES else statistics.process
     ticks = int.from_bytes(container.value(_TIME)[:8], "little") & ((1 << 62) - 1)  # above are the flags of a DateTime
-    about = About(
+    about = SnapshotInfo(
         path,
         "unity",
         unity_version or f"format {version}",
         process=str(session) if session else None,
         taken_at=ticks / 1e7 - _UNIX_EPOCH_S if ticks else None,
-        figures=Figures(resident_bytes=process_bytes or None, limit_bytes=machine_bytes or None),
+        metrics=ProcessStats(resident_bytes=process_bytes or None, limit_bytes=machine_bytes or None),
         gpu_in_process=True,
-        remarks=(_EDITOR_REMARK,) if is_editor else (),
+        report_notes=(_EDITOR_REMARK,) if is_editor else (),
         warnings=tuple(warnings),
     )
     return Metadata(about, version, is_editor, statistics)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from snapdiff.format.schema import Origin
+from snapdiff.storage.schema import Origin
 
 MEMORY_PROFILER, PROFILER, EDITOR = "the Memory Profiler", "the Profiler", "the Editor"
 

@@ -6,12 +6,12 @@ import re
 
 import numpy as np
 
-from snapdiff.format.schema import Frame, Origin
 from snapdiff.graph.hashing import Index
 from snapdiff.model.arrays import Ints
-from snapdiff.readers.builder import Builder
+from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.unity.container import Container
 from snapdiff.readers.unity.ownership import EDITOR, owner_of
+from snapdiff.storage.schema import Frame, Origin
 
 _SITE_ID, _SITE_STACK, _SYMBOL_ADDRESS, _SYMBOL_TEXT = 53, 55, 56, 57
 _SYMBOL = re.compile(r"\w+ \((.*?)\) (.+?)(?: \(at (.*):(\d{1,9})\))?").fullmatch

@@ -8,24 +8,24 @@ import sys
 
 import numpy as np
 
-from snapdiff.format.schema import Note, Ref
 from snapdiff.model.arrays import NONE, Ints
-from snapdiff.model.snapshot import About, Snapshot
-from snapdiff.readers.builder import Builder
-from snapdiff.readers.implied_roots import with_implied_roots
-from snapdiff.readers.reader import Reader
+from snapdiff.model.snapshot import Snapshot, SnapshotInfo
+from snapdiff.readers.common.builder import Builder
+from snapdiff.readers.common.implied_roots import with_implied_roots
+from snapdiff.readers.common.reader import Reader
 from snapdiff.readers.v8.classes import FUNCTION, GROUP, classify
 from snapdiff.readers.v8.retention import Retention
 from snapdiff.readers.v8.roots import add_roots, module_scopes
 from snapdiff.readers.v8.scripts import stacks_of_nodes
 from snapdiff.readers.v8.steps import label_edges, weak_table_edges
 from snapdiff.readers.v8.tables import Tables, read_tables
+from snapdiff.storage.schema import Note, Ref
 
 _START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"snapshot"\s*:\s*\{.*?"(meta|node_count)"', re.DOTALL).match
 
 
-def _describe(path: str) -> About:
-    return About(path, "v8")
+def _describe(path: str) -> SnapshotInfo:
+    return SnapshotInfo(path, "v8")
 
 
 def _read(path: str) -> Snapshot:

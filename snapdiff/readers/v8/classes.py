@@ -6,12 +6,12 @@ import re
 
 import numpy as np
 
-from snapdiff.format.schema import Origin, Trait, TypeInfo
 from snapdiff.graph.hashing import factorize
 from snapdiff.graph.reach import reachable
 from snapdiff.model.arrays import Ints, Mask, mask_of
-from snapdiff.readers.builder import Builder
+from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.v8.tables import HIDDEN, PROPERTY, WEAK, Tables
+from snapdiff.storage.schema import Origin, Trait, TypeInfo
 
 OBJECT, RECORD, FUNCTION, VALUE, STORE, SCOPE, REALM, INTERNALS, EMBEDDER, ELEMENT, GROUP = range(11)
 PROPERTY_STORE, TIMER, LISTENER, BROWSER, DETACHED_ELEMENT = range(11, 16)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from snapdiff.format.schema import Origin, Ref, Root
 from snapdiff.graph.reach import reachable
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
-from snapdiff.readers.builder import Builder
+from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.v8.classes import ELEMENT, ENGINE, FUNCTION, GROUP, INSPECTOR, INTERNALS, REALM, SCOPE, STORE
 from snapdiff.readers.v8.scripts import script_of
 from snapdiff.readers.v8.tables import WEAK, Tables
+from snapdiff.storage.schema import Origin, Ref, Root
 
 _GLOBALS = ("global_object", "extension", "global_proxy_object")
 _STACKS = ("(Stack roots)", "(Handle scope)", "(Micro tasks)")

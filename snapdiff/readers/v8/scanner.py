@@ -11,7 +11,7 @@ import numpy as np
 
 from snapdiff.graph.jit import lean_kernel
 from snapdiff.model.arrays import Ints
-from snapdiff.readers.reader import CutOff, Damaged, require
+from snapdiff.readers.common.reader import CutOff, Damaged, require
 
 _PIECE_BYTES = 1 << 20
 _KEY = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:[{,]\s*"(\w+)"\s*:\s*|\})').match

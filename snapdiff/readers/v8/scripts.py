@@ -6,12 +6,12 @@ import re
 
 import numpy as np
 
-from snapdiff.format.schema import Frame, Origin
 from snapdiff.graph.hashing import Index
 from snapdiff.model.arrays import NONE, Ints
-from snapdiff.readers.builder import Builder
-from snapdiff.readers.reader import require
+from snapdiff.readers.common.builder import Builder
+from snapdiff.readers.common.reader import require
 from snapdiff.readers.v8.tables import Tables
+from snapdiff.storage.schema import Frame, Origin
 
 _DEEPEST = 40
 _FUNCTION_FIELDS = ["function_id", "name", "script_name", "script_id", "line", "column"]

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from snapdiff.format.schema import Label, Ref
 from snapdiff.graph.jit import lean_kernel
 from snapdiff.model.arrays import NONE, Ints, mask_of
-from snapdiff.readers.builder import Builder
+from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.v8 import classes
 from snapdiff.readers.v8.classes import (
     BROWSER,
@@ -27,6 +26,7 @@ from snapdiff.readers.v8.classes import (
     TIMER,
 )
 from snapdiff.readers.v8.tables import CONTEXT, ELEMENT, INTERNAL, PROPERTY, SHORTCUT, WEAK, Tables
+from snapdiff.storage.schema import Label, Ref
 
 _FIXED = (
     Label("", int(Ref.HIDDEN)),

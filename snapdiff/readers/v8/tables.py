@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, starts_of
-from snapdiff.readers.files import streamed
-from snapdiff.readers.reader import Damaged, require
+from snapdiff.readers.common.files import streamed
+from snapdiff.readers.common.reader import Damaged, require
 from snapdiff.readers.v8.scanner import Scanner, Strings
 
 # The kinds of edge, as numbered here. A file has its own numbers.

@@ -15,8 +15,8 @@ from snapdiff.model import units
 from snapdiff.model.report import Finding, Report
 from snapdiff.render import charts, phrases
 from snapdiff.render.escaping import printable
+from snapdiff.render.graphviz import Panel, as_svg
 from snapdiff.render.html.sources import Sources
-from snapdiff.render.pictures import Panel, as_svg
 
 MOST_ROWS = 1000  # in each table
 _MOST_FINDINGS, _MOST_GRAPHS, _MOST_PROCESSES = 50, 20, 500
@@ -69,7 +69,7 @@ def report_html(report: Report, source_folders: Sequence[Path] = ()) -> str:
         "findings": findings,
         "graphs": [_graph(finding) if finding.graph else None for finding in findings[:_MOST_GRAPHS]],
         "chart": _chart,
-        "timeline": report._timeline and Markup(charts.course_chart(report._timeline)),
+        "timeline": report._timeline and Markup(charts.trend_chart(report._timeline)),
         "sources": Sources([*source_folders, Path.cwd(), *(Path(name).parent for name in report.snapshots[-1:])]),
         "processes": report.processes[:_MOST_PROCESSES],
         "style": Markup(style),

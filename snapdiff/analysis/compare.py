@@ -1,0 +1,109 @@
+"""Matches the findings of two runs, to say whether a fix worked."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal
+
+import numpy as np
+
+from snapdiff.analysis.trend import Thresholds
+from snapdiff.model.comparison import Comparison, Run
+from snapdiff.model.report import Finding, Report
+from snapdiff.model.units import duration, plural
+
+_ENOUGH = 0.75  # of the time that a leak needed to show; two runs are never timed alike
+
+
+def _place(finding: Finding) -> object:
+    """What stays the same when lines move, for a format whose findings are known by their line alone."""
+    if finding.holder or not finding.sites:
+        return finding.id
+    return finding.kind, tuple(finding.types[:1]), re.sub(r":\d+\Z", "", finding.sites[0])
+
+
+def _counterparts(before: list[Finding], after: list[Finding]) -> dict[str, Finding]:
+    """For the id of each later finding that has one, the earlier."""
+    earlier = {finding.id: finding for finding in before}
+    matched = {finding.id: earlier.pop(finding.id) for finding in after if finding.id in earlier}
+    for finding in after:
+        moved = next((old for old in earlier.values() if _place(old) == _place(finding)), None)
+        if moved and finding.id not in matched:
+            matched[finding.id] = earlier.pop(moved.id)
+    return matched
+
+
+def _interval_s(report: Report, finding: Finding) -> float | None:
+    if finding.bytes_per_second and finding.bytes_per_interval:
+        return finding.bytes_per_interval / finding.bytes_per_second
+    return report.elapsed_s / (len(finding.bytes_by_snapshot) - 1) if report.elapsed_s else None
+
+
+def _doubt(finding: Finding, before: Report, after: Report, thresholds: Thresholds) -> str | None:
+    """Why the second run could have missed this leak, were it still there."""
+    if not after.is_conclusive:
+        return "The second run is too short to show any growth."
+    names = {process.name for process in before.processes if finding.id in process.findings and process.snapshots}
+    alike = [process for process in after.processes if process.name in names]
+    if finding.kind != "process" and (
+        not after.snapshots or (alike and all(process.snapshots < 2 for process in alike))
+    ):
+        return (
+            "The process that leaked has too few snapshots in the second run. Check that it takes them, and run longer."
+        )
+    if any(entry.id == finding.id and entry.kind == "unsteady" for entry in after.bounded):
+        return "It grew in the second run too, though not steadily. Run that for longer."
+    interval_s, intervals = _interval_s(before, finding), max(len(after.snapshots) - 1, 1)
+    if interval_s is None or after.elapsed_s is None:
+        is_shorter = len(after.snapshots) < min(len(before.snapshots), 3)
+        return "The second run has only two snapshots. Take as many as in the first." if is_shorter else None
+    course = np.array(finding.bytes_by_snapshot)
+    quiet_intervals = max(int(np.argmax(course - course[0] > 0.02 * (course[-1] - course[0]))) - 1, 0)
+    # It must pass the point where the leak began. With one interval, nothing shows that the program got under way.
+    needed_s = interval_s * min(quiet_intervals + (1 if intervals > 1 else 2), len(course) - 1)
+    times_floor = max(
+        finding.bytes_per_interval / thresholds.bytes, (finding.count_per_interval or 0) / thresholds.objects, 1
+    )
+    needed_s = max(needed_s, intervals * interval_s / times_floor)
+    if after.elapsed_s >= _ENOUGH * needed_s:
+        return None
+    return (
+        f"The second run has {plural(len(after.snapshots), 'snapshot')} over {duration(after.elapsed_s)}, and the leak "
+        f"needs about {duration(needed_s)} to show. Run it for longer."
+    )
+
+
+def _run(source: str, report: Report) -> Run:
+    growth = report.balance.process_delta
+    rate = round(growth / report.elapsed_s, 2) if growth is not None and report.elapsed_s else None
+    if report._timeline and (rate is None or len(report.processes) > 1):
+        rate = round(report._timeline.rate, 2)
+    return Run(source, report.verdict, len(report.snapshots), report.elapsed_s, rate)
+
+
+def compare(sources: tuple[str, str], before: Report, after: Report, thresholds: Thresholds) -> Comparison:
+    matched = _counterparts(before.findings, after.findings)
+    gone = [finding for finding in before.findings if finding not in matched.values()]
+    doubts = {finding.id: doubt for finding in gone if (doubt := _doubt(finding, before, after, thresholds))}
+    notes = list(dict.fromkeys(doubts.values()))
+    verdict: Literal["fixed", "not-fixed", "inconclusive", "no-leak"] = "fixed" if gone else "no-leak"
+    if after.findings:
+        verdict = "not-fixed"
+    elif doubts or not (before.is_conclusive and after.is_conclusive):
+        verdict = "inconclusive"
+    if after.verdict == "suspect":
+        notes.append("The second run has only two snapshots, which cannot tell a leak from warm-up.")
+    if not after.findings:
+        notes += [note for note in after.notes if note.startswith("The process still grows")]
+    return Comparison(
+        verdict,
+        fixed=[finding for finding in gone if finding.id not in doubts],
+        remaining=[finding for finding in after.findings if finding.id in matched],
+        new=[finding for finding in after.findings if finding.id not in matched],
+        inconclusive=[finding for finding in gone if finding.id in doubts],
+        bytes_per_second_before={key: finding.bytes_per_second for key, finding in matched.items()},
+        before=_run(sources[0], before),
+        after=_run(sources[1], after),
+        notes=notes,
+        warnings=list(dict.fromkeys([*before.warnings, *after.warnings])),
+    )

@@ -1,0 +1,204 @@
+"""Gathers growing nodes beneath the topmost one that accounts for them: one leak, one suspect."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from snapdiff.analysis.series.growth import BeforeAfter, Growth
+from snapdiff.analysis.trend import Thresholds
+from snapdiff.graph.hashing import factorize, pair
+from snapdiff.model.arrays import NONE, Ints, Mask, commonest, mask_of, sum_by
+from snapdiff.storage.schema import Ref, Trait
+
+# A parent accounts for a child that grows at most this many times faster than its new objects would make it.
+_ACCOUNTED = 5
+_MOST_ROUNDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Suspect:
+    """Nodes that grow together, and their objects in the last snapshot."""
+
+    growth: Growth
+    tops: Ints  # the entries of the growing container; or the one node whose objects swell
+    nodes: Ints
+    objects: Ints  # holders before what they hold
+    grows_in_size: bool  # the objects get larger, and not more
+    is_significant: bool
+
+    @cached_property
+    def entries(self) -> Ints:
+        """The objects at the top."""
+        at_top = self.objects[np.isin(self.growth.node_of[self.objects], self.tops)]
+        steps = at_top[self.growth.tree.is_step(at_top)]
+        return steps if len(steps) else at_top
+
+    @cached_property
+    def containers(self) -> Ints:
+        """For each entry that hangs directly from outside, the object that holds it."""
+        if self.grows_in_size:
+            return self.entries
+        parents = self.growth.tree.objects.parents[self.entries]
+        parents = parents[parents != NONE]
+        return np.asarray(parents[self.growth.node_of[parents] < self.tops.min()])
+
+    @cached_property
+    def example(self) -> int:
+        """An entry whose path stands for all: the largest one that swells, or the first in the fullest container."""
+        tree, entries = self.growth.tree, self.entries
+        if self.grows_in_size:
+            return int(entries[tree.snapshot.used_sizes[entries].argmax()])
+        if len(self.containers):
+            entries = entries[tree.objects.parents[entries] == commonest(self.containers)]
+        labels = tree.claimed_as[entries]
+        return int(entries[labels == min(np.unique(labels), key=lambda label: len(tree.labels[label].text))][0])
+
+    @property
+    def gains_only_parts(self) -> bool:
+        """What multiplies has no step of its own in a path, as the names of attributes have none."""
+        is_graph = self.growth.snapshot.about.has_graph
+        return (
+            is_graph
+            and not self.grows_in_size
+            and bool(self.top_series[-1] - self.top_series[0] > len(self.entries) == 1)
+        )
+
+    @property
+    def entry_flags(self) -> Ref:
+        tree = self.growth.tree
+        return Ref(tree.labels[tree.claimed_as[self.example]].flags & 0x3F)
+
+    @cached_property
+    def bytes(self) -> Ints:
+        return self.growth.course(self.growth.bytes, self.nodes)
+
+    @cached_property
+    def top_series(self) -> Ints:
+        """What defines the growth: the count of the entries, or the bytes of what swells."""
+        growth = self.growth
+        if self.grows_in_size:
+            return growth.course(growth.bytes, self.tops)
+        courses = growth.counts[growth.row_of[self.tops]]
+        return np.asarray(courses[(courses[:, -1] - courses[:, 0]).argmax()])
+
+    @cached_property
+    def by_type(self) -> BeforeAfter:
+        return self.growth.by_type.where(np.isin(self.growth.by_type.nodes, self.nodes))
+
+    @cached_property
+    def sites(self) -> list[int]:
+        """Those that made more of it, largest first."""
+        span = self.growth.by_site
+        if span is None:
+            return []
+        inside = span.where(np.isin(span.nodes, self.nodes))
+        totals = inside.totals_by(inside.keys)
+        totals = totals.where(totals.bytes_delta > 0)
+        return list(totals.keys[np.argsort(-totals.bytes_delta, kind="stable")].tolist())
+
+    def share_with(self, trait: Trait) -> float:
+        """The share of the bytes that it gained that is in types with this trait."""
+        has_trait = self.growth.types_with(trait)
+        gains = np.maximum(self.by_type.bytes_delta, 0)
+        return float(gains[has_trait[self.by_type.keys]].sum() / max(gains.sum(), 1))
+
+    @property
+    def kind(self) -> int:
+        return int(self.growth.kinds[self.tops[0]])
+
+
+class Blame:
+    """`count_rises` and `byte_rises` have a value for each changed node: its rise, or 0 to leave it alone."""
+
+    def __init__(self, growth: Growth, count_rises: Ints, byte_rises: Ints, thresholds: Thresholds) -> None:
+        self._growth = growth
+        self._count_rises, self._byte_rises = (
+            sum_by(growth.changed, rises, len(growth.nodes)) for rises in (count_rises, byte_rises)
+        )
+        self._thresholds = thresholds
+        self._is_large = (self._count_rises >= thresholds.objects) | (self._byte_rises >= thresholds.bytes)
+
+    def suspects(self, taken: Mask, most: int) -> list[Suspect]:
+        """The largest suspects among the nodes that are not `taken`."""
+        growth, nodes = self._growth, self._growth.nodes
+        multiplies, grows_in_size = (self._count_rises > 0) & ~taken, (self._byte_rises > 0) & ~taken
+        tops = self._topmost(multiplies)
+        heavier = np.zeros(len(nodes), np.bool_)
+        for _ in range(_MOST_ROUNDS):
+            more, heavier = self._unaccounted(tops, (multiplies | grows_in_size) & self._is_large)
+            if not (more & multiplies).any():
+                break
+            tops = np.union1d(tops, self._topmost(more & multiplies))
+
+        # The keys and the values of one container are one suspect, and so is the container's own storage.
+        is_item = (np.array([label.flags for label in growth.labels]) & int(Ref.ITEM) != 0)[growth.node_labels[tops]]
+        numbers, _ = factorize(np.where(is_item, pair(nodes.parents[tops], tops * 0), -1 - tops))
+        suspect_of = np.full(len(nodes), NONE, np.int32)
+        suspect_of[tops] = numbers
+        suspect_of = nodes.inherit(suspect_of)
+        suspect_of[taken] = NONE
+        is_free = ((suspect_of == NONE) | heavier) & ~taken
+        storage = is_item & ~(taken | mask_of(tops, len(nodes)))[nodes.parents[tops]]
+        suspect_of[nodes.parents[tops[storage]]] = numbers[storage]
+        is_free[nodes.parents[tops[storage]]] = False
+        swollen = np.flatnonzero(is_free & grows_in_size & self._is_large)
+        first_swollen = int(numbers.max(initial=NONE)) + 1
+        suspect_of[swollen] = first_swollen + np.arange(len(swollen))
+        return self._build(suspect_of, np.concatenate([tops, swollen]), first_swollen, most)
+
+    def _topmost(self, candidates: Mask) -> Ints:
+        return self._growth.nodes.topmost(np.flatnonzero(candidates))
+
+    def _unaccounted(self, tops: Ints, candidates: Mask) -> tuple[Mask, Mask]:
+        """The candidates that new objects at their top do not account for: those that multiply, and that swell."""
+        growth, tree = self._growth, self._growth.tree
+        top_of = growth.nodes.nearest(tops)
+        candidates &= (top_of != NONE) & ~mask_of(tops, len(top_of))
+        if not candidates.any():
+            return candidates, candidates
+        at_top = np.flatnonzero(mask_of(tops, len(top_of))[growth.node_of])
+        owner_of = tree.objects.nearest(at_top)
+        members = np.flatnonzero(candidates[growth.node_of])
+        loads, firsts = factorize(pair(growth.node_of[members], owner_of[members]))
+        nodes = np.flatnonzero(candidates)
+        top_counts = growth.counts[growth.row_of[top_of[nodes]]]
+
+        def beyond_new_tops(table: Ints, amounts: Ints) -> Mask:
+            heaviest = np.zeros(len(top_of), np.int64)
+            np.maximum.at(heaviest, growth.node_of[members[firsts]], sum_by(loads, amounts, len(firsts)))
+            courses = table[growth.row_of[nodes]]
+            usual_load = (courses[:, -1] - heaviest[nodes]) / np.maximum(top_counts[:, -1] - 1, 1)
+            accounted = _ACCOUNTED * usual_load * (top_counts[:, -1] - top_counts[:, 0])
+            return mask_of(nodes[courses[:, -1] - courses[:, 0] > accounted], len(top_of))
+
+        more = beyond_new_tops(growth.counts, np.ones(len(members)))
+        larger = beyond_new_tops(growth.bytes, growth.snapshot.used_sizes[members])
+        return more & larger, larger & ~(more & (self._count_rises > 0))
+
+    def _build(self, suspect_of: Ints, tops: Ints, first_swollen: int, most: int) -> list[Suspect]:
+        growth = self._growth
+        count = int(suspect_of.max(initial=NONE)) + 1
+        members = np.flatnonzero(suspect_of != NONE)
+        rises = sum_by(suspect_of[members], self._byte_rises[members], count)
+        is_significant = (sum_by(suspect_of[members], self._is_large[members], count) > 0) | (
+            rises >= self._thresholds.bytes
+        )
+        chosen = np.lexsort((-rises, ~is_significant))[:most]
+        objects = growth.tree.objects.order
+        objects = objects[np.append(mask_of(chosen, count), False)[suspect_of[growth.node_of[objects]]]]
+        suspect_of_object = suspect_of[growth.node_of[objects]]
+        suspects = (
+            Suspect(
+                growth,
+                tops[suspect_of[tops] == number],
+                members[suspect_of[members] == number],
+                objects[suspect_of_object == number],
+                grows_in_size=bool(number >= first_swollen),
+                is_significant=bool(is_significant[number]),
+            )
+            for number in chosen
+        )
+        return [suspect for suspect in suspects if len(suspect.entries)]

@@ -1,0 +1,45 @@
+"""The limits that containers declare."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.referrers import Referrers, referrers_of
+from snapdiff.model.arrays import NONE
+from snapdiff.storage.schema import Note
+
+_MOST = 0.8
+
+
+def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
+    """The entries and the bytes that the suspect's containers are declared to reach."""
+    tree, snapshot, containers = suspect.growth.tree, suspect.growth.snapshot, suspect.containers
+    containers = np.where(snapshot.noted(Note.CAPACITY, containers) != NONE, containers, tree.host[containers])
+    is_bounded = snapshot.noted(Note.CAPACITY, containers) != NONE
+    if not len(containers) or is_bounded.mean() < _MOST:
+        return None
+    capacity, length = (
+        int(snapshot.noted(kind, np.unique(containers[is_bounded])).sum(dtype=np.float64))
+        for kind in (Note.CAPACITY, Note.LENGTH)
+    )
+    return capacity, int(suspect.bytes[-1]) * capacity // max(length, 1)
+
+
+def unbounded_lists(suspect: Suspect) -> list[Referrers]:
+    """The lists without a limit that hold the same objects, and so will keep them when the limit drops them.
+
+    A dict or a set beside a bounded container is most often its index, and is trimmed with it.
+    """
+    growth, snapshot = suspect.growth, suspect.growth.snapshot
+    group_of = np.full(len(snapshot), NONE, np.int8)
+    group_of[suspect.objects] = 0
+    return [
+        other
+        for other in referrers_of(growth.tree, growth.node_of, group_of)
+        if other.holds
+        and other.distinct_targets >= _MOST * len(suspect.entries)
+        and snapshot.types[snapshot.type_of[other.source]].name == "list"
+        and snapshot.noted(Note.CAPACITY, np.array([other.source]))[0] == NONE
+        and np.ptp(growth.course(growth.bytes, np.array([other.source_node]))) > 0
+    ]

@@ -1,0 +1,78 @@
+"""Growth of one path while objects only move, or come and go."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.series.summary import holder_ids
+from snapdiff.analysis.trend import Thresholds, is_steady, keeps_falling
+from snapdiff.model.arrays import NONE
+from snapdiff.storage.schema import Root
+
+_MOST = 0.8
+_MOST_DESTINATIONS = 4
+_LARGE_STEP_BYTES = 1 << 20
+
+
+def moved(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Only what another path loses in every interval counts, so a queue that feeds a log excuses nothing."""
+    growth = suspect.growth
+    if not growth.snapshot.about.has_graph:
+        return None
+    table = growth.bytes if suspect.grows_in_size else growth.counts
+    # The other side may have begun to lose only when this one began to gain.
+    begins = int(np.argmax(np.diff(suspect.top_series) != 0))
+    losers = growth.changed[keeps_falling(table[:, begins:])]
+    losers = losers[growth.kinds[losers] != Root.GARBAGE]
+    gain = suspect.top_series[-1] - suspect.top_series[0]
+    if suspect.grows_in_size:
+        # A list of objects that others hold too. Its twin is a container of its type that shrinks as fast.
+        cells = growth.by_type
+        same_type = cells.nodes[cells.keys == growth.type_numbers[growth.snapshot.type_of[suspect.example]]]
+        sources = np.intersect1d(losers, same_type)
+        losses = -np.diff(table[growth.row_of[sources]][:, [begins, -1]])[:, 0]
+        sources = sources[np.abs(losses - gain) <= 0.25 * gain]
+    else:
+        members, matches = growth.earlier_members, growth.matches
+        arrived = (matches != NONE) & np.isin(growth.node_of[matches], suspect.tops) & np.isin(members.nodes, losers)
+        sources, arrivals = np.unique(members.nodes[arrived], return_counts=True)
+        sampled = np.bincount(members.nodes, minlength=len(growth.nodes))[sources]
+        moved = (arrivals / sampled * growth.counts[growth.row_of[sources], -2]).sum()
+        if moved < 0.5 * (suspect.top_series[-1] - suspect.top_series[-2]):
+            return None
+    left = growth.course(table, sources)
+    if not len(sources) or not _MOST * gain <= left[begins] - left[-1] <= _MOST_DESTINATIONS * gain:
+        return None
+    source = growth.path(int(sources[0]))
+    return Exemption("moved", f"only moves here from {source}", "Nothing to fix: the total does not grow.")
+
+
+def replaced(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Where objects come and go, their total drifts by chance: more so, the fewer containers there are."""
+    growth, course = suspect.growth, suspect.top_series
+    members = growth.earlier_members
+    earlier = np.flatnonzero(np.isin(members.nodes, suspect.tops))
+    if not growth.is_one_process or not len(earlier) or is_steady(course):
+        return None
+    if course[-1] == course[-2]:
+        return None
+    now = growth.matches[earlier]
+    stayed = (now != NONE) & (holder_ids(growth.tree, now) == members.holder_ids[earlier])
+    if len(np.unique(suspect.containers)) <= 1 and not suspect.grows_in_size:
+        stayed = (now != NONE) & np.isin(growth.node_of[now], suspect.tops)  # a chain, or a list that is rebuilt
+    containers = max(len(np.unique(suspect.containers)), 1)
+    gain = course[-1] - course[0]
+    is_beyond_chance = gain >= course[0] * min(max(2 / math.sqrt(containers), 0.2), 0.6)
+    if (
+        stayed.mean() >= _MOST
+        or is_beyond_chance
+        or (suspect.grows_in_size and containers == 1 and gain >= _LARGE_STEP_BYTES)
+    ):
+        return None
+    return Exemption(
+        "churn", "is replaced, not piled up", "The total drifts by chance. More snapshots would confirm it."
+    )

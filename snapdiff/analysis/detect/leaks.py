@@ -1,0 +1,74 @@
+"""One leak: the suspects that it is made of, and the path to each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.referrers import Referrers
+from snapdiff.analysis.series.growth import BeforeAfter, Growth
+from snapdiff.analysis.series.history import ITEM_LABEL
+from snapdiff.graph.paths import object_path
+from snapdiff.model.arrays import NONE, Ints, mask_of
+from snapdiff.storage.schema import Ref
+
+_SHORTEST_CHAIN = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Leak:
+    parts: list[Suspect]  # the one that keeps most comes first
+    referrers: list[Referrers]  # the other references that keep its growing objects alive
+
+    @property
+    def main(self) -> Suspect:
+        return self.parts[0]
+
+    @property
+    def growth(self) -> Growth:
+        return self.main.growth
+
+    @cached_property
+    def nodes(self) -> Ints:
+        return np.concatenate([part.nodes for part in self.parts])
+
+    @cached_property
+    def objects(self) -> Ints:
+        return np.concatenate([part.objects for part in self.parts])
+
+    @cached_property
+    def bytes(self) -> Ints:
+        return self.growth.course(self.growth.bytes, self.nodes)
+
+    @cached_property
+    def by_type(self) -> BeforeAfter:
+        return BeforeAfter(*map(np.concatenate, zip(*(part.by_type for part in self.parts), strict=True)))
+
+
+def part_holder(leak: Leak, number: int) -> str:
+    part, tree = leak.parts[number], leak.growth.tree
+    step = leak.growth.labels[leak.growth.node_labels[leak.growth.node_of[part.example]]]
+    parent = int(tree.objects.parents[part.example])
+    # The series may have shown the entry's name to be data.
+    is_data = step == ITEM_LABEL and part.entry_flags & (Ref.ITEM | Ref.KEY | Ref.HIDDEN) not in (Ref.ITEM, Ref.HIDDEN)
+    is_data &= parent != NONE
+    path = object_path(tree, parent, step) if is_data else object_path(tree, part.example)
+    # Most entries of a chain hang from one another, and not from the container.
+    links = part.entries[tree.objects.parents[part.entries] != NONE]
+    is_nested = not part.grows_in_size and len(links) > 2 * len(part.containers) + 2
+    if is_nested and tree.objects.line_totals(mask_of(links, len(tree.snapshot))).max() >= _SHORTEST_CHAIN:
+        # The link that keeps most is the one to name: in a search tree, that is `parent` and not `children`.
+        inner = links[leak.growth.node_of[tree.objects.parents[links]] >= part.tops.min()]
+        link = int(inner[leak.growth.kept_bytes[inner].argmax()])
+        steps: list[str] = []
+        while link != NONE and (not steps or leak.growth.node_of[link] not in part.tops):
+            steps.append(tree.labels[tree.claimed_as[link]].text)
+            parent = int(tree.objects.parents[link])
+            link = NONE if parent == NONE else int(tree.host[parent])
+        link_text = "".join(reversed(steps))
+        if link_text and not path.endswith(f"({link_text})*"):
+            path += link_text if link_text == "[*]" else f"({link_text})*"
+    return path

@@ -1,0 +1,149 @@
+"""Joins the suspects that are one leak, and finds every holder of its objects."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from itertools import takewhile
+
+import networkx as nx
+import numpy as np
+
+from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.leaks import Leak
+from snapdiff.analysis.detect.referrers import Referrers, referrers_of
+from snapdiff.analysis.series.growth import Growth
+from snapdiff.analysis.trend import sustained_rise
+from snapdiff.model.arrays import NONE, Ints, commonest
+from snapdiff.storage.schema import Origin, Ref, Root, Trait
+
+_NEIGHBOURING_LINES = 2
+_VALUE_BYTES = 100
+
+
+def _gain(suspect: Suspect) -> int:
+    return int(suspect.bytes[-1] - suspect.bytes[0])
+
+
+def _signatures(suspect: Suspect) -> Iterator[Hashable]:
+    """Suspects that share one of these have one cause."""
+    tree, snapshot = suspect.growth.tree, suspect.growth.snapshot
+    entry_type = commonest(snapshot.type_of[suspect.entries])
+    top = int(suspect.tops[0])
+    if suspect.gains_only_parts:
+        yield "entries and their unnamed parts", top
+    if not len(suspect.containers):
+        return
+    if not suspect.grows_in_size and suspect.growth.labels[suspect.growth.node_labels[top]].flags & Ref.ITEM:
+        yield "entries and their unnamed parts", int(suspect.growth.nodes.parents[top])
+    if suspect.entry_flags == Ref.ITEM | Ref.KEY:
+        yield "items of one name", int(tree.claimed_as[suspect.example]), entry_type, suspect.kind
+    container = int(tree.host[suspect.example if suspect.grows_in_size else tree.objects.parents[suspect.example]])
+    parent = int(tree.objects.parents[container])
+    if parent == NONE:
+        return
+    owner, label = int(tree.host[parent]), int(tree.claimed_as[container])
+    length = int(snapshot.ref_starts[container + 1] - snapshot.ref_starts[container])
+    if tree.labels[label].flags & (Ref.KEY | Ref.ITEM) == Ref.KEY:
+        yield "entries of one dict", owner, entry_type
+    if tree.objects.parents[owner] != NONE:
+        if not tree.labels[label].flags & Ref.ITEM:
+            yield "parts of one object", owner, entry_type
+        yield "one attribute of like objects", int(snapshot.type_of[owner]), label, entry_type
+        if snapshot.types[snapshot.type_of[container]].name == "list":
+            yield "columns of one table", owner, length
+
+
+def _holds_new_objects(referrers: Referrers, growth: Growth) -> bool:
+    """Whether they reach at least half as many objects of a node as that node has gained."""
+    course = growth.course(growth.counts, np.array([referrers.target_node]))
+    gain = int(course[-1] - course[0])
+    return bool(sustained_rise(course[None])[0]) and referrers.distinct_targets >= max(2, gain / 2)
+
+
+def _shares_only_a_value(referrers: Referrers, suspects: list[Suspect], suspect_of: Ints) -> bool:
+    """Two leaks that both keep the step's number, or a request's id, are still two."""
+    source, target = suspect_of[referrers.source_node], suspects[suspect_of[referrers.target_node]]
+    growth, snapshot = target.growth, target.growth.snapshot
+    is_value = snapshot.types[snapshot.type_of[referrers.target]].traits & Trait.PLUMBING
+    if source == NONE or suspects[source].grows_in_size or not is_value:
+        return False
+    return bool(growth.kept_bytes[referrers.target] < _VALUE_BYTES)
+
+
+def _made_together(suspects: list[Suspect]) -> Iterator[tuple[int, Hashable]]:
+    """Without references, growth is one leak if neighbouring lines, or one call, made it. Bare totals are all one."""
+    snapshot = suspects[0].growth.snapshot
+    if snapshot.stack_of is None:
+        yield from ((number, "all") for number in range(len(suspects)))
+        return
+    stacks = [snapshot.stacks[commonest(snapshot.stack_of[suspect.objects])][::-1] for suspect in suspects]
+    shared = sum(1 for _ in takewhile(lambda frames: len(set(frames)) == 1, zip(*stacks, strict=False)))
+    for number, stack in enumerate(stacks):
+        own = [frame for frame in stack[shared:] if frame.origin == Origin.USER]
+        for frame in (*own[:1], *own[-1:]):
+            yield from ((number, (frame.file, frame.line + offset)) for offset in range(_NEIGHBOURING_LINES + 1))
+
+
+def _owned_natively(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
+    """Native code holds some objects on behalf of others: one line made both, or each has a wrapper of a known type."""
+    growth, snapshot = suspects[0].growth, suspects[0].growth.snapshot
+    for number, suspect in enumerate(suspects):
+        info = snapshot.types[snapshot.type_of[suspect.example]]
+        if suspect.kind != Root.NATIVE or not (snapshot.stacks.are_inherited or info.traits & Trait.PLUMBING):
+            continue
+        is_wrapper = np.array([known.name in info.bases and info.space == "gpu" for known in growth.types])
+        for other, owner in enumerate(suspects):
+            wrappers = owner.by_type.count_delta[is_wrapper[owner.by_type.keys]].sum()
+            if other != number and (wrappers > 0 or set(suspect.sites[:1]) & set(owner.sites)):
+                yield number, other
+                break
+
+
+def join(suspects: list[Suspect]) -> list[Leak]:
+    if not suspects:
+        return []
+    growth = suspects[0].growth
+    suspect_of = np.full(len(growth.nodes), NONE, np.int32)
+    related: nx.Graph[Hashable] = nx.Graph()
+    for number, suspect in enumerate(suspects):
+        suspect_of[suspect.nodes] = number
+        related.add_node(number)
+        related.add_edges_from((number, signature) for signature in _signatures(suspect))
+
+    if not growth.snapshot.about.has_graph:
+        related.add_edges_from(_made_together(suspects))
+
+    related.add_edges_from(_owned_natively(suspects))
+
+    of_object = suspect_of[growth.node_of]
+    inward = [
+        referrers
+        for referrers in referrers_of(growth.tree, growth.node_of, of_object)
+        if growth.kinds[referrers.source_node] != Root.GARBAGE
+        and _holds_new_objects(referrers, growth)
+        and not _shares_only_a_value(referrers, suspects, suspect_of)
+    ]
+    for referrers in inward:
+        if suspect_of[referrers.source_node] != NONE:
+            related.add_edge(int(suspect_of[referrers.source_node]), int(suspect_of[referrers.target_node]))
+
+    leaks = []
+    for component in nx.connected_components(related):
+        numbers = sorted(
+            (member for member in component if isinstance(member, int)),
+            key=lambda number: (
+                suspects[number].kind == Root.NATIVE,
+                suspects[number].grows_in_size or suspects[number].gains_only_parts,
+                -_gain(suspects[number]),
+                growth.path(int(suspects[number].tops[0])),
+            ),
+        )
+        holding = [
+            referrers
+            for referrers in inward
+            if referrers.holds
+            and suspect_of[referrers.target_node] in numbers
+            and suspect_of[referrers.source_node] != numbers[0]
+        ]
+        leaks.append(Leak([suspects[number] for number in numbers], holding))
+    return leaks

@@ -1,0 +1,1 @@
+"""Turns detected growth into findings: titles, advice, graphs, tables and notes."""

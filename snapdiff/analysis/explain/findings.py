@@ -1,0 +1,230 @@
+"""Words a leak, or a growth that has an excuse, as a finding."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.detect.leaks import Leak, part_holder
+from snapdiff.analysis.detect.referrers import Referrers, referrers_of
+from snapdiff.analysis.explain.diagnosis import Diagnosis
+from snapdiff.analysis.explain.evidence import Evidence, Growing
+from snapdiff.analysis.explain.recognisers import diagnose, runtime_of
+from snapdiff.analysis.explain.retention_graph import referrer_graph
+from snapdiff.analysis.trend import per_interval, trend_of
+from snapdiff.graph.paths import last_name
+from snapdiff.model.arrays import NONE, Ints, commonest
+from snapdiff.model.report import Finding, Sample
+from snapdiff.model.stacks import site_text
+from snapdiff.model.units import size
+from snapdiff.storage.schema import Ref, Root, Trait
+
+_SAMPLED_OBJECTS = 200
+_LONGEST_SAMPLED_PATH = 200
+_MOST_OTHER_HOLDERS = 5
+_MINOR_SITE_SHARE = 0.02
+_PLAIN_KINDS = ("container", "cache", "clones", "tensors")
+_MISSED_BY_WINDOWS = "None of them was made while sites were being recorded. To name the line, use --sites always."
+_SITE_OF_HOLDER = "These objects have no allocation stack, so the site is that of their nearest holder."
+
+
+def finding_id(*parts: str) -> str:
+    """Line numbers and sizes stay out of it, so that it holds across runs and edits."""
+    return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:12]
+
+
+def bounded_finding(leak: Leak, exemption: Exemption) -> Finding:
+    evidence = Evidence(leak)
+    diagnosis = runtime_of(evidence.snapshot.about).known_holder(evidence.holder) or Diagnosis(
+        exemption.kind, f"{evidence.lead.name} {exemption.title}", exemption.advice
+    )
+    return Finding(**_common_fields(evidence, diagnosis, evidence.holder), bound_bytes=exemption.bound_bytes)
+
+
+def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
+    """`native_bytes` is the course of the native memory that is put down to this leak's objects."""
+    evidence = Evidence(leak)
+    diagnosis = diagnose(evidence)
+    others = [*leak.referrers, *_other_ways_to_container(leak)]
+    if diagnosis.is_running:
+        others = [other for other in others if leak.growth.kinds[other.source_node] != Root.NATIVE]
+    holders = [
+        evidence.holder,
+        part_holder(leak, 0),
+        *(other.path(evidence.tree) for other in others[:_MOST_OTHER_HOLDERS]),
+        *(part_holder(leak, number) for number in range(1, len(leak.parts)) if _is_holder(leak.parts[number])),
+    ]
+    usual = leak.growth.first_path(int(leak.growth.node_of[leak.main.example]))
+    holder, *other_holders = _distinct(
+        [usual, *holders] if usual in holders and not evidence.is_held_elsewhere else holders
+    )
+
+    fields = _common_fields(evidence, diagnosis, holder)
+    in_step = sorted({last_name(path) for path in other_holders} - {last_name(holder), evidence.holder_name})
+    if in_step and len(leak.parts) > 1 and diagnosis.kind in _PLAIN_KINDS:
+        fields["advice"] += f" Do the same for {' and '.join(in_step[:2])}."
+    details = [*diagnosis.details, *fields.pop("details"), *_details(evidence)]
+    estimate = 0
+    if native_bytes is not None:
+        estimate = round(per_interval(native_bytes))
+        fields["bytes_per_interval"] += estimate
+        fields["bytes_by_snapshot"] = (leak.bytes + native_bytes).tolist()
+        details.append(
+            f"{size(estimate)} per interval of this is an estimate: native memory that these objects seem to own."
+        )
+    bound, has_graph = evidence.bound, evidence.snapshot.about.has_graph
+    entries = np.concatenate([part.entries for part in leak.parts])
+    graph = referrer_graph(evidence.tree, leak.growth.node_of, entries, leak.objects, others) if has_graph else None
+    if graph is not None and not diagnosis.is_held:
+        nx.set_edge_attributes(graph, False, "cut")
+    return Finding(
+        **fields,
+        other_holders=other_holders[:_MOST_OTHER_HOLDERS] if fields["holder"] else [],
+        details=details,
+        estimated_bytes_per_interval=estimate,
+        identical_share=evidence.identical_share,
+        bound_bytes=bound[1] if bound else None,
+        graph=graph,
+    )
+
+
+def _is_holder(part: Suspect) -> bool:
+    """Bookkeeping that grows along with a leak is counted in it, but there is nothing to cut there."""
+    snapshot = part.growth.snapshot
+    is_weak = snapshot.types_with(Trait.WEAK)[snapshot.type_of[part.example]] or part.entry_flags & Ref.LAST_RESORT
+    return not is_weak and part.kind != Root.NATIVE
+
+
+def _distinct(paths: list[str]) -> list[str]:
+    """Without those that only lead further into a container that is already named."""
+    kept: dict[str, str] = {}
+    for path in paths:
+        stem = path.replace(".keys()[*]", "[*]").replace(".Keys[*]", "[*]")
+        if not any(f"{stem}.".startswith((f"{earlier}.", f"{earlier}[", f"{earlier}(")) for earlier in kept):
+            kept[stem] = path
+    return list(kept.values())
+
+
+def _other_ways_to_container(leak: Leak) -> list[Referrers]:
+    """Other references to the container, as references to its entries."""
+    main, growth = leak.main, leak.growth
+    containers = np.unique(main.containers)
+    if len(containers) != 1 or not (main.grows_in_size or main.entry_flags & Ref.ITEM):
+        return []
+    if not growth.tree.is_step(containers).all():
+        return []
+    group_of = np.full(len(growth.snapshot), NONE, np.int8)
+    group_of[containers] = 0
+    found = referrers_of(growth.tree, growth.node_of, group_of)
+    then = () if main.grows_in_size else (int(growth.tree.claimed_as[main.example]),)
+    return [other._replace(then=then) for other in found if other.holds and other.source_node not in leak.nodes]
+
+
+def _common_fields(evidence: Evidence, diagnosis: Diagnosis, holder: str) -> dict[str, Any]:
+    leak, lead = evidence.leak, diagnosis.lead or evidence.lead
+    others = sorted(
+        (found for found in evidence.types if found is not lead),
+        key=lambda found: (found.info.traits & Trait.PLUMBING != 0 or found.share < 0.1, -found.bytes_delta),
+    )
+    leading = _leading_objects(leak, lead)
+    sites, stack, details = _sites(evidence)
+    course = leak.bytes if leak.main.grows_in_size else leak.main.top_series
+    return {
+        "id": finding_id(holder, lead.info.name),
+        "kind": diagnosis.kind,
+        "title": diagnosis.title,
+        "advice": diagnosis.advice,
+        "trend": trend_of(leak.bytes if trend_of(leak.bytes) == "accelerating" else course),
+        "types": list(dict.fromkeys(found.info.name for found in (lead, *others)))[:3],
+        "names": evidence.names_of(leading) or evidence.names_of(leak.objects[-100_000:]),
+        "sites": list(dict.fromkeys(filter(None, (diagnosis.site, *sites))))[:3],
+        "stack": stack,
+        "holder": holder if diagnosis.is_held and evidence.snapshot.about.has_graph else None,
+        "details": details,
+        "count_per_interval": _count_per_interval(leak, lead, leading),
+        "bytes_per_interval": round(per_interval(leak.bytes)),
+        "bytes_by_snapshot": leak.bytes.tolist(),
+        "_sample": _sample(leak, leading),
+    }
+
+
+def _leading_objects(leak: Leak, lead: Growing) -> Ints:
+    """The objects of the leading type, without those that others of the type hold as their parts."""
+    growth = leak.growth
+    cells = leak.by_type
+    growing = cells.nodes[(cells.keys == _type_number(leak, lead)) & (cells.count_delta > 0)]
+    leading = lead.objects[np.isin(growth.node_of[lead.objects], growth.nodes.topmost(growing))]
+    return leading if len(leading) else lead.objects
+
+
+def _type_number(leak: Leak, lead: Growing) -> int:
+    return int(leak.growth.type_numbers[leak.growth.snapshot.type_of[lead.objects[0]]])
+
+
+def _count_per_interval(leak: Leak, lead: Growing, leading: Ints) -> float:
+    growth, cells = leak.growth, leak.by_type
+    nodes = np.unique(growth.node_of[leading])
+    gained = int(cells.count_delta[np.isin(cells.nodes, nodes) & (cells.keys == _type_number(leak, lead))].sum())
+    course = growth.course(growth.counts, nodes)
+    # A node holds several types, so its course gives the shape and the type's own gain gives the scale.
+    rate = per_interval(course) * gained / (course[-1] - course[0]) if course[-1] != course[0] else 0
+    rounded = round(float(rate), 2)
+    return int(rounded) if rounded.is_integer() else rounded
+
+
+def _sites(evidence: Evidence) -> tuple[list[str], list[str], list[str]]:
+    """The lines that made most of the growth, the commonest full stack of the first, and a caveat if one is due."""
+    leak, snapshot, span = evidence.leak, evidence.snapshot, evidence.leak.growth.by_site
+    if span is None:
+        return [], [], []
+    inside = span.where(np.isin(span.nodes, leak.nodes))
+    totals = inside.totals_by(inside.keys)
+    ranked = sorted(
+        (-int(delta), leak.growth.sites[key]) for key, delta in zip(totals.keys, totals.bytes_delta, strict=True)
+    )
+    sites = [site for delta, site in ranked[:3] if delta < 0 and delta <= _MINOR_SITE_SHARE * ranked[0][0]]
+    is_sampled = leak.growth.has_sampled_sites
+    if not sites:
+        return [], [], [_MISSED_BY_WINDOWS if is_sampled else "No allocation stack was recorded for these objects."]
+    if snapshot.stack_of is None:
+        return sites, [], []
+    is_first_site = np.array([*(site_text(frame) == sites[0] for frame in snapshot.stacks.frames), False])
+    stacks = snapshot.stack_of[leak.objects]
+    stacks = stacks[is_first_site[snapshot.stacks.sites[stacks]]]
+    if not len(stacks):
+        return sites, [], [] if is_sampled else [_SITE_OF_HOLDER]
+    return sites, [site_text(frame) for frame in snapshot.stacks[commonest(stacks)]], []
+
+
+def _details(evidence: Evidence) -> list[str]:
+    details = []
+    if (evidence.identical_share or 0) >= 0.1:
+        details.append(f"{evidence.identical_share:.0%} of the {evidence.lead.name} objects are identical copies.")
+    elif (evidence.identical_buffer_share or 0) >= 0.1:
+        details.append(f"{evidence.identical_buffer_share:.0%} of the data in their buffers is identical copies.")
+    gpu_bytes = sum(found.bytes_delta for found in evidence.types if found.info.space == "gpu")
+    if gpu_bytes and any(found.info.space != "gpu" for found in evidence.types):
+        details.append(f"{size(gpu_bytes / (len(evidence.leak.bytes) - 1))} per interval of this is GPU memory.")
+    if bound := evidence.bound:
+        details.append(
+            f"Its limit of {bound[0]:,} entries would take {size(bound[1])}, more than the machine has. Lower it."
+        )
+    return details
+
+
+def _sample(leak: Leak, leading: Ints) -> Sample:
+    snapshot, tree = leak.growth.snapshot, leak.growth.tree
+    chosen = leading[:_SAMPLED_OBJECTS]
+    holders: set[int] = set()
+    frontier = chosen
+    for _ in range(_LONGEST_SAMPLED_PATH):
+        frontier = np.unique(tree.objects.parents[frontier])
+        frontier = frontier[frontier != NONE]
+        holders.update(snapshot.ids[frontier].tolist())
+    objects = tuple((int(snapshot.ids[obj]), snapshot.types[snapshot.type_of[obj]].name) for obj in chosen)
+    return Sample(snapshot.about.process, objects, tuple(sorted(holders)))

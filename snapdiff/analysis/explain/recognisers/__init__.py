@@ -1,0 +1,22 @@
+"""Recognisers give a leak that the generic rule found its kind and its advice, in the terms of its runtime."""
+
+from __future__ import annotations
+
+import importlib
+
+from snapdiff.analysis.explain.diagnosis import Diagnosis, Runtime
+from snapdiff.analysis.explain.evidence import Evidence
+from snapdiff.formats import format_of
+from snapdiff.model.snapshot import SnapshotInfo
+
+
+def runtime_of(about: SnapshotInfo) -> Runtime:
+    """Return the advice that `formats.py` registers for a snapshot's runtime."""
+    runtime: Runtime = importlib.import_module(f"{__name__}.{format_of(about.runtime).advice}").RUNTIME
+    return runtime
+
+
+def diagnose(evidence: Evidence) -> Diagnosis:
+    runtime = runtime_of(evidence.snapshot.about)
+    answers = (recognise(evidence) for recognise in runtime.recognisers)
+    return runtime.known_holder(evidence.holder) or next(filter(None, answers), None) or runtime.otherwise(evidence)

@@ -1,0 +1,64 @@
+"""Leaks of arrays and tensors."""
+
+from __future__ import annotations
+
+from snapdiff.analysis.explain.diagnosis import Diagnosis
+from snapdiff.analysis.explain.evidence import Evidence
+from snapdiff.model.arrays import NONE
+from snapdiff.model.units import size
+from snapdiff.storage.schema import Note
+
+_TENSORS = ("torch.Tensor", "jax.Array", "jaxlib._jax.ArrayImpl", "tensorflow.python.framework.ops.EagerTensor")
+_AUTOGRAD_NODE = "torch.autograd.graph.Node"
+_PINNED_RATIO = 4
+_WAYS_TO_COPY = {"torch.Tensor": "view.clone()", "memoryview": "bytes(view)"}
+
+
+def autograd_graphs(evidence: Evidence) -> Diagnosis | None:
+    nodes = [found for found in evidence.types if found.is_a(_AUTOGRAD_NODE)]
+    if not nodes:
+        return None
+    if ".grad_fn" in evidence.holder:
+        name = evidence.holder.partition(".grad_fn")[0].rpartition(".")[2]
+        advice = (
+            f"{name} is computed from its own earlier value, so it keeps the graph of every step. For a running total, "
+            "add loss.item(). For a state that is carried over, call .detach() on it between steps."
+        )
+        # The nodes are many and nameless to the user; the tensor that keeps them is the thing to look for.
+        return Diagnosis("autograd", "One tensor's autograd graph grows with every step", advice, nodes[0])
+    advice = (
+        f"Each tensor in {evidence.holder_name} keeps the graph that computed it, and the activations saved there. "
+        "Store tensor.item() or tensor.detach(), and evaluate under torch.no_grad()."
+    )
+    lead = evidence.lead if evidence.lead.share >= 0.5 else evidence.find("torch.Tensor")
+    return Diagnosis("autograd", "Stored tensors keep their autograd graphs", advice, lead)
+
+
+def pinning_views(evidence: Evidence) -> Diagnosis | None:
+    snapshot, objects = evidence.snapshot, evidence.leak.objects
+    shown = snapshot.noted(Note.VIEW_BYTES, objects)
+    views, shown_bytes = objects[shown != NONE], int(shown[shown != NONE].sum())
+    pinned_bytes = int(evidence.leak.growth.kept_bytes[views].sum())
+    own_bytes = int(snapshot.sizes[views].sum())
+    if not len(views) or pinned_bytes < max(
+        _PINNED_RATIO * (shown_bytes + own_bytes), snapshot.sizes[objects].sum() / 2
+    ):
+        return None
+    view = next(
+        (found for found in evidence.types if found.info == snapshot.types[snapshot.type_of[views[0]]]), evidence.lead
+    )
+    copy = next((way for name, way in _WAYS_TO_COPY.items() if view.is_a(name)), "view.copy()")
+    advice = f"A slice keeps the whole of what it was cut from. Store {copy} in {evidence.holder_name} instead."
+    detail = f"Each view shows {size(shown_bytes / len(views))} and keeps {size(pinned_bytes / len(views))} alive."
+    return Diagnosis("views", f"Small {view.name} slices pin their large bases", advice, details=(detail,))
+
+
+def tensors(evidence: Evidence) -> Diagnosis | None:
+    tensor = evidence.find(*_TENSORS)
+    if tensor is None or tensor.share < 0.5:
+        return None
+    advice = (
+        f"A tensor's memory is freed only with the last reference to it. Remove them from {evidence.holder_name} "
+        "once they are used, or keep just the numbers that you need from them."
+    )
+    return Diagnosis("tensors", "Tensors that are done with are never released", advice)

@@ -1,0 +1,88 @@
+"""Leaks in plain containers, buffers and chains."""
+
+from __future__ import annotations
+
+from snapdiff.analysis.explain.diagnosis import Diagnosis
+from snapdiff.analysis.explain.evidence import Evidence
+from snapdiff.graph.paths import last_name
+from snapdiff.model.name_patterns import ASSET, QUEUE
+from snapdiff.storage.schema import Origin
+
+_MAPPINGS = ("dict",)
+_SEQUENCES = ("list", "collections.deque", "set", "tuple")
+_MOSTLY = 0.5
+
+
+def swelling_buffer(evidence: Evidence) -> Diagnosis | None:
+    lead = evidence.lead
+    if not evidence.grows_in_size or lead.is_a(*_MAPPINGS, *_SEQUENCES):
+        return None
+    title = f"One {lead.name} keeps swelling" if len(lead.objects) == 1 else f"{lead.name} buffers keep swelling"
+    advice = (
+        f"{evidence.holder_name} is added to and never shortened. Drop the part that has been used each time, "
+        "write it out to a file, or keep a window of fixed size."
+    )
+    return Diagnosis("buffer", title, advice)
+
+
+def asset_clones(evidence: Evidence) -> Diagnosis | None:
+    lead = evidence.lead
+    if evidence.grows_in_size or not any(map(ASSET.fits, (lead.info.name, *lead.info.bases))):
+        return None
+    is_copied = max(evidence.identical_share or 0, evidence.identical_buffer_share or 0) >= _MOSTLY
+    return _clones(evidence) if is_copied or not evidence.container_is_a(*_MAPPINGS) else None
+
+
+def identical_clones(evidence: Evidence) -> Diagnosis | None:
+    is_copied = (evidence.identical_share or 0) >= _MOSTLY and evidence.lead.info.origin != Origin.RUNTIME
+    return _clones(evidence) if is_copied and not _is_queue(evidence) else None
+
+
+def _is_queue(evidence: Evidence) -> bool:
+    names = evidence.holder_name + last_name(evidence.holder)
+    return evidence.container_is_a("collections.deque") or QUEUE.fits(names)
+
+
+def _clones(evidence: Evidence) -> Diagnosis:
+    name = evidence.lead.name
+    advice = (
+        f"Share one {name} between its users instead of making one for each. Where each needs its own, "
+        f"remove it from {evidence.holder_name} when its user goes."
+    )
+    return Diagnosis("clones", f"{name} clones pile up", advice)
+
+
+def cache(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.container_is_a(*_MAPPINGS) and not (evidence.grows_in_size and evidence.lead.is_a(*_MAPPINGS)):
+        return None
+    advice = (
+        f"Entries are added to {evidence.holder_name} and never removed. Delete each when its work is done, or "
+        "give the dict a size limit and evict the oldest. If it is a cache, check that its keys ever repeat."
+    )
+    return Diagnosis("cache", f"{evidence.lead.name} objects fill a dict that has no limit", advice)
+
+
+def chain(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.holder.endswith(")*"):
+        return None
+    advice = (
+        "Each object links to another, so one end keeps them all. Clear the link once the older ones are not needed."
+    )
+    return Diagnosis("chain", f"A chain of {evidence.lead.name} objects gets ever longer", advice)
+
+
+def container(evidence: Evidence) -> Diagnosis:
+    name = evidence.holder_name
+    if _is_queue(evidence):
+        advice = (
+            f"{name} is filled faster than it is emptied. Make sure that a consumer runs, or give it a maximum size."
+        )
+    else:
+        advice = (
+            f"Remove the entries of {name} when they are finished with. If only the latest matter, "
+            "keep them in a collections.deque(maxlen=...)."
+        )
+    if evidence.grows_in_size:
+        return Diagnosis("container", f"A {evidence.lead.name} gets ever longer", advice)
+    place = f" in a {evidence.container_name}" if evidence.container_is_a(*_SEQUENCES) else ""
+    return Diagnosis("container", f"{evidence.lead.name} objects pile up{place}", advice)

@@ -1,0 +1,219 @@
+"""Makes one report of several processes: those of a run, with their timeline, or the workers of a fleet."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.explain.findings import finding_id
+from snapdiff.analysis.timeline.exit_cause import exit_cause_of
+from snapdiff.analysis.timeline.forecast import cause_of, metric_trend
+from snapdiff.model.report import Balance, Finding, ProcessVerdict, Report
+from snapdiff.model.serialize import Verdict
+from snapdiff.model.snapshot import SnapshotInfo
+from snapdiff.model.timeline import Timeline, Track, TrendFit
+from snapdiff.model.units import duration, plural, size, speed
+from snapdiff.storage import timeline as events
+
+_FEWEST_READINGS, _SHORTEST_S = 8, 2
+_LEAST_TIMELINE_BYTES = 2_000_000
+_POINTS = 9
+_MOST_BOUNDED = 10
+_UNSEEN_ADVICE = (
+    "Only its total is known, since it takes no Python snapshots. Take snapshots with its own tools, such as Unity's "
+    "Memory Profiler or v8.writeHeapSnapshot(), and diff those."
+)
+
+
+class Member(NamedTuple):
+    """A process that has snapshots."""
+
+    about: SnapshotInfo  # of the last
+    snapshots: int
+    report: Report | None  # None with only one
+
+
+class _Process(NamedTuple):
+    covered: ProcessVerdict
+    findings: list[Finding]
+    bounded: list[Finding]
+
+    @property
+    def name(self) -> str:
+        return self.covered.name + ("" if self.covered.pid is None else f" (pid {self.covered.pid})")
+
+
+def combine(members: list[Member], timeline: Timeline | None) -> Report:
+    tracks = {track.pid: track for track in timeline.processes} if timeline else {}
+    reports = [member.report for member in members if member.report]
+    # What levelled off in a worker that lived longer was only warm-up in one with two snapshots.
+    settled = {entry.id for report in reports if len(report.snapshots) > 2 for entry in report.bounded}
+    processes = [_of_member(member, tracks.get(member.about.pid), settled) for member in members]
+    lead = max(reports, key=_weight) if reports else _EMPTY
+    if timeline:
+        interval_s = (lead.elapsed_s or 0) / max(len(lead.snapshots) - 1, 1)
+        measured = {member.about.pid for member in members}
+        pythons = {event.pid for event in timeline.events if event.kind == events.MEASURED}
+        others = (track for pid, track in tracks.items() if pid not in measured)
+        processes += [_of_track(track, timeline, interval_s, track.pid in pythons) for track in others]
+
+    findings = _merged(processes, "findings")
+    verdicts = {process.covered.verdict for process in processes}
+    verdict: Verdict = "leak" if "leak" in verdicts else "suspect" if findings else "no-leak"
+    total = metric_trend(timeline.totals[0], "memory_bytes") if timeline else None
+    is_rising = bool(total and _is_long_enough(total) and total.is_rising)
+    rise_bytes = total.rate * total.series.span_s if total and is_rising else 0
+    # A shell that waits for the program holds still, which says nothing of the program.
+    largest = max(processes, key=lambda process: process.covered.memory_bytes or 0, default=None)
+    is_judged = bool(reports or findings or (largest and largest.covered.verdict))
+    notes = [*_timeline_notes(timeline, total if is_rising else None, findings, processes)] if timeline else []
+    if lead.verdict == verdict:
+        notes += lead.notes
+    if len(reports) > 1:
+        owner = next(p for p, member in zip(processes, members, strict=False) if member.report is lead)
+        notes.append(f"The tables and the balance are those of {owner.name}.")
+    return dataclasses.replace(
+        lead,
+        verdict=verdict,
+        findings=findings,
+        bounded=_merged(processes, "bounded")[:_MOST_BOUNDED],
+        elapsed_s=lead.elapsed_s if reports else round(total.series.span_s, 3) if total else None,
+        notes=notes,
+        warnings=[
+            *dict.fromkeys(w for report in reports for w in report.warnings),
+            *(_warnings(timeline) if timeline else ()),
+        ],
+        churn=next(filter(None, (report.churn for report in (lead, *reports))), None) if not findings else None,
+        processes=sorted((process.covered for process in processes), key=lambda row: not row.findings),
+        ending=exit_cause_of(timeline, findings, rise_bytes if findings or not reports else 0) if timeline else None,
+        is_conclusive=is_judged,
+        _timeline=total,
+        _used_rules=frozenset().union(*(report._used_rules for report in reports)),
+    )
+
+
+_EMPTY = Report(
+    "no-leak", [], [], [], {"type": [], "site": [], "holder": []}, Balance(None, 0, 0, 0, None, None), [], None, [], []
+)
+
+
+def _rate(finding: Finding) -> float:
+    return finding.bytes_per_interval if finding.bytes_per_second is None else finding.bytes_per_second
+
+
+def _weight(report: Report) -> tuple[bool, float, bool, int]:
+    worst = max(map(_rate, report.findings), default=0)
+    return report.verdict == "leak", worst, report.churn is not None, report.balance.process_delta or 0
+
+
+def _of_member(member: Member, track: Track | None, settled: set[str]) -> _Process:
+    about, report = member.about, member.report or _EMPTY
+    findings = [finding for finding in report.findings if member.snapshots > 2 or finding.id not in settled]
+    growth = report.balance.process_delta
+    covered = ProcessVerdict(
+        about.pid,
+        track.parent if track else None,
+        track.name if track else os.path.basename(os.path.dirname(os.path.abspath(about.source))),
+        member.snapshots,
+        None if member.report is None else report.verdict if findings else "no-leak",
+        about.metrics.resident_bytes,
+        round(growth / report.elapsed_s, 2) if growth is not None and report.elapsed_s else None,
+        [finding.id for finding in findings],
+    )
+    return _Process(covered, findings, report.bounded)
+
+
+def _is_long_enough(fit: TrendFit) -> bool:
+    return len(fit.series.values) >= _FEWEST_READINGS and fit.series.span_s >= _SHORTEST_S
+
+
+def _of_track(track: Track, timeline: Timeline, interval_s: float, is_python: bool) -> _Process:
+    """A process without snapshots. A brief one, or a Python that ended before its first, may only have started up."""
+    fit = metric_trend(track, "memory_bytes", _LEAST_TIMELINE_BYTES)
+    whole = timeline.totals[0].metrics.get("memory_bytes")
+    is_judged = bool(fit and whole and _is_long_enough(fit) and fit.series.span_s >= whole.span_s / 3)
+    cause = cause_of(track, fit) if fit and _is_long_enough(fit) else None
+    findings, bounded = [], []
+    if fit and cause and cause.verdict != "leak" and (is_judged or cause.kind == "copy-on-write"):
+        title = f"{track.name} grows by {speed(fit.rate, signed=False)}"
+        bounded.append(_finding(track, fit, cause.kind, title, cause.text, interval_s))
+    elif fit and fit.is_rising and is_judged and not is_python:
+        advice = cause.text if cause else _UNSEEN_ADVICE
+        findings.append(_finding(track, fit, "process", f"{track.name} keeps growing", advice, interval_s))
+    verdict: Verdict | None = "leak" if findings else "no-leak" if is_judged and not is_python else None
+    memory = track.last("memory_bytes")
+    covered = ProcessVerdict(
+        track.pid,
+        track.parent,
+        track.name,
+        0,
+        verdict,
+        None if memory is None else int(memory),
+        round(fit.rate, 2) if fit and is_judged else None,
+        [finding.id for finding in findings],
+    )
+    return _Process(covered, findings, bounded)
+
+
+def _finding(track: Track, fit: TrendFit, kind: str, title: str, advice: str, interval_s: float) -> Finding:
+    times, values, _ = fit.series
+    points = np.interp(np.linspace(times[0], times[values.argmax()], _POINTS), times, values)
+    return Finding(
+        finding_id(kind, track.name if kind == "process" else ""),
+        kind,
+        title,
+        advice,
+        fit.trend,
+        round(fit.rate * (interval_s or fit.series.span_s / (_POINTS - 1))),
+        bytes_by_snapshot=points.astype(np.int64).tolist(),
+        bytes_per_second=round(fit.rate, 2),
+    )
+
+
+def _merged(processes: list[_Process], part: str) -> list[Finding]:
+    """The same leak in many workers is one finding, with the figures of the worst."""
+    alike: defaultdict[str, list[tuple[_Process, Finding]]] = defaultdict(list)
+    for process in processes:
+        for finding in getattr(process, part):
+            alike[finding.id].append((process, finding))
+    merged = []
+    for cases in alike.values():
+        owner, worst = max(cases, key=lambda case: (case[0].covered.snapshots > 2, _rate(case[1])))
+        details = worst.details
+        if len(cases) > 1:
+            details = [
+                f"It is in {len(cases)} of {len(processes)} processes. The figures are of the worst, {owner.name}.",
+                *details,
+            ]
+        elif len(processes) > 1:
+            details = [f"It is in {owner.name} alone, of {len(processes)} processes.", *details]
+        pids = sorted(process.covered.pid for process, _ in cases if process.covered.pid is not None)
+        merged.append(dataclasses.replace(worst, details=details, processes=pids))
+    return sorted(merged, key=lambda finding: (-_rate(finding), finding.id))
+
+
+def _timeline_notes(
+    timeline: Timeline, rising: TrendFit | None, findings: list[Finding], processes: list[_Process]
+) -> Iterator[str]:
+    left, has_exit = timeline.totals[0].last("available_bytes"), any(e.kind == events.EXITED for e in timeline.events)
+    if rising and findings and left is not None and rising.rate > 3 * (rising.error or 0):
+        yield (
+            f"Memory grows by {speed(rising.rate, signed=False)} in all. At that rate, the {size(left)} that the "
+            f"{timeline.limit_kind} {'had left would last' if has_exit else 'has left will last'} "
+            f"{duration(left / rising.rate)}."
+        )
+    names = {process.covered.pid: process.name for process in processes}
+    if killed := [names.get(event.pid, "a process") for event in timeline.events if event.kind == events.OOM_KILL]:
+        yield f"The kernel killed for lack of memory: {', '.join(killed[:5])}."
+
+
+def _warnings(timeline: Timeline) -> Iterator[str]:
+    yield from timeline.warnings
+    skipped = [event for event in timeline.events if event.kind == events.SKIPPED]
+    if skipped:
+        yield f"{plural(len(skipped), 'snapshot')} could not be taken. The last cause: {skipped[-1].detail}"

@@ -1,0 +1,66 @@
+"""Accounts for the growth of the process, and explains it where it is no leak."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from snapdiff.analysis.explain.recognisers import runtime_of
+from snapdiff.analysis.series.growth import Growth
+from snapdiff.analysis.series.history import is_in_process, metric
+from snapdiff.analysis.trend import per_interval, sustained_rise
+from snapdiff.model.arrays import Ints
+from snapdiff.model.report import Balance, Finding, Noise
+from snapdiff.model.units import size
+
+_WORTH_EXPLAINING_BYTES = 1 << 20
+
+
+def _delta(growth: Growth, name: str) -> int | None:
+    values = metric(growth.heaps, name)
+    return None if values is None else int(values[-1] - values[0])
+
+
+def balance(growth: Growth, leaking_nodes: Ints, native_bytes: int, noise: list[Noise]) -> Balance:
+    cells = growth.by_type
+    in_process = is_in_process(growth.types, growth.snapshot.about)[cells.keys]
+    leaked = int(cells.bytes_delta[in_process & np.isin(cells.nodes, leaking_nodes)].sum())
+    set_aside = sum(entry.bytes_delta for entry in noise)
+    other = (
+        growth.heaps[-1].bytes - growth.heaps[0].bytes - leaked - set_aside + (_delta(growth, "profiler_bytes") or 0)
+    )
+    process, slack = _delta(growth, "resident_bytes"), _delta(growth, "free_bytes")
+    unexplained = None if process is None else process - leaked - native_bytes - other - set_aside - (slack or 0)
+    return Balance(process, leaked + native_bytes, other, set_aside, slack, unexplained)
+
+
+def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding]) -> str | None:
+    """A process that keeps growing never gets a bare "no leak"."""
+    resident = metric(growth.heaps, "resident_bytes")
+    if resident is None or sustained_rise(resident[None])[0] < _WORTH_EXPLAINING_BYTES:
+        return None
+    committed, own = _delta(growth, "committed_bytes"), _delta(growth, "capture_bytes") or 0
+    # What a walk has freed counts as slack where the allocator tells its figures, and is unexplained elsewhere.
+    slack, unexplained = (parts.allocator_slack or 0) - own, parts.unexplained or 0
+    if parts.allocator_slack is None:
+        slack, unexplained = 0, unexplained - own
+    if any(finding.kind == "paging-in" for finding in bounded):
+        unseen = "a preallocated buffer that is still filling, listed below."
+    elif committed is not None and (parts.process_delta or 0) - committed > unexplained / 2:
+        unseen = "memory reserved earlier, such as a preallocated buffer, is being filled. That ends when it is full."
+    else:
+        unseen = "something outside the heap grows, too little or too unevenly to call. Take more snapshots."
+    objects = (
+        "objects that are bounded, listed below." if bounded else "many small changes. Take snapshots further apart."
+    )
+    is_listed = any(finding.kind == "fragmentation" for finding in bounded)
+    slack_advice = runtime_of(growth.snapshot.about).slack_advice
+    causes = [
+        (parts.other_objects, objects),
+        (parts.noise, "what a profiler or another tool holds. --keep-noise shows it."),
+        (own, "the working memory of snapdiff's own capture, which later captures use again."),
+        (slack, f"freed memory that the allocator keeps for reuse. {'' if is_listed else slack_advice}".strip()),
+        (unexplained, unseen),
+    ]
+    return (
+        f"The process still grows by {size(per_interval(resident))} per interval. The likeliest cause: {max(causes)[1]}"
+    )

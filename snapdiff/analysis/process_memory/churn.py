@@ -1,0 +1,66 @@
+"""Memory that is allocated and dropped on every step. It is no leak, but it costs time and looks like one."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+
+from snapdiff.analysis.series.growth import Growth
+from snapdiff.analysis.series.history import metric
+from snapdiff.model.report import Churn
+from snapdiff.model.stacks import place_in, site_of, site_text
+from snapdiff.model.units import size
+from snapdiff.storage.schema import Root
+
+_LEAST_DROPPED_BYTES_PER_S = 5_000_000
+_LEAST_COLLECTED_PER_INTERVAL, _LEAST_COLLECTED_PER_S = 5000, 1000
+_LEAST_COLLECTOR_SHARE = 0.05
+_MINOR_SHARE = 0.05
+
+
+def find_churn(growth: Growth) -> Churn | None:
+    heaps, elapsed_s = growth.heaps, growth.elapsed_s
+    if not elapsed_s or elapsed_s < 0:
+        return None
+    dropped = float(np.median([heap.about.dropped_bytes_per_s or 0 for heap in heaps[1:]]))
+    collected, clock = metric(heaps, "collected_objects"), metric(heaps, "collector_ns")
+    usual = 0 if collected is None else float(np.median(np.diff(collected)))
+    collected_per_s = usual * (len(heaps) - 1) / elapsed_s
+    share = None if clock is None else float(clock[-1] - clock[0]) / 1e9 / elapsed_s
+    share = share if share is not None and 0 <= share <= 1 else None
+    makes_garbage = usual >= _LEAST_COLLECTED_PER_INTERVAL and collected_per_s >= _LEAST_COLLECTED_PER_S
+    if dropped < _LEAST_DROPPED_BYTES_PER_S and not makes_garbage and (share or 0) < _LEAST_COLLECTOR_SHARE:
+        return None
+    return Churn(int(dropped) or None, int(collected_per_s), share and round(share, 4), _sites(growth))
+
+
+def churn_note(churn: Churn) -> str:
+    facts = []
+    if churn.dropped_bytes_per_second:
+        facts.append(f"at least {size(churn.dropped_bytes_per_second)} a second is allocated and dropped again")
+    if churn.collected_objects_per_second:
+        facts.append(f"{churn.collected_objects_per_second:,} objects a second die in reference cycles")
+    if churn.collector_share is not None:
+        facts.append(f"the garbage collector takes {churn.collector_share:.1%} of the time")
+    where = f" Most comes from {', '.join(churn.sites)}." if churn.sites else ""
+    remedy = "Reuse buffers and objects, break the cycles, or call gc.freeze() after start-up."
+    return f"This is churn, not a leak: {'; '.join(facts)}.{where} {remedy}"
+
+
+def _sites(growth: Growth) -> list[str]:
+    """What was alive at the peaks within the windows, and what waits for the collector."""
+    totals: Counter[str] = Counter()
+    for heap in growth.heaps[1:]:
+        for total in heap.about.churn_sites:
+            totals[site_text(site_of(total.stack))] += total.size_bytes
+    for span in filter(None, [growth.sampled_sites if growth.has_sampled_sites else growth.by_site]):
+        garbage = span.where(growth.kinds[span.nodes] == Root.GARBAGE)
+        for key, size_bytes in zip(garbage.keys, garbage.bytes_before + garbage.bytes_after, strict=True):
+            totals[growth.sites[key]] += int(size_bytes)
+    # A window knows no function's name, and a snapshot knows those of the lines that it has.
+    named = {place_in(site): site for site in sorted(growth.sites, key=len)}
+    merged: Counter[str] = Counter()
+    for site, size_bytes in totals.items():
+        merged[named.get(site, site)] += size_bytes
+    return [site for site, size_bytes in merged.most_common(3) if size_bytes >= _MINOR_SHARE * merged.total()]

@@ -1,0 +1,137 @@
+"""Tells apart the ways in which a process grows outside its heap, other than by a native leak.
+
+Each check returns a finding, and whether that is a leak or ends by itself.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.explain.common_advice import COPY_ON_WRITE, SHARED_MEMORY
+from snapdiff.analysis.explain.findings import finding_id
+from snapdiff.analysis.explain.recognisers import runtime_of
+from snapdiff.analysis.series.growth import Growth
+from snapdiff.analysis.series.history import metric
+from snapdiff.analysis.trend import per_interval, sustained_rise, trend_of
+from snapdiff.graph.paths import object_path
+from snapdiff.model.arrays import Ints
+from snapdiff.model.report import Finding
+from snapdiff.model.snapshot import NO_NOTES
+from snapdiff.model.units import plural, short_name, size
+from snapdiff.storage.schema import Note, Root
+
+_LEAST_BYTES = 1 << 20  # over the series for what ends by itself, and per interval for the rest
+_LEAST_SHARED_BYTES = 1 << 17
+_MAPPED_TYPES = ("mmap.mmap", "tensor storage")
+
+
+class Outside(NamedTuple):
+    finding: Finding
+    is_leak: bool
+
+
+def _finding(kind: str, title: str, advice: str, course: Ints, **fields: Any) -> Finding:
+    return Finding(
+        finding_id(kind, fields.get("holder") or ""),
+        kind,
+        title,
+        advice,
+        trend_of(course),
+        round(per_interval(course)),
+        bytes_by_snapshot=(course - course[0]).tolist(),
+        **fields,
+    )
+
+
+def _filling(growth: Growth) -> dict[int, Ints]:
+    """For each object that is being filled, the course of its untouched bytes."""
+    snapshot = growth.snapshot
+    objects = snapshot.notes.get(Note.UNTOUCHED_BYTES, NO_NOTES).objects
+    courses = {}
+    for obj, key in zip(objects.tolist(), snapshot.ids[objects].tolist(), strict=True):
+        known = [heap.unfilled[key] for heap in growth.heaps if key in heap.unfilled]
+        if known[-1] < known[0] and growth.tree.kind_of[obj] < Root.PROFILER and max(np.diff(known)) <= 0:
+            courses[obj] = np.array([known[0]] * (len(growth.heaps) - len(known)) + known)
+    return courses
+
+
+def _paging_in(growth: Growth, filling: dict[int, Ints], leaking_nodes: Ints) -> Outside | None:
+    snapshot, tree = growth.snapshot, growth.tree
+    courses = {obj: course for obj, course in filling.items() if growth.node_of[obj] not in leaking_nodes}
+    untouched = np.sum(list(courses.values()), axis=0)
+    if not courses or untouched[0] - untouched[-1] < _LEAST_BYTES:
+        return None
+    buffers = sorted(courses, key=lambda obj: (-snapshot.sizes[obj], object_path(tree, obj)))
+    full_bytes, metrics = int(snapshot.sizes[buffers].sum()), snapshot.about.metrics
+    reach_bytes = (metrics.resident_bytes or 0) + int(untouched[-1])
+    is_too_large = reach_bytes > (metrics.limit_bytes or reach_bytes)
+    advice = f"It ends when that is full, with the process at about {size(reach_bytes)}. "
+    if is_too_large:
+        advice += (
+            f"That is more than the {size(metrics.limit_bytes or 0)} that it may have, so lower the buffer's size."
+        )
+    else:
+        advice += "If that is too much, lower the buffer's size."
+    holder, *others = dict.fromkeys(object_path(tree, obj) for obj in buffers[:6])
+    type_name = snapshot.types[snapshot.type_of[tree.host[buffers[0]]]].name
+    subject = f"A preallocated {short_name(type_name)} is" if len(buffers) == 1 else ""
+    title = (
+        f"{subject or plural(len(buffers), 'preallocated buffer') + ' are'} still filling, and paged in as that goes: "
+        f"{size(full_bytes - untouched[-1])} of {size(full_bytes)} so far"
+    )
+    fields = {"types": [type_name], "holder": holder, "other_holders": others, "bound_bytes": full_bytes}
+    return Outside(_finding("paging-in", title, advice, -untouched, **fields), is_too_large)
+
+
+def _copy_on_write(growth: Growth) -> Outside | None:
+    inherited, resident = metric(growth.heaps, "inherited_bytes"), metric(growth.heaps, "resident_bytes")
+    if inherited is None or resident is None:
+        return None
+    copied = -inherited - np.maximum(resident[0] - resident, 0)  # what it has freed is not copied
+    if sustained_rise(copied[None])[0] < _LEAST_BYTES:
+        return None
+    title = f"Copy-on-write: this forked worker copies its parent's pages, with {size(inherited[-1])} still to go"
+    bound_bytes = int(inherited[-1] + copied[-1] - copied[0])
+    return Outside(_finding("copy-on-write", title, COPY_ON_WRITE, copied, bound_bytes=bound_bytes), False)
+
+
+def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> Outside | None:
+    courses = [metric(growth.heaps, name) for name in ("shared_memory_bytes", "segment_bytes")]
+    course = max((c for c in courses if c is not None), key=lambda course: course[-1] - course[0], default=None)
+    if course is None or sustained_rise(course[None])[0] < _LEAST_SHARED_BYTES:
+        return None
+    cells = growth.by_type
+    is_mapped = np.array([info.name in _MAPPED_TYPES for info in growth.types])[cells.keys]
+    in_objects = int(cells.bytes_delta[is_mapped].sum())
+    in_objects += sum(int(untouched[0] - untouched[-1]) for untouched in filling.values())
+    if in_objects >= (course[-1] - course[0]) / 2:
+        return None
+    return Outside(_finding("shared-memory", "Shared memory keeps growing", SHARED_MEMORY, course), True)
+
+
+def _unreturned(growth: Growth) -> Outside | None:
+    free, resident = metric(growth.heaps, "free_bytes"), metric(growth.heaps, "resident_bytes")
+    runtime = runtime_of(growth.snapshot.about)
+    if free is None or resident is None or len(free) < 3 or not runtime.can_fragment:
+        return None
+    if (left_by_captures := metric(growth.heaps, "capture_bytes")) is not None:
+        free, resident = free - left_by_captures, resident - left_by_captures
+    if min(sustained_rise(course[None])[0] for course in (free, resident)) < _LEAST_BYTES:
+        return None
+    if free[-1] - free[0] < (resident[-1] - resident[0]) / 2:
+        return None
+    title = "Memory is freed but not returned to the system, which is fragmentation"
+    return Outside(_finding("fragmentation", title, runtime.slack_advice, free), False)
+
+
+def growth_outside(growth: Growth, leaking_nodes: Ints) -> list[Outside]:
+    filling = _filling(growth)
+    found = (
+        _paging_in(growth, filling, leaking_nodes),
+        _copy_on_write(growth),
+        _shared_memory(growth, filling),
+        _unreturned(growth),
+    )
+    return list(filter(None, found))

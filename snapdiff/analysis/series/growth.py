@@ -1,0 +1,224 @@
+"""One holder tree for the whole series, with the course of each node's own objects."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.series.history import History
+from snapdiff.analysis.series.summary import GroupTotals, Members
+from snapdiff.graph.hashing import Index, factorize, pair
+from snapdiff.graph.holders import HolderTree
+from snapdiff.graph.paths import node_path
+from snapdiff.graph.trees import Forest
+from snapdiff.model.arrays import NONE, Ints, Mask, spans, starts_of, sum_by
+from snapdiff.model.config import Rule
+from snapdiff.storage.schema import Root, Trait
+
+
+class BeforeAfter(NamedTuple):
+    """Cells in the first snapshot and in the last."""
+
+    nodes: Ints
+    keys: Ints
+    count_before: Ints
+    count_after: Ints
+    bytes_before: Ints
+    bytes_after: Ints
+
+    def where(self, rows: Ints) -> BeforeAfter:
+        return BeforeAfter(*(column[rows] for column in self))
+
+    def totals_by(self, keys: Ints) -> BeforeAfter:
+        groups, firsts = factorize(keys)
+        return BeforeAfter(
+            self.nodes[firsts], keys[firsts], *(sum_by(groups, column, len(firsts)) for column in self[2:])
+        )
+
+    @property
+    def count_delta(self) -> Ints:
+        return np.asarray(self.count_after - self.count_before)
+
+    @property
+    def bytes_delta(self) -> Ints:
+        return np.asarray(self.bytes_after - self.bytes_before)
+
+
+class Growth:
+    """The nodes of the last snapshot come first, in its shape; then those that are gone by then."""
+
+    def __init__(self, history: History, tree: HolderTree) -> None:
+        self.tree, self.snapshot, self.heaps = tree, tree.snapshot, history.heaps
+        self._history = history
+        paths, last = history.paths, history.moments[-1]
+        generalized = history.generalized_labels()
+        hashes = history.forest().path_hashes(pair(paths.kinds, generalized))
+        numbers, firsts = factorize(np.concatenate([hashes[last.path_of], hashes]))
+        present, self._node_of_path = np.split(numbers, [len(last.path_of)])
+        path = np.concatenate([last.path_of, np.arange(len(hashes))])[firsts]
+        parents = [np.append(present, NONE)[last.parents], np.append(self._node_of_path, NONE)[paths.parents]]
+
+        self.nodes = Forest(np.concatenate(parents)[firsts])
+        self.node_of = present[tree.node_of]  # for each object of the last snapshot
+        self.kinds = np.concatenate([tree.node_kinds, paths.kinds])[firsts]
+        self.first_seen = paths.first_seen[path]
+        self.labels, self.types, self.sites = list(history.labels), list(history.types), list(history.sites)
+        is_renamed = generalized[last.path_of] != paths.labels[last.path_of]
+        self.node_labels = np.concatenate(
+            [np.where(is_renamed, generalized[last.path_of], last.node_labels), generalized]
+        )[firsts]
+        self._first_path, self.node_types = path, paths.types[path]
+        self.changed, self.counts, self.bytes = self._courses()
+        self.own_noise: dict[Rule, Ints] = {}
+
+    def set_aside(self, nodes: Ints, rule: Rule) -> None:
+        """From now on, these count as a profiler's do."""
+        if len(nodes):
+            self.own_noise[rule] = np.unique(nodes[self.kinds[nodes] != Root.PROFILER])
+            self.kinds[nodes] = Root.PROFILER
+
+    def _courses(self) -> tuple[Ints, Ints, Ints]:
+        """The nodes that ever changed, and their counts and bytes with a column for each snapshot."""
+        changes = self._history.changes
+        changed = np.unique(self._node_of_path[np.concatenate([change.paths for change in changes[1:]])])
+        counts, sizes = np.zeros((2, len(changed), len(changes)), np.int64)
+        for column, change in enumerate(changes):
+            nodes = self._node_of_path[change.paths]
+            counts[:, column] = sum_by(nodes, change.counts, len(self.nodes))[changed]
+            sizes[:, column] = sum_by(nodes, change.bytes, len(self.nodes))[changed]
+        return changed, counts.cumsum(axis=1), sizes.cumsum(axis=1)
+
+    @cached_property
+    def row_of(self) -> Ints:
+        """Each node's row in `counts` and `bytes`, or NONE if it never changed."""
+        rows = np.full(len(self.nodes), NONE, np.int32)
+        rows[self.changed] = np.arange(len(self.changed))
+        return rows
+
+    def types_with(self, trait: Trait) -> Mask:
+        return np.asarray(np.array([info.traits for info in self.types], np.int64) & int(trait) != 0)
+
+    def course(self, table: Ints, nodes: Ints) -> Ints:
+        """The sum of those rows of `counts` or `bytes` that belong to `nodes`."""
+        rows = self.row_of[nodes]
+        return np.asarray(table[rows[rows != NONE]].sum(axis=0))
+
+    @property
+    def is_one_process(self) -> bool:
+        return len({heap.about.process for heap in self.heaps}) == 1
+
+    @property
+    def is_one_state(self) -> bool:
+        """One file was compared with itself, or it has a history with only one like point."""
+        return (
+            len(self.heaps) == 2 and self.heaps[0].about.source == self.heaps[1].about.source and not len(self.changed)
+        )
+
+    @property
+    def elapsed_s(self) -> float | None:
+        first, last = self.heaps[0].about.taken_at, self.heaps[-1].about.taken_at
+        return last - first if first is not None and last is not None and self.is_one_process else None
+
+    @cached_property
+    def is_newly_imported(self) -> Mask:
+        """What a module brings when it is imported is warm-up. It takes two intervals after that to show a leak."""
+        is_module = (self.nodes.parents == NONE) & (self.kinds <= Root.LIBRARY)
+        is_module &= self.types_with(Trait.IMPORTED)[self.node_types]
+        is_late = self.first_seen >= max(1, len(self.heaps) - 2)
+        return np.asarray(self.nodes.nearest(np.flatnonzero(is_module & is_late)) != NONE)
+
+    @cached_property
+    def by_type(self) -> BeforeAfter:
+        return self._span(self._history.moments[0].by_type, self._history.moments[-1].by_type)
+
+    def names_that_grow(self, nodes: Ints, among: Ints) -> list[str]:
+        """Those of the last snapshot's names `among` that these nodes gained, most first."""
+        span = self._span(self._history.moments[0].by_name, self._history.moments[-1].by_name)
+        names = [self.snapshot.names[name] for name in among]
+        inside = span.where(np.isin(span.nodes, nodes))
+        totals = inside.totals_by(inside.keys)
+        gains = dict(zip(totals.keys.tolist(), totals.count_delta.tolist(), strict=True))
+        ranked = sorted(
+            (-gains.get(key, 0), name) for key, name in zip(self._history.names.number(names), names, strict=False)
+        )
+        return [name for loss, name in ranked if loss < 0]
+
+    @cached_property
+    def has_sampled_sites(self) -> bool:
+        has_whole_trace = self._history.moments[-1].by_site is not None and not self.heaps[-1].about.is_window
+        return not has_whole_trace and any(heap.about.is_window for heap in self.heaps)
+
+    @cached_property
+    def by_site(self) -> BeforeAfter | None:
+        if self.has_sampled_sites:
+            return self._apportioned()
+        before, after = self._history.moments[0].by_site, self._history.moments[-1].by_site
+        if after is None:
+            return None
+        # Starting the trace anew erases all stacks, and then everything that has one is new.
+        is_new_trace = self.is_one_process and self.heaps[0].about.tracing_since != self.heaps[-1].about.tracing_since
+        span = self._span(
+            GroupTotals(*(column[:0] for column in after)) if before is None or is_new_trace else before, after
+        )
+        return span.where(span.keys != NONE)
+
+    @cached_property
+    def sampled_sites(self) -> BeforeAfter:
+        """What the windows of tracing saw, all together."""
+        sampled = self._history.sampled_sites
+        return self._span(GroupTotals(*(column[:0] for column in sampled)), sampled)
+
+    def _apportioned(self) -> BeforeAfter:
+        """Each growing node's totals, shared among the sites that windows saw there, or else at its nearest holder."""
+        seen = self.sampled_sites.where(np.argsort(self.sampled_sites.nodes, kind="stable"))
+        grown = self.by_type.totals_by(self.by_type.nodes)
+        lenders = self.nodes.nearest(seen.nodes)[grown.nodes]
+        is_wanted = (lenders != NONE) & (grown.bytes_delta > 0)
+        grown, lenders = grown.where(is_wanted), lenders[is_wanted]
+        rows, places = spans(starts_of(np.bincount(seen.nodes, minlength=len(self.nodes))), lenders)
+        weights = seen.bytes_after[rows] + 1.0
+        shares = weights / np.bincount(places, weights, len(lenders))[places]
+        totals = (np.rint(column[places] * shares).astype(np.int64) for column in grown[2:])
+        return BeforeAfter(grown.nodes[places], seen.keys[rows], *totals)
+
+    @cached_property
+    def earlier_members(self) -> Members:
+        """A sample of the last snapshot but one."""
+        members = self._history.moments[-2].members
+        return members._replace(nodes=self._node_of_path[members.nodes])
+
+    @cached_property
+    def matches(self) -> Ints:
+        """For each of `earlier_members`, the object that it is now, or NONE."""
+        members = self.earlier_members
+        now = Index(self.snapshot.ids).find(members.ids)
+        is_same = (now != NONE) & (self.type_numbers[self.snapshot.type_of[now]] == members.types)
+        return np.where(is_same & (self.snapshot.used_sizes[now] >= members.sizes), now, NONE)
+
+    @cached_property
+    def kept_bytes(self) -> Ints:
+        """For each object of the last snapshot, its bytes and those of all that it claimed."""
+        return self.tree.objects.subtree_totals(self.snapshot.sizes)
+
+    @cached_property
+    def type_numbers(self) -> Ints:
+        """The series' number for each type of the last snapshot."""
+        return self._history.types.number(self.snapshot.types)
+
+    def _span(self, before: GroupTotals, after: GroupTotals) -> BeforeAfter:
+        nodes = self._node_of_path[np.concatenate([before.nodes, after.nodes])]
+        keys = np.concatenate([before.keys, after.keys])
+        cells, firsts = factorize(pair(nodes, keys))
+        earlier, later = np.split(cells, [len(before.nodes)])
+        totals = ((earlier, before.counts), (later, after.counts), (earlier, before.bytes), (later, after.bytes))
+        return BeforeAfter(nodes[firsts], keys[firsts], *(sum_by(*total, len(firsts)) for total in totals))
+
+    def path(self, node: int) -> str:
+        return node_path(self.nodes, self.node_labels, self.labels, node)
+
+    def first_path(self, node: int) -> str:
+        """The path by which the series first reached this node, which differs if a shortcut has appeared since."""
+        history = self._history
+        return node_path(history.forest(), history.paths.labels, self.labels, int(self._first_path[node]))

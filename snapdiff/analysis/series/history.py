@@ -1,0 +1,183 @@
+"""Matches the holder trees of a series, one summary at a time, keeping only what changes between them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from snapdiff.analysis.series.summary import GroupTotals, Members, Summary
+from snapdiff.graph.hashing import Index, factorize, pair
+from snapdiff.graph.trees import Forest
+from snapdiff.model.arrays import NONE, Ints, Mask, sum_by
+from snapdiff.model.snapshot import SnapshotInfo
+from snapdiff.storage.interning import Table
+from snapdiff.storage.schema import Label, Ref, Root, TypeInfo
+
+Entry = TypeVar("Entry", bound=Hashable)
+
+ITEM_LABEL = Label("[*]", Ref.ITEM)
+_FEWEST_GENERATED_NAMES = 8
+
+
+class Vocabulary(Table[Entry]):
+    """Gives the entries of each snapshot's own tables numbers that hold for the whole series."""
+
+    def number(self, entries: Iterable[Entry]) -> Ints:
+        """The result ends with a NONE, so that indexing it with NONE gives NONE."""
+        return np.array([*map(self.__getitem__, entries), NONE], np.int32)
+
+
+class Paths(NamedTuple):
+    """Every path that any snapshot had. Parents come before their children."""
+
+    hashes: Ints
+    parents: Ints
+    labels: Ints
+    kinds: Ints
+    types: Ints
+    first_seen: Ints
+
+
+class Totals(NamedTuple):
+    """Counts and bytes for some paths."""
+
+    paths: Ints
+    counts: Ints
+    bytes: Ints
+
+
+class Moment(NamedTuple):
+    """One summary, in the numbers of the series."""
+
+    path_of: Ints  # for each node of its own tree
+    parents: Ints
+    node_labels: Ints
+    fingerprints: Ints
+    by_type: GroupTotals
+    by_site: GroupTotals | None
+    by_name: GroupTotals
+    members: Members
+    totals: Totals
+
+
+class Heap(NamedTuple):
+    """The totals of one snapshot that the process's figures must account for."""
+
+    about: SnapshotInfo
+    objects: int
+    bytes: int
+    unfilled: dict[int, int]
+
+
+def metric(heaps: list[Heap], name: str) -> Ints | None:
+    """One of the process's figures over the series, if every snapshot has it."""
+    values = [getattr(heap.about.metrics, name) for heap in heaps]
+    return None if None in values else np.array(values, np.int64)
+
+
+def is_in_process(types: list[TypeInfo], about: SnapshotInfo) -> Mask:
+    return np.array([info.space != "gpu" or about.gpu_in_process for info in types], np.bool_)
+
+
+class History:
+    def __init__(self) -> None:
+        self.labels: Vocabulary[Label] = Vocabulary()
+        self.types: Vocabulary[TypeInfo] = Vocabulary()
+        self.sites: Vocabulary[str] = Vocabulary()
+        self.names: Vocabulary[str] = Vocabulary()
+        self.paths = Paths(np.zeros(0, np.int64), *(np.zeros(0, np.int32),) * 5)
+        self.heaps: list[Heap] = []
+        self.changes: list[Totals] = []  # from nothing to the first snapshot, and from each to the next
+        self.moments: list[Moment] = []  # the first, the last but one and the last
+        self.sampled_sites = GroupTotals(*np.zeros((5, 0), np.int64))  # the sum of what all windows of tracing saw
+        self._times_seen = np.zeros(0, np.int64)
+
+    def add(self, summary: Summary) -> None:
+        labels = self.labels.number(summary.labels)[summary.node_labels]
+        types, sites = self.types.number(summary.types), self.sites.number(summary.sites)
+        path_of = self._place(summary, labels, types[summary.node_types])
+        by_type = summary.by_type._replace(nodes=path_of[summary.by_type.nodes], keys=types[summary.by_type.keys])
+        by_site = summary.by_site
+        if by_site is not None:
+            by_site = by_site._replace(nodes=path_of[by_site.nodes], keys=sites[by_site.keys])
+            if summary.about.is_window:
+                self._add_window(by_site)
+        names = self.names.number(summary.names)
+        by_name = summary.by_name._replace(nodes=path_of[summary.by_name.nodes], keys=names[summary.by_name.keys])
+        members = summary.members._replace(nodes=path_of[summary.members.nodes], types=types[summary.members.types])
+        totals = Totals(by_type.nodes, by_type.counts, by_type.used_bytes)
+        self.changes.append(self._change_to(totals))
+        moment = Moment(
+            path_of, summary.nodes.parents, labels, summary.fingerprints, by_type, by_site, by_name, members, totals
+        )
+        self.moments = [*self.moments[:1], *self.moments[1:][-1:], moment]
+        in_process = is_in_process(summary.types, summary.about)[summary.by_type.keys]
+        objects, size_bytes = int(by_type.counts.sum()), int(by_type.bytes[in_process].sum())
+        self.heaps.append(Heap(summary.about, objects, size_bytes, summary.unfilled))
+
+    def _add_window(self, by_site: GroupTotals) -> None:
+        is_known = by_site.keys != NONE
+        both = GroupTotals(
+            *(np.append(old, new[is_known]) for old, new in zip(self.sampled_sites, by_site, strict=True))
+        )
+        cells, firsts = factorize(pair(both.nodes, both.keys))
+        totals = (sum_by(cells, column, len(firsts)) for column in both[2:])
+        self.sampled_sites = GroupTotals(both.nodes[firsts], both.keys[firsts], *totals)
+
+    def _place(self, summary: Summary, labels: Ints, types: Ints) -> Ints:
+        """Find each node's path, adding those that are new."""
+        steps = pair(summary.node_kinds, labels)
+        hashes = summary.nodes.path_hashes(steps, self._hashes_of_moved_containers(summary))
+        known = len(self.paths.hashes)
+        numbers, firsts = factorize(np.concatenate([self.paths.hashes, hashes]))
+        path_of, new = numbers[known:], firsts[known:] - known
+        parents = np.append(path_of, NONE)[summary.nodes.parents[new]]
+        added = Paths(
+            hashes[new], parents, labels[new], summary.node_kinds[new], types[new], np.full(len(new), len(self.heaps))
+        )
+        self.paths = Paths(*(np.concatenate(columns) for columns in zip(self.paths, added, strict=True)))
+        self._times_seen = np.append(self._times_seen, np.zeros(len(new), np.int64))
+        self._times_seen[path_of] += 1
+        return path_of
+
+    def _hashes_of_moved_containers(self, summary: Summary) -> Ints | None:
+        """A container keeps its path when a passing shortcut reaches it first, so its history stays whole."""
+        if not self.moments or summary.about.process != self.heaps[-1].about.process:
+            return None
+        before = self.moments[-1]
+        earlier = Index(before.fingerprints).find(summary.fingerprints)
+        same = (earlier != NONE) & (summary.fingerprints != 0)
+        hashes = np.zeros(len(earlier), np.int64)
+        hashes[same] = self.paths.hashes[before.path_of[earlier[same]]]
+        return hashes
+
+    def _change_to(self, totals: Totals) -> Totals:
+        count = len(self.paths.hashes)
+        counts, sizes = (sum_by(totals.paths, values, count) for values in totals[1:])
+        if self.moments:
+            before = self.moments[-1].totals
+            counts -= sum_by(before.paths, before.counts, count)
+            sizes -= sum_by(before.paths, before.bytes, count)
+        changed = np.flatnonzero(counts | sizes)
+        return Totals(changed, counts[changed], sizes[changed])
+
+    def generalized_labels(self) -> Ints:
+        """Each path's label, or `[*]` where the series as a whole shows a name to be data."""
+        paths, count = self.paths, len(self.paths.hashes)
+        item = self.labels.number([ITEM_LABEL])[0]
+        flags = np.array([label.flags for label in self.labels], np.int64)[paths.labels]
+        inner = (paths.parents != NONE) & (paths.kinds != Root.PROFILER)
+        # Keys that come and go.
+        passing = inner & (flags & Ref.KEY != 0) & (self._times_seen < self._times_seen[paths.parents])
+        has_items = np.bincount(paths.parents[inner & (paths.labels == item)], minlength=count) > 0
+        is_data = passing & (has_items | (np.bincount(paths.parents[passing], minlength=count) > 1))[paths.parents]
+        # Attributes that a program makes up as it runs.
+        late = np.flatnonzero(inner & (flags == Ref.PLAIN) & (paths.first_seen > paths.first_seen[paths.parents]))
+        alike, _ = factorize(pair(paths.parents[late], paths.types[late]))
+        is_data[late[np.bincount(alike)[alike] >= _FEWEST_GENERATED_NAMES]] = True
+        return np.where(is_data, item, paths.labels)
+
+    def forest(self) -> Forest:
+        return Forest(self.paths.parents)

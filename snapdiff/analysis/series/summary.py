@@ -1,0 +1,151 @@
+"""Reduces one snapshot to totals by holder path, which is all that a series needs of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.graph.grouping import firsts_and_steps, pair_totals, sample
+from snapdiff.graph.hashing import mix
+from snapdiff.graph.holders import HolderTree
+from snapdiff.graph.trees import Forest
+from snapdiff.model.arrays import NONE, Ints, sum_by
+from snapdiff.model.snapshot import NO_NOTES, Snapshot, SnapshotInfo
+from snapdiff.model.stacks import site_text
+from snapdiff.storage.schema import Label, Note, Root, TypeInfo
+
+_SAMPLED_OBJECTS = 200_000
+_SAMPLED_PER_NODE = 64
+_WORTH_FOLLOWING_BYTES = 2048
+
+
+class GroupTotals(NamedTuple):
+    """Totals for pairs of a node and something else: a type, a site or a name."""
+
+    nodes: Ints
+    keys: Ints
+    counts: Ints
+    used_bytes: Ints
+    bytes: Ints
+
+
+class Members(NamedTuple):
+    """A sample of the objects, to learn later whether they stayed, moved or went."""
+
+    ids: Ints
+    holder_ids: Ints
+    sizes: Ints
+    types: Ints
+    nodes: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    about: SnapshotInfo
+    nodes: Forest
+    node_labels: Ints
+    node_kinds: Ints
+    node_types: Ints  # of the first object in each
+    fingerprints: Ints  # identifies the one container at a node, or is 0
+    labels: list[Label]
+    types: list[TypeInfo]
+    sites: list[str]
+    by_type: GroupTotals
+    by_site: GroupTotals | None
+    names: list[str]
+    by_name: GroupTotals
+    members: Members
+    unfilled: dict[int, int]  # the untouched bytes of large buffers, by id
+
+
+def object_sites(tree: HolderTree) -> Ints | None:
+    """The frame that made each object. Native buffers have no stack, and take the site of their nearest holder."""
+    snapshot = tree.snapshot
+    if snapshot.stack_of is None:
+        return None
+    own = snapshot.stacks.sites[snapshot.stack_of]
+    if snapshot.about.is_window:  # most have no stack for being old, and so inherit none
+        return np.where(snapshot.stacks.by_profiler[snapshot.stack_of], NONE, own).astype(np.int32)
+    if not snapshot.stacks.are_inherited:
+        return own
+    inherited = tree.objects.inherit(np.where(snapshot.stacks.is_cut_short[snapshot.stack_of], NONE, own))
+    return np.where(inherited == NONE, own, inherited)
+
+
+def summarize(tree: HolderTree) -> Summary:
+    snapshot = tree.snapshot
+    by_type = _cells(tree, snapshot.type_of)
+    sites = object_sites(tree)
+    firsts, steps = firsts_and_steps(tree.objects.order, tree.node_of, tree.host, len(tree.nodes))
+    return Summary(
+        snapshot.about,
+        tree.nodes,
+        tree.node_labels,
+        tree.node_kinds,
+        snapshot.type_of[firsts],
+        _fingerprints(tree, by_type, firsts, steps),
+        tree.labels,
+        snapshot.types,
+        [site_text(frame) for frame in snapshot.stacks.frames],
+        by_type,
+        None if sites is None else _cells(tree, sites),
+        *_name_cells(tree),
+        _members(tree, sum_by(by_type.nodes, by_type.counts, len(tree.nodes))),
+        _unfilled(snapshot),
+    )
+
+
+def _unfilled(snapshot: Snapshot) -> dict[int, int]:
+    objects, untouched = snapshot.notes.get(Note.UNTOUCHED_BYTES, NO_NOTES)
+    return dict(zip(snapshot.ids[objects].tolist(), untouched.tolist(), strict=True))
+
+
+def _cells(tree: HolderTree, keys: Ints) -> GroupTotals:
+    snapshot = tree.snapshot
+    firsts, counts, *totals = pair_totals(tree.node_of, keys, snapshot.used_sizes, snapshot.sizes).T.copy()
+    if snapshot.counts is not None:
+        counts = pair_totals(tree.node_of, keys, snapshot.counts, snapshot.counts)[:, 2]
+    return GroupTotals(tree.node_of[firsts], keys[firsts], counts, *totals)
+
+
+def _name_cells(tree: HolderTree) -> tuple[list[str], GroupTotals]:
+    snapshot = tree.snapshot
+    objects, names = snapshot.notes.get(Note.NAME, NO_NOTES)
+    nodes, names, sizes = tree.node_of[objects], names.astype(np.int32), snapshot.sizes[objects]
+    firsts, *totals = pair_totals(nodes, names, sizes, sizes).T.copy()
+    return snapshot.names, GroupTotals(nodes[firsts], names[firsts], *totals)
+
+
+def _fingerprints(tree: HolderTree, by_type: GroupTotals, firsts: Ints, steps: Ints) -> Ints:
+    """An address may be reused, but seldom together with the address of the first thing that it refers to."""
+    snapshot, node_count = tree.snapshot, len(tree.nodes)
+    kept_bytes = tree.nodes.subtree_totals(sum_by(by_type.nodes, by_type.bytes, node_count))
+    followed = (steps == 1) & (kept_bytes >= _WORTH_FOLLOWING_BYTES) & (tree.node_kinds <= Root.STACK)
+    followed &= tree.nodes.parents != NONE
+    ids, starts = snapshot.ids.view(np.int64), snapshot.ref_starts
+    first_targets = np.zeros(node_count, np.int64)
+    refers = np.flatnonzero(starts[firsts + 1] > starts[firsts])
+    first_targets[refers] = ids[snapshot.ref_targets[starts[firsts[refers]]]]
+    return np.where(followed, mix(ids[firsts], first_targets), 0)
+
+
+def _members(tree: HolderTree, node_counts: Ints) -> Members:
+    snapshot = tree.snapshot
+    ids = snapshot.ids.view(np.int64)
+    shares = np.maximum(_SAMPLED_OBJECTS / max(len(snapshot), 1), _SAMPLED_PER_NODE / np.maximum(node_counts, 1))
+    shares *= snapshot.about.has_ids
+    chosen = sample(ids, tree.node_of, shares)
+    return Members(
+        ids[chosen],
+        holder_ids(tree, chosen),
+        snapshot.used_sizes[chosen],
+        snapshot.type_of[chosen],
+        tree.node_of[chosen],
+    )
+
+
+def holder_ids(tree: HolderTree, objects: Ints) -> Ints:
+    parents = tree.objects.parents[objects]
+    return np.where(parents == NONE, 0, tree.snapshot.ids.view(np.int64)[tree.host[parents]])

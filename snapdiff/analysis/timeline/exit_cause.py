@@ -1,0 +1,133 @@
+"""Names the likeliest cause of a run's death."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.model.report import Ending, Finding
+from snapdiff.model.timeline import Timeline
+from snapdiff.model.units import duration, size
+from snapdiff.storage import timeline as events
+
+_KILL = 9
+_KILLED = (-_KILL, events.shell_status(-_KILL))  # a shell in between passes it on as a status
+_ASKED_TO_STOP = (-1, -2, -15, 129, 130, 143, 0xC000013A)  # a hang-up, Ctrl+C or a polite kill
+_WINDOWS_FAULTS = 0x80000000  # from here on, a status is known by its hexadecimal form
+_WINDOWS_NO_MEMORY = (0xC0000017, 0xC000012D)
+_NEARLY_FULL = 0.1
+_SPIKE_S, _SPIKE_BYTES = 15, 30_000_000
+_LAST_MOMENTS_S = 30
+_LIMITS = {
+    "container": "the container's limit",
+    "process": "the process's own limit",
+    "machine": "the machine's memory",
+}
+
+
+class _End(NamedTuple):
+    status: int | None
+    happened: set[str]  # the kinds of event shortly before it
+    how: str
+
+
+def _end(timeline: Timeline) -> _End | None:
+    exits = [event for event in timeline.events if event.kind == events.EXITED and event.detail.lstrip("-").isdecimal()]
+    if not any(event.kind == events.LAUNCHED for event in timeline.events):
+        return None
+    status = int(exits[-1].detail[:12]) if exits else None
+    series = timeline.totals[0].metrics.get("memory_bytes")
+    end_s = max([event.time_s for event in timeline.events] + ([series.times_s[-1]] if series else []))
+    happened = {event.kind for event in timeline.events if end_s - event.time_s <= _LAST_MOMENTS_S}
+    if status == 0 or status in _ASKED_TO_STOP:
+        return None
+    if status is None:
+        how = "The record stops without an exit: the program is still running, or was killed along with snapdiff."
+    elif events.OOM_KILL in happened:
+        how = "The kernel killed the program for lack of memory."
+    elif events.MEMORY_ERROR in happened:
+        how = "The program died of a MemoryError."
+    elif status < 0:
+        how = f"The program was killed by {'SIGKILL' if status == -_KILL else f'signal {-status}'}."
+    else:
+        how = f"The program ended with status {f'0x{status:X}' if status >= _WINDOWS_FAULTS else status}."
+    return _End(status, happened, how)
+
+
+def _spike(timeline: Timeline) -> str | None:
+    """A leap at the very end, that dwarfs what went before. The first readings are start-up."""
+    if (series := timeline.totals[0].metrics.get("memory_bytes")) is None or len(series.values) < 5:
+        return None
+    times, values, _ = series
+    span_s = min(_SPIKE_S, series.span_s / 3)
+    is_late = times > times[-1] - span_s
+    before = values[~is_late]
+    leap, earlier = values[is_late].max() - before[-1], before[-1] - np.median(before)
+    if leap < max(_SPIKE_BYTES, 0.3 * before[-1], 3 * earlier):
+        return None
+    return f"memory leapt from {size(before[-1])} to {size(values[is_late].max())} in the last {duration(span_s)}"
+
+
+def _leaking_worker(timeline: Timeline, leaks: list[Finding]) -> str | None:
+    """A pool or a data loader fails when one of its workers is killed, and only the parent learns how it ended."""
+    launched = {event.pid for event in timeline.events if event.kind == events.LAUNCHED}
+    leaking = {pid for leak in leaks for pid in leak.processes} - launched
+    ends = {
+        track.pid: track.metrics["memory_bytes"].times_s[-1]
+        for track in timeline.processes
+        if "memory_bytes" in track.metrics
+    }
+    last_s = max(ends.values(), default=0)
+    workers = (t for t in timeline.processes if t.pid in leaking and last_s - ends.get(t.pid, 0) <= _LAST_MOMENTS_S)
+    return next((f"{track.name} (pid {track.pid})" for track in workers), None)
+
+
+def exit_cause_of(timeline: Timeline, leaks: list[Finding], rise_bytes: float) -> Ending | None:
+    """`rise_bytes` is what a leak that the timeline shows has gained, whatever the snapshots say."""
+    if (end := _end(timeline)) is None:
+        return None
+    status = None if end.status is None else events.shell_status(end.status)
+    has_run_out = bool(end.happened & {events.OOM_KILL, events.MEMORY_ERROR})
+    if events.GPU_OUT_OF_MEMORY in end.happened and not has_run_out:  # PyTorch also reports failures that it survives
+        return Ending(status, "gpu-memory", f"{end.how} The likeliest cause is GPU memory: PyTorch ran out of it.")
+
+    total = timeline.totals[0]
+    limit, left = total.last("limit_bytes"), total.last("available_bytes")
+    is_full = bool(limit and left is not None and left < _NEARLY_FULL * limit)
+    is_certain = has_run_out or end.status in _WINDOWS_NO_MEMORY
+    if not (is_certain or is_full or end.status in _KILLED or end.status is None):
+        if worker := _leaking_worker(timeline, leaks):
+            text = (
+                f"Its worker {worker} leaked. If the error says that a worker was killed, that is the likeliest cause."
+            )
+            return Ending(status, "unknown", f"{end.how} {text}")
+        return Ending(status, "unknown", f"{end.how} Nothing points to a lack of memory.")
+    room = ""
+    if limit and left is not None:
+        room = (
+            f" At the last reading, {size(left)} was left of {_LIMITS.get(timeline.limit_kind, 'the limit')}, "
+            f"{size(limit)}."
+        )
+    if not (is_certain or is_full):
+        room += " So something else may have ended it, such as a scheduler with a limit of its own."
+    start = f"{end.how} {'If it died, the' if end.status is None else 'The'} likeliest cause is"
+    spike_advice = (
+        "Look for one large allocation: a whole file read at once, a copy of a large array, or an outsized batch."
+    )
+    if spike := _spike(timeline):
+        return Ending(status, "spike", f"{start} a spike: {spike}. {spike_advice}{room}")
+    gained = max(sum(leak.bytes_by_snapshot[-1] - leak.bytes_by_snapshot[0] for leak in leaks), rise_bytes)
+    # A slight leak is not why a request failed that was larger than all that was left.
+    if gained and (not is_certain or gained >= _NEARLY_FULL * (left or 0)):
+        which = f": {leaks[0].title}" if leaks else ": memory rose steadily to the end"
+        return Ending(status, "leak", f"{start} a leak{which}.{room}")
+    if is_full or (is_certain and limit and left is not None and left < limit / 3):
+        text = (
+            f"{start} the limit itself: nothing leaks, and the program needs more.{room} Raise it, or use fewer "
+            "workers or smaller buffers."
+        )
+        return Ending(status, "container-limit" if timeline.limit_kind == "container" else "memory-limit", text)
+    if is_certain:
+        return Ending(status, "spike", f"{start} a spike, too quick for the readings to show. {spike_advice}{room}")
+    return Ending(status, "unknown", f"{end.how} Nothing points to a lack of memory.")

@@ -1,0 +1,200 @@
+"""The verdict on a timeline: whether memory grows, why, and when it will run out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.explain.common_advice import COPY_ON_WRITE, SHARED_MEMORY
+from snapdiff.analysis.timeline.gpu_load import gpu_notes, usual
+from snapdiff.analysis.timeline.trend_fit import LEAST_BYTES, fit_trend
+from snapdiff.errors import SnapdiffError
+from snapdiff.model.serialize import Verdict
+from snapdiff.model.timeline import Forecast, GpuUse, ProcessTrend, Timeline, Track, TrendFit
+from snapdiff.model.units import size, speed
+
+_LEAST_COUNT = 20  # of threads or handles
+_FEWEST_READINGS = 5  # of one process, for a word on it
+_BRIEF_S = 60
+
+
+class Cause(NamedTuple):
+    kind: str
+    verdict: Verdict
+    text: str
+
+
+class _Candidate(NamedTuple):
+    track: Track
+    metric: str
+    fit: TrendFit
+
+
+def metric_trend(track: Track, metric: str, least: float = LEAST_BYTES) -> TrendFit | None:
+    series = track.metrics.get(metric)
+    return fit_trend(series, least) if series and len(series.values) > 1 else None
+
+
+def _gain(track: Track, metric: str, fit: TrendFit) -> float | None:
+    """Over the part that decided `fit`."""
+    if metric not in track.metrics:
+        return None
+    times, values, _ = track.metrics[metric]
+    end_s = fit.series.times_s[fit.series.values.argmax()]
+    return float(np.diff(np.interp([fit.since_s, end_s], times, values))[0])
+
+
+def cause_of(track: Track, fit: TrendFit) -> Cause | None:
+    """What the other figures say of a rise in a track's memory."""
+    names = ("memory_bytes", "resident_bytes", "committed_bytes", "shared_memory_bytes")
+    gain, resident, committed, shared = (_gain(track, name, fit) for name in names)
+    if not fit.is_rising or not gain or resident is None or committed is None:
+        return None
+    if shared is not None and shared >= gain / 2:
+        return Cause("shared-memory", "leak", f"What grows is shared memory. {SHARED_MEMORY}")
+    if max(resident, committed) < gain / 4:
+        text = (
+            "This is copy-on-write, which ends once forked workers have their own copy of all they read. "
+            f"{COPY_ON_WRITE}"
+        )
+        return Cause("copy-on-write", "no-leak", text)
+    if committed < gain / 4:
+        text = (
+            "It asks for no new memory, and touches what it reserved earlier. If that is a preallocated buffer that is "
+            f"filling, it ends by {size(track.metrics['committed_bytes'].values.max())} at most. If it is a runtime's "
+            "own heap, snapshots will tell."
+        )
+        return Cause("paging-in", "suspect", text)
+    return None
+
+
+def forecast_of(timeline: Timeline, limit_bytes: int | None = None) -> Forecast:
+    candidates = [
+        _Candidate(track, metric, fit)
+        for track in timeline.totals
+        # The whole device's figure includes other programs, so it counts only where the program's own is unknown.
+        for metric in ("memory_bytes", "gpu_bytes" if "gpu_bytes" in track.metrics else "gpu_used_bytes")
+        if (fit := metric_trend(track, metric))
+    ]
+    if not candidates:
+        raise SnapdiffError(f"{timeline.source} has fewer than two readings, and a trend needs two. Watch for longer.")
+    rising = [entry for entry in candidates if _verdict(entry.fit) != "no-leak"]
+    fastest = max((entry.fit.rate for entry in rising), default=0)
+    track, metric, fit = next((entry for entry in rising if entry.fit.rate >= fastest / 2), candidates[0])
+    is_gpu = metric != "memory_bytes"
+    cause = None if is_gpu else cause_of(track, fit)
+    verdict = cause.verdict if cause else _verdict(fit)
+
+    values = fit.series.values
+    known_limit = limit_bytes or track.last("gpu_total_bytes" if is_gpu else "limit_bytes")
+    left = None if limit_bytes else track.last("available_bytes") if not (is_gpu and timeline.processes) else None
+    if left is None and known_limit:
+        left = known_limit - ((track.last("gpu_used_bytes") or values[-1]) if is_gpu else values[-1])
+    will_run_out = left is not None and _verdict(fit) != "no-leak"
+    gpu = next(
+        (entry for entry in (_Candidate(track, metric, fit), *candidates) if entry.metric != "memory_bytes"), None
+    )
+    notes = [
+        *timeline.notes,
+        *([cause.text] if cause else []),
+        *_growth_notes(timeline, track, fit),
+        *gpu_notes(gpu.track if gpu else track, timeline.processes, bool(gpu and gpu.fit.is_rising)),
+    ]
+    if metric == "gpu_used_bytes" and fit.is_rising:
+        notes.append("The figure is of the whole GPU, so it includes any other program on it.")
+    listed = [(entry.track, entry.fit) for entry in candidates] if len(timeline.totals) > 1 else []
+    listed += [(own, found) for own in timeline.processes if (found := metric_trend(own, "memory_bytes"))]
+    return Forecast(
+        source=timeline.source,
+        subject=track.name or ("GPU memory" if is_gpu else "memory"),
+        verdict=verdict,
+        trend=fit.trend,
+        shape=fit.shape,
+        bytes_per_second=round(fit.rate, 3),
+        bytes_per_second_error=fit.error and round(fit.error, 3),
+        is_provisional=fit.shape == "two-readings",
+        samples=len(values),
+        elapsed_s=round(fit.series.span_s, 3),
+        first_bytes=int(values[0]),
+        last_bytes=int(values[-1]),
+        peak_bytes=int(values.max()),
+        limit_bytes=_whole(known_limit),
+        limit_kind=None if not known_limit else "given" if limit_bytes else "gpu" if is_gpu else timeline.limit_kind,
+        seconds_until_limit=round(max(left or 0, 0) / fit.rate, 1) if will_run_out and fit.rate > 0 else None,
+        cause=cause.kind if cause else None,
+        processes=sorted((_watched(*entry) for entry in listed), key=_by_interest),
+        gpu=_gpu_use(gpu.track if gpu else track, gpu.fit if gpu else None),
+        notes=list(dict.fromkeys(notes)),
+        warnings=timeline.warnings,
+        fit=fit,
+    )
+
+
+def _verdict(fit: TrendFit) -> Verdict:
+    first, last = fit.series.values[[0, -1]]
+    if fit.shape == "two-readings":
+        return "suspect" if last - first >= max(LEAST_BYTES, 0.01 * first) else "no-leak"
+    return "leak" if fit.is_rising else "no-leak"
+
+
+def _growth_notes(timeline: Timeline, track: Track, fit: TrendFit) -> Iterator[str]:
+    if fit.shape == "two-readings":
+        yield (
+            "Two readings cannot tell a leak from warm-up, so the rate is provisional. A third would: a leak "
+            "grows again."
+        )
+    elif fit.is_rising and fit.series.span_s < _BRIEF_S and timeline.processes:
+        yield "That is a short time, in which warm-up can look like a leak."
+    if len(timeline.processes) > 1:
+        fits = [(own, metric_trend(own, "memory_bytes")) for own in timeline.processes]
+        rising = [(found.rate, own) for own, found in fits if found and _is_telling(found)]
+        if rising:
+            rate, own = max(rising, key=lambda entry: entry[0])
+            start = "Most of it is in" if fit.is_rising and rate >= fit.rate / 2 else "The fastest to grow is"
+            yield f"{start} {own.name} (pid {own.pid}), at {speed(rate)}."
+    for metric in ("threads", "handles"):
+        if (found := metric_trend(track, metric, _LEAST_COUNT)) and found.is_rising:
+            first, last = found.series.values[0], found.series.values.max()
+            yield (
+                f"The number of {metric} keeps rising, from {first:,.0f} to {last:,.0f}. Some are never "
+                "ended or closed."
+            )
+
+
+def _is_telling(fit: TrendFit) -> bool:
+    return fit.is_rising and len(fit.series.values) >= _FEWEST_READINGS
+
+
+def _whole(value: float | None) -> int | None:
+    return None if value is None else int(value)
+
+
+def _watched(track: Track, fit: TrendFit) -> ProcessTrend:
+    cpu = usual(track, "cpu_percent")
+    return ProcessTrend(
+        track.name,
+        track.pid,
+        fit.trend,
+        round(fit.rate, 3),
+        int(fit.series.values[-1]),
+        _whole(track.last("resident_bytes")),
+        _whole(track.last("private_bytes")),
+        None if cpu is None else round(cpu, 1),
+        _whole(track.last("threads")),
+        _whole(track.last("handles")),
+        _whole(track.last("gpu_bytes")),
+    )
+
+
+def _by_interest(row: ProcessTrend) -> tuple[float, int]:
+    return -row.bytes_per_second * (row.trend in ("linear", "accelerating")), -row.memory_bytes
+
+
+def _gpu_use(track: Track, fit: TrendFit | None) -> GpuUse | None:
+    used, total, load = track.last("gpu_used_bytes"), track.last("gpu_total_bytes"), usual(track, "gpu_load_percent")
+    if used is None and load is None and fit is None:
+        return None
+    rate = None if fit is None else round(fit.rate, 3)
+    return GpuUse(_whole(used), _whole(total), load and round(load, 1), fit.trend if fit else None, rate)

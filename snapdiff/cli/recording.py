@@ -1,0 +1,67 @@
+"""What `run` and `attach` share: their options, and the report at the end of a recording."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from snapdiff.cli import output
+from snapdiff.cli.options import (
+    ReportFormat,
+    Sites,
+    fresh_name,
+    seconds,
+    size_bytes,
+)
+from snapdiff.cli.presenting import LEAK_STATUS, Outputs
+from snapdiff.inprocess.scheduler.settings import DISK_BYTES, Settings
+from snapdiff.model.config import Config
+from snapdiff.model.units import plural
+
+NO_VERDICT_STATUS = 2
+_EVERY = "30s"
+
+Every = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help=f"The time between snapshots; else {_EVERY}, or more where they take long."),
+]
+Folder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="The folder to record in; else a new one.")]
+When = Annotated[Sites, typer.Option(help="When to record allocation sites. Always is up to 45 times slower.")]
+Native = Annotated[bool, typer.Option("--native", help="Record the lines behind malloc too. Needs memray.")]
+Disk = Annotated[str, typer.Option(metavar="SIZE", help="Thin the snapshots out to stay within this.")]
+DISK = f"{DISK_BYTES // 10**9}GB"
+
+
+def settings_of(every: str | None, out: Path | None, sites: Sites, native: bool, disk: str) -> Settings:
+    folder = out or fresh_name()
+    return Settings(str(folder), seconds(every or _EVERY), every is None, sites.value, native, size_bytes(disk))
+
+
+def report_on(settings: Settings, is_own_folder: bool, outputs: Outputs, config: Config) -> int:
+    """Returns the status for --fail-on-leak."""
+    from snapdiff.monitor.recording import snapshots_in
+
+    with output.progress() as step:
+        from snapdiff.analysis.gate import fails
+        from snapdiff.pipeline.diff import Options, diff_named, thresholds_of
+
+        options = Options(thresholds_of(config), top=outputs.rows_needed, is_cached=True, config=config)
+        report = diff_named([settings.folder], options, step)
+    output.warn(report.warnings)
+    taken = len(snapshots_in(Path(settings.folder)))
+    is_telling = report.is_conclusive or (report.ending is not None and report.ending.cause != "unknown")
+    if not report.is_conclusive:
+        output.tell(
+            f"warning: that was too short to judge, with {plural(taken, 'snapshot')}, where a process needs 2. Let it "
+            f"run longer, or lower --every from {settings.every_s:g}s. A Python with -E, -I or -S takes none."
+        )
+    if is_telling or taken or not is_own_folder:
+        output.tell(f"The timeline and {plural(taken, 'snapshot')} are in {settings.folder}")
+    else:
+        shutil.rmtree(settings.folder, ignore_errors=True)
+    if is_telling or outputs.form != ReportFormat.text:
+        outputs.present(report)
+    return LEAK_STATUS if fails(report) else 0 if report.is_conclusive else NO_VERDICT_STATUS

@@ -1,0 +1,176 @@
+"""Takes one snapshot of the running program."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from snapdiff.errors import CaptureError
+from snapdiff.inprocess.heap.walk import write_heap
+from snapdiff.inprocess.libraries import find_extensions
+from snapdiff.inprocess.sites import malloc_sites, tracing
+from snapdiff.inprocess.sites.tracemalloc_bypass import allocations_untraced
+from snapdiff.inprocess.sites.tracemalloc_overhead import cost
+from snapdiff.inprocess.system import forking
+from snapdiff.inprocess.system.gc_timer import collector_clock
+from snapdiff.inprocess.system.memory_stats import process_stats
+from snapdiff.inprocess.system.threads import is_from_signal_handler, is_only_thread
+from snapdiff.storage.original_os import allocate_lock, get_ident, system, unix_time
+from snapdiff.storage.writer import discard, draft_path
+
+_MOST_WARM_UP_BYTES = 1 << 20  # anything more was another thread's
+
+
+class CaptureOptions(NamedTuple):
+    """What an agent asks of a capture beyond what a program can."""
+
+    facts: Mapping[str, object] = {}  # for the file's header
+    heartbeat: Callable[[], object] = lambda: None  # called throughout a walk in this process, and may raise to end it
+    delays_exit: bool = True  # the program waits at its exit for a child that is still walking
+
+
+class _State:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = allocate_lock()  # one capture at a time, since each would record the other's lists
+        self.thread: int | None = None
+        self.paused_collector = False
+        self.process = os.urandom(8).hex()  # unlike a pid, it is never that of another run
+        self.left_behind_bytes = 0  # the most that a walk in this process has added to it
+        self.warm_up_bytes: int | None = None  # what the first such walk allocated for good
+
+    def after_fork(self) -> None:
+        """A worker that another thread forks during a capture must not be left without its collector."""
+        if self.paused_collector and self.thread != get_ident():
+            gc.enable()
+        self.reset()
+
+
+_state = _State()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_state.after_fork)
+
+
+def process_token() -> str:
+    return _state.process
+
+
+def capture(path: str | os.PathLike[str], *, fork: bool = True, wait: bool = True) -> Path:
+    """Write a snapshot of this process to `path`, and return the path once the file is whole.
+
+    A forked child walks the heap where that is safe; otherwise, or with `fork=False`, this thread does. With
+    `wait=False` the call returns as soon as a child has the heap, and the file appears when it is whole; without
+    a child, or a thread to watch it, the call waits.
+    Raises `SnapdiffError`, which is then also an `OSError`, if the file cannot be written.
+    """
+    return capture_with(CaptureOptions(), os.fspath(path), fork, wait)
+
+
+def capture_with(order: CaptureOptions, name: str, fork: bool, wait: bool) -> Path:
+    if _state.thread == get_ident():
+        raise _failure(name, "a signal handler asked for it while another capture was running")
+    lock = _state.lock
+    lock.acquire()  # leaving a `with` block allocates, and so could start a collection
+    try:
+        # A collection that the probe set off would run the program's finalizers.
+        _state.thread, _state.paused_collector = get_ident(), gc.isenabled()
+        gc.disable()
+        with contextlib.ExitStack() as native_record:
+            with allocations_untraced() if tracing.started_at() else contextlib.nullcontext():
+                sites = native_record.enter_context(malloc_sites.collected())
+            facts = order.facts if sites is None else {**order.facts, "malloc_sites": sites}
+            _capture(order._replace(facts=facts), name, fork, wait)
+        return Path(name)
+    except CaptureError:
+        raise
+    except (OSError, MemoryError) as error:
+        if is_from_signal_handler(error):  # TimeoutError is an OSError
+            raise
+        raise _failure(name, forking.describe_failure(error)) from None
+    finally:
+        if _state.paused_collector:
+            gc.enable()
+        _state.paused_collector = False
+        _state.thread = None
+        lock.release()
+
+
+def _failure(name: str, cause: str) -> CaptureError:
+    return CaptureError(f"{name} was not written: {cause}. Check the folder, the free disk and memory, and try again.")
+
+
+def _header() -> dict[str, Any]:
+    metrics = process_stats() | collector_clock.metrics()
+    metrics["profiler_bytes"] = cost.estimate_bytes() + (_state.warm_up_bytes or 0)
+    metrics["capture_bytes"] = _state.left_behind_bytes
+    metrics["collector_enabled"] = _state.paused_collector and gc.get_threshold()[0] > 0
+    return {
+        "runtime": "cpython",
+        "runtime_version": "{}.{}.{}".format(*sys.version_info),
+        "platform": sys.platform,
+        "process": _state.process,
+        "pid": os.getpid(),
+        "taken_at": unix_time(),
+        "tracing_since": tracing.started_at(),
+        "is_window": tracing.is_window(),
+        "figures": metrics,
+    }
+
+
+def _note_own_cost(before: dict[str, int], after: dict[str, int]) -> None:
+    """So that the next snapshot does not take what a walk left behind for a native leak."""
+    resident, allocated = (after.get(name, 0) - before.get(name, 0) for name in ("resident_bytes", "allocated_bytes"))
+    _state.left_behind_bytes = max(_state.left_behind_bytes, resident)
+    if _state.warm_up_bytes is None:
+        _state.warm_up_bytes = min(max(allocated, 0), _MOST_WARM_UP_BYTES)
+
+
+def _capture(order: CaptureOptions, name: str, fork: bool, wait: bool) -> None:
+    path = os.path.abspath(name)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    draft = draft_path(path)
+    alone = is_only_thread()
+
+    is_own_trace, pid = tracing.started_at() is not None, os.getpid()
+
+    def untraced() -> contextlib.AbstractContextManager[None]:
+        # A program that traces for its own ends must not miss what its other threads allocate meanwhile.
+        # While the walk runs alone, it frees almost nothing but its own objects.
+        frees_too = os.getpid() != pid or (alone and is_own_trace)
+        return allocations_untraced(frees_too) if alone or is_own_trace else contextlib.nullcontext()
+
+    with untraced():  # pymalloc tells its figures only while it is not wrapped
+        header = {**_header(), **order.facts}
+
+    def work(heartbeat: Callable[[], object]) -> None:
+        with untraced():
+            write_heap(path, draft, header, alone, heartbeat, find_extensions)
+
+    def report(cause: str) -> None:
+        discard(draft)
+        with contextlib.suppress(OSError):
+            system.write(2, f"snapdiff: {_failure(name, cause)}\n".encode(errors="replace"))
+
+    child = None
+    if fork and forking.is_safe():
+        with contextlib.suppress(OSError, RuntimeError):  # no memory or no process to spare; or Python is exiting
+            child = forking.Child(work)
+    if child is None:
+        blocks = sys.getallocatedblocks()
+        work(order.heartbeat)
+        cost.ignore_blocks(sys.getallocatedblocks() - blocks if alone else 0)
+        with untraced():
+            _note_own_cost(header["figures"], process_stats())
+    elif wait or not child.wait_in_background(report, order.delays_exit):
+        try:
+            if cause := child.wait():
+                raise _failure(name, cause)
+        finally:
+            discard(draft)

@@ -1,0 +1,1 @@
+"""Walks the objects of a live CPython heap, and describes each of them to the snapshot writer."""

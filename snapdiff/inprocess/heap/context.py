@@ -1,0 +1,63 @@
+"""What the parts of one walk share, and the shape of what they tell it."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from snapdiff.inprocess.heap.duplicate_buffers import Copies
+from snapdiff.inprocess.heap.frontier import Frontier
+from snapdiff.inprocess.heap.recorder import Recorder
+from snapdiff.inprocess.heap.shared_buffers import SharedBuffers
+from snapdiff.inprocess.interpreter.object_layout import Layout
+from snapdiff.inprocess.interpreter.origins import Origins
+from snapdiff.storage.schema import Trait
+
+Labelled = list[tuple[int, Any]]
+
+
+class References(NamedTuple):
+    """The references of a batch of objects, one object after another."""
+
+    degrees: list[int]
+    labels: array[int]
+    targets: list[Any]
+
+    @classmethod
+    def of(cls, objects: Iterable[Labelled]) -> References:
+        joined = cls([], array("I"), [])
+        for references in objects:
+            joined.degrees.append(len(references))
+            for label, target in references:
+                joined.labels.append(label)
+                joined.targets.append(target)
+        return joined
+
+
+@dataclass(frozen=True)
+class Extension:
+    """Knowledge of one class and its subclasses, beyond what the collector tells."""
+
+    size: Callable[[Any], int] | None = None  # bytes besides the object's own struct
+    inspectors: tuple[Callable[[Any], Labelled | None], ...] = ()  # each takes notes, or returns further references
+    traits: Trait = Trait.NONE
+    space: str = "heap"
+    hides_references: bool = False  # its struct holds objects that the collector is not told of
+    family: str = ""  # a base class to record for types that are alike but have none
+
+
+Described = Iterator[tuple[type, Extension]]
+
+
+@dataclass
+class Context:
+    recorder: Recorder
+    buffers: SharedBuffers
+    copies: Copies
+    frontier: Frontier
+    alone: bool  # no other thread runs Python code
+    layout: Layout = field(default_factory=Layout)
+    origins: Origins = field(default_factory=Origins)
+    running_frames: set[int] = field(default_factory=set)

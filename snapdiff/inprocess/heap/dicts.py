@@ -1,0 +1,109 @@
+"""Labels the entries of dicts and sets: as attributes, as the fields of a record, as data, or as a weak table."""
+
+from __future__ import annotations
+
+import re
+import sys
+from array import array
+from itertools import chain
+from types import NoneType
+from typing import Any
+from weakref import ref
+
+from snapdiff.inprocess.heap.context import Context, References
+from snapdiff.inprocess.interpreter import classes
+from snapdiff.storage.schema import Note, Ref
+
+_MOST_FIELDS = 64
+_FEWEST_LIKE_VALUES = 8
+_MOST_SHAPES = 20_000
+# Words with at most a short number at their end. Ids, tokens, addresses and paths are data, and are never stored.
+_FIELD_NAME = re.compile(r"(?=.{1,32}\Z)(?:[^\W\d_]+\d{0,2}(?:[-/_]+|\Z)|_){1,6}\Z").match
+# IPython gives each result several names, and leads into its own shell. Paths go through `Out`, or a user's name.
+_IPYTHONS_SCOPE = frozenset(("_oh", "Out", "get_ipython"))
+_IS_IPYTHONS_ALIAS = re.compile(r"_{1,3}|_i?\d+|_i{1,3}|_[oid]h|get_ipython|exit|quit|open").fullmatch
+
+
+def _is_live_weak_reference(obj: Any) -> bool:
+    return classes.derives(type(obj), ref) and ref.__call__(obj) is not None
+
+
+def _are_alike(values: list[Any]) -> bool:
+    return len(set(map(id, map(type, values))) - {id(NoneType)}) <= 1
+
+
+class Dicts:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._recorder = recorder = context.recorder
+        self._data = array("I", (recorder.label(".keys()[*]", Ref.ITEM), recorder.item))
+        self._weak = recorder.label("[*]", Ref.ITEM | Ref.WEAK)
+        self._weakly_keyed = recorder.label("[*]", Ref.ITEM | Ref.LAST_RESORT)
+        self._belongs_to_key = recorder.label("", Ref.HIDDEN | Ref.UNCOUNTED)
+        # Keyed by the addresses of a dict's keys, which the walk keeps alive.
+        self._shapes: dict[tuple[bool, bytes], array[int] | None] = {}
+
+    def references(self, batch: list[Any]) -> References:
+        # One unpacking runs no bytecode, so no other thread can change a dict between the two readings.
+        entries = chain.from_iterable(chain.from_iterable(map(dict.items, batch)))
+        lengths, flat = map(list, (map(dict.__len__, batch), entries))
+        addresses = array("Q", map(id, flat))
+        labels, degrees, start = array("I"), [], 0
+        is_namespace, shapes = self._context.frontier.is_namespace, self._shapes
+        for obj, length in zip(batch, lengths, strict=True):
+            end = start + 2 * length
+            named, scope = None, is_namespace(id(obj))
+            if (
+                scope
+                or length < _FEWEST_LIKE_VALUES
+                or (length <= _MOST_FIELDS and not _are_alike(flat[start + 1 : end : 2]))
+            ):
+                shape = scope, addresses[start:end:2].tobytes()
+                named = shapes[shape] if shape in shapes else self._learn(shape, flat[start:end:2])
+            labels += self._data_labels(obj, flat, start, end) if named is None else named
+            degrees.append(2 * length)
+            start = end
+        return References(degrees, labels, flat)
+
+    def set_labels(self, obj: object, items: list[Any]) -> array[int]:
+        if items and _is_live_weak_reference(items[0]) and _is_live_weak_reference(items[-1]):
+            self._set_storage_aside(obj)
+            return array("I", (self._weak,)) * len(items)
+        return array("I", (self._recorder.item,)) * len(items)
+
+    def _learn(self, shape: tuple[bool, bytes], keys: list[Any]) -> array[int] | None:
+        recorder = self._recorder
+        values: list[int] | None = None
+        if shape[0]:
+            values = [recorder.attribute(key) if type(key) is str else recorder.item for key in keys]
+            if _IPYTHONS_SCOPE.issubset(key for key in keys if type(key) is str):
+                is_alias = (type(key) is str and _IS_IPYTHONS_ALIAS(key) for key in keys)
+                values = [
+                    recorder.scaffolding if alias else label for alias, label in zip(is_alias, values, strict=True)
+                ]
+        elif all(type(key) is str and _FIELD_NAME(key) for key in keys):
+            values = [recorder.label(f'["{key}"]', Ref.KEY) for key in keys]
+        labels = None
+        if values is not None:
+            labels = array("I", (recorder.scaffolding,)) * (2 * len(keys))
+            labels[1::2] = array("I", values)
+        if len(self._shapes) >= _MOST_SHAPES:
+            self._shapes.clear()
+        self._shapes[shape] = labels
+        return labels
+
+    def _data_labels(self, obj: object, flat: list[Any], start: int, end: int) -> array[int]:
+        """In a weak table, the other half of each entry lives as long as the weak reference's target does."""
+        for weak_side, labels in ((0, (self._weak, self._weakly_keyed)), (1, (self._weak, self._weak))):
+            if _is_live_weak_reference(flat[start + weak_side]) and _is_live_weak_reference(flat[end - 2 + weak_side]):
+                self._set_storage_aside(obj)
+                for weak, other in zip(
+                    flat[start + weak_side : end : 2], flat[start + 1 - weak_side : end : 2], strict=True
+                ):
+                    if _is_live_weak_reference(weak):
+                        self._recorder.link(id(ref.__call__(weak)), id(other), self._belongs_to_key)
+                return array("I", labels) * ((end - start) // 2)
+        return self._data * ((end - start) // 2)
+
+    def _set_storage_aside(self, table: object) -> None:
+        self._recorder.note(id(table), Note.SPARE_BYTES, sys.maxsize)

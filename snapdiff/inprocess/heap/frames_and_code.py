@@ -1,0 +1,93 @@
+"""The references of classes, code, frames, generators and cached functions, which no member names."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from gc import get_referents
+from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, GeneratorType
+from typing import Any
+
+from snapdiff.inprocess.heap.context import Context, Labelled
+from snapdiff.inprocess.interpreter import classes
+from snapdiff.package_layout import is_capture_code
+from snapdiff.storage.schema import Ref
+
+LRU_CACHE: Any = type(functools.lru_cache(len))
+_CODE_OF = {
+    id(GeneratorType): classes.getter(GeneratorType, "gi_code"),
+    id(CoroutineType): classes.getter(CoroutineType, "cr_code"),
+    id(AsyncGeneratorType): classes.getter(AsyncGeneratorType, "ag_code"),
+}
+
+
+def function_name(code: CodeType) -> str:
+    return str.__str__(getattr(code, "co_qualname", code.co_name))
+
+
+def is_probe_frame(frame: FrameType) -> bool:
+    return is_capture_code(frame.f_code.co_filename)
+
+
+class Executables:
+    def __init__(self, context: Context) -> None:
+        self._context, self._recorder = context, context.recorder
+        self._unlisted_dict = self._recorder.label(".__dict__", Ref.HIDDEN | Ref.UNCOUNTED)
+
+    def lister(self, cls: type) -> Callable[[Any], Labelled] | None:
+        if classes.derives(cls, type):
+            return self._class
+        if id(cls) in _CODE_OF:
+            return self._generator
+        return {id(CodeType): self._code, id(FrameType): self._frame, id(LRU_CACHE): self._lru_cache}.get(id(cls))
+
+    def _lru_cache(self, cache: Any) -> Labelled:
+        """The collector visits the keys and results of a bounded cache, and then the wrapper's own six fields."""
+        recorder, found = self._recorder, get_referents(cache)
+        scope = self._context.layout.dict_address(cache)
+        references = []
+        for position, target in enumerate(found, -len(found)):
+            if id(target) == scope:
+                self._context.frontier.add_namespace(target)
+                references.append((recorder.own_dict, target))
+            elif position >= -6:
+                references.append((recorder.part if type(target) is dict else recorder.scaffolding, target))
+            else:
+                references.append((recorder.scaffolding if type(target) is type else recorder.item, target))
+        return references
+
+    def _class(self, cls: type) -> Labelled:
+        recorder, scope = self._recorder, classes.namespace(cls)
+        recorder.name(id(cls), classes.qualified_name(cls))
+        self._context.frontier.add_namespace(scope)
+        found = get_referents(cls)
+        if not found:  # a static type
+            return [(self._unlisted_dict, scope)]
+        return [(recorder.own_dict if target is scope else recorder.scaffolding, target) for target in found]
+
+    def _code(self, code: Any) -> Labelled:
+        # Fields such as co_code and co_varnames are left out: reading them builds objects, and some of those stay.
+        own = (code.co_consts, code.co_names, code.co_linetable)
+        shared = (code.co_name, code.co_filename, getattr(code, "co_qualname", None))
+        recorder = self._recorder
+        return [(recorder.part, target) for target in own] + [(recorder.scaffolding, target) for target in shared]
+
+    def _frame(self, frame: FrameType) -> Labelled:
+        if is_probe_frame(frame):  # it would lead the walk into its own growing lists
+            return []
+        layout, recorder = self._context.layout, self._recorder
+        recorder.name(id(frame), function_name(frame.f_code))
+        references = self._variables(get_referents(frame), layout.frame_variables(frame), recorder.scaffolding)
+        if id(frame) in self._context.running_frames:
+            references += [(recorder.attribute(name), value) for name, value in layout.running_variables(frame)]
+        return references
+
+    def _generator(self, generator: Any) -> Labelled:
+        code = _CODE_OF[id(type(generator))](generator)
+        self._recorder.name(id(generator), function_name(code))
+        names = self._context.layout.generator_variables(generator, code)
+        return self._variables(get_referents(generator), names, self._recorder.part)
+
+    def _variables(self, found: list[Any], names: dict[int, str], otherwise: int) -> Labelled:
+        attribute = self._recorder.attribute
+        return [(attribute(names[id(target)]) if id(target) in names else otherwise, target) for target in found]

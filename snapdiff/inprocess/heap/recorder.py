@@ -1,0 +1,84 @@
+"""Collects a snapshot's tables, roots, links and notes on their way to the file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from snapdiff.storage.interning import Table
+from snapdiff.storage.schema import Frame, Label, Note, Ref, Root, TypeInfo
+from snapdiff.storage.writer import Writer
+
+# References back to the runtime's scaffolding. Following them early would name a class after one of its instances.
+_SCAFFOLDING = frozenset(("__class__", "__objclass__"))
+_MOST_CELLS = 30_000
+
+
+class _Rows:
+    """Gathers rows for several columns, since handing over one cell at a time is slow."""
+
+    def __init__(self, writer: Writer, *columns: str) -> None:
+        self._writer, self._columns = writer, columns
+        self._cells: list[int] = []
+
+    def add(self, row: tuple[int, ...]) -> None:
+        self._cells += row
+        if len(self._cells) > _MOST_CELLS:
+            self.flush()
+
+    def flush(self) -> None:
+        for place, column in enumerate(self._columns):
+            self._writer.extend(column, self._cells[place :: len(self._columns)])
+        self._cells.clear()
+
+
+class Recorder:
+    def __init__(self, writer: Writer) -> None:
+        self.writer = writer
+        self._notes = _Rows(writer, "note_object", "note_kind", "note_value")
+        self._links = _Rows(writer, "link_source", "link_target", "link_label")
+        self._roots = _Rows(writer, "root_object", "root_kind", "root_label")
+        self.types: Table[TypeInfo] = Table()
+        self.labels: Table[Label] = Table()
+        self.names: Table[str] = Table()
+        self._attributes: dict[str, int] = {}
+        self.attribute_names: dict[int, str] = {}
+        self.part = self.label("", Ref.HIDDEN)
+        self.scaffolding = self.label("", Ref.HIDDEN | Ref.LAST_RESORT)
+        self.item = self.label("[*]", Ref.ITEM)
+        self.own_dict = self.label(".__dict__", Ref.HIDDEN)
+
+    def label(self, text: str, flags: Ref = Ref.PLAIN) -> int:
+        return self.labels[Label(text, int(flags))]
+
+    def attribute(self, name: str) -> int:
+        if not name.isidentifier():  # set from data, such as an address or a path
+            return self.item
+        if name not in self._attributes:
+            self._attributes[name] = self.label(f".{name}", Ref.LAST_RESORT if name in _SCAFFOLDING else Ref.PLAIN)
+            self.attribute_names[self._attributes[name]] = name
+        return self._attributes[name]
+
+    def note(self, address: int, kind: Note, value: int) -> None:
+        if 0 <= value < 1 << 63:
+            self._notes.add((address, kind, value))
+
+    def name(self, address: int, name: object) -> None:
+        if type(name) is str:
+            self.note(address, Note.NAME, self.names[name])
+
+    def bound(self, address: int, capacity: int, length: int) -> None:
+        self.note(address, Note.CAPACITY, capacity)
+        self.note(address, Note.LENGTH, length)
+
+    def link(self, source: int, target: int, label: int) -> None:
+        """A reference learnt apart from its source. Readers drop it if either end is not in the file."""
+        self._links.add((source, target, label))
+
+    def root(self, address: int, kind: Root, text: str) -> None:
+        self._roots.add((address, kind, self.label(text)))
+
+    def finish(self, header: Mapping[str, object], frames: list[Frame]) -> None:
+        for rows in (self._notes, self._links, self._roots):
+            rows.flush()
+        tables = {"types": list(self.types), "labels": list(self.labels), "names": list(self.names), "frames": frames}
+        self.writer.finish(header, tables)

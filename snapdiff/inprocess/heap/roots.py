@@ -1,0 +1,90 @@
+"""Names the places from which a program reaches its objects: modules and the stacks of threads."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType, ModuleType
+from typing import Any
+
+from snapdiff.inprocess.heap.context import Context
+from snapdiff.inprocess.heap.frames_and_code import function_name, is_probe_frame
+from snapdiff.inprocess.interpreter import classes
+from snapdiff.inprocess.interpreter.origins import Source, loaded_module, module_namespace
+from snapdiff.storage.schema import Origin, Ref, Root
+
+
+def stack_of(frame: FrameType | None) -> list[FrameType]:
+    """Outermost first: a caller's variable outlives those of what it calls."""
+    frames = []
+    while frame is not None:
+        if not is_probe_frame(frame):
+            frames.append(frame)
+        frame = frame.f_back
+    return frames[::-1]
+
+
+def _scope_name(scope: dict[str, Any], otherwise: str) -> str:
+    name = dict.get(scope, "__name__")
+    return classes.without_folders(name if type(name) is str else otherwise)
+
+
+class Roots:
+    def __init__(self, context: Context) -> None:
+        self._context, self._recorder = context, context.recorder
+        self._scopes: set[int] = set()
+
+    def record(self) -> None:
+        # Everything shares these, so whatever happened to reach one first would seem to have gained it.
+        for constant in (None, True, False, (), "", b"", *range(-5, 257), *map(chr, range(256))):
+            self._add(constant, Source("", Origin.RUNTIME), Root.LIBRARY, "<constants>")
+        for key, module in list(sys.modules.items()):
+            if type(key) is str and classes.derives(type(module), ModuleType):
+                scope = module_namespace(module)
+                if scope is not None:
+                    self._scope(scope, _scope_name(scope, key), module)
+                    self._library_classes(scope, _scope_name(scope, key))
+        threading = loaded_module("threading")
+        threads = dict(threading.get("_active", {}))
+        # A variable that held this very frame would be a cycle, and keep the variables of every caller alive.
+        stacks = {ident: stack_of(innermost) for ident, innermost in sys._current_frames().items()}
+        for ident, frames in stacks.items():
+            thread = threads.get(ident)
+            self._thread(frames, None if thread is threading.get("_main_thread") else thread)
+
+    def _add(self, obj: object, source: Source, kind: Root, text: str) -> None:
+        self._context.frontier.add((obj,), (id(obj),))
+        self._recorder.root(
+            id(obj), Root.PROFILER if source.tool else kind, f"<{source.tool}>" if source.tool else text
+        )
+
+    def _scope(self, scope: dict[str, Any], name: str, *owners: object) -> None:
+        if id(scope) not in self._scopes:
+            self._scopes.add(id(scope))
+            self._context.frontier.add_namespace(scope)
+            source = self._context.origins.of_globals(scope, name)
+            for obj in (*owners, scope):
+                self._add(obj, source, Root.USER if source.origin == Origin.USER else Root.LIBRARY, name)
+
+    def _library_classes(self, scope: dict[str, Any], module: str) -> None:
+        """Or else the first of the user's objects to mention a class would seem to hold all its methods."""
+        source = self._context.origins.of_globals(scope, module)
+        if source.origin in (Origin.LIBRARY, Origin.RUNTIME):
+            for name, value in list(dict.items(scope)):
+                if type(name) is str and classes.derives(type(value), type) and classes.module_name(value) == module:
+                    self._add(value, source, Root.LIBRARY, f"{module}.{name}")
+
+    def _thread(self, frames: list[FrameType], thread: object) -> None:
+        """A worker's frames belong to its Thread, so that threads which pile up are one leak with all they hold."""
+        origins = self._context.origins
+        for frame in sorted(frames, key=lambda frame: origins.of_file(frame.f_code.co_filename).origin):
+            source = origins.of_file(frame.f_code.co_filename)
+            # Scripts run by a profiler, by runpy or by exec() have globals that no module owns.
+            module = _scope_name(frame.f_globals, "<script>")
+            self._scope(frame.f_globals, module)
+            self._context.running_frames.add(id(frame))
+            call = f"{function_name(frame.f_code)}()"
+            if thread is None:
+                self._add(frame, source, Root.STACK, f"{module}.{call}")
+            else:
+                self._add(frame, source, Root.RUNTIME, f"{module}.{call}")
+                self._recorder.link(id(thread), id(frame), self._recorder.label(f".{call}", Ref.UNCOUNTED))

@@ -1,0 +1,80 @@
+"""Native buffers that several wrappers may share. Each becomes one object, so that its bytes count once."""
+
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from snapdiff.inprocess.heap.recorder import Recorder
+from snapdiff.inprocess.system.page_stats import untouched_bytes
+from snapdiff.storage.schema import Note, Origin, Ref, Trait, TypeInfo
+
+HOST = "cpu"
+
+
+class Buffer(NamedTuple):
+    id: int
+    type: int
+    size_bytes: int
+
+
+class SharedBuffers:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._label = recorder.label("", Ref.HIDDEN | Ref.UNCOUNTED)
+        self._used: defaultdict[str, list[tuple[int, int, int, str]]] = defaultdict(list)
+        self._owned = array("Q")
+        self._next_unreal_address = 1 << 64
+
+    def use(self, wrapper: object, address: int, size_bytes: int, kind: str, device: str = HOST) -> None:
+        """`wrapper` keeps the memory at `address` alive."""
+        if address and size_bytes > 0:
+            self._used[device].append((address, -size_bytes, id(wrapper), kind))
+
+    def use_unshared(self, wrapper: object, size_bytes: int, kind: str, device: str) -> None:
+        """The same for memory whose address cannot be had. It is given one above all real addresses."""
+        self.use(wrapper, self._next_unreal_address, size_bytes, kind, device)
+        self._next_unreal_address += size_bytes
+
+    def own(self, owner: object, address: int, size_bytes: int) -> None:
+        """The memory at `address` is already part of the size of `owner`, which others may borrow it from."""
+        self._owned.extend((address, size_bytes, id(owner)))
+
+    def note_untouched(self, object_id: int, address: int, size_bytes: int) -> bool:
+        """Returns whether a part of this memory has never been written to."""
+        if untouched := untouched_bytes(address, size_bytes):
+            self._recorder.note(object_id, Note.UNTOUCHED_BYTES, untouched)
+        return bool(untouched)
+
+    def resolve(self) -> Iterator[Buffer]:
+        """Link each wrapper to the buffer or the owner behind it."""
+        number = 0
+        for device, uses in self._used.items():
+            uses.sort()
+            lenders = self._lenders(uses) if device == HOST else {}
+            end = 0
+            for position, (address, negative_size, wrapper, kind) in enumerate(uses):
+                if position not in lenders and address - negative_size > end:
+                    number += 1
+                    space = "native" if device == HOST else "gpu"
+                    info = TypeInfo(kind, space, Origin.LIBRARY, Trait.PLUMBING)
+                    # No object has an odd address.
+                    yield Buffer(
+                        2 * number + 1, self._recorder.types[info], address - negative_size - max(address, end)
+                    )
+                    if device == HOST and address >= end:
+                        self.note_untouched(2 * number + 1, address, -negative_size)
+                    end = address - negative_size
+                self._recorder.link(wrapper, lenders.get(position, 2 * number + 1), self._label)
+
+    def _lenders(self, uses: list[tuple[int, int, int, str]]) -> dict[int, int]:
+        starts = [use[0] for use in uses]
+        fields = iter(self._owned)
+        return {
+            position: owner
+            for address, size_bytes, owner in zip(fields, fields, fields, strict=True)
+            for position in range(bisect_left(starts, address), bisect_left(starts, address + size_bytes))
+        }

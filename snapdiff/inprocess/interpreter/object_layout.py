@@ -1,0 +1,154 @@
+"""Reads CPython's own structs, for the names that Python code cannot learn without changing the object.
+
+Reading `obj.__dict__` or `frame.f_locals` allocates, and what it allocates stays. So the collector lists what an object
+refers to, and the addresses read here only put names on that list. On an interpreter whose layout is not known,
+nothing is read and those references go unnamed.
+
+A pointer is read and followed within one expression without a call, where no other thread can run and free its target.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+import sysconfig
+from collections.abc import Generator
+from types import CodeType, FrameType
+from typing import Any
+
+from snapdiff.inprocess.interpreter import classes
+
+WORD = ctypes.sizeof(ctypes.c_void_p)
+_VERSION = sys.version_info[:2]
+KNOWN = (
+    (3, 10) <= _VERSION <= (3, 14)
+    and WORD == 8
+    and object.__basicsize__ == 2 * WORD
+    and not sysconfig.get_config_var("Py_GIL_DISABLED")
+)
+_FRAME_DATA_WORD = 3  # PyFrameObject.f_frame, from 3.11
+_UNTAG = ~3  # from 3.14, a frame keeps flags in the low bits of its pointers
+_OPTIMIZED = 1  # CO_OPTIMIZED: the code is a function, with its variables in slots
+
+
+def _variable_names(code: CodeType) -> tuple[str, ...]:
+    """A frame's variables, in the order of its slots."""
+    plain, cells = code.co_varnames, code.co_cellvars
+    if _VERSION >= (3, 11):
+        cells = tuple(name for name in cells if name not in plain)
+    return plain + cells + code.co_freevars
+
+
+def _example_generator(marker: object) -> Generator[object, None, None]:
+    yield marker
+
+
+class _Example:
+    """A class whose struct is searched for its qualified name, which the pointer to the shared keys follows."""
+
+    __qualname__ = "an example"  # or else it would be the same string as the plain name
+
+
+class Layout:
+    """Made anew for each capture: it can read any address, so no other heap walker should come across it."""
+
+    def __init__(self) -> None:
+        # Element i is the word at address (i + 1) * WORD, because ctypes refuses to index a null pointer.
+        self._words: Any = ctypes.cast(WORD, ctypes.POINTER(ctypes.c_size_t))
+        if KNOWN:
+            marker = object()
+            self._shared_keys_word = self._find(id(_Example), id(_Example.__qualname__)) + 1
+            self._frame_slot = self._find_own_argument(marker)
+            generator = _example_generator(marker)
+            self._generator_slot = self._find(id(generator), id(marker)) if _VERSION >= (3, 11) else 0
+
+    def _find(self, address: int, wanted: int) -> int:
+        return next(index for index in range(200) if self.word(address, index) & _UNTAG == wanted)
+
+    def _find_own_argument(self, marker: object) -> int:
+        address = id(sys._getframe())
+        data = self.word(address, _FRAME_DATA_WORD) if _VERSION >= (3, 11) else address
+        return self._find(data, id(marker)) - 1  # `self` is in the first slot
+
+    def word(self, address: int, index: int) -> int:
+        """Word `index` of the struct at `address`, which the caller keeps alive."""
+        value: int = self._words[address // WORD - 1 + index] if KNOWN else 0
+        return value
+
+    def dict_address(self, obj: object) -> int:
+        """Where the `__dict__` of `obj` is, or 0 if it has none yet."""
+        cls = type(obj)
+        if _VERSION >= (3, 11) and classes.flags(cls) & classes.MANAGED_DICT:
+            address = self.word(id(obj), -3)
+            return 0 if address & 1 else address
+        offset = classes.dict_offset(cls)
+        if offset < 0:  # counted from the end of an object of variable size
+            items = abs(ctypes.c_ssize_t(self.word(id(obj), 2)).value)
+            offset += -(-(classes.basic_size(cls) + items * classes.item_size(cls)) // WORD) * WORD
+        return self.word(id(obj), offset // WORD) if offset else 0
+
+    def inline_names(self, cls: type) -> list[str]:
+        """The attributes that instances of `cls` can hold without a dict, in the order in which they are stored."""
+        if not KNOWN or _VERSION < (3, 11) or not classes.flags(cls) & classes.MANAGED_DICT:
+            return []
+        if _VERSION >= (3, 13) and not classes.flags(cls) & classes.INLINE_VALUES:
+            return []
+        keys = self.word(id(cls), self._shared_keys_word) if classes.flags(cls) & classes.HEAP_TYPE else 0
+        if not keys:
+            return []
+        # Shared keys are only ever added to, and live as long as their class.
+        index_bytes = 1 << ctypes.c_uint8.from_address(keys + WORD + 1).value
+        entries = keys + 4 * WORD + index_bytes
+        names: list[Any] = [ctypes.py_object.from_address(entries + 2 * WORD * n) for n in range(self.word(keys, 3))]
+        return [name.value for name in names]
+
+    def inline_addresses(self, obj: object, count: int) -> list[int]:
+        """The addresses of the values that go with `inline_names`; 0 for an attribute that is not set."""
+        words, at = self._words, id(obj) // WORD - 1
+        found: list[int]
+        if _VERSION >= (3, 13):
+            first = at + classes.basic_size(type(obj)) // WORD + 1
+            capacity, _, _, is_valid = ctypes.string_at(first * WORD, 4)
+            found = words[first : first + min(count, capacity)] if is_valid else []
+        elif _VERSION == (3, 12):
+            found = words[(first := words[at - 3] // WORD) : first + count] if words[at - 3] & 1 else []
+        else:
+            found = words[(first := words[at - 4] // WORD - 1) : first + count] if words[at - 4] else []
+        return found
+
+    def frame_variables(self, frame: FrameType) -> dict[int, str]:
+        """The names of a frame's variables, by the address of their values."""
+        if not KNOWN:
+            return {}
+        names, words, at = _variable_names(frame.f_code), self._words, id(frame) // WORD - 1
+        count, slot = len(names), self._frame_slot
+        if _VERSION >= (3, 11):
+            found = words[(first := words[at + _FRAME_DATA_WORD] // WORD - 1 + slot) : first + count]
+        else:
+            found = words[at + slot : at + slot + count]
+        return {address & _UNTAG: name for address, name in zip(found, names, strict=True)}
+
+    def generator_variables(self, generator: object, code: CodeType) -> dict[int, str]:
+        """The same for a generator or a coroutine, which from 3.11 holds its variables itself."""
+        if not KNOWN or _VERSION < (3, 11):
+            return {}
+        slots = enumerate(_variable_names(code), self._generator_slot)
+        return {self.word(id(generator), slot) & _UNTAG: name for slot, name in slots}
+
+    def running_variables(self, frame: FrameType) -> list[tuple[str, object]]:
+        """The variables of a frame that is on a stack, which from 3.11 the collector does not list."""
+        if _VERSION < (3, 11) or not frame.f_code.co_flags & _OPTIMIZED:
+            return []
+        if _VERSION >= (3, 13):  # a view, which changes nothing
+            return [(name, value) for name, value in frame.f_locals.items() if type(name) is str]
+        if not KNOWN:
+            return []
+        # Indexing reads where the frame's data is now and takes a reference in one step, so the thread may run on.
+        slots = ctypes.POINTER(ctypes.py_object).from_address(id(frame) + _FRAME_DATA_WORD * WORD)
+        variables = []
+        for slot, name in enumerate(_variable_names(frame.f_code), self._frame_slot):
+            try:
+                variables.append((name, slots[slot]))
+            except ValueError:  # not bound
+                continue
+        return variables

@@ -1,0 +1,126 @@
+"""Tells the user's code from libraries, the standard library and profilers, and shortens paths."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from snapdiff.inprocess.interpreter import classes
+from snapdiff.package_layout import PACKAGE_FOLDER, is_test_runner_code
+from snapdiff.storage.schema import Origin
+
+_STANDARD_TOOLS = {
+    "tracemalloc": "tracemalloc",
+    "_tracemalloc": "tracemalloc",
+    "cProfile": "cProfile",
+    "_lsprof": "cProfile",
+    "profile": "cProfile",
+    "pstats": "cProfile",
+    "pdb": "debugger",
+    "bdb": "debugger",
+    "trace": "coverage",
+}
+_INSTALLED_TOOLS = {
+    **{name: name for name in ("pympler", "objgraph", "guppy", "memray", "memory_profiler", "snapdiff")},
+    **{name: name for name in ("coverage", "line_profiler", "pyinstrument", "yappi")},
+    **dict.fromkeys(("_pytest", "pytest", "pluggy", "xdist", "execnet", "pytest_asyncio", "pytest_cov"), "pytest"),
+    **dict.fromkeys(("debugpy", "ipdb", "pudb"), "debugger"),
+}
+# These tools run the program, so their frames lie beneath the program's own.
+HOSTS = frozenset(
+    ("cProfile", "debugger", "coverage", "line_profiler", "memory_profiler", "memray", "pyinstrument", "pytest")
+)
+_PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+_TYPED_BY_USER = ("<stdin", "<ipython-input", "<python-input", "<console")
+
+module_namespace = classes.getter(ModuleType, "__dict__")
+
+
+class Source(NamedTuple):
+    path: str
+    origin: Origin
+    tool: str = ""
+
+
+def loaded_module(name: str) -> dict[str, Any]:
+    """The globals of a module that the program has imported, or an empty dict. Imports nothing."""
+    module = sys.modules.get(name)
+    return module_namespace(module) or {} if classes.derives(type(module), ModuleType) else {}
+
+
+def is_library_package(name: str) -> bool:
+    """Whether a top-level package is known to be installed or standard, without looking for it."""
+    filename = loaded_module(name).get("__file__")
+    return name in sys.stdlib_module_names or (type(filename) is str and any(f in filename for f in _PACKAGE_FOLDERS))
+
+
+def _inside(path: str, folder: str) -> str | None:
+    prefix = os.path.join(folder, "")
+    return (
+        path[len(prefix) :].replace(os.sep, "/")
+        if os.path.normcase(path).startswith(os.path.normcase(prefix))
+        else None
+    )
+
+
+def _tool_or(path: str, tools: dict[str, str], otherwise: Origin) -> Source:
+    tool = tools.get(path.partition("/")[0].partition(".")[0], "")
+    return Source(path, Origin.PROFILER if tool else otherwise, tool)
+
+
+class Origins:
+    def __init__(self) -> None:
+        self._standard_folders = [os.path.dirname(os.__file__), os.path.join(sys.base_prefix, "DLLs")]
+        self._user_folders: list[str] = []
+        with contextlib.suppress(OSError):  # the working directory may have been deleted
+            import_roots = [os.path.abspath(entry) for entry in sys.path if type(entry) is str]
+            folders = [os.getcwd(), *sorted(import_roots, key=len, reverse=True)]
+            self._user_folders = [folder for folder in folders if os.path.dirname(folder) != folder]
+        self._files: dict[str, Source] = {}
+
+    def of_file(self, filename: str) -> Source:
+        filename = str.__str__(filename)
+        if filename not in self._files:
+            self._files[filename] = self._classify(filename)
+        return self._files[filename]
+
+    def of_globals(self, scope: dict[str, Any], name: str) -> Source:
+        filename = dict.get(scope, "__file__")
+        if type(filename) is str:
+            return self.of_file(filename)
+        package = name.partition(".")[0]
+        if package in sys.stdlib_module_names:
+            return _tool_or(name, _STANDARD_TOOLS, Origin.RUNTIME)
+        if package != name:
+            return self.of_module(package)
+        return Source(name, Origin.USER if name == "__main__" else Origin.LIBRARY)
+
+    def of_module(self, name: str) -> Source:
+        if (
+            name == "__main__"
+        ):  # under `python -m cProfile`, that module is the tool's, but its classes are the script's
+            return Source(name, Origin.USER)
+        return self.of_globals(loaded_module(name), name)
+
+    def _classify(self, filename: str) -> Source:
+        if filename.startswith("<"):
+            # Besides `python -c`, "<string>" is the generated code of dataclasses and named tuples.
+            origin = Origin.USER if filename.startswith(_TYPED_BY_USER) else Origin.RUNTIME
+            return Source(classes.without_folders(filename), origin)
+        path = os.path.abspath(filename) if self._user_folders else filename
+        parts = path.split(os.sep)
+        if own := _inside(path, PACKAGE_FOLDER):
+            return Source(f"snapdiff/{own}", Origin.PROFILER, "pytest" if is_test_runner_code(own) else "snapdiff")
+        if any(part.startswith(("_pydev", "pydevd")) for part in parts):  # IDEs keep it outside site-packages
+            return Source(parts[-1], Origin.PROFILER, "debugger")
+        for depth in reversed(range(len(parts))):
+            if parts[depth] in _PACKAGE_FOLDERS:
+                return _tool_or("/".join(parts[depth + 1 :]), _INSTALLED_TOOLS, Origin.LIBRARY)
+        for folder in self._standard_folders:
+            if relative := _inside(path, folder):
+                return _tool_or(relative, _STANDARD_TOOLS, Origin.RUNTIME)
+        relatives = (_inside(path, folder) for folder in self._user_folders)
+        return Source(next(filter(None, relatives), parts[-1]), Origin.USER)

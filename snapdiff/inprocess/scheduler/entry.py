@@ -1,0 +1,83 @@
+"""The ways in: started by `run`, injected by `attach`, or enabled as an exported probe."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from snapdiff.inprocess.scheduler.run_folder import Folder
+from snapdiff.inprocess.scheduler.settings import PROBE_VARIABLE, RUN_VARIABLE, Settings
+from snapdiff.inprocess.scheduler.timer import Timer
+from snapdiff.inprocess.scheduler.triggers import Triggers
+from snapdiff.inprocess.system.threads import is_only_thread
+from snapdiff.package_layout import FORKING_MODULE
+from snapdiff.storage.original_os import get_ident
+
+_NOT_WORKERS = ("subprocess", FORKING_MODULE)  # a child of theirs becomes another program, or walks the heap
+_QUIET_FORK = ("ignore", re.compile(r"This process .* is multi-threaded"), DeprecationWarning, None, 0)
+_GOLDEN = 0.618
+
+
+def start_under_run() -> None:
+    settings = Settings.from_text(os.environ[RUN_VARIABLE])
+    timers = [Timer(settings, get_ident())]
+
+    def start_in_worker() -> None:
+        timers[0].abandon()
+        timers[0] = Timer(settings, get_ident(), is_forked=True)
+        # Workers that were forked together take turns, so that their captures do not need memory all at once.
+        timers[0].start(settings.every_s * (0.5 + os.getpid() * _GOLDEN % 0.5))
+
+    _start_or_warn(lambda: timers[0].start(settings.every_s), settings.folder)
+    _follow_forks(lambda: _start_or_warn(start_in_worker, settings.folder))
+
+
+def start_attached(settings_text: str) -> None:
+    settings = Settings.from_text(settings_text)
+    timer = Timer(settings, None)
+    timer.start(min(settings.every_s, 1))
+    _follow_forks(timer.abandon)
+
+
+def start_exported() -> None:
+    if folder := os.environ.get(PROBE_VARIABLE):
+        folder = os.path.abspath(folder)
+
+        def listen() -> None:
+            _start_or_warn(lambda: Triggers(folder, start_attached).start(), folder)
+
+        listen()
+        _follow_forks(listen)
+
+
+def _start_or_warn(start: Callable[[], None], folder: str) -> None:
+    try:
+        start()
+    except (RuntimeError, MemoryError):
+        with contextlib.suppress(MemoryError):
+            Folder(folder, may_be_first=False).skipped("no thread could be started, so none will be taken.", "ended")
+
+
+def _follow_forks(on_worker: Callable[[], None]) -> None:
+    def is_worker() -> bool:
+        caller = sys._getframe(1).f_back
+        name = caller.f_globals.get("__name__") if caller else None
+        return not (type(name) is str and name.endswith(_NOT_WORKERS))
+
+    def before() -> None:
+        # From 3.12, Python would warn the program of a thread that is the agent's.
+        filters: Any = warnings.filters
+        if sys.version_info >= (3, 12) and is_worker() and is_only_thread() and _QUIET_FORK not in filters:
+            filters.insert(0, _QUIET_FORK)
+
+    def in_child() -> None:
+        if is_worker():
+            on_worker()
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=before, after_in_child=in_child)

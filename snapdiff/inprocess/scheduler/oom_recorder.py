@@ -1,0 +1,55 @@
+"""Records that the program ran out of memory, on the host or on a GPU."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from time import monotonic
+
+from snapdiff.inprocess.interpreter.origins import loaded_module
+from snapdiff.inprocess.scheduler.run_folder import Folder
+from snapdiff.storage import timeline
+
+_BETWEEN_DUMPS_S = 30
+
+
+class LastWords:
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self._pid = folder, os.getpid()
+        self._is_observing = self._is_latest_dumped = False
+        self._dumped_at = -float("inf")
+
+    def observe_cuda(self) -> None:
+        """Only once the program has initialised CUDA, since asking earlier would initialise it."""
+        if not self._is_observing and loaded_module("torch.cuda").get("_initialized") is True:
+            self._is_observing = True
+            with contextlib.suppress(Exception):  # a build without the hook; the check at exit remains
+                loaded_module("torch._C")["_cuda_attach_out_of_memory_observer"](self._on_gpu_failure)
+
+    def at_exit(self) -> None:
+        error = getattr(sys, "last_value", None)
+        if isinstance(error, MemoryError):
+            self._folder.record(timeline.MEMORY_ERROR)
+        elif isinstance(error, RuntimeError) and (
+            type(error).__name__ == "OutOfMemoryError" or "CUDA out of memory" in str(error.args[:1])
+        ):
+            self._folder.record(timeline.GPU_OUT_OF_MEMORY)
+            if not self._is_latest_dumped:
+                self._dump_cuda_state()
+
+    def _on_gpu_failure(self, *_: object) -> None:
+        """A search for the largest batch, or for cuDNN's workspace, fails many times and carries on."""
+        if os.getpid() == self._pid:
+            self._folder.record(timeline.GPU_OUT_OF_MEMORY)
+            self._is_latest_dumped = False
+            if monotonic() - self._dumped_at > _BETWEEN_DUMPS_S:
+                self._dump_cuda_state()
+
+    def _dump_cuda_state(self) -> None:
+        self._is_latest_dumped, self._dumped_at = True, monotonic()
+        with contextlib.suppress(Exception):  # the program must get its own error, and no other
+            dump = loaded_module("torch.cuda.memory")["_dump_snapshot"]
+            folder = os.path.join(self._folder.path, timeline.GPU_DUMPS)
+            os.makedirs(folder, 0o700, exist_ok=True)
+            dump(os.path.join(folder, f"{self._pid}.pickle"))

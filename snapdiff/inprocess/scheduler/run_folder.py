@@ -1,0 +1,66 @@
+"""One process's place in the folder of a run."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+
+from snapdiff.storage import timeline
+from snapdiff.storage.original_os import system, unix_time
+from snapdiff.storage.schema import SUFFIX
+
+FIRST_PROCESS_MARK = ".first-process"
+
+
+def _row_after_pid(event: str) -> str:
+    return timeline.row_text({"event": event}).removeprefix(",")
+
+
+class Folder:
+    """The first process writes into the folder itself, and each later one into a folder of its own."""
+
+    def __init__(self, path: str, may_be_first: bool = True) -> None:
+        self.path = path
+        self._own = path if may_be_first and self._is_first() else None
+        self._told: set[str] = set()
+        # Written ahead, since the csv module asks for more memory than such a program has left.
+        self._ready = {timeline.MEMORY_ERROR: _row_after_pid(timeline.MEMORY_ERROR)}
+
+    def _is_first(self) -> bool:
+        try:
+            mark = os.path.join(self.path, FIRST_PROCESS_MARK)
+            system.close(system.open(mark, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        except OSError:
+            return False
+        return True
+
+    def snapshot_path(self, number: int) -> str:
+        for attempt in itertools.count(1):
+            if self._own is not None:
+                break
+            # A pid is used again after an exec, a restart, or in another container.
+            name = os.path.join(self.path, f"process-{os.getpid()}" + (f"-{attempt}" if attempt > 1 else ""))
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(name)
+                self._own = name
+        return os.path.join(str(self._own), f"{number}{SUFFIX}")
+
+    def record(self, event: str) -> None:
+        """Add an event to the timeline, if there is one."""
+        with contextlib.suppress(OSError, MemoryError):
+            row = f"{unix_time():.3f},{os.getpid()}{self._ready.get(event) or _row_after_pid(event)}"
+            descriptor = timeline.open_to_append(os.path.join(self.path, timeline.FILE_NAME))
+            try:
+                system.write(descriptor, row.encode())
+            finally:
+                system.close(descriptor)
+
+    def skipped(self, cause: str, kind: str) -> None:
+        """The program's stderr hears of each kind of cause once."""
+        self.record(f"{timeline.SKIPPED} {cause}")
+        if kind not in self._told:
+            self._told.add(kind)
+            with contextlib.suppress(OSError):
+                line = f"snapdiff: warning: a snapshot of process {os.getpid()} was skipped: {cause}\n"
+                system.write(2, line.encode(errors="replace"))

@@ -1,0 +1,196 @@
+"""Takes one snapshot at a moment, on a thread and in a way that does the program no harm."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import os
+import sys
+from collections.abc import Callable, Mapping
+from threading import main_thread
+from time import monotonic
+from types import FrameType, FunctionType, MethodType
+
+from snapdiff.inprocess.capture import CaptureOptions, capture_with
+from snapdiff.inprocess.heap.roots import stack_of
+from snapdiff.inprocess.interpreter.c_api import python_function
+from snapdiff.inprocess.interpreter.origins import loaded_module
+from snapdiff.inprocess.scheduler.run_folder import Folder
+from snapdiff.inprocess.sites import tracing
+from snapdiff.inprocess.system import forking
+from snapdiff.inprocess.system.memory_limits import headroom_of
+from snapdiff.inprocess.system.threads import is_from_signal_handler, program_frames
+from snapdiff.storage import timeline
+from snapdiff.storage.original_os import allocate_lock, sleep
+
+_PROGRAM_STARTS = ("<module>", "_run_module_as_main", "_bootstrap")
+_WORK_CALLED_IN = {"run": "_target", "_bootstrap": "run"}  # methods and attributes of a Process
+_SERVERS = ("gunicorn.", "uvicorn.", "hypercorn.", "asyncio.", "socketserver", "twisted.")
+# What a walk needs. A forked one also copies the pages that it touches.
+_FIXED_BYTES, _BYTES_PER_BLOCK, _FORKED_BYTES_PER_BLOCK = 30_000_000, 40, 160
+
+_add_pending_call = python_function("Py_AddPendingCall", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+_is_true = ctypes.cast(python_function("PyObject_IsTrue", ctypes.c_int, ctypes.c_void_p), ctypes.c_void_p)
+_for_good: list[Taker] = []  # a pending call has only the address, and may come at any later time
+
+
+def _has_children() -> bool:
+    """Such a program may call os.wait(), and would be handed the walker."""
+    if sys.platform != "linux":
+        return False
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _is_serving(frame: FrameType) -> bool:
+    """Any greenlet counts, since its stack does not show the server that it belongs to."""
+    stack = stack_of(frame)
+    if stack and "greenlet" in sys.modules and stack[0].f_code.co_name not in _PROGRAM_STARTS:
+        return True
+    names = (caller.f_globals.get("__name__") for caller in stack)
+    return any(type(name) is str and name.startswith(_SERVERS) for name in names)
+
+
+def _is_agents(frame: FrameType) -> bool:
+    return frame.f_globals is globals()
+
+
+def _has_finished_its_work(innermost: FrameType) -> bool:
+    """A snapshot that falls due while a worker's function frees its variables is taken just after that returns."""
+    scope, name = loaded_module("multiprocessing.process"), _WORK_CALLED_IN.get(innermost.f_code.co_name)
+    if innermost.f_globals is not scope or name is None:
+        return False
+    work = getattr(scope.get("_current_process"), name, None)
+    return type(work.__func__ if type(work) is MethodType else work) is FunctionType  # compiled work has no frame
+
+
+def _belongs_to_script(outermost: FrameType) -> bool:
+    """A greenlet's stack does not reach back to the script, which has then not ended until Python shuts down."""
+    if outermost.f_code.co_name in _PROGRAM_STARTS:
+        return True
+    if "greenlet" not in sys.modules or outermost.f_code.co_name == "_shutdown":
+        return False
+    threading = loaded_module("threading")
+    shutdown = threading.get("_shutdown")  # eventlet's is from a copy of the module
+    scopes = (threading, shutdown.__globals__ if type(shutdown) is FunctionType else {})
+    return not any(scope.get("_SHUTTING_DOWN") for scope in scopes)
+
+
+class _Abandoned(Exception):
+    """The program is exiting."""
+
+
+class Taker:
+    def __init__(self, folder: Folder, script_thread: int | None) -> None:
+        """`script_thread` is the main thread, if it runs a script whose end is the end of the program."""
+        _for_good.append(self)
+        self._folder, self._script_thread = folder, script_thread
+        self._due: list[Mapping[str, object]] = []  # whoever pops it takes the snapshot
+        self._busy = allocate_lock()
+        self.is_closed = False
+        atexit.register(setattr, self, "is_closed", True)  # for an exit with too little memory to call close()
+        self.taken = 0
+        self.began_at = 0.0  # of the last snapshot
+
+    def take(self, facts: Mapping[str, object], patience_s: float, is_wanted: Callable[[], bool]) -> None:
+        """Call this on a helper thread. `patience_s` is how long to wait for a main thread that could fork.
+
+        The main thread takes it between two bytecodes, where a signal handler would run. Then the heap holds still and
+        a fork is safe, and no signal is taken from the program. A server that cannot fork must go on answering, or
+        its supervisor would end it, so there the helper walks the heap beside it.
+        """
+        self._due.append(facts)
+        could_fork = len(program_frames()) == 1 and forking.is_safe_for_only_thread() and not _has_children()
+        if could_fork or not self._is_main_thread_serving():
+            _add_pending_call(_is_true, id(self))
+            blocked_at = monotonic() + (patience_s if could_fork else min(patience_s, 0.5))
+            while self._due and monotonic() < blocked_at and is_wanted():
+                sleep(0.01)
+        self._take_if_due()  # it is asleep, or waiting in native code
+        with self._busy:
+            pass
+
+    def close(self) -> None:
+        """A walk within the process is given up, since a supervisor ends a worker that is slow to exit."""
+        self.is_closed = True
+        with self._busy:
+            pass
+
+    def __bool__(self) -> bool:
+        # A pending call of PyObject_IsTrue, unlike a ctypes callback, passes a KeyboardInterrupt on to the program.
+        try:
+            self._take_if_due()
+        except MemoryError as error:  # the program must not get ours, at a line that asked for no memory
+            try:
+                is_programs = is_from_signal_handler(error)
+            except MemoryError:
+                is_programs = False
+            if is_programs:
+                raise
+        return False
+
+    def _take_if_due(self) -> None:
+        if not self._due or self.is_closed or not self._busy.acquire(blocking=False):
+            return
+        try:
+            if self._due:
+                facts, self.began_at = self._due.pop(), monotonic()
+                if self._is_program_running():
+                    self._capture(facts)
+        finally:
+            try:
+                tracing.close_window()  # now, and not when the helper next gets its turn
+            finally:
+                self._busy.release()
+
+    def _capture(self, facts: Mapping[str, object]) -> None:
+        room, blocks = headroom_of(os.getpid()), sys.getallocatedblocks()
+        needed_bytes = _FIXED_BYTES + _BYTES_PER_BLOCK * blocks
+        if room and room.available_bytes < needed_bytes:
+            cause = (
+                f"it needs about {needed_bytes / 1e6:,.0f} MB of memory, and the {room.kind} has "
+                f"{room.available_bytes / 1e6:,.0f} MB left."
+            )
+            self._folder.skipped(cause, "memory")
+            return
+        has_room_to_fork = not room or room.available_bytes >= _FIXED_BYTES + _FORKED_BYTES_PER_BLOCK * blocks
+        try:
+            path = self._folder.snapshot_path(self.taken)
+            capture_with(
+                CaptureOptions(facts, self._heartbeat, delays_exit=False),
+                path,
+                fork=has_room_to_fork and not _has_children(),
+                wait=False,
+            )
+            self.taken += 1
+            if not forking.has_walker():
+                self._folder.record(f"{timeline.PAUSED} {monotonic() - self.began_at:.3f}")
+        except _Abandoned:
+            pass
+        except Exception as error:
+            if is_from_signal_handler(error):
+                raise
+            self._folder.skipped(str(error), type(error).__name__)
+
+    def _is_main_thread_serving(self) -> bool:
+        frames, main = program_frames(), self._script_thread or main_thread().ident
+        if main is not None and main in frames:
+            return _is_serving(frames[main])
+        return any(map(_is_serving, frames.values()))  # gevent and eventlet give it a greenlet's number
+
+    def _heartbeat(self) -> None:
+        if self.is_closed:
+            raise _Abandoned
+
+    def _is_program_running(self) -> bool:
+        """Once the script has ended and no thread carries on, a snapshot would show its leak as freed."""
+        if self._script_thread is None:
+            return True
+        frames = program_frames()
+        stack = [frame for frame in stack_of(frames.pop(self._script_thread, None)) if not _is_agents(frame)]
+        if stack and _has_finished_its_work(stack[-1]):
+            return False
+        return bool(frames) or (bool(stack) and _belongs_to_script(stack[0]))

@@ -1,0 +1,82 @@
+"""An exported probe, asleep until a file appears in its folder.
+
+A file named `trigger` asks every process for one snapshot. `attach` writes its settings to `trigger-PID`.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+from collections.abc import Callable
+
+from snapdiff.inprocess.scheduler.gil_fairness import Turns
+from snapdiff.inprocess.scheduler.run_folder import Folder
+from snapdiff.inprocess.scheduler.safe_point import Taker
+from snapdiff.inprocess.scheduler.settings import TRIGGER
+from snapdiff.inprocess.scheduler.timer import WINDOW_FRAMES
+from snapdiff.inprocess.sites import tracemalloc_shim, tracing
+from snapdiff.inprocess.system.forking import wait_for_children
+from snapdiff.inprocess.system.threads import start_helper
+from snapdiff.storage.original_os import sleep, system
+
+_POLL_S, _WINDOW_S, _PATIENCE_S = 0.25, 1.0, 2.0
+
+
+class Triggers:
+    def __init__(self, folder: str, attach: Callable[[str], None]) -> None:
+        self._trigger, self._attach = os.path.join(folder, TRIGGER), attach
+        self._taker, self._pid = Taker(Folder(folder, may_be_first=False), None), os.getpid()
+        self._turns = Turns()
+        self._answered: int | None = None  # the stamp of the last trigger
+        tracing.close_window()  # one that a fork has inherited
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, exist_ok=True)
+
+    def start(self) -> None:
+        atexit.register(self._at_exit)
+        start_helper(self._listen)
+
+    def _at_exit(self) -> None:
+        if os.getpid() == self._pid:
+            self._taker.close()
+
+    def _stamp(self) -> int | None:
+        try:
+            return system.stat(self._trigger).st_mtime_ns
+        except OSError:
+            return None
+
+    def _listen(self) -> None:
+        while not self._taker.is_closed:
+            try:
+                self._turns.sleep(_POLL_S)
+                self._answer()
+            except MemoryError:  # the shortage may pass
+                sleep(_POLL_S)
+
+    def _answer(self) -> None:
+        with contextlib.suppress(OSError, ValueError, TypeError, RuntimeError):
+            system.stat(request := f"{self._trigger}-{self._pid}")  # so that polling calls no mock of `open`
+            with open(request, encoding="utf-8") as file:
+                settings_text = file.read()
+            os.unlink(request)
+            self._attach(settings_text)
+        if (stamp := self._stamp()) not in (None, self._answered):
+            self._take_one()
+            self._answered = stamp
+            # By now every other process has seen it. Its going tells the user that the snapshot is there.
+            if self._stamp() == stamp and not self._taker.is_closed:
+                with contextlib.suppress(OSError):
+                    os.unlink(self._trigger)
+
+    def _take_one(self) -> None:
+        tracemalloc_shim.hide_windows()
+        tracing.open_window(WINDOW_FRAMES)
+        try:
+            self._turns.sleep(_WINDOW_S)
+            self._taker.take({}, _PATIENCE_S, lambda: True)
+        finally:
+            tracing.close_window()
+            tracemalloc_shim.restore()
+        wait_for_children()

@@ -1,0 +1,1 @@
+"""Records where memory is allocated, through tracemalloc and memray."""

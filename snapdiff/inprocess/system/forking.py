@@ -1,0 +1,181 @@
+"""Runs the walk in a forked child, which has its own copy of the heap."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import gc
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from snapdiff.inprocess.interpreter.c_api import python_function
+from snapdiff.inprocess.interpreter.origins import loaded_module
+from snapdiff.inprocess.system.threads import is_only_thread, start_helper
+from snapdiff.storage.original_os import allocate_lock, system
+
+Work = Callable[[Callable[[], object]], None]
+
+WALKER_NAME = "snapdiff-walk"
+# Their native threads hold locks that a child would wait for, or they object to a fork.
+_HAVE_NATIVE_THREADS = ("jax", "tensorflow", "grpc")
+# Their fork hooks change the parent. gevent's lists the caller as a thread, for which the program may then wait.
+_HAVE_FORK_HOOKS = ("gevent.threading", "eventlet.hubs.asyncio")
+_STALL_S = 120
+_MONITORING_TOOLS = 6
+_DONE = b"done"
+_unfinished: dict[int, tuple[Any, bool]] = {}
+_unwatched: list[Callable[[], None]] = []  # watches for which no thread could be started
+
+
+def is_safe() -> bool:
+    """With other threads, a child would finalize their thread-local objects."""
+    return is_only_thread() and is_safe_for_only_thread()
+
+
+def is_safe_for_only_thread() -> bool:
+    """macOS frameworks do not survive a fork, and a program that handles SIGCHLD would hear of the child."""
+    # A fork first takes this lock, which an interrupted executor.submit() may hold.
+    executors_lock = loaded_module("concurrent.futures.thread").get("_global_shutdown_lock")
+    return (
+        sys.platform == "linux"
+        and not (executors_lock and executors_lock.locked())
+        and not callable(signal.getsignal(signal.SIGCHLD))
+        and not any(name in sys.modules for name in _HAVE_NATIVE_THREADS + _HAVE_FORK_HOOKS)
+    )
+
+
+def _fork_quietly() -> int:
+    """Python warns of native threads, such as those of BLAS. The child never uses them."""
+    # catch_warnings() would make the program show again the warnings that it has shown once.
+    filters: Any = warnings.filters
+    ignore = ("ignore", None, DeprecationWarning, None, 0)
+    filters.insert(0, ignore)
+    try:
+        return system.fork()
+    finally:
+        filters.remove(ignore)
+
+
+def _detach_tools() -> None:
+    """Through the C API, since a debugger replaces `sys.settrace` with code of its own."""
+    for name in ("PyEval_SetTrace", "PyEval_SetProfile"):
+        python_function(name, None, ctypes.c_void_p, ctypes.c_void_p)(None, None)
+    monitoring: Any = getattr(sys, "monitoring", None)
+    for tool in range(_MONITORING_TOOLS if monitoring else 0):
+        if monitoring.get_tool(tool) is not None:
+            monitoring.set_events(tool, 0)
+
+
+def _be_child(work: Work, outcome: int) -> NoReturn:
+    try:
+        gc.disable()
+        _detach_tools()
+        # The program's pipes, sockets and locks must close when it closes them.
+        system.closerange(0, outcome)
+        system.closerange(outcome + 1, os.sysconf("SC_OPEN_MAX"))
+        # If memory runs out, this process is the one to end.
+        for setting, value in (("comm", WALKER_NAME), ("oom_score_adj", "1000")):
+            with contextlib.suppress(OSError), open(f"/proc/self/{setting}", "wb") as file:
+                file.write(value.encode())
+        # A lock that a native thread held at the fork is never released, so a walk that stalls is ended.
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGALRM})
+        work(lambda: signal.alarm(_STALL_S))
+        system.write(outcome, _DONE)
+    except BaseException as error:
+        system.write(outcome, describe_failure(error).encode(errors="replace")[:1000])
+    finally:
+        os._exit(0)  # no finalizers, no exit handlers, no flushing of the program's buffers
+
+
+def describe_failure(error: BaseException) -> str:
+    return error.strerror if isinstance(error, OSError) and error.strerror else f"{type(error).__name__}: {error}"
+
+
+class Child:
+    def __init__(self, work: Work) -> None:
+        self._outcome, outcome = system.pipe()
+        self._pipe = system.fstat(self._outcome)
+        # Blocked in the child for good, where the program's handlers must not run.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            self._pid = _fork_quietly()
+            if self._pid == 0:
+                _be_child(work, outcome)
+        except OSError:
+            system.close(self._outcome)
+            raise
+        finally:
+            system.close(outcome)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _has_pipe(self) -> bool:
+        """A program that turns into a daemon closes every descriptor, and its next file gets the same number."""
+        try:
+            return os.path.samestat(self._pipe, system.fstat(self._outcome))
+        except OSError:
+            return False
+
+    def wait(self) -> str | None:
+        """Returns why the child failed, if it did."""
+        status = 0
+        try:
+            message = system.read(self._outcome, 4096) if self._has_pipe() else _DONE  # no failure is known
+        except BaseException:
+            os.kill(self._pid, signal.SIGKILL)
+            raise
+        finally:
+            if self._has_pipe():
+                system.close(self._outcome)
+            with contextlib.suppress(ChildProcessError):  # the program ignores SIGCHLD, or reaped it itself
+                _, status = system.waitpid(self._pid, 0)
+        if message:
+            return None if message == _DONE else message.decode(errors="replace")
+        ending = f"signal {os.WTERMSIG(status)}" if os.WIFSIGNALED(status) else "an unknown cause"
+        return f"the process that walks the heap was ended by {ending}"
+
+    def wait_in_background(self, on_failure: Callable[[str], None], delays_exit: bool) -> bool:
+        """Returns False if the caller has to wait after all."""
+        finished = allocate_lock()
+        finished.acquire()
+        _unfinished[self._pid] = finished, delays_exit
+
+        def watch() -> None:
+            try:
+                if failure := self.wait():
+                    on_failure(failure)
+            finally:
+                _unfinished.pop(self._pid, None)
+
+        try:
+            start_helper(watch, finished.release)
+        except (RuntimeError, MemoryError):  # the system has no thread to spare
+            if delays_exit:
+                del _unfinished[self._pid]
+                return False
+            _unwatched.append(watch)
+        return True
+
+
+def has_walker() -> bool:
+    return bool(_unfinished)
+
+
+def wait_for_children(is_exiting: bool = False) -> None:
+    while _unwatched and not is_exiting:
+        _unwatched.pop()()
+    for finished, delays_exit in list(_unfinished.values()):
+        if delays_exit or not is_exiting:
+            with finished:
+                pass
+
+
+if sys.platform == "linux":
+    atexit.register(wait_for_children, is_exiting=True)
+    os.register_at_fork(after_in_child=_unfinished.clear)
+    os.register_at_fork(after_in_child=_unwatched.clear)

@@ -1,0 +1,43 @@
+"""Measures the time that the garbage collector takes.
+
+The callback runs no bytecode. A signal that arrives during a collection is handled in the first Python code after it,
+and an exception raised there, such as KeyboardInterrupt, would be swallowed with the callback's.
+"""
+
+from __future__ import annotations
+
+import gc
+import time
+from collections import deque
+from functools import partial
+from itertools import accumulate
+
+
+def _summing_clock(latest: deque[int]) -> property:
+    """Each reading of the property adds the time to a sum, which `latest` keeps."""
+    return property(partial(next, map(latest.append, accumulate(iter(time.perf_counter_ns, None)))))
+
+
+class CollectorClock:
+    def __init__(self) -> None:
+        self._starts, self._stops = deque([0], 1), deque([0], 1)
+        phases = type("Phases", (), {"start": _summing_clock(self._starts), "stop": _summing_clock(self._stops)})
+        self._callback = partial(getattr, phases())
+
+    def start(self) -> None:
+        if not self._is_running():
+            gc.callbacks.append(self._callback)
+
+    def stop(self) -> None:
+        if self._is_running():
+            gc.callbacks.remove(self._callback)
+
+    def _is_running(self) -> bool:
+        return any(callback is self._callback for callback in gc.callbacks)
+
+    def metrics(self) -> dict[str, int]:
+        elapsed_ns = self._stops[0] - self._starts[0]  # negative in the middle of a collection
+        return {"collector_ns": elapsed_ns} if self._is_running() and elapsed_ns >= 0 else {}
+
+
+collector_clock = CollectorClock()

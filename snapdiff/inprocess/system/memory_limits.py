@@ -1,0 +1,111 @@
+"""How much more memory a process can take, and which limit it will meet first."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import re
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from snapdiff.inprocess.interpreter.c_api import system_library
+
+# The files of a control group: its limit, its usage, and the key of the cached pages that the kernel would drop.
+_VERSION_2 = ("memory.max", "memory.current", "inactive_file")
+_VERSION_1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
+_OWN_LIMITS = (("Max address space", "VmSize:"), ("Max data size", "VmData:"))
+
+
+class Headroom(NamedTuple):
+    available_bytes: int
+    limit_bytes: int
+    kind: str  # whose limit it is: "machine", "container" or "process"
+
+
+def headroom_of(pid: int, root: str = "/") -> Headroom | None:
+    """None where the system does not tell. `root` is the folder that has `proc` and `sys`."""
+    if sys.platform == "win32":
+        return _windows_room()
+    try:
+        memory = _text(root, "proc/meminfo")
+        machine = Headroom(_number(memory, "MemAvailable:") * 1024, _number(memory, "MemTotal:") * 1024, "machine")
+    except (OSError, ValueError):
+        return None
+    others = [*_container_rooms(pid, root), *_own_rooms(pid, root)]
+    return min([machine, *(room for room in others if room.limit_bytes < machine.limit_bytes)])
+
+
+def oom_kills(pid: int, root: str = "/") -> int | None:
+    """How many processes the kernel has ended for lack of memory: in the control group of `pid`, or else at all."""
+    places = [(folder, name) for folder, _ in _groups(pid, root) for name in ("memory.events", "memory.oom_control")]
+    for place in (*places, (root, "proc/vmstat")):
+        with contextlib.suppress(OSError, ValueError):
+            return _number(_text(*place), "oom_kill")
+    return None
+
+
+def _text(*path: str) -> str:
+    with open(os.path.join(*path), "rb") as file:
+        return file.read().decode(errors="replace")
+
+
+def _number(text: str, key: str) -> int:
+    match = re.search(rf"^{key}\s+(\d+)", text, re.MULTILINE)
+    if match is None:
+        raise ValueError(key)
+    return int(match[1])
+
+
+def _groups(pid: int, root: str) -> Iterator[tuple[str, tuple[str, str, str]]]:
+    """The process's control group and those above it. Inside a container, only the topmost may exist."""
+    try:
+        memberships = [line.split(":", 2) for line in _text(root, f"proc/{pid}/cgroup").splitlines()]
+    except OSError:
+        return
+    for _, controllers, path in memberships:
+        if not controllers or "memory" in controllers.split(","):
+            mount = os.path.join(root, "sys/fs/cgroup", "memory" if controllers else "")
+            steps = [step for step in path.split("/") if step not in ("", "..")]
+            for depth in range(len(steps), -1, -1):
+                yield os.path.join(mount, *steps[:depth]), _VERSION_1 if controllers else _VERSION_2
+
+
+def _container_rooms(pid: int, root: str) -> Iterator[Headroom]:
+    for folder, (limit_file, usage_file, droppable) in _groups(pid, root):
+        with contextlib.suppress(OSError, ValueError):  # "max" is no limit
+            limit = int(_text(folder, limit_file))
+            used = int(_text(folder, usage_file)) - _number(_text(folder, "memory.stat"), droppable)
+            yield Headroom(max(limit - used, 0), limit, "container")
+
+
+def _own_rooms(pid: int, root: str) -> Iterator[Headroom]:
+    """Those of `ulimit -v` and `ulimit -d`."""
+    for limit_key, usage_key in _OWN_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            limit = _number(_text(root, f"proc/{pid}/limits"), limit_key)
+            yield Headroom(
+                max(limit - _number(_text(root, f"proc/{pid}/status"), usage_key) * 1024, 0), limit, "process"
+            )
+
+
+class _WindowsMemory(ctypes.Structure):
+    """MEMORYSTATUSEX."""
+
+    _fields_ = (
+        ("size", ctypes.c_uint32),
+        ("load", ctypes.c_uint32),
+        ("physical", ctypes.c_uint64 * 2),
+        ("commit_limit", ctypes.c_uint64),
+        ("commit_available", ctypes.c_uint64),
+        ("virtual", ctypes.c_uint64 * 3),
+    )
+
+
+def _windows_room() -> Headroom | None:
+    """Windows refuses memory at the commit limit, which is the RAM and the page file together."""
+    memory = _WindowsMemory(ctypes.sizeof(_WindowsMemory))
+    if not system_library("WinDLL", "kernel32").GlobalMemoryStatusEx(ctypes.byref(memory)):
+        return None
+    return Headroom(memory.commit_available, memory.commit_limit, "machine")

@@ -1,0 +1,135 @@
+"""The operating system's and the allocators' figures for this process. One that cannot be had is left out."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import os
+import re
+import sys
+from typing import Any
+
+from snapdiff.inprocess.interpreter.c_api import python_function, system_library
+from snapdiff.inprocess.system.memory_limits import headroom_of
+from snapdiff.inprocess.system.page_stats import inherited_stats, segment_stats, sizes_in
+
+
+def process_stats() -> dict[str, int]:
+    generations = gc.get_stats()
+    metrics = {
+        "full_collections": generations[-1]["collections"],
+        "collected_objects": sum(generation["collected"] for generation in generations),
+    }
+    for read in _READERS.get(sys.platform, ()):
+        with contextlib.suppress(OSError, AttributeError, KeyError, ValueError):
+            metrics.update(read())
+    return metrics
+
+
+def allocated_bytes() -> int | None:
+    """That one figure alone, which is quicker."""
+    with contextlib.suppress(OSError, AttributeError):
+        return _glibc_allocators().get("allocated_bytes") if sys.platform == "linux" else None
+    return None
+
+
+def _linux_memory() -> dict[str, int]:
+    sizes = sizes_in("/proc/self/status")
+    return {
+        "resident_bytes": sizes["VmRSS"] + sizes.get("VmSwap", 0),
+        "committed_bytes": sizes["VmData"],
+        "shared_memory_bytes": sizes.get("RssShmem", 0),
+    }
+
+
+def _limit() -> dict[str, int]:
+    if room := headroom_of(os.getpid()):
+        return {"limit_bytes": room.limit_bytes}
+    return {"limit_bytes": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")}
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_size_t)
+        for name in (
+            "arena",
+            "ordblks",
+            "smblks",
+            "hblks",
+            "hblkhd",
+            "usmblks",
+            "fsmblks",
+            "uordblks",
+            "fordblks",
+            "keep",
+        )
+    )
+
+
+def _small_object_allocator(libc: Any) -> tuple[int, int]:
+    """The bytes in use and the bytes held by pymalloc, which tells them only as a printed table."""
+    print_table = python_function("_PyObject_DebugMallocStats", ctypes.c_int, ctypes.c_void_p)
+    if print_table is None:
+        raise AttributeError("no pymalloc")
+    text = ctypes.create_string_buffer(1 << 14)
+    libc.fmemopen.restype = ctypes.c_void_p
+    stream = libc.fmemopen(text, ctypes.c_size_t(len(text) - 1), b"w")
+    if not stream:
+        raise OSError("fmemopen failed")
+    print_table(stream)
+    libc.fclose(ctypes.c_void_p(stream))
+    found = (re.search(row + rb"\s*=\s*([\d,]+)", text.value) for row in (b"in allocated blocks", b"bytes/arena"))
+    used, held = (int(match[1].replace(b",", b"")) if match else 0 for match in found)
+    return used, held
+
+
+def _glibc_allocators() -> dict[str, int]:
+    libc = system_library("PyDLL", None)
+    libc.mallinfo2.restype = _MallocInfo
+    info = libc.mallinfo2()
+    if not info.arena:  # another malloc has been loaded in its place
+        return {}
+    used, held = _small_object_allocator(libc)
+    if not held and not os.environ.get("PYTHONMALLOC", "").startswith("malloc"):  # in use, but wrapped and so silent
+        return {}
+    return {"allocated_bytes": info.uordblks + info.hblkhd + used, "free_bytes": info.fordblks + held - used}
+
+
+def macos_footprint(pid: int) -> int:
+    """Unlike the resident size, it includes compressed pages, where a leak soon ends up."""
+    usage = (ctypes.c_uint64 * 12)()  # rusage_info_v0, whose tenth word is the physical footprint
+    if system_library("CDLL", None).proc_pid_rusage(pid, 0, usage):
+        raise OSError("proc_pid_rusage failed")
+    return int(usage[9])
+
+
+def _macos_memory() -> dict[str, int]:
+    return {"resident_bytes": macos_footprint(os.getpid())}
+
+
+class _WindowsCounters(ctypes.Structure):
+    """PROCESS_MEMORY_COUNTERS_EX."""
+
+    _fields_ = (
+        ("size", ctypes.c_uint32),
+        ("page_faults", ctypes.c_uint32),
+        ("others", ctypes.c_size_t * 8),
+        ("private_bytes", ctypes.c_size_t),
+    )
+
+
+def _windows_memory() -> dict[str, int]:
+    kernel = system_library("WinDLL", "kernel32")
+    counters = _WindowsCounters(ctypes.sizeof(_WindowsCounters))
+    if not kernel.K32GetProcessMemoryInfo(ctypes.c_void_p(-1), ctypes.byref(counters), counters.size):
+        raise OSError("GetProcessMemoryInfo failed")
+    # Private bytes, because Windows trims the working set at will.
+    return {"resident_bytes": counters.private_bytes, "committed_bytes": counters.private_bytes}
+
+
+_READERS = {
+    "linux": (_linux_memory, _limit, _glibc_allocators, inherited_stats, segment_stats),
+    "darwin": (_macos_memory, _limit),
+    "win32": (_windows_memory, _limit),
+}

@@ -1,0 +1,1 @@
+"""Gets the snapshot scheduler into a Python program that is already running."""

@@ -1,0 +1,1 @@
+"""Starts a program for `snapdiff run`, and follows it to its end."""

@@ -1,0 +1,125 @@
+"""Reads the figures of one process, on any system. One that cannot be had is left out."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+
+import psutil
+
+from snapdiff.inprocess.system.memory_stats import macos_footprint
+from snapdiff.inprocess.system.page_stats import sizes_in
+
+Metrics = dict[str, float]
+UNREADABLE = (psutil.AccessDenied, OSError, SystemError)  # on macOS, psutil lets the last two out of cmdline()
+
+_RUNS_SCRIPTS = ("python", "pypy", "node", "java", "dotnet", "mono", "ruby", "perl")
+_ROLES = {"resource_tracker": "resource tracker", "forkserver": "fork server", "spawn_main": "worker"}
+_SCRIPT_SUFFIXES = (".py", ".pyw", ".js", ".mjs", ".jar", ".dll", ".exe", ".rb", ".pl")
+
+
+def name_of(process: psutil.Process) -> str:
+    """Where the system withholds it, the process may still give its figures."""
+    with contextlib.suppress(*UNREADABLE):
+        return process.name()
+    return "unnamed"
+
+
+def title_of(process: psutil.Process) -> str:
+    """Its name, with its script. Other arguments may be secrets."""
+    name, arguments = name_of(process), []
+    with contextlib.suppress(*UNREADABLE):
+        arguments = process.cmdline()[1:] if name.lower().startswith(_RUNS_SCRIPTS) else []
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        if before == "-c":
+            return next((f"{name} ({role})" for word, role in _ROLES.items() if word in argument), name)
+        if before == "-m" or (argument.endswith(_SCRIPT_SUFFIXES) and not argument.startswith("-")):
+            return f"{name} {os.path.basename(argument)}"
+    return name
+
+
+class ProcessReader:
+    def __init__(self, process: psutil.Process) -> None:
+        self.process = process
+        self._shared_bytes = 0  # how much less it costs than it has resident, by sharing with others
+        self._times: tuple[float, float, dict[int, float]] | None = None
+
+    def read(self) -> Metrics:
+        """Raises `psutil.NoSuchProcess` once it has ended."""
+        if not self.process.is_running() or self.process.status() == psutil.STATUS_ZOMBIE:
+            raise psutil.NoSuchProcess(self.process.pid)
+        metrics: Metrics = {}
+        with self.process.oneshot():
+            for read in (self._memory, self._cpu, self._threads, self._handles):
+                with contextlib.suppress(psutil.AccessDenied, OSError, KeyError):
+                    metrics |= read()
+        if sys.platform == "linux" and "memory_bytes" not in metrics:  # it is exiting, and has let go of its memory
+            raise psutil.NoSuchProcess(self.process.pid)
+        return metrics
+
+    def settle(self, metrics: Metrics, is_disturbed: bool) -> None:
+        """While a capture's child shares its pages, its share of them is misleading, so the last known one is used."""
+        if (own_bytes := metrics.pop("own_bytes", None)) is None:
+            return
+        if is_disturbed:
+            metrics["memory_bytes"] = max(own_bytes - self._shared_bytes, 0)
+            metrics.pop("private_bytes", None)
+        else:
+            self._shared_bytes = int(own_bytes - metrics["memory_bytes"])
+
+    def _memory(self) -> Metrics:
+        if sys.platform == "linux":
+            return _linux_memory(self.process.pid)
+        memory = self.process.memory_info()
+        if sys.platform == "win32":
+            # Windows trims the working set at will, so private bytes are the cost. psutil 8 has them only as `vms`.
+            return {"memory_bytes": memory.vms, "private_bytes": memory.vms, "resident_bytes": memory.rss}
+        metrics: Metrics = {"memory_bytes": memory.rss, "resident_bytes": memory.rss}
+        with contextlib.suppress(psutil.AccessDenied, OSError):
+            is_macos = sys.platform == "darwin"
+            own_bytes = macos_footprint(self.process.pid) if is_macos else self.process.memory_full_info().uss
+            metrics["memory_bytes"] = metrics["private_bytes"] = own_bytes
+        return metrics
+
+    def _cpu(self) -> Metrics:
+        now, cpu_s, threads = time.monotonic(), sum(self.process.cpu_times()[:2]), {}
+        with contextlib.suppress(psutil.AccessDenied):
+            if sys.platform != "darwin":  # there, this needs task_for_pid, which can block for ever
+                threads = {thread.id: thread.user_time + thread.system_time for thread in self.process.threads()}
+        before, self._times = self._times, (now, cpu_s, threads)
+        if before is None or now <= before[0]:
+            return {}
+        scale = 100 / (now - before[0])
+        metrics = {"cpu_percent": round(scale * (cpu_s - before[1]), 1)}
+        if gains := [thread_s - before[2][thread] for thread, thread_s in threads.items() if thread in before[2]]:
+            metrics["busiest_thread_percent"] = round(min(scale * max(gains), 100), 1)
+        return metrics
+
+    def _threads(self) -> Metrics:
+        return {"threads": self.process.num_threads()}
+
+    def _handles(self) -> Metrics:
+        if sys.platform == "win32":
+            return {"handles": self.process.num_handles()}
+        return {"handles": self.process.num_fds()}
+
+
+def _linux_memory(pid: int) -> Metrics:
+    """Pages of files are no cost: the kernel drops them at need, and any process may come to share them."""
+    sizes = sizes_in(f"/proc/{pid}/status")
+    own_bytes = sizes["RssAnon"] + sizes["RssShmem"] + sizes.get("VmSwap", 0)
+    metrics: Metrics = {
+        "own_bytes": own_bytes,
+        "memory_bytes": own_bytes,
+        "resident_bytes": sizes["VmRSS"],
+        "committed_bytes": sizes["VmData"],
+        "shared_memory_bytes": sizes["RssShmem"],
+    }
+    with contextlib.suppress(OSError, KeyError):  # another user's process
+        shares = sizes_in(f"/proc/{pid}/smaps_rollup")
+        metrics["private_bytes"] = shares["Private_Dirty"] + shares["Private_Clean"]
+        metrics["memory_bytes"] = shares["Pss"] - shares.get("Pss_File", 0) + shares.get("SwapPss", 0)
+        metrics["shared_memory_bytes"] = shares["Pss_Shmem"]
+    return metrics

@@ -1,0 +1,137 @@
+"""Follows some processes and all their descendants."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import psutil
+
+from snapdiff.inprocess.system.forking import WALKER_NAME
+from snapdiff.inprocess.system.memory_limits import Headroom, headroom_of, oom_kills
+from snapdiff.monitor.sampling.gpu_stats import Gpus
+from snapdiff.monitor.sampling.process_stats import UNREADABLE, Metrics, ProcessReader, name_of, title_of
+from snapdiff.monitor.sampling.windows_launchers import behind_launchers
+from snapdiff.storage.timeline import METRICS
+
+_SUMMED = METRICS[: METRICS.index("gpu_used_bytes")]
+
+
+class Reading(NamedTuple):
+    pid: int
+    parent: int
+    name: str
+    metrics: Metrics
+
+
+class Sample(NamedTuple):
+    time_s: float
+    processes: list[Reading]
+    total: Metrics
+    limit_kind: str
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def headroom_for(pid: int) -> Headroom:
+    if room := headroom_of(pid):
+        return room
+    memory = psutil.virtual_memory()
+    return Headroom(memory.available, memory.total, "machine")
+
+
+class Sampler:
+    def __init__(self, roots: Iterable[psutil.Process]) -> None:
+        self._gauges = {process.pid: ProcessReader(process) for process in roots}
+        self._gpus, self._epoch_s = Gpus(), time.time() - time.monotonic()
+        self._walkers: list[psutil.Process] = []
+        self._parents: dict[int, int] = {}
+        self._ended: list[int] = []
+        self._oom_kills = oom_kills(os.getpid())
+        self._discover()
+
+    def now_s(self) -> float:
+        """Unix time, unmoved by changes to the clock."""
+        return round(self._epoch_s + time.monotonic(), 3)
+
+    def take(self) -> Sample | None:
+        """None once all have ended."""
+        time_s, was_disturbed, readings = self.now_s(), bool(self._walkers), []
+        for pid, gauge in list(self._gauges.items()):
+            try:
+                metrics, name = gauge.read(), title_of(gauge.process)
+                if name != WALKER_NAME:  # it may have been found before it took that name
+                    self._parents[pid] = gauge.process.ppid()
+                    readings.append(Reading(pid, self._parents[pid], name, metrics))
+                    continue
+            except psutil.Error:
+                self._ended.append(pid)
+            del self._gauges[pid]
+            self._parents.pop(pid, None)
+        if not readings:
+            return None
+        is_disturbed = self._discover() or was_disturbed
+        devices, gpu_bytes = self._gpus.read(self._gauges)
+        for reading in readings:
+            self._gauges[reading.pid].settle(reading.metrics, is_disturbed)
+            reading.metrics.update({"gpu_bytes": gpu_bytes[reading.pid]} if reading.pid in gpu_bytes else {})
+        room = headroom_for(max(readings, key=lambda reading: reading.metrics.get("memory_bytes", 0)).pid)
+        machine = {"cores": cores(), "limit_bytes": room.limit_bytes, "available_bytes": room.available_bytes}
+        return Sample(time_s, readings, _total(readings) | devices | machine, room.kind)
+
+    def follows(self, pid: int) -> bool:
+        return pid in self._gauges
+
+    def killed_for_memory(self, *also_ended: int) -> list[int]:
+        """Those that ended since the last call, if the kernel has killed as many for lack of memory meanwhile."""
+        before, self._oom_kills = self._oom_kills, oom_kills(os.getpid())
+        ended, self._ended = [*also_ended, *self._ended], []
+        return ended[: max(self._oom_kills - before, 0)] if before is not None and self._oom_kills is not None else []
+
+    def wait_for_walkers(self, patience_s: float) -> None:
+        """A capture's child outlives the program, and finishes its file."""
+        if sys.platform == "linux":
+            deadline = time.monotonic() + patience_s
+            for process in psutil.process_iter():
+                with contextlib.suppress(psutil.Error, OSError):
+                    is_ours = process in self._walkers or os.getsid(process.pid) == os.getsid(0)
+                    while is_ours and process.name() == WALKER_NAME and time.monotonic() < deadline:
+                        if process.status() == psutil.STATUS_ZOMBIE:
+                            break
+                        time.sleep(0.02)
+
+    def _discover(self) -> bool:
+        """New descendants are read from the next time on. Returns whether there are any, or a capture's child."""
+        self._walkers, known = [], len(self._gauges)
+        for pid, gauge in list(self._gauges.items()):
+            if self._parents.get(pid) not in self._gauges:  # an orphan is a root of its own
+                with contextlib.suppress(psutil.Error):
+                    for child in gauge.process.children(recursive=True):
+                        self._admit(child)
+        return bool(self._walkers) or len(self._gauges) > known
+
+    def _admit(self, process: psutil.Process) -> None:
+        with contextlib.suppress(psutil.Error, *UNREADABLE):
+            if process.pid in self._gauges or process.pid == os.getpid() or process.status() == psutil.STATUS_ZOMBIE:
+                return
+            if name_of(process) == WALKER_NAME:
+                self._walkers.append(process)
+            elif behind_launchers(process) is process:
+                self._gauges[process.pid] = ProcessReader(process)
+
+
+def _total(readings: list[Reading]) -> Metrics:
+    total = {}
+    for name in _SUMMED:
+        if values := [reading.metrics[name] for reading in readings if name in reading.metrics]:
+            total[name] = max(values) if name == "busiest_thread_percent" else round(sum(values), 1)
+    return total

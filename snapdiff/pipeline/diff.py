@@ -1,0 +1,121 @@
+"""From the names that a user gives to one report."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import glob
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from snapdiff import readers
+from snapdiff.analysis.analyze import analyze
+from snapdiff.analysis.gate import gated
+from snapdiff.analysis.series.summary import Summary, summarize
+from snapdiff.analysis.trend import Thresholds
+from snapdiff.errors import SnapdiffError
+from snapdiff.graph.holders import HolderTree, holder_tree
+from snapdiff.model.config import Config
+from snapdiff.model.report import Report
+from snapdiff.model.snapshot import Snapshot
+from snapdiff.pipeline.summaries import Summaries
+from snapdiff.readers.series import Inputs, Source, find_inputs
+from snapdiff.storage.timeline import GPU_DUMPS
+
+
+class Options(NamedTuple):
+    thresholds: Thresholds = Thresholds()
+    keep_noise: bool = False
+    top: int = 0
+    is_cached: bool = False
+    jobs: int = 1
+    budget_bytes: int | None = None
+    scheduler: str | None = None
+    config: Config = Config()
+    accepts_one: bool = False  # a single snapshot gives a report without a verdict, and no error
+
+
+def thresholds_of(config: Config, min_count: int | None = None, min_bytes: int | None = None) -> Thresholds:
+    """A flag wins over the configuration."""
+    usual = Thresholds()
+    return Thresholds(min_count or config.min_count or usual.objects, min_bytes or config.min_bytes or usual.bytes)
+
+
+def diff_named(
+    named: Sequence[str | Snapshot], options: Options, step: Callable[[str], object] = lambda _: None
+) -> Report:
+    """`step` is told of each file as its turn comes."""
+    inputs = find_inputs(named, options.accepts_one)
+    longer = [series for series in inputs.series if len(series) > 1]
+    total, done = sum(map(len, longer)), 0
+
+    def announce(source: Source) -> None:
+        nonlocal done
+        done += 1
+        step(f"Analysing {done} of {total}: {source.about.source}")
+
+    def earlier(series: list[Source]) -> Iterator[Summary]:
+        for source in series[:-1]:
+            announce(source)
+            try:
+                yield summaries.of(source)
+            except SnapdiffError:
+                if source is series[0] or not source.about.every_s or os.path.exists(source.about.source):
+                    raise  # or else a run that is still going has thinned it out
+        announce(series[-1])
+
+    def report_of(series: list[Source]) -> Report:
+        def last() -> tuple[HolderTree, Summary]:
+            tree = holder_tree(series[-1].load())
+            summaries.keep(series[-1], summary := summarize(tree))
+            return tree, summary
+
+        return analyze(earlier(series), last, options.thresholds, options.keep_noise, options.top, options.config.noise)
+
+    with _summaries([source for series in longer for source in series[:-1]], options) as summaries:
+        reports = [report_of(series) if len(series) > 1 else None for series in inputs.series]
+    if len(reports) == 1 and reports[0] and not inputs.timeline_path:
+        return gated(reports[0], options.config)
+    return gated(_combined(inputs, reports), options.config)
+
+
+@contextlib.contextmanager
+def _summaries(sources: list[Source], options: Options) -> Iterator[Summaries]:
+    """What is not asked for is not imported. A mere pair of files is not worth the cache's disk."""
+    with contextlib.ExitStack() as stack:
+        cache = workers = None
+        if options.is_cached and len(sources) > 1:
+            from snapdiff.pipeline.cache import Cache
+
+            stack.callback((cache := Cache()).trim)
+        if options.scheduler or options.jobs != 1:
+            from snapdiff.pipeline.executors import dask_workers, local_workers
+
+            place = (
+                dask_workers(options.scheduler)
+                if options.scheduler
+                else local_workers(options.jobs, options.budget_bytes)
+            )
+            workers = stack.enter_context(place)
+        yield Summaries(sources, cache, workers)
+
+
+def _combined(inputs: Inputs, reports: list[Report | None]) -> Report:
+    from snapdiff.analysis.multiprocess import Member, combine
+    from snapdiff.readers.memory_logs import read_timeline
+
+    members = [
+        Member(series[-1].about, len(series), report) for series, report in zip(inputs.series, reports, strict=True)
+    ]
+    report = combine(members, read_timeline(inputs.timeline_path) if inputs.timeline_path else None)
+    if inputs.timeline_path:
+        return dataclasses.replace(report, notes=[*_gpu_dumps(os.path.dirname(inputs.timeline_path)), *report.notes])
+    return report
+
+
+def _gpu_dumps(folder: str) -> Iterator[str]:
+    for path in sorted(glob.glob(os.path.join(glob.escape(folder), GPU_DUMPS, "*.pickle")))[:2]:
+        yield f"PyTorch's CUDA state when it ran out of memory is in {path}; snapdiff show lists it."
+        with contextlib.suppress(SnapdiffError):  # the program died while it was being written
+            yield from readers.read(path).about.report_notes

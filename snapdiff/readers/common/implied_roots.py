@@ -1,0 +1,50 @@
+"""Adds the roots that a file implies without listing them: a profiler's objects, and those held from native code."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from snapdiff.model.arrays import Ints, mask_of
+from snapdiff.model.snapshot import Roots, Snapshot
+from snapdiff.storage.schema import IMMORTAL, Label, Ref, Root, Trait
+
+
+def with_implied_roots(snapshot: Snapshot, refcounts: Ints | None = None) -> Snapshot:
+    labels, parts = list(snapshot.labels), [snapshot.roots]
+    numbers = {label: number for number, label in enumerate(labels)}
+    for kind, objects, texts, text_of in (*_profilers(snapshot), *_natively_held(snapshot, refcounts)):
+        used, text_of = np.unique(text_of, return_inverse=True)
+        for label in (Label(texts[text]) for text in used):
+            if numbers.setdefault(label, len(labels)) == len(labels):
+                labels.append(label)
+        found = [numbers[Label(texts[text])] for text in used]
+        parts.append(Roots(objects, np.array(found, np.int32)[text_of], np.full(len(objects), kind)))
+    roots = Roots(*(np.concatenate(column).astype(np.int32) for column in zip(*parts, strict=True)))
+    return dataclasses.replace(snapshot, labels=labels, roots=roots)
+
+
+def _profilers(snapshot: Snapshot) -> Iterator[tuple[Root, Ints, list[str], Ints]]:
+    """Noise is decided by who defined or allocated an object, never by its type's name."""
+    defined = np.flatnonzero(np.array([bool(info.tool) for info in snapshot.types], np.bool_)[snapshot.type_of])
+    yield Root.PROFILER, defined, [f"<{info.tool}>" for info in snapshot.types], snapshot.type_of[defined]
+    if snapshot.stack_of is not None:
+        # A profiler that reads `__dict__` makes the interpreter build one, but the attributes are still the program's.
+        is_own_dict = np.array([label.text == ".__dict__" for label in snapshot.labels], np.bool_)
+        own_dicts = mask_of(snapshot.ref_targets[is_own_dict[snapshot.ref_labels]], len(snapshot))
+        allocated = np.flatnonzero(snapshot.stacks.by_profiler[snapshot.stack_of] & ~own_dicts)
+        tools = [f"<{frame.tool}>" for frame in snapshot.stacks.frames]
+        yield Root.PROFILER, allocated, tools, snapshot.stacks.sites[snapshot.stack_of[allocated]]
+
+
+def _natively_held(snapshot: Snapshot, refcounts: Ints | None) -> Iterator[tuple[Root, Ints, list[str], Ints]]:
+    """These count as roots only where nothing else reaches them, and have one label for each type."""
+    if refcounts is not None and len(refcounts):
+        uncounted = snapshot.ref_targets[(snapshot.label_flags & Ref.UNCOUNTED != 0)[snapshot.ref_labels]]
+        known = np.bincount(snapshot.ref_targets, minlength=len(snapshot))
+        known -= np.bincount(uncounted, minlength=len(snapshot))
+        surplus = (refcounts > known) & (refcounts < IMMORTAL)
+        held = np.flatnonzero(surplus & snapshot.types_with(Trait.COLLECTED)[snapshot.type_of])
+        yield Root.NATIVE, held, [f"<native code: {info.name}>" for info in snapshot.types], snapshot.type_of[held]

@@ -1,0 +1,82 @@
+"""Reads the timelines that `run`, `attach` and `watch` write."""
+
+from __future__ import annotations
+
+import csv
+import math
+import re
+from collections import defaultdict
+
+import numpy as np
+
+from snapdiff.model.timeline import Event, Series, Timeline, Track
+from snapdiff.readers.memory_logs.hints import Unclear
+from snapdiff.storage import timeline
+
+_LARGEST = 1e18
+
+
+def _number(text: str) -> float:
+    value = float(text.replace(",", ".")) if text else math.nan
+    if abs(value) > _LARGEST:
+        raise ValueError(text)
+    return value
+
+
+def _pid(text: str | None) -> int | None:
+    return int(text) if text else None
+
+
+def read(path: str, lines: list[str], is_whole: bool) -> Timeline:
+    """A row that a kill has cut off is left out."""
+    version = re.search(rf"{timeline.TITLE} (\d{{1,9}})", lines[0])
+    if version is None or int(version[1]) > timeline.VERSION:
+        raise Unclear(f"is a timeline of a later version than {timeline.VERSION}, which this snapdiff reads. Upgrade.")
+    delimiter = max(",;\t", key="".join(lines[1:2]).count)  # a spreadsheet may have saved it again
+    heading = "".join(lines[1:2]).replace('"', "").split(delimiter)
+    readings: defaultdict[int | None, list[list[float]]] = defaultdict(list)
+    pauses: defaultdict[int | None, list[tuple[float, float]]] = defaultdict(list)
+    names: dict[int | None, tuple[str, int | None]] = {}
+    events, limit_kind, damaged = [], "machine", 0
+    for number, line in enumerate(lines[2:], 3):
+        try:
+            row = dict(zip(heading, next(csv.reader([line], delimiter=delimiter)), strict=True))
+            time_s, pid = _number(row["time"] or "none"), _pid(row["pid"])
+            if math.isnan(time_s):
+                raise ValueError(time_s)
+            if row["name"]:
+                names[pid] = row["name"], _pid(row["parent"])
+            if row["event"]:
+                kind, _, detail = row["event"].partition(" ")
+                events.append(Event(time_s, pid, kind, detail))
+                if kind == timeline.PAUSED:
+                    for owner in (pid, None):
+                        pauses[owner].append((time_s - _number(detail), time_s))
+            else:
+                metrics = [time_s, *(_number(row.get(name, "")) for name in timeline.METRICS)]
+                readings[pid].append(metrics)
+                limit_kind = row["limit_kind"] or limit_kind
+        except (ValueError, KeyError, csv.Error):
+            damaged += bool(line.strip()) and (is_whole or number < len(lines))
+
+    tracks = {}
+    for pid in dict.fromkeys([None, *readings, *(event.pid for event in events)]):
+        name, parent = names.get(pid, ("python", None))
+        tracks[pid] = Track(name, _figures(readings[pid], pauses[pid]), pid, parent)
+    total = tracks.pop(None)
+    warnings = [f"{path} has {damaged:,} damaged rows, which were left out."] if damaged else []
+    return Timeline(path, [Track("", total.metrics)], list(tracks.values()), events, limit_kind, warnings=warnings)
+
+
+def _figures(rows: list[list[float]], pauses: list[tuple[float, float]]) -> dict[str, Series]:
+    """What was read during a capture is not the program's own, and is left out if enough remains."""
+    table = np.array(rows, np.float64).reshape(-1, 1 + len(timeline.METRICS))
+    table = table[np.unique(table[:, 0].round(6), return_index=True)[1]]
+    starts, ends = np.sort(np.array(pauses).reshape(-1, 2), axis=0).T
+    is_clear = np.searchsorted(starts, table[:, 0]) == np.searchsorted(ends, table[:, 0])
+    table = table[is_clear] if is_clear.sum() >= max(2, len(table) / 5) else table
+    return {
+        name: Series(table[known, 0], column[known])
+        for name, column in zip(timeline.METRICS, table.T[1:], strict=True)
+        if (known := ~np.isnan(column)).any()
+    }

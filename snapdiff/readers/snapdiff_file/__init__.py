@@ -1,0 +1,209 @@
+"""Reads `.snapdiff` files. See docs/file-format.md."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from snapdiff.graph.hashing import Index
+from snapdiff.model.arrays import NONE, Ints, starts_of
+from snapdiff.model.query_results import Gpu
+from snapdiff.model.snapshot import Notes, ProcessStats, Roots, Snapshot, SnapshotInfo
+from snapdiff.model.stacks import Stacks
+from snapdiff.readers.common.builder import with_links
+from snapdiff.readers.common.implied_roots import with_implied_roots
+from snapdiff.readers.common.reader import LARGEST_HEAP_BYTES, Reader, require
+from snapdiff.readers.snapdiff_file.archive import Archive, opened, typed
+from snapdiff.storage.schema import (
+    HEADER_KEYS,
+    MAGIC_MEMBER,
+    SPACES,
+    Frame,
+    Label,
+    Note,
+    Origin,
+    Root,
+    SiteTotal,
+    TypeInfo,
+)
+
+_NAME_OFFSET = 30  # of the first member's name, in a zip file
+
+
+def _recognises(start: bytes) -> bool:
+    return start.startswith(b"PK\x03\x04") and start.startswith(MAGIC_MEMBER.encode(), _NAME_OFFSET)
+
+
+def _describe(path: str) -> SnapshotInfo:
+    with opened(path) as archive:
+        return _about(path, archive.header)
+
+
+def _read(path: str) -> Snapshot:
+    with opened(path) as archive:
+        snapshot = _snapshot(path, archive)
+        refcounts = archive.column("object_refcount")
+        require(len(refcounts) in (0, len(snapshot)), "its columns differ in length")
+        if archive.header["version"] > 1:
+            return _as_copy(snapshot, archive)
+    return with_implied_roots(snapshot, refcounts)
+
+
+def _as_copy(snapshot: Snapshot, archive: Archive) -> Snapshot:
+    """A file of version 2 lists all its roots, and says what the format that it was copied from lacks."""
+    (counts,) = _table(archive, "object", count=1 << 50)
+    require(len(counts) in (0, len(snapshot)), "its object columns differ in length")
+    rules = {name: typed(archive.header["stacks"][name], bool) for name in ("are_inherited", "is_by_line")}
+    stacks = dataclasses.replace(snapshot.stacks, **rules)
+    return dataclasses.replace(snapshot, stacks=stacks, counts=counts if len(counts) else None)
+
+
+def _copied_facts(header: dict[str, Any]) -> dict[str, Any]:
+    if header["version"] == 1:
+        return {}
+    gpu, cutoff = header["gpu"], header["cutoff"]
+    require(cutoff is None or len(cutoff) == 2, "its cutoff is malformed")
+    return {
+        **{
+            name: typed(header[name], bool)
+            for name in ("gpu_in_process", "has_graph", "has_ids", "is_exact", "is_redacted")
+        },
+        **{
+            name: tuple(typed(text, str) for text in typed(header[HEADER_KEYS.get(name, name)], list))
+            for name in ("parts", "report_notes", "warnings")
+        },
+        "gpu": None
+        if gpu is None
+        else Gpu(**{name: typed(value, int, optional=True) for name, value in typed(gpu, dict).items()}),
+        "cutoff": None if cutoff is None else tuple(typed(value, int) for value in cutoff),
+        "footprint": tuple((typed(name, str), typed(count, int)) for name, count in header["footprint"]),
+    }
+
+
+def _about(path: str, header: dict[str, Any]) -> SnapshotInfo:
+    metrics = typed(header.get("figures", {}), dict)
+    return SnapshotInfo(
+        path,
+        typed(header["runtime"], str),
+        typed(header.get("runtime_version", ""), str),
+        typed(header.get("process"), str, optional=True),
+        typed(header.get("taken_at"), int, float, optional=True),
+        typed(header.get("tracing_since"), int, float, optional=True),
+        ProcessStats(*(typed(metrics.get(name), int, bool, optional=True) for name in ProcessStats._fields)),
+        pid=typed(header.get("pid"), int, optional=True),
+        every_s=typed(header.get("every_s"), int, float, optional=True),
+        is_window=typed(header.get("is_window", False), bool),
+        malloc_sites=_site_totals(header["malloc_sites"]) if "malloc_sites" in header else None,
+        dropped_bytes_per_s=typed(header.get("dropped_bytes_per_s"), int, optional=True),
+        churn_sites=_site_totals(header.get("churn_sites", [])),
+        **_copied_facts(header),
+    )
+
+
+def _site_totals(rows: Any) -> tuple[SiteTotal, ...]:
+    totals = tuple(SiteTotal(typed(size, int), tuple(_frames({"frames": stack}))) for size, stack in typed(rows, list))
+    require(all(total.stack and total.size_bytes >= 0 for total in totals), "an allocation site is malformed")
+    return totals
+
+
+def _frames(tables: dict[str, Any]) -> list[Frame]:
+    return [
+        Frame(file, line, function, Origin(origin), tool)
+        for file, line, function, origin, tool in _rows(tables, "frames", str, int, str, int, str)
+    ]
+
+
+def _rows(tables: dict[str, Any], name: str, *kinds: type) -> list[list[Any]]:
+    rows: list[list[Any]] = typed(tables[name], list)
+    shapes = {tuple(map(type, row)) for row in rows}
+    require(shapes <= {kinds}, f"its table of {name} is malformed")
+    return rows
+
+
+def _types(tables: dict[str, Any]) -> list[TypeInfo]:
+    types = [
+        TypeInfo(name, space, Origin(origin), traits & 0xFF, tuple(typed(base, str) for base in bases), tool)
+        for name, space, origin, traits, bases, tool in _rows(tables, "types", str, str, int, int, list, str)
+    ]
+    require(all(info.space in SPACES for info in types), "a type is in an unknown space")
+    return types
+
+
+def _table(archive: Archive, prefix: str, **limits: int | None) -> list[Ints]:
+    """Columns of equal length, each holding only numbers below its limit."""
+    columns = [archive.column(f"{prefix}_{name}") for name in limits]
+    require(len({len(column) for column in columns}) == 1, f"its {prefix} columns differ in length")
+    for (name, limit), column in zip(limits.items(), columns, strict=True):
+        in_range = limit is None or not len(column) or (column.min() >= 0 and column.max() < limit)
+        require(in_range, f"column {prefix}_{name} has a value out of range")
+    return columns
+
+
+def _snapshot(path: str, archive: Archive) -> Snapshot:
+    tables = archive.tables()
+    types, names = _types(tables), [typed(name, str) for name in typed(tables["names"], list)]
+    labels = [Label(text, flags & 0xFF) for text, flags in _rows(tables, "labels", str, int)]
+    ids, type_of, sizes, degrees = _table(
+        archive, "object", id=None, type=len(types), size=LARGEST_HEAP_BYTES, degree=1 << 31
+    )
+    require(sizes.sum(dtype=np.float64) < LARGEST_HEAP_BYTES, "its sizes are not real")
+    index = Index(ids)
+    require(np.array_equal(index.firsts, np.arange(len(ids))), "two objects have the same id")
+
+    objects, root_labels, kinds = _table(archive, "root", object=None, label=len(labels), kind=Root.GARBAGE)
+    roots = Roots(index.find(objects), root_labels, kinds)
+    require((roots.objects != NONE).all(), "a root is not among its objects")
+
+    stacks = _stacks(archive, tables)
+    (stack_of,) = _table(archive, "object", stack=len(stacks.starts) - 1)
+    require(len(stack_of) in (0, len(ids)), "its object columns differ in length")
+    return Snapshot(
+        _about(path, archive.header),
+        ids.view(np.uint64),
+        type_of,
+        sizes,
+        *_references(archive, index, degrees, len(labels)),
+        roots,
+        types,
+        labels,
+        names,
+        _notes(archive, index, len(names)),
+        stack_of if len(stack_of) else None,
+        stacks,
+    )
+
+
+def _references(archive: Archive, index: Index, degrees: Ints, label_count: int) -> tuple[Ints, Ints, Ints]:
+    targets, labels = _table(archive, "ref", target=None, label=label_count)
+    targets, starts = index.find(targets), starts_of(degrees)
+    require(starts[-1] == len(targets), "its references do not match their counts")
+    require((targets != NONE).all(), "a reference leads to no object")
+
+    sources, ends, link_labels = _table(archive, "link", source=None, target=None, label=label_count)
+    sources, ends = index.find(sources), index.find(ends)
+    links = np.flatnonzero((sources != NONE) & (ends != NONE))
+    return with_links((starts, targets, labels), len(degrees), sources[links], ends[links], link_labels[links])
+
+
+def _stacks(archive: Archive, tables: dict[str, Any]) -> Stacks:
+    frames = _frames(tables)
+    (depths,), (entries,) = _table(archive, "stack", depth=1 << 31), _table(archive, "stack", frame=len(frames))
+    stacks = Stacks(starts_of(depths), entries, frames)
+    require(stacks.starts[-1] == len(entries), "its stacks do not match their depths")
+    return stacks
+
+
+def _notes(archive: Archive, index: Index, name_count: int) -> dict[Note, Notes]:
+    objects, kinds, values = _table(archive, "note", object=None, kind=None, value=1 << 63)
+    require((values[np.isin(kinds, (Note.NAME, Note.SHAPE))] < name_count).all(), "an object has an unknown name")
+    objects, notes = index.find(objects), {}
+    for kind in Note:
+        rows = np.flatnonzero((kinds == kind) & (objects != NONE))
+        rows = rows[np.argsort(objects[rows], kind="stable")]
+        notes[kind] = Notes(objects[rows], values[rows])
+    return notes
+
+
+READER = Reader(_recognises, _describe, _read)

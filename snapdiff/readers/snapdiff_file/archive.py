@@ -1,0 +1,107 @@
+"""Unpacks the members of a `.snapdiff` file, trusting no length and no type in them."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from snapdiff.errors import SnapdiffError
+from snapdiff.model.arrays import Ints
+from snapdiff.readers.common.files import AGAIN, unpacked
+from snapdiff.readers.common.limits import check_expansion, check_rows
+from snapdiff.readers.common.reader import require
+from snapdiff.storage.schema import COLUMNS, FORMAT, HEADER_MEMBER, TABLES_MEMBER, VERSION, part_member
+
+_DTYPES: dict[str, np.dtype[Any]] = {"I": np.dtype("<i4"), "Q": np.dtype("<i8")}
+_LARGEST_MEMBER_BYTES = 1 << 30
+_DEFLATE_RATIO = 1100  # the most that deflate can achieve
+
+
+def typed(value: Any, *kinds: type, optional: bool = False) -> Any:
+    if value is None and optional:
+        return None
+    require(type(value) in kinds, "a field has the wrong type")
+    require(type(value) not in (int, float) or (abs(value) < 1 << 62 and math.isfinite(value)), "a number is too large")
+    return value
+
+
+class Archive:
+    def __init__(self, members: zipfile.ZipFile) -> None:
+        self._members = members
+        self.header = self._json(HEADER_MEMBER)
+
+    def tables(self) -> dict[str, Any]:
+        return self._json(TABLES_MEMBER)
+
+    def column(self, name: str) -> Ints:
+        """As signed integers, so that a value too large to be real fails the reader's checks as a negative one."""
+        entry, dtype = self.header["columns"][name], _DTYPES[COLUMNS[name]]
+        check_rows(typed(entry["length"], int))
+        parts = [self._info(part_member(name, part)) for part in range(typed(entry["parts"], int))]
+        stored_bytes = sum(part.file_size for part in parts)
+        require(stored_bytes == entry["length"] * dtype.itemsize, f"column {name} has the wrong length")
+        data, at = np.empty(stored_bytes, np.uint8), 0
+        for part in parts:
+            data[at : at + part.file_size] = np.frombuffer(self._read(part), np.uint8)
+            at += part.file_size
+        return data.view(dtype).astype(dtype.newbyteorder("="), copy=False)
+
+    def _info(self, member: str) -> zipfile.ZipInfo:
+        info = self._members.getinfo(member)
+        require(
+            info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), f"{member} has an unknown compression"
+        )
+        require(info.header_offset >= 0, f"{member} lies outside the file")
+        require(
+            info.file_size <= min(_LARGEST_MEMBER_BYTES, _DEFLATE_RATIO * info.compress_size), f"{member} is too large"
+        )
+        return info
+
+    def _read(self, info: zipfile.ZipInfo) -> bytes:
+        with self._members.open(info) as member:
+            return member.read(info.file_size)
+
+    def _json(self, member: str) -> dict[str, Any]:
+        value: dict[str, Any] = typed(json.loads(self._read(self._info(member))), dict)
+        return value
+
+
+@contextmanager
+def opened(path: str) -> Iterator[Archive]:
+    """Turns whatever a damaged file causes, here or in the block, into one line for the user."""
+    with unpacked(path) as file, _opened(path, file) as archive:
+        yield archive
+
+
+@contextmanager
+def _opened(path: str, file: BinaryIO) -> Iterator[Archive]:
+    try:
+        members = zipfile.ZipFile(file)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        raise SnapdiffError(f"{path} is cut off or damaged: its index is missing. {AGAIN}") from None
+    try:
+        with members:
+            check_expansion(sum(info.file_size for info in members.infolist()), os.fstat(file.fileno()).st_size)
+            archive = Archive(members)
+            require(archive.header["format"] == FORMAT, "its header names another format")
+            version = typed(archive.header["version"], int)
+            if version > VERSION:
+                raise SnapdiffError(
+                    f"{path} has format version {version}, and this snapdiff reads up to {VERSION}. Upgrade snapdiff."
+                )
+            require(version >= 1, "its version is not valid")
+            yield archive
+    except RecursionError:
+        raise SnapdiffError(f"{path} is corrupt: its JSON is nested too deeply. {AGAIN}") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        raise SnapdiffError(f"{path} is corrupt: its data fails the checksum. {AGAIN}") from None
+    except (KeyError, TypeError, ValueError):
+        raise SnapdiffError(f"{path} is corrupt: a part is missing or malformed. {AGAIN}") from None

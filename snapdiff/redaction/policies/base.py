@@ -1,0 +1,53 @@
+"""Which names of a runtime are public. Whatever no rule shows to be a library's or the engine's is replaced."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+
+from snapdiff.model.snapshot import Snapshot
+from snapdiff.storage.schema import Frame, Root, TypeInfo
+
+# What lies between the marks that give a name its structure.
+_PART = re.compile(r"[^.,:/\\()\[\]<>*\s](?:[^.,:/\\()\[\]<>*]*[^.,:/\\()\[\]<>*\s])?")
+_SUFFIX = re.compile(r"(.+)(\.(?:py[wx]?|ipynb|[cm]?js|[jt]sx?|cs|cpp|html))", re.DOTALL).fullmatch
+_STRUCTURAL = frozenset(("__main__", "__mp_main__", "__init__", "locals", "lambda", "module", "genexpr", "listcomp"))
+
+
+class Policy:
+    """This one keeps nothing, and so suits a runtime that is not known."""
+
+    def __init__(self, snapshot: Snapshot, token: Callable[[str], str], private: Sequence[str]) -> None:
+        self.snapshot, self.token, self._private = snapshot, token, private
+        self.kept_packages: set[str] = set()
+
+    def is_private(self, name: str) -> bool:
+        return any(re.match(rf"{re.escape(package)}(?![\w-])", name) for package in self._private)
+
+    def hide(self, text: str, keeps: Callable[[str], object] = _STRUCTURAL.__contains__) -> str:
+        """Part by part, so that a class has one token in its type, in a path and in a stack."""
+        return _PART.sub(lambda part: part[0] if keeps(part[0]) else self.token(part[0]), text)
+
+    def hide_file(self, path: str) -> str:
+        match = _SUFFIX(path)
+        return self.token(match[1]) + match[2] if match else self.token(path)
+
+    def type_name(self, name: str, info: TypeInfo | None) -> str:
+        """`info` is None for a base that has no instances of its own."""
+        return self.hide(name)
+
+    def root(self, text: str, kind: Root) -> str:
+        return self.hide(text)
+
+    def frame(self, frame: Frame) -> Frame:
+        return frame._replace(file=self.hide_file(frame.file), function=self.hide(frame.function))
+
+    def keeps_attribute(self, word: str, owner: TypeInfo) -> bool:
+        return False
+
+    def keeps_variable(self, word: str, scope: str) -> bool:
+        """`scope` is the text of a library's root that stays as it is."""
+        return False
+
+
+POLICY = Policy

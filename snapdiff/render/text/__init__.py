@@ -1,0 +1,1 @@
+"""Renders results as plain text, for a terminal or a pipe."""

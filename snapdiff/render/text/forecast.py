@@ -1,0 +1,64 @@
+"""The verdict on a timeline, for a terminal or a pipe."""
+
+from __future__ import annotations
+
+from rich.text import Text
+
+from snapdiff.model.timeline import Forecast, GpuUse, ProcessTrend
+from snapdiff.model.units import duration, plural, size
+from snapdiff.render import phrases
+from snapdiff.render.phrases import known
+from snapdiff.render.text.layout import TextLayout
+from snapdiff.render.text.report import MOST_PROCESSES, VERDICT_STYLES
+
+_NEXT_STEP = "Snapshots show what grows: snapdiff attach or snapdiff run for Python, or the program's own profiler."
+
+
+def percent(value: float | None) -> str:
+    return known(value, "{:.0f}%".format)
+
+
+def _gpu(gpu: GpuUse | None) -> str:
+    if gpu is None:
+        return "unknown"
+    return f"{known(gpu.used_bytes)} of {known(gpu.total_bytes)} used, load {percent(gpu.load_percent)}"
+
+
+def _process(row: ProcessTrend) -> tuple[str, ...]:
+    sizes = map(known, (row.memory_bytes, row.resident_bytes, row.private_bytes))
+    counts = (known(count, str) for count in (row.threads, row.handles))
+    gpu = f", GPU {size(row.gpu_bytes)}" if row.gpu_bytes is not None else ""
+    return *sizes, percent(row.cpu_percent), *counts, f"{row.name} ({row.pid}), {row.trend}{gpu}"
+
+
+def forecast_text(forecast: Forecast, width: int) -> Text:
+    page, verdict = TextLayout(width), f"{phrases.VERDICTS[forecast.verdict]}  "
+    span = f"{plural(forecast.samples, 'reading')} over {duration(forecast.elapsed_s)}"
+    page.line(f"{phrases.shape(forecast)} ({span})", "bold", verdict, VERDICT_STYLES[forecast.verdict])
+    is_of_processes = any(row.pid is not None for row in forecast.processes)
+    unknown_limit = (
+        "unknown: --limit 16GB gives the time until memory runs out" if forecast.verdict != "no-leak" else ""
+    )
+    peak = f", with a peak of {size(forecast.peak_bytes)}" if forecast.peak_bytes > 1.02 * forecast.last_bytes else ""
+    fields = [
+        ("rate", phrases.forecast_rate(forecast)),
+        ("went", f"from {size(forecast.first_bytes)} to {size(forecast.last_bytes)}{peak}"),
+        ("outlook", phrases.time_left(forecast) or ("" if forecast.limit_bytes else unknown_limit)),
+        ("GPU", _gpu(forecast.gpu) if forecast.gpu or is_of_processes else ""),
+        *(("note", note) for note in forecast.notes),
+    ]
+    if forecast.verdict == "leak" and not forecast.cause:
+        fields.append(("next", _NEXT_STEP))
+    page.gap()
+    for caption, text in fields:
+        if text:
+            page.line(text, lead=f"   {caption:<9}")
+    rows = forecast.processes[:MOST_PROCESSES]
+    if is_of_processes:
+        page.table(
+            "Processes", ("memory", "resident", "private", "CPU", "threads", "handles"), list(map(_process, rows))
+        )
+    elif rows:
+        cells = [(size(r.memory_bytes), f"{size(r.bytes_per_second * 3600, True)}/h", r.trend, r.name) for r in rows]
+        page.table("All that the log has; --column chooses one", ("now", "rate", "trend"), cells)
+    return page.text

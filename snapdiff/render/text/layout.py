@@ -1,0 +1,56 @@
+"""Lays out plain ASCII text to a width. Styles are kept apart from the text, so no name is ever read as markup."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from rich.cells import cell_len, chop_cells
+from rich.text import Text
+
+from snapdiff.render.escaping import printable
+
+_GAP = 2
+# After a space, but not between a figure and its unit; or, within a long path, before a step.
+_WORDS = re.compile(r".+?(?: (?![kMGT]?B\b)|\Z)").findall
+_STEPS = re.compile(r".[^.\[/]*").findall
+
+
+def wrap(text: str, width: int) -> list[str]:
+    lines = [""]
+    for word in _WORDS(printable(text)):
+        pieces = [word] if cell_len(word.rstrip()) <= width else [p for s in _STEPS(word) for p in chop_cells(s, width)]
+        for piece in pieces:
+            if lines[-1] and cell_len(lines[-1] + piece.rstrip()) > width:
+                lines.append("")
+            lines[-1] += piece
+    return [line.rstrip() for line in lines]
+
+
+class TextLayout:
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.text = Text()
+
+    def gap(self) -> None:
+        self.text.append("\n")
+
+    def line(self, text: str, style: str = "", lead: str = "", lead_style: str = "dim") -> None:
+        """Further lines are indented as far as `lead`."""
+        for number, part in enumerate(wrap(text, max(self.width - len(lead), 20))):
+            self.text.append(" " * len(lead) if number else lead, lead_style)
+            self.text.append(part, style)
+            self.gap()
+
+    def table(self, title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """Each row has a figure under each heading and then its name, which may be long and so comes last."""
+        widths = [max([len(heading), *(len(row[column]) for row in rows)]) for column, heading in enumerate(headings)]
+
+        def metrics(cells: Sequence[str]) -> str:
+            return "".join(cell.rjust(width + _GAP) for cell, width in zip(cells, widths, strict=True)) + " " * _GAP
+
+        self.gap()
+        self.line(title, "bold")
+        self.text.append(metrics(headings).rstrip() + "\n", "dim")
+        for row in rows:
+            self.line(row[-1], lead=metrics(row[:-1]), lead_style="")

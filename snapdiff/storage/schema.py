@@ -1,0 +1,138 @@
+"""What a `.snapdiff` file holds. Every number here is stored in files, so none may change. See docs/file-format.md."""
+
+from __future__ import annotations
+
+from enum import IntEnum, IntFlag
+from typing import NamedTuple
+
+FORMAT = "snapdiff"
+VERSION = 2  # the newest
+CAPTURE_VERSION = 1  # a capture needs nothing of a later one, so every release reads it
+SUFFIX = ".snapdiff"
+# A fixed first member makes the file recognisable even when its end, and so the zip index, is cut off.
+MAGIC_MEMBER = "snapdiff-snapshot"
+HEADER_MEMBER = "header.json"
+TABLES_MEMBER = "tables.json"
+# The header has a key for each field of `SnapshotInfo`. These are the keys that are not named after their field.
+HEADER_KEYS = {"metrics": "figures", "report_notes": "remarks"}
+IMMORTAL = 1 << 30  # the reference count that is stored for an object that is never freed
+
+# Column name -> typecode of the array module: I is 4 bytes, Q is 8, both unsigned and little-endian.
+COLUMNS = {
+    "object_id": "Q",
+    "object_type": "I",
+    "object_size": "Q",
+    "object_stack": "I",
+    "object_degree": "I",
+    "object_refcount": "I",
+    "object_count": "Q",
+    "ref_target": "Q",
+    "ref_label": "I",
+    "link_source": "Q",
+    "link_target": "Q",
+    "link_label": "I",
+    "root_object": "Q",
+    "root_label": "I",
+    "root_kind": "I",
+    "note_object": "Q",
+    "note_kind": "I",
+    "note_value": "Q",
+    "stack_depth": "I",
+    "stack_frame": "I",
+}
+
+
+class Origin(IntEnum):
+    """Whose code a type or a frame is. The best place to look for a leak comes first."""
+
+    USER = 0
+    LIBRARY = 1
+    RUNTIME = 2
+    PROFILER = 3
+
+
+class Root(IntEnum):
+    """Why an object is alive with no referrer, in the order in which roots claim objects."""
+
+    USER = 0
+    LIBRARY = 1
+    STACK = 2
+    RUNTIME = 3
+    PROFILER = 4
+    NATIVE = 5
+    GARBAGE = 6
+
+
+class Ref(IntFlag):
+    """How references with a label behave."""
+
+    PLAIN = 0
+    HIDDEN = 1  # the target is a part of its holder, and no step in a path
+    WEAK = 2  # does not keep the target alive
+    LAST_RESORT = 4  # explains the target only if no ordinary reference does
+    ITEM = 8  # one of the many entries of a container
+    KEY = 16  # a named entry of a record, which other snapshots may show to be data
+    UNCOUNTED = 32  # not part of the target's reference count
+
+
+class Trait(IntFlag):
+    """What the analysis must know about a type."""
+
+    NONE = 0
+    COMMON = 1  # used for everything, so one inside another is no sign of a chain
+    PLUMBING = 2  # says little about a leak; a finding leads with it only when there is nothing better
+    OPAQUE = 4  # may own native memory of unknown size
+    COLLECTED = 8  # the collector lists its instances, so they are found even when nothing refers to them
+    WEAK = 16  # a weak reference
+    IMPORTED = 32  # a module or a class: as a new root, it came with an import
+    ENGINE = 64  # an engine's own working memory, which takes long to warm up
+    RECYCLED = 128  # a small one may be free already, and only kept for reuse
+
+
+class Note(IntEnum):
+    """Facts that only a few objects have."""
+
+    NAME = 0  # index into the table of names
+    CAPACITY = 1  # the most entries that a container is declared to hold
+    LENGTH = 2  # the entries that such a container holds now
+    SPARE_BYTES = 3  # the part of its size that is not growth: over-allocation, or a weak table's storage
+    VIEW_BYTES = 4  # the bytes that a view shows of its base
+    COPY_GROUP = 5  # equal numbers mean equal contents; 0 means that the contents were not compared
+    SHAPE = 6  # index into the table of names: the dimensions of a texture or a mesh
+    UNTOUCHED_BYTES = 7  # the part of a large buffer that was never written to, and so takes no memory yet
+
+
+SPACES = ("heap", "native", "gpu")
+
+
+class TypeInfo(NamedTuple):
+    name: str
+    space: str = "heap"
+    origin: int = Origin.USER
+    traits: int = Trait.NONE
+    bases: tuple[str, ...] = ()
+    tool: str = ""  # the profiler that defines it
+
+
+class Label(NamedTuple):
+    text: str  # as it reads in a path: `.name`, `[*]`, `["key"]`
+    flags: int = Ref.PLAIN
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str = ""
+    origin: int = Origin.USER
+    tool: str = ""
+
+
+class SiteTotal(NamedTuple):
+    """Memory that is known only by where it was allocated."""
+
+    size_bytes: int
+    stack: tuple[Frame, ...]  # innermost first
+
+
+def part_member(column: str, part: int) -> str:
+    return f"{column}/{part}"

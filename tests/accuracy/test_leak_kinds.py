@@ -1,0 +1,421 @@
+"""Each kind of leak beside its harmless twin: the same program with `LEAKS` false."""
+
+import re
+import textwrap
+from typing import NamedTuple
+
+import pytest
+
+import snapdiff
+from tests.support.programs import both_ways, leaks_in, line_of, linux_only, record, require, run, slow
+
+
+class Case(NamedTuple):
+    kind: str
+    type: str | None
+    holder: str | None
+    advice: str
+    source: str  # the line that makes the leak is marked "# site"
+    needs: tuple = ()
+    steps: int = 100
+    others: tuple = ()
+
+
+CASES = {
+    "clones": Case("clones", "Material", "__main__.materials[*]", "Share one Material", """
+        import copy
+        class Material:
+            def __init__(self):
+                self.pixels = bytearray(1000)
+        original, materials = Material(), []
+        def step(n):
+            materials.append(copy.deepcopy(original) if LEAKS else original)  # site
+        """),
+    "listeners": Case("listeners", "Dialog", "__main__.on_resize[*]", "Unsubscribe", """
+        class Dialog:
+            def __init__(self):
+                self.pixels = bytearray(1000)  # site
+                on_resize.append(self.redraw)
+            def redraw(self): pass
+        on_resize = []
+        def step(n):
+            dialog = Dialog()
+            if not LEAKS:
+                on_resize.remove(dialog.redraw)
+        """),
+    "lru_cache": Case("cache", "bytes", "__main__.render[*]", "maxsize", """
+        import functools
+        @functools.lru_cache(maxsize=None if LEAKS else 5000)
+        def render(n):
+            return bytes(1000)  # site
+        step = render
+        """),
+    "dict cache": Case("cache", "bytes", "__main__.cache[*]", "size limit", """
+        cache = {}
+        def step(n):
+            cache[n if LEAKS else n % 150] = bytes(1000)  # site
+        """),
+    "hand-written bound": Case("container", "bytes", "__main__.memory.items[*]", "Remove the entries", """
+        class ReplayBuffer:
+            def __init__(self):
+                self.capacity, self.items = 50 if LEAKS else 1000, []
+        memory = ReplayBuffer()
+        def step(n):
+            memory.items.append(bytes(1000))  # site
+        """),
+    "preallocated list": Case("container", "bytes", "__main__.ring[*]", "Remove the entries", """
+        ring = [] if LEAKS else [None] * 1000
+        def step(n):
+            ring[n : n + 1] = [bytes(1000)]  # site
+        """),
+    "list beside a filling deque": Case("container", "bytes", "__main__.agent.log[*]", "entries of log", """
+        import collections, types
+        recent, agent = collections.deque(maxlen=1000), types.SimpleNamespace(log=[])
+        def step(n):
+            recent.append(bytes(1000))  # site
+            agent.log.extend([recent[-1]] * LEAKS)
+        """, others=("__main__.recent[*]",)),
+    "log of a bounded pool": Case("container", "bytes", "__main__.pool.query_log[*]", "entries of query_log", """
+        class ConnectionPool:
+            def __init__(self):
+                self.max_size, self.idle, self.query_log = 1000, [], []
+        pool = ConnectionPool()
+        def step(n):
+            (pool.query_log if LEAKS else pool.idle).append(bytes(1000))  # site
+        """),
+    "queue": Case("container", "Job", "__main__.jobs.queue[*]", "jobs is filled faster", """
+        import queue
+        class Job:
+            def __init__(self):
+                self.body = bytearray(1000)  # site
+        jobs = queue.Queue(0 if LEAKS else 1000)
+        def step(n):
+            jobs.put(Job())
+        """),
+    "timers": Case("timers", "TimerHandle", "__main__.loop._scheduled[*]", "cancel()", """
+        import asyncio
+        loop = asyncio.new_event_loop()
+        def step(n):
+            handle = loop.call_later(3600, print, bytes(5000))  # site
+            if not LEAKS:
+                handle.cancel()
+            loop.run_until_complete(asyncio.sleep(0))
+        """),
+    "sprites": Case("container", "Bullet", "__main__.everything.spritedict.keys()[*]", "out of everything", """
+        import pygame
+        class Bullet(pygame.sprite.Sprite):
+            def __init__(self):
+                super().__init__(everything)
+                self.trail = bytearray(2000)  # site
+        everything = pygame.sprite.Group()
+        def step(n):
+            bullet = Bullet()
+            if not LEAKS:
+                bullet.kill()
+        """, ("pygame",)),
+    "numbers": Case("cache", "int", "__main__.seen.keys()[*]", "size limit", """
+        seen = {}
+        def step(n):
+            seen[n + 1000 if LEAKS else n % 150] = None if LEAKS else n  # site
+        """),
+    "finalizers": Case("cache", "Connection", "weakref.finalize._registry[*]", "never removed", """
+        import weakref
+        class Connection:
+            def __init__(self):
+                self.buffer = bytearray(3000)  # site
+                weakref.finalize(self, self.close if LEAKS else int)
+            def close(self): pass
+        def step(n):
+            Connection()
+        """),
+    "classes": Case("container", "type", "__main__.Plugin.registry[*]", "entries of registry", """
+        class Plugin:
+            registry = []
+        def step(n):
+            made = type("Made", (Plugin,), {})  # site
+            Plugin.registry.extend([made] * LEAKS)
+        """),
+    "weak table": Case("cache", "Layout", "__main__.layouts.data[*]", "its own key", """
+        import weakref
+        class Page: pass
+        class Layout:
+            def __init__(self, page):
+                self.page, self.boxes = page if LEAKS else None, bytearray(1000)  # site
+        layouts = weakref.WeakKeyDictionary()
+        def step(n):
+            page = Page()
+            layouts[page] = Layout(page)
+        """),
+    "tasks": Case("tasks", "Task", "__main__.loop._scheduled[*]", "Cancel it", """
+        import asyncio
+        loop = asyncio.new_event_loop()
+        async def ping():
+            scratch = bytearray(5000)  # site
+            await asyncio.sleep(3600 if LEAKS else 0)
+        async def connect():
+            task = asyncio.create_task(ping())
+            for _ in range(3):
+                await asyncio.sleep(0)
+        def step(n):
+            loop.run_until_complete(connect())
+        """),
+    "threads": Case("threads", "Thread", "threading._active[*]", "join it", """
+        import threading
+        def serve(ready, stop):
+            scratch = bytearray(50_000)  # site
+            ready.set()
+            stop.wait()
+        def step(n):
+            ready, stop = threading.Event(), threading.Event()
+            thread = threading.Thread(target=serve, args=(ready, stop), daemon=True)
+            thread.start()
+            ready.wait()
+            if not LEAKS:
+                stop.set()
+                thread.join()
+        """, steps=5),
+    "swelling buffer": Case("buffer", "bytearray", "__main__.inbox", "never shortened", """
+        inbox = bytearray()
+        def step(n):
+            inbox.extend(bytes(1000))  # site
+            if not LEAKS:
+                del inbox[:-5000]
+        """),
+    "views": Case("views", "ndarray", "__main__.heads[*]", "view.copy()", """
+        import collections, numpy
+        heads = [] if LEAKS else collections.deque(maxlen=1000)
+        def step(n):
+            samples = numpy.ones(10_000)  # site
+            heads.append(samples[:4] if LEAKS else samples[:4].copy())
+        """),
+    "exceptions": Case("exceptions", "ValueError", "__main__.errors[*]", "format_exception", """
+        errors = []
+        def parse():
+            body = bytearray(5000)  # site
+            raise ValueError
+        def step(n):
+            try:
+                parse()
+            except ValueError as error:
+                errors.append(error if LEAKS else "failed")
+        """),
+    "held from native code": Case("native-held", "Frame", "<native code: __main__.Frame>", "Py_DECREF", """
+        import ctypes
+        class Frame:
+            def __init__(self):
+                self.pixels = bytearray(1000)  # site
+        def step(n):
+            frame = ctypes.py_object(Frame())
+            ctypes.pythonapi.Py_IncRef(frame)
+            if not LEAKS:
+                ctypes.pythonapi.Py_DecRef(frame)
+        """),
+    "garbage": Case("garbage", "Request", "<garbage>", "gc.enable()", """
+        import gc
+        gc.set_threshold(0 if LEAKS else 10**9)
+        class Request:
+            def __init__(self):
+                self.me, self.body = self, bytearray(1000)  # site
+        def step(n):
+            Request()
+        """),
+    "tensors": Case("tensors", "Tensor", "__main__.outputs[*]", "last reference", """
+        import torch
+        outputs = []
+        def step(n):
+            outputs.append(torch.ones(2000))  # site
+            if not LEAKS:
+                outputs.clear()
+        """, ("torch",)),
+    "recurrent state": Case("autograd", None, "__main__.hidden.grad_fn", ".detach()", """
+        import torch
+        cell, hidden = torch.nn.GRUCell(8, 64), torch.zeros(16, 64)
+        def step(n):
+            global hidden
+            hidden = cell(torch.ones(16, 8), hidden if LEAKS else hidden.detach())  # site
+        """, ("torch",), 30),
+}  # fmt: skip
+
+
+def program(case, leaks):
+    return f"LEAKS = {leaks}\n" + textwrap.dedent(case.source)
+
+
+# The others share one program, which is quicker, and shows that each leak is told from all the rest.
+ALONE = [name for name, case in CASES.items() if case.needs or name in ("threads", "garbage", "timers", "finalizers")]
+MODULES = {name: re.sub(r"\W", "_", name) + "_case" for name in CASES if name not in ALONE}
+
+
+def findings_of_all(folder, leaks):
+    for name, module in MODULES.items():
+        (folder / f"{module}.py").write_text(program(CASES[name], leaks))
+    calls = "".join(f"    {module}.step(n)\n" for module in MODULES.values())
+    return leaks_in(record(folder, f"import {', '.join(MODULES.values())}\ndef step(n):\n{calls}"))
+
+
+@pytest.fixture(scope="module")
+def all_leaks(tmp_path_factory):
+    findings = findings_of_all(tmp_path_factory.mktemp("leaks"), leaks=True)
+    assert len(findings) == len(MODULES)
+    return findings
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_leak_is_one_finding_with_its_holder_line_and_fix(request, tmp_path, name):
+    case, source = CASES[name], program(CASES[name], leaks=True)
+    if name in ALONE:
+        require(*case.needs)
+        module, file = "__main__", "app"
+        (leak,) = leaks_in(record(tmp_path, source, steps=case.steps))
+    else:
+        module = file = MODULES[name]
+        (leak,) = [leak for leak in request.getfixturevalue("all_leaks") if f"{module}." in leak.holder]
+
+    holders = [holder.replace("__main__", module) for holder in (case.holder, *case.others)]
+    assert (leak.kind, [leak.holder, *leak.other_holders]) == (case.kind, holders)
+    assert leak.sites[0].endswith(line_of(source, "# site").replace("app", file))
+    assert case.advice in leak.advice
+    if case.type:
+        assert (leak.types[0].rpartition(".")[2], leak.trend) == (case.type, "linear")
+        assert leak.count_per_interval == (0 if case.kind == "buffer" else case.steps)
+
+
+def test_harmless_twins_are_quiet(tmp_path):
+    assert findings_of_all(tmp_path, leaks=False) == []
+
+
+@pytest.mark.parametrize("case", [CASES[name] for name in ALONE], ids=ALONE)
+def test_harmless_twin_is_quiet(tmp_path, case):
+    require(*case.needs)
+    assert leaks_in(record(tmp_path, program(case, leaks=False), steps=case.steps)) == []
+
+
+@pytest.mark.parametrize(("varied", "share"), [(0, 1), (50, 0.5), (100, 0)])
+def test_share_of_identical_copies(tmp_path, varied, share):
+    source = f"""
+    class Texture:
+        def __init__(self, n):
+            self.pixels = bytearray(1000)
+            if n % 100 < {varied}:
+                self.pixels[500:504] = (n + 1).to_bytes(4, "big")
+    textures = []
+    def step(n):
+        textures.append(Texture(n))
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source, snapshots=2)).findings
+    assert (leak.kind, leak.identical_share) == ("clones", share)
+
+
+@linux_only
+@pytest.mark.parametrize("frees", [False, True])
+def test_native_growth_is_a_finding_without_types(tmp_path, frees):
+    source = f"""
+    import ctypes
+    libc = ctypes.CDLL(None)
+    libc.strdup.restype = ctypes.c_void_p
+    def step(n):
+        copy = libc.strdup(b"x" * 50_000)
+        if {frees}:
+            libc.free(ctypes.c_void_p(copy))
+    """
+    found = [(f.kind, f.types, f.holder, f.bytes_per_interval) for f in leaks_in(record(tmp_path, source))]
+    assert found == ([] if frees else [("native", [], None, pytest.approx(5_000_000, rel=0.1))])
+
+
+@slow
+@linux_only
+def test_native_leak_is_found_beside_a_heap_that_grows(tmp_path):
+    source = """
+    import ctypes, snapdiff
+    strdup, rows = ctypes.CDLL(None).strdup, []
+    snapdiff.start()
+    def step(n):
+        strdup(b"x" * 20_000)
+        rows.extend(str(n + 1000) for _ in range(70))
+    """
+    assert [leak.kind for leak in leaks_in(record(tmp_path, source))] == ["native", "container"]
+
+
+@linux_only
+def test_preallocated_buffer_that_is_paged_in_is_explained_and_no_leak(tmp_path):
+    source = """
+    import numpy
+    replay = numpy.zeros((400, 100_000), numpy.uint8)
+    def step(n):
+        replay[n] = 1
+    """
+    paths = record(tmp_path, source)
+    assert leaks_in(paths) == []
+    assert "preallocated buffer" in snapdiff.diff(*paths).notes[0]
+
+
+@slow
+def test_import_between_two_snapshots_is_warm_up(tmp_path):
+    source = """
+    def step(n):
+        if n == 250:
+            import decimal, email.message, html.entities, unittest
+    """
+    assert leaks_in(record(tmp_path, source)) == []
+
+
+@slow
+@linux_only
+@both_ways
+def test_tracebacks_that_the_tracer_keeps_are_no_native_leak(tmp_path, fork):
+    source = """
+    import random, snapdiff
+    def descend(depth):
+        if not depth:
+            return bytes(50)
+        if random.random() < 0.5:
+            return descend(depth - 1)
+        return descend(depth - 1)
+    snapdiff.start()
+    def step(n):
+        descend(25)
+    """
+    assert leaks_in(record(tmp_path, source, steps=5000, fork=fork)) == []
+
+
+def test_reading_a_data_frame_is_no_leak(tmp_path):
+    require("pandas")
+    source = """
+    import pandas
+    frame = pandas.DataFrame({"price": [0.5] * 100})
+    def step(n):
+        frame["price"].iloc[:5].sum()
+    """
+    assert snapdiff.diff(*record(tmp_path, source, snapshots=2)).findings == []
+
+
+def test_path_does_not_depend_on_the_function_that_happens_to_be_running(tmp_path):
+    source = """
+    import snapdiff, types
+    def capture_within(number, shortcut):
+        snapdiff.capture(f"{number}.snapdiff")
+    def main():
+        model = types.SimpleNamespace(env=types.SimpleNamespace(frames=[]))
+        for number in range(3):
+            model.env.frames += [bytes(n + 500) for n in range(100)]
+            capture_within(number, model.env.frames)
+    main()
+    """
+    run(tmp_path, source)
+    assert [leak.holder for leak in snapdiff.diff(tmp_path).findings] == ["__main__.main().model.env.frames[*]"]
+
+
+def test_slight_record_of_numbers_is_no_leak_in_a_library_and_is_one_in_the_program(tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "trainer.py").write_text("class Monitor:\n    def __init__(self): self.returns = []")
+    source = """
+    import sys; sys.path.append("site-packages")
+    import trainer
+    monitor, mine = trainer.Monitor(), []
+    def step(n):
+        monitor.returns.append(n / 7)
+        mine.append(n / 9)
+    """
+    report = snapdiff.diff(*record(tmp_path, source))
+    assert [leak.holder for leak in report.findings] == ["__main__.mine[*]"]
+    assert ("statistics", "__main__.monitor.returns[*]") in [(entry.kind, entry.holder) for entry in report.bounded]

@@ -1,0 +1,138 @@
+"""The ways in which real programs grow outside their heap, each beside a twin that does not."""
+
+import sys
+
+import pytest
+
+import snapdiff
+from tests.support.programs import line_of, linux_only, record, require, run, slow
+
+pytestmark = linux_only
+
+
+def kinds(report):
+    outside = ("native", "paging-in", "copy-on-write", "shared-memory", "fragmentation")
+    return [f.kind for f in report.findings], [f.kind for f in report.bounded if f.kind in outside]
+
+
+REPLAY = """
+import numpy as np
+class Agent:
+    def __init__(self):
+        self.observations = np.zeros(({rows}, 1 << 16), np.uint8)
+agent = Agent()
+def step(n):
+    agent.observations[{row}] = 1
+"""
+
+
+@slow
+def test_preallocated_buffer_that_is_filling_is_no_leak_and_its_full_size_is_given(tmp_path):
+    report = snapdiff.diff(*record(tmp_path, REPLAY.format(rows=4000, row="n")))
+    assert kinds(report) == ([], ["paging-in"])
+    (buffer,) = [entry for entry in report.bounded if entry.kind == "paging-in"]
+    assert (buffer.holder, buffer.bound_bytes) == ("__main__.agent.observations", pytest.approx(4000 << 16, rel=1e-3))
+    assert buffer.bytes_per_interval == pytest.approx(100 << 16, rel=0.2) and "preallocated buffer" in report.notes[0]
+
+
+@slow
+def test_buffer_that_is_not_being_filled_stays_quiet(tmp_path):
+    assert kinds(snapdiff.diff(*record(tmp_path, REPLAY.format(rows=4000, row="0")))) == ([], [])
+
+
+@slow
+def test_buffer_beyond_the_memory_is_a_finding(tmp_path):
+    source = """
+    import mmap, os
+    ring = mmap.mmap(-1, 2 * os.sysconf("SC_PHYS_PAGES") * 4096, mmap.MAP_PRIVATE | 0x4000)  # MAP_NORESERVE
+    def step(n):
+        ring.write(bytes(1 << 16))
+    """
+    report = snapdiff.diff(*record(tmp_path, source))
+    assert kinds(report) == (["paging-in"], []) and "lower the buffer's size" in report.findings[0].advice
+
+
+@slow
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [("[bytes(2000) + b'x' for _ in range(20_000)]", ["copy-on-write"]), ("bytearray(20_000)", [])],
+)
+def test_copy_on_write_in_a_forked_worker(tmp_path, table, expected):
+    source = f"""
+    import os, sys, snapdiff
+    table = {table}
+    if os.fork():
+        sys.exit(os.wait()[1])
+    def step(n):
+        for row in table[40 * n : 40 * n + 40]:
+            pass
+    """
+    assert kinds(snapdiff.diff(*record(tmp_path, source))) == ([], expected)
+
+
+@slow
+def test_shared_memory_that_is_never_unlinked_is_a_leak_and_its_twin_is_not(tmp_path):
+    source = """
+    from multiprocessing.shared_memory import SharedMemory
+    from multiprocessing import resource_tracker
+    def step(n):
+        segment = SharedMemory(create=True, size=1 << 16)
+        segment.buf[:] = bytes(1 << 16)
+        segment.close()
+        {cleanup}
+    """
+    assert kinds(snapdiff.diff(*record(tmp_path, source.format(cleanup="segment.unlink()")))) == ([], [])
+    report = snapdiff.diff(*record(tmp_path, source.format(cleanup="")))  # the resource tracker removes them at exit
+    assert kinds(report) == (["shared-memory"], [])
+    assert report.findings[0].bytes_per_interval == pytest.approx(100 << 16, rel=0.1)
+
+
+LIBC = """
+import ctypes, collections
+libc = ctypes.CDLL(None)
+libc.malloc.restype = libc.strdup.restype = ctypes.c_void_p
+libc.free.argtypes = [ctypes.c_void_p]
+"""
+
+
+@slow
+def test_memory_that_is_freed_but_not_returned_is_told_from_a_leak(tmp_path):
+    source = f"""{LIBC}
+def step(n):
+    if n % 100 == 99:
+        blocks = [libc.strdup(b"x" * 50_000) for _ in range(2 * n)]
+        for block in sorted(blocks)[:-1]:  # the survivor pins the top of the heap
+            libc.free(block)
+"""
+    report = snapdiff.diff(*record(tmp_path, source))
+    assert kinds(report) == ([], ["fragmentation"]) and "malloc_trim" in report.bounded[0].advice
+
+
+@slow
+@pytest.mark.parametrize("call", ["libc.malloc(30_000)", "libc.strdup(text)"])
+def test_line_behind_a_malloc_leak_is_named_beside_a_larger_native_ring(tmp_path, call):
+    require("memray")
+    source = f"""{LIBC}
+import snapdiff
+text, ring = b"x" * 30_000, collections.deque(libc.malloc(100_000) for _ in range(100))
+def step():
+    libc.free(ring.popleft())
+    ring.append(libc.malloc(100_000))
+    {call}  # site
+snapdiff.start(native=True)
+for number in range(4):
+    for _ in range(100):
+        step()
+    snapdiff.capture(f"{{number}}.snapdiff")
+snapdiff.stop()
+"""
+    run(tmp_path, source)
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert (leak.kind, leak.sites[0]) == ("native", f"step {line_of(source, '# site')}")
+
+
+def test_start_without_memray_warns_and_goes_on(monkeypatch):
+    monkeypatch.setitem(sys.modules, "memray", None)
+    with pytest.warns(RuntimeWarning, match="pip install memray"):
+        snapdiff.start(1, native=True)
+    snapdiff.stop()

@@ -1,0 +1,127 @@
+"""Leaks in real Node programs and real pages, each beside its harmless twin: the same code with `LEAKS` false."""
+
+import pytest
+
+from tests.support.javascript import every_node, node_series, page_series
+from tests.support.programs import leaks_in, slow
+
+NODE_PROGRAM = """
+import { EventEmitter } from "node:events";
+class Session { constructor(n) { this.name = `session ${n}`; this.body = new Uint8Array(2000); } }
+class Xt { constructor() { this.isMaterial = true; this.color = [0.5, 0.5]; } }
+class Dialog { constructor() { this.pixels = new Uint8Array(1000); } }
+class Job { constructor() { this.input = new Uint8Array(500); } }
+class Row {}
+class Tile {}
+const game = { dayNight: { tinted: [] } };
+export const sessions = new Map();
+const bus = new EventEmitter().setMaxListeners(0);
+const byId = {}, layouts = new WeakMap(), keys = [];
+function step(n) {
+  sessions.set(LEAKS ? n : n % 50, new Session(n));
+  game.dayNight.tinted[LEAKS ? n : 0] = new Xt();
+  byId[`row-${LEAKS ? n : n % 20}`] = new Row();
+  openDialog();
+  startJob();
+  keys[LEAKS ? n : 0] = new Tile();
+  layouts.set(keys.at(-1), new Uint8Array(3000));
+}
+function openDialog() {
+  const dialog = new Dialog(), redraw = () => dialog.pixels;
+  bus.on("resize", redraw);
+  if (!LEAKS) bus.off("resize", redraw);
+}
+function startJob() {
+  const job = new Job(), timer = setInterval(() => job.input, 1e6);
+  if (!LEAKS) clearInterval(timer);
+}
+"""
+PAGE = """
+const removed = [];
+class Chart { constructor() { this.points = new Float64Array(200); } }
+class Poll { constructor() { this.answer = new Uint8Array(1000); } }
+function showCard(n) {
+  const card = document.body.appendChild(document.createElement("div"));
+  card.innerHTML = `<h2>Card ${n}</h2><p>Text</p>`;
+  card.remove();
+  if (LEAKS) removed.push(card);
+}
+function showChart() {
+  const chart = new Chart(), redraw = () => chart.points;
+  window.addEventListener("resize", redraw);
+  if (!LEAKS) window.removeEventListener("resize", redraw);
+}
+function startPoll() {
+  const poll = new Poll(), timer = setInterval(() => poll.answer, 1e6);
+  if (!LEAKS) clearInterval(timer);
+}
+const list = document.body.appendChild(document.createElement("ul"));
+function step(n) {
+  showCard(n); showChart(); startPoll();
+  list.innerHTML = `<li style="width: ${n}px">${n}</li>`.repeat(10);
+  list.getBoundingClientRect();
+  if (LEAKS) document.body.appendChild(document.createElement("hr"));
+}
+"""
+
+
+@every_node
+def test_each_leak_of_a_node_program_is_one_finding_with_a_path_in_javascript(tmp_path, node):
+    findings = leaks_in(node_series(tmp_path, "const LEAKS = true;" + NODE_PROGRAM, node))
+    found = {leak.types[0]: leak for leak in findings}
+    assert {name: (leak.kind, leak.count_per_interval) for name, leak in found.items()} == {
+        "Session": ("cache", 100),
+        "Xt": ("clones", 100),
+        "Row": ("cache", 100),
+        "Dialog": ("listeners", 100),
+        "Timeout": ("timers", 100),
+        "Tile": ("container", 100),
+    }
+    holders = {name: leak.holder for name, leak in found.items() if name != "Timeout"}
+    assert len(findings) == 6 and holders == {
+        "Session": "sessions[*]",
+        "Xt": "game.dayNight.tinted[*]",
+        "Row": "byId[*]",
+        "Dialog": "bus._events.resize[*]",
+        "Tile": "keys[*]",
+    }
+    assert found["Tile"].bytes_per_interval > 100 * 3000  # what a WeakMap has for a key counts for the key
+
+
+@every_node
+def test_node_program_that_only_warms_up_is_quiet(tmp_path, node):
+    assert leaks_in(node_series(tmp_path, "const LEAKS = false;" + NODE_PROGRAM, node)) == []
+
+
+def test_tracked_allocations_name_the_function(tmp_path):
+    """In one version of Node only: others lose the stacks of some or all objects, from one run to the next."""
+    source = """
+    const frames = [];
+    function readFrame() { frames.push({ pixels: new Uint8Array(4000) }); }
+    function step() { readFrame(); }
+    """
+    (leak,) = leaks_in(node_series(tmp_path, source, tracked=True))
+    assert (leak.types[0], leak.holder, leak.sites[0]) == ("Uint8Array", "frames[*]", "readFrame app.mjs:3")
+
+
+@slow
+@pytest.mark.parametrize("leaks", ["true", "false"])
+def test_page_in_chromium(tmp_path, leaks):
+    findings = leaks_in(page_series(tmp_path, f"const LEAKS = {leaks};" + PAGE))
+    expected = [("container", "document"), ("detached-dom", "removed[*]")]
+    expected += [("listeners", "window.<listeners>[*]"), ("timers", "window.<timers>[*]")]
+    found = sorted((leak.kind, "document" if leak.holder.startswith("document") else leak.holder) for leak in findings)
+    assert found == expected * (leaks == "true") and all(leak.count_per_interval == 100 for leak in findings)
+
+
+def test_leaked_contexts_and_records_are_named_by_their_owners(tmp_path):
+    source = """
+    import vm from "node:vm";
+    const contexts = [], cache = {};
+    function step(n) {
+      if (n % 50 == 0) contexts.push(vm.createContext({}));
+      cache[`key-${n}`] = { id: n, tags: Array(50).fill(n) };
+    }
+    """
+    found = {leak.holder: leak.types[0] for leak in leaks_in(node_series(tmp_path, source))}
+    assert set(found) == {"contexts[*]", "cache[*]"} and found["cache[*]"] in ("Object", "Array")

@@ -1,0 +1,78 @@
+"""What the manual shows is what the program does."""
+
+import re
+import shutil
+import sys
+import textwrap
+import types
+
+import pytest
+
+import snapdiff
+from snapdiff import formats, readers
+from snapdiff.analysis.explain import recognisers
+from snapdiff.analysis.explain.recognisers import generic
+from tests.support.programs import ROOT, SAMPLES, python, run, slow
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_readme_opens_with_the_real_report(cli):
+    assert blocks("README.md", "text")[0] == cli("diff", SAMPLES / "clones", "--top", 2).out
+
+
+def test_readme_example_finds_its_leak(tmp_path):
+    run(tmp_path, blocks("README.md", "python")[0])
+    assert [leak.holder for leak in snapdiff.diff(tmp_path / "snapshots").findings] == ["__main__.history[*]"]
+
+
+def test_api_examples_run(tmp_path):
+    printed = run(tmp_path, "\n".join(blocks("docs/api.md", "python")))
+    assert printed.startswith("leak\n") and "Ticket(title='ticket 0'" in printed
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", ["commands", "following", "sharing", "testing"])
+def test_shell_examples_run(tmp_path, cli, monkeypatch, page):
+    for sample in ("clones", "no_leak"):
+        shutil.copytree(SAMPLES / sample, tmp_path / "sample_snapshots" / sample)
+    monkeypatch.chdir(tmp_path)
+    commands = "".join(blocks(f"docs/{page}.md", "sh")).splitlines()
+    assert commands and [cli(*command.split()[1:]).status for command in commands] == [0] * len(commands)
+
+
+def test_example_configuration_accepts_the_sample(tmp_path, cli):
+    (tmp_path / "own.toml").write_text(blocks("docs/testing.md", "toml")[0])
+    outcome = cli("diff", SAMPLES / "clones", "--fail-on-leak", "--config", tmp_path / "own.toml")
+    assert outcome.status == 0 and "1 finding accepted" in outcome.out
+
+
+def test_example_log_is_read(tmp_path, cli):
+    (tmp_path / "log").write_text(blocks("docs/following.md", "text")[0])
+    assert "+900.0 MB" in cli("trend", tmp_path / "log").out
+
+
+@slow
+def test_example_tests_run(tmp_path):
+    (tmp_path / "test_example.py").write_text("".join(blocks("docs/testing.md", "python")))
+    assert "test_example.sessions[*]" in python(tmp_path, "-m", "pytest", check=False).stdout
+
+
+def test_example_format_and_recogniser_work_with_one_line_each(tmp_path, monkeypatch):
+    module = types.ModuleType("snapdiff.readers.census")
+    exec("".join(map(textwrap.dedent, blocks("docs/architecture.md", "python"))), vars(module))
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    monkeypatch.setitem(sys.modules, f"{recognisers.__name__}.census", module)
+    module.RUNTIME = generic.RUNTIME._replace(recognisers=(module.orders,))
+    for user in (formats, readers):
+        monkeypatch.setattr(user, "FORMATS", [*user.FORMATS, formats.Format("census", ("census",), advice="census")])
+    for number in (1, 2, 3):
+        (tmp_path / f"{number}.txt").write_text(f"census\nOrder {120 * number} {9600 * number}\nstr 5 300")
+    assert [(leak.kind, leak.count_per_interval) for leak in snapdiff.diff(tmp_path).findings] == [("orders", 120)]

@@ -1,0 +1,35 @@
+"""The first use of a kernel, where its compiled form is hard to keep."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.programs import ROOT, linux_only, slow
+
+USE = """
+import numpy
+from snapdiff.graph import compiling, hashing
+print(hashing.factorize(numpy.array([7, 9, 7]))[0].tolist(), compiling.has_compiled.is_set())
+"""
+
+
+@slow
+@linux_only
+@pytest.mark.parametrize("has_user_cache", [True, False])
+def test_several_start_at_once_from_a_package_that_cannot_be_written(tmp_path, has_user_cache):
+    package = shutil.copytree(ROOT / "snapdiff", tmp_path / "snapdiff", ignore=shutil.ignore_patterns("__pycache__"))
+    (package / "graph" / "__pycache__").touch()  # a file in the folder's place stops root as well
+    if not has_user_cache:
+        (tmp_path / "cache").touch()
+    env = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
+
+    def outputs(count):
+        options = {"cwd": tmp_path, "env": env, "stdout": subprocess.PIPE, "text": True}
+        started = [subprocess.Popen([sys.executable, "-c", USE], **options) for _ in range(count)]
+        return [process.communicate(timeout=200)[0].strip() for process in started]
+
+    assert [output.rpartition(" ")[0] for output in outputs(3)] == ["[0, 1, 0]"] * 3
+    assert outputs(1) == [f"[0, 1, 0] {not has_user_cache}"]

@@ -1,0 +1,1 @@
+"""Builders and helpers that the tests share. There are no tests here."""

@@ -1,0 +1,89 @@
+"""Writes tiny synthetic snapshots, and reads real ones back by path."""
+
+from collections import Counter
+
+import numpy as np
+
+import snapdiff
+from snapdiff.graph.holders import holder_tree
+from snapdiff.graph.paths import object_path
+from snapdiff.storage.interning import Table
+from snapdiff.storage.schema import Frame, Label, Ref, Root, Trait, TypeInfo
+from snapdiff.storage.writer import draft_path, writing
+
+
+class Heap:
+    def __init__(self):
+        self.objects, self.roots = [], []
+        self.module = self.add("module", 64)
+        self.roots.append((self.module, "app"))
+
+    def add(self, type_name, size, holder=None, label="[*]", traits=Trait.NONE):
+        self.objects.append((TypeInfo(type_name, traits=int(traits)), size, []))
+        if holder is not None:
+            self.refer(holder, len(self.objects) - 1, label)
+        return len(self.objects) - 1
+
+    def refer(self, source, target, label="[*]"):
+        self.objects[source][2].append((Label(label, int(Ref.ITEM if label == "[*]" else Ref.PLAIN)), target))
+
+    def add_list(self, name, type_name, count, size=100):
+        holder = self.add("list", 56 + 8 * count, self.module, f".{name}", Trait.COMMON | Trait.PLUMBING)
+        return [self.add(type_name, size, holder) for _ in range(count)]
+
+    def write(self, path, site_file="app.py", change=None, **header):
+        types, labels = Table(), Table()
+        references = [reference for _, _, held in self.objects for reference in held]
+        columns = {
+            "object_id": [16 * (number + 1) for number in range(len(self.objects))],
+            "object_type": [types[info] for info, _, _ in self.objects],
+            "object_size": [size for _, size, _ in self.objects],
+            "object_degree": [len(held) for _, _, held in self.objects],
+            "object_stack": [1] * len(self.objects),
+            "ref_target": [16 * (target + 1) for _, target in references],
+            "ref_label": [labels[label] for label, _ in references],
+            "root_object": [16 * (obj + 1) for obj, _ in self.roots],
+            "root_label": [labels[Label(text)] for _, text in self.roots],
+            "root_kind": [Root.USER] * len(self.roots),
+            "stack_depth": [0, 1],
+            "stack_frame": [0],
+        }
+        tables = {"types": list(types), "labels": list(labels), "names": [], "frames": [Frame(site_file, 7)]}
+        if change:
+            change(columns, tables)
+        with writing(str(path), draft_path(str(path))) as writer:
+            for name, values in columns.items():
+                writer.extend(name, values)
+            writer.finish({"runtime": "synthetic", "process": "one", **header}, tables)
+        return path
+
+
+def list_series(folder, counts, type_name="Item", name="items", size=100, metrics=None, **options):
+    paths = []
+    for number, count in enumerate(counts):
+        heap = Heap()
+        heap.add_list(name, type_name, count, size)
+        own_figures = {key: values[number] for key, values in (metrics or {}).items()}
+        paths.append(
+            heap.write(folder / f"{number}.snapdiff", taken_at=1000 + 60 * number, figures=own_figures, **options)
+        )
+    return paths
+
+
+class Contents:
+    def __init__(self, path):
+        self.snapshot = snapdiff.load(path)
+        self.tree = holder_tree(self.snapshot)
+
+    def of_type(self, name):
+        is_wanted = np.array([info.name.rpartition(".")[2] == name for info in self.snapshot.types])
+        return np.flatnonzero(is_wanted[self.snapshot.type_of])
+
+    def paths(self, type_name):
+        return Counter(object_path(self.tree, int(obj)) for obj in self.of_type(type_name))
+
+    def kept_bytes(self, label):
+        """The bytes of the one object that this attribute names, with all that it claimed."""
+        numbers = [number for number, known in enumerate(self.tree.labels) if known.text == label]
+        (obj,) = np.flatnonzero(np.isin(self.tree.claimed_as, numbers))
+        return int(self.tree.objects.subtree_totals(self.snapshot.sizes)[obj])

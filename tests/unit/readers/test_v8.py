@@ -1,0 +1,148 @@
+"""The V8 reader, on synthetic files small enough to add up by eye."""
+
+import gzip
+import json
+import os
+import random
+
+import pytest
+
+import snapdiff
+from snapdiff.readers.v8 import scanner
+from tests.support.commands import assert_refused
+
+NODE_TYPES = ["hidden", "array", "string", "object", "code", "closure", "native", "synthetic"]
+EDGE_TYPES = ["context", "element", "property", "internal", "hidden", "shortcut", "weak"]
+FIELDS = ("type", "name", "id", "self_size", "edge_count", "detachedness")
+ENTRY = "1 / part of key (Key @7) -> value (Value @11) pair in WeakMap (table @9)"
+
+
+def heap(items=0, code=0, logged=0, fields=FIELDS):
+    """Node n has the id 2n + 1."""
+    first_code, first_logged = 10 + items, 10 + items + code
+    handles = [("internal", "2 / DevTools console", first_logged + n) for n in range(logged)]
+    variables = [("property", "key", 3), ("property", "map", 4), ("property", "items", 6), ("weak", "w", 5)]
+    realm = [("internal", "global_object", 2), ("internal", "x", 7), ("internal", "y", 5)]
+    realm += [("hidden", n, n) for n in (9, *range(first_code, first_logged))]
+    nodes = [
+        ("synthetic", "", 0, [("element", 1, 1), ("shortcut", "global", 2)]),
+        ("synthetic", "(Global handles)", 0, [("internal", "1", 8), *handles]),
+        ("object", "global", 10, variables),
+        ("object", "Key", 20, [("internal", ENTRY, 5)]),
+        ("array", "", 30, [("internal", ENTRY, 5)]),
+        ("object", "Value", 400, []),
+        ("object", "Array", 16, [("element", n, 10 + n) for n in range(items)]),
+        ("native", '<div class="a ]\\"\u00e9">', 50, []),
+        ("hidden", "system / NativeContext", 5, realm),
+        ("hidden", "system / Cache", 1, []),
+        *[("object", "Item", 100, [])] * items,
+        *[("code", "hot", 1000, [])] * code,
+        *[("object", "Item", 100, [])] * logged,
+    ]
+    texts = (text for _, name, _, edges in nodes for text in (name, *(edge[1] for edge in edges)))
+    strings = ["<dummy>", *dict.fromkeys(text for text in texts if type(text) is str)]
+    values = [
+        (NODE_TYPES.index(kind), strings.index(name), 2 * n + 1, size, len(edges), 2 * (n == 7))
+        for n, (kind, name, size, edges) in enumerate(nodes)
+    ]
+    rows = [dict(zip(FIELDS, row, strict=True)) for row in values]
+    edges = [
+        (EDGE_TYPES.index(kind), strings.index(name) if type(name) is str else name, target * len(fields))
+        for node in nodes
+        for kind, name, target in node[3]
+    ]
+    meta = {
+        "node_fields": fields,
+        "node_types": [NODE_TYPES if field == "type" else "number" for field in fields],
+        "edge_fields": ["type", "name_or_index", "to_node"],
+        "edge_types": [EDGE_TYPES, "string_or_number", "node"],
+    }
+    return {
+        "snapshot": {"meta": meta, "node_count": len(nodes), "edge_count": len(edges)},
+        "nodes": [row.get(field, 0) for row in rows for field in fields],
+        "edges": [number for edge in edges for number in edge],
+        "locations": [],
+        "strings": strings,
+    }
+
+
+def write(path, data, **options):
+    path.write_text(json.dumps(data, **options), encoding="utf-8")
+    return path
+
+
+@pytest.mark.parametrize("piece_bytes", [1000, 1 << 20])
+@pytest.mark.parametrize("indent", [None, 1])
+def test_totals_do_not_depend_on_the_columns_the_layout_or_the_pieces(cli, tmp_path, monkeypatch, piece_bytes, indent):
+    monkeypatch.setattr(scanner, "_PIECE_BYTES", piece_bytes)
+    data = heap(items=300, fields=("id", "detachedness", "trace_node_id", "name", "type", "self_size", "edge_count"))
+    data["strings"] += ['"\\[' * 50] * 50
+    plain = write(tmp_path / "a", data, indent=indent, ensure_ascii=False)
+    (tmp_path / "b").write_bytes(gzip.compress(plain.read_bytes()))
+    shown = cli("show", tmp_path / "b", "--format", "json", "--top", 0).json
+    assert (shown["objects"], shown["references"], shown["bytes"]) == (310, 313, 30_532)
+    assert {("Item", 300), ("Detached <div>", 1)} <= {(row["key"], row["count"]) for row in shown["types"]}
+
+
+def test_native_size_that_overflowed_an_int_is_restored(cli, tmp_path):
+    data = heap()
+    data["nodes"][7 * len(FIELDS) + FIELDS.index("self_size")] = 2**48 - 2**30
+    assert cli("show", write(tmp_path / "a", data), "--format", "json").json["bytes"] == 3 * 2**30 + 482
+
+
+@pytest.mark.parametrize(
+    "entry", [ENTRY, "1 / part of key (%s @%u) -> value (%s @%u) pair in WeakMap (table @%u)", "%d / %s"]
+)
+def test_value_in_a_weak_map_belongs_to_its_key(cli, tmp_path, entry):
+    data = heap()
+    data["strings"][data["strings"].index(ENTRY)] = entry
+    path = write(tmp_path / "a", data)
+    retained = [cli("why", path, "--id", n, "--format", "json").json["objects"][0]["retained_bytes"] for n in (1, 7, 9)]
+    assert retained == [532, 420, 30]
+    assert cli("why", path, "Value", "--format", "json").json["paths"] == ["globalThis.key"]
+
+
+def test_compiled_code_and_the_console_are_noise_beside_a_leak(tmp_path):
+    report = snapdiff.diff(*(write(tmp_path / str(n), heap(items=n, code=n, logged=n)) for n in (50, 100, 150)))
+    assert [(leak.holder, leak.count_per_interval) for leak in report.findings] == [("globalThis.items[*]", 50)]
+    noise = [(entry.reason, entry.bytes_delta) for entry in report.noise]
+    assert noise == [("data of the JIT compiler", 100_000), ("data of the inspector", 10_000)]
+
+
+def test_files_without_a_time_go_by_their_numbers_or_else_by_age(tmp_path):
+    numbered = [write(tmp_path / f"heap{n}", heap(items=n)) for n in (11, 10, 9)][::-1]
+    assert snapdiff.diff(*sorted(numbered)).snapshots == snapdiff.diff(tmp_path).snapshots == list(map(str, numbered))
+    for age, (path, name) in enumerate(zip(numbered, ("start", "middle", "end"), strict=True)):
+        os.utime(path.rename(tmp_path / name), (age, age))
+    write(tmp_path / "package.json", {"name": "app", "version": 1})
+    assert [os.path.basename(name) for name in snapdiff.diff(tmp_path).snapshots] == ["start", "middle", "end"]
+
+
+@pytest.mark.parametrize("kept", [0.2, 0.6, 0.99])
+def test_cut_off_file(cli, tmp_path, kept):
+    text = json.dumps(heap(items=20))
+    (tmp_path / "a").write_text(text[: int(kept * len(text))])
+    assert_refused(cli("show", tmp_path / "a"), tmp_path / "a", "cut off")
+
+
+@pytest.mark.parametrize(
+    ("table", "place"), [("nodes", 0), ("nodes", 1), ("nodes", 4), ("edges", 0), ("edges", 4), ("edges", 2)]
+)
+@pytest.mark.parametrize("value", [200, 2**40, 0.5, "x"])
+def test_no_index_reaches_a_kernel_unchecked(cli, tmp_path, table, place, value):
+    data = heap()
+    data[table][place] = value
+    assert_refused(cli("show", write(tmp_path / "a", data)), "corrupt")
+
+
+def test_random_damage_is_refused_or_survived(tmp_path):
+    good, choose, refused = write(tmp_path / "good", heap(items=5, logged=1)), random.Random(0), 0
+    for _ in range(200):
+        damaged = bytearray(good.read_bytes())
+        damaged[choose.randrange(len(damaged))] = choose.choice(b'0123456789"],')
+        (tmp_path / "bad").write_bytes(damaged)
+        try:
+            snapdiff.diff(good, tmp_path / "bad")
+        except snapdiff.SnapdiffError:
+            refused += 1
+    assert 50 < refused < 195
