@@ -3,7 +3,6 @@
 import re
 import shutil
 import sys
-import textwrap
 import types
 
 import pytest
@@ -12,6 +11,7 @@ import snapdiff
 from snapdiff import formats, readers
 from snapdiff.analysis.explain import recognisers
 from snapdiff.analysis.explain.recognisers import generic
+from snapdiff.formats import FORMATS
 from tests.support.programs import ROOT, SAMPLES, python, run, slow
 
 
@@ -65,14 +65,31 @@ def test_example_tests_run(tmp_path):
     assert "test_example.sessions[*]" in python(tmp_path, "-m", "pytest", check=False).stdout
 
 
-def test_example_format_and_recogniser_work_with_one_line_each(tmp_path, monkeypatch):
-    module = types.ModuleType("snapdiff.readers.census")
-    exec("".join(map(textwrap.dedent, blocks("docs/architecture.md", "python"))), vars(module))
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    monkeypatch.setitem(sys.modules, f"{recognisers.__name__}.census", module)
+def test_example_format_needs_one_registration_and_its_recogniser_one_more_line(tmp_path, monkeypatch):
+    def register(**modules):
+        entries = [*FORMATS, formats.Format("census", ("census",), **modules)]
+        monkeypatch.setattr(formats, "FORMATS", entries)
+        monkeypatch.setattr(readers, "FORMATS", entries)
+        return [(leak.kind, leak.count_per_interval) for leak in snapdiff.diff(tmp_path).findings]
+
+    module = types.ModuleType("census")
+    exec("".join(blocks("docs/contributing.md", "python")), vars(module))
     module.RUNTIME = generic.RUNTIME._replace(recognisers=(module.orders,))
-    for user in (formats, readers):
-        monkeypatch.setattr(user, "FORMATS", [*user.FORMATS, formats.Format("census", ("census",), advice="census")])
+    for package in (readers, recognisers):
+        monkeypatch.setitem(sys.modules, f"{package.__name__}.census", module)
     for number in (1, 2, 3):
         (tmp_path / f"{number}.txt").write_text(f"census\nOrder {120 * number} {9600 * number}\nstr 5 300")
-    assert [(leak.kind, leak.count_per_interval) for leak in snapdiff.diff(tmp_path).findings] == [("orders", 120)]
+
+    assert register() == [("objects", 120)]
+    assert register(advice="census") == [("orders", 120)]
+
+
+def test_map_of_the_code_names_every_package():
+    text = (ROOT / "docs" / "contributing.md").read_text(encoding="utf-8")
+    package = ROOT / "snapdiff"
+    folders = [
+        path.parent.name
+        for parent in ("", "inprocess", "analysis")
+        for path in (package / parent).glob("*/__init__.py")
+    ]
+    assert len(folders) > 20 and [name for name in folders if f"`{name}/`" not in text] == []
