@@ -1,1 +1,5 @@
-"""From snapshots to a report: summaries, trends, blame, recognisers, noise and the balance."""
+"""Turns a series of snapshots into a report. `analyze.py` runs the stages in order.
+
+The stages are `series/` (summarise), `detect/`, `explain/` and `process_memory/`. `timeline/` judges readings of memory
+over time, and `trend.py` decides whether one series keeps growing.
+"""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Literal
 
 import numpy as np
@@ -16,14 +15,14 @@ _ENOUGH = 0.75  # of the time that a leak needed to show; two runs are never tim
 
 
 def _place(finding: Finding) -> object:
-    """What stays the same when lines move, for a format whose findings are known by their line alone."""
-    if finding.holder or not finding.sites:
+    """Return the key by which a finding is recognised in another run, even if lines of source have moved."""
+    if finding.holder or not finding._sites:
         return finding.id
-    return finding.kind, tuple(finding.types[:1]), re.sub(r":\d+\Z", "", finding.sites[0])
+    return finding.kind, tuple(finding.types[:1]), finding._sites[0]._replace(line=0)
 
 
 def _counterparts(before: list[Finding], after: list[Finding]) -> dict[str, Finding]:
-    """For the id of each later finding that has one, the earlier."""
+    """Map the id of each later finding to the same finding in the earlier run, where there is one."""
     earlier = {finding.id: finding for finding in before}
     matched = {finding.id: earlier.pop(finding.id) for finding in after if finding.id in earlier}
     for finding in after:
@@ -40,7 +39,7 @@ def _interval_s(report: Report, finding: Finding) -> float | None:
 
 
 def _doubt(finding: Finding, before: Report, after: Report, thresholds: Thresholds) -> str | None:
-    """Why the second run could have missed this leak, were it still there."""
+    """Return why the second run could have missed this leak, or None if it would have shown it."""
     if not after.is_conclusive:
         return "The second run is too short to show any growth."
     names = {process.name for process in before.processes if finding.id in process.findings and process.snapshots}
@@ -57,10 +56,10 @@ def _doubt(finding: Finding, before: Report, after: Report, thresholds: Threshol
     if interval_s is None or after.elapsed_s is None:
         is_shorter = len(after.snapshots) < min(len(before.snapshots), 3)
         return "The second run has only two snapshots. Take as many as in the first." if is_shorter else None
-    course = np.array(finding.bytes_by_snapshot)
-    quiet_intervals = max(int(np.argmax(course - course[0] > 0.02 * (course[-1] - course[0]))) - 1, 0)
+    series = np.array(finding.bytes_by_snapshot)
+    quiet_intervals = max(int(np.argmax(series - series[0] > 0.02 * (series[-1] - series[0]))) - 1, 0)
     # It must pass the point where the leak began. With one interval, nothing shows that the program got under way.
-    needed_s = interval_s * min(quiet_intervals + (1 if intervals > 1 else 2), len(course) - 1)
+    needed_s = interval_s * min(quiet_intervals + (1 if intervals > 1 else 2), len(series) - 1)
     times_floor = max(
         finding.bytes_per_interval / thresholds.bytes, (finding.count_per_interval or 0) / thresholds.objects, 1
     )
@@ -82,6 +81,7 @@ def _run(source: str, report: Report) -> Run:
 
 
 def compare(sources: tuple[str, str], before: Report, after: Report, thresholds: Thresholds) -> Comparison:
+    """Sort the findings of two runs into fixed, remaining, new and inconclusive."""
     matched = _counterparts(before.findings, after.findings)
     gone = [finding for finding in before.findings if finding not in matched.values()]
     doubts = {finding.id: doubt for finding in gone if (doubt := _doubt(finding, before, after, thresholds))}
@@ -94,7 +94,7 @@ def compare(sources: tuple[str, str], before: Report, after: Report, thresholds:
     if after.verdict == "suspect":
         notes.append("The second run has only two snapshots, which cannot tell a leak from warm-up.")
     if not after.findings:
-        notes += [note for note in after.notes if note.startswith("The process still grows")]
+        notes += [str(note) for note in after._notes if note.kind == "process-growth"]
     return Comparison(
         verdict,
         fixed=[finding for finding in gone if finding.id not in doubts],

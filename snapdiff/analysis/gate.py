@@ -1,4 +1,4 @@
-"""Holds a report against a project's accepted findings and budgets."""
+"""Checks a report against a project's accepted findings and budgets."""
 
 from __future__ import annotations
 
@@ -47,7 +47,10 @@ def _failures(findings: list[Finding], report: Report, budget: Budget) -> Iterat
 
 
 def gated(report: Report, config: Config) -> Report:
-    """The verdict stays what it is: a leak that is accepted is still a leak."""
+    """Return the report with its accepted findings marked and its gate decided.
+
+    The verdict does not change: a leak that is accepted is still a leak.
+    """
     if not (config.accept or config.noise or config.budget != Budget()):
         return report
     findings = [_judged(finding, config.accept) for finding in report.findings]
@@ -60,4 +63,5 @@ def gated(report: Report, config: Config) -> Report:
 
 
 def fails(report: Report) -> bool:
+    """Whether the report should fail a build."""
     return not report.gate.passed if report.gate else bool(report.findings)

@@ -1,4 +1,4 @@
-"""Makes one report of several processes: those of a run, with their timeline, or the workers of a fleet."""
+"""Combines the reports on several processes into one: those of a run, with their timeline, or a set of workers."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ import numpy as np
 from snapdiff.analysis.explain.findings import finding_id
 from snapdiff.analysis.timeline.exit_cause import exit_cause_of
 from snapdiff.analysis.timeline.forecast import cause_of, metric_trend
-from snapdiff.model.report import Balance, Finding, ProcessVerdict, Report
-from snapdiff.model.serialize import Verdict
+from snapdiff.model.notes import ReportNote, note
+from snapdiff.model.report import Balance, Finding, ProcessVerdict, Report, with_notes
 from snapdiff.model.snapshot import SnapshotInfo
 from snapdiff.model.timeline import Timeline, Track, TrendFit
 from snapdiff.model.units import duration, plural, size, speed
+from snapdiff.model.verdicts import Verdict
 from snapdiff.storage import timeline as events
 
 _FEWEST_READINGS, _SHORTEST_S = 8, 2
@@ -49,6 +50,7 @@ class _Process(NamedTuple):
 
 
 def combine(members: list[Member], timeline: Timeline | None) -> Report:
+    """Return one report for all the processes that have snapshots, and any others in the timeline."""
     tracks = {track.pid: track for track in timeline.processes} if timeline else {}
     reports = [member.report for member in members if member.report]
     # What levelled off in a worker that lived longer was only warm-up in one with two snapshots.
@@ -73,17 +75,16 @@ def combine(members: list[Member], timeline: Timeline | None) -> Report:
     is_judged = bool(reports or findings or (largest and largest.covered.verdict))
     notes = [*_timeline_notes(timeline, total if is_rising else None, findings, processes)] if timeline else []
     if lead.verdict == verdict:
-        notes += lead.notes
+        notes += lead._notes
     if len(reports) > 1:
         owner = next(p for p, member in zip(processes, members, strict=False) if member.report is lead)
-        notes.append(f"The tables and the balance are those of {owner.name}.")
-    return dataclasses.replace(
+        notes.append(note("input", f"The tables and the balance are those of {owner.name}."))
+    combined = dataclasses.replace(
         lead,
         verdict=verdict,
         findings=findings,
         bounded=_merged(processes, "bounded")[:_MOST_BOUNDED],
         elapsed_s=lead.elapsed_s if reports else round(total.series.span_s, 3) if total else None,
-        notes=notes,
         warnings=[
             *dict.fromkeys(w for report in reports for w in report.warnings),
             *(_warnings(timeline) if timeline else ()),
@@ -95,6 +96,7 @@ def combine(members: list[Member], timeline: Timeline | None) -> Report:
         _timeline=total,
         _used_rules=frozenset().union(*(report._used_rules for report in reports)),
     )
+    return with_notes(combined, notes)
 
 
 _EMPTY = Report(
@@ -133,7 +135,10 @@ def _is_long_enough(fit: TrendFit) -> bool:
 
 
 def _of_track(track: Track, timeline: Timeline, interval_s: float, is_python: bool) -> _Process:
-    """A process without snapshots. A brief one, or a Python that ended before its first, may only have started up."""
+    """Judge a process that has no snapshots by its timeline.
+
+    A brief process, or a Python that ended before its first snapshot, may only have started up, and gets no verdict.
+    """
     fit = metric_trend(track, "memory_bytes", _LEAST_TIMELINE_BYTES)
     whole = timeline.totals[0].metrics.get("memory_bytes")
     is_judged = bool(fit and whole and _is_long_enough(fit) and fit.series.span_s >= whole.span_s / 3)
@@ -176,7 +181,7 @@ def _finding(track: Track, fit: TrendFit, kind: str, title: str, advice: str, in
 
 
 def _merged(processes: list[_Process], part: str) -> list[Finding]:
-    """The same leak in many workers is one finding, with the figures of the worst."""
+    """Merge the same finding in many workers into one, with the numbers of the worst worker."""
     alike: defaultdict[str, list[tuple[_Process, Finding]]] = defaultdict(list)
     for process in processes:
         for finding in getattr(process, part):
@@ -199,17 +204,18 @@ def _merged(processes: list[_Process], part: str) -> list[Finding]:
 
 def _timeline_notes(
     timeline: Timeline, rising: TrendFit | None, findings: list[Finding], processes: list[_Process]
-) -> Iterator[str]:
+) -> Iterator[ReportNote]:
     left, has_exit = timeline.totals[0].last("available_bytes"), any(e.kind == events.EXITED for e in timeline.events)
     if rising and findings and left is not None and rising.rate > 3 * (rising.error or 0):
-        yield (
+        yield note(
+            "forecast",
             f"Memory grows by {speed(rising.rate, signed=False)} in all. At that rate, the {size(left)} that the "
             f"{timeline.limit_kind} {'had left would last' if has_exit else 'has left will last'} "
-            f"{duration(left / rising.rate)}."
+            f"{duration(left / rising.rate)}.",
         )
     names = {process.covered.pid: process.name for process in processes}
     if killed := [names.get(event.pid, "a process") for event in timeline.events if event.kind == events.OOM_KILL]:
-        yield f"The kernel killed for lack of memory: {', '.join(killed[:5])}."
+        yield note("out-of-memory", f"The kernel killed for lack of memory: {', '.join(killed[:5])}.")
 
 
 def _warnings(timeline: Timeline) -> Iterator[str]:

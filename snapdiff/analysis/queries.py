@@ -25,7 +25,7 @@ from snapdiff.model.units import short_name
 
 
 def _largest(groups: Ints, sizes: Ints, top: int, weights: Ints | None = None) -> list[tuple[int, int, int]]:
-    """Each group with its count and bytes."""
+    """Return the `top` largest groups, each with its count and bytes."""
     counts = np.bincount(groups, weights).astype(np.int64)
     totals = sum_by(groups, sizes, len(counts))
     present = np.flatnonzero(counts)
@@ -34,6 +34,7 @@ def _largest(groups: Ints, sizes: Ints, top: int, weights: Ints | None = None) -
 
 
 def contents(snapshot: Snapshot, top: int) -> Contents:
+    """Return the totals of one snapshot by type, allocation site and holder."""
     counts: Counter[tuple[str, str]] = Counter()
     sizes: Counter[tuple[str, str]] = Counter()
     for number, count, size_bytes in _largest(snapshot.type_of, snapshot.sizes, 0, snapshot.counts):
@@ -52,7 +53,7 @@ def contents(snapshot: Snapshot, top: int) -> Contents:
         largest = _largest(site_of[known], snapshot.sizes[known], top)
         sites = [Total(site_text(snapshot.stacks.frames[frame]), *metrics) for frame, *metrics in largest]
     holders = [
-        Total(node_path(tree.nodes, tree.node_labels, tree.labels, node), *metrics)
+        Total(str(node_path(tree.nodes, tree.node_labels, tree.labels, node)), *metrics)
         for node, *metrics in _largest(tree.node_of, snapshot.sizes, top)
         if snapshot.about.has_graph
     ]
@@ -68,13 +69,13 @@ def contents(snapshot: Snapshot, top: int) -> Contents:
         sites=sites,
         holders=holders,
         gpu=about.gpu or (Gpu(reserved=None, allocated=None, requested=gpu_bytes) if gpu_bytes else None),
-        notes=list(about.report_notes),
+        notes=list(map(str, about.report_notes)),
         warnings=[f"{about.source} {warning}" for warning in about.warnings],
     )
 
 
 def objects_of_type(snapshot: Snapshot, name: str) -> Ints:
-    """By full name, or else by its last parts."""
+    """Return the objects whose type has this full name, or else a name that ends with it."""
     names = [info.name for info in snapshot.types]
     for matches in ([known == name for known in names], [known.endswith(f".{name}") for known in names]):
         spaces = [info.space for info, match in zip(snapshot.types, matches, strict=True) if match]
@@ -96,7 +97,9 @@ def object_with_id(snapshot: Snapshot, wanted: int) -> Ints:
     return objects
 
 
-class Why:
+class RetentionQuery:
+    """Finds what keeps some objects alive, and how much they retain."""
+
     def __init__(self, snapshot: Snapshot, objects: Ints) -> None:
         if not snapshot.about.has_graph:
             raise SnapdiffError(
@@ -139,9 +142,9 @@ class Why:
                 )
                 for obj in largest
             ],
-            paths=paths,
+            paths=list(map(str, paths)),
             path_counts=[count for _, count, _ in widest],
-            other_paths=[path for path in other_paths if path not in paths],
+            other_paths=[str(path) for path in other_paths if path not in paths],
             notes=list(dict.fromkeys(f"{known.title}. {known.advice}" for known in filter(None, remedies))),
         )
 

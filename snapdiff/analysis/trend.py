@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.model.arrays import Ints, Mask
-from snapdiff.model.serialize import Trend
+from snapdiff.model.verdicts import Trend
 
 _LONG = 8  # readings
 _STRETCHES = 4
@@ -24,7 +24,7 @@ class Thresholds(NamedTuple):
 
 
 def _landmarks(series: Ints) -> Ints:
-    """A short series as it is; of a long one the lowest reading of each stretch, which sees through a sawtooth."""
+    """Return a short series as it is, and a long one as the low of each quarter, which removes a sawtooth."""
     if series.shape[1] < _LONG:
         return series
     return np.stack([stretch.min(axis=1) for stretch in np.array_split(series, _STRETCHES, axis=1)], axis=1)
@@ -52,7 +52,7 @@ def _short_rise(series: Ints) -> Ints:
 
 
 def sustained_rise(series: Ints) -> Ints:
-    """The usual rise between landmarks, or 0 for a series that does not keep growing."""
+    """Return the usual rise of each series, or 0 for one that does not keep growing."""
     if series.shape[1] < _LONG:
         return _short_rise(series)
     tail = series[:, -max(3, series.shape[1] // _STRETCHES) :]
@@ -70,13 +70,13 @@ def is_steady(series: Ints) -> bool:
 
 
 def keeps_falling(series: Ints) -> Mask:
-    """Falls in every interval, until nothing is left."""
+    """Whether each series falls in every interval, until nothing is left."""
     falls = (np.diff(series, axis=1) < 0) | (series[:, :-1] == 0)
     return np.asarray(falls.all(axis=1) & (series[:, -1] < series[:, 0]))
 
 
 def per_interval(series: Ints) -> float:
-    """The mean rise of one series, without a first interval that warm-up has swollen."""
+    """Return the mean rise of one series, leaving out a first interval that warm-up has inflated."""
     rises = np.diff(series)
     if len(rises) >= 3 and rises[0] > 4 * np.median(rises) > 0:
         rises = rises[1:]

@@ -13,14 +13,14 @@ NONE = -1  # in a column of indexes
 
 
 def starts_of(lengths: Ints) -> Ints:
-    """Where each row begins, and last the total."""
+    """Return where each row of these lengths begins, followed by the total."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
 
 
 def spans(starts: Ints, rows: Ints) -> tuple[Ints, Ints]:
-    """The positions of all entries of `rows`, and for each its place in `rows`."""
+    """Return the positions of all entries of `rows`, and for each position its place in `rows`."""
     lengths = starts[rows + 1] - starts[rows]
     places = np.repeat(np.arange(len(rows)), lengths)
     return np.arange(len(places)) + (starts[rows] - starts_of(lengths)[:-1])[places], places

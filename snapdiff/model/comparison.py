@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from snapdiff.model.report import Finding
-from snapdiff.model.serialize import Verdict
+from snapdiff.model.verdicts import Verdict
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a project says under `[tool.snapdiff]`."""
+"""The settings that a project gives under `[tool.snapdiff]`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 @functools.cache
 def _compiled(pattern: str) -> re.Pattern[str]:
-    """`*` is any text, except in `[*]` and `)*`, where it stands for itself."""
+    """Compile a pattern in which `*` is any text, except in `[*]` and `)*`, where it stands for itself."""
     parts = re.split(r"(\[\*\]|\)\*|\*+)", pattern)
     body = "".join(".*" if part and not part.strip("*") else re.escape(part) for part in parts)
     return re.compile(
@@ -18,7 +18,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 class Rule(NamedTuple):
-    """It applies where all the fields that it has match."""
+    """An entry that accepts findings or sets noise aside. It applies where all the fields that it has match."""
 
     reason: str
     id: str | None = None

@@ -1,7 +1,7 @@
-"""What a user's own name says of its part in a leak.
+"""Patterns in a user's own names that suggest a role, such as a queue or a list of callbacks.
 
-Recognisers go by these. A redacted name ends in the letters of the roles that the real one had, so that it gets the
-same finding and gives away no more than that.
+Recognisers choose their wording by these. A redacted name ends in the letters of the roles that the real name had, so
+that it gets the same finding and gives away no more than that.
 """
 
 from __future__ import annotations

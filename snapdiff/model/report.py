@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from snapdiff.model.serialize import PRIVATE, SCHEMA, Trend, Verdict, as_data
+from snapdiff.model.serialize import PRIVATE, SCHEMA, as_data
+from snapdiff.model.verdicts import Trend, Verdict
 
 if TYPE_CHECKING:
     from snapdiff.model.config import Rule
+    from snapdiff.model.notes import ReportNote
+    from snapdiff.model.paths import HolderPath
     from snapdiff.model.retention_graph import ReferrerGraph
     from snapdiff.model.timeline import TrendFit
+    from snapdiff.storage.schema import Frame
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,10 @@ class Finding:
     bytes_per_second: float | None = None
     processes: list[int] = field(default_factory=list)  # the pids that have it, in a report of several
     accepted: str | None = None  # the reason, if the configuration accepts it
+    # What `holder`, `sites` and `stack` display. Logic reads these, and never the text.
+    _holder: HolderPath | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
+    _sites: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
+    _stack: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
 
 
 @dataclass(frozen=True)
@@ -167,13 +175,20 @@ class Report:
     _tree: list[Branch] = field(default_factory=list, repr=False, compare=False, metadata=PRIVATE)  # depth first
     _used_rules: frozenset[Rule] = field(default=frozenset(), repr=False, compare=False, metadata=PRIVATE)
     _timeline: TrendFit | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
+    _notes: tuple[ReportNote, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)  # see `with_notes`
 
     def to_dict(self) -> dict[str, Any]:
         """What `snapdiff diff --format json --top 0` prints."""
         return {"schema": SCHEMA, **as_data(self)}
 
 
+def with_notes(report: Report, notes: Iterable[ReportNote]) -> Report:
+    """Return the report with these notes: as text in `notes`, and with their kinds in `_notes`."""
+    typed = tuple(notes)
+    return dataclasses.replace(report, notes=list(map(str, typed)), _notes=typed)
+
+
 def with_top(report: Report, top: int, tables: Collection[str] = ()) -> Report:
-    """With only the first rows, if `top` is not 0, and only these tables, if any are named."""
+    """Return the report with only the first `top` rows (all for 0), and only these tables, if any are named."""
     growth = {by: rows[: top or None] if by in (tables or report.growth) else [] for by, rows in report.growth.items()}
     return dataclasses.replace(report, growth=growth)

@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.model.arrays import NONE, Ints, Mask
+from snapdiff.model.notes import ReportNote
 from snapdiff.model.query_results import Gpu
 from snapdiff.model.stacks import Stacks
 from snapdiff.storage.schema import Label, Note, SiteTotal, Trait, TypeInfo
 
 
 class ProcessStats(NamedTuple):
-    """What the system and the allocators said of the process. None is unknown."""
+    """The memory statistics that the system and the allocators gave for the process. None is unknown."""
 
     resident_bytes: int | None = None
     committed_bytes: int | None = None  # private memory that it has asked for, touched or not
@@ -45,14 +46,14 @@ class SnapshotInfo(NamedTuple):
     tracing_since: float | None = None
     metrics: ProcessStats = ProcessStats()
     gpu: Gpu | None = None  # a GPU allocator's own totals
-    gpu_in_process: bool = False  # the process's figures include GPU memory
+    gpu_in_process: bool = False  # the process's statistics include GPU memory
     has_graph: bool = True  # or else every object is a root, labelled with what tells it from others
     has_ids: bool = True  # an object that lives on keeps its id
     parts: tuple[str, ...] = ()  # the optional parts that were recorded; each is among the bases of its types
     cutoff: tuple[int, int] | None = None  # a type of at most this count or these bytes may have been left out
     footprint: tuple[tuple[str, int], ...] = ()  # by type, the objects that the tool's own last result takes
     is_exact: bool = False  # it is at the very same point of a loop as the others, so one more object is growth
-    report_notes: tuple[str, ...] = ()  # sentences for the report
+    report_notes: tuple[ReportNote, ...] = ()
     warnings: tuple[str, ...] = ()  # each continues a sentence that begins with the file's name
     pid: int | None = None
     every_s: float | None = None  # the interval of the timer that took it
@@ -79,7 +80,10 @@ NO_NOTES = Notes(np.zeros(0, np.int32), np.zeros(0, np.int64))
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
-    """Objects are row numbers. Object o refers to `ref_targets[ref_starts[o]:ref_starts[o + 1]]`."""
+    """The objects and references of one heap.
+
+    Objects are row numbers. Object o refers to `ref_targets[ref_starts[o]:ref_starts[o + 1]]`.
+    """
 
     about: SnapshotInfo
     ids: Ints
@@ -117,7 +121,7 @@ class Snapshot:
         return np.asarray(self._traits & trait != 0)
 
     def noted(self, kind: Note, objects: Ints) -> Ints:
-        """That note's value for each of `objects`, or NONE. Notes are sorted by object."""
+        """Return that note's value for each of `objects`, or NONE. Notes are sorted by object."""
         noted, values = self.notes.get(kind, NO_NOTES)
         if not len(noted):
             return np.full(len(objects), NONE, np.int64)

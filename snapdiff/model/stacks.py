@@ -16,19 +16,22 @@ def site_text(frame: Frame) -> str:
     return f"{frame.function} {place}" if frame.function else place
 
 
-def place_in(site: str) -> str:
-    """The end of a site's text, which is the same whether or not its function is known."""
-    return site.rpartition(" ")[2]
+def site_key(frame: Frame) -> Frame:
+    """Return the frame without its origin and tool, so that frames which read the same are one site."""
+    return Frame(frame.file, frame.line, frame.function)
 
 
 def site_of(stack: tuple[Frame, ...]) -> Frame:
-    """The innermost frame of the user's, or else of a library, or else of any code."""
+    """Return the innermost frame of the user's code, or else of a library, or else of any code."""
     return min(stack, key=lambda frame: frame.origin)
 
 
 @dataclass(frozen=True, eq=False)
 class Stacks:
-    """Stack s is `frames[entries[starts[s]:starts[s + 1]]]`, innermost first. An empty stack is an unknown one."""
+    """The allocation stacks of a snapshot.
+
+    Stack s is `frames[entries[starts[s]:starts[s + 1]]]`, innermost first. An empty stack is an unknown one.
+    """
 
     starts: Ints
     entries: Ints

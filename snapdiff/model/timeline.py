@@ -8,14 +8,15 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from snapdiff.model.serialize import PRIVATE, Trend, Verdict
+from snapdiff.model.serialize import PRIVATE
+from snapdiff.model.verdicts import Trend, Verdict
 
 Floats: TypeAlias = NDArray[np.float64]
 Shape = Literal["rising", "rising-sawtooth", "sawtooth", "warm-up", "step", "level", "falling", "two-readings"]
 
 
 class Series(NamedTuple):
-    """The known readings of one figure, in time order."""
+    """The known readings of one metric, in time order."""
 
     times_s: Floats
     values: Floats
@@ -35,7 +36,7 @@ class Event(NamedTuple):
 
 @dataclass(frozen=True)
 class Track:
-    """The figures of one process, or of all together, by the names in `format.timeline.FIGURES`."""
+    """The metrics of one process, or of all together, by the names in `storage.timeline.METRICS`."""
 
     name: str
     metrics: dict[str, Series]
@@ -59,7 +60,7 @@ class Timeline:
 
 @dataclass(frozen=True)
 class TrendFit:
-    """How one series develops. The rate is that of the part which decides: the floor, and after any warm-up."""
+    """The shape and rate of one series. The rate is that of its floor, after any warm-up."""
 
     series: Series
     shape: Shape

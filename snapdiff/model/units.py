@@ -1,4 +1,4 @@
-"""Figures as people read them."""
+"""Writes sizes, counts and durations as people read them, and parses sizes."""
 
 from __future__ import annotations
 
@@ -34,12 +34,12 @@ def plural(count: int, noun: str) -> str:
 
 
 def short_name(type_name: str) -> str:
-    """Without namespaces, also those of a generic type's arguments."""
+    """Return a type's name without namespaces, also in the arguments of a generic type."""
     return re.sub(r"(?:[\w$]+|<\w+>)\.(?=[^\W\d]|<)", "", type_name)
 
 
 def speed(bytes_per_second: float, signed: bool = True, error: float | None = None) -> str:
-    """By the hour, unless that is more than any machine has."""
+    """Write a rate of growth by the hour, or by the minute or the second where it is fast."""
     pace = abs(bytes_per_second)
     unit_s, unit = (1, "a second") if pace >= 1e8 else (60, "a minute") if pace >= 1e6 else (3600, "an hour")
     doubt = "" if error is None else f" +/- {size(error * unit_s)}"
@@ -47,7 +47,7 @@ def speed(bytes_per_second: float, signed: bool = True, error: float | None = No
 
 
 def parse_size(text: str) -> int | None:
-    """Such as `500MB` or `1.5 GiB`."""
+    """Return the bytes in a text such as `500MB` or `1.5 GiB`, or None if it is no size."""
     match = re.fullmatch(r"(\d{1,15}\.?\d{0,9}) ?(?:([kmgt])(i?))?b?", text.strip().lower())
     if match is None:
         return None

@@ -22,6 +22,7 @@ import platformdirs
 
 from snapdiff.analysis.series.summary import GroupTotals, Members, Summary
 from snapdiff.graph.trees import Forest
+from snapdiff.model.notes import ReportNote
 from snapdiff.model.query_results import Gpu
 from snapdiff.model.snapshot import ProcessStats, SnapshotInfo
 from snapdiff.package_layout import PACKAGE_FOLDER
@@ -33,7 +34,20 @@ _MOST_BYTES = 2_000_000_000
 _SUFFIX = ".summary"
 _CLASSES = {
     c.__name__: c
-    for c in (Summary, GroupTotals, Members, Forest, SnapshotInfo, ProcessStats, Gpu, Label, TypeInfo, Frame, SiteTotal)
+    for c in (
+        Summary,
+        GroupTotals,
+        Members,
+        Forest,
+        SnapshotInfo,
+        ProcessStats,
+        Gpu,
+        Label,
+        TypeInfo,
+        Frame,
+        SiteTotal,
+        ReportNote,
+    )
 }
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import glob
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +16,8 @@ from snapdiff.analysis.trend import Thresholds
 from snapdiff.errors import SnapdiffError
 from snapdiff.graph.holders import HolderTree, holder_tree
 from snapdiff.model.config import Config
-from snapdiff.model.report import Report
+from snapdiff.model.notes import ReportNote, note
+from snapdiff.model.report import Report, with_notes
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.pipeline.summaries import Summaries
 from snapdiff.readers.series import Inputs, Source, find_inputs
@@ -110,12 +110,14 @@ def _combined(inputs: Inputs, reports: list[Report | None]) -> Report:
     ]
     report = combine(members, read_timeline(inputs.timeline_path) if inputs.timeline_path else None)
     if inputs.timeline_path:
-        return dataclasses.replace(report, notes=[*_gpu_dumps(os.path.dirname(inputs.timeline_path)), *report.notes])
+        return with_notes(report, [*_gpu_dumps(os.path.dirname(inputs.timeline_path)), *report._notes])
     return report
 
 
-def _gpu_dumps(folder: str) -> Iterator[str]:
+def _gpu_dumps(folder: str) -> Iterator[ReportNote]:
     for path in sorted(glob.glob(os.path.join(glob.escape(folder), GPU_DUMPS, "*.pickle")))[:2]:
-        yield f"PyTorch's CUDA state when it ran out of memory is in {path}; snapdiff show lists it."
+        yield note(
+            "out-of-memory", f"PyTorch's CUDA state when it ran out of memory is in {path}; snapdiff show lists it."
+        )
         with contextlib.suppress(SnapdiffError):  # the program died while it was being written
             yield from readers.read(path).about.report_notes

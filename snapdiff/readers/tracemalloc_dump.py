@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from snapdiff.graph.hashing import factorize
+from snapdiff.model.notes import note
 from snapdiff.model.snapshot import Snapshot, SnapshotInfo
 from snapdiff.readers.common import pickles
 from snapdiff.readers.common.builder import Builder
@@ -18,11 +19,11 @@ from snapdiff.storage.schema import Frame, Origin, Root, Trait, TypeInfo
 
 _DOMAINS = {0: "memory block", 389047: "numpy array data"}
 _TOOLS = ("tracemalloc", "pympler", "objgraph", "snapdiff", "coverage", "debugpy", "cProfile", "pstats")
-_REMARK = "A tracemalloc dump has no types and no references, so no holder is named. snapdiff.capture() records both."
+_NOTE = "A tracemalloc dump has no types and no references, so no holder is named. snapdiff.capture() records both."
 
 
 def _describe(path: str) -> SnapshotInfo:
-    return SnapshotInfo(path, "tracemalloc", has_graph=False, has_ids=False, report_notes=(_REMARK,))
+    return SnapshotInfo(path, "tracemalloc", has_graph=False, has_ids=False, report_notes=(note("format", _NOTE),))
 
 
 def _frame(filename: Any, line: Any) -> Frame:

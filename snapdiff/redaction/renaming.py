@@ -12,6 +12,7 @@ import numpy as np
 from snapdiff.graph.hashing import factorize, pair
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.name_patterns import CLONE_MARKS, NO_HOLDER
+from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.snapshot import Notes, Snapshot, SnapshotInfo
 from snapdiff.model.stacks import site_text
 from snapdiff.model.units import short_name
@@ -29,9 +30,6 @@ _COMPONENT = re.compile(r"(:|->)(.*)", re.DOTALL).fullmatch
 _UNHELD = re.compile(
     rf"<(engine|loaded asset|{NO_HOLDER}|GC handle|native code): (.*?)( clones)?>(?: (.*))?", re.DOTALL
 ).fullmatch
-_SITE_IN_REMARK = re.compile(
-    r"(?<=memory when ).*?(?= asked for )|(?<=most from ).*?(?= \([\d.,]+ \w?B\): keep)", re.DOTALL
-)
 _IS_SHAPE = re.compile(r"-?\d+ x -?\d+ pixels|[-\d,]+ vertices").fullmatch
 
 
@@ -149,10 +147,11 @@ class Renaming:
         def totals(sites: tuple[SiteTotal, ...]) -> tuple[SiteTotal, ...]:
             return tuple(total._replace(stack=tuple(map(self._frame, total.stack))) for total in sites)
 
+        def renamed(entry: ReportNote) -> ReportNote:
+            return note(entry.kind, *(part if isinstance(part, str) else self._frame(part) for part in entry.parts))
+
         return about._replace(
-            report_notes=tuple(
-                _SITE_IN_REMARK.sub(lambda site: self._site(site[0]), remark) for remark in about.report_notes
-            ),
+            report_notes=tuple(map(renamed, about.report_notes)),
             malloc_sites=about.malloc_sites and totals(about.malloc_sites),
             churn_sites=totals(about.churn_sites),
         )

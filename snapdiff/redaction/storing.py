@@ -50,6 +50,7 @@ def store(snapshot: Snapshot, path: str) -> None:
     header = {HEADER_KEYS.get(field, field): value for field, value in about._asdict().items()} | {
         "version": VERSION,
         "figures": about.metrics._asdict(),
+        "remarks": list(map(str, about.report_notes)),
         "gpu": about.gpu and dataclasses.asdict(about.gpu),
         "stacks": {"are_inherited": stacks.are_inherited, "is_by_line": stacks.is_by_line},
     }

@@ -6,7 +6,7 @@ import dataclasses
 import json
 import re
 import sys
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from snapdiff.analysis.gate import fails, gated
@@ -14,6 +14,7 @@ from snapdiff.analysis.trend import Thresholds
 from snapdiff.config import find_config
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.config import Config, Rule
+from snapdiff.model.paths import StepKind
 from snapdiff.model.report import Finding
 from snapdiff.model.units import plural
 from snapdiff.pipeline.diff import Options, diff_named
@@ -23,7 +24,7 @@ from snapdiff.render.text.report import finding_text
 _BYTES_PER_RUN = 1000
 _LEAST_NATIVE_BYTES = 128_000  # per interval
 _SETS_FIXTURES_UP = "_pytest/fixtures.py"
-_IS_IN_TESTS = re.compile(r"(\w+\.)*?(test_\w*|\w+_test|tests?|conftest|fixtures)\.").match
+_IS_TEST_MODULE = re.compile(r"test_\w*|\w+_test|tests?|conftest|fixtures").fullmatch
 # A run in a new temporary folder adds an entry for that path to each of these.
 _BY_PATH = tuple(
     Rule("the interpreter's table of paths", holder=holder)
@@ -32,13 +33,20 @@ _BY_PATH = tuple(
 _WIDTH, _MOST_FINDINGS = 100, 5
 
 
+def _is_in_tests(finding: Finding) -> bool:
+    """Whether the holder is a variable of a test module."""
+    steps = finding._holder.steps if finding._holder else ()
+    dotted = list(takewhile(lambda step: step.kind in (StepKind.ROOT, StepKind.ATTRIBUTE), steps))
+    return any(_IS_TEST_MODULE(step.name) for step in dotted[:-1])
+
+
 def _is_the_tests(finding: Finding) -> bool:
     """It grows with every run, and is not a record that fixtures keep in the tests' own modules."""
-    course = finding.bytes_by_snapshot
+    series = finding.bytes_by_snapshot
     if not finding.types:
         return finding.bytes_per_interval >= _LEAST_NATIVE_BYTES
-    is_steady = all(after > before for before, after in pairwise(course))
-    is_fixtures = any(_SETS_FIXTURES_UP in site for site in finding.stack) and _IS_IN_TESTS(finding.holder or "")
+    is_steady = all(after > before for before, after in pairwise(series))
+    is_fixtures = any(frame.file.endswith(_SETS_FIXTURES_UP) for frame in finding._stack) and _is_in_tests(finding)
     return is_steady and not is_fixtures
 
 

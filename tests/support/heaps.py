@@ -80,7 +80,7 @@ class Contents:
         return np.flatnonzero(is_wanted[self.snapshot.type_of])
 
     def paths(self, type_name):
-        return Counter(object_path(self.tree, int(obj)) for obj in self.of_type(type_name))
+        return Counter(str(object_path(self.tree, int(obj))) for obj in self.of_type(type_name))
 
     def kept_bytes(self, label):
         """The bytes of the one object that this attribute names, with all that it claimed."""

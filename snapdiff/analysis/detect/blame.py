@@ -1,4 +1,4 @@
-"""Gathers growing nodes beneath the topmost one that accounts for them: one leak, one suspect."""
+"""Groups growing nodes under the topmost one that accounts for them, so that one leak gives one suspect."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Suspect:
     """Nodes that grow together, and their objects in the last snapshot."""
 
     growth: Growth
-    tops: Ints  # the entries of the growing container; or the one node whose objects swell
+    tops: Ints  # the entries of the growing container; or the one node whose objects get larger
     nodes: Ints
     objects: Ints  # holders before what they hold
     grows_in_size: bool  # the objects get larger, and not more
@@ -31,14 +31,14 @@ class Suspect:
 
     @cached_property
     def entries(self) -> Ints:
-        """The objects at the top."""
+        """The objects at the top: the entries of the growing container, or the objects that get larger."""
         at_top = self.objects[np.isin(self.growth.node_of[self.objects], self.tops)]
         steps = at_top[self.growth.tree.is_step(at_top)]
         return steps if len(steps) else at_top
 
     @cached_property
     def containers(self) -> Ints:
-        """For each entry that hangs directly from outside, the object that holds it."""
+        """For each entry that is held from outside the suspect, the object that holds it."""
         if self.grows_in_size:
             return self.entries
         parents = self.growth.tree.objects.parents[self.entries]
@@ -47,7 +47,7 @@ class Suspect:
 
     @cached_property
     def example(self) -> int:
-        """An entry whose path stands for all: the largest one that swells, or the first in the fullest container."""
+        """One entry whose path stands for all: the largest that grows, or the first in the fullest container."""
         tree, entries = self.growth.tree, self.entries
         if self.grows_in_size:
             return int(entries[tree.snapshot.used_sizes[entries].argmax()])
@@ -58,7 +58,7 @@ class Suspect:
 
     @property
     def gains_only_parts(self) -> bool:
-        """What multiplies has no step of its own in a path, as the names of attributes have none."""
+        """Whether the new objects are hidden parts of one entry, such as the names of its attributes."""
         is_graph = self.growth.snapshot.about.has_graph
         return (
             is_graph
@@ -73,16 +73,16 @@ class Suspect:
 
     @cached_property
     def bytes(self) -> Ints:
-        return self.growth.course(self.growth.bytes, self.nodes)
+        return self.growth.series(self.growth.bytes, self.nodes)
 
     @cached_property
     def top_series(self) -> Ints:
-        """What defines the growth: the count of the entries, or the bytes of what swells."""
+        """The series that defines the growth: the count of the entries, or the bytes of those that get larger."""
         growth = self.growth
         if self.grows_in_size:
-            return growth.course(growth.bytes, self.tops)
-        courses = growth.counts[growth.row_of[self.tops]]
-        return np.asarray(courses[(courses[:, -1] - courses[:, 0]).argmax()])
+            return growth.series(growth.bytes, self.tops)
+        series_table = growth.counts[growth.row_of[self.tops]]
+        return np.asarray(series_table[(series_table[:, -1] - series_table[:, 0]).argmax()])
 
     @cached_property
     def by_type(self) -> BeforeAfter:
@@ -90,17 +90,17 @@ class Suspect:
 
     @cached_property
     def sites(self) -> list[int]:
-        """Those that made more of it, largest first."""
-        span = self.growth.by_site
-        if span is None:
+        """The allocation sites whose bytes in this suspect grew, the largest gain first."""
+        change = self.growth.by_site
+        if change is None:
             return []
-        inside = span.where(np.isin(span.nodes, self.nodes))
+        inside = change.where(np.isin(change.nodes, self.nodes))
         totals = inside.totals_by(inside.keys)
         totals = totals.where(totals.bytes_delta > 0)
         return list(totals.keys[np.argsort(-totals.bytes_delta, kind="stable")].tolist())
 
     def share_with(self, trait: Trait) -> float:
-        """The share of the bytes that it gained that is in types with this trait."""
+        """Return the share of the gained bytes that is in types with this trait."""
         has_trait = self.growth.types_with(trait)
         gains = np.maximum(self.by_type.bytes_delta, 0)
         return float(gains[has_trait[self.by_type.keys]].sum() / max(gains.sum(), 1))
@@ -111,7 +111,10 @@ class Suspect:
 
 
 class Blame:
-    """`count_rises` and `byte_rises` have a value for each changed node: its rise, or 0 to leave it alone."""
+    """Forms suspects from the nodes that rise.
+
+    `count_rises` and `byte_rises` have a value for each changed node: its rise, or 0 to leave it alone.
+    """
 
     def __init__(self, growth: Growth, count_rises: Ints, byte_rises: Ints, thresholds: Thresholds) -> None:
         self._growth = growth
@@ -122,7 +125,7 @@ class Blame:
         self._is_large = (self._count_rises >= thresholds.objects) | (self._byte_rises >= thresholds.bytes)
 
     def suspects(self, taken: Mask, most: int) -> list[Suspect]:
-        """The largest suspects among the nodes that are not `taken`."""
+        """Return the largest suspects among the nodes that are not `taken`."""
         growth, nodes = self._growth, self._growth.nodes
         multiplies, grows_in_size = (self._count_rises > 0) & ~taken, (self._byte_rises > 0) & ~taken
         tops = self._topmost(multiplies)
@@ -153,7 +156,7 @@ class Blame:
         return self._growth.nodes.topmost(np.flatnonzero(candidates))
 
     def _unaccounted(self, tops: Ints, candidates: Mask) -> tuple[Mask, Mask]:
-        """The candidates that new objects at their top do not account for: those that multiply, and that swell."""
+        """Return the candidates that grow faster than new entries above them explain: in count, and in size."""
         growth, tree = self._growth, self._growth.tree
         top_of = growth.nodes.nearest(tops)
         candidates &= (top_of != NONE) & ~mask_of(tops, len(top_of))
@@ -169,10 +172,10 @@ class Blame:
         def beyond_new_tops(table: Ints, amounts: Ints) -> Mask:
             heaviest = np.zeros(len(top_of), np.int64)
             np.maximum.at(heaviest, growth.node_of[members[firsts]], sum_by(loads, amounts, len(firsts)))
-            courses = table[growth.row_of[nodes]]
-            usual_load = (courses[:, -1] - heaviest[nodes]) / np.maximum(top_counts[:, -1] - 1, 1)
+            series_table = table[growth.row_of[nodes]]
+            usual_load = (series_table[:, -1] - heaviest[nodes]) / np.maximum(top_counts[:, -1] - 1, 1)
             accounted = _ACCOUNTED * usual_load * (top_counts[:, -1] - top_counts[:, 0])
-            return mask_of(nodes[courses[:, -1] - courses[:, 0] > accounted], len(top_of))
+            return mask_of(nodes[series_table[:, -1] - series_table[:, 0] > accounted], len(top_of))
 
         more = beyond_new_tops(growth.counts, np.ones(len(members)))
         larger = beyond_new_tops(growth.bytes, growth.snapshot.used_sizes[members])

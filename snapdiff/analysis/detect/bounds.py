@@ -1,4 +1,4 @@
-"""The limits that containers declare."""
+"""Reads the limits that containers declare, such as the `maxlen` of a deque."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _MOST = 0.8
 
 
 def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
-    """The entries and the bytes that the suspect's containers are declared to reach."""
+    """Return the entries and bytes at which the suspect's containers are full, or None if they declare no limit."""
     tree, snapshot, containers = suspect.growth.tree, suspect.growth.snapshot, suspect.containers
     containers = np.where(snapshot.noted(Note.CAPACITY, containers) != NONE, containers, tree.host[containers])
     is_bounded = snapshot.noted(Note.CAPACITY, containers) != NONE
@@ -27,7 +27,7 @@ def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
 
 
 def unbounded_lists(suspect: Suspect) -> list[Referrers]:
-    """The lists without a limit that hold the same objects, and so will keep them when the limit drops them.
+    """Return the unlimited lists that hold the same objects, and so keep them when the limit drops them.
 
     A dict or a set beside a bounded container is most often its index, and is trimmed with it.
     """
@@ -41,5 +41,5 @@ def unbounded_lists(suspect: Suspect) -> list[Referrers]:
         and other.distinct_targets >= _MOST * len(suspect.entries)
         and snapshot.types[snapshot.type_of[other.source]].name == "list"
         and snapshot.noted(Note.CAPACITY, np.array([other.source]))[0] == NONE
-        and np.ptp(growth.course(growth.bytes, np.array([other.source_node]))) > 0
+        and np.ptp(growth.series(growth.bytes, np.array([other.source_node]))) > 0
     ]

@@ -13,13 +13,16 @@ from snapdiff.analysis.series.growth import BeforeAfter, Growth
 from snapdiff.analysis.series.history import ITEM_LABEL
 from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import NONE, Ints, mask_of
-from snapdiff.storage.schema import Ref
+from snapdiff.model.paths import HolderPath, repeat_of, steps_of
+from snapdiff.storage.schema import Label, Ref
 
 _SHORTEST_CHAIN = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Leak:
+    """Suspects that have one cause."""
+
     parts: list[Suspect]  # the one that keeps most comes first
     referrers: list[Referrers]  # the other references that keep its growing objects alive
 
@@ -41,14 +44,15 @@ class Leak:
 
     @cached_property
     def bytes(self) -> Ints:
-        return self.growth.course(self.growth.bytes, self.nodes)
+        return self.growth.series(self.growth.bytes, self.nodes)
 
     @cached_property
     def by_type(self) -> BeforeAfter:
         return BeforeAfter(*map(np.concatenate, zip(*(part.by_type for part in self.parts), strict=True)))
 
 
-def part_holder(leak: Leak, number: int) -> str:
+def part_holder(leak: Leak, number: int) -> HolderPath:
+    """Return the holder path of one of the leak's parts. A chain's path ends in its repeated link."""
     part, tree = leak.parts[number], leak.growth.tree
     step = leak.growth.labels[leak.growth.node_labels[leak.growth.node_of[part.example]]]
     parent = int(tree.objects.parents[part.example])
@@ -63,12 +67,12 @@ def part_holder(leak: Leak, number: int) -> str:
         # The link that keeps most is the one to name: in a search tree, that is `parent` and not `children`.
         inner = links[leak.growth.node_of[tree.objects.parents[links]] >= part.tops.min()]
         link = int(inner[leak.growth.kept_bytes[inner].argmax()])
-        steps: list[str] = []
-        while link != NONE and (not steps or leak.growth.node_of[link] not in part.tops):
-            steps.append(tree.labels[tree.claimed_as[link]].text)
+        labels: list[Label] = []
+        while link != NONE and (not labels or leak.growth.node_of[link] not in part.tops):
+            labels.append(tree.labels[tree.claimed_as[link]])
             parent = int(tree.objects.parents[link])
             link = NONE if parent == NONE else int(tree.host[parent])
-        link_text = "".join(reversed(steps))
-        if link_text and not path.endswith(f"({link_text})*"):
-            path += link_text if link_text == "[*]" else f"({link_text})*"
+        steps = sum(map(steps_of, reversed(labels)), ())
+        if steps and path.steps[-1:] != (repeat_of(steps),):
+            path = path.then(steps[0] if steps == steps_of(ITEM_LABEL) else repeat_of(steps))
     return path

@@ -1,4 +1,4 @@
-"""Joins the suspects that are one leak, and finds every holder of its objects."""
+"""Merges the suspects that are one leak, and finds every holder of its objects."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def _gain(suspect: Suspect) -> int:
 
 
 def _signatures(suspect: Suspect) -> Iterator[Hashable]:
-    """Suspects that share one of these have one cause."""
+    """Yield keys that describe where a suspect sits. Suspects that share a key have one cause."""
     tree, snapshot = suspect.growth.tree, suspect.growth.snapshot
     entry_type = commonest(snapshot.type_of[suspect.entries])
     top = int(suspect.tops[0])
@@ -54,14 +54,14 @@ def _signatures(suspect: Suspect) -> Iterator[Hashable]:
 
 
 def _holds_new_objects(referrers: Referrers, growth: Growth) -> bool:
-    """Whether they reach at least half as many objects of a node as that node has gained."""
-    course = growth.course(growth.counts, np.array([referrers.target_node]))
-    gain = int(course[-1] - course[0])
-    return bool(sustained_rise(course[None])[0]) and referrers.distinct_targets >= max(2, gain / 2)
+    """Whether the references reach at least half as many objects of a node as that node has gained."""
+    series = growth.series(growth.counts, np.array([referrers.target_node]))
+    gain = int(series[-1] - series[0])
+    return bool(sustained_rise(series[None])[0]) and referrers.distinct_targets >= max(2, gain / 2)
 
 
 def _shares_only_a_value(referrers: Referrers, suspects: list[Suspect], suspect_of: Ints) -> bool:
-    """Two leaks that both keep the step's number, or a request's id, are still two."""
+    """Whether two suspects share only small values, such as a request's id, and so are still two leaks."""
     source, target = suspect_of[referrers.source_node], suspects[suspect_of[referrers.target_node]]
     growth, snapshot = target.growth, target.growth.snapshot
     is_value = snapshot.types[snapshot.type_of[referrers.target]].traits & Trait.PLUMBING
@@ -71,7 +71,10 @@ def _shares_only_a_value(referrers: Referrers, suspects: list[Suspect], suspect_
 
 
 def _made_together(suspects: list[Suspect]) -> Iterator[tuple[int, Hashable]]:
-    """Without references, growth is one leak if neighbouring lines, or one call, made it. Bare totals are all one."""
+    """Yield merge keys for a format without references.
+
+    Growth is one leak if neighbouring lines, or one call, made it. Totals without stacks are all one leak.
+    """
     snapshot = suspects[0].growth.snapshot
     if snapshot.stack_of is None:
         yield from ((number, "all") for number in range(len(suspects)))
@@ -85,7 +88,10 @@ def _made_together(suspects: list[Suspect]) -> Iterator[tuple[int, Hashable]]:
 
 
 def _owned_natively(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
-    """Native code holds some objects on behalf of others: one line made both, or each has a wrapper of a known type."""
+    """Yield pairs of a natively held suspect and the suspect on whose behalf it is held.
+
+    The evidence is that one line made both, or that the second has wrappers of the first one's type.
+    """
     growth, snapshot = suspects[0].growth, suspects[0].growth.snapshot
     for number, suspect in enumerate(suspects):
         info = snapshot.types[snapshot.type_of[suspect.example]]
@@ -99,7 +105,8 @@ def _owned_natively(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
                 break
 
 
-def join(suspects: list[Suspect]) -> list[Leak]:
+def merge_suspects(suspects: list[Suspect]) -> list[Leak]:
+    """Return the leaks that these suspects make up."""
     if not suspects:
         return []
     growth = suspects[0].growth
@@ -135,7 +142,7 @@ def join(suspects: list[Suspect]) -> list[Leak]:
                 suspects[number].kind == Root.NATIVE,
                 suspects[number].grows_in_size or suspects[number].gains_only_parts,
                 -_gain(suspects[number]),
-                growth.path(int(suspects[number].tops[0])),
+                str(growth.path(int(suspects[number].tops[0]))),
             ),
         )
         holding = [

@@ -9,13 +9,17 @@ import numpy as np
 from snapdiff.analysis.series.growth import BeforeAfter, Growth
 from snapdiff.model.arrays import Mask, mask_of, sum_by
 from snapdiff.model.config import Rule
+from snapdiff.model.paths import StepKind, steps_of
+from snapdiff.model.stacks import site_text
+from snapdiff.storage.schema import Label
 
 
-def _mostly(span: BeforeAfter, fits_key: Mask, node_count: int) -> Mask:
-    """The nodes at which these keys are most of what changed."""
-    changes = np.abs(span.bytes_delta) + np.abs(span.count_delta)
+def _mostly(change: BeforeAfter, fits_key: Mask, node_count: int) -> Mask:
+    """Return the nodes at which these keys account for most of what changed."""
+    changes = np.abs(change.bytes_delta) + np.abs(change.count_delta)
     return np.asarray(
-        2 * sum_by(span.nodes, changes * fits_key[span.keys], node_count) > sum_by(span.nodes, changes, node_count)
+        2 * sum_by(change.nodes, changes * fits_key[change.keys], node_count)
+        > sum_by(change.nodes, changes, node_count)
     )
 
 
@@ -23,20 +27,24 @@ def _matching(growth: Growth, rule: Rule) -> Mask:
     fits = mask_of(growth.changed, len(growth.nodes))
     if rule.type is not None:
         is_named = np.array([rule.fits_type(info.name) for info in growth.types], np.bool_)
-        cells = growth.by_type
-        fits &= mask_of(cells.nodes[is_named[cells.keys] & (cells.count_delta != 0)], len(fits))
+        groups = growth.by_type
+        fits &= mask_of(groups.nodes[is_named[groups.keys] & (groups.count_delta != 0)], len(fits))
     if rule.site is not None:
-        sites = np.array(list(map(rule.fits_site, growth.sites)), np.bool_)
+        sites = np.array([rule.fits_site(site_text(site)) for site in growth.sites], np.bool_)
         fits &= _mostly(growth.by_site, sites, len(fits)) if growth.by_site else False
     if rule.holder is not None:
         for node in np.flatnonzero(fits).tolist():
-            fits[node] = rule.fits_holder(growth.path(node))
+            fits[node] = rule.fits_holder(str(growth.path(node)))
     return fits
 
 
+def _is_any_entry(label: Label) -> bool:
+    return any(step.kind in (StepKind.ITEM, StepKind.KEY) for step in steps_of(label)[-1:])
+
+
 def set_aside_by(rules: Sequence[Rule], growth: Growth) -> None:
-    """What matches takes along all that it holds, and the storage and the keys of the container that it is in."""
-    is_item = np.array([label.text.endswith("[*]") for label in growth.labels])[growth.node_labels]
+    """Mark as noise the nodes that match a rule, all that they hold, and the storage and keys of their container."""
+    is_item = np.array(list(map(_is_any_entry, growth.labels)))[growth.node_labels]
     for rule in rules:
         matching = np.flatnonzero(_matching(growth, rule))
         nodes = np.flatnonzero(growth.nodes.nearest(matching) >= 0)

@@ -1,4 +1,4 @@
-"""The references that reach some objects besides those that claimed them."""
+"""Finds the other references to some objects, besides those that the holder tree followed."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from snapdiff.graph.hashing import factorize, mix, pair
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import NONE, Ints, Mask
+from snapdiff.model.paths import HolderPath
 from snapdiff.storage.schema import Ref, Root
 
 _MOST_BUNDLES = 2000
@@ -27,12 +28,15 @@ class Referrers(NamedTuple):
     holds: bool
     then: tuple[int, ...] = ()  # further labels, if they lead to a container of the objects in question
 
-    def path(self, tree: HolderTree) -> str:
+    def path(self, tree: HolderTree) -> HolderPath:
         return object_path(tree, self.source, *(tree.labels[label] for label in (self.label, *self.then)))
 
 
 def referrers_of(tree: HolderTree, node_of: Ints, group_of: Ints, is_target: Mask | None = None) -> list[Referrers]:
-    """The references into each group of objects from outside it, widest first. NONE is no group."""
+    """Return the references into each group of objects from outside it, those with the most targets first.
+
+    An object whose group is NONE belongs to no group.
+    """
     snapshot = tree.snapshot
     refs = np.flatnonzero((group_of != NONE if is_target is None else is_target)[snapshot.ref_targets])
     sources, targets = snapshot.sources_of(refs), snapshot.ref_targets[refs]

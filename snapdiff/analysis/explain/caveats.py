@@ -1,4 +1,4 @@
-"""What a report must say besides its findings: what the snapshots lack, and what they cannot settle."""
+"""Writes a report's notes and warnings: what the snapshots lack, and what they cannot settle."""
 
 from __future__ import annotations
 
@@ -11,15 +11,16 @@ from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.trend import sustained_rise
 from snapdiff.model.arrays import Ints
-from snapdiff.model.serialize import Verdict
+from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.units import size
+from snapdiff.model.verdicts import Verdict
 from snapdiff.storage.schema import Root
 
 _WORTH_A_NOTE_BYTES = 100_000
 
 
 def warnings(growth: Growth) -> list[str]:
-    """Each once, however many files it applies to."""
+    """Return the warnings of the snapshots, each once, however many files it applies to."""
     sources: defaultdict[str, list[str]] = defaultdict(list)
     for heap in growth.heaps:
         for warning in heap.about.warnings:
@@ -37,34 +38,47 @@ def warnings(growth: Growth) -> list[str]:
 
 
 def _gone_at_the_end(growth: Growth) -> Ints:
-    """Largest first. A last snapshot that was taken after the work had ended hides a leak."""
+    """Return the nodes that grew steadily and are empty in the last snapshot, largest first.
+
+    A last snapshot that was taken after the work had ended hides a leak.
+    """
     rises = sustained_rise(growth.bytes[:, :-1])
     rows = np.flatnonzero((growth.counts[:, -1] == 0) & (rises >= _WORTH_A_NOTE_BYTES))
     rows = rows[growth.kinds[growth.changed[rows]] <= Root.STACK]
     return np.asarray(growth.changed[rows[np.argsort(-rises[rows], kind="stable")]])
 
 
-def caveats(growth: Growth, verdict: Verdict) -> Iterator[str]:
+def caveats(growth: Growth, verdict: Verdict) -> Iterator[ReportNote]:
+    """Yield the notes on what limits this verdict."""
     runtime, imported = runtime_of(growth.snapshot.about), growth.is_newly_imported
     first, last = growth.heaps[0].about, growth.heaps[-1].about
     if verdict == "suspect":
-        yield "Two snapshots cannot tell a leak from warm-up or a filling cache. A third would: a leak grows again."
+        yield note(
+            "undecided",
+            "Two snapshots cannot tell a leak from warm-up or a filling cache. A third would: a leak grows again.",
+        )
     if not growth.is_one_process:
-        yield "These snapshots are of different processes, so a difference between them need not be growth."
+        yield note(
+            "input", "These snapshots are of different processes, so a difference between them need not be growth."
+        )
     elif first.taken_at and last.taken_at and last.taken_at < first.taken_at:
-        yield f"{last.source} was taken before {first.source}. Name the earlier one first to see what grew."
+        yield note(
+            "input", f"{last.source} was taken before {first.source}. Name the earlier one first to see what grew."
+        )
     if growth.by_site is None and runtime.without_sites:
-        yield f"{last.source} {runtime.without_sites}"
+        yield note("format", f"{last.source} {runtime.without_sites}")
     if verdict == "no-leak" and first.gpu and last.gpu:
         reserved = (last.gpu.reserved or 0) - (first.gpu.reserved or 0)
         if reserved > _WORTH_A_NOTE_BYTES:
-            yield f"Reserved GPU memory grew by {size(reserved)}. Only what is live can leak; the rest is cache."
+            yield note(
+                "gpu", f"Reserved GPU memory grew by {size(reserved)}. Only what is live can leak; the rest is cache."
+            )
     yield from last.report_notes
-    if verdict == "no-leak":
-        yield runtime.blind_spots
+    if verdict == "no-leak" and runtime.blind_spots:
+        yield note("format", runtime.blind_spots)
     if len(growth.heaps) > 3 and len(gone := _gone_at_the_end(growth)):
         path = growth.path(int(gone[0]))
-        yield f"{path} grew steadily, but was gone by the last snapshot. Leave that one out to see it."
-    cells = growth.by_type
-    if (imported_bytes := int(cells.bytes_delta[imported[cells.nodes]].sum())) > _WORTH_A_NOTE_BYTES:
-        yield f"{size(imported_bytes)} came with newly imported modules, and counts as warm-up."
+        yield note("input", f"{path} grew steadily, but was gone by the last snapshot. Leave that one out to see it.")
+    groups = growth.by_type
+    if (imported_bytes := int(groups.bytes_delta[imported[groups.nodes]].sum())) > _WORTH_A_NOTE_BYTES:
+        yield note("warm-up", f"{size(imported_bytes)} came with newly imported modules, and counts as warm-up.")

@@ -1,4 +1,4 @@
-"""The remedies that snapshots and timelines both lead to."""
+"""Advice that more than one part of the analysis gives."""
 
 COPY_ON_WRITE = (
     "Reading a Python object writes its reference count, so a forked worker copies each page that it looks at. Keep "

@@ -1,4 +1,4 @@
-"""What a recogniser says of a leak, and what is said of a runtime as a whole."""
+"""The result of a recogniser, and the set of recognisers and advice for one runtime."""
 
 from __future__ import annotations
 
@@ -6,16 +6,20 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from snapdiff.analysis.explain.evidence import Evidence, Growing
+from snapdiff.model.paths import HolderPath
+from snapdiff.storage.schema import Frame
 
 
 class Diagnosis(NamedTuple):
+    """The kind, title and advice for one leak."""
+
     kind: str
     title: str
     advice: str
     lead: Growing | None = None  # the type to name first, if not the one that the generic rule chose
     details: tuple[str, ...] = ()
     is_held: bool = True  # or else the leak is that nothing holds them, and nothing frees them either
-    site: str | None = None  # the site to name first
+    site: Frame | None = None  # the site to name first
     is_running: bool = False  # so the interpreter holds parts of them, and there is nothing to cut there
 
 
@@ -23,7 +27,7 @@ Recogniser = Callable[[Evidence], Diagnosis | None]
 
 
 class Runtime(NamedTuple):
-    """What is said of the leaks of one runtime."""
+    """The recognisers and the standing advice for one runtime."""
 
     recognisers: tuple[Recogniser, ...]  # the first that answers wins
     otherwise: Callable[[Evidence], Diagnosis]
@@ -34,4 +38,4 @@ class Runtime(NamedTuple):
     least_native_share: float = 0  # of the process's size, below which its growth is the usual drift
     slack_advice: str = ""
     can_fragment: bool = False  # whether growing slack is fragmentation, and not memory reserved on purpose
-    known_holder: Callable[[str], Diagnosis | None] = lambda path: None  # one with its own remedy, leak or not
+    known_holder: Callable[[HolderPath], Diagnosis | None] = lambda path: None  # one with its own remedy, leak or not

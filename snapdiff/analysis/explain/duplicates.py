@@ -23,7 +23,7 @@ def _repeated_share(values: Ints) -> float | None:
 
 
 def identical_buffers(snapshot: Snapshot, objects: Ints) -> float | None:
-    """If buffers are most of these objects' bytes, the share of the compared ones that have a twin."""
+    """Return the share of these objects' buffer bytes that has a duplicate, if buffers are most of their bytes."""
     groups = snapshot.noted(Note.COPY_GROUP, objects)
     sizes = snapshot.sizes[objects]
     if (groups > 0).sum() < _FEWEST_COMPARED or sizes[groups != NONE].sum() < sizes.sum() / 2:
@@ -34,7 +34,7 @@ def identical_buffers(snapshot: Snapshot, objects: Ints) -> float | None:
 
 
 def identical_objects(snapshot: Snapshot, leading: Ints, owned: Ints) -> float | None:
-    """The share of `leading` that have a twin: the same type, with the same or identical things under the same names.
+    """Return the share of `leading` that have a duplicate: the same type, with identical fields.
 
     Files hold no values, so two equal numbers or short strings that are separate objects count as different.
     """

@@ -1,4 +1,4 @@
-"""What recognisers and findings may ask about one leak."""
+"""Answers the questions that recognisers ask about one leak."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ from snapdiff.analysis.detect.bounds import declared_bound, unbounded_lists
 from snapdiff.analysis.detect.leaks import Leak, part_holder
 from snapdiff.analysis.explain.duplicates import identical_buffers, identical_objects
 from snapdiff.graph.hashing import factorize
-from snapdiff.graph.paths import last_name
 from snapdiff.model.arrays import NONE, Ints, commonest, sum_by
+from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Note, Origin, Ref, Root, Trait, TypeInfo
 
 _TELLING_SHARE = 0.2
 _LONGEST_WAY = 100
+_NAMED_STEPS = (StepKind.ATTRIBUTE, StepKind.CLOSURE, StepKind.INTERNAL)
 _SCOPES = ("function", "Function", "system / Context", "Object", "type", "types.SimpleNamespace")
 
 
@@ -40,19 +41,22 @@ class Growing(NamedTuple):
 
 
 class Evidence:
+    """The facts about one leak. Each is computed when it is first asked for."""
+
     def __init__(self, leak: Leak) -> None:
         self.leak, self.snapshot, self.tree = leak, leak.growth.snapshot, leak.growth.tree
         self.grows_in_size = leak.main.grows_in_size
         self.root_kind = Root(leak.main.kind)
 
     @cached_property
-    def holder(self) -> str:
+    def holder(self) -> HolderPath:
+        """The path to the container that grows."""
         lists = unbounded_lists(self.leak.main) if declared_bound(self.leak.main) else []
         return lists[0].path(self.tree) if lists else part_holder(self.leak, 0)
 
     @cached_property
     def is_held_elsewhere(self) -> bool:
-        """The container that claimed the objects is bounded, and another one is the leak."""
+        """Whether the container that the holder tree found is bounded, and another one is the leak."""
         return self.holder != part_holder(self.leak, 0)
 
     @property
@@ -69,9 +73,10 @@ class Evidence:
                 owner, label = tree.host[holder], tree.labels[tree.claimed_as[held]]
                 info = snapshot.types[snapshot.type_of[owner]]
                 is_users = info.origin == Origin.USER or tree.objects.parents[owner] == NONE or info.name in _SCOPES
-                if is_users and label.text.startswith(".") and not label.flags & (Ref.HIDDEN | Ref.ITEM):
-                    return last_name(label.text)
-        return last_name(self.holder)
+                is_named = any(step.kind in _NAMED_STEPS for step in steps_of(label)[:1])
+                if is_users and is_named and not label.flags & (Ref.HIDDEN | Ref.ITEM):
+                    return path_of([label]).last_name
+        return self.holder.last_name
 
     @cached_property
     def _container_types(self) -> list[TypeInfo]:
@@ -93,7 +98,7 @@ class Evidence:
 
     @cached_property
     def types(self) -> list[Growing]:
-        """Holders before what they hold."""
+        """The types that grow in the leak, holders before what they hold."""
         snapshot, growth, objects = self.snapshot, self.leak.growth, self.leak.objects
         totals = self.leak.by_type.totals_by(self.leak.by_type.keys)
         rows = np.column_stack([totals.keys, totals.count_delta, totals.bytes_delta]).tolist()
@@ -123,8 +128,8 @@ class Evidence:
 
     @cached_property
     def _count_ratio(self) -> float:
-        cells = self.leak.by_type
-        return float(cells.count_after.sum() / max(cells.count_delta.sum(), 1))
+        groups = self.leak.by_type
+        return float(groups.count_after.sum() / max(groups.count_delta.sum(), 1))
 
     @cached_property
     def lead(self) -> Growing:
@@ -144,18 +149,18 @@ class Evidence:
 
     @cached_property
     def entry_type(self) -> Growing:
-        """What the container holds directly."""
+        """The type of the objects that the container holds directly."""
         info = self.snapshot.types[commonest(self.snapshot.type_of[self.leak.main.entries])]
         return next((found for found in self.types if found.info == info), self.lead)
 
     def find(self, *names: str) -> Growing | None:
-        """The topmost growing type that is one of these, and grows about as fast as the entries do or faster."""
-        course = self.leak.main.top_series
-        least = 0 if self.grows_in_size else min((course[-1] - course[0]) / 4, self.lead.count_delta / 4)
+        """Return the topmost growing type with one of these names, if it grows about as fast as the entries."""
+        series = self.leak.main.top_series
+        least = 0 if self.grows_in_size else min((series[-1] - series[0]) / 4, self.lead.count_delta / 4)
         return next((found for found in self.types if found.is_a(*names) and found.count_delta >= least), None)
 
     def names_of(self, objects: Ints) -> list[str]:
-        """The names among them that grow most."""
+        """Return up to three names of these objects, the fastest growing first."""
         names = self.snapshot.noted(Note.NAME, objects)
         nodes = np.unique(self.leak.growth.node_of[objects])
         return self.leak.growth.names_that_grow(nodes, np.unique(names[names != NONE]))[:3]

@@ -1,8 +1,9 @@
-"""Words a leak, or a growth that has an excuse, as a finding."""
+"""Writes a leak, or a growth that is exempt, as a finding."""
 
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any
 
 import networkx as nx
@@ -17,12 +18,12 @@ from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.recognisers import diagnose, runtime_of
 from snapdiff.analysis.explain.retention_graph import referrer_graph
 from snapdiff.analysis.trend import per_interval, trend_of
-from snapdiff.graph.paths import last_name
 from snapdiff.model.arrays import NONE, Ints, commonest
+from snapdiff.model.paths import HolderPath
 from snapdiff.model.report import Finding, Sample
-from snapdiff.model.stacks import site_text
+from snapdiff.model.stacks import site_key, site_text
 from snapdiff.model.units import size
-from snapdiff.storage.schema import Ref, Root, Trait
+from snapdiff.storage.schema import Frame, Ref, Root, Trait
 
 _SAMPLED_OBJECTS = 200
 _LONGEST_SAMPLED_PATH = 200
@@ -34,11 +35,22 @@ _SITE_OF_HOLDER = "These objects have no allocation stack, so the site is that o
 
 
 def finding_id(*parts: str) -> str:
-    """Line numbers and sizes stay out of it, so that it holds across runs and edits."""
+    """Return a short, stable id. Line numbers and sizes stay out of it, so that it holds across runs and edits."""
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:12]
 
 
+def site_fields(sites: Sequence[Frame], stack: Sequence[Frame]) -> dict[str, Any]:
+    """Return the fields of a `Finding` that say where its objects were allocated, as frames and as text."""
+    return {
+        "sites": list(map(site_text, sites)),
+        "stack": list(map(site_text, stack)),
+        "_sites": tuple(map(site_key, sites)),
+        "_stack": tuple(map(site_key, stack)),
+    }
+
+
 def bounded_finding(leak: Leak, exemption: Exemption) -> Finding:
+    """Return the finding for a growth that is no leak."""
     evidence = Evidence(leak)
     diagnosis = runtime_of(evidence.snapshot.about).known_holder(evidence.holder) or Diagnosis(
         exemption.kind, f"{evidence.lead.name} {exemption.title}", exemption.advice
@@ -47,7 +59,7 @@ def bounded_finding(leak: Leak, exemption: Exemption) -> Finding:
 
 
 def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
-    """`native_bytes` is the course of the native memory that is put down to this leak's objects."""
+    """Return the finding for a leak. `native_bytes` is the series of native memory attributed to its objects."""
     evidence = Evidence(leak)
     diagnosis = diagnose(evidence)
     others = [*leak.referrers, *_other_ways_to_container(leak)]
@@ -65,7 +77,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
     )
 
     fields = _common_fields(evidence, diagnosis, holder)
-    in_step = sorted({last_name(path) for path in other_holders} - {last_name(holder), evidence.holder_name})
+    in_step = sorted({path.last_name for path in other_holders} - {holder.last_name, evidence.holder_name})
     if in_step and len(leak.parts) > 1 and diagnosis.kind in _PLAIN_KINDS:
         fields["advice"] += f" Do the same for {' and '.join(in_step[:2])}."
     details = [*diagnosis.details, *fields.pop("details"), *_details(evidence)]
@@ -84,7 +96,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
         nx.set_edge_attributes(graph, False, "cut")
     return Finding(
         **fields,
-        other_holders=other_holders[:_MOST_OTHER_HOLDERS] if fields["holder"] else [],
+        other_holders=list(map(str, other_holders[:_MOST_OTHER_HOLDERS])) if fields["holder"] else [],
         details=details,
         estimated_bytes_per_interval=estimate,
         identical_share=evidence.identical_share,
@@ -94,24 +106,23 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
 
 
 def _is_holder(part: Suspect) -> bool:
-    """Bookkeeping that grows along with a leak is counted in it, but there is nothing to cut there."""
+    """Whether a part of a leak keeps its objects alive. Bookkeeping that only grows along with it does not."""
     snapshot = part.growth.snapshot
     is_weak = snapshot.types_with(Trait.WEAK)[snapshot.type_of[part.example]] or part.entry_flags & Ref.LAST_RESORT
     return not is_weak and part.kind != Root.NATIVE
 
 
-def _distinct(paths: list[str]) -> list[str]:
-    """Without those that only lead further into a container that is already named."""
-    kept: dict[str, str] = {}
+def _distinct(paths: list[HolderPath]) -> list[HolderPath]:
+    """Drop the paths that only lead further into a container that an earlier path names."""
+    kept: list[HolderPath] = []
     for path in paths:
-        stem = path.replace(".keys()[*]", "[*]").replace(".Keys[*]", "[*]")
-        if not any(f"{stem}.".startswith((f"{earlier}.", f"{earlier}[", f"{earlier}(")) for earlier in kept):
-            kept[stem] = path
-    return list(kept.values())
+        if not any(map(path.is_within, kept)):
+            kept.append(path)
+    return kept
 
 
 def _other_ways_to_container(leak: Leak) -> list[Referrers]:
-    """Other references to the container, as references to its entries."""
+    """Return the other references to the leak's container, extended to its entries."""
     main, growth = leak.main, leak.growth
     containers = np.unique(main.containers)
     if len(containers) != 1 or not (main.grows_in_size or main.entry_flags & Ref.ITEM):
@@ -125,7 +136,7 @@ def _other_ways_to_container(leak: Leak) -> list[Referrers]:
     return [other._replace(then=then) for other in found if other.holds and other.source_node not in leak.nodes]
 
 
-def _common_fields(evidence: Evidence, diagnosis: Diagnosis, holder: str) -> dict[str, Any]:
+def _common_fields(evidence: Evidence, diagnosis: Diagnosis, holder: HolderPath) -> dict[str, Any]:
     leak, lead = evidence.leak, diagnosis.lead or evidence.lead
     others = sorted(
         (found for found in evidence.types if found is not lead),
@@ -133,18 +144,19 @@ def _common_fields(evidence: Evidence, diagnosis: Diagnosis, holder: str) -> dic
     )
     leading = _leading_objects(leak, lead)
     sites, stack, details = _sites(evidence)
-    course = leak.bytes if leak.main.grows_in_size else leak.main.top_series
+    is_held = diagnosis.is_held and evidence.snapshot.about.has_graph
+    series = leak.bytes if leak.main.grows_in_size else leak.main.top_series
     return {
-        "id": finding_id(holder, lead.info.name),
+        "id": finding_id(str(holder), lead.info.name),
         "kind": diagnosis.kind,
         "title": diagnosis.title,
         "advice": diagnosis.advice,
-        "trend": trend_of(leak.bytes if trend_of(leak.bytes) == "accelerating" else course),
+        "trend": trend_of(leak.bytes if trend_of(leak.bytes) == "accelerating" else series),
         "types": list(dict.fromkeys(found.info.name for found in (lead, *others)))[:3],
         "names": evidence.names_of(leading) or evidence.names_of(leak.objects[-100_000:]),
-        "sites": list(dict.fromkeys(filter(None, (diagnosis.site, *sites))))[:3],
-        "stack": stack,
-        "holder": holder if diagnosis.is_held and evidence.snapshot.about.has_graph else None,
+        **site_fields(list(dict.fromkeys(filter(None, (diagnosis.site, *sites))))[:3], stack),
+        "holder": str(holder) if is_held else None,
+        "_holder": holder if is_held else None,
         "details": details,
         "count_per_interval": _count_per_interval(leak, lead, leading),
         "bytes_per_interval": round(per_interval(leak.bytes)),
@@ -154,10 +166,10 @@ def _common_fields(evidence: Evidence, diagnosis: Diagnosis, holder: str) -> dic
 
 
 def _leading_objects(leak: Leak, lead: Growing) -> Ints:
-    """The objects of the leading type, without those that others of the type hold as their parts."""
+    """Return the objects of the leading type, without those that others of that type hold as their parts."""
     growth = leak.growth
-    cells = leak.by_type
-    growing = cells.nodes[(cells.keys == _type_number(leak, lead)) & (cells.count_delta > 0)]
+    groups = leak.by_type
+    growing = groups.nodes[(groups.keys == _type_number(leak, lead)) & (groups.count_delta > 0)]
     leading = lead.objects[np.isin(growth.node_of[lead.objects], growth.nodes.topmost(growing))]
     return leading if len(leading) else lead.objects
 
@@ -167,25 +179,26 @@ def _type_number(leak: Leak, lead: Growing) -> int:
 
 
 def _count_per_interval(leak: Leak, lead: Growing, leading: Ints) -> float:
-    growth, cells = leak.growth, leak.by_type
+    growth, groups = leak.growth, leak.by_type
     nodes = np.unique(growth.node_of[leading])
-    gained = int(cells.count_delta[np.isin(cells.nodes, nodes) & (cells.keys == _type_number(leak, lead))].sum())
-    course = growth.course(growth.counts, nodes)
-    # A node holds several types, so its course gives the shape and the type's own gain gives the scale.
-    rate = per_interval(course) * gained / (course[-1] - course[0]) if course[-1] != course[0] else 0
+    gained = int(groups.count_delta[np.isin(groups.nodes, nodes) & (groups.keys == _type_number(leak, lead))].sum())
+    series = growth.series(growth.counts, nodes)
+    # A node holds several types, so its series gives the shape and the type's own gain gives the scale.
+    rate = per_interval(series) * gained / (series[-1] - series[0]) if series[-1] != series[0] else 0
     rounded = round(float(rate), 2)
     return int(rounded) if rounded.is_integer() else rounded
 
 
-def _sites(evidence: Evidence) -> tuple[list[str], list[str], list[str]]:
-    """The lines that made most of the growth, the commonest full stack of the first, and a caveat if one is due."""
-    leak, snapshot, span = evidence.leak, evidence.snapshot, evidence.leak.growth.by_site
-    if span is None:
+def _sites(evidence: Evidence) -> tuple[list[Frame], list[Frame], list[str]]:
+    """Return the lines that made most of the growth, the commonest stack of the first, and any caveat."""
+    leak, snapshot, change = evidence.leak, evidence.snapshot, evidence.leak.growth.by_site
+    if change is None:
         return [], [], []
-    inside = span.where(np.isin(span.nodes, leak.nodes))
+    inside = change.where(np.isin(change.nodes, leak.nodes))
     totals = inside.totals_by(inside.keys)
     ranked = sorted(
-        (-int(delta), leak.growth.sites[key]) for key, delta in zip(totals.keys, totals.bytes_delta, strict=True)
+        ((-int(delta), leak.growth.sites[key]) for key, delta in zip(totals.keys, totals.bytes_delta, strict=True)),
+        key=lambda entry: (entry[0], site_text(entry[1])),
     )
     sites = [site for delta, site in ranked[:3] if delta < 0 and delta <= _MINOR_SITE_SHARE * ranked[0][0]]
     is_sampled = leak.growth.has_sampled_sites
@@ -193,12 +206,12 @@ def _sites(evidence: Evidence) -> tuple[list[str], list[str], list[str]]:
         return [], [], [_MISSED_BY_WINDOWS if is_sampled else "No allocation stack was recorded for these objects."]
     if snapshot.stack_of is None:
         return sites, [], []
-    is_first_site = np.array([*(site_text(frame) == sites[0] for frame in snapshot.stacks.frames), False])
+    is_first_site = np.array([*(site_key(frame) == sites[0] for frame in snapshot.stacks.frames), False])
     stacks = snapshot.stack_of[leak.objects]
     stacks = stacks[is_first_site[snapshot.stacks.sites[stacks]]]
     if not len(stacks):
         return sites, [], [] if is_sampled else [_SITE_OF_HOLDER]
-    return sites, [site_text(frame) for frame in snapshot.stacks[commonest(stacks)]], []
+    return sites, snapshot.stacks[commonest(stacks)], []
 
 
 def _details(evidence: Evidence) -> list[str]:
@@ -218,6 +231,7 @@ def _details(evidence: Evidence) -> list[str]:
 
 
 def _sample(leak: Leak, leading: Ints) -> Sample:
+    """Return the ids of some leaked objects and of their holders, by which `inspect` finds them again."""
     snapshot, tree = leak.growth.snapshot, leak.growth.tree
     chosen = leading[:_SAMPLED_OBJECTS]
     holders: set[int] = set()

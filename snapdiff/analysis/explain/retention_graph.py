@@ -1,4 +1,4 @@
-"""Builds the small graph that shows the way from the roots to some objects."""
+"""Builds the small graph that shows the paths from the roots to some objects."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from snapdiff.analysis.detect.referrers import Referrers
 from snapdiff.graph.hashing import factorize, pair
 from snapdiff.graph.holders import HolderTree
+from snapdiff.graph.paths import object_path
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, mask_of, spans, sum_by
 from snapdiff.model.retention_graph import ReferrerGraph
@@ -26,7 +27,7 @@ _SMALLEST_SHARE = 0.01
 
 
 class _Boxes:
-    """One box for each type at each node. An object's dict and a variable's cell are no boxes of their own."""
+    """Groups objects into boxes, one for each type at each node. An object's dict belongs to the object's box."""
 
     def __init__(self, tree: HolderTree, node_of: Ints, shown: Ints) -> None:
         snapshot = tree.snapshot
@@ -64,7 +65,7 @@ class _Boxes:
 def referrer_graph(
     tree: HolderTree, node_of: Ints, targets: Ints, kept: Ints, others: list[Referrers]
 ) -> ReferrerGraph:
-    """The ways to `targets`, also through `others`, and the heaviest of the objects that they keep."""
+    """Return the graph of the paths to `targets`, also through `others`, and of the largest objects they keep."""
     count, others = len(tree.snapshot), others[: _MOST_WAYS - 1]
     marked = mask_of(np.concatenate([targets, kept, [other.source for other in others]]).astype(np.int64), count)
     order = tree.objects.order
@@ -115,7 +116,7 @@ def _add_way(graph: ReferrerGraph, boxes: _Boxes, way: list[int], target_boxes: 
 
 
 def _add_loops(graph: ReferrerGraph, boxes: _Boxes, targets: Ints) -> None:
-    """The references among the targets themselves: the links of a chain, or the cycle that makes garbage."""
+    """Add the references among the targets themselves: the links of a chain, or the cycle that makes garbage."""
     snapshot, sample = boxes.tree.snapshot, targets[:5000]
     refs, places = spans(snapshot.ref_starts, sample)
     ends = snapshot.ref_targets[refs]
@@ -135,12 +136,13 @@ def _add_loops(graph: ReferrerGraph, boxes: _Boxes, targets: Ints) -> None:
 
 
 def _add_roots_of_unheld(graph: ReferrerGraph, boxes: _Boxes) -> None:
-    """Native code and the collector hold objects without being objects, so they get a box here."""
+    """Add a box for native code or the collector, which hold objects without being objects."""
     roots: dict[str, int] = {}
     for box in list(graph):
         fields = graph.nodes[box]
         if boxes.forest.parents[box] == NONE and fields["role"] != "root":
-            label = boxes.step_into(box).partition(":")[0].strip("<>")
+            path = object_path(boxes.tree, int(boxes.examples[box]))
+            label = path.root_category or str(path)
             root = roots.setdefault(label, len(boxes.examples) + len(roots))
             graph.add_node(root, label=label, count=0, bytes=0, role="root")
             graph.add_edge(root, box, label="", count=fields["count"], cut=fields["role"] == "leaked")

@@ -1,4 +1,4 @@
-"""Cuts the holder tree down to the nodes that are worth drilling into, however large the heap is."""
+"""Selects the part of the holder tree that the HTML report shows, however large the heap is."""
 
 from __future__ import annotations
 
@@ -15,20 +15,21 @@ _MOST_CHANGED, _MOST_LARGE = 1200, 1200
 _MOST_CHILDREN = 40
 
 
-def outline(growth: Growth, leaking_nodes: Ints, keep_noise: bool) -> list[Branch]:
+def tree_view(growth: Growth, leaking_nodes: Ints, keep_noise: bool) -> list[Branch]:
+    """Return the nodes that changed most and the largest ones, depth first."""
     if not growth.snapshot.about.has_graph:
         return []
-    forest, cells = growth.nodes, growth.by_type
-    cells = cells if keep_noise else cells.where(growth.kinds[cells.nodes] != Root.PROFILER)
+    forest, groups = growth.nodes, growth.by_type
+    groups = groups if keep_noise else groups.where(growth.kinds[groups.nodes] != Root.PROFILER)
 
     def totals(values: Ints) -> Ints:
-        return forest.subtree_totals(sum_by(cells.nodes, values, len(forest)))
+        return forest.subtree_totals(sum_by(groups.nodes, values, len(forest)))
 
     metrics = np.stack(
-        [totals(v) for v in (cells.count_after, cells.bytes_after, cells.count_delta, cells.bytes_delta)], 1
+        [totals(v) for v in (groups.count_after, groups.bytes_after, groups.count_delta, groups.bytes_delta)], 1
     )
     # Each ranking has a parent before its children, so what is chosen hangs together.
-    rankings = ((totals(np.abs(cells.bytes_delta)), _MOST_CHANGED), (metrics[:, 1], _MOST_LARGE))
+    rankings = ((totals(np.abs(groups.bytes_delta)), _MOST_CHANGED), (metrics[:, 1], _MOST_LARGE))
     chosen = np.unique(np.concatenate([_largest(weights, most) for weights, most in rankings]))
     leads_to_leak = forest.subtree_totals(mask_of(leaking_nodes, len(forest))) > 0
     children: defaultdict[int, list[int]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Accounts for the growth of the process, and explains it where it is no leak."""
+"""Splits the growth of the process into its parts, and explains it where it is no leak."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import is_in_process, metric
 from snapdiff.analysis.trend import per_interval, sustained_rise
 from snapdiff.model.arrays import Ints
+from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.report import Balance, Finding, Noise
 from snapdiff.model.units import size
 
@@ -21,9 +22,10 @@ def _delta(growth: Growth, name: str) -> int | None:
 
 
 def balance(growth: Growth, leaking_nodes: Ints, native_bytes: int, noise: list[Noise]) -> Balance:
-    cells = growth.by_type
-    in_process = is_in_process(growth.types, growth.snapshot.about)[cells.keys]
-    leaked = int(cells.bytes_delta[in_process & np.isin(cells.nodes, leaking_nodes)].sum())
+    """Return the growth of the process as findings, other objects, noise, allocator slack and the rest."""
+    groups = growth.by_type
+    in_process = is_in_process(growth.types, growth.snapshot.about)[groups.keys]
+    leaked = int(groups.bytes_delta[in_process & np.isin(groups.nodes, leaking_nodes)].sum())
     set_aside = sum(entry.bytes_delta for entry in noise)
     other = (
         growth.heaps[-1].bytes - growth.heaps[0].bytes - leaked - set_aside + (_delta(growth, "profiler_bytes") or 0)
@@ -33,13 +35,13 @@ def balance(growth: Growth, leaking_nodes: Ints, native_bytes: int, noise: list[
     return Balance(process, leaked + native_bytes, other, set_aside, slack, unexplained)
 
 
-def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding]) -> str | None:
-    """A process that keeps growing never gets a bare "no leak"."""
+def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding]) -> ReportNote | None:
+    """Return a note on why the process keeps growing, if it does, so that it never gets a bare "no leak"."""
     resident = metric(growth.heaps, "resident_bytes")
     if resident is None or sustained_rise(resident[None])[0] < _WORTH_EXPLAINING_BYTES:
         return None
     committed, own = _delta(growth, "committed_bytes"), _delta(growth, "capture_bytes") or 0
-    # What a walk has freed counts as slack where the allocator tells its figures, and is unexplained elsewhere.
+    # What a walk has freed counts as slack where the allocator reports its totals, and is unexplained elsewhere.
     slack, unexplained = (parts.allocator_slack or 0) - own, parts.unexplained or 0
     if parts.allocator_slack is None:
         slack, unexplained = 0, unexplained - own
@@ -61,6 +63,7 @@ def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding
         (slack, f"freed memory that the allocator keeps for reuse. {'' if is_listed else slack_advice}".strip()),
         (unexplained, unseen),
     ]
-    return (
-        f"The process still grows by {size(per_interval(resident))} per interval. The likeliest cause: {max(causes)[1]}"
+    rate = size(per_interval(resident))
+    return note(
+        "process-growth", f"The process still grows by {rate} per interval. The likeliest cause: {max(causes)[1]}"
     )

@@ -1,4 +1,4 @@
-"""Memory that is allocated and dropped on every step. It is no leak, but it costs time and looks like one."""
+"""Finds churn: memory that is allocated and dropped on every step. It costs time and can look like a leak."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import numpy as np
 
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import metric
+from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.report import Churn
-from snapdiff.model.stacks import place_in, site_of, site_text
+from snapdiff.model.stacks import site_key, site_of, site_text
 from snapdiff.model.units import size
-from snapdiff.storage.schema import Root
+from snapdiff.storage.schema import Frame, Root
 
 _LEAST_DROPPED_BYTES_PER_S = 5_000_000
 _LEAST_COLLECTED_PER_INTERVAL, _LEAST_COLLECTED_PER_S = 5000, 1000
@@ -35,7 +36,7 @@ def find_churn(growth: Growth) -> Churn | None:
     return Churn(int(dropped) or None, int(collected_per_s), share and round(share, 4), _sites(growth))
 
 
-def churn_note(churn: Churn) -> str:
+def churn_note(churn: Churn) -> ReportNote:
     facts = []
     if churn.dropped_bytes_per_second:
         facts.append(f"at least {size(churn.dropped_bytes_per_second)} a second is allocated and dropped again")
@@ -45,22 +46,24 @@ def churn_note(churn: Churn) -> str:
         facts.append(f"the garbage collector takes {churn.collector_share:.1%} of the time")
     where = f" Most comes from {', '.join(churn.sites)}." if churn.sites else ""
     remedy = "Reuse buffers and objects, break the cycles, or call gc.freeze() after start-up."
-    return f"This is churn, not a leak: {'; '.join(facts)}.{where} {remedy}"
+    return note("churn", f"This is churn, not a leak: {'; '.join(facts)}.{where} {remedy}")
 
 
 def _sites(growth: Growth) -> list[str]:
-    """What was alive at the peaks within the windows, and what waits for the collector."""
-    totals: Counter[str] = Counter()
+    """Return the lines that made most of what was alive at the windows' peaks, or waits for the collector."""
+    totals: Counter[Frame] = Counter()
     for heap in growth.heaps[1:]:
         for total in heap.about.churn_sites:
-            totals[site_text(site_of(total.stack))] += total.size_bytes
-    for span in filter(None, [growth.sampled_sites if growth.has_sampled_sites else growth.by_site]):
-        garbage = span.where(growth.kinds[span.nodes] == Root.GARBAGE)
+            totals[site_key(site_of(total.stack))] += total.size_bytes
+    for change in filter(None, [growth.sampled_sites if growth.has_sampled_sites else growth.by_site]):
+        garbage = change.where(growth.kinds[change.nodes] == Root.GARBAGE)
         for key, size_bytes in zip(garbage.keys, garbage.bytes_before + garbage.bytes_after, strict=True):
             totals[growth.sites[key]] += int(size_bytes)
     # A window knows no function's name, and a snapshot knows those of the lines that it has.
-    named = {place_in(site): site for site in sorted(growth.sites, key=len)}
-    merged: Counter[str] = Counter()
+    named = {Frame(site.file, site.line): site for site in sorted(growth.sites, key=lambda site: len(site.function))}
+    merged: Counter[Frame] = Counter()
     for site, size_bytes in totals.items():
         merged[named.get(site, site)] += size_bytes
-    return [site for site, size_bytes in merged.most_common(3) if size_bytes >= _MINOR_SHARE * merged.total()]
+    return [
+        site_text(site) for site, size_bytes in merged.most_common(3) if size_bytes >= _MINOR_SHARE * merged.total()
+    ]

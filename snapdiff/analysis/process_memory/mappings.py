@@ -1,4 +1,4 @@
-"""Tells apart the ways in which a process grows outside its heap, other than by a native leak.
+"""Finds growth in a process's memory mappings: paging in, copy-on-write, shared memory and fragmentation.
 
 Each check returns a finding, and whether that is a leak or ends by itself.
 """
@@ -27,43 +27,43 @@ _LEAST_SHARED_BYTES = 1 << 17
 _MAPPED_TYPES = ("mmap.mmap", "tensor storage")
 
 
-class Outside(NamedTuple):
+class MappedGrowth(NamedTuple):
     finding: Finding
     is_leak: bool
 
 
-def _finding(kind: str, title: str, advice: str, course: Ints, **fields: Any) -> Finding:
+def _finding(kind: str, title: str, advice: str, series: Ints, **fields: Any) -> Finding:
     return Finding(
         finding_id(kind, fields.get("holder") or ""),
         kind,
         title,
         advice,
-        trend_of(course),
-        round(per_interval(course)),
-        bytes_by_snapshot=(course - course[0]).tolist(),
+        trend_of(series),
+        round(per_interval(series)),
+        bytes_by_snapshot=(series - series[0]).tolist(),
         **fields,
     )
 
 
 def _filling(growth: Growth) -> dict[int, Ints]:
-    """For each object that is being filled, the course of its untouched bytes."""
+    """Return the series of untouched bytes for each buffer that is being filled."""
     snapshot = growth.snapshot
     objects = snapshot.notes.get(Note.UNTOUCHED_BYTES, NO_NOTES).objects
-    courses = {}
+    series_table = {}
     for obj, key in zip(objects.tolist(), snapshot.ids[objects].tolist(), strict=True):
         known = [heap.unfilled[key] for heap in growth.heaps if key in heap.unfilled]
         if known[-1] < known[0] and growth.tree.kind_of[obj] < Root.PROFILER and max(np.diff(known)) <= 0:
-            courses[obj] = np.array([known[0]] * (len(growth.heaps) - len(known)) + known)
-    return courses
+            series_table[obj] = np.array([known[0]] * (len(growth.heaps) - len(known)) + known)
+    return series_table
 
 
-def _paging_in(growth: Growth, filling: dict[int, Ints], leaking_nodes: Ints) -> Outside | None:
+def _paging_in(growth: Growth, filling: dict[int, Ints], leaking_nodes: Ints) -> MappedGrowth | None:
     snapshot, tree = growth.snapshot, growth.tree
-    courses = {obj: course for obj, course in filling.items() if growth.node_of[obj] not in leaking_nodes}
-    untouched = np.sum(list(courses.values()), axis=0)
-    if not courses or untouched[0] - untouched[-1] < _LEAST_BYTES:
+    series_table = {obj: series for obj, series in filling.items() if growth.node_of[obj] not in leaking_nodes}
+    untouched = np.sum(list(series_table.values()), axis=0)
+    if not series_table or untouched[0] - untouched[-1] < _LEAST_BYTES:
         return None
-    buffers = sorted(courses, key=lambda obj: (-snapshot.sizes[obj], object_path(tree, obj)))
+    buffers = sorted(series_table, key=lambda obj: (-snapshot.sizes[obj], str(object_path(tree, obj))))
     full_bytes, metrics = int(snapshot.sizes[buffers].sum()), snapshot.about.metrics
     reach_bytes = (metrics.resident_bytes or 0) + int(untouched[-1])
     is_too_large = reach_bytes > (metrics.limit_bytes or reach_bytes)
@@ -74,7 +74,7 @@ def _paging_in(growth: Growth, filling: dict[int, Ints], leaking_nodes: Ints) ->
         )
     else:
         advice += "If that is too much, lower the buffer's size."
-    holder, *others = dict.fromkeys(object_path(tree, obj) for obj in buffers[:6])
+    holder, *others = dict.fromkeys(str(object_path(tree, obj)) for obj in buffers[:6])
     type_name = snapshot.types[snapshot.type_of[tree.host[buffers[0]]]].name
     subject = f"A preallocated {short_name(type_name)} is" if len(buffers) == 1 else ""
     title = (
@@ -82,10 +82,10 @@ def _paging_in(growth: Growth, filling: dict[int, Ints], leaking_nodes: Ints) ->
         f"{size(full_bytes - untouched[-1])} of {size(full_bytes)} so far"
     )
     fields = {"types": [type_name], "holder": holder, "other_holders": others, "bound_bytes": full_bytes}
-    return Outside(_finding("paging-in", title, advice, -untouched, **fields), is_too_large)
+    return MappedGrowth(_finding("paging-in", title, advice, -untouched, **fields), is_too_large)
 
 
-def _copy_on_write(growth: Growth) -> Outside | None:
+def _copy_on_write(growth: Growth) -> MappedGrowth | None:
     inherited, resident = metric(growth.heaps, "inherited_bytes"), metric(growth.heaps, "resident_bytes")
     if inherited is None or resident is None:
         return None
@@ -94,39 +94,39 @@ def _copy_on_write(growth: Growth) -> Outside | None:
         return None
     title = f"Copy-on-write: this forked worker copies its parent's pages, with {size(inherited[-1])} still to go"
     bound_bytes = int(inherited[-1] + copied[-1] - copied[0])
-    return Outside(_finding("copy-on-write", title, COPY_ON_WRITE, copied, bound_bytes=bound_bytes), False)
+    return MappedGrowth(_finding("copy-on-write", title, COPY_ON_WRITE, copied, bound_bytes=bound_bytes), False)
 
 
-def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> Outside | None:
-    courses = [metric(growth.heaps, name) for name in ("shared_memory_bytes", "segment_bytes")]
-    course = max((c for c in courses if c is not None), key=lambda course: course[-1] - course[0], default=None)
-    if course is None or sustained_rise(course[None])[0] < _LEAST_SHARED_BYTES:
+def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | None:
+    series_table = [metric(growth.heaps, name) for name in ("shared_memory_bytes", "segment_bytes")]
+    series = max((c for c in series_table if c is not None), key=lambda series: series[-1] - series[0], default=None)
+    if series is None or sustained_rise(series[None])[0] < _LEAST_SHARED_BYTES:
         return None
-    cells = growth.by_type
-    is_mapped = np.array([info.name in _MAPPED_TYPES for info in growth.types])[cells.keys]
-    in_objects = int(cells.bytes_delta[is_mapped].sum())
+    groups = growth.by_type
+    is_mapped = np.array([info.name in _MAPPED_TYPES for info in growth.types])[groups.keys]
+    in_objects = int(groups.bytes_delta[is_mapped].sum())
     in_objects += sum(int(untouched[0] - untouched[-1]) for untouched in filling.values())
-    if in_objects >= (course[-1] - course[0]) / 2:
+    if in_objects >= (series[-1] - series[0]) / 2:
         return None
-    return Outside(_finding("shared-memory", "Shared memory keeps growing", SHARED_MEMORY, course), True)
+    return MappedGrowth(_finding("shared-memory", "Shared memory keeps growing", SHARED_MEMORY, series), True)
 
 
-def _unreturned(growth: Growth) -> Outside | None:
+def _unreturned(growth: Growth) -> MappedGrowth | None:
     free, resident = metric(growth.heaps, "free_bytes"), metric(growth.heaps, "resident_bytes")
     runtime = runtime_of(growth.snapshot.about)
     if free is None or resident is None or len(free) < 3 or not runtime.can_fragment:
         return None
     if (left_by_captures := metric(growth.heaps, "capture_bytes")) is not None:
         free, resident = free - left_by_captures, resident - left_by_captures
-    if min(sustained_rise(course[None])[0] for course in (free, resident)) < _LEAST_BYTES:
+    if min(sustained_rise(series[None])[0] for series in (free, resident)) < _LEAST_BYTES:
         return None
     if free[-1] - free[0] < (resident[-1] - resident[0]) / 2:
         return None
     title = "Memory is freed but not returned to the system, which is fragmentation"
-    return Outside(_finding("fragmentation", title, runtime.slack_advice, free), False)
+    return MappedGrowth(_finding("fragmentation", title, runtime.slack_advice, free), False)
 
 
-def growth_outside(growth: Growth, leaking_nodes: Ints) -> list[Outside]:
+def find_mapped_growth(growth: Growth, leaking_nodes: Ints) -> list[MappedGrowth]:
     filling = _filling(growth)
     found = (
         _paging_in(growth, filling, leaking_nodes),

@@ -1,4 +1,4 @@
-"""Growth that the process's own figures show and no object explains."""
+"""Finds native growth: what the process's own statistics show and no object explains."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ import numpy as np
 
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.explain.diagnosis import Runtime
-from snapdiff.analysis.explain.findings import finding_id
+from snapdiff.analysis.explain.findings import finding_id, site_fields
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.series.history import Heap, metric
+from snapdiff.analysis.series.history import HeapTotals, metric
 from snapdiff.analysis.trend import Thresholds, is_steady, per_interval, sustained_rise, trend_of
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
-from snapdiff.model.stacks import place_in, site_of, site_text
+from snapdiff.model.stacks import site_of
 from snapdiff.model.units import size
 from snapdiff.storage.schema import Frame, SiteTotal, Trait
 
-# Floors per interval, as multiples of the floor for objects. The allocator's figures are exact; the system's move in
+# Thresholds per interval, as multiples of that for objects. The allocator's totals are exact; the system's move in
 # arenas of a megabyte, and with whatever a capture in the same process left behind.
 _ALLOCATOR_FLOOR = 8
 _SYSTEM_FLOOR = 128
@@ -35,20 +35,20 @@ _MINOR_SHARE = 0.05
 
 
 class UnattributedGrowth(NamedTuple):
-    course: Ints  # from 0 at the first snapshot
+    series: Ints  # from 0 at the first snapshot
     stands_alone: bool  # too large to be an error of measurement, and so a finding if no leak accounts for it
     is_malloc: bool
 
 
-def _or_zero(heaps: list[Heap], name: str) -> Ints:
+def _or_zero(heaps: list[HeapTotals], name: str) -> Ints:
     values = metric(heaps, name)
     return np.zeros(len(heaps), np.int64) if values is None else values
 
 
 def find_unattributed(
-    heaps: list[Heap], imported_bytes: Ints, thresholds: Thresholds, runtime: Runtime
+    heaps: list[HeapTotals], imported_bytes: Ints, thresholds: Thresholds, runtime: Runtime
 ) -> UnattributedGrowth | None:
-    """`imported_bytes` is the course of the objects of newly imported modules."""
+    """Return the native growth, or None. `imported_bytes` is the series of the newly imported modules' objects."""
     imported = _NATIVE_PER_IMPORTED_BYTE * (imported_bytes - imported_bytes[0])
     objects, tracer = np.array([heap.bytes for heap in heaps]), _or_zero(heaps, "profiler_bytes")
     counts = np.array([heap.objects for heap in heaps])
@@ -59,7 +59,7 @@ def find_unattributed(
     if any(heap.about.is_window for heap in heaps):  # each window's tables have another size
         error += _ERROR_OF_TRACER * np.ptp(tracer) / (len(heaps) - 1)
     allocated = metric(heaps, "allocated_bytes")
-    # Without the allocator's figures, as on Windows, later walks take about as much again before their blocks fit.
+    # Without the allocator's totals, as on Windows, later walks take about as much again before their blocks fit.
     error_of_walks = 1 if allocated is None else _ERROR_OF_WALKS
     error += error_of_walks * _or_zero(heaps, "capture_bytes").max() / (len(heaps) - 1)
     drift = runtime.least_native_share * (heaps[0].about.metrics.resident_bytes or 0)
@@ -67,7 +67,7 @@ def find_unattributed(
     if allocated is not None:
         candidates.append((allocated - imported - objects - tracer, _ALLOCATOR_FLOOR, 1))
     if (resident := metric(heaps, "resident_bytes")) is not None:
-        # Memory that was asked for long ago and is only now touched raises the one figure, and a mere reservation
+        # Memory that was asked for long ago and is only now touched raises the one total, and a mere reservation
         # the other. A leak raises both.
         committed = metric(heaps, "committed_bytes")
         both = [values - values[0] for values in (resident, committed) if values is not None]
@@ -78,36 +78,39 @@ def find_unattributed(
         candidates.append((taken, _SYSTEM_FLOOR, _SYSTEM_FLOOR // 8))
 
     found = []
-    for course, alone_floor, least_floor in candidates:
-        if sustained_rise(course[None])[0] >= least_floor * thresholds.bytes:
-            rate = min(per_interval(course), sustained_rise(course[None])[0])
-            chance = drift / (len(heaps) - 1) if is_steady(course) else drift
+    for series, alone_floor, least_floor in candidates:
+        if sustained_rise(series[None])[0] >= least_floor * thresholds.bytes:
+            rate = min(per_interval(series), sustained_rise(series[None])[0])
+            chance = drift / (len(heaps) - 1) if is_steady(series) else drift
             stands_alone = bool(rate >= alone_floor * thresholds.bytes + error + chance)
-            found.append(UnattributedGrowth(course - course[0], stands_alone, alone_floor == _ALLOCATOR_FLOOR))
+            found.append(UnattributedGrowth(series - series[0], stands_alone, alone_floor == _ALLOCATOR_FLOOR))
     if not found and allocated is not None:
         return _past_warm_up(candidates[0][0], tracer, _ALLOCATOR_FLOOR * thresholds.bytes)
-    if len(found) == 2 and found[1].stands_alone and found[1].course[-1] > 2 * found[0].course[-1]:
+    if len(found) == 2 and found[1].stands_alone and found[1].series[-1] > 2 * found[0].series[-1]:
         return found[1]  # most of it bypasses malloc
     return found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
 
 
-def _past_warm_up(course: Ints, tracer: Ints, floor_bytes: int) -> UnattributedGrowth | None:
-    """The tracer meets most stacks at first, so its error can hide that interval's growth. This is never a finding."""
-    if len(course) < 4 or (rise := int(sustained_rise(course[None, 1:])[0])) < floor_bytes:
+def _past_warm_up(series: Ints, tracer: Ints, floor_bytes: int) -> UnattributedGrowth | None:
+    """Estimate native growth without the first interval, where tracemalloc's own tables grow most.
+
+    The result only adds to the size of an existing finding, and is never a finding itself.
+    """
+    if len(series) < 4 or (rise := int(sustained_rise(series[None, 1:])[0])) < floor_bytes:
         return None
-    if rise - (course[1] - course[0]) > _ERROR_OF_FIRST_STACKS * (tracer[1] - tracer[0]):
+    if rise - (series[1] - series[0]) > _ERROR_OF_FIRST_STACKS * (tracer[1] - tracer[0]):
         return None
-    return UnattributedGrowth(np.append(0, course[1:] - course[1] + rise), stands_alone=False, is_malloc=True)
+    return UnattributedGrowth(np.append(0, series[1:] - series[1] + rise), stands_alone=False, is_malloc=True)
 
 
 def opaque_gain(leak: Leak) -> int:
-    """How many objects it has gained that may own native memory of unknown size."""
+    """Return how many objects the leak has gained that may own native memory of unknown size."""
     is_opaque = leak.growth.types_with(Trait.OPAQUE)
     return max(int(leak.by_type.count_delta[is_opaque[leak.by_type.keys]].sum()), 0)
 
 
 def malloc_sites(growth: Growth, bytes_per_interval: float) -> list[SiteTotal]:
-    """The lines whose unfreed memory, beyond that of their objects, comes closest to the growth.
+    """Return the lines whose unfreed memory, beyond that of their objects, comes closest to the growth.
 
     The largest need not be the leak: what a native cache replaces all the time is unfreed at each snapshot too.
     """
@@ -117,22 +120,22 @@ def malloc_sites(growth: Growth, bytes_per_interval: float) -> list[SiteTotal]:
     for total in chain.from_iterable(records):
         amounts[site_of(total.stack)].append(total.size_bytes)
         stacks[site_of(total.stack)] = total.stack
-    in_objects: Counter[str] = Counter()
-    if (span := growth.by_site) is not None:
-        totals = span.totals_by(span.keys)
+    in_objects: Counter[tuple[str, int]] = Counter()
+    if (change := growth.by_site) is not None:
+        totals = change.totals_by(change.keys)
         for key, gain in zip(totals.keys.tolist(), totals.bytes_delta.tolist(), strict=True):
-            in_objects[place_in(growth.sites[key])] += max(gain, 0) // (len(growth.heaps) - 1)
+            in_objects[growth.sites[key].file, growth.sites[key].line] += max(gain, 0) // (len(growth.heaps) - 1)
     found = []
     for site, sizes in amounts.items():
         usual = float(np.median([*sizes, *[0] * (len(records) - len(sizes))])) or sum(sizes) / len(records)
-        usual -= in_objects[place_in(site_text(site))]
+        usual -= in_objects[site.file, site.line]
         if usual >= _MINOR_SHARE * bytes_per_interval:
             found.append(SiteTotal(int(usual), stacks[site]))
     return sorted(found, key=lambda total: abs(math.log((total.size_bytes + 1) / (bytes_per_interval + 1))))[:3]
 
 
 def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
-    heaps, sites = growth.heaps, malloc_sites(growth, max(per_interval(unattributed_growth.course), 0))
+    heaps, sites = growth.heaps, malloc_sites(growth, max(per_interval(unattributed_growth.series), 0))
     advice = runtime.native_advice
     if sites:
         advice = (
@@ -149,10 +152,9 @@ def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runt
         kind="native",
         title=runtime.native_title,
         advice=advice,
-        sites=[site_text(site_of(total.stack)) for total in sites],
-        stack=[site_text(frame) for total in sites[:1] for frame in total.stack],
-        trend=trend_of(unattributed_growth.course),
-        bytes_per_interval=round(per_interval(unattributed_growth.course)),
+        **site_fields([site_of(total.stack) for total in sites], sites[0].stack if sites else ()),
+        trend=trend_of(unattributed_growth.series),
+        bytes_per_interval=round(per_interval(unattributed_growth.series)),
         details=details,
-        bytes_by_snapshot=unattributed_growth.course.tolist(),
+        bytes_by_snapshot=unattributed_growth.series.tolist(),
     )

@@ -1,4 +1,4 @@
-"""One holder tree for the whole series, with the course of each node's own objects."""
+"""One holder tree for the whole series, with each node's counts and bytes over time."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ from snapdiff.graph.paths import node_path
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, spans, starts_of, sum_by
 from snapdiff.model.config import Rule
+from snapdiff.model.paths import HolderPath
 from snapdiff.storage.schema import Root, Trait
 
 
 class BeforeAfter(NamedTuple):
-    """Cells in the first snapshot and in the last."""
+    """Counts and bytes by node and key, in the first snapshot and in the last."""
 
     nodes: Ints
     keys: Ints
@@ -47,12 +48,15 @@ class BeforeAfter(NamedTuple):
 
 
 class Growth:
-    """The nodes of the last snapshot come first, in its shape; then those that are gone by then."""
+    """The holder tree of a whole series.
+
+    The nodes of the last snapshot come first, in its shape. Those that are gone by then follow.
+    """
 
     def __init__(self, history: History, tree: HolderTree) -> None:
         self.tree, self.snapshot, self.heaps = tree, tree.snapshot, history.heaps
         self._history = history
-        paths, last = history.paths, history.moments[-1]
+        paths, last = history.paths, history.summaries[-1]
         generalized = history.generalized_labels()
         hashes = history.forest().path_hashes(pair(paths.kinds, generalized))
         numbers, firsts = factorize(np.concatenate([hashes[last.path_of], hashes]))
@@ -70,17 +74,17 @@ class Growth:
             [np.where(is_renamed, generalized[last.path_of], last.node_labels), generalized]
         )[firsts]
         self._first_path, self.node_types = path, paths.types[path]
-        self.changed, self.counts, self.bytes = self._courses()
-        self.own_noise: dict[Rule, Ints] = {}
+        self.changed, self.counts, self.bytes = self._series_by_node()
+        self.noise_by_rule: dict[Rule, Ints] = {}
 
     def set_aside(self, nodes: Ints, rule: Rule) -> None:
-        """From now on, these count as a profiler's do."""
+        """Treat these nodes as noise from now on, like a profiler's own objects."""
         if len(nodes):
-            self.own_noise[rule] = np.unique(nodes[self.kinds[nodes] != Root.PROFILER])
+            self.noise_by_rule[rule] = np.unique(nodes[self.kinds[nodes] != Root.PROFILER])
             self.kinds[nodes] = Root.PROFILER
 
-    def _courses(self) -> tuple[Ints, Ints, Ints]:
-        """The nodes that ever changed, and their counts and bytes with a column for each snapshot."""
+    def _series_by_node(self) -> tuple[Ints, Ints, Ints]:
+        """Return the nodes that ever changed, and their counts and bytes with a column for each snapshot."""
         changes = self._history.changes
         changed = np.unique(self._node_of_path[np.concatenate([change.paths for change in changes[1:]])])
         counts, sizes = np.zeros((2, len(changed), len(changes)), np.int64)
@@ -100,8 +104,8 @@ class Growth:
     def types_with(self, trait: Trait) -> Mask:
         return np.asarray(np.array([info.traits for info in self.types], np.int64) & int(trait) != 0)
 
-    def course(self, table: Ints, nodes: Ints) -> Ints:
-        """The sum of those rows of `counts` or `bytes` that belong to `nodes`."""
+    def series(self, table: Ints, nodes: Ints) -> Ints:
+        """Return the sum over `nodes` of `counts` or of `bytes`, with a value for each snapshot."""
         rows = self.row_of[nodes]
         return np.asarray(table[rows[rows != NONE]].sum(axis=0))
 
@@ -111,7 +115,7 @@ class Growth:
 
     @property
     def is_one_state(self) -> bool:
-        """One file was compared with itself, or it has a history with only one like point."""
+        """Whether one file was compared with itself, or has a history with only one comparable point."""
         return (
             len(self.heaps) == 2 and self.heaps[0].about.source == self.heaps[1].about.source and not len(self.changed)
         )
@@ -123,7 +127,10 @@ class Growth:
 
     @cached_property
     def is_newly_imported(self) -> Mask:
-        """What a module brings when it is imported is warm-up. It takes two intervals after that to show a leak."""
+        """For each node, whether it came with a module that was imported in the last two intervals.
+
+        What an import brings is warm-up, and it takes two more intervals to show a leak.
+        """
         is_module = (self.nodes.parents == NONE) & (self.kinds <= Root.LIBRARY)
         is_module &= self.types_with(Trait.IMPORTED)[self.node_types]
         is_late = self.first_seen >= max(1, len(self.heaps) - 2)
@@ -131,13 +138,13 @@ class Growth:
 
     @cached_property
     def by_type(self) -> BeforeAfter:
-        return self._span(self._history.moments[0].by_type, self._history.moments[-1].by_type)
+        return self._before_after(self._history.summaries[0].by_type, self._history.summaries[-1].by_type)
 
     def names_that_grow(self, nodes: Ints, among: Ints) -> list[str]:
-        """Those of the last snapshot's names `among` that these nodes gained, most first."""
-        span = self._span(self._history.moments[0].by_name, self._history.moments[-1].by_name)
+        """Return the object names, out of `among`, that these nodes gained, the fastest growing first."""
+        change = self._before_after(self._history.summaries[0].by_name, self._history.summaries[-1].by_name)
         names = [self.snapshot.names[name] for name in among]
-        inside = span.where(np.isin(span.nodes, nodes))
+        inside = change.where(np.isin(change.nodes, nodes))
         totals = inside.totals_by(inside.keys)
         gains = dict(zip(totals.keys.tolist(), totals.count_delta.tolist(), strict=True))
         ranked = sorted(
@@ -147,31 +154,31 @@ class Growth:
 
     @cached_property
     def has_sampled_sites(self) -> bool:
-        has_whole_trace = self._history.moments[-1].by_site is not None and not self.heaps[-1].about.is_window
+        has_whole_trace = self._history.summaries[-1].by_site is not None and not self.heaps[-1].about.is_window
         return not has_whole_trace and any(heap.about.is_window for heap in self.heaps)
 
     @cached_property
     def by_site(self) -> BeforeAfter | None:
         if self.has_sampled_sites:
             return self._apportioned()
-        before, after = self._history.moments[0].by_site, self._history.moments[-1].by_site
+        before, after = self._history.summaries[0].by_site, self._history.summaries[-1].by_site
         if after is None:
             return None
         # Starting the trace anew erases all stacks, and then everything that has one is new.
         is_new_trace = self.is_one_process and self.heaps[0].about.tracing_since != self.heaps[-1].about.tracing_since
-        span = self._span(
+        change = self._before_after(
             GroupTotals(*(column[:0] for column in after)) if before is None or is_new_trace else before, after
         )
-        return span.where(span.keys != NONE)
+        return change.where(change.keys != NONE)
 
     @cached_property
     def sampled_sites(self) -> BeforeAfter:
-        """What the windows of tracing saw, all together."""
+        """The totals by site that all the tracing windows saw together."""
         sampled = self._history.sampled_sites
-        return self._span(GroupTotals(*(column[:0] for column in sampled)), sampled)
+        return self._before_after(GroupTotals(*(column[:0] for column in sampled)), sampled)
 
     def _apportioned(self) -> BeforeAfter:
-        """Each growing node's totals, shared among the sites that windows saw there, or else at its nearest holder."""
+        """Share each growing node's totals among the sites that windows saw there, or else at its nearest holder."""
         seen = self.sampled_sites.where(np.argsort(self.sampled_sites.nodes, kind="stable"))
         grown = self.by_type.totals_by(self.by_type.nodes)
         lenders = self.nodes.nearest(seen.nodes)[grown.nodes]
@@ -185,8 +192,8 @@ class Growth:
 
     @cached_property
     def earlier_members(self) -> Members:
-        """A sample of the last snapshot but one."""
-        members = self._history.moments[-2].members
+        """A sample of the objects in the snapshot before the last."""
+        members = self._history.summaries[-2].members
         return members._replace(nodes=self._node_of_path[members.nodes])
 
     @cached_property
@@ -207,18 +214,18 @@ class Growth:
         """The series' number for each type of the last snapshot."""
         return self._history.types.number(self.snapshot.types)
 
-    def _span(self, before: GroupTotals, after: GroupTotals) -> BeforeAfter:
+    def _before_after(self, before: GroupTotals, after: GroupTotals) -> BeforeAfter:
         nodes = self._node_of_path[np.concatenate([before.nodes, after.nodes])]
         keys = np.concatenate([before.keys, after.keys])
-        cells, firsts = factorize(pair(nodes, keys))
-        earlier, later = np.split(cells, [len(before.nodes)])
+        groups, firsts = factorize(pair(nodes, keys))
+        earlier, later = np.split(groups, [len(before.nodes)])
         totals = ((earlier, before.counts), (later, after.counts), (earlier, before.bytes), (later, after.bytes))
         return BeforeAfter(nodes[firsts], keys[firsts], *(sum_by(*total, len(firsts)) for total in totals))
 
-    def path(self, node: int) -> str:
+    def path(self, node: int) -> HolderPath:
         return node_path(self.nodes, self.node_labels, self.labels, node)
 
-    def first_path(self, node: int) -> str:
-        """The path by which the series first reached this node, which differs if a shortcut has appeared since."""
+    def first_path(self, node: int) -> HolderPath:
+        """Return the path by which the series first reached this node. It differs if a shorter one has appeared."""
         history = self._history
         return node_path(history.forest(), history.paths.labels, self.labels, int(self._first_path[node]))

@@ -13,7 +13,7 @@ from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, sum_by
 from snapdiff.model.snapshot import SnapshotInfo
 from snapdiff.storage.interning import Table
-from snapdiff.storage.schema import Label, Ref, Root, TypeInfo
+from snapdiff.storage.schema import Frame, Label, Ref, Root, TypeInfo
 
 Entry = TypeVar("Entry", bound=Hashable)
 
@@ -25,7 +25,7 @@ class Vocabulary(Table[Entry]):
     """Gives the entries of each snapshot's own tables numbers that hold for the whole series."""
 
     def number(self, entries: Iterable[Entry]) -> Ints:
-        """The result ends with a NONE, so that indexing it with NONE gives NONE."""
+        """Return each entry's number, followed by a NONE, so that indexing the result with NONE gives NONE."""
         return np.array([*map(self.__getitem__, entries), NONE], np.int32)
 
 
@@ -48,8 +48,8 @@ class Totals(NamedTuple):
     bytes: Ints
 
 
-class Moment(NamedTuple):
-    """One summary, in the numbers of the series."""
+class NumberedSummary(NamedTuple):
+    """One summary, with its paths, types and sites renumbered for the whole series."""
 
     path_of: Ints  # for each node of its own tree
     parents: Ints
@@ -62,8 +62,8 @@ class Moment(NamedTuple):
     totals: Totals
 
 
-class Heap(NamedTuple):
-    """The totals of one snapshot that the process's figures must account for."""
+class HeapTotals(NamedTuple):
+    """The totals of one snapshot, which are set against the process's own memory statistics."""
 
     about: SnapshotInfo
     objects: int
@@ -71,26 +71,29 @@ class Heap(NamedTuple):
     unfilled: dict[int, int]
 
 
-def metric(heaps: list[Heap], name: str) -> Ints | None:
-    """One of the process's figures over the series, if every snapshot has it."""
+def metric(heaps: list[HeapTotals], name: str) -> Ints | None:
+    """Return one of the process's statistics for each snapshot, or None if any snapshot lacks it."""
     values = [getattr(heap.about.metrics, name) for heap in heaps]
     return None if None in values else np.array(values, np.int64)
 
 
 def is_in_process(types: list[TypeInfo], about: SnapshotInfo) -> Mask:
+    """Whether the objects of each type count towards the process's own memory."""
     return np.array([info.space != "gpu" or about.gpu_in_process for info in types], np.bool_)
 
 
 class History:
+    """Collects the summaries of a series, in time order."""
+
     def __init__(self) -> None:
         self.labels: Vocabulary[Label] = Vocabulary()
         self.types: Vocabulary[TypeInfo] = Vocabulary()
-        self.sites: Vocabulary[str] = Vocabulary()
+        self.sites: Vocabulary[Frame] = Vocabulary()
         self.names: Vocabulary[str] = Vocabulary()
         self.paths = Paths(np.zeros(0, np.int64), *(np.zeros(0, np.int32),) * 5)
-        self.heaps: list[Heap] = []
+        self.heaps: list[HeapTotals] = []
         self.changes: list[Totals] = []  # from nothing to the first snapshot, and from each to the next
-        self.moments: list[Moment] = []  # the first, the last but one and the last
+        self.summaries: list[NumberedSummary] = []  # the first, the last but one and the last
         self.sampled_sites = GroupTotals(*np.zeros((5, 0), np.int64))  # the sum of what all windows of tracing saw
         self._times_seen = np.zeros(0, np.int64)
 
@@ -109,21 +112,21 @@ class History:
         members = summary.members._replace(nodes=path_of[summary.members.nodes], types=types[summary.members.types])
         totals = Totals(by_type.nodes, by_type.counts, by_type.used_bytes)
         self.changes.append(self._change_to(totals))
-        moment = Moment(
+        numbered = NumberedSummary(
             path_of, summary.nodes.parents, labels, summary.fingerprints, by_type, by_site, by_name, members, totals
         )
-        self.moments = [*self.moments[:1], *self.moments[1:][-1:], moment]
+        self.summaries = [*self.summaries[:1], *self.summaries[1:][-1:], numbered]
         in_process = is_in_process(summary.types, summary.about)[summary.by_type.keys]
         objects, size_bytes = int(by_type.counts.sum()), int(by_type.bytes[in_process].sum())
-        self.heaps.append(Heap(summary.about, objects, size_bytes, summary.unfilled))
+        self.heaps.append(HeapTotals(summary.about, objects, size_bytes, summary.unfilled))
 
     def _add_window(self, by_site: GroupTotals) -> None:
         is_known = by_site.keys != NONE
         both = GroupTotals(
             *(np.append(old, new[is_known]) for old, new in zip(self.sampled_sites, by_site, strict=True))
         )
-        cells, firsts = factorize(pair(both.nodes, both.keys))
-        totals = (sum_by(cells, column, len(firsts)) for column in both[2:])
+        groups, firsts = factorize(pair(both.nodes, both.keys))
+        totals = (sum_by(groups, column, len(firsts)) for column in both[2:])
         self.sampled_sites = GroupTotals(both.nodes[firsts], both.keys[firsts], *totals)
 
     def _place(self, summary: Summary, labels: Ints, types: Ints) -> Ints:
@@ -143,10 +146,13 @@ class History:
         return path_of
 
     def _hashes_of_moved_containers(self, summary: Summary) -> Ints | None:
-        """A container keeps its path when a passing shortcut reaches it first, so its history stays whole."""
-        if not self.moments or summary.about.process != self.heaps[-1].about.process:
+        """Return the earlier path's hash for each container that was also in the snapshot before.
+
+        A container then keeps its history when a temporary reference happens to reach it first.
+        """
+        if not self.summaries or summary.about.process != self.heaps[-1].about.process:
             return None
-        before = self.moments[-1]
+        before = self.summaries[-1]
         earlier = Index(before.fingerprints).find(summary.fingerprints)
         same = (earlier != NONE) & (summary.fingerprints != 0)
         hashes = np.zeros(len(earlier), np.int64)
@@ -156,15 +162,15 @@ class History:
     def _change_to(self, totals: Totals) -> Totals:
         count = len(self.paths.hashes)
         counts, sizes = (sum_by(totals.paths, values, count) for values in totals[1:])
-        if self.moments:
-            before = self.moments[-1].totals
+        if self.summaries:
+            before = self.summaries[-1].totals
             counts -= sum_by(before.paths, before.counts, count)
             sizes -= sum_by(before.paths, before.bytes, count)
         changed = np.flatnonzero(counts | sizes)
         return Totals(changed, counts[changed], sizes[changed])
 
     def generalized_labels(self) -> Ints:
-        """Each path's label, or `[*]` where the series as a whole shows a name to be data."""
+        """Return each path's label, or `[*]` where the whole series shows that a name is data."""
         paths, count = self.paths, len(self.paths.hashes)
         item = self.labels.number([ITEM_LABEL])[0]
         flags = np.array([label.flags for label in self.labels], np.int64)[paths.labels]

@@ -13,8 +13,8 @@ from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, sum_by
 from snapdiff.model.snapshot import NO_NOTES, Snapshot, SnapshotInfo
-from snapdiff.model.stacks import site_text
-from snapdiff.storage.schema import Label, Note, Root, TypeInfo
+from snapdiff.model.stacks import site_key
+from snapdiff.storage.schema import Frame, Label, Note, Root, TypeInfo
 
 _SAMPLED_OBJECTS = 200_000
 _SAMPLED_PER_NODE = 64
@@ -22,7 +22,7 @@ _WORTH_FOLLOWING_BYTES = 2048
 
 
 class GroupTotals(NamedTuple):
-    """Totals for pairs of a node and something else: a type, a site or a name."""
+    """Counts and bytes, grouped by node and by a key: a type, a site or a name."""
 
     nodes: Ints
     keys: Ints
@@ -32,7 +32,7 @@ class GroupTotals(NamedTuple):
 
 
 class Members(NamedTuple):
-    """A sample of the objects, to learn later whether they stayed, moved or went."""
+    """A sample of the objects, which later shows whether they stayed, moved or were freed."""
 
     ids: Ints
     holder_ids: Ints
@@ -43,6 +43,8 @@ class Members(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Summary:
+    """The totals of one snapshot for each node of its holder tree."""
+
     about: SnapshotInfo
     nodes: Forest
     node_labels: Ints
@@ -51,7 +53,7 @@ class Summary:
     fingerprints: Ints  # identifies the one container at a node, or is 0
     labels: list[Label]
     types: list[TypeInfo]
-    sites: list[str]
+    sites: list[Frame]
     by_type: GroupTotals
     by_site: GroupTotals | None
     names: list[str]
@@ -61,7 +63,7 @@ class Summary:
 
 
 def object_sites(tree: HolderTree) -> Ints | None:
-    """The frame that made each object. Native buffers have no stack, and take the site of their nearest holder."""
+    """Return the frame that allocated each object. An object without a stack takes its nearest holder's frame."""
     snapshot = tree.snapshot
     if snapshot.stack_of is None:
         return None
@@ -76,7 +78,7 @@ def object_sites(tree: HolderTree) -> Ints | None:
 
 def summarize(tree: HolderTree) -> Summary:
     snapshot = tree.snapshot
-    by_type = _cells(tree, snapshot.type_of)
+    by_type = _group_totals(tree, snapshot.type_of)
     sites = object_sites(tree)
     firsts, steps = firsts_and_steps(tree.objects.order, tree.node_of, tree.host, len(tree.nodes))
     return Summary(
@@ -88,10 +90,10 @@ def summarize(tree: HolderTree) -> Summary:
         _fingerprints(tree, by_type, firsts, steps),
         tree.labels,
         snapshot.types,
-        [site_text(frame) for frame in snapshot.stacks.frames],
+        [site_key(frame) for frame in snapshot.stacks.frames],
         by_type,
-        None if sites is None else _cells(tree, sites),
-        *_name_cells(tree),
+        None if sites is None else _group_totals(tree, sites),
+        *_totals_by_name(tree),
         _members(tree, sum_by(by_type.nodes, by_type.counts, len(tree.nodes))),
         _unfilled(snapshot),
     )
@@ -102,7 +104,7 @@ def _unfilled(snapshot: Snapshot) -> dict[int, int]:
     return dict(zip(snapshot.ids[objects].tolist(), untouched.tolist(), strict=True))
 
 
-def _cells(tree: HolderTree, keys: Ints) -> GroupTotals:
+def _group_totals(tree: HolderTree, keys: Ints) -> GroupTotals:
     snapshot = tree.snapshot
     firsts, counts, *totals = pair_totals(tree.node_of, keys, snapshot.used_sizes, snapshot.sizes).T.copy()
     if snapshot.counts is not None:
@@ -110,7 +112,7 @@ def _cells(tree: HolderTree, keys: Ints) -> GroupTotals:
     return GroupTotals(tree.node_of[firsts], keys[firsts], counts, *totals)
 
 
-def _name_cells(tree: HolderTree) -> tuple[list[str], GroupTotals]:
+def _totals_by_name(tree: HolderTree) -> tuple[list[str], GroupTotals]:
     snapshot = tree.snapshot
     objects, names = snapshot.notes.get(Note.NAME, NO_NOTES)
     nodes, names, sizes = tree.node_of[objects], names.astype(np.int32), snapshot.sizes[objects]
@@ -119,7 +121,10 @@ def _name_cells(tree: HolderTree) -> tuple[list[str], GroupTotals]:
 
 
 def _fingerprints(tree: HolderTree, by_type: GroupTotals, firsts: Ints, steps: Ints) -> Ints:
-    """An address may be reused, but seldom together with the address of the first thing that it refers to."""
+    """Return a number for each node with one large container, which identifies that container in the next snapshot.
+
+    An address may be reused, but seldom together with the address of the first thing that the object refers to.
+    """
     snapshot, node_count = tree.snapshot, len(tree.nodes)
     kept_bytes = tree.nodes.subtree_totals(sum_by(by_type.nodes, by_type.bytes, node_count))
     followed = (steps == 1) & (kept_bytes >= _WORTH_FOLLOWING_BYTES) & (tree.node_kinds <= Root.STACK)
@@ -147,5 +152,6 @@ def _members(tree: HolderTree, node_counts: Ints) -> Members:
 
 
 def holder_ids(tree: HolderTree, objects: Ints) -> Ints:
+    """Return the id of the object that holds each of these, or 0 for a root."""
     parents = tree.objects.parents[objects]
     return np.where(parents == NONE, 0, tree.snapshot.ids.view(np.int64)[tree.host[parents]])

@@ -1,1 +1,1 @@
-"""Judges readings of a process over time, where there are no objects to look at."""
+"""Judges readings of a process's memory over time, where there are no objects to look at."""

@@ -56,7 +56,7 @@ def _end(timeline: Timeline) -> _End | None:
 
 
 def _spike(timeline: Timeline) -> str | None:
-    """A leap at the very end, that dwarfs what went before. The first readings are start-up."""
+    """Describe a leap at the very end that dwarfs the growth before it, or return None."""
     if (series := timeline.totals[0].metrics.get("memory_bytes")) is None or len(series.values) < 5:
         return None
     times, values, _ = series
@@ -70,7 +70,10 @@ def _spike(timeline: Timeline) -> str | None:
 
 
 def _leaking_worker(timeline: Timeline, leaks: list[Finding]) -> str | None:
-    """A pool or a data loader fails when one of its workers is killed, and only the parent learns how it ended."""
+    """Return the name of a leaking worker that lived to the end, or None.
+
+    A pool or a data loader fails when one of its workers is killed, and only the parent learns how it ended.
+    """
     launched = {event.pid for event in timeline.events if event.kind == events.LAUNCHED}
     leaking = {pid for leak in leaks for pid in leak.processes} - launched
     ends = {
@@ -84,7 +87,10 @@ def _leaking_worker(timeline: Timeline, leaks: list[Finding]) -> str | None:
 
 
 def exit_cause_of(timeline: Timeline, leaks: list[Finding], rise_bytes: float) -> Ending | None:
-    """`rise_bytes` is what a leak that the timeline shows has gained, whatever the snapshots say."""
+    """Return how a run ended and its likeliest cause, or None if it ended well.
+
+    `rise_bytes` is the gain of a leak that the timeline shows, whatever the snapshots say.
+    """
     if (end := _end(timeline)) is None:
         return None
     status = None if end.status is None else events.shell_status(end.status)

@@ -1,4 +1,4 @@
-"""The verdict on a timeline: whether memory grows, why, and when it will run out."""
+"""Gives the verdict on a timeline: whether memory grows, why, and when it will run out."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from snapdiff.analysis.explain.common_advice import COPY_ON_WRITE, SHARED_MEMORY
 from snapdiff.analysis.timeline.gpu_load import gpu_notes, usual
 from snapdiff.analysis.timeline.trend_fit import LEAST_BYTES, fit_trend
 from snapdiff.errors import SnapdiffError
-from snapdiff.model.serialize import Verdict
 from snapdiff.model.timeline import Forecast, GpuUse, ProcessTrend, Timeline, Track, TrendFit
 from snapdiff.model.units import size, speed
+from snapdiff.model.verdicts import Verdict
 
 _LEAST_COUNT = 20  # of threads or handles
 _FEWEST_READINGS = 5  # of one process, for a word on it
@@ -38,7 +38,7 @@ def metric_trend(track: Track, metric: str, least: float = LEAST_BYTES) -> Trend
 
 
 def _gain(track: Track, metric: str, fit: TrendFit) -> float | None:
-    """Over the part that decided `fit`."""
+    """Return a metric's gain over the part of the timeline that decided `fit`."""
     if metric not in track.metrics:
         return None
     times, values, _ = track.metrics[metric]
@@ -47,7 +47,7 @@ def _gain(track: Track, metric: str, fit: TrendFit) -> float | None:
 
 
 def cause_of(track: Track, fit: TrendFit) -> Cause | None:
-    """What the other figures say of a rise in a track's memory."""
+    """Return the cause of a rise in memory that the track's other metrics show, or None."""
     names = ("memory_bytes", "resident_bytes", "committed_bytes", "shared_memory_bytes")
     gain, resident, committed, shared = (_gain(track, name, fit) for name in names)
     if not fit.is_rising or not gain or resident is None or committed is None:
@@ -74,7 +74,7 @@ def forecast_of(timeline: Timeline, limit_bytes: int | None = None) -> Forecast:
     candidates = [
         _Candidate(track, metric, fit)
         for track in timeline.totals
-        # The whole device's figure includes other programs, so it counts only where the program's own is unknown.
+        # The whole device's total includes other programs, so it counts only where the program's own is unknown.
         for metric in ("memory_bytes", "gpu_bytes" if "gpu_bytes" in track.metrics else "gpu_used_bytes")
         if (fit := metric_trend(track, metric))
     ]

@@ -13,7 +13,7 @@ _FULL_SHARE = 0.4
 
 
 def usual(track: Track, metric: str) -> float | None:
-    """The mean over the later half, which leaves start-up out."""
+    """Return a metric's mean over the later half of the track, which leaves start-up out."""
     if metric not in track.metrics:
         return None
     times, values, _ = track.metrics[metric]

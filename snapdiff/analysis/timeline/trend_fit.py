@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.model.serialize import Trend
 from snapdiff.model.timeline import Floats, Series, Shape, TrendFit
+from snapdiff.model.verdicts import Trend
 
 LEAST_BYTES = 256_000
 _LEAST_SHARE, _LEAST_SHARE_OF_FEW = 0.002, 0.01  # of the level
@@ -40,7 +40,7 @@ class _Judgement(NamedTuple):
 
 
 def fit_trend(series: Series, least: float = LEAST_BYTES) -> TrendFit:
-    """`least` is the smallest gain that counts. The series needs two readings."""
+    """Return the shape and the rate of a series of two readings or more. `least` is the smallest gain that counts."""
     times, values = _without_shutdown(series.times_s, series.values)
     if len(values) == 2:
         return TrendFit(series, "two-readings", "unknown", *_fit(times, values, series.resolution))
@@ -53,7 +53,7 @@ def fit_trend(series: Series, least: float = LEAST_BYTES) -> TrendFit:
 
 
 def _without_shutdown(times: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """A program frees its memory as it ends, and the last readings may catch that."""
+    """Drop the last readings if they caught the program freeing its memory as it ended."""
     tail = max(2, len(values) // 20)
     if len(values) >= 8:
         peak = len(values) - tail - 1 + int(values[-tail - 1 :].argmax())
@@ -136,7 +136,7 @@ def _of_sawtooth(times: Floats, values: Floats, least: float, resolution: float)
 
 
 def _medians(times: Floats, values: Floats) -> tuple[Floats, Floats, float]:
-    """Also the standard deviation of each."""
+    """Return the medians of equal stretches of time, and the standard deviation of each."""
     if len(values) <= 2 * _STRETCHES:
         return times, values, _noise(values)
     cuts = np.searchsorted(times, np.linspace(times[0], times[-1], _STRETCHES + 1)[1:-1])
@@ -169,7 +169,7 @@ def _has_levelled(times: Floats, values: Floats, noise: float) -> bool:
 
 
 def _of_plain(times: Floats, values: Floats, least: float, resolution: float, doubt: float = 0) -> _Judgement:
-    """`doubt` is how far any one value may be off."""
+    """Judge a series that is no sawtooth. `doubt` is how far any one value may be off."""
     times, raw, noise = _medians(times, values)
     values, has_step = _without_step(times, raw)
     jitter = _jitter(raw)

@@ -42,7 +42,7 @@ def why(
             subject, objects = f"Object {object_id}", queries.object_with_id(snapshot, _number(str(object_id)))
         else:
             subject, objects = type_name, queries.objects_of_type(snapshot, type_name)
-        question = queries.Why(snapshot, objects)
+        question = queries.RetentionQuery(snapshot, objects)
         answer = question.explanation(subject, top)
     output.warn(f"{file} {warning}" for warning in snapshot.about.warnings)
     output.emit(data.as_json(answer) if form == AnswerFormat.json else explanation_text(answer, output.width(out)), out)

@@ -8,8 +8,10 @@ from functools import partial
 import numpy as np
 
 from snapdiff.model.arrays import Ints
+from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.query_results import Gpu
 from snapdiff.model.snapshot import Loader, Snapshot, SnapshotInfo
+from snapdiff.model.stacks import site_text
 from snapdiff.model.units import plural
 from snapdiff.readers.common import pickles
 from snapdiff.readers.common.builder import Builder
@@ -48,13 +50,13 @@ class _Dump:
             pickles.require_distinct(data.get("device_traces", []))
             self._allocator = allocator = Allocator(data["segments"], self._stacks)
             self._history = history = History(data.get("device_traces", []), allocator, self._stacks)
-            texts = [notes.out_of_memory(failure, history, self._stacks) for failure in history.failures[-1:]]
-            texts += [notes.usage(device, allocator.totals(device)) for device in allocator.devices]
+            found = [notes.out_of_memory(failure, history, self._stacks) for failure in history.failures[-1:]]
+            found += [notes.usage(device, allocator.totals(device)) for device in allocator.devices]
             self._addresses = np.array([block.address for block in allocator.blocks], np.int64)
-        self._about = _describe(path)._replace(gpu=allocator.totals(), report_notes=(*texts, _NO_GRAPH))
+        self._about = _describe(path)._replace(gpu=allocator.totals(), report_notes=(*found, note("format", _NO_GRAPH)))
 
-    def final_state(self, *more_remarks: str) -> Snapshot:
-        about = self._about._replace(report_notes=(*more_remarks, *self._about.report_notes))
+    def final_state(self, *more_notes: ReportNote) -> Snapshot:
+        about = self._about._replace(report_notes=(*more_notes, *self._about.report_notes))
         return self._snapshot(about, self._allocator.blocks, self._addresses)
 
     def moments(self) -> list[Loader]:
@@ -63,7 +65,7 @@ class _Dump:
         with pickles.expecting_shape("a CUDA snapshot"):
             points, steps = self._history.like_points(self._data.get("external_annotations", []))
         if len(points) < 2:
-            return [partial(self.final_state, _NO_LOOP)] * 2
+            return [partial(self.final_state, note("input", _NO_LOOP))] * 2
         return [partial(self._state_at, time, steps) for time in points]
 
     def _state_at(self, time: int, steps: int) -> Snapshot:
@@ -75,7 +77,7 @@ class _Dump:
             is_exact=True,
             gpu=Gpu(self._history.reserved_at(time), None, sum(block.size_bytes for block in blocks)),
             report_notes=(
-                f"The trace was replayed to like points of its loop, {plural(steps, 'step')} apart.",
+                note("input", f"The trace was replayed to like points of its loop, {plural(steps, 'step')} apart."),
                 *self._about.report_notes,
             ),
         )
@@ -84,7 +86,7 @@ class _Dump:
     def _snapshot(self, about: SnapshotInfo, blocks: Sequence[Block], ids: Ints) -> Snapshot:
         builder, used = Builder(), {block.stack for block in blocks}
         stacks = {number: builder.stack(self._stacks[number]) if used != {UNKNOWN} else 0 for number in sorted(used)}
-        sites = {number: self._stacks.site(number) for number in used}
+        sites = {number: site_text(self._stacks.site(number)) for number in used}
         types = [builder.types[TypeInfo(f"cuda:{block.device} block", "gpu")] for block in blocks]
         objects = builder.add(ids, types, [block.size_bytes for block in blocks], [stacks[b.stack] for b in blocks])
         builder.root(objects, [builder.label(sites[block.stack]) for block in blocks], Root.USER)

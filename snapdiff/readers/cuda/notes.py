@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 
+from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.query_results import Gpu
 from snapdiff.model.units import size
 from snapdiff.readers.cuda.history import Failure, History
 from snapdiff.readers.cuda.stacks import StackTable
+from snapdiff.storage.schema import Frame
 
 _EXPANDABLE = "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
 _MIB = 1 << 20
 _DRIVER_MARGIN_BYTES = 20 * _MIB
 
 
-def usage(device: int, totals: Gpu) -> str:
+def usage(device: int, totals: Gpu) -> ReportNote:
     reserved, live, cached, fragmented = (
         value or 0 for value in (totals.reserved, totals.allocated, totals.cached, totals.fragmented)
     )
@@ -29,7 +31,7 @@ def usage(device: int, totals: Gpu) -> str:
             if cached >= fragmented
             else _EXPANDABLE
         )
-    return text
+    return note("gpu", text)
 
 
 def _segment_for(wanted: int) -> int:
@@ -37,25 +39,25 @@ def _segment_for(wanted: int) -> int:
     return 20 * _MIB if _MIB < wanted < 10 * _MIB else -(-wanted // (2 * _MIB)) * 2 * _MIB
 
 
-def out_of_memory(failure: Failure, history: History, stacks: StackTable) -> str:
+def out_of_memory(failure: Failure, history: History, stacks: StackTable) -> ReportNote:
     device, _, wanted, stack = failure.request
-    by_site: Counter[str] = Counter()
+    by_site: Counter[Frame] = Counter()
     for number in history.live_at(failure.time).tolist():
         if (block := history.blocks[number]).device == device:
             by_site[stacks.site(block.stack)] += block.size_bytes
     live, free = by_site.total(), failure.device_free_bytes
     unused = max(history.reserved_at(failure.time, device) - live, 0)
-    text = (
-        f"cuda:{device} ran out of memory when {stacks.site(stack)} asked for {size(wanted)}. {size(live)} were live, "
-    )
-    text += f"{size(unused)} reserved and unused" + ("." if free is None else f", and {size(free)} free on the device.")
+    amounts = f" asked for {size(wanted)}. {size(live)} were live, {size(unused)} reserved and unused"
+    amounts += ". " if free is None else f", and {size(free)} free on the device. "
+    cause: list[str | Frame]
     if (free or 0) >= _segment_for(wanted) + _DRIVER_MARGIN_BYTES:
-        return f"{text} The device had room, so look for a limit such as set_per_process_memory_fraction()."
-    if unused >= wanted or unused + (free or 0) >= _segment_for(wanted):
-        return f"{text} The cause is fragmentation: that is enough, but not in one piece. {_EXPANDABLE}"
-    if wanted >= live:
-        return f"{text} The cause is that one request: check its shape, or lower the batch size."
-    site, size_bytes = by_site.most_common(1)[0]
-    return (
-        f"{text} The cause is live tensors, most from {site} ({size(size_bytes)}): keep fewer, or lower the batch size."
-    )
+        cause = ["The device had room, so look for a limit such as set_per_process_memory_fraction()."]
+    elif unused >= wanted or unused + (free or 0) >= _segment_for(wanted):
+        cause = [f"The cause is fragmentation: that is enough, but not in one piece. {_EXPANDABLE}"]
+    elif wanted >= live:
+        cause = ["The cause is that one request: check its shape, or lower the batch size."]
+    else:
+        site, size_bytes = by_site.most_common(1)[0]
+        remedy = "keep fewer, or lower the batch size."
+        cause = ["The cause is live tensors, most from ", site, f" ({size(size_bytes)}): {remedy}"]
+    return note("out-of-memory", f"cuda:{device} ran out of memory when ", stacks.site(stack), amounts, *cause)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from snapdiff.model.stacks import site_of, site_text
+from snapdiff.model.stacks import site_of
 from snapdiff.readers.common.limits import NAME_LENGTH
 from snapdiff.readers.common.python_frames import place_of
 from snapdiff.storage.interning import Table
@@ -45,8 +45,8 @@ class StackTable:
                 self._stacks.append(stack)
         return self._of_list[id(frames)]
 
-    def site(self, number: int) -> str:
-        return site_text(site_of(self[number]))
+    def site(self, number: int) -> Frame:
+        return site_of(self[number])
 
     def place_in_loop(self, number: int) -> Stack:
         """The frames outside any call of a model or an optimizer. Empty if there is no Python frame."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from snapdiff.graph.hashing import Index
 from snapdiff.model.arrays import NONE, Ints, starts_of
+from snapdiff.model.notes import note
 from snapdiff.model.query_results import Gpu
 from snapdiff.model.snapshot import Notes, ProcessStats, Roots, Snapshot, SnapshotInfo
 from snapdiff.model.stacks import Stacks
@@ -17,7 +18,6 @@ from snapdiff.readers.common.implied_roots import with_implied_roots
 from snapdiff.readers.common.reader import LARGEST_HEAP_BYTES, Reader, require
 from snapdiff.readers.snapdiff_file.archive import Archive, opened, typed
 from snapdiff.storage.schema import (
-    HEADER_KEYS,
     MAGIC_MEMBER,
     SPACES,
     Frame,
@@ -70,10 +70,8 @@ def _copied_facts(header: dict[str, Any]) -> dict[str, Any]:
             name: typed(header[name], bool)
             for name in ("gpu_in_process", "has_graph", "has_ids", "is_exact", "is_redacted")
         },
-        **{
-            name: tuple(typed(text, str) for text in typed(header[HEADER_KEYS.get(name, name)], list))
-            for name in ("parts", "report_notes", "warnings")
-        },
+        **{name: tuple(typed(text, str) for text in typed(header[name], list)) for name in ("parts", "warnings")},
+        "report_notes": tuple(note("format", typed(text, str)) for text in typed(header["remarks"], list)),
         "gpu": None
         if gpu is None
         else Gpu(**{name: typed(value, int, optional=True) for name, value in typed(gpu, dict).items()}),

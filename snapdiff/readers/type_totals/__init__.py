@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from snapdiff.errors import SnapdiffError
+from snapdiff.model.notes import note
 from snapdiff.model.snapshot import Loader, Snapshot, SnapshotInfo
 from snapdiff.readers.common import pickles
 from snapdiff.readers.common.builder import Builder
@@ -37,7 +38,7 @@ _FEWEST_OF_A_WHOLE_HEAP = 60  # types
 _USUAL_SUMMARY_ROWS = 5000
 _STRAY_OBJECTS = 100  # of a built-in type, that taking and saving the counts may leave
 _LARGEST = 1 << 50
-_REMARKS = {
+_NOTES = {
     "pympler": "A pympler summary has no references and no sites, so no holder or line is named.",
     "objgraph": "objgraph's counts have no sizes, references or sites, and leave out strings, numbers and arrays.",
 }
@@ -109,7 +110,7 @@ def _snapshot(path: str, rows: list[Row]) -> Snapshot:
     builder.root(objects, [builder.label(name) for name in counts], Root.USER)
 
     tool = "objgraph" if rows[0].size_bytes is None else "pympler"
-    report_notes = [f"{_REMARKS[tool]} snapdiff.capture() records them all."]
+    report_notes = [f"{_NOTES[tool]} snapdiff.capture() records them all."]
     about = SnapshotInfo(path, tool, has_graph=False, has_ids=False)
     is_partial = len(rows) < _FEWEST_OF_A_WHOLE_HEAP and min(counts.values()) > 1
     if is_partial:
@@ -123,7 +124,8 @@ def _snapshot(path: str, rows: list[Row]) -> Snapshot:
         footprint |= dict.fromkeys(("list", "str", "int"), kept)
     about = about._replace(footprint=tuple(sorted(footprint.items())))
     return builder.finish(
-        about._replace(report_notes=tuple(report_notes)), counts=np.array([counts[name] for name in counts])
+        about._replace(report_notes=tuple(note("format", text) for text in report_notes)),
+        counts=np.array([counts[name] for name in counts]),
     )
 
 

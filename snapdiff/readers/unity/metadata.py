@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.errors import SnapdiffError
+from snapdiff.model.notes import note
 from snapdiff.model.snapshot import ProcessStats, SnapshotInfo
 from snapdiff.readers.common.reader import LARGEST_HEAP_BYTES, require
 from snapdiff.readers.unity.container import Container
@@ -16,7 +17,7 @@ _VERSION, _TIME, _DESCRIPTION, _TARGET, _STATISTICS, _REGION_SIZES = 0, 1, 2, 59
 _OLDEST, _NEWEST, _KNOWN_ENTRIES = 8, 18, 98
 _EDITOR_PLATFORMS = (0, 7, 16)
 _UNIX_EPOCH_S = 62_135_596_800
-_EDITOR_REMARK = "This capture is of the Editor. A development build of the player gives cleaner figures."
+_EDITOR_NOTE = "This capture is of the Editor. A development build of the player gives cleaner figures."
 
 
 class Statistics(NamedTuple):
@@ -73,7 +74,7 @@ def read_metadata(path: str, container: Container) -> Metadata:
         taken_at=ticks / 1e7 - _UNIX_EPOCH_S if ticks else None,
         metrics=ProcessStats(resident_bytes=process_bytes or None, limit_bytes=machine_bytes or None),
         gpu_in_process=True,
-        report_notes=(_EDITOR_REMARK,) if is_editor else (),
+        report_notes=(note("format", _EDITOR_NOTE),) if is_editor else (),
         warnings=tuple(warnings),
     )
     return Metadata(about, version, is_editor, statistics)

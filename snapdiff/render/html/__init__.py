@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from snapdiff.model import units
 from snapdiff.model.report import Finding, Report
+from snapdiff.model.stacks import site_text
 from snapdiff.render import charts, phrases
 from snapdiff.render.escaping import printable
 from snapdiff.render.graphviz import Panel, as_svg
@@ -61,6 +62,7 @@ def report_html(report: Report, source_folders: Sequence[Path] = ()) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"size": units.size, "change": units.change, "brief": _brief, "steps": _steps}
+    environment.filters["site"] = site_text
     style, script = ((_HERE / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
     findings = report.findings[:_MOST_FINDINGS]
     fields = {

@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from snapdiff.storage.schema import Frame
+
 _SUFFIXES = (".py", ".pyw", ".pyx", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".cs")
 _LARGEST_BYTES = 5_000_000
 _LONGEST_LINE = 200
@@ -37,17 +39,13 @@ class Sources:
                         return path.read_text(encoding="utf-8-sig", errors="replace")
         return None
 
-    def around(self, site: str, context: int) -> list[Line]:
-        """Nothing if the file is not at hand, or no longer has the function."""
-        place, _, line = site.rpartition(":")
-        if not line.isdecimal() or len(line) > 9:
+    def around(self, site: Frame, context: int) -> list[Line]:
+        """Return a site's line and `context` lines on each side; none if its file is missing or lacks the function."""
+        text = self._text(site.file)
+        if text is None or not all(name in text for name in re.findall(r"\w+", site.function)[-1:]):
             return []
-        words = place.split(" ")
-        for cut in range(min(len(words), 4)):  # a function's name may come first, and a file's may have spaces
-            text, function = self._text(" ".join(words[cut:])), re.findall(r"\w+", " ".join(words[:cut]))
-            if text is not None and all(name in text for name in function[-1:]):
-                lines, first = text.split("\n"), max(int(line) - context, 1)
-                shown = textwrap.dedent("\n".join(lines[first - 1 : int(line) + context]).expandtabs(4)).split("\n")
-                numbered = enumerate(shown if 0 < int(line) <= len(lines) else [], first)
-                return [Line(number, code[:_LONGEST_LINE], number == int(line)) for number, code in numbered]
-        return []
+        lines, first = text.split("\n"), max(site.line - context, 1)
+        if not 0 < site.line <= len(lines):
+            return []
+        shown = textwrap.dedent("\n".join(lines[first - 1 : site.line + context]).expandtabs(4)).split("\n")
+        return [Line(number, code[:_LONGEST_LINE], number == site.line) for number, code in enumerate(shown, first)]

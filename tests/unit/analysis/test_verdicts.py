@@ -144,7 +144,7 @@ def test_malloc_wavers_with_what_large_walks_in_the_process_left_behind(tmp_path
 @pytest.mark.parametrize(("tracer", "estimate"), [((0, 2 * MB, 2 * MB, 2 * MB), MB), ((0, 0, 0, 0), None)])
 def test_only_the_tracers_first_stacks_excuse_an_interval_without_native_growth(tracer, estimate):
     native = unattributed._past_warm_up(np.array([0, -1000, MB - 1000, 2 * MB - 1000]), np.array(tracer), 131_072)
-    assert (native and native.course[1]) == estimate and not (native and native.stands_alone)
+    assert (native and native.series[1]) == estimate and not (native and native.stands_alone)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from snapdiff.graph.dominators import dominators
 from snapdiff.graph.grouping import pair_totals
 from snapdiff.graph.hashing import Index, factorize
-from snapdiff.graph.paths import join_steps
+from snapdiff.model.paths import path_of
 from snapdiff.storage.schema import Label
 
 
@@ -35,7 +35,7 @@ def test_index_finds_what_is_there_and_nothing_else():
 
 def test_repeated_steps_are_written_once():
     steps = ["app", *[".a", ".b"] * 500, ".a", "[*]", "[*]"]
-    assert join_steps([Label(step) for step in steps]) == "app(.a.b)*.a[*][*]"
+    assert str(path_of([Label(step) for step in steps])) == "app(.a.b)*.a[*][*]"
 
 
 def test_pairs_are_totalled_however_many_there_are():

@@ -1,4 +1,4 @@
-"""The reasons for which growth is not a leak. Each is a function that returns an excuse or None, and the first wins."""
+"""The reasons for which growth is not a leak. Each check returns an exemption or None."""
 
 from __future__ import annotations
 
@@ -25,4 +25,5 @@ _CHECKS = (
 
 
 def exemption_of(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Return the first exemption that applies to a suspect, or None."""
     return next(filter(None, (check(suspect, thresholds) for check in _CHECKS)), None)

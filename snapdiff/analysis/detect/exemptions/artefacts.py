@@ -6,7 +6,9 @@ import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.series.history import ITEM_LABEL
 from snapdiff.analysis.trend import Thresholds, per_interval
+from snapdiff.model.paths import steps_of
 from snapdiff.storage.schema import Ref, Trait
 
 _FOOTPRINT_OBJECT_BYTES = 150
@@ -14,7 +16,7 @@ _FREE_LIST_LENGTH = 2000
 
 
 def unrecorded(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """What an earlier snapshot left out only seems to be new."""
+    """Exempt objects that only seem new, because the first snapshot left them out."""
     first, snapshot = suspect.growth.heaps[0].about, suspect.growth.snapshot
     missing = set(snapshot.about.parts) - set(first.parts)
     was_left_out = not missing.isdisjoint(snapshot.types[snapshot.type_of[suspect.example]].bases)
@@ -25,7 +27,7 @@ def unrecorded(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 
 
 def footprint(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Without references, the tool's own objects can only be told by their number."""
+    """Exempt the objects that the recording tool itself leaves. Without references, only their number tells."""
     snapshot = suspect.growth.snapshot
     objects = dict(snapshot.about.footprint).get(snapshot.types[snapshot.type_of[suspect.example]].name, 0)
     is_within = per_interval(suspect.bytes) <= _FOOTPRINT_OBJECT_BYTES * objects
@@ -39,7 +41,10 @@ def footprint(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 
 
 def one_each(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """A field holds one object at most. Counters that outgrow the shared small integers look like this."""
+    """Exempt small growth in a field of objects that do not multiply, since a field holds one object at most.
+
+    Counters that outgrow the shared small integers look like this.
+    """
     is_field = (
         not suspect.grows_in_size
         and not suspect.entry_flags & Ref.ITEM
@@ -52,16 +57,18 @@ def one_each(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 
 
 def larger_numbers(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Small integers are shared, so a full container seems to gain objects as its numbers pass 256."""
+    """Exempt a full container that seems to gain objects as its integers pass 256 and stop being shared."""
     growth, snapshot = suspect.growth, suspect.growth.snapshot
     if suspect.grows_in_size or len(suspect.tops) > 1 or per_interval(suspect.bytes) >= thresholds.bytes:
         return None
-    if not len(suspect.containers) or growth.labels[growth.node_labels[suspect.tops[0]]].text != "[*]":
+    if not len(suspect.containers) or steps_of(growth.labels[growth.node_labels[suspect.tops[0]]]) != steps_of(
+        ITEM_LABEL
+    ):
         return None
     entry, container = (
         snapshot.types[snapshot.type_of[objects[0]]] for objects in (suspect.entries, suspect.containers)
     )
-    storage = growth.course(growth.bytes, growth.nodes.parents[suspect.tops])
+    storage = growth.series(growth.bytes, growth.nodes.parents[suspect.tops])
     is_full = "dict" in (container.name, *container.bases) or (container.name == "list" and storage[-1] == storage[-2])
     if entry.name != "int" or not is_full:  # a dict that really grows gains keys too
         return None
@@ -69,7 +76,7 @@ def larger_numbers(suspect: Suspect, thresholds: Thresholds) -> Exemption | None
 
 
 def recycled(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Python keeps up to 2,000 freed tuples of each length, and tracemalloc counts them as live."""
+    """Exempt freed tuples that tracemalloc counts as live. Python keeps up to 2,000 of each length for reuse."""
     snapshot = suspect.growth.snapshot
     if not snapshot.types_with(Trait.RECYCLED)[snapshot.type_of[suspect.example]]:
         return None

@@ -19,6 +19,7 @@ _WEEK_S, _SLIGHT_SHARE = 7 * 86400, 0.001
 
 
 def collectable(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt garbage in cycles, unless the collector never runs."""
     before, after = (suspect.growth.heaps[end].about.metrics for end in (-2, -1))
     is_never_collected = after.collector_enabled == 0 and before.full_collections == after.full_collections
     if suspect.kind != Root.GARBAGE or is_never_collected:
@@ -31,6 +32,7 @@ def collectable(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 
 
 def bounded(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt a container whose declared limit fits in the machine's memory."""
     bound, limit = declared_bound(suspect), suspect.growth.snapshot.about.metrics.limit_bytes
     if bound is None or (limit is not None and bound[1] > limit) or unbounded_lists(suspect):
         return None
@@ -40,7 +42,7 @@ def bounded(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 
 
 def imported(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """An import adds to the tables of other libraries too. With a third snapshot, the trend tells."""
+    """Exempt what an import adds to the tables of other libraries. With a third snapshot, the trend decides."""
     growth = suspect.growth
     if len(growth.heaps) > 2 or suspect.kind == Root.USER or not growth.is_newly_imported.any():
         return None
@@ -52,24 +54,25 @@ def imported(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
             suspect.grows_in_size and made_by_user
         ):
             return None
-    imported = growth.course(growth.bytes, np.flatnonzero(growth.is_newly_imported))
+    imported = growth.series(growth.bytes, np.flatnonzero(growth.is_newly_imported))
     if suspect.bytes[-1] - suspect.bytes[0] > imported[-1] - imported[0]:
         return None
     return Exemption("import", "grew along with an import", "A third snapshot would confirm that it has stopped.")
 
 
 def engine(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    course = suspect.bytes
+    """Exempt slight growth of an engine's own working memory, which takes long to warm up."""
+    series = suspect.bytes
     if suspect.share_with(Trait.ENGINE) < 0.5 or suspect.share_with(Trait.PLUMBING) < 0.99:
         return None
-    times_floor = per_interval(course) / (_ENGINE_FLOOR * thresholds.bytes)
-    if times_floor >= _FAR_BEYOND or (times_floor >= 1 and course[-1] >= _ENGINE_RATIO * course[0]):
+    times_floor = per_interval(series) / (_ENGINE_FLOOR * thresholds.bytes)
+    if times_floor >= _FAR_BEYOND or (times_floor >= 1 and series[-1] >= _ENGINE_RATIO * series[0]):
         return None
     return Exemption("engine", "is the engine's own, and grew little", "Nothing to fix, unless it goes on for hours.")
 
 
 def swept(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Libraries such as pandas and sqlite3 clear out their dead weak references only now and then."""
+    """Exempt a few dead weak references, which libraries such as pandas and sqlite3 clear only now and then."""
     snapshot = suspect.growth.snapshot
     are_weak = snapshot.types_with(Trait.WEAK)[snapshot.type_of[suspect.objects]].mean() >= 0.95
     if not are_weak or len(suspect.objects) > _MOST_UNSWEPT:
@@ -79,7 +82,10 @@ def swept(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 
 
 def statistics(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Training libraries keep a number for each episode or epoch. That has no end, but no run lasts long enough."""
+    """Exempt a library's slight record of numbers, such as a reward for each episode.
+
+    It has no end, but no run lasts long enough for it to matter.
+    """
     growth, snapshot, tree = suspect.growth, suspect.growth.snapshot, suspect.growth.tree
     owners = tree.objects.parents[tree.host[suspect.containers]]
     if not len(owners) or (owners == NONE).any():

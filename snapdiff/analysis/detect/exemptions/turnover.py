@@ -19,7 +19,10 @@ _LARGE_STEP_BYTES = 1 << 20
 
 
 def moved(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Only what another path loses in every interval counts, so a queue that feeds a log excuses nothing."""
+    """Exempt objects that only move here from another path.
+
+    That path must lose them in every interval, so a queue that feeds a log exempts nothing.
+    """
     growth = suspect.growth
     if not growth.snapshot.about.has_graph:
         return None
@@ -31,8 +34,8 @@ def moved(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     gain = suspect.top_series[-1] - suspect.top_series[0]
     if suspect.grows_in_size:
         # A list of objects that others hold too. Its twin is a container of its type that shrinks as fast.
-        cells = growth.by_type
-        same_type = cells.nodes[cells.keys == growth.type_numbers[growth.snapshot.type_of[suspect.example]]]
+        groups = growth.by_type
+        same_type = groups.nodes[groups.keys == growth.type_numbers[growth.snapshot.type_of[suspect.example]]]
         sources = np.intersect1d(losers, same_type)
         losses = -np.diff(table[growth.row_of[sources]][:, [begins, -1]])[:, 0]
         sources = sources[np.abs(losses - gain) <= 0.25 * gain]
@@ -44,7 +47,7 @@ def moved(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
         moved = (arrivals / sampled * growth.counts[growth.row_of[sources], -2]).sum()
         if moved < 0.5 * (suspect.top_series[-1] - suspect.top_series[-2]):
             return None
-    left = growth.course(table, sources)
+    left = growth.series(table, sources)
     if not len(sources) or not _MOST * gain <= left[begins] - left[-1] <= _MOST_DESTINATIONS * gain:
         return None
     source = growth.path(int(sources[0]))
@@ -52,21 +55,21 @@ def moved(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 
 
 def replaced(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Where objects come and go, their total drifts by chance: more so, the fewer containers there are."""
-    growth, course = suspect.growth, suspect.top_series
+    """Exempt chance drift in the total of objects that come and go. Fewer containers drift more."""
+    growth, series = suspect.growth, suspect.top_series
     members = growth.earlier_members
     earlier = np.flatnonzero(np.isin(members.nodes, suspect.tops))
-    if not growth.is_one_process or not len(earlier) or is_steady(course):
+    if not growth.is_one_process or not len(earlier) or is_steady(series):
         return None
-    if course[-1] == course[-2]:
+    if series[-1] == series[-2]:
         return None
     now = growth.matches[earlier]
     stayed = (now != NONE) & (holder_ids(growth.tree, now) == members.holder_ids[earlier])
     if len(np.unique(suspect.containers)) <= 1 and not suspect.grows_in_size:
         stayed = (now != NONE) & np.isin(growth.node_of[now], suspect.tops)  # a chain, or a list that is rebuilt
     containers = max(len(np.unique(suspect.containers)), 1)
-    gain = course[-1] - course[0]
-    is_beyond_chance = gain >= course[0] * min(max(2 / math.sqrt(containers), 0.2), 0.6)
+    gain = series[-1] - series[0]
+    is_beyond_chance = gain >= series[0] * min(max(2 / math.sqrt(containers), 0.2), 0.6)
     if (
         stayed.mean() >= _MOST
         or is_beyond_chance

@@ -1,4 +1,4 @@
-"""Recognisers give a leak that the generic rule found its kind and its advice, in the terms of its runtime."""
+"""Recognisers give a leak its kind and its advice, in the terms of its runtime. They never decide the verdict."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ def runtime_of(about: SnapshotInfo) -> Runtime:
 
 
 def diagnose(evidence: Evidence) -> Diagnosis:
+    """Return the answer of the first recogniser that knows this leak, or else the runtime's general advice."""
     runtime = runtime_of(evidence.snapshot.about)
     answers = (recognise(evidence) for recognise in runtime.recognisers)
     return runtime.known_holder(evidence.holder) or next(filter(None, answers), None) or runtime.otherwise(evidence)

@@ -40,9 +40,8 @@ def timers(evidence: Evidence) -> Diagnosis | None:
 
 def listeners(evidence: Evidence) -> Diagnosis | None:
     in_browser = _growing(evidence, r"(blink::)?(V8|JS|Registered)?EventListener|Listener")
-    if evidence.grows_in_size or not (
-        in_browser or (evidence.entry_type.is_a("Function") and EVENTS.fits(evidence.holder))
-    ):
+    is_event = evidence.entry_type.is_a("Function") and any(EVENTS.fits(s.name) for s in evidence.holder.unrolled())
+    if evidence.grows_in_size or not (in_browser or is_event):
         return None
     advice = (
         "Each listener keeps the variables that it closes over. Remove it with removeEventListener or off, "
@@ -96,7 +95,7 @@ def promises(evidence: Evidence) -> Diagnosis | None:
 
 
 def attached_dom(evidence: Evidence) -> Diagnosis | None:
-    if not evidence.holder.startswith("document") or not evidence.lead.info.name.startswith(
+    if evidence.holder.names[:1] != ["document"] or not evidence.lead.info.name.startswith(
         ("<", "HTML", "SVG", "Text")
     ):
         return None

@@ -9,7 +9,7 @@ from snapdiff.storage.schema import Trait
 
 
 def _counted_types(evidence: Evidence) -> Diagnosis:
-    """Instances bring dicts and strings with them, so a class says more than a larger built-in type does."""
+    """Name the class that grows most. Instances bring dicts and strings along, so a built-in type says less."""
     classes = [found for found in evidence.types if not found.info.traits & Trait.PLUMBING]
     lead = max(classes or evidence.types, key=lambda found: (found.bytes_delta, found.count_delta))
     verb = "keep swelling" if lead.count_delta <= 0 else "pile up"

@@ -9,9 +9,9 @@ import numpy as np
 from snapdiff.analysis.detect.leaks import part_holder
 from snapdiff.analysis.explain.diagnosis import Diagnosis, Runtime
 from snapdiff.analysis.explain.evidence import Evidence, Growing
-from snapdiff.graph.paths import last_name
 from snapdiff.model.arrays import NONE, commonest
 from snapdiff.model.name_patterns import CLONE_MARKS, NO_HOLDER
+from snapdiff.model.paths import StepKind, steps_of
 from snapdiff.model.units import size
 from snapdiff.model.unity_bases import (
     CONTAINER_MEMORY,
@@ -50,13 +50,13 @@ def _native_object(evidence: Evidence) -> Growing | None:
 
 
 def _is_unheld(evidence: Evidence) -> bool:
-    return evidence.holder.startswith(f"<{NO_HOLDER}")
+    return evidence.holder.root_category == NO_HOLDER
 
 
 def _event(evidence: Evidence) -> tuple[str, str] | None:
     """The name of the event that grows, and what unsubscribes from it."""
-    if ".m_Calls.m_RuntimeCalls" in evidence.holder:
-        return last_name(evidence.holder.partition(".m_Calls")[0]), "RemoveListener"
+    if (event := evidence.holder.before("m_Calls")) and "m_RuntimeCalls" in evidence.holder.names:
+        return event.last_name, "RemoveListener"
     return (evidence.holder_name, "-=") if evidence.entry_type.is_a("System.MulticastDelegate") else None
 
 
@@ -77,7 +77,7 @@ def game_objects(evidence: Evidence) -> Diagnosis | None:
             )
             path = part_holder(evidence.leak, number)
             details = [f"They are at {path}."] if number else []
-            if path.startswith("<scene>"):
+            if path.root_category == "scene":
                 details.append("The capture does not say which scene they are in, so the top of the path is a guess.")
             return Diagnosis("game-objects", f"GameObjects pile up {place}", advice, lead, tuple(details))
     return None
@@ -143,10 +143,11 @@ def assets(evidence: Evidence) -> Diagnosis | None:
     if (shapes != NONE).any():
         details.append(f"Most have {snapshot.names[commonest(shapes[shapes != NONE])]}.")
 
-    if evidence.holder.startswith("<loaded asset") and evidence.tree.objects.parents[asset.objects[0]] == NONE:
+    if evidence.holder.root_category == "loaded asset" and evidence.tree.objects.parents[asset.objects[0]] == NONE:
         advice = "Drop the references to them, then call Resources.UnloadUnusedAssets or Addressables.Release."
         return Diagnosis("assets", f"Ever more {asset.name} assets are loaded", advice, asset, tuple(details))
-    if evidence.tree.labels[evidence.tree.claimed_as[asset.objects[0]]].text.startswith(":"):
+    label = evidence.tree.labels[evidence.tree.claimed_as[asset.objects[0]]]
+    if any(step.kind is StepKind.COMPONENT for step in steps_of(label)):
         advice = "AddComponent adds another on every call. Use TryGetComponent first, or Destroy the old one."
         return Diagnosis("components", f"{asset.name} components pile up", advice, asset)
 
@@ -177,7 +178,7 @@ def engine_memory(evidence: Evidence) -> Diagnosis | None:
 
 def handles(evidence: Evidence) -> Diagnosis | None:
     if (
-        not evidence.holder.startswith("<GC handle")
+        evidence.holder.root_category != "GC handle"
         or evidence.tree.objects.parents[evidence.leak.main.example] != NONE
     ):
         return None

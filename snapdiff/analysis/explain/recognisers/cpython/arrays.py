@@ -18,8 +18,8 @@ def autograd_graphs(evidence: Evidence) -> Diagnosis | None:
     nodes = [found for found in evidence.types if found.is_a(_AUTOGRAD_NODE)]
     if not nodes:
         return None
-    if ".grad_fn" in evidence.holder:
-        name = evidence.holder.partition(".grad_fn")[0].rpartition(".")[2]
+    if tensor := evidence.holder.before("grad_fn"):
+        name = tensor.from_last_name()
         advice = (
             f"{name} is computed from its own earlier value, so it keeps the graph of every step. For a running total, "
             "add loss.item(). For a state that is carried over, call .detach() on it between steps."

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
-from snapdiff.graph.paths import last_name
 from snapdiff.model.name_patterns import ASSET, QUEUE
 from snapdiff.storage.schema import Origin
 
@@ -39,7 +38,7 @@ def identical_clones(evidence: Evidence) -> Diagnosis | None:
 
 
 def _is_queue(evidence: Evidence) -> bool:
-    names = evidence.holder_name + last_name(evidence.holder)
+    names = evidence.holder_name + evidence.holder.last_name
     return evidence.container_is_a("collections.deque") or QUEUE.fits(names)
 
 
@@ -63,7 +62,7 @@ def cache(evidence: Evidence) -> Diagnosis | None:
 
 
 def chain(evidence: Evidence) -> Diagnosis | None:
-    if not evidence.holder.endswith(")*"):
+    if not evidence.holder.ends_in_chain:
         return None
     advice = (
         "Each object links to another, so one end keeps them all. Clear the link once the older ones are not needed."

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
-from snapdiff.graph.paths import last_name
 from snapdiff.model.name_patterns import CALLBACKS
 from snapdiff.storage.schema import Ref, Root
 
@@ -67,7 +66,7 @@ def timers(evidence: Evidence) -> Diagnosis | None:
 
 
 def sprites(evidence: Evidence) -> Diagnosis | None:
-    if not evidence.entry_type.is_a("pygame.sprite.Sprite") or ".spritedict" not in evidence.holder:
+    if not evidence.entry_type.is_a("pygame.sprite.Sprite") or "spritedict" not in evidence.holder.names:
         return None
     advice = (
         f"Call kill() on each sprite that is done with. That takes it out of {evidence.holder_name} and every group."
@@ -80,7 +79,7 @@ def figures(evidence: Evidence) -> Diagnosis | None:
     if figure is None:
         return None
     advice = "pyplot keeps every figure until plt.close(figure). Call that after saving, or reuse one figure."
-    if "_pylab_helpers" not in evidence.holder:
+    if "_pylab_helpers" not in evidence.holder.names:
         advice = f"Remove each figure from {evidence.holder_name}, and call plt.close(figure) after saving it."
     return Diagnosis("figures", "Figures are never closed", advice, figure)
 
@@ -117,9 +116,9 @@ def weak_table(evidence: Evidence) -> Diagnosis | None:
 
 
 def listeners(evidence: Evidence) -> Diagnosis | None:
-    names = evidence.holder_name + last_name(evidence.holder)
+    names = evidence.holder_name + evidence.holder.last_name
     is_registered = evidence.entry_type.is_a(*_CALLABLES) or CALLBACKS.fits(names)
-    if not is_registered or evidence.grows_in_size or evidence.holder.endswith(")*"):
+    if not is_registered or evidence.grows_in_size or evidence.holder.ends_in_chain:
         return None
     advice = (
         f"Each callback in {evidence.holder_name} keeps its object alive. Unsubscribe when the object is done with, "
