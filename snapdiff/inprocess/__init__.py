@@ -1,5 +1,9 @@
-"""Walks a live CPython heap and writes it to a file. Standard library only.
+"""The code that runs inside the measured program. It uses the standard library only.
 
-Nothing here may run the measured program's code. So objects are told apart by `type(obj)` and `id(obj)`, and are read
+`capture` takes one snapshot, and `scheduler` decides when to, in a program that does not call snapdiff itself. Beneath
+them, `heap` walks the objects, `libraries` sizes the native memory of numpy, torch and others, `sites` records
+allocation stacks, `interpreter` reads CPython's structures and `system` deals with the operating system.
+
+A capture may not run the measured program's code. So objects are told apart by `type(obj)` and `id(obj)`, and are read
 through built-in descriptors; `isinstance`, `getattr`, `len`, `==` and hashing are never applied to them.
 """

@@ -15,9 +15,9 @@ from snapdiff.inprocess.heap.walk import write_heap
 from snapdiff.inprocess.libraries import find_extensions
 from snapdiff.inprocess.sites import malloc_sites, tracing
 from snapdiff.inprocess.sites.tracemalloc_bypass import allocations_untraced
-from snapdiff.inprocess.sites.tracemalloc_overhead import cost
+from snapdiff.inprocess.sites.tracemalloc_overhead import tracemalloc_overhead
 from snapdiff.inprocess.system import forking
-from snapdiff.inprocess.system.gc_timer import collector_clock
+from snapdiff.inprocess.system.gc_timer import gc_timer
 from snapdiff.inprocess.system.memory_stats import process_stats
 from snapdiff.inprocess.system.threads import is_from_signal_handler, is_only_thread
 from snapdiff.storage.original_os import allocate_lock, get_ident, system, unix_time
@@ -27,7 +27,7 @@ _MOST_WARM_UP_BYTES = 1 << 20  # anything more was another thread's
 
 
 class CaptureOptions(NamedTuple):
-    """What an agent asks of a capture beyond what a program can."""
+    """The options of a capture that the scheduler can set, and that the public `capture` does not offer."""
 
     facts: Mapping[str, object] = {}  # for the file's header
     heartbeat: Callable[[], object] = lambda: None  # called throughout a walk in this process, and may raise to end it
@@ -35,6 +35,8 @@ class CaptureOptions(NamedTuple):
 
 
 class _State:
+    """What this process remembers during and between captures."""
+
     def __init__(self) -> None:
         self.reset()
 
@@ -44,10 +46,13 @@ class _State:
         self.paused_collector = False
         self.process = os.urandom(8).hex()  # unlike a pid, it is never that of another run
         self.left_behind_bytes = 0  # the most that a walk in this process has added to it
-        self.warm_up_bytes: int | None = None  # what the first such walk allocated for good
+        self.warm_up_bytes: int | None = None  # what the first such walk allocated permanently
 
     def after_fork(self) -> None:
-        """A worker that another thread forks during a capture must not be left without its collector."""
+        """Reset the state in a forked child.
+
+        If another thread forked it during a capture, the garbage collector is paused, and must be enabled again.
+        """
         if self.paused_collector and self.thread != get_ident():
             gc.enable()
         self.reset()
@@ -59,6 +64,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def process_token() -> str:
+    """Return the random string that identifies this process in its snapshots."""
     return _state.process
 
 
@@ -73,20 +79,21 @@ def capture(path: str | os.PathLike[str], *, fork: bool = True, wait: bool = Tru
     return capture_with(CaptureOptions(), os.fspath(path), fork, wait)
 
 
-def capture_with(order: CaptureOptions, name: str, fork: bool, wait: bool) -> Path:
+def capture_with(options: CaptureOptions, name: str, fork: bool, wait: bool) -> Path:
+    """Write a snapshot to the file `name` as `capture` does, with the scheduler's further options."""
     if _state.thread == get_ident():
         raise _failure(name, "a signal handler asked for it while another capture was running")
     lock = _state.lock
     lock.acquire()  # leaving a `with` block allocates, and so could start a collection
     try:
-        # A collection that the probe set off would run the program's finalizers.
+        # A collection that the capture set off would run the program's finalizers.
         _state.thread, _state.paused_collector = get_ident(), gc.isenabled()
         gc.disable()
         with contextlib.ExitStack() as native_record:
             with allocations_untraced() if tracing.started_at() else contextlib.nullcontext():
                 sites = native_record.enter_context(malloc_sites.collected())
-            facts = order.facts if sites is None else {**order.facts, "malloc_sites": sites}
-            _capture(order._replace(facts=facts), name, fork, wait)
+            facts = options.facts if sites is None else {**options.facts, "malloc_sites": sites}
+            _capture(options._replace(facts=facts), name, fork, wait)
         return Path(name)
     except CaptureError:
         raise
@@ -107,8 +114,8 @@ def _failure(name: str, cause: str) -> CaptureError:
 
 
 def _header() -> dict[str, Any]:
-    metrics = process_stats() | collector_clock.metrics()
-    metrics["profiler_bytes"] = cost.estimate_bytes() + (_state.warm_up_bytes or 0)
+    metrics = process_stats() | gc_timer.metrics()
+    metrics["profiler_bytes"] = tracemalloc_overhead.estimate_bytes() + (_state.warm_up_bytes or 0)
     metrics["capture_bytes"] = _state.left_behind_bytes
     metrics["collector_enabled"] = _state.paused_collector and gc.get_threshold()[0] > 0
     return {
@@ -125,14 +132,14 @@ def _header() -> dict[str, Any]:
 
 
 def _note_own_cost(before: dict[str, int], after: dict[str, int]) -> None:
-    """So that the next snapshot does not take what a walk left behind for a native leak."""
+    """Record the memory that a walk left behind, so that the next snapshot does not take it for a native leak."""
     resident, allocated = (after.get(name, 0) - before.get(name, 0) for name in ("resident_bytes", "allocated_bytes"))
     _state.left_behind_bytes = max(_state.left_behind_bytes, resident)
     if _state.warm_up_bytes is None:
         _state.warm_up_bytes = min(max(allocated, 0), _MOST_WARM_UP_BYTES)
 
 
-def _capture(order: CaptureOptions, name: str, fork: bool, wait: bool) -> None:
+def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool) -> None:
     path = os.path.abspath(name)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = draft_path(path)
@@ -146,8 +153,8 @@ def _capture(order: CaptureOptions, name: str, fork: bool, wait: bool) -> None:
         frees_too = os.getpid() != pid or (alone and is_own_trace)
         return allocations_untraced(frees_too) if alone or is_own_trace else contextlib.nullcontext()
 
-    with untraced():  # pymalloc tells its figures only while it is not wrapped
-        header = {**_header(), **order.facts}
+    with untraced():  # pymalloc reports its statistics only while it is not wrapped
+        header = {**_header(), **options.facts}
 
     def work(heartbeat: Callable[[], object]) -> None:
         with untraced():
@@ -164,11 +171,11 @@ def _capture(order: CaptureOptions, name: str, fork: bool, wait: bool) -> None:
             child = forking.Child(work)
     if child is None:
         blocks = sys.getallocatedblocks()
-        work(order.heartbeat)
-        cost.ignore_blocks(sys.getallocatedblocks() - blocks if alone else 0)
+        work(options.heartbeat)
+        tracemalloc_overhead.ignore_blocks(sys.getallocatedblocks() - blocks if alone else 0)
         with untraced():
             _note_own_cost(header["figures"], process_stats())
-    elif wait or not child.wait_in_background(report, order.delays_exit):
+    elif wait or not child.wait_in_background(report, options.delays_exit):
         try:
             if cause := child.wait():
                 raise _failure(name, cause)

@@ -15,7 +15,7 @@ from pympler import asizeof
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.inprocess.capture import process_token
-from snapdiff.inprocess.heap.find_by_address import find_again
+from snapdiff.inprocess.heap.find_by_address import find_by_address
 from snapdiff.model.report import Finding
 from snapdiff.model.units import plural, size
 from snapdiff.render.escaping import printable
@@ -25,7 +25,10 @@ _MOST_ATTRIBUTES = 12
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """It holds the objects, so drop it before the next snapshot."""
+    """Live examples of a finding's objects, with their values, sizes and referrers.
+
+    It holds the objects, so drop it before the next snapshot.
+    """
 
     title: str
     objects: list[Any]
@@ -55,7 +58,7 @@ def inspect(finding: Finding, limit: int = 5) -> Inspection:
         raise SnapdiffError("This finding is memory that belongs to no object, so there is nothing to inspect.")
     if sample.process != process_token():
         raise SnapdiffError("This finding is from another process. Call inspect() in the one that took the snapshots.")
-    objects = find_again(dict(sample.objects), set(sample.holders))[:limit]
+    objects = find_by_address(dict(sample.objects), set(sample.holders))[:limit]
     referrers = _referrers(objects) if objects else []  # first: reading attributes gives objects a dict
     return Inspection(finding.title, objects, [_value(obj) for obj in objects], _attribute_bytes(objects), referrers)
 

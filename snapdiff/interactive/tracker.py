@@ -27,6 +27,8 @@ def _remove_if_own(folder: Path, pid: int) -> None:
 
 
 class Tracker:
+    """The snapshots of one `track()` block, and the report on them."""
+
     def __init__(self, folder: str | os.PathLike[str] | None, fork: bool) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="snapdiff-") if folder is None else folder).absolute()
         if folder is None:

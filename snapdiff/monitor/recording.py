@@ -1,4 +1,4 @@
-"""The folder of a run, while it is being recorded."""
+"""Prepares the folder of a run for recording, and cleans it up afterwards."""
 
 from __future__ import annotations
 
@@ -15,12 +15,16 @@ from snapdiff.storage.schema import SUFFIX
 
 
 def snapshots_in(folder: Path) -> list[Path]:
+    """Return the snapshots of all processes in the folder of a run."""
     return [*folder.glob(f"*{SUFFIX}"), *folder.glob(f"process-*/*{SUFFIX}")]
 
 
 @contextlib.contextmanager
 def recording(folder: Path) -> Iterator[TimelineFile]:
-    """Agents stop when the block ends. If it never began to record, it leaves nothing behind."""
+    """Prepare `folder`, hold its lease within the block, and yield its timeline file.
+
+    Schedulers stop when the block ends. A run that never began to record leaves nothing behind.
+    """
     path, is_new = folder / timeline.FILE_NAME, not folder.exists()
     if snapshots_in(folder):
         raise SnapdiffError(f"{folder} already holds snapshots. Choose another folder with --out, or empty this one.")

@@ -19,6 +19,7 @@ from snapdiff.monitor.sampling.windows_launchers import behind_launchers
 
 
 def process_with(pid: int) -> psutil.Process:
+    """Return the running process with this pid, or raise `SnapdiffError`."""
     with contextlib.suppress(psutil.NoSuchProcess, OverflowError, ValueError):
         if (process := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
             return process
@@ -30,7 +31,10 @@ def _bare(name: str) -> str:
 
 
 def processes_named(target: str) -> list[psutil.Process]:
-    """By pid, or by the name of the program or its script. Those beneath another match come with that one."""
+    """Return the processes that `target` names: by pid, or by the name of the program or its script.
+
+    A match that descends from another match is left out, since it is sampled with that one.
+    """
     if target.isdecimal():
         return [behind_launchers(process_with(int(target)))]
     found, known = {}, set()
@@ -52,7 +56,7 @@ def processes_named(target: str) -> list[psutil.Process]:
 def watch_processes(
     roots: list[psutil.Process], file: TimelineFile, every_s: float, duration_s: float, show: Callable[[Sample], object]
 ) -> None:
-    """Until the time is up, all have ended, or Ctrl+C."""
+    """Sample the processes into `file` every `every_s`, until the time is up, all have ended, or Ctrl+C."""
     sampler, due = Sampler(roots), time.monotonic()
     end = due + duration_s
     with until_interrupted():

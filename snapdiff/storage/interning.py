@@ -1,4 +1,4 @@
-"""The tables that columns index."""
+"""Numbers distinct values, such as types and labels, so that columns can store the numbers."""
 
 from __future__ import annotations
 

@@ -24,8 +24,8 @@ else:
 __all__ = ["allocate_lock", "get_ident", "sleep", "start_new_thread", "system", "unix_time"]
 
 
-def _as_built(module: ModuleType, *names: str) -> ModuleType:
-    """A second instance of a built-in module, if one of those functions of the first has been replaced."""
+def _unpatched(module: ModuleType, *names: str) -> ModuleType:
+    """Return a built-in module, or a fresh instance of it if one of the functions `names` has been replaced."""
     is_intact = all(type(getattr(module, name)) is BuiltinFunctionType for name in names)
     if is_intact or not (spec := BuiltinImporter.find_spec(module.__name__)):
         return module
@@ -35,7 +35,7 @@ def _as_built(module: ModuleType, *names: str) -> ModuleType:
 
 
 if not TYPE_CHECKING:
-    _thread, time = _as_built(_thread, "start_new_thread"), _as_built(time, "sleep", "time")
+    _thread, time = _unpatched(_thread, "start_new_thread"), _unpatched(time, "sleep", "time")
 
 allocate_lock, get_ident, start_new_thread = _thread.allocate_lock, _thread.get_ident, _thread.start_new_thread
 sleep = time.sleep

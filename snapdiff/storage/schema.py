@@ -106,6 +106,8 @@ SPACES = ("heap", "native", "gpu")
 
 
 class TypeInfo(NamedTuple):
+    """One row of a snapshot's table of types."""
+
     name: str
     space: str = "heap"
     origin: int = Origin.USER
@@ -115,11 +117,15 @@ class TypeInfo(NamedTuple):
 
 
 class Label(NamedTuple):
+    """The name and the behaviour of a reference."""
+
     text: str  # as it reads in a path: `.name`, `[*]`, `["key"]`
     flags: int = Ref.PLAIN
 
 
 class Frame(NamedTuple):
+    """One frame of an allocation stack."""
+
     file: str
     line: int
     function: str = ""
@@ -135,4 +141,5 @@ class SiteTotal(NamedTuple):
 
 
 def part_member(column: str, part: int) -> str:
+    """Return the name of the zip member that holds one part of a column."""
     return f"{column}/{part}"

@@ -52,7 +52,7 @@ _APPEND_ONLY = 0x100004  # FILE_APPEND_DATA | SYNCHRONIZE
 
 
 def open_to_append(path: str, flags: int = 0) -> int:
-    """A descriptor whose every write lands at the end, whoever else is writing."""
+    """Open a file, and return a descriptor whose every write lands at the end, whoever else is writing."""
     descriptor = system.open(path, os.O_WRONLY | os.O_APPEND | flags, 0o666)
     if sys.platform == "win32":
         import _winapi
@@ -68,19 +68,25 @@ def open_to_append(path: str, flags: int = 0) -> int:
 
 
 def row_text(cells: Mapping[str, object]) -> str:
-    """One line. A figure that is left out is unknown."""
+    """Return one row as a line of CSV. A metric that is left out gets an empty cell, which means unknown."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(_harmless(cells.get(column)) for column in COLUMNS)
+    csv.writer(text, lineterminator="\n").writerow(_escaped(cells.get(column)) for column in COLUMNS)
     return text.getvalue()
 
 
-def _harmless(cell: object) -> object:
-    """A process chooses its own name, and a spreadsheet would run one that starts like a formula."""
+def _escaped(cell: object) -> object:
+    """Return a cell with unprintable characters replaced, and a quote before anything like a formula.
+
+    A process chooses its own name, and a spreadsheet would run one that starts like a formula.
+    """
     if not isinstance(cell, str):
         return cell
     return re.sub(r"\A(?=\s*[=+@-])", "'", "".join(c if c.isprintable() else "?" for c in cell))
 
 
 def shell_status(status: int) -> int:
-    """An EXITED event has minus the number of a fatal signal, where a shell gives 128 plus that number."""
+    """Return an exit status as a shell gives it.
+
+    For a fatal signal, an EXITED event has minus the signal's number, and a shell has 128 plus that number.
+    """
     return status if status >= 0 else 128 - status

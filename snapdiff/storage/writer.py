@@ -27,11 +27,16 @@ _PART_LENGTH = 1 << 17
 
 
 def _store(archive: zipfile.ZipFile, name: str, data: bytes | str, method: int = zipfile.ZIP_DEFLATED) -> None:
-    """Without a date. zipfile would ask the program's clock, and refuse one that a test has set before 1980."""
+    """Add a member to the archive, without a date.
+
+    For a date, zipfile would ask the program's clock, and refuse one that a test has set before 1980.
+    """
     archive.writestr(zipfile.ZipInfo(name), data, method, compresslevel=1)
 
 
 class Writer:
+    """Buffers the columns of a snapshot, and writes them to a zip archive in parts."""
+
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
         self._buffers: dict[str, array[int]] = {name: array(code) for name, code in COLUMNS.items()}
@@ -45,6 +50,7 @@ class Writer:
             self._flush(column)
 
     def finish(self, header: Mapping[str, object], tables: Mapping[str, object]) -> None:
+        """Write the rest of each column, then the tables and the header."""
         for column in COLUMNS:
             self._flush(column)
         columns = {name: {"length": self._lengths[name], "parts": self._parts[name]} for name in COLUMNS}
@@ -65,12 +71,13 @@ class Writer:
 
 
 def draft_path(path: str) -> str:
-    """A hidden name beside `path`, on the same file system so that the rename is atomic."""
+    """Return a hidden temporary name beside `path`, on the same file system so that the rename is atomic."""
     folder, name = os.path.split(path)
     return os.path.join(folder, f".{name[:100]}.{os.urandom(4).hex()}.part")
 
 
 def discard(draft: str) -> None:
+    """Delete a file, and ignore any failure."""
     with contextlib.suppress(OSError):
         system.unlink(draft)
 
@@ -81,7 +88,10 @@ def _owner_only(path: str, flags: int) -> int:
 
 @contextlib.contextmanager
 def whole_file(path: str, draft: str, is_durable: bool = True) -> Iterator[BinaryIO]:
-    """Only its owner can read it. If `is_durable`, it outlasts a power cut."""
+    """Yield `draft` open for writing, and rename it to `path` if the block succeeds, or else delete it.
+
+    Only its owner can read the file. If `is_durable`, it is synced to disk, and so outlasts a power cut.
+    """
     try:
         with BufferedWriter(FileIO(draft, "xb", opener=_owner_only)) as file:
             yield file
@@ -96,7 +106,7 @@ def whole_file(path: str, draft: str, is_durable: bool = True) -> Iterator[Binar
 
 @contextlib.contextmanager
 def writing(path: str, draft: str) -> Iterator[Writer]:
-    """Write to `draft`, and give it the name `path` only once it is whole."""
+    """Yield a snapshot writer for `draft`, and give that file the name `path` only once it is whole."""
     with whole_file(path, draft) as file, zipfile.ZipFile(file, "w") as archive:
         _store(archive, MAGIC_MEMBER, "", zipfile.ZIP_STORED)
         yield Writer(archive)

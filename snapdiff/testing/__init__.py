@@ -1,3 +1,7 @@
-"""Checks in a test suite that running something again keeps nothing more."""
+"""Leak checks for a user's test suite: they run a test repeatedly, and fail it if memory keeps growing.
+
+`plugin` and `protocol` serve pytest, and `assertion` serves any runner. Both use `repetition` to take snapshots, which
+`verdict` analyses in another process.
+"""
 
 CHECKED, UNREPEATABLE = "checked", "unrepeatable"  # what a test's report says of its check

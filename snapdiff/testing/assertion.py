@@ -1,4 +1,4 @@
-"""The check for any test runner."""
+"""Provides `assert_no_leaks`, the leak check that works under any test runner."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 from snapdiff.errors import SnapdiffError
 from snapdiff.testing.repetition import leaks_of
 
-# Its frame is nobody's, so what a built-in function allocates beneath it is not taken for snapdiff's own.
+# Call through eval'd code, or a built-in's allocations would get a snapdiff frame and be filtered out as noise.
 _call: Callable[[Callable[[], Any]], Any] = eval("lambda function: function()")
 
 

@@ -24,7 +24,7 @@ _FIXTURES = "fixtures"
 
 
 class _FailedAgain(Exception):
-    """Its argument is the failure, or empty if the test was skipped."""
+    """A repeated run did not pass. The argument is the failure's text, or empty if the test was skipped."""
 
 
 class _Repeater:
@@ -32,23 +32,26 @@ class _Repeater:
         self._item: Any = item
 
     def _wider_fixtures(self) -> list[Any]:
-        """Those that are set up now, between two runs."""
+        """Return the fixtures with a scope wider than the test, which are those still set up between two runs."""
         finalizers = (entry for entries, _ in self._item.session._setupstate.stack.values() for entry in entries)
         fixtures = dict.fromkeys(filter(None, map(_fixture_of, finalizers)))
         return [fixture for fixture in fixtures if fixture.cached_result is not None]
 
     def run(self) -> None:
-        """What pytest records of a run is dropped, so that it is neither reported twice nor counted."""
+        """Run the test once more, and raise `_FailedAgain` unless it passes.
+
+        What pytest records of the run is dropped, so that it is neither reported twice nor counted as a leak.
+        """
         item = self._item
         records = [item._report_sections, item.user_properties, item.own_markers]
         records += [fixture._finalizers for fixture in self._wider_fixtures()]
         lengths = list(map(len, records))
         _forget_instance(item)
-        with warnings.catch_warnings(record=True), _subtests_heard(item, are_logged=False) as subtests:
+        with warnings.catch_warnings(record=True), _subtest_reports(item, are_logged=False) as subtests:
             reports = runtestprotocol(item, log=False, nextitem=item.parent)
         for position, (record, length) in enumerate(zip(records, lengths, strict=True)):
             # A wider fixture is told to finish each narrower one that used it, which has finished by now.
-            record[length:] = [entry for entry in record[length:] if position > 2 and not _is_spent(entry)]
+            record[length:] = [entry for entry in record[length:] if position > 2 and not _is_torn_down(entry)]
         if failed := next((report for report in (*reports, *subtests) if report.failed), None):
             raise _FailedAgain(failed.longreprtext)
         if not all(report.passed for report in reports):
@@ -56,7 +59,10 @@ class _Repeater:
 
     @contextlib.contextmanager
     def fixtures_as_holders(self) -> Iterator[None]:
-        """What only pytest holds is noise. But a server in a wider fixture can leak, unlike a list or a mock there."""
+        """Put the values of the test's wider fixtures in a temporary module, so that they can be blamed.
+
+        What only pytest holds is noise, but a server in a wider fixture can leak. A list or a mock there is left out.
+        """
         module = ModuleType(_FIXTURES)
         module.__file__ = str(self._item.path)
         for fixture in self._wider_fixtures():
@@ -75,28 +81,28 @@ def _fixture_of(finalizer: Any) -> Any:
     return owner if isinstance(owner, pytest.FixtureDef) else None
 
 
-def _is_spent(finalizer: Any) -> bool:
+def _is_torn_down(finalizer: Any) -> bool:
     return (fixture := _fixture_of(finalizer)) is not None and fixture.cached_result is None
 
 
 def _forget_instance(item: Any) -> None:
-    """pytest gives each test of a class an instance of its own, and so each run gets one."""
+    """Drop the test class's instance, so that each run gets a new one, as each test does under pytest."""
     if (instance := vars(item).get("_instance")) is not None and getattr(item.obj, "__self__", None) is instance:
         del item._instance
         item._obj = None
 
 
 @contextlib.contextmanager
-def _subtests_heard(item: pytest.Item, are_logged: bool) -> Iterator[list[Any]]:
-    """Subtests log their own reports. This collects them, and keeps those of a repeat from being logged."""
+def _subtest_reports(item: pytest.Item, are_logged: bool) -> Iterator[list[Any]]:
+    """Collect the reports that subtests log by themselves, and let them reach the log only if `are_logged`."""
     relay: Any = item.config.hook.pytest_runtest_logreport
     original, reports = relay._hookexec, []
 
-    def hear(name: str, plugins: Any, arguments: Any, first_result: bool) -> Any:
+    def intercept(name: str, plugins: Any, arguments: Any, first_result: bool) -> Any:
         reports.append(arguments["report"])
         return original(name, plugins, arguments, first_result) if are_logged else []
 
-    relay._hookexec = hear
+    relay._hookexec = intercept
     try:
         yield reports
     finally:
@@ -104,12 +110,16 @@ def _subtests_heard(item: pytest.Item, are_logged: bool) -> Iterator[list[Any]]:
 
 
 def _own_noise(item: pytest.Function) -> list[Rule]:
-    """A logger that a test names after its temporary folder is new only because the test is repeated."""
+    """Return the noise rules for growth that the repetition itself causes.
+
+    A logger that a test names after its temporary folder is new only because the test is repeated.
+    """
     has_folder = not {"tmp_path", "tmpdir"}.isdisjoint(item.fixturenames)
     return [Rule("named after a folder", holder="manager.loggerDict", site=item.originalname)] * has_folder
 
 
 def _check(item: pytest.Function, marker: pytest.Mark | None, report: Any) -> None:
+    """Repeat a test that has passed, and turn its `report` into a failure if it leaks."""
     repeater, failure = _Repeater(item), None
     report.snapdiff = CHECKED
     try:
@@ -135,9 +145,10 @@ def _check(item: pytest.Function, marker: pytest.Mark | None, report: Any) -> No
 
 
 def run_and_check(item: pytest.Function, nextitem: pytest.Item | None, marker: pytest.Mark | None) -> None:
+    """Run a test in place of pytest's own protocol, check it for leaks if it passes, and log its reports once."""
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     # With its parent as the next item, only the test's own fixtures are torn down.
-    with _subtests_heard(item, are_logged=True) as subtests:
+    with _subtest_reports(item, are_logged=True) as subtests:
         reports = runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
     has_passed = len(reports) == 3 and all(report.passed and not hasattr(report, "wasxfail") for report in reports)
     if has_passed and not any(report.failed for report in subtests):
@@ -151,7 +162,7 @@ def run_and_check(item: pytest.Function, nextitem: pytest.Item | None, marker: p
 def _tear_down_the_rest(
     item: pytest.Function, nextitem: pytest.Item | None, own: pytest.TestReport
 ) -> pytest.TestReport:
-    """The wider fixtures that the next item does not need. Returns the one report of both teardowns."""
+    """Tear down the wider fixtures that the next item does not need, and return one report of both teardowns."""
     is_last = item.session.shouldfail or item.session.shouldstop
     capture: Any = item.config.pluginmanager.get_plugin("capturemanager")
     with capture.item_capture("teardown", item) if capture else contextlib.nullcontext():

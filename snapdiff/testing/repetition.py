@@ -27,19 +27,20 @@ from snapdiff.package_layout import PACKAGE_FOLDER
 
 _FEWEST_RUNS, _MOST_RUNS = 3, 16
 _QUIET_BYTES = 512  # per run; malloc's own caches move by about this much
-_SCREEN_S, _INTERVAL_S = 20.0, 0.1  # a run costs up to 45 times more once it is traced, so the screen is patient
+_SCREEN_S, _INTERVAL_S = 20.0, 0.1  # tracing slows a run up to 45 times, so screening without it may take long
 _MOST_RUNS_PER_INTERVAL = 10
 _SNAPSHOTS = 4
 
 
-def _settle() -> None:
-    """The interpreter's cache of attribute lookups keeps their names alive."""
+def _collect_garbage() -> None:
+    """Collect garbage, and clear the interpreter's cache of attribute lookups, which keeps their names alive."""
     gc.collect()
     (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
 
 
 @contextlib.contextmanager
 def _byte_counter() -> Iterator[Callable[[], int]]:
+    """Yield a function that returns the bytes in use: the allocator's count if known, or else tracemalloc's."""
     if allocated_bytes() is not None:
         yield lambda: allocated_bytes() or 0
         return
@@ -54,7 +55,7 @@ def _byte_counter() -> Iterator[Callable[[], int]]:
 
 @contextlib.contextmanager
 def _old_objects_frozen() -> Iterator[None]:
-    """So that a collection takes time for the new objects alone."""
+    """Freeze the existing objects within the block, so that a collection takes time for new objects alone."""
     is_programs = gc.get_freeze_count() > 1000
     gc.freeze()
     try:
@@ -65,6 +66,7 @@ def _old_objects_frozen() -> Iterator[None]:
 
 
 def _keeps_growing(run: Callable[[], object]) -> bool:
+    """Return whether the allocator's counts keep rising as `run` is repeated."""
     # Made first, so that filling them adds nothing.
     blocks, sizes = (array("q", [0] * (_MOST_RUNS + 1)) for _ in range(2))
     with _byte_counter() as count_bytes, _old_objects_frozen():
@@ -72,10 +74,10 @@ def _keeps_growing(run: Callable[[], object]) -> bool:
         for runs in range(_MOST_RUNS + 1):
             if runs:
                 run()
-            _settle()
+            _collect_garbage()
             sizes[runs], blocks[runs] = count_bytes(), sys.getallocatedblocks()
             if runs >= _FEWEST_RUNS:
-                # A buffer that swells is enlarged only now and then, so bytes are judged over half of the runs.
+                # A growing buffer is enlarged only now and then, so bytes are judged over half of the runs.
                 gains_blocks = blocks[runs] > blocks[runs - 1] > blocks[runs - 2]
                 gains_bytes = sizes[runs] - sizes[max(runs // 2, 1)] > _QUIET_BYTES * (runs - max(runs // 2, 1))
                 if not gains_blocks and not gains_bytes:
@@ -88,7 +90,7 @@ def _keeps_growing(run: Callable[[], object]) -> bool:
 def _take_snapshots(
     run: Callable[[], object], folder: str, around: Callable[[], contextlib.AbstractContextManager[object]]
 ) -> int:
-    """Returns the number of runs in each interval."""
+    """Take snapshots into `folder` with calls of `run` between them, and return the number of runs per interval."""
     was_started = tracing.started_at() is not None and not tracing.is_window()
     tracing.start()
     try:
@@ -98,7 +100,7 @@ def _take_snapshots(
         for number in range(_SNAPSHOTS):
             for _ in range(runs if number else 0):
                 run()
-            _settle()
+            _collect_garbage()
             with around():
                 capture(os.path.join(folder, f"{number}.snapdiff"))
     finally:
@@ -114,7 +116,10 @@ def leaks_of(
     noise: Sequence[Rule] = (),
     around_snapshots: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
 ) -> str | None:
-    """The findings as text, or None. `project` is the folder in which to look for a configuration."""
+    """Repeat `run`, and return the findings as text, or None if it does not leak.
+
+    `project` is the folder in which to look for a configuration.
+    """
     for _ in range(warm_up):
         run()
     if not _keeps_growing(run):

@@ -33,7 +33,9 @@ _GROWN_BYTES = 1024
 _FIXTURES_FILE = os.path.join("_pytest", "fixtures.py")
 
 
-class Stacks:
+class AllocationStacks:
+    """Asks tracemalloc for the allocation stack of each object, and writes each distinct stack once."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._frames: Table[tuple[str, int]] = Table()
@@ -42,6 +44,7 @@ class Stacks:
         context.recorder.writer.extend("stack_depth", (0,))
 
     def of_batch(self, batch: list[Any], sizes: array[int]) -> list[int]:
+        """Return the stack number of each object in a batch of one type, or 0 where the stack is unknown."""
         cls = type(batch[0])
         tracebacks: Iterable[Traceback | None] = map(_of_object, batch)
         if _of_block and sys.version_info[:2] == (3, 11) and classes.flags(cls) & classes.MANAGED_DICT:
@@ -62,7 +65,7 @@ class Stacks:
         key = hash(traceback)
         if key not in self._numbers:
             self._numbers[key] = len(self._numbers)
-            # A wrapper that the probe asked a library for stands for the program's memory, and is not the probe's own.
+            # A wrapper that the capture asked a library for stands for the program's memory, not snapdiff's.
             frames = () if is_library_support_code(traceback[0][0]) else self._without_host(traceback)
             writer = self._context.recorder.writer
             writer.extend("stack_depth", (len(frames),))
@@ -70,7 +73,10 @@ class Stacks:
         return self._numbers[key]
 
     def _without_host(self, traceback: Traceback) -> Traceback:
-        """Drop a profiler that merely runs the program, so that only its own allocations carry its frames."""
+        """Return the traceback without the frames of a tool, such as pytest, that merely runs the program.
+
+        Then only the tool's own allocations carry its frames.
+        """
         in_program = False
         for depth, (filename, _) in enumerate(traceback):
             source = self._context.origins.of_file(filename)
@@ -81,7 +87,10 @@ class Stacks:
         return traceback
 
     def frames(self, codes: Iterable[CodeType]) -> list[Frame]:
-        """The frame table. tracemalloc keeps no function names, so they come from the code objects on the heap."""
+        """Return the table of frames.
+
+        tracemalloc keeps no function names, so they come from `codes`, the code objects on the heap.
+        """
         lines: defaultdict[str, set[int]] = defaultdict(set)
         for filename, line in self._frames:
             lines[filename].add(line)

@@ -20,6 +20,7 @@ _CONTAINERS = (list, dict, deque, set)
 
 
 def declared_capacity(context: Context, info: TypeInfo, referents: Referents) -> list[Extension]:
+    """Return an extension that records the declared capacity, or none if the class's name suggests no bound."""
     if not any(map(_BOUNDED_CLASS, (info.name, *info.bases))):
         return []
     recorder = context.recorder

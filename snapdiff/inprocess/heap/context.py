@@ -1,4 +1,4 @@
-"""What the parts of one walk share, and the shape of what they tell it."""
+"""The state that the parts of one heap walk share, and the types in which they describe objects."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from snapdiff.inprocess.heap.duplicate_buffers import Copies
+from snapdiff.inprocess.heap.duplicate_buffers import DuplicateBuffers
 from snapdiff.inprocess.heap.frontier import Frontier
 from snapdiff.inprocess.heap.recorder import Recorder
 from snapdiff.inprocess.heap.shared_buffers import SharedBuffers
@@ -27,6 +27,7 @@ class References(NamedTuple):
 
     @classmethod
     def of(cls, objects: Iterable[Labelled]) -> References:
+        """Join one list of (label, target) pairs per object into the references of a batch."""
         joined = cls([], array("I"), [])
         for references in objects:
             joined.degrees.append(len(references))
@@ -38,7 +39,7 @@ class References(NamedTuple):
 
 @dataclass(frozen=True)
 class Extension:
-    """Knowledge of one class and its subclasses, beyond what the collector tells."""
+    """Extra knowledge of one class and its subclasses, beyond what the garbage collector reports."""
 
     size: Callable[[Any], int] | None = None  # bytes besides the object's own struct
     inspectors: tuple[Callable[[Any], Labelled | None], ...] = ()  # each takes notes, or returns further references
@@ -53,9 +54,11 @@ Described = Iterator[tuple[type, Extension]]
 
 @dataclass
 class Context:
+    """The state that all parts of one heap walk share."""
+
     recorder: Recorder
     buffers: SharedBuffers
-    copies: Copies
+    duplicates: DuplicateBuffers
     frontier: Frontier
     alone: bool  # no other thread runs Python code
     layout: Layout = field(default_factory=Layout)

@@ -33,6 +33,8 @@ def _are_alike(values: list[Any]) -> bool:
 
 
 class Dicts:
+    """Lists and labels the entries of dicts and sets, and caches the labels for each set of keys."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._recorder = recorder = context.recorder
@@ -44,6 +46,7 @@ class Dicts:
         self._shapes: dict[tuple[bool, bytes], array[int] | None] = {}
 
     def references(self, batch: list[Any]) -> References:
+        """Return the keys and values of a batch of dicts, with their labels."""
         # One unpacking runs no bytecode, so no other thread can change a dict between the two readings.
         entries = chain.from_iterable(chain.from_iterable(map(dict.items, batch)))
         lengths, flat = map(list, (map(dict.__len__, batch), entries))
@@ -66,12 +69,14 @@ class Dicts:
         return References(degrees, labels, flat)
 
     def set_labels(self, obj: object, items: list[Any]) -> array[int]:
+        """Return the labels of a set's items, which are weak if the set holds weak references."""
         if items and _is_live_weak_reference(items[0]) and _is_live_weak_reference(items[-1]):
-            self._set_storage_aside(obj)
+            self._mark_storage_spare(obj)
             return array("I", (self._weak,)) * len(items)
         return array("I", (self._recorder.item,)) * len(items)
 
     def _learn(self, shape: tuple[bool, bytes], keys: list[Any]) -> array[int] | None:
+        """Return and cache the labels for a dict with these keys, or None if the keys are data and not names."""
         recorder = self._recorder
         values: list[int] | None = None
         if shape[0]:
@@ -93,10 +98,13 @@ class Dicts:
         return labels
 
     def _data_labels(self, obj: object, flat: list[Any], start: int, end: int) -> array[int]:
-        """In a weak table, the other half of each entry lives as long as the weak reference's target does."""
+        """Return the labels for a dict whose keys are data, and record the links of a weak table.
+
+        In a weak table, the other half of each entry lives as long as the weak reference's target does.
+        """
         for weak_side, labels in ((0, (self._weak, self._weakly_keyed)), (1, (self._weak, self._weak))):
             if _is_live_weak_reference(flat[start + weak_side]) and _is_live_weak_reference(flat[end - 2 + weak_side]):
-                self._set_storage_aside(obj)
+                self._mark_storage_spare(obj)
                 for weak, other in zip(
                     flat[start + weak_side : end : 2], flat[start + 1 - weak_side : end : 2], strict=True
                 ):
@@ -105,5 +113,5 @@ class Dicts:
                 return array("I", labels) * ((end - start) // 2)
         return self._data * ((end - start) // 2)
 
-    def _set_storage_aside(self, table: object) -> None:
+    def _mark_storage_spare(self, table: object) -> None:
         self._recorder.note(id(table), Note.SPARE_BYTES, sys.maxsize)

@@ -19,17 +19,25 @@ _BYTES_IN_ALL = 512 << 20
 Reader = Callable[[Any], bytes]
 
 
-class Copies:
+class DuplicateBuffers:
+    """Collects buffers during the walk, and afterwards groups those whose contents are equal."""
+
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._by_size: defaultdict[tuple[int, Reader], list[Any]] = defaultdict(list)
 
     def offer(self, obj: object, size_bytes: int, read: Reader) -> None:
-        """`read` must copy: a memoryview would stop other threads from resizing the buffer."""
+        """Add a buffer as a candidate for comparison. `read` returns its contents.
+
+        `read` must copy: a memoryview would stop other threads from resizing the buffer.
+        """
         self._by_size[size_bytes, read].append(obj)
 
     def record(self) -> None:
-        """Compare an even sample of each size, within a budget, and the sizes that take most memory first."""
+        """Compare the candidates, and note each one's group.
+
+        An even sample of each size is compared, within a budget. The sizes that take most memory go first.
+        """
         groups: Table[tuple[int, int]] = Table({(-1, 0): 0})
         budget = _BYTES_IN_ALL
         for (size, read), objects in sorted(self._by_size.items(), key=lambda item: -item[0][0] * len(item[1])):

@@ -1,4 +1,7 @@
-"""Finds the objects of an earlier snapshot again. An address is never followed blindly, as its object may be gone."""
+"""Finds the live objects that an earlier snapshot recorded, by their addresses.
+
+An address is never dereferenced, since its object may be gone.
+"""
 
 from __future__ import annotations
 
@@ -19,8 +22,11 @@ def _held_by(obj: Any, layout: Layout) -> list[Any]:
     return [*gc.get_referents(obj), *(dict.keys(obj) if classes.derives(type(obj), dict) else ())]
 
 
-def find_again(wanted: dict[int, str], holders: set[int]) -> list[Any]:
-    """The living objects with these addresses and types. Those that gc does not list are sought in `holders`."""
+def find_by_address(wanted: dict[int, str], holders: set[int]) -> list[Any]:
+    """Return the live objects that have the addresses and type names in `wanted`.
+
+    Objects that gc does not list are looked for inside the objects at the addresses in `holders`.
+    """
     layout = Layout()
     frames = [frame for innermost in current_frames().values() for frame in stack_of(innermost)]
     waiting = [

@@ -1,4 +1,7 @@
-"""The references of classes, code, frames, generators and cached functions, which no member names."""
+"""Lists and labels the references of classes, code objects, frames, generators and cached functions.
+
+These need code of their own, since no member descriptors name their references.
+"""
 
 from __future__ import annotations
 
@@ -22,19 +25,24 @@ _CODE_OF = {
 
 
 def function_name(code: CodeType) -> str:
+    """Return a function's qualified name, or its plain name before Python 3.11."""
     return str.__str__(getattr(code, "co_qualname", code.co_name))
 
 
-def is_probe_frame(frame: FrameType) -> bool:
+def is_capture_frame(frame: FrameType) -> bool:
+    """Return whether a frame runs snapdiff's own code for taking a snapshot."""
     return is_capture_code(frame.f_code.co_filename)
 
 
-class Executables:
+class FrameAndCodeReferents:
+    """Lists what classes, code objects, frames, generators and `lru_cache` wrappers refer to."""
+
     def __init__(self, context: Context) -> None:
         self._context, self._recorder = context, context.recorder
         self._unlisted_dict = self._recorder.label(".__dict__", Ref.HIDDEN | Ref.UNCOUNTED)
 
     def lister(self, cls: type) -> Callable[[Any], Labelled] | None:
+        """Return the function that lists the references of an instance of `cls`, or None for other types."""
         if classes.derives(cls, type):
             return self._class
         if id(cls) in _CODE_OF:
@@ -42,7 +50,10 @@ class Executables:
         return {id(CodeType): self._code, id(FrameType): self._frame, id(LRU_CACHE): self._lru_cache}.get(id(cls))
 
     def _lru_cache(self, cache: Any) -> Labelled:
-        """The collector visits the keys and results of a bounded cache, and then the wrapper's own six fields."""
+        """Return the references of an `lru_cache` wrapper.
+
+        The collector visits the keys and results of a bounded cache, and then the wrapper's own six fields.
+        """
         recorder, found = self._recorder, get_referents(cache)
         scope = self._context.layout.dict_address(cache)
         references = []
@@ -73,7 +84,7 @@ class Executables:
         return [(recorder.part, target) for target in own] + [(recorder.scaffolding, target) for target in shared]
 
     def _frame(self, frame: FrameType) -> Labelled:
-        if is_probe_frame(frame):  # it would lead the walk into its own growing lists
+        if is_capture_frame(frame):  # it would lead the walk into its own growing lists
             return []
         layout, recorder = self._context.layout, self._recorder
         recorder.name(id(frame), function_name(frame.f_code))

@@ -20,7 +20,7 @@ _BATCH = 4096
 
 
 def tracked_objects(with_tuples: bool) -> list[Any]:
-    """What the collector lists.
+    """Return the objects that the garbage collector tracks.
 
     `tuple(generator)` fails in another thread if anyone else refers to its half-built tuple. Without `with_tuples`, the
     tuples are dropped within the one C call that lists them, and the walk finds the finished ones through referrers.
@@ -36,12 +36,15 @@ def tracked_objects(with_tuples: bool) -> list[Any]:
 
 
 class Frontier:
+    """The walk's set of seen addresses, and its queue of objects to describe, grouped by type."""
+
     def __init__(self) -> None:
         # One byte for each possible address costs a tenth of what a set of addresses would.
         self._pages: defaultdict[int, bytearray] = defaultdict(partial(bytearray, 1 << (_PAGE_BITS - _SLOT_BITS)))
         self._waiting: defaultdict[int, list[Any]] = defaultdict(list)
 
     def add(self, objects: Iterable[Any], addresses: Iterable[int]) -> None:
+        """Queue those of the objects that have not been seen before."""
         pages, waiting = self._pages, self._waiting
         for obj, address in zip(objects, addresses, strict=True):
             page = pages[address >> _PAGE_BITS]
@@ -51,7 +54,7 @@ class Frontier:
                 waiting[id(type(obj))].append(obj)
 
     def add_namespace(self, scope: object) -> None:
-        """Note that the keys of this dict are attribute names."""
+        """Queue a dict, and note that its keys are attribute names."""
         address = id(scope)
         self.add((scope,), (address,))
         self._pages[address >> _PAGE_BITS][(address & _IN_PAGE) >> _SLOT_BITS] = _NAMESPACE
@@ -63,7 +66,10 @@ class Frontier:
         self._waiting.clear()
 
     def take(self) -> list[Any]:
-        """Some objects of one type. Dicts come last, once their owners have said which are namespaces."""
+        """Remove and return a batch of queued objects of one type, or an empty list when none is left.
+
+        Dicts come last, once their owners have said which of them are namespaces.
+        """
         waiting = self._waiting
         if not waiting:
             return []

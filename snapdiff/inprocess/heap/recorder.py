@@ -32,6 +32,8 @@ class _Rows:
 
 
 class Recorder:
+    """Numbers the types, labels and names of a snapshot, and buffers its roots, links and notes for the writer."""
+
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
         self._notes = _Rows(writer, "note_object", "note_kind", "note_value")
@@ -48,9 +50,11 @@ class Recorder:
         self.own_dict = self.label(".__dict__", Ref.HIDDEN)
 
     def label(self, text: str, flags: Ref = Ref.PLAIN) -> int:
+        """Return the number of the reference label with this text and these flags."""
         return self.labels[Label(text, int(flags))]
 
     def attribute(self, name: str) -> int:
+        """Return the number of the label `.name`, or of the item label if `name` is not an identifier."""
         if not name.isidentifier():  # set from data, such as an address or a path
             return self.item
         if name not in self._attributes:
@@ -59,25 +63,30 @@ class Recorder:
         return self._attributes[name]
 
     def note(self, address: int, kind: Note, value: int) -> None:
+        """Attach a numeric fact to the object at `address`. A value that is out of range is dropped."""
         if 0 <= value < 1 << 63:
             self._notes.add((address, kind, value))
 
     def name(self, address: int, name: object) -> None:
+        """Give the object at `address` a name, if `name` is a plain string."""
         if type(name) is str:
             self.note(address, Note.NAME, self.names[name])
 
     def bound(self, address: int, capacity: int, length: int) -> None:
+        """Record the capacity and the current length of a bounded container."""
         self.note(address, Note.CAPACITY, capacity)
         self.note(address, Note.LENGTH, length)
 
     def link(self, source: int, target: int, label: int) -> None:
-        """A reference learnt apart from its source. Readers drop it if either end is not in the file."""
+        """Record a reference apart from its source's own list. Readers drop it if either end is not in the file."""
         self._links.add((source, target, label))
 
     def root(self, address: int, kind: Root, text: str) -> None:
+        """Record the object at `address` as a root, which paths show as `text`."""
         self._roots.add((address, kind, self.label(text)))
 
     def finish(self, header: Mapping[str, object], frames: list[Frame]) -> None:
+        """Write the buffered rows, the tables and the header."""
         for rows in (self._notes, self._links, self._roots):
             rows.flush()
         tables = {"types": list(self.types), "labels": list(self.labels), "names": list(self.names), "frames": frames}

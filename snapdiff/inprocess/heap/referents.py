@@ -36,7 +36,10 @@ def _is_among(cls: type, bases: frozenset[int]) -> bool:
 
 
 class Referents:
-    """The collector says what an object refers to. Members, slots and inline attributes say under which name."""
+    """Lists and labels the references of one type's instances.
+
+    The garbage collector says what an object refers to. Members, slots and inline attributes say under which name.
+    """
 
     def __init__(self, context: Context, dicts: Dicts, cls: type) -> None:
         self._context, self._dicts, self._recorder = context, dicts, context.recorder
@@ -55,7 +58,7 @@ class Referents:
         self._cls = cls
 
     def lister(self) -> Callable[[list[Any]], References]:
-        """The quickest way that is right for this type."""
+        """Return the fastest function that correctly lists the references of a batch of this type."""
         if self._cls is dict:
             return self._dicts.references
         if id(self._cls) in _SCAFFOLDING:
@@ -84,6 +87,7 @@ class Referents:
         return []
 
     def _all_alike(self, batch: list[Any]) -> References:
+        """List the references of a batch, and give them all the same label."""
         found = list(map(get_referents, batch))
         # Reversed, so that the oldest item comes first: the collector visits lists and tuples from their end.
         targets = found[0] if len(found) == 1 else list(chain.from_iterable(reversed(found)))
@@ -91,7 +95,11 @@ class Referents:
         return References(list(map(len, found)), array("I", (self._unnamed,)) * len(targets), targets)
 
     def _plain_instances(self, batch: list[Any]) -> References:
-        """The collector visits slots, inline attributes or the dict, and the class, so a full set needs no search."""
+        """List the references of instances whose native base is `object`.
+
+        The collector visits the slots, then the inline attributes or the dict, then the class. So an instance that has
+        all of them is labelled by position, without a search.
+        """
         slots = [label for label, _ in self._getters]
         when_inline = array("I", [*slots, *self._inline, self._class])
         with_dict = array("I", [*slots, self._recorder.own_dict, self._class])
@@ -131,7 +139,7 @@ class Referents:
         return references
 
     def _names(self, obj: Any) -> dict[int, list[int]]:
-        """Labels by the address of their target. One target can have several."""
+        """Return the labels of an object's references, by the address of their target. One target can have several."""
         layout = self._context.layout
         pairs = [(id(type(obj)), self._class)]
         for label, read in self._getters:
@@ -162,5 +170,6 @@ class Referents:
         return labels
 
     def labelled(self, obj: Any) -> Labelled:
+        """Return the (label, target) pairs of one object."""
         references = self._one_by_one([obj])
         return list(zip(references.labels, references.targets, strict=True))

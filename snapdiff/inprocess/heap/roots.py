@@ -7,17 +7,20 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from snapdiff.inprocess.heap.context import Context
-from snapdiff.inprocess.heap.frames_and_code import function_name, is_probe_frame
+from snapdiff.inprocess.heap.frames_and_code import function_name, is_capture_frame
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.origins import Source, loaded_module, module_namespace
 from snapdiff.storage.schema import Origin, Ref, Root
 
 
 def stack_of(frame: FrameType | None) -> list[FrameType]:
-    """Outermost first: a caller's variable outlives those of what it calls."""
+    """Return `frame` and its callers, outermost first, without the frames of the capture itself.
+
+    The order matters for roots: a caller's variables outlive those of the functions that it calls.
+    """
     frames = []
     while frame is not None:
-        if not is_probe_frame(frame):
+        if not is_capture_frame(frame):
             frames.append(frame)
         frame = frame.f_back
     return frames[::-1]
@@ -29,11 +32,14 @@ def _scope_name(scope: dict[str, Any], otherwise: str) -> str:
 
 
 class Roots:
+    """Finds the roots of the heap and names them."""
+
     def __init__(self, context: Context) -> None:
         self._context, self._recorder = context, context.recorder
         self._scopes: set[int] = set()
 
     def record(self) -> None:
+        """Record shared constants, modules and the frames of all threads as roots, and queue them for the walk."""
         # Everything shares these, so whatever happened to reach one first would seem to have gained it.
         for constant in (None, True, False, (), "", b"", *range(-5, 257), *map(chr, range(256))):
             self._add(constant, Source("", Origin.RUNTIME), Root.LIBRARY, "<constants>")
@@ -66,7 +72,10 @@ class Roots:
                 self._add(obj, source, Root.USER if source.origin == Origin.USER else Root.LIBRARY, name)
 
     def _library_classes(self, scope: dict[str, Any], module: str) -> None:
-        """Or else the first of the user's objects to mention a class would seem to hold all its methods."""
+        """Record the classes that a library's module defines as roots.
+
+        Otherwise the first of the user's objects to mention a class would seem to hold all its methods.
+        """
         source = self._context.origins.of_globals(scope, module)
         if source.origin in (Origin.LIBRARY, Origin.RUNTIME):
             for name, value in list(dict.items(scope)):
@@ -74,7 +83,10 @@ class Roots:
                     self._add(value, source, Root.LIBRARY, f"{module}.{name}")
 
     def _thread(self, frames: list[FrameType], thread: object) -> None:
-        """A worker's frames belong to its Thread, so that threads which pile up are one leak with all they hold."""
+        """Record the frames of one thread as roots. `thread` is None for the main thread or an unlisted one.
+
+        A worker's frames are linked to its Thread, so that threads which pile up are one leak with all they hold.
+        """
         origins = self._context.origins
         for frame in sorted(frames, key=lambda frame: origins.of_file(frame.f_code.co_filename).origin):
             source = origins.of_file(frame.f_code.co_filename)

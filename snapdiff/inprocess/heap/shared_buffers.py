@@ -1,4 +1,4 @@
-"""Native buffers that several wrappers may share. Each becomes one object, so that its bytes count once."""
+"""Tracks native buffers that wrappers may share. Each becomes one object, so that its bytes count once."""
 
 from __future__ import annotations
 
@@ -16,12 +16,16 @@ HOST = "cpu"
 
 
 class Buffer(NamedTuple):
+    """A block of native or GPU memory, which the snapshot lists as an object."""
+
     id: int
     type: int
     size_bytes: int
 
 
 class SharedBuffers:
+    """Collects the memory ranges that wrappers use, and merges those that overlap."""
+
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._label = recorder.label("", Ref.HIDDEN | Ref.UNCOUNTED)
@@ -30,27 +34,30 @@ class SharedBuffers:
         self._next_unreal_address = 1 << 64
 
     def use(self, wrapper: object, address: int, size_bytes: int, kind: str, device: str = HOST) -> None:
-        """`wrapper` keeps the memory at `address` alive."""
+        """Record that `wrapper` keeps the memory at `address` alive."""
         if address and size_bytes > 0:
             self._used[device].append((address, -size_bytes, id(wrapper), kind))
 
     def use_unshared(self, wrapper: object, size_bytes: int, kind: str, device: str) -> None:
-        """The same for memory whose address cannot be had. It is given one above all real addresses."""
+        """Record that `wrapper` keeps memory alive whose address is unknown.
+
+        The memory is given an address above all real ones, so that it overlaps nothing.
+        """
         self.use(wrapper, self._next_unreal_address, size_bytes, kind, device)
         self._next_unreal_address += size_bytes
 
     def own(self, owner: object, address: int, size_bytes: int) -> None:
-        """The memory at `address` is already part of the size of `owner`, which others may borrow it from."""
+        """Record that the memory at `address` already counts in the size of `owner`. Others may borrow it."""
         self._owned.extend((address, size_bytes, id(owner)))
 
     def note_untouched(self, object_id: int, address: int, size_bytes: int) -> bool:
-        """Returns whether a part of this memory has never been written to."""
+        """Note how much of this memory has never been written to, and return whether there is any."""
         if untouched := untouched_bytes(address, size_bytes):
             self._recorder.note(object_id, Note.UNTOUCHED_BYTES, untouched)
         return bool(untouched)
 
     def resolve(self) -> Iterator[Buffer]:
-        """Link each wrapper to the buffer or the owner behind it."""
+        """Yield the distinct buffers, and link each wrapper to the buffer or the owner behind it."""
         number = 0
         for device, uses in self._used.items():
             uses.sort()
@@ -71,6 +78,7 @@ class SharedBuffers:
                 self._recorder.link(wrapper, lenders.get(position, 2 * number + 1), self._label)
 
     def _lenders(self, uses: list[tuple[int, int, int, str]]) -> dict[int, int]:
+        """Return the owner of each use that starts inside owned memory, by the use's position."""
         starts = [use[0] for use in uses]
         fields = iter(self._owned)
         return {

@@ -11,7 +11,7 @@ from typing import Any
 from snapdiff.inprocess.heap.capacities import declared_capacity
 from snapdiff.inprocess.heap.context import Context, Extension, References
 from snapdiff.inprocess.heap.dicts import Dicts
-from snapdiff.inprocess.heap.frames_and_code import Executables
+from snapdiff.inprocess.heap.frames_and_code import FrameAndCodeReferents
 from snapdiff.inprocess.heap.referents import Referents
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.object_layout import WORD
@@ -40,13 +40,15 @@ _HAS_GC_HEADER = "free-threading" not in sys.version
 
 
 def header_bytes(cls: type) -> int:
-    """What CPython allocates ahead of an instance."""
+    """Return the number of bytes that CPython allocates ahead of an instance of `cls`."""
     flags = classes.flags(cls)
     managed = sys.version_info >= (3, 11) and flags & (classes.MANAGED_DICT | classes.MANAGED_WEAKREF)
     return 2 * WORD * (bool(_HAS_GC_HEADER and flags & classes.HAS_GC) + bool(managed))
 
 
-class Plan:
+class TypeHandler:
+    """Measures the instances of one type and lists their references, a batch at a time."""
+
     def __init__(
         self,
         type_number: int,
@@ -60,6 +62,7 @@ class Plan:
         self._inspectors = [inspect for extension in extensions for inspect in extension.inspectors]
 
     def sizes(self, batch: list[Any]) -> array[int]:
+        """Return each object's size in bytes, with the native bytes that an extension knows of."""
         sizes = array("Q", self._measure(batch))
         for extra_bytes in self._sizers:
             for position, obj in enumerate(batch):
@@ -74,7 +77,7 @@ class Plan:
         return self._list_references(batch)
 
     def inspect(self, batch: list[Any]) -> Iterator[tuple[Any, int, Any]]:
-        """Let the extensions take their notes. Yields the further references that they know of."""
+        """Let the extensions take their notes, and yield the further (source, label, target) references they know."""
         for inspect in self._inspectors:
             for obj in batch:
                 for label, target in _attempt(inspect, obj) or ():
@@ -90,27 +93,29 @@ def _attempt(question: Callable[[Any], Any], obj: object) -> Any:
         return None
 
 
-class Planner:
+class TypeHandlers:
+    """Builds and caches the `TypeHandler` of each type."""
+
     def __init__(self, context: Context, extensions: dict[int, Extension]) -> None:
         self._context, self._extensions = context, extensions
-        self._dicts, self._executables = Dicts(context), Executables(context)
-        self._plans: dict[int, Plan] = {}
+        self._dicts, self._frames_and_code = Dicts(context), FrameAndCodeReferents(context)
+        self._handlers: dict[int, TypeHandler] = {}
 
-    def plan(self, cls: type) -> Plan:
-        if id(cls) not in self._plans:
-            self._plans[id(cls)] = self._make(cls)
-        return self._plans[id(cls)]
+    def of_type(self, cls: type) -> TypeHandler:
+        if id(cls) not in self._handlers:
+            self._handlers[id(cls)] = self._make(cls)
+        return self._handlers[id(cls)]
 
     def close(self) -> None:
-        """Let go of the descriptors that plans hold, before reference counts are read."""
-        self._plans.clear()
+        """Drop the handlers and the descriptors that they hold. Call this before reference counts are read."""
+        self._handlers.clear()
 
-    def _make(self, cls: type) -> Plan:
+    def _make(self, cls: type) -> TypeHandler:
         extensions = [self._extensions[id(base)] for base in classes.mro(cls) if id(base) in self._extensions]
         info = self._info(cls, extensions)
         overhead = header_bytes(cls)
         lister: Callable[[list[Any]], References] | None = None
-        if special := self._executables.lister(cls):
+        if special := self._frames_and_code.lister(cls):
             lister = lambda batch: References.of(map(special, batch))  # noqa: E731
         elif classes.flags(cls) & classes.HAS_GC:
             referents = Referents(self._context, self._dicts, cls)
@@ -119,10 +124,13 @@ class Planner:
             extensions += declared_capacity(self._context, info, referents)
         if any(known.hides_references for known in extensions) or (info.traits & Trait.OPAQUE and not extensions):
             extensions.append(self._pointer_scan(cls))
-        return Plan(self._context.recorder.types[info], self._measurer(cls, overhead), lister, extensions)
+        return TypeHandler(self._context.recorder.types[info], self._measurer(cls, overhead), lister, extensions)
 
     def _pointer_scan(self, cls: type) -> Extension:
-        """Many extension types do not tell the collector what they hold, so any word of theirs may be a reference."""
+        """Return an extension that records each word of an instance's struct as a possible reference.
+
+        Many extension types do not tell the collector what they hold.
+        """
         recorder, word = self._context.recorder, self._context.layout.word
         guess = recorder.label("", Ref.HIDDEN | Ref.LAST_RESORT | Ref.UNCOUNTED)
         words = range(2, min(classes.basic_size(classes.native_base(cls)) // WORD, _MOST_SCANNED_WORDS))
@@ -138,7 +146,10 @@ class Planner:
         return self._context.origins.of_module(classes.module_name(cls)).origin == Origin.RUNTIME
 
     def _measurer(self, cls: type, overhead: int) -> Callable[[list[Any]], Iterator[int]]:
-        """Only the interpreter's own `__sizeof__` is trusted: another may be the program's code, or count deeply."""
+        """Return the function that gives the shallow sizes of a batch of `cls`.
+
+        Only the interpreter's own `__sizeof__` is trusted: another may be the program's code, or count deeply.
+        """
         for base in classes.mro(cls):
             size_of = None if classes.full_name(base) in _NEED_INIT else classes.namespace(base).get("__sizeof__")
             if type(size_of) is MethodDescriptorType and self._is_standard(base):

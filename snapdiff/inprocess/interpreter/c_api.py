@@ -9,7 +9,7 @@ from typing import Any
 
 @functools.cache
 def python_function(name: str, result: Any, *arguments: Any) -> Any:
-    """The C function `name`, or None where this interpreter does not export it."""
+    """Return the C API function `name`, or None where this interpreter does not export it."""
     # `ctypes.pythonapi.name` is shared with the program, whose own `argtypes` must stay as they are.
     try:
         return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
@@ -19,5 +19,8 @@ def python_function(name: str, result: Any, *arguments: Any) -> Any:
 
 @functools.cache
 def system_library(loader: str, name: str | None) -> Any:
-    """Loaded once, because each loading makes classes that only the collector frees."""
+    """Return a shared library, loaded through the ctypes class named `loader`.
+
+    It is loaded only once, because each loading makes classes that only the garbage collector frees.
+    """
     return getattr(ctypes, loader)(name)

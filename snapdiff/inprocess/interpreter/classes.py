@@ -20,7 +20,7 @@ _DEALLOC_SLOT = 52
 
 
 def getter(cls: type, name: str) -> Callable[[Any], Any]:
-    """The descriptor `name` as `cls` has it, so that no subclass can answer in its place."""
+    """Return a function that reads attribute `name` through the descriptor of `cls`, so no subclass overrides it."""
     descriptor = next(namespace(base)[name] for base in mro(cls) if name in namespace(base))
     read: Callable[[Any], Any] = descriptor.__get__
     return read
@@ -42,16 +42,18 @@ def mro(cls: type) -> tuple[type, ...]:
 
 
 def derives(cls: type, base: type) -> bool:
+    """Return whether `cls` is `base` or a subclass of it, without calling `__subclasscheck__`."""
     return id(base) in map(id, mro(cls))
 
 
 def namespace(cls: type) -> dict[str, Any]:
+    """Return the real dict behind `cls.__dict__`."""
     found = gc.get_referents(_dict_proxy(cls))
     return found[0] if found else {}
 
 
 def without_folders(name: str) -> str:
-    """Some loaders name a module, or generated code, after an absolute path."""
+    """Return `name` without its folders. Some loaders name a module, or generated code, after an absolute path."""
     return re.sub(r"(?:[A-Za-z]:)?[/\\].*[/\\]", "", name) if "/" in name or "\\" in name else name
 
 
@@ -64,15 +66,16 @@ def module_name(cls: type) -> str:
 
 
 def full_name(cls: type) -> str:
+    """Return `module.QualifiedName`, or the qualified name alone for a built-in class."""
     module, name = without_folders(module_name(cls)), str.__str__(qualified_name(cls))
     return name if module in ("", "builtins") else f"{module}.{name}"
 
 
-class _Written:
+class _PythonClass:
     """An example of a class written in Python."""
 
 
-_PYTHON_DEALLOC = _get_slot(id(_Written), _DEALLOC_SLOT)
+_PYTHON_DEALLOC = _get_slot(id(_PythonClass), _DEALLOC_SLOT)
 
 
 def is_written_in_python(cls: type) -> bool:
@@ -81,5 +84,5 @@ def is_written_in_python(cls: type) -> bool:
 
 
 def native_base(cls: type) -> type:
-    """The C type that gives instances of `cls` their layout."""
+    """Return the C type that gives instances of `cls` their layout."""
     return next((base for base in mro(cls) if not is_written_in_python(base)), object)

@@ -32,7 +32,7 @@ _OPTIMIZED = 1  # CO_OPTIMIZED: the code is a function, with its variables in sl
 
 
 def _variable_names(code: CodeType) -> tuple[str, ...]:
-    """A frame's variables, in the order of its slots."""
+    """Return the names of a frame's variables, in the order of its slots."""
     plain, cells = code.co_varnames, code.co_cellvars
     if _VERSION >= (3, 11):
         cells = tuple(name for name in cells if name not in plain)
@@ -50,7 +50,10 @@ class _Example:
 
 
 class Layout:
-    """Made anew for each capture: it can read any address, so no other heap walker should come across it."""
+    """Reads words of CPython's structs from memory.
+
+    Make a new one for each capture: it can read any address, so no other heap walker should come across it.
+    """
 
     def __init__(self) -> None:
         # Element i is the word at address (i + 1) * WORD, because ctypes refuses to index a null pointer.
@@ -71,12 +74,12 @@ class Layout:
         return self._find(data, id(marker)) - 1  # `self` is in the first slot
 
     def word(self, address: int, index: int) -> int:
-        """Word `index` of the struct at `address`, which the caller keeps alive."""
+        """Return word `index` of the struct at `address`, or 0 if the layout is unknown. The caller keeps it alive."""
         value: int = self._words[address // WORD - 1 + index] if KNOWN else 0
         return value
 
     def dict_address(self, obj: object) -> int:
-        """Where the `__dict__` of `obj` is, or 0 if it has none yet."""
+        """Return the address of the `__dict__` of `obj`, or 0 if it has none yet."""
         cls = type(obj)
         if _VERSION >= (3, 11) and classes.flags(cls) & classes.MANAGED_DICT:
             address = self.word(id(obj), -3)
@@ -88,7 +91,7 @@ class Layout:
         return self.word(id(obj), offset // WORD) if offset else 0
 
     def inline_names(self, cls: type) -> list[str]:
-        """The attributes that instances of `cls` can hold without a dict, in the order in which they are stored."""
+        """Return the attributes that instances of `cls` can hold without a dict, in their stored order."""
         if not KNOWN or _VERSION < (3, 11) or not classes.flags(cls) & classes.MANAGED_DICT:
             return []
         if _VERSION >= (3, 13) and not classes.flags(cls) & classes.INLINE_VALUES:
@@ -103,7 +106,7 @@ class Layout:
         return [name.value for name in names]
 
     def inline_addresses(self, obj: object, count: int) -> list[int]:
-        """The addresses of the values that go with `inline_names`; 0 for an attribute that is not set."""
+        """Return the addresses of the values that go with `inline_names`; 0 for an attribute that is not set."""
         words, at = self._words, id(obj) // WORD - 1
         found: list[int]
         if _VERSION >= (3, 13):
@@ -117,7 +120,7 @@ class Layout:
         return found
 
     def frame_variables(self, frame: FrameType) -> dict[int, str]:
-        """The names of a frame's variables, by the address of their values."""
+        """Return the names of a frame's variables, by the address of their values."""
         if not KNOWN:
             return {}
         names, words, at = _variable_names(frame.f_code), self._words, id(frame) // WORD - 1
@@ -129,14 +132,17 @@ class Layout:
         return {address & _UNTAG: name for address, name in zip(found, names, strict=True)}
 
     def generator_variables(self, generator: object, code: CodeType) -> dict[int, str]:
-        """The same for a generator or a coroutine, which from 3.11 holds its variables itself."""
+        """Return the names of a generator's or coroutine's variables, by the address of their values.
+
+        From 3.11 it holds its variables itself; before that, its frame does.
+        """
         if not KNOWN or _VERSION < (3, 11):
             return {}
         slots = enumerate(_variable_names(code), self._generator_slot)
         return {self.word(id(generator), slot) & _UNTAG: name for slot, name in slots}
 
     def running_variables(self, frame: FrameType) -> list[tuple[str, object]]:
-        """The variables of a frame that is on a stack, which from 3.11 the collector does not list."""
+        """Return the (name, value) pairs of a frame that is on a stack, which from 3.11 gc does not list."""
         if _VERSION < (3, 11) or not frame.f_code.co_flags & _OPTIMIZED:
             return []
         if _VERSION >= (3, 13):  # a view, which changes nothing

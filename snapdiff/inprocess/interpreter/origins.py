@@ -40,19 +40,21 @@ module_namespace = classes.getter(ModuleType, "__dict__")
 
 
 class Source(NamedTuple):
+    """A file's or module's short path, whose code it is, and the profiling tool that it is part of, if any."""
+
     path: str
     origin: Origin
     tool: str = ""
 
 
 def loaded_module(name: str) -> dict[str, Any]:
-    """The globals of a module that the program has imported, or an empty dict. Imports nothing."""
+    """Return the globals of a module that the program has imported, or an empty dict. This imports nothing."""
     module = sys.modules.get(name)
     return module_namespace(module) or {} if classes.derives(type(module), ModuleType) else {}
 
 
 def is_library_package(name: str) -> bool:
-    """Whether a top-level package is known to be installed or standard, without looking for it."""
+    """Return whether a top-level package is known to be installed or standard, without searching for it."""
     filename = loaded_module(name).get("__file__")
     return name in sys.stdlib_module_names or (type(filename) is str and any(f in filename for f in _PACKAGE_FOLDERS))
 
@@ -72,6 +74,8 @@ def _tool_or(path: str, tools: dict[str, str], otherwise: Origin) -> Source:
 
 
 class Origins:
+    """Classifies files and modules as the user's, a library's, the runtime's or a profiler's."""
+
     def __init__(self) -> None:
         self._standard_folders = [os.path.dirname(os.__file__), os.path.join(sys.base_prefix, "DLLs")]
         self._user_folders: list[str] = []
@@ -88,6 +92,7 @@ class Origins:
         return self._files[filename]
 
     def of_globals(self, scope: dict[str, Any], name: str) -> Source:
+        """Return the source of the module `name`, whose globals are `scope`."""
         filename = dict.get(scope, "__file__")
         if type(filename) is str:
             return self.of_file(filename)

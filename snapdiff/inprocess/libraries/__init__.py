@@ -1,4 +1,8 @@
-"""What sits behind the wrappers of well-known libraries. A library is used only if the program has imported it."""
+"""Finds the native memory and the hidden references behind the objects of well-known libraries.
+
+Each function in `_LIBRARIES` takes a module's globals, and yields an `Extension` for each class that it knows. It is
+called only if the program has imported that module. `registry` holds the user's own descriptions.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ from snapdiff.inprocess.interpreter.origins import loaded_module
 from snapdiff.inprocess.libraries import arrays, images, pytorch, stdlib
 from snapdiff.inprocess.libraries.registry import registered
 
-# A module that must be loaded, and what describes its classes.
+# A module that must be loaded, and the function that describes its classes.
 _LIBRARIES = (
     ("builtins", stdlib.buffers),
     ("builtins", stdlib.containers),
@@ -29,7 +33,7 @@ _LIBRARIES = (
 
 
 def find_extensions(context: Context) -> dict[int, Extension]:
-    """Extensions by the address of their class. The user's own come last, and win."""
+    """Return the extensions for all loaded libraries, by the address of their class. The user's own win."""
     extensions = {}
     for name, describe in _LIBRARIES:
         if module := loaded_module(name):

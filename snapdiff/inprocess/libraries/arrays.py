@@ -1,4 +1,4 @@
-"""The data behind numpy, Arrow, JAX and TensorFlow arrays. pandas keeps its data in the first two."""
+"""Finds the data behind numpy, Arrow, JAX and TensorFlow arrays. pandas keeps its data in the first two."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _ARROW_POINTER_WORD = 4  # each wrapper's shared_ptr, after its weak references 
 
 
 def numpy_arrays(context: Context, numpy: dict[str, Any]) -> Described:
+    """Yield the extensions for numpy's arrays, scalars and dtypes."""
     ndarray, recorder = numpy["ndarray"], context.recorder
     base_of, dtype_of, bytes_of, flags_of = (classes.getter(ndarray, n) for n in ("base", "dtype", "nbytes", "flags"))
     size_of, to_bytes = ndarray.__sizeof__, ndarray.tobytes
@@ -52,11 +53,11 @@ def numpy_arrays(context: Context, numpy: dict[str, Any]) -> Described:
         address = context.layout.word(id(array), _DATA_WORD)
         context.buffers.own(array, address, size_bytes)
         if not context.buffers.note_untouched(id(array), address, size_bytes):  # reading it would map its pages
-            context.copies.offer(array, size_bytes, to_bytes)
+            context.duplicates.offer(array, size_bytes, to_bytes)
         return []
 
     def array_of_record(record: Any) -> Labelled:
-        """A row of a structured array is a view, unlike other scalars."""
+        """Return the reference from a row of a structured array to its array. Other scalars are not views."""
         return [] if (base := base_of_record(record)) is None else [(base_label, base)]
 
     def span(array: Any) -> int:
@@ -74,11 +75,12 @@ def numpy_arrays(context: Context, numpy: dict[str, Any]) -> Described:
 
 
 def arrow_arrays(context: Context, arrow: dict[str, Any]) -> Described:
+    """Yield the extensions for Arrow's buffers, arrays and tables."""
     columns_of = {name: classes.getter(arrow[name], "columns") for name in ("Table", "RecordBatch")}
     chunks_of = classes.getter(arrow["ChunkedArray"], "chunks")
 
     def dictionary_of(array: Any) -> Any:
-        """Asked of a new wrapper, since the answer is cached on it."""
+        """Return a dictionary array's values. A new wrapper is asked, since the answer is cached on it."""
         return arrow["Array"].slice(array).dictionary
 
     def buffers(obj: Any) -> list[Any]:
@@ -103,6 +105,8 @@ def arrow_arrays(context: Context, arrow: dict[str, Any]) -> Described:
 
 
 def jax_arrays(context: Context, jax: dict[str, Any]) -> Described:
+    """Yield the extension that records the buffer of each shard of a JAX array."""
+
     def inspect(array: Any) -> None:
         if array.is_deleted():
             return
@@ -125,6 +129,7 @@ def _tensorflow_device(name: str) -> str:
 
 
 def tensorflow_tensors(context: Context, ops: dict[str, Any]) -> Described:
+    """Yield the extension that records the buffer of an eager tensor."""
     data_types = loaded_module("tensorflow.python.framework.dtypes")["_INTERN_TABLE"]
 
     def inspect(tensor: Any) -> None:
@@ -142,6 +147,8 @@ def tensorflow_tensors(context: Context, ops: dict[str, Any]) -> Described:
 
 
 def tensorflow_variables(context: Context, module: dict[str, Any]) -> Described:
+    """Yield the extension that records the buffer of a TensorFlow variable."""
+
     def inspect(variable: Any) -> None:
         handle, shape, dtype = (object.__getattribute__(variable, name) for name in ("_handle", "_shape", "_dtype"))
         # The handle stands for the memory: the results of `assign` are further variables with the same one.

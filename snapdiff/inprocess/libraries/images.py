@@ -1,4 +1,4 @@
-"""The pixels behind Pillow images and pygame surfaces."""
+"""Finds the pixels behind Pillow images and pygame surfaces."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ _PREALLOCATED = 0x01000000  # pygame.PREALLOC
 
 
 def pillow_images(context: Context, module: dict[str, Any]) -> Described:
+    """Yield the extension for the C object that holds a Pillow image's pixels."""
     word, sample = context.layout.word, module["core"].new("L", (1, 1))
 
     def field(core: Any, index: int) -> int:
@@ -23,7 +24,10 @@ def pillow_images(context: Context, module: dict[str, Any]) -> Described:
     rows = next((at for at in range(5, 11) if field(sample, at) == field(sample, at - 2) > field(sample, at - 1)), 0)
 
     def is_borrowed(core: Any) -> bool:
-        """From an array, or from a mapped file, which cannot be read once it has been cut short."""
+        """Return whether the pixels belong to an array or a mapped file.
+
+        Borrowed pixels must not be read, since a mapped file may have been truncated.
+        """
         return bool(rows) and not (field(core, rows + 1) or field(core, rows + 2))
 
     def pixel_bytes(core: Any) -> int:
@@ -38,7 +42,7 @@ def pillow_images(context: Context, module: dict[str, Any]) -> Described:
 
     def inspect(core: Any) -> None:
         if not is_borrowed(core):
-            context.copies.offer(core, pixel_bytes(core), read)
+            context.duplicates.offer(core, pixel_bytes(core), read)
         elif size_bytes := pixel_bytes(core):
             lowest = min(word(field(core, rows), row) for row in (0, core.size[1] - 1))  # a BMP lies bottom up
             context.buffers.use(core, lowest, size_bytes, "Pillow pixels")
@@ -50,6 +54,7 @@ def pillow_images(context: Context, module: dict[str, Any]) -> Described:
 
 
 def pygame_surfaces(context: Context, module: dict[str, Any]) -> Described:
+    """Yield the extension for pygame's surfaces and subsurfaces."""
     surface = module["Surface"]
     address_of = classes.getter(surface, "_pixels_address")
     parent_label = context.recorder.label(".get_parent()")
@@ -67,7 +72,7 @@ def pygame_surfaces(context: Context, module: dict[str, Any]) -> Described:
         context.buffers.use(obj, address_of(obj), size_bytes, "SDL pixels")
         # Another thread could free the pixels, borrowed ones may be gone already, and an RLE surface has none.
         if context.alone and not surface.get_flags(obj) & _PREALLOCATED and address_of(obj):
-            context.copies.offer(obj, size_bytes, read)
+            context.duplicates.offer(obj, size_bytes, read)
         return []
 
     yield surface, Extension(inspectors=(inspect,), traits=Trait.COMMON, hides_references=True)

@@ -1,4 +1,4 @@
-"""The storage behind torch tensors, and the autograd graph, which lives in C++.
+"""Finds the storage behind torch tensors, and the autograd graph, which lives in C++.
 
 Only bookkeeping is read, never a tensor's data, so nothing here touches a GPU.
 """
@@ -43,7 +43,7 @@ class _Torch:
         # A whole graph is one step in a path, however deep it is.
         self._next_label = label(".next_functions[*]", Ref.HIDDEN)
         self._variable_label = label(".variable", Ref.LAST_RESORT)
-        self._field_lulls, self._saved_lulls = Lulls(clears_field, context.alone), Lulls(runs_backward, context.alone)
+        self._field_reader, self._saved_reader = Lulls(clears_field, context.alone), Lulls(runs_backward, context.alone)
         self._saved_names: dict[int, list[str]] = {}
 
     def of_tensor(self, tensor: Any) -> Labelled:
@@ -56,7 +56,7 @@ class _Torch:
             references = []
             for name in names:
                 with contextlib.suppress(RuntimeError):  # a view whose base was changed in place may refuse
-                    targets = self._field_lulls.read(partial(map, fields[name]), tensor)
+                    targets = self._field_reader.read(partial(map, fields[name]), tensor)
                     references += [(recorder.attribute(name), target) for target in targets if target is not None]
             for part in _SPARSE_PARTS.get(str(fields["layout"](tensor)), ()):
                 storage = self.tensor.untyped_storage(getattr(self.tensor, part)(self.tensor.detach(tensor)))
@@ -81,11 +81,14 @@ class _Torch:
             self._context.buffers.use(storage, address, size_bytes, "tensor storage", where)
 
     def _saved(self, field: Callable[[Any], Any], node: Any) -> list[Any]:
-        """`data` is what was saved, as it is. Unpacking it would run the program's hooks, or recompute it."""
+        """Return the tensors that an autograd node has saved in one field.
+
+        They are read raw, through `data`. Unpacking one would run the program's hooks, or recompute it.
+        """
         try:
-            return self._saved_lulls.read(lambda nodes: map(_data_of, map(field, nodes)), node)
+            return self._saved_reader.read(lambda nodes: map(_data_of, map(field, nodes)), node)
         except AttributeError:  # the field has a tuple of them
-            return self._saved_lulls.read(lambda nodes: map(_data_of, chain.from_iterable(map(field, nodes))), node)
+            return self._saved_reader.read(lambda nodes: map(_data_of, chain.from_iterable(map(field, nodes))), node)
 
     def of_node(self, node: Any) -> Labelled:
         base = classes.native_base(type(node))
@@ -105,6 +108,7 @@ class _Torch:
 
 
 def tensors(context: Context, core: dict[str, Any]) -> Described:
+    """Yield the extensions for torch's tensors, storages and autograd nodes."""
     torch = _Torch(context, core)
     yield torch.tensor, Extension(inspectors=(torch.of_tensor,), traits=Trait.COMMON)
     yield torch.storage, Extension(inspectors=(torch.of_storage,), traits=Trait.PLUMBING)

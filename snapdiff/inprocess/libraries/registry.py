@@ -58,4 +58,5 @@ def _extension(context: Context, entry: _Registration) -> Extension:
 
 
 def registered(context: Context) -> dict[int, Extension]:
+    """Return an extension for each registered class that is still alive, by the address of the class."""
     return {key: _extension(context, entry) for key, entry in list(_registrations.items()) if entry.cls() is not None}

@@ -28,13 +28,14 @@ _STRING_IO_TEXT_WORDS = (7, 8)  # up to 3.11, the lists in which a StringIO gath
 
 
 def buffers(context: Context, _: dict[str, Any]) -> Described:
-    recorder, copies = context.recorder, context.copies
+    """Yield the extensions for bytes, bytearray, array, StringIO, memoryview and ctypes objects."""
+    recorder, duplicates = context.recorder, context.duplicates
     item_bytes = classes.getter(array, "itemsize")
     owns_memory = classes.getter(ctypes.Array, "_b_needsfree_")
     gathered = recorder.label("", Ref.HIDDEN)
 
     def growable(obj: Any, allocated: int, used: int, read: Any) -> None:
-        copies.offer(obj, used, read)
+        duplicates.offer(obj, used, read)
         if allocated - used > _WORTH_A_NOTE_BYTES:
             recorder.note(id(obj), Note.SPARE_BYTES, allocated - used)
 
@@ -49,7 +50,7 @@ def buffers(context: Context, _: dict[str, Any]) -> Described:
 
     def of_bytes(obj: Any) -> None:
         if type(obj) is bytes and len(obj) >= _WORTH_A_NOTE_BYTES:
-            copies.offer(obj, len(obj), bytes)
+            duplicates.offer(obj, len(obj), bytes)
             context.buffers.own(obj, id(obj), sys.getsizeof(obj))
 
     def of_text_buffer(obj: Any) -> None:
@@ -58,7 +59,10 @@ def buffers(context: Context, _: dict[str, Any]) -> Described:
                 recorder.link(id(obj), context.layout.word(id(obj), word), gathered)
 
     def text_buffer_bytes(obj: Any) -> int:
-        """Text is gathered as written until the buffer is first read or sought, and takes 4 bytes a character after."""
+        """Return the bytes that a StringIO holds besides its struct.
+
+        Text is kept as written until the first read or seek, and takes 4 bytes a character after that.
+        """
         length, allocated = (context.layout.word(id(obj), word) for word in (4, 5))
         return 4 * allocated if allocated >= length else length if sys.version_info >= (3, 12) else 0
 
@@ -75,6 +79,7 @@ def _copy_bytearray(obj: Any) -> bytes:
 
 
 def containers(context: Context, _: dict[str, Any]) -> Described:
+    """Yield the extensions for lists, deques, `lru_cache` wrappers and weak references."""
     recorder = context.recorder
     max_length = classes.getter(deque, "maxlen")
     of_target = recorder.label("", Ref.HIDDEN | Ref.LAST_RESORT | Ref.UNCOUNTED)
@@ -111,7 +116,10 @@ def containers(context: Context, _: dict[str, Any]) -> Described:
 
 
 def functions(context: Context, _: dict[str, Any]) -> Described:
-    """The collector has counted these references already; here they get their names."""
+    """Yield the extension that names a function's defaults, dict and closure cells.
+
+    The garbage collector has listed these references already, so they are marked as uncounted.
+    """
     recorder = context.recorder
     defaults, keyword_defaults = (
         recorder.label(f".{name}", Ref.UNCOUNTED) for name in ("__defaults__", "__kwdefaults__")
@@ -137,10 +145,12 @@ def functions(context: Context, _: dict[str, Any]) -> Described:
 
 
 def threads(_: Context, module: dict[str, Any]) -> Described:
+    """Yield the extension that marks a Thread as owning native memory of unknown size."""
     yield module["Thread"], Extension(traits=Trait.OPAQUE)  # its stack
 
 
 def memory_maps(context: Context, module: dict[str, Any]) -> Described:
+    """Yield the extension that counts the length of an mmap as native memory."""
     length = module["mmap"].__len__
 
     def inspect(obj: Any) -> None:
@@ -152,7 +162,10 @@ def memory_maps(context: Context, module: dict[str, Any]) -> Described:
 
 
 def pattern_cache(context: Context, module: dict[str, Any]) -> Described:
-    """`re` bounds its caches in code, where no container shows it."""
+    """Record the capacities of the `re` module's caches, and yield no extension.
+
+    `re` bounds its caches in code, where no container shows it.
+    """
     for cache, capacity in (("_cache", "_MAXCACHE"), ("_cache2", "_MAXCACHE2")):
         if cache in module:
             context.recorder.bound(id(module[cache]), module[capacity], len(module[cache]))

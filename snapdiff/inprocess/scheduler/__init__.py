@@ -1,1 +1,5 @@
-"""Lives inside a program that does not call snapdiff, and takes its snapshots. Standard library only."""
+"""The scheduler: a helper thread that takes snapshots inside a program that does not call snapdiff itself.
+
+`entry` starts it. `timer` takes snapshots at an interval, and `triggers` on request; both go through `safe_point`.
+`run_folder` and `retention` look after the files. It uses the standard library only.
+"""

@@ -1,4 +1,4 @@
-"""The ways in: started by `run`, injected by `attach`, or enabled as an exported probe."""
+"""The scheduler's three entry points: started by `run`, injected by `attach`, or enabled in an exported probe."""
 
 from __future__ import annotations
 
@@ -20,24 +20,26 @@ from snapdiff.storage.original_os import get_ident
 
 _NOT_WORKERS = ("subprocess", FORKING_MODULE)  # a child of theirs becomes another program, or walks the heap
 _QUIET_FORK = ("ignore", re.compile(r"This process .* is multi-threaded"), DeprecationWarning, None, 0)
-_GOLDEN = 0.618
+_GOLDEN_RATIO = 0.618
 
 
 def start_under_run() -> None:
+    """Start the timer with the settings that `run` put in the environment, here and in each forked worker."""
     settings = Settings.from_text(os.environ[RUN_VARIABLE])
     timers = [Timer(settings, get_ident())]
 
     def start_in_worker() -> None:
         timers[0].abandon()
         timers[0] = Timer(settings, get_ident(), is_forked=True)
-        # Workers that were forked together take turns, so that their captures do not need memory all at once.
-        timers[0].start(settings.every_s * (0.5 + os.getpid() * _GOLDEN % 0.5))
+        # Workers that were forked together are staggered, so that their captures do not need memory all at once.
+        timers[0].start(settings.every_s * (0.5 + os.getpid() * _GOLDEN_RATIO % 0.5))
 
     _start_or_warn(lambda: timers[0].start(settings.every_s), settings.folder)
     _follow_forks(lambda: _start_or_warn(start_in_worker, settings.folder))
 
 
 def start_attached(settings_text: str) -> None:
+    """Start the timer with the settings that `attach` sent. It does not run in workers that are forked later."""
     settings = Settings.from_text(settings_text)
     timer = Timer(settings, None)
     timer.start(min(settings.every_s, 1))
@@ -45,6 +47,7 @@ def start_attached(settings_text: str) -> None:
 
 
 def start_exported() -> None:
+    """Start listening for triggers, here and in each forked worker, if SNAPDIFF_PROBE names a folder."""
     if folder := os.environ.get(PROBE_VARIABLE):
         folder = os.path.abspath(folder)
 
@@ -64,13 +67,15 @@ def _start_or_warn(start: Callable[[], None], folder: str) -> None:
 
 
 def _follow_forks(on_worker: Callable[[], None]) -> None:
+    """Call `on_worker` in each forked child that goes on running the program."""
+
     def is_worker() -> bool:
         caller = sys._getframe(1).f_back
         name = caller.f_globals.get("__name__") if caller else None
         return not (type(name) is str and name.endswith(_NOT_WORKERS))
 
     def before() -> None:
-        # From 3.12, Python would warn the program of a thread that is the agent's.
+        # From 3.12, Python would warn the program of a thread that is the scheduler's.
         filters: Any = warnings.filters
         if sys.version_info >= (3, 12) and is_worker() and is_only_thread() and _QUIET_FORK not in filters:
             filters.insert(0, _QUIET_FORK)

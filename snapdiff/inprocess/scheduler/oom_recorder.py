@@ -14,20 +14,26 @@ from snapdiff.storage import timeline
 _BETWEEN_DUMPS_S = 30
 
 
-class LastWords:
+class OomRecorder:
+    """Adds out-of-memory events to the timeline, and dumps PyTorch's CUDA state when a GPU is full."""
+
     def __init__(self, folder: Folder) -> None:
         self._folder, self._pid = folder, os.getpid()
         self._is_observing = self._is_latest_dumped = False
         self._dumped_at = -float("inf")
 
     def observe_cuda(self) -> None:
-        """Only once the program has initialised CUDA, since asking earlier would initialise it."""
+        """Ask PyTorch to report failed GPU allocations, if the program has initialised CUDA.
+
+        Asking any earlier would initialise it.
+        """
         if not self._is_observing and loaded_module("torch.cuda").get("_initialized") is True:
             self._is_observing = True
             with contextlib.suppress(Exception):  # a build without the hook; the check at exit remains
                 loaded_module("torch._C")["_cuda_attach_out_of_memory_observer"](self._on_gpu_failure)
 
     def at_exit(self) -> None:
+        """Record an event if the program is ending with an uncaught out-of-memory error."""
         error = getattr(sys, "last_value", None)
         if isinstance(error, MemoryError):
             self._folder.record(timeline.MEMORY_ERROR)
@@ -39,7 +45,10 @@ class LastWords:
                 self._dump_cuda_state()
 
     def _on_gpu_failure(self, *_: object) -> None:
-        """A search for the largest batch, or for cuDNN's workspace, fails many times and carries on."""
+        """Record a failed GPU allocation, and dump the CUDA state unless that was done recently.
+
+        A search for the largest batch, or for cuDNN's workspace, fails many times and carries on.
+        """
         if os.getpid() == self._pid:
             self._folder.record(timeline.GPU_OUT_OF_MEMORY)
             self._is_latest_dumped = False

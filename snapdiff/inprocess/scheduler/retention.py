@@ -27,30 +27,33 @@ def _series_in(folder: str) -> list[_File]:
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             if match := _IS_OWN_FILE(entry.name):
-                with contextlib.suppress(OSError):  # another process is thinning too
+                with contextlib.suppress(OSError):  # another process is deleting snapshots too
                     files.append(_File(int(match[1]), entry.path, entry.stat().st_size, entry.stat().st_mtime))
     return sorted(files)
 
 
-def _least_missed(files: list[_File]) -> _File:
-    """The one whose going leaves the smallest gap; never the first or the last."""
+def _most_redundant(files: list[_File]) -> _File:
+    """Return the snapshot whose deletion leaves the smallest gap, which is never the first or the last."""
     return files[min(range(1, len(files) - 1), key=lambda at: files[at + 1].number - files[at - 1].number)]
 
 
 def thin(folder: str, budget_bytes: int) -> None:
-    """Each process keeps a few. If that is still too much, workers that have ended go, the earliest first."""
+    """Delete snapshots from a run's folder until it fits `budget_bytes` and no process has too many.
+
+    Each process keeps a few. If that is still too much, the snapshots of workers that have ended go, earliest first.
+    """
     workers = {name: os.path.join(folder, name) for name in os.listdir(folder) if _IS_OWN_FOLDER(name)}
     series = {name: _series_in(path) for name, path in {"": folder, **workers}.items()}
     excess_bytes = sum(file.size_bytes for files in series.values() for file in files) - budget_bytes
     while True:
         longest = max(series.values(), key=len)
         if len(longest) > (FEWEST_PER_PROCESS if excess_bytes > 0 else MOST_PER_PROCESS):
-            files, doomed = longest, [_least_missed(longest)]
+            files, to_delete = longest, [_most_redundant(longest)]
         elif excess_bytes > 0 and (ended := _ended_first(series)):
-            files, doomed = ended, list(ended)
+            files, to_delete = ended, list(ended)
         else:
             return
-        for file in doomed:
+        for file in to_delete:
             files.remove(file)
             excess_bytes -= file.size_bytes
             with contextlib.suppress(OSError):
@@ -58,7 +61,10 @@ def thin(folder: str, budget_bytes: int) -> None:
 
 
 def _ended_first(series: dict[str, list[_File]]) -> list[_File] | None:
-    """A worker has ended if another began after its last snapshot, and has a series of its own by now."""
+    """Return the snapshots of the worker that ended first, or None if none has ended.
+
+    A worker counts as ended if another began after its last snapshot, and has a series of its own by now.
+    """
     latest_start = max((files[0].written_at for files in series.values() if len(files) > 2), default=0)
     ended = [files for name, files in series.items() if name and files and files[-1].written_at < latest_start]
     return min(ended, key=lambda files: files[-1].written_at, default=None)

@@ -1,4 +1,4 @@
-"""One process's place in the folder of a run."""
+"""Chooses where in a run's folder one process writes its snapshots, and adds its events to the timeline."""
 
 from __future__ import annotations
 
@@ -18,13 +18,16 @@ def _row_after_pid(event: str) -> str:
 
 
 class Folder:
-    """The first process writes into the folder itself, and each later one into a folder of its own."""
+    """One process's view of the folder of a run.
+
+    The first process writes into the folder itself, and each later one into a subfolder of its own.
+    """
 
     def __init__(self, path: str, may_be_first: bool = True) -> None:
         self.path = path
         self._own = path if may_be_first and self._is_first() else None
-        self._told: set[str] = set()
-        # Written ahead, since the csv module asks for more memory than such a program has left.
+        self._warned: set[str] = set()
+        # Formatted ahead, since the csv module needs more memory than is left after a MemoryError.
         self._ready = {timeline.MEMORY_ERROR: _row_after_pid(timeline.MEMORY_ERROR)}
 
     def _is_first(self) -> bool:
@@ -36,6 +39,7 @@ class Folder:
         return True
 
     def snapshot_path(self, number: int) -> str:
+        """Return the path for snapshot `number`, and make this process's subfolder if it needs one."""
         for attempt in itertools.count(1):
             if self._own is not None:
                 break
@@ -57,10 +61,10 @@ class Folder:
                 system.close(descriptor)
 
     def skipped(self, cause: str, kind: str) -> None:
-        """The program's stderr hears of each kind of cause once."""
+        """Record in the timeline why a snapshot was skipped, and warn on stderr once for each `kind` of cause."""
         self.record(f"{timeline.SKIPPED} {cause}")
-        if kind not in self._told:
-            self._told.add(kind)
+        if kind not in self._warned:
+            self._warned.add(kind)
             with contextlib.suppress(OSError):
                 line = f"snapdiff: warning: a snapshot of process {os.getpid()} was skipped: {cause}\n"
                 system.write(2, line.encode(errors="replace"))

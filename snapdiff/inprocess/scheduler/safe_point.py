@@ -31,11 +31,11 @@ _FIXED_BYTES, _BYTES_PER_BLOCK, _FORKED_BYTES_PER_BLOCK = 30_000_000, 40, 160
 
 _add_pending_call = python_function("Py_AddPendingCall", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 _is_true = ctypes.cast(python_function("PyObject_IsTrue", ctypes.c_int, ctypes.c_void_p), ctypes.c_void_p)
-_for_good: list[Taker] = []  # a pending call has only the address, and may come at any later time
+_kept_alive: list[Taker] = []  # a pending call has only the address, and may come at any later time
 
 
 def _has_children() -> bool:
-    """Such a program may call os.wait(), and would be handed the walker."""
+    """Return whether the program has child processes. If so, its os.wait() could reap the capture's child."""
     if sys.platform != "linux":
         return False
     try:
@@ -46,7 +46,10 @@ def _has_children() -> bool:
 
 
 def _is_serving(frame: FrameType) -> bool:
-    """Any greenlet counts, since its stack does not show the server that it belongs to."""
+    """Return whether the stack that ends in `frame` runs a server.
+
+    Any greenlet counts, since its stack does not show the server that it belongs to.
+    """
     stack = stack_of(frame)
     if stack and "greenlet" in sys.modules and stack[0].f_code.co_name not in _PROGRAM_STARTS:
         return True
@@ -54,12 +57,15 @@ def _is_serving(frame: FrameType) -> bool:
     return any(type(name) is str and name.startswith(_SERVERS) for name in names)
 
 
-def _is_agents(frame: FrameType) -> bool:
+def _is_scheduler_frame(frame: FrameType) -> bool:
     return frame.f_globals is globals()
 
 
 def _has_finished_its_work(innermost: FrameType) -> bool:
-    """A snapshot that falls due while a worker's function frees its variables is taken just after that returns."""
+    """Return whether a multiprocessing worker's function has just returned.
+
+    A snapshot that falls due while that function frees its variables is taken just after it returns.
+    """
     scope, name = loaded_module("multiprocessing.process"), _WORK_CALLED_IN.get(innermost.f_code.co_name)
     if innermost.f_globals is not scope or name is None:
         return False
@@ -68,7 +74,10 @@ def _has_finished_its_work(innermost: FrameType) -> bool:
 
 
 def _belongs_to_script(outermost: FrameType) -> bool:
-    """A greenlet's stack does not reach back to the script, which has then not ended until Python shuts down."""
+    """Return whether the stack that starts at `outermost` shows that the script is still running.
+
+    A greenlet's stack does not reach back to the script, so there the script counts as running until Python shuts down.
+    """
     if outermost.f_code.co_name in _PROGRAM_STARTS:
         return True
     if "greenlet" not in sys.modules or outermost.f_code.co_name == "_shutdown":
@@ -84,9 +93,13 @@ class _Abandoned(Exception):
 
 
 class Taker:
+    """Takes the scheduler's snapshots, on the main thread where it can, and skips those that memory is short for.
+
+    `script_thread` is the main thread, if it runs a script whose end is the end of the program.
+    """
+
     def __init__(self, folder: Folder, script_thread: int | None) -> None:
-        """`script_thread` is the main thread, if it runs a script whose end is the end of the program."""
-        _for_good.append(self)
+        _kept_alive.append(self)
         self._folder, self._script_thread = folder, script_thread
         self._due: list[Mapping[str, object]] = []  # whoever pops it takes the snapshot
         self._busy = allocate_lock()
@@ -95,18 +108,20 @@ class Taker:
         self.taken = 0
         self.began_at = 0.0  # of the last snapshot
 
-    def take(self, facts: Mapping[str, object], patience_s: float, is_wanted: Callable[[], bool]) -> None:
-        """Call this on a helper thread. `patience_s` is how long to wait for a main thread that could fork.
+    def take(self, facts: Mapping[str, object], timeout_s: float, is_wanted: Callable[[], bool]) -> None:
+        """Take one snapshot, with `facts` in its header. Call this on a helper thread.
 
         The main thread takes it between two bytecodes, where a signal handler would run. Then the heap holds still and
-        a fork is safe, and no signal is taken from the program. A server that cannot fork must go on answering, or
-        its supervisor would end it, so there the helper walks the heap beside it.
+        a fork is safe, and no signal is taken from the program. A server that cannot fork must go on answering, or its
+        supervisor would end it, so there the helper walks the heap beside it.
+
+        `timeout_s` is how long to wait for a main thread that could fork.
         """
         self._due.append(facts)
         could_fork = len(program_frames()) == 1 and forking.is_safe_for_only_thread() and not _has_children()
         if could_fork or not self._is_main_thread_serving():
             _add_pending_call(_is_true, id(self))
-            blocked_at = monotonic() + (patience_s if could_fork else min(patience_s, 0.5))
+            blocked_at = monotonic() + (timeout_s if could_fork else min(timeout_s, 0.5))
             while self._due and monotonic() < blocked_at and is_wanted():
                 sleep(0.01)
         self._take_if_due()  # it is asleep, or waiting in native code
@@ -114,12 +129,16 @@ class Taker:
             pass
 
     def close(self) -> None:
-        """A walk within the process is given up, since a supervisor ends a worker that is slow to exit."""
+        """Stop taking snapshots, and wait until one that is in progress has let go.
+
+        A walk within the process is abandoned, since a supervisor ends a worker that is slow to exit.
+        """
         self.is_closed = True
         with self._busy:
             pass
 
     def __bool__(self) -> bool:
+        """Take the snapshot that is due. The pending call runs this on the main thread."""
         # A pending call of PyObject_IsTrue, unlike a ctypes callback, passes a KeyboardInterrupt on to the program.
         try:
             self._take_if_due()
@@ -147,22 +166,22 @@ class Taker:
                 self._busy.release()
 
     def _capture(self, facts: Mapping[str, object]) -> None:
-        room, blocks = headroom_of(os.getpid()), sys.getallocatedblocks()
+        headroom, blocks = headroom_of(os.getpid()), sys.getallocatedblocks()
         needed_bytes = _FIXED_BYTES + _BYTES_PER_BLOCK * blocks
-        if room and room.available_bytes < needed_bytes:
+        if headroom and headroom.available_bytes < needed_bytes:
             cause = (
-                f"it needs about {needed_bytes / 1e6:,.0f} MB of memory, and the {room.kind} has "
-                f"{room.available_bytes / 1e6:,.0f} MB left."
+                f"it needs about {needed_bytes / 1e6:,.0f} MB of memory, and the {headroom.kind} has "
+                f"{headroom.available_bytes / 1e6:,.0f} MB left."
             )
             self._folder.skipped(cause, "memory")
             return
-        has_room_to_fork = not room or room.available_bytes >= _FIXED_BYTES + _FORKED_BYTES_PER_BLOCK * blocks
+        can_afford_fork = not headroom or headroom.available_bytes >= _FIXED_BYTES + _FORKED_BYTES_PER_BLOCK * blocks
         try:
             path = self._folder.snapshot_path(self.taken)
             capture_with(
                 CaptureOptions(facts, self._heartbeat, delays_exit=False),
                 path,
-                fork=has_room_to_fork and not _has_children(),
+                fork=can_afford_fork and not _has_children(),
                 wait=False,
             )
             self.taken += 1
@@ -186,11 +205,14 @@ class Taker:
             raise _Abandoned
 
     def _is_program_running(self) -> bool:
-        """Once the script has ended and no thread carries on, a snapshot would show its leak as freed."""
+        """Return whether the script, or another of the program's threads, is still running.
+
+        After that, a snapshot would show the program's leak as freed.
+        """
         if self._script_thread is None:
             return True
         frames = program_frames()
-        stack = [frame for frame in stack_of(frames.pop(self._script_thread, None)) if not _is_agents(frame)]
+        stack = [frame for frame in stack_of(frames.pop(self._script_thread, None)) if not _is_scheduler_frame(frame)]
         if stack and _has_finished_its_work(stack[-1]):
             return False
         return bool(frames) or (bool(stack) and _belongs_to_script(stack[0]))

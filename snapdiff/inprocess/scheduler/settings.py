@@ -1,4 +1,4 @@
-"""What snapdiff tells an agent, and by which ways."""
+"""The scheduler's settings, and the environment variables and files through which snapdiff controls it."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from typing import NamedTuple
 RUN_VARIABLE = "SNAPDIFF_RUN"  # the settings, for every Python that `run` starts
 PROBE_VARIABLE = "SNAPDIFF_PROBE"  # the folder in which an exported probe looks for triggers
 TRIGGER = "trigger"
-# A file in the folder, without which agents stop. Under `attach` it must also be fresh, as snapdiff may be killed.
+# Schedulers stop when this file in the folder is gone. Under `attach` it must be fresh too, as snapdiff may be killed.
 LEASE = ".recording"
 DISK_BYTES = 2_000_000_000
 
 
 class Settings(NamedTuple):
+    """The scheduler's settings. They travel as JSON, and probes exported by earlier releases read these field names."""
+
     folder: str
     every_s: float
     may_slow_down: bool = False  # lengthen the interval, where captures would take much of it
@@ -28,4 +30,5 @@ class Settings(NamedTuple):
 
     @classmethod
     def from_text(cls, text: str) -> Settings:
+        """Parse the JSON of `as_text`, and ignore fields that this version does not know."""
         return cls(**{name: value for name, value in json.loads(text).items() if name in cls._fields})

@@ -1,4 +1,4 @@
-"""An exported probe, asleep until a file appears in its folder.
+"""Takes snapshots on request in an exported probe, which sleeps until a file appears in its folder.
 
 A file named `trigger` asks every process for one snapshot. `attach` writes its settings to `trigger-PID`.
 """
@@ -10,7 +10,7 @@ import contextlib
 import os
 from collections.abc import Callable
 
-from snapdiff.inprocess.scheduler.gil_fairness import Turns
+from snapdiff.inprocess.scheduler.gil_fairness import FairSleeper
 from snapdiff.inprocess.scheduler.run_folder import Folder
 from snapdiff.inprocess.scheduler.safe_point import Taker
 from snapdiff.inprocess.scheduler.settings import TRIGGER
@@ -20,14 +20,16 @@ from snapdiff.inprocess.system.forking import wait_for_children
 from snapdiff.inprocess.system.threads import start_helper
 from snapdiff.storage.original_os import sleep, system
 
-_POLL_S, _WINDOW_S, _PATIENCE_S = 0.25, 1.0, 2.0
+_POLL_S, _WINDOW_S, _TIMEOUT_S = 0.25, 1.0, 2.0
 
 
 class Triggers:
+    """Polls the probe's folder on a helper thread, and answers each trigger file."""
+
     def __init__(self, folder: str, attach: Callable[[str], None]) -> None:
         self._trigger, self._attach = os.path.join(folder, TRIGGER), attach
         self._taker, self._pid = Taker(Folder(folder, may_be_first=False), None), os.getpid()
-        self._turns = Turns()
+        self._sleeper = FairSleeper()
         self._answered: int | None = None  # the stamp of the last trigger
         tracing.close_window()  # one that a fork has inherited
         with contextlib.suppress(OSError):
@@ -50,7 +52,7 @@ class Triggers:
     def _listen(self) -> None:
         while not self._taker.is_closed:
             try:
-                self._turns.sleep(_POLL_S)
+                self._sleeper.sleep(_POLL_S)
                 self._answer()
             except MemoryError:  # the shortage may pass
                 sleep(_POLL_S)
@@ -65,7 +67,7 @@ class Triggers:
         if (stamp := self._stamp()) not in (None, self._answered):
             self._take_one()
             self._answered = stamp
-            # By now every other process has seen it. Its going tells the user that the snapshot is there.
+            # By now every other process has seen it. Removing it tells the user that the snapshot is there.
             if self._stamp() == stamp and not self._taker.is_closed:
                 with contextlib.suppress(OSError):
                     os.unlink(self._trigger)
@@ -74,8 +76,8 @@ class Triggers:
         tracemalloc_shim.hide_windows()
         tracing.open_window(WINDOW_FRAMES)
         try:
-            self._turns.sleep(_WINDOW_S)
-            self._taker.take({}, _PATIENCE_S, lambda: True)
+            self._sleeper.sleep(_WINDOW_S)
+            self._taker.take({}, _TIMEOUT_S, lambda: True)
         finally:
             tracing.close_window()
             tracemalloc_shim.restore()

@@ -30,6 +30,8 @@ _MISSING = (
 
 
 class _Record:
+    """One memray recording, in a temporary file."""
+
     def __init__(self) -> None:
         self._memray: Any = importlib.import_module("memray")
         self.pid = os.getpid()
@@ -79,6 +81,7 @@ def _own_record() -> _Record | None:
 
 
 def start() -> None:
+    """Start recording native allocations in this process, or warn if memray cannot."""
     if _own_record() is None:
         try:
             if _records:  # a fork ends memray's record, but leaves hooks that make it refuse the next
@@ -91,13 +94,14 @@ def start() -> None:
 
 
 def stop() -> None:
+    """Stop recording native allocations, and discard the record."""
     if _own_record():
         _records.pop().finish()
 
 
 @contextlib.contextmanager
 def collected() -> Iterator[list[SiteTotal] | None]:
-    """The sites since the last call, or None if they are not recorded. Nothing is recorded within the block."""
+    """Yield the sites recorded since the last call, or None if recording is off. Recording pauses within the block."""
     if _own_record() is None:
         yield None
         return

@@ -25,6 +25,8 @@ def _pointer(function: Any) -> ctypes.c_void_p:
 
 
 class Redirection:
+    """Points the existing ctypes functions for malloc, calloc and free at CPython's raw allocator, until `undo`."""
+
     def __init__(self) -> None:
         self._originals: list[tuple[Any, int | None]] = []
         if sys.flags.dev_mode or hasattr(sys, "gettotalrefcount") or "debug" in os.environ.get("PYTHONMALLOC", ""):

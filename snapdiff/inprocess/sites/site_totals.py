@@ -1,4 +1,4 @@
-"""Totals memory that belongs to no object by the line of the user's that allocated it."""
+"""Totals memory that belongs to no object by the line of the user's code that allocated it."""
 
 from __future__ import annotations
 
@@ -14,15 +14,18 @@ _MOST_SITES, _MOST_FRAMES = 20, 25
 
 
 def largest_sites(allocations: Iterable[tuple[int, RawStack]]) -> list[SiteTotal]:
-    """Each with the heaviest of its stacks. What a profiler or an import allocated is left out."""
+    """Return the sites that allocated most, each with its total and its heaviest stack.
+
+    What a profiler or an import allocated is left out.
+    """
     origins = Origins()
     totals: Counter[Frame] = Counter()
     heaviest: dict[Frame, SiteTotal] = {}
     for size_bytes, raw in allocations:
         stack = tuple(_frame(origins, *entry) for entry in raw)
-        site = next((frame for frame in stack if frame.origin == Origin.USER or _is_aside(frame)), None)
+        site = next((frame for frame in stack if frame.origin == Origin.USER or _is_profiler_or_import(frame)), None)
         site = site or min(stack, key=lambda frame: frame.origin, default=None)
-        if site is not None and not _is_aside(site):
+        if site is not None and not _is_profiler_or_import(site):
             totals[site] += size_bytes
             if site not in heaviest or size_bytes > heaviest[site].size_bytes:
                 heaviest[site] = SiteTotal(size_bytes, stack[: max(_MOST_FRAMES, stack.index(site) + 1)])
@@ -35,5 +38,5 @@ def _frame(origins: Origins, filename: str, line: int, function: str) -> Frame:
     return Frame(source.path, line, "" if function.startswith("<") else function, int(source.origin), source.tool)
 
 
-def _is_aside(frame: Frame) -> bool:
+def _is_profiler_or_import(frame: Frame) -> bool:
     return frame.origin == Origin.PROFILER or frame.file.startswith("<frozen importlib")

@@ -28,7 +28,10 @@ def _allocator(domain: int) -> _Allocator:
 
 
 def _tracemalloc_hooks() -> dict[int, _Allocator]:
-    """The hooks in force, if they are tracemalloc's: each points into one struct of the three saved allocators."""
+    """Return the installed allocator hooks by domain, or nothing if they are not tracemalloc's.
+
+    Those of tracemalloc each point into one struct of the three saved allocators.
+    """
     if not (object_layout.KNOWN and is_tracing()):
         return {}
     mem, objects = map(_allocator, (_MEM, _OBJECT))
@@ -38,10 +41,10 @@ def _tracemalloc_hooks() -> dict[int, _Allocator]:
 
 
 def leave_raw_allocations_untraced() -> None:
-    """Makes it safe to stop tracing, and to start again, while native threads allocate without the GIL.
+    """Remove tracemalloc's hook from the raw allocator, which native threads use without the GIL.
 
-    Such a thread waits for the GIL inside tracemalloc's hook, and before 3.12.9 it crashes if tracing has stopped by
-    the time it gets it. Objects are never allocated this way, so no site is lost.
+    That makes it safe to stop tracing and to start again. Such a thread waits for the GIL inside the hook, and before
+    3.12.9 it crashes if tracing has stopped by then. Objects are never allocated this way, so no site is lost.
     """
     hook = _allocator(_RAW)
     if (hooks := _tracemalloc_hooks()) and hook.context == hooks[_MEM].context + ctypes.sizeof(_Allocator):
@@ -54,7 +57,10 @@ def leave_raw_allocations_untraced() -> None:
 
 @contextlib.contextmanager
 def allocations_untraced(frees_too: bool = False) -> Iterator[None]:
-    """Unless `frees_too`, tracemalloc still sees frees, so that no stack outlives its block. That is much slower."""
+    """Hide the allocations within the block from tracemalloc.
+
+    Unless `frees_too`, tracemalloc still sees frees, so that no stack outlives its memory. That is much slower.
+    """
     bypassed = {}
     try:
         for domain, hook in _tracemalloc_hooks().items():

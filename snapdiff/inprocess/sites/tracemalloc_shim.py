@@ -1,4 +1,7 @@
-"""Leaves tracemalloc to a program that uses it itself, so that the end of a window never stops the program's trace."""
+"""Hides snapdiff's tracing windows from a program that uses tracemalloc itself.
+
+The program's own `start` closes the window first, so the end of a window never stops the program's trace.
+"""
 
 from __future__ import annotations
 
@@ -30,8 +33,10 @@ def _put(**functions: Callable[..., object]) -> None:
 
 
 def hide_windows() -> None:
+    """Replace tracemalloc's `start`, `stop` and `is_tracing` with versions that ignore snapdiff's windows."""
     _put(start=_start, stop=_stop, is_tracing=_is_tracing)
 
 
 def restore() -> None:
+    """Put tracemalloc's own functions back."""
     _put(start=start, stop=stop, is_tracing=is_tracing)

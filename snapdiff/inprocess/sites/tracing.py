@@ -12,8 +12,8 @@ from typing import Any
 from snapdiff.inprocess.interpreter.origins import is_library_package
 from snapdiff.inprocess.sites import malloc_sites
 from snapdiff.inprocess.sites.tracemalloc_bypass import allocations_untraced, leave_raw_allocations_untraced
-from snapdiff.inprocess.sites.tracemalloc_overhead import cost
-from snapdiff.inprocess.system.gc_timer import collector_clock
+from snapdiff.inprocess.sites.tracemalloc_overhead import tracemalloc_overhead
+from snapdiff.inprocess.system.gc_timer import gc_timer
 from snapdiff.storage.original_os import unix_time
 
 _importlib: Any = sys.modules["_frozen_importlib"]
@@ -54,7 +54,7 @@ def start(frames: int = 25, *, native: bool = False) -> None:
     close_window()
     if native:
         malloc_sites.start()
-    collector_clock.start()
+    gc_timer.start()
     _begin(frames)
 
 
@@ -62,11 +62,14 @@ def stop() -> None:
     """End what `start` began, and forget the stacks. Tracing that the program began itself goes on."""
     _end()
     malloc_sites.stop()
-    collector_clock.stop()
+    gc_timer.stop()
 
 
 def open_window(frames: int) -> None:
-    """Trace for a short while. A snapshot within it has the stacks of only the newest objects, and says so."""
+    """Start tracing for a short while, unless tracing is on already.
+
+    A snapshot within the window has the stacks of only the newest objects, and says so.
+    """
     global _is_window
     if not is_tracing():
         _is_window = True
@@ -74,23 +77,25 @@ def open_window(frames: int) -> None:
 
 
 def close_window() -> None:
+    """Stop tracing, if `open_window` started it."""
     if _is_window:
         _end()
 
 
 def is_window() -> bool:
+    """Return whether the tracing that is on now is a window."""
     return _is_window and is_tracing()
 
 
 def started_at() -> float | None:
-    """When snapdiff began the tracing that is on now."""
+    """Return the Unix time at which snapdiff began the tracing that is on now, or None."""
     return _started_at if is_tracing() else None
 
 
 def _begin(frames: int) -> None:
     global _started_at
     if not is_tracing():
-        cost.begin()
+        tracemalloc_overhead.begin()
         start_tracemalloc(frames)
         leave_raw_allocations_untraced()
         _started_at = unix_time()

@@ -28,7 +28,10 @@ def _is_at_risk() -> bool:
 
 
 def guard_exit(helpers: Sized) -> None:
-    """Call this before registering the exit handlers that tell the helpers to end."""
+    """Register an exit handler that loads the library, or else waits for the threads in `helpers` to end.
+
+    Call this before registering the exit handlers that tell the helpers to end.
+    """
     ticks = repeat(_TICK_S, _MOST_TICKS)  # made now, while there is memory
 
     def at_exit() -> None:

@@ -1,4 +1,4 @@
-"""Runs the walk in a forked child, which has its own copy of the heap."""
+"""Runs the heap walk in a forked child, the walker, which has its own copy of the heap."""
 
 from __future__ import annotations
 
@@ -33,12 +33,18 @@ _unwatched: list[Callable[[], None]] = []  # watches for which no thread could b
 
 
 def is_safe() -> bool:
-    """With other threads, a child would finalize their thread-local objects."""
+    """Return whether the calling thread can safely fork a walker.
+
+    It must be the only thread, or the child would finalize the thread-local objects of the others.
+    """
     return is_only_thread() and is_safe_for_only_thread()
 
 
 def is_safe_for_only_thread() -> bool:
-    """macOS frameworks do not survive a fork, and a program that handles SIGCHLD would hear of the child."""
+    """Return whether a fork would be safe if the program had only one thread.
+
+    macOS frameworks do not survive a fork, and a program that handles SIGCHLD would hear of the child.
+    """
     # A fork first takes this lock, which an interrupted executor.submit() may hold.
     executors_lock = loaded_module("concurrent.futures.thread").get("_global_shutdown_lock")
     return (
@@ -50,7 +56,7 @@ def is_safe_for_only_thread() -> bool:
 
 
 def _fork_quietly() -> int:
-    """Python warns of native threads, such as those of BLAS. The child never uses them."""
+    """Fork without Python's warning about native threads, such as those of BLAS. The child never uses them."""
     # catch_warnings() would make the program show again the warnings that it has shown once.
     filters: Any = warnings.filters
     ignore = ("ignore", None, DeprecationWarning, None, 0)
@@ -62,7 +68,10 @@ def _fork_quietly() -> int:
 
 
 def _detach_tools() -> None:
-    """Through the C API, since a debugger replaces `sys.settrace` with code of its own."""
+    """Turn off tracers, profilers and monitoring tools.
+
+    This goes through the C API, since a debugger replaces `sys.settrace` with code of its own.
+    """
     for name in ("PyEval_SetTrace", "PyEval_SetProfile"):
         python_function(name, None, ctypes.c_void_p, ctypes.c_void_p)(None, None)
     monitoring: Any = getattr(sys, "monitoring", None)
@@ -71,7 +80,7 @@ def _detach_tools() -> None:
             monitoring.set_events(tool, 0)
 
 
-def _be_child(work: Work, outcome: int) -> NoReturn:
+def _run_child(work: Work, outcome: int) -> NoReturn:
     try:
         gc.disable()
         _detach_tools()
@@ -94,19 +103,22 @@ def _be_child(work: Work, outcome: int) -> NoReturn:
 
 
 def describe_failure(error: BaseException) -> str:
+    """Return the cause of an error as a short phrase for a message."""
     return error.strerror if isinstance(error, OSError) and error.strerror else f"{type(error).__name__}: {error}"
 
 
 class Child:
+    """A forked child that runs `work` and reports the outcome through a pipe. Making one forks."""
+
     def __init__(self, work: Work) -> None:
         self._outcome, outcome = system.pipe()
         self._pipe = system.fstat(self._outcome)
-        # Blocked in the child for good, where the program's handlers must not run.
+        # Signals stay blocked in the child, where the program's handlers must not run.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
             self._pid = _fork_quietly()
             if self._pid == 0:
-                _be_child(work, outcome)
+                _run_child(work, outcome)
         except OSError:
             system.close(self._outcome)
             raise
@@ -115,14 +127,17 @@ class Child:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def _has_pipe(self) -> bool:
-        """A program that turns into a daemon closes every descriptor, and its next file gets the same number."""
+        """Return whether the descriptor is still the pipe from the child.
+
+        A program that turns into a daemon closes every descriptor, and its next file gets the same number.
+        """
         try:
             return os.path.samestat(self._pipe, system.fstat(self._outcome))
         except OSError:
             return False
 
     def wait(self) -> str | None:
-        """Returns why the child failed, if it did."""
+        """Wait for the child to end, and return why it failed, or None if it did not."""
         status = 0
         try:
             message = system.read(self._outcome, 4096) if self._has_pipe() else _DONE  # no failure is known
@@ -140,7 +155,7 @@ class Child:
         return f"the process that walks the heap was ended by {ending}"
 
     def wait_in_background(self, on_failure: Callable[[str], None], delays_exit: bool) -> bool:
-        """Returns False if the caller has to wait after all."""
+        """Wait for the child on a helper thread. Return False if the caller has to wait after all."""
         finished = allocate_lock()
         finished.acquire()
         _unfinished[self._pid] = finished, delays_exit
@@ -163,10 +178,12 @@ class Child:
 
 
 def has_walker() -> bool:
+    """Return whether a forked child is still writing a snapshot in the background."""
     return bool(_unfinished)
 
 
 def wait_for_children(is_exiting: bool = False) -> None:
+    """Wait for the walkers in the background. At exit, wait only for those that may delay it."""
     while _unwatched and not is_exiting:
         _unwatched.pop()()
     for finished, delays_exit in list(_unfinished.values()):

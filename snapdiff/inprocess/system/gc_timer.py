@@ -14,11 +14,13 @@ from itertools import accumulate
 
 
 def _summing_clock(latest: deque[int]) -> property:
-    """Each reading of the property adds the time to a sum, which `latest` keeps."""
+    """Return a property that adds the current time to a sum whenever it is read. `latest` keeps the sum."""
     return property(partial(next, map(latest.append, accumulate(iter(time.perf_counter_ns, None)))))
 
 
-class CollectorClock:
+class GcTimer:
+    """Adds up the time spent in garbage collections, through `gc.callbacks`."""
+
     def __init__(self) -> None:
         self._starts, self._stops = deque([0], 1), deque([0], 1)
         phases = type("Phases", (), {"start": _summing_clock(self._starts), "stop": _summing_clock(self._stops)})
@@ -36,8 +38,9 @@ class CollectorClock:
         return any(callback is self._callback for callback in gc.callbacks)
 
     def metrics(self) -> dict[str, int]:
+        """Return the total time as `collector_ns`, or nothing if the timer is off or a collection is running."""
         elapsed_ns = self._stops[0] - self._starts[0]  # negative in the middle of a collection
         return {"collector_ns": elapsed_ns} if self._is_running() and elapsed_ns >= 0 else {}
 
 
-collector_clock = CollectorClock()
+gc_timer = GcTimer()

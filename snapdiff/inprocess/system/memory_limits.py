@@ -1,4 +1,4 @@
-"""How much more memory a process can take, and which limit it will meet first."""
+"""Finds how much more memory a process can take, and which limit it will meet first."""
 
 from __future__ import annotations
 
@@ -19,26 +19,34 @@ _OWN_LIMITS = (("Max address space", "VmSize:"), ("Max data size", "VmData:"))
 
 
 class Headroom(NamedTuple):
+    """The memory that is left under one limit."""
+
     available_bytes: int
     limit_bytes: int
     kind: str  # whose limit it is: "machine", "container" or "process"
 
 
 def headroom_of(pid: int, root: str = "/") -> Headroom | None:
-    """None where the system does not tell. `root` is the folder that has `proc` and `sys`."""
+    """Return the headroom under the tightest limit on a process, or None where the system does not tell.
+
+    `root` is the folder that has `proc` and `sys`.
+    """
     if sys.platform == "win32":
-        return _windows_room()
+        return _windows_headroom()
     try:
         memory = _text(root, "proc/meminfo")
         machine = Headroom(_number(memory, "MemAvailable:") * 1024, _number(memory, "MemTotal:") * 1024, "machine")
     except (OSError, ValueError):
         return None
-    others = [*_container_rooms(pid, root), *_own_rooms(pid, root)]
-    return min([machine, *(room for room in others if room.limit_bytes < machine.limit_bytes)])
+    others = [*_container_headrooms(pid, root), *_ulimit_headrooms(pid, root)]
+    return min([machine, *(headroom for headroom in others if headroom.limit_bytes < machine.limit_bytes)])
 
 
 def oom_kills(pid: int, root: str = "/") -> int | None:
-    """How many processes the kernel has ended for lack of memory: in the control group of `pid`, or else at all."""
+    """Return how many processes the kernel has killed for lack of memory, or None if that is unknown.
+
+    The count is that of the control group of `pid`, or else of the whole machine.
+    """
     places = [(folder, name) for folder, _ in _groups(pid, root) for name in ("memory.events", "memory.oom_control")]
     for place in (*places, (root, "proc/vmstat")):
         with contextlib.suppress(OSError, ValueError):
@@ -59,7 +67,10 @@ def _number(text: str, key: str) -> int:
 
 
 def _groups(pid: int, root: str) -> Iterator[tuple[str, tuple[str, str, str]]]:
-    """The process's control group and those above it. Inside a container, only the topmost may exist."""
+    """Yield the folder and file names of the process's control group, and of those above it.
+
+    Inside a container, only the topmost may exist.
+    """
     try:
         memberships = [line.split(":", 2) for line in _text(root, f"proc/{pid}/cgroup").splitlines()]
     except OSError:
@@ -72,7 +83,7 @@ def _groups(pid: int, root: str) -> Iterator[tuple[str, tuple[str, str, str]]]:
                 yield os.path.join(mount, *steps[:depth]), _VERSION_1 if controllers else _VERSION_2
 
 
-def _container_rooms(pid: int, root: str) -> Iterator[Headroom]:
+def _container_headrooms(pid: int, root: str) -> Iterator[Headroom]:
     for folder, (limit_file, usage_file, droppable) in _groups(pid, root):
         with contextlib.suppress(OSError, ValueError):  # "max" is no limit
             limit = int(_text(folder, limit_file))
@@ -80,8 +91,8 @@ def _container_rooms(pid: int, root: str) -> Iterator[Headroom]:
             yield Headroom(max(limit - used, 0), limit, "container")
 
 
-def _own_rooms(pid: int, root: str) -> Iterator[Headroom]:
-    """Those of `ulimit -v` and `ulimit -d`."""
+def _ulimit_headrooms(pid: int, root: str) -> Iterator[Headroom]:
+    """Yield the headroom under `ulimit -v` and `ulimit -d`."""
     for limit_key, usage_key in _OWN_LIMITS:
         with contextlib.suppress(OSError, ValueError):
             limit = _number(_text(root, f"proc/{pid}/limits"), limit_key)
@@ -103,8 +114,8 @@ class _WindowsMemory(ctypes.Structure):
     )
 
 
-def _windows_room() -> Headroom | None:
-    """Windows refuses memory at the commit limit, which is the RAM and the page file together."""
+def _windows_headroom() -> Headroom | None:
+    """Return the headroom under the commit limit (RAM plus page file), at which Windows refuses memory."""
     memory = _WindowsMemory(ctypes.sizeof(_WindowsMemory))
     if not system_library("WinDLL", "kernel32").GlobalMemoryStatusEx(ctypes.byref(memory)):
         return None

@@ -1,4 +1,4 @@
-"""The operating system's and the allocators' figures for this process. One that cannot be had is left out."""
+"""Reads the operating system's and the allocators' memory statistics for this process."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from snapdiff.inprocess.system.page_stats import inherited_stats, segment_stats,
 
 
 def process_stats() -> dict[str, int]:
+    """Return this process's memory and garbage collection metrics. One that cannot be read is left out."""
     generations = gc.get_stats()
     metrics = {
         "full_collections": generations[-1]["collections"],
@@ -28,7 +29,7 @@ def process_stats() -> dict[str, int]:
 
 
 def allocated_bytes() -> int | None:
-    """That one figure alone, which is quicker."""
+    """Return the bytes in use in malloc and pymalloc, or None if unknown. It is quicker than `process_stats`."""
     with contextlib.suppress(OSError, AttributeError):
         return _glibc_allocators().get("allocated_bytes") if sys.platform == "linux" else None
     return None
@@ -44,8 +45,8 @@ def _linux_memory() -> dict[str, int]:
 
 
 def _limit() -> dict[str, int]:
-    if room := headroom_of(os.getpid()):
-        return {"limit_bytes": room.limit_bytes}
+    if headroom := headroom_of(os.getpid()):
+        return {"limit_bytes": headroom.limit_bytes}
     return {"limit_bytes": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")}
 
 
@@ -68,7 +69,7 @@ class _MallocInfo(ctypes.Structure):
 
 
 def _small_object_allocator(libc: Any) -> tuple[int, int]:
-    """The bytes in use and the bytes held by pymalloc, which tells them only as a printed table."""
+    """Return the bytes in use and the bytes held by pymalloc, which reports them only as a printed table."""
     print_table = python_function("_PyObject_DebugMallocStats", ctypes.c_int, ctypes.c_void_p)
     if print_table is None:
         raise AttributeError("no pymalloc")
@@ -97,7 +98,10 @@ def _glibc_allocators() -> dict[str, int]:
 
 
 def macos_footprint(pid: int) -> int:
-    """Unlike the resident size, it includes compressed pages, where a leak soon ends up."""
+    """Return a process's physical footprint on macOS, in bytes.
+
+    Unlike the resident size, it includes compressed pages, where a leak soon ends up.
+    """
     usage = (ctypes.c_uint64 * 12)()  # rusage_info_v0, whose tenth word is the physical footprint
     if system_library("CDLL", None).proc_pid_rusage(pid, 0, usage):
         raise OSError("proc_pid_rusage failed")

@@ -1,4 +1,4 @@
-"""What the kernel knows of a process's pages: which were never touched, and which are shared."""
+"""Asks the kernel about a process's pages: which were never touched, and which are shared."""
 
 from __future__ import annotations
 
@@ -22,13 +22,16 @@ _loaded_at = unix_time()
 
 
 def sizes_in(path: str) -> dict[str, int]:
-    """The sizes that a file under /proc lists, in bytes."""
+    """Return the sizes that a file under /proc lists, in bytes."""
     with open(path, "rb") as file:
         return {name.decode(): int(kib) * 1024 for name, kib in re.findall(rb"(\w+):\s+(\d+) kB", file.read())}
 
 
 def untouched_bytes(address: int, size_bytes: int) -> int:
-    """0 for a small buffer, and on Windows, which counts a buffer in full from the start."""
+    """Return how many bytes of a buffer have never been touched.
+
+    It is 0 for a small buffer, and on Windows, which counts a buffer in full from the start.
+    """
     if size_bytes < LARGE_BUFFER_BYTES or sys.platform == "win32" or not 0 < address < 1 << 64:
         return 0
     page = os.sysconf("SC_PAGE_SIZE")
@@ -43,7 +46,10 @@ def untouched_bytes(address: int, size_bytes: int) -> int:
 
 
 def inherited_stats() -> dict[str, int]:
-    """What a forked worker still shares with its parent. It takes the kernel a while, so others do not ask."""
+    """Return the bytes that a forked worker still shares with its parent.
+
+    The kernel takes a while to answer, so a process that was not forked does not ask.
+    """
     with open("/proc/self/stat", "rb") as file:
         if not int(file.read().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC:
             return {}
@@ -52,7 +58,10 @@ def inherited_stats() -> dict[str, int]:
 
 
 def segment_stats() -> dict[str, int]:
-    """A segment that is closed and not unlinked belongs to no process, so this user's recent ones are counted."""
+    """Return the bytes of the shared memory segments that this process may have made.
+
+    A segment that is closed and not unlinked belongs to no process, so this user's recent ones are counted.
+    """
     makes_any = any(name in sys.modules for name in _MAKE_SEGMENTS)
     total = 0
     with os.scandir(_SEGMENTS) as entries:

@@ -34,9 +34,11 @@ def _signals_blocked() -> Iterator[None]:
 
 
 def start_helper(work: Callable[[], object], at_end: Callable[[], object] = bool) -> None:
-    """The `threading` module does not learn of it, so the program neither lists it nor waits for it.
+    """Run `work` on a new helper thread.
 
-    It is born with every signal blocked, so that it never takes one that the program is waiting for.
+    The `threading` module does not learn of the thread, so the program neither lists it nor waits for it. It starts
+    with every signal blocked, so that it never takes one that the program is waiting for.
+
     Raises `RuntimeError` or `MemoryError` if it will not run. Otherwise the built-in `at_end` is called, even if there
     was no memory to call `work`.
     """
@@ -79,7 +81,7 @@ def start_helper(work: Callable[[], object], at_end: Callable[[], object] = bool
 
 
 def call_on_helper(work: Callable[[], object]) -> None:
-    """Waits for it, and raises what it raises."""
+    """Run `work` on a helper thread, wait for it, and raise what it raises."""
     errors: list[Exception | None] = [MemoryError()]  # if it is never called
     finished = allocate_lock()
     finished.acquire()
@@ -98,7 +100,10 @@ def call_on_helper(work: Callable[[], object]) -> None:
 
 
 def current_frames() -> dict[int, FrameType]:
-    """Python 3.11 makes them while it holds a lock, for which a collection at that moment may wait for ever."""
+    """Return `sys._current_frames()`, with the garbage collector paused on Python 3.11.
+
+    That version makes the frames while it holds a lock, for which a collection at that moment may wait for ever.
+    """
     if sys.version_info[:2] != (3, 11):
         return sys._current_frames()
     # In one step, so that no other thread sees the collector paused, or pauses it meanwhile.
@@ -114,17 +119,21 @@ def current_frames() -> dict[int, FrameType]:
 
 
 def program_frames() -> dict[int, FrameType]:
-    """The innermost frame of each of the program's threads."""
+    """Return the innermost frame of each of the program's threads, without snapdiff's helpers."""
     return {thread: frame for thread, frame in current_frames().items() if thread not in _own}
 
 
 def is_only_thread() -> bool:
-    """Whether the caller is the only thread of the program that is running Python code."""
+    """Return whether the caller is the only thread of the program that is running Python code."""
     return not current_frames().keys() - _own - {get_ident()}
 
 
 def is_from_signal_handler(error: BaseException) -> bool:
-    """A handler that raises, as one for a timeout does, runs wherever the main thread is. That is the program's."""
+    """Return whether one of the program's signal handlers raised `error`.
+
+    A handler that raises, as one for a timeout does, runs wherever the main thread is, even within a capture. Its error
+    belongs to the program, and must not be swallowed.
+    """
     traceback, foreign = error.__traceback__, []
     while traceback is not None:
         if not is_capture_code(traceback.tb_frame.f_code.co_filename):

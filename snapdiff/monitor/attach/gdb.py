@@ -32,16 +32,19 @@ _IS_ASLEEP = re.compile(
     r"\b_*(GI_+)?(libc_)?(p?select\w*|p?poll|epoll_p?wait\w*|read|recv\w*|accept4?|\w*nanosleep|wait(4|id|pid)|pause"
     r"|sig(timed)?wait\w*|\w*sem_(timed|clock)?wait\w*|PyThread_acquire_lock_timed\w*|_PySemaphore_\w*Wait) \("
 ).search
-_IS_DELICATE = re.compile(r"pthread_cond|take_gil|PyEval_(Restore|Acquire)Thread|PyMutex_|alloc|signal handler").search
+_IS_UNSAFE_TO_CALL = re.compile(
+    r"pthread_cond|take_gil|PyEval_(Restore|Acquire)Thread|PyMutex_|alloc|signal handler"
+).search
 _MARK = "snapdiff-mark"
-_PATIENCE_S = 30
+_TIMEOUT_S = 30
 
 
 class GdbFailed(Exception):
-    """The message continues a sentence about attaching."""
+    """gdb could not evaluate the expression. The message continues a sentence about attaching."""
 
 
 def _calls(expression: str, is_asleep: bool) -> list[str]:
+    """Return the gdb commands that copy `expression` into the target, and evaluate or queue it."""
     text = expression.replace("\\", "\\\\").replace('"', '\\"')
     size = len(expression) + 1
     queue = "call ((int (*)(void *, long)) Py_AddPendingCall)(&PyRun_SimpleString, $code)"
@@ -83,11 +86,12 @@ class _Session:
             )
 
     def ask(self, *commands: str) -> str:
+        """Send commands to gdb, and return their output."""
         start = self._log.stat().st_size
         with contextlib.suppress(OSError):
             if self._gdb.stdin:
                 self._gdb.stdin.write("\n".join([*commands, f"echo {_MARK}-done\\n", ""]).encode())
-        deadline = time.monotonic() + _PATIENCE_S
+        deadline = time.monotonic() + _TIMEOUT_S
         while f"{_MARK}-done" not in (answer := self._log.read_bytes()[start:].decode(errors="replace")):
             if self._gdb.poll() is not None or time.monotonic() > deadline:
                 raise GdbFailed("gdb did not answer")
@@ -95,11 +99,11 @@ class _Session:
         return answer
 
     def close(self) -> None:
-        """At the end of its input, gdb finishes what it was asked, and detaches."""
+        """Close gdb's input and wait for it. At the end of its input, gdb finishes what it was asked, and detaches."""
         if self._gdb.stdin:
             self._gdb.stdin.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._gdb.wait(_PATIENCE_S)
+            self._gdb.wait(_TIMEOUT_S)
 
 
 def _evaluate(program: str, pid: int, expression: str) -> None:
@@ -111,14 +115,17 @@ def _evaluate(program: str, pid: int, expression: str) -> None:
         if "No symbol" in gdb.ask("info address PyRun_SimpleString"):
             raise GdbFailed("gdb finds no CPython in it")
         frames = gdb.ask("backtrace -frame-arguments none 6")
-        answer = gdb.ask(*_calls(expression, bool(_IS_ASLEEP(frames)) and not _IS_DELICATE(frames)), "detach")
+        answer = gdb.ask(*_calls(expression, bool(_IS_ASLEEP(frames)) and not _IS_UNSAFE_TO_CALL(frames)), "detach")
     if f"{_MARK}-called" not in answer:
         lines = [line.strip(" >") for line in answer.replace("(gdb)", "").splitlines()]
         raise GdbFailed(f"gdb could not call into it ({next(filter(None, lines), 'no reason given')[:100]})")
 
 
-def _rehearse(program: str) -> None:
-    """Before version 14, gdb cannot restore the registers of a CPU with AMX, and a call then wrecks its target."""
+def _try_on_dummy_process(program: str) -> None:
+    """Try a call on a throwaway Python first, and raise `GdbFailed` if it fails.
+
+    Before version 14, gdb cannot restore the registers of a CPU with AMX, and a call then wrecks its target.
+    """
     with subprocess.Popen([sys.executable, "-I", "-c", "print(flush=True); input()"], stdin=-1, stdout=-1) as stand_in:
         try:
             if stand_in.stdout:
@@ -129,11 +136,14 @@ def _rehearse(program: str) -> None:
 
 
 def evaluate_in(pid: int, expression: str) -> None:
-    """`expression` is one line of ASCII. It may be evaluated much later, if the thread is busy in native code."""
+    """Make process `pid` evaluate `expression`, which is one line of ASCII, or raise `GdbFailed`.
+
+    It may be evaluated much later, if the main thread is busy in native code.
+    """
     if sys.platform != "linux":
         raise GdbFailed("before Python 3.14 that needs gdb on Linux")
     if (program := shutil.which("gdb")) is None:
         raise GdbFailed("that needs gdb, which is not installed")
     if "amx_tile" in Path("/proc/cpuinfo").read_text():
-        _rehearse(program)
+        _try_on_dummy_process(program)
     _evaluate(program, pid, expression)

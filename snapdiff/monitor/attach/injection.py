@@ -1,4 +1,4 @@
-"""Gets an agent into a running Python: through its exported probe, by `sys.remote_exec`, or through gdb."""
+"""Starts the scheduler in a running Python: through its exported probe, by `sys.remote_exec`, or through gdb."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ from snapdiff.inprocess.scheduler.settings import PROBE_VARIABLE, TRIGGER, Setti
 from snapdiff.monitor.attach import gdb
 from snapdiff.monitor.attach.single_file_probe import probe_source
 
-_PROMPT_S, _PATIENCE_S, _LOADING_S = 2, 15, 120
+_PROMPT_S, _TIMEOUT_S, _LOADING_S = 2, 15, 120
 _OTHER_WAY = "Instead, write a probe with snapdiff probe, and start the program with it and SNAPDIFF_PROBE set."
-# It runs on a thread of its own, and once only, however many ways deliver it and however late.
+# The loader runs on a thread of its own, and once only, however many ways deliver it and however late.
 _LOADER = """
 import os, sys
 try:
@@ -33,7 +33,7 @@ try:
     scope = {{'__name__': '<attached>', '__file__': {taken!a}}}
     with open({taken!a}, 'rb') as file:
         exec(compile(file.read(), {taken!a}, 'exec'), scope)
-    scope['load_agent']().start_attached({settings!a})
+    scope['load_scheduler']().start_attached({settings!a})
     outcome = 'attached'
 except BaseException as error:
     outcome = str(error) or type(error).__name__
@@ -42,7 +42,7 @@ try:
         file.write(ascii(outcome)[1:-1] + '.')
 except OSError:
     pass
-if outcome != 'attached' or switch_s != {usual_s}:  # or else the agent puts it back when it ends
+if outcome != 'attached' or switch_s != {usual_s}:  # or else the scheduler puts it back when it ends
     sys.setswitchinterval(switch_s)
 """
 # Whichever thread first imports threading is taken for the main one, so that is not left to the new thread.
@@ -56,10 +56,10 @@ _STARTER = (
 
 
 class _Refused(Exception):
-    """The message continues a sentence about attaching."""
+    """The process cannot be attached to. The message continues a sentence about attaching."""
 
 
-def _comes_true(condition: Callable[[], object], within_s: float) -> bool:
+def _wait_until(condition: Callable[[], object], within_s: float) -> bool:
     deadline = time.monotonic() + within_s
     while not condition():
         if time.monotonic() > deadline:
@@ -84,6 +84,7 @@ def _check(process: psutil.Process, folder: Path) -> None:
 
 
 def _through_probe(process: psutil.Process, settings: Settings) -> bool:
+    """Send the settings to an exported probe that runs in the process, and return whether it took them."""
     folder = None
     with contextlib.suppress(OSError, SystemError):  # psutil lets these out on macOS
         folder = process.environ().get(PROBE_VARIABLE)
@@ -93,7 +94,7 @@ def _through_probe(process: psutil.Process, settings: Settings) -> bool:
     try:
         request.with_suffix(".new").write_text(settings.as_text(), encoding="utf-8")
         request.with_suffix(".new").replace(request)
-        return _comes_true(lambda: not request.exists(), 3 * _PROMPT_S)
+        return _wait_until(lambda: not request.exists(), 3 * _PROMPT_S)
     except OSError:
         return False
     finally:
@@ -102,7 +103,10 @@ def _through_probe(process: psutil.Process, settings: Settings) -> bool:
 
 
 def _remote_exec(process: psutil.Process, expression: str) -> str | None:
-    """Returns why not, or "" for an older Python. The call needs the target's version, so its own Python makes it."""
+    """Send `expression` by `sys.remote_exec`. Return None on success, or else the cause, or "" for an older Python.
+
+    The call must come from the target's version of Python, so the target's own interpreter makes it.
+    """
     is_interpreter = os.path.basename(process.exe()).lower().startswith("python")
     # Python complains if the script is gone when it gets to it, so the script removes itself.
     descriptor, script = tempfile.mkstemp(".py", "snapdiff-attach-")
@@ -111,7 +115,7 @@ def _remote_exec(process: psutil.Process, expression: str) -> str | None:
     call = f"import sys; sys.remote_exec({process.pid}, {script!a})"
     try:
         command = [process.exe() if is_interpreter else sys.executable, "-I", "-S", "-c", call]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_PATIENCE_S)
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_S)
         if not done.returncode:
             return None
         cause = (done.stderr.strip().splitlines() or [""])[-1]
@@ -122,25 +126,27 @@ def _remote_exec(process: psutil.Process, expression: str) -> str | None:
 
 
 def _deliver(process: psutil.Process, expression: str, is_taken: Callable[[], bool]) -> None:
+    """Make the process evaluate `expression`, by `sys.remote_exec` or else through gdb."""
     cause = _remote_exec(process, expression)
-    if cause is None and _comes_true(is_taken, _PROMPT_S):
+    if cause is None and _wait_until(is_taken, _PROMPT_S):
         return
     if cause and "not enabled" in cause:
         raise _Refused("it was started with remote debugging turned off")
     try:
-        for patience_s in (_PROMPT_S, _PATIENCE_S):  # it may have gone to sleep just after the first try
+        for timeout_s in (_PROMPT_S, _TIMEOUT_S):  # it may have gone to sleep just after the first try
             gdb.evaluate_in(process.pid, expression)
-            if _comes_true(is_taken, patience_s):
+            if _wait_until(is_taken, timeout_s):
                 return
     except gdb.GdbFailed as failure:
         if cause is not None:
             raise _Refused(f"sys.remote_exec failed ({cause[:150]})" if cause else str(failure)) from None
-        if _comes_true(is_taken, _PATIENCE_S):
+        if _wait_until(is_taken, _TIMEOUT_S):
             return
     raise _Refused("its main thread stays in native code or a system call, where it cannot be reached")
 
 
 def _inject(process: psutil.Process, settings: Settings) -> None:
+    """Load the probe's source into the process, and wait for its scheduler to start."""
     request, taken, answer = (Path(settings.folder, f".attach-{name}") for name in ("request", "taken", "answer"))
     loader = _LOADER.format(
         request=str(request), taken=str(taken), answer=str(answer), settings=settings.as_text(), usual_s=USUAL_S
@@ -150,7 +156,7 @@ def _inject(process: psutil.Process, settings: Settings) -> None:
         with open(request, "x", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(probe_source())
         _deliver(process, expression, taken.exists)
-        if not _comes_true(lambda: not process.is_running() or (answer.exists() and answer.stat().st_size), _LOADING_S):
+        if not _wait_until(lambda: not process.is_running() or (answer.exists() and answer.stat().st_size), _LOADING_S):
             raise _Refused("the probe did not finish loading")
         if (outcome := answer.read_text()) != "attached.":
             raise _Refused(outcome[:-1])
@@ -160,7 +166,8 @@ def _inject(process: psutil.Process, settings: Settings) -> None:
                 path.unlink()
 
 
-def start_agent_in(process: psutil.Process, settings: Settings) -> None:
+def start_scheduler_in(process: psutil.Process, settings: Settings) -> None:
+    """Start the scheduler in a running process, or raise `SnapdiffError` with the reason why not."""
     try:
         _check(process, Path(settings.folder))
         if not _through_probe(process, settings):

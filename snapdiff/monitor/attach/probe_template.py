@@ -14,7 +14,8 @@ _PACKAGE = "_snapdiff_probe"  # the program may have a snapdiff of its own
 _SOURCES: "dict[str, str]" = {}
 
 
-def load_agent() -> object:
+def load_scheduler() -> object:
+    """Import the modules that are packed in this file, and return the one that starts the scheduler."""
     if sys.implementation.name != "cpython" or sys.hexversion < 0x030A0000:
         raise RuntimeError("taking snapshots needs CPython 3.10 or newer")
     paths = {".".join([_PACKAGE, *path[:-3].split("/")]).replace(".__init__", ""): path for path in _SOURCES}
@@ -46,7 +47,7 @@ def load_agent() -> object:
 def _begin() -> None:
     if os.environ.get("SNAPDIFF_PROBE") and __name__ != "<attached>":
         try:
-            vars(load_agent())["start_exported"]()
+            vars(load_scheduler())["start_exported"]()
         except Exception as error:
             print("snapdiff: the probe is off:", error, file=sys.stderr)
     if __name__ == "sitecustomize":  # run the one that this file hides

@@ -1,4 +1,4 @@
-"""Packs the agent and the probe into one file of Python."""
+"""Builds the probe: one Python file with all the code that runs inside the measured program."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ _QUOTES = "'''"
 
 
 def probe_source() -> str:
-    """The modules stay readable in it, for whoever has to approve what goes into a container."""
+    """Return the source of the probe.
+
+    The modules stay readable in it, for whoever has to approve what goes into a container.
+    """
     files = [path for path in sorted(_PACKAGE.rglob("*.py")) if path.relative_to(_PACKAGE).parts[0] in IN_PROCESS_PARTS]
     entries = ['"__init__.py": "",']
     for path in files:

@@ -1,4 +1,4 @@
-"""Starts a command with an agent inside each of its Pythons, and follows it to its end."""
+"""Starts a command with the scheduler inside each of its Python processes, and follows it to its end."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ import psutil
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.inprocess.scheduler.settings import RUN_VARIABLE, Settings
-from snapdiff.monitor.launch.signal_forwarding import relaying
+from snapdiff.monitor.launch.signal_forwarding import forwarding_signals
 from snapdiff.monitor.recording import recording
-from snapdiff.monitor.sampling.loop import pauses
+from snapdiff.monitor.sampling.loop import sampling_delays
 from snapdiff.monitor.sampling.sampler import Sampler
 from snapdiff.monitor.sampling.windows_launchers import behind_launchers
 from snapdiff.storage import timeline
@@ -44,10 +44,10 @@ def _start(command: Sequence[str], settings: Settings, keeps_stdout: bool) -> su
 
 
 def run_with_snapshots(command: Sequence[str], settings: Settings, keeps_stdout: bool) -> int:
-    """Returns the command's exit status, as a shell would give it."""
+    """Run a command while recording snapshots and a timeline, and return its exit status as a shell would."""
     pids: list[int] = []
     with recording(Path(settings.folder)) as file:
-        with relaying(pids):
+        with forwarding_signals(pids):
             program = _start(command, settings._replace(folder=os.path.abspath(settings.folder)), keeps_stdout)
             pids.append(program.pid)
             try:
@@ -56,7 +56,7 @@ def run_with_snapshots(command: Sequence[str], settings: Settings, keeps_stdout:
             except psutil.NoSuchProcess:  # it has ended already
                 pid, sampler = program.pid, Sampler([])
             file.event(sampler.now_s(), pid, timeline.LAUNCHED, {"name": os.path.basename(command[0])})
-            for pause_s in pauses(file, sampler, settings.every_s):
+            for pause_s in sampling_delays(file, sampler, settings.every_s):
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     program.wait(pause_s)
                     break

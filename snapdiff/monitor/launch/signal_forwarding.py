@@ -2,7 +2,7 @@
 
 The program shares snapdiff's process group, so that the terminal and job control treat it as if it ran alone. Ctrl+C,
 like anything sent to the group, then reaches it directly, and a second SIGINT would cut its clean-up short. So a
-witness waits in the group with its signals blocked: what it has got too, the program has.
+witness process waits in the group with its signals blocked. A signal that reached the witness reached the program too.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ while number := os.read(0, 1):
 
 @contextlib.contextmanager
 def _witness(numbers: list[int]) -> Iterator[Callable[[int], bool]]:
+    """Start the witness process, and yield a function that tells whether a signal has reached it too."""
     if sys.platform == "win32":  # the console tells every process that is attached to it
         yield lambda number: True
         return
@@ -55,19 +56,22 @@ def _witness(numbers: list[int]) -> Iterator[Callable[[int], bool]]:
 
 
 @contextlib.contextmanager
-def relaying(pids: list[int]) -> Iterator[None]:
-    """To the pid that is in `pids` by then. A signal that is ignored, as under nohup, stays so for the program."""
+def forwarding_signals(pids: list[int]) -> Iterator[None]:
+    """Forward signals within the block to whichever pids are in `pids` when they arrive.
+
+    A signal that is ignored, as under nohup, stays ignored for the program.
+    """
     numbers = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
     numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
     with _witness(numbers) as has_got:
 
-        def relay(number: int, _: object) -> None:
+        def forward(number: int, _: object) -> None:
             if not has_got(number):
                 for pid in pids:
                     with contextlib.suppress(OSError):
                         os.kill(pid, number)
 
-        previous = {number: signal.signal(number, relay) for number in numbers}
+        previous = {number: signal.signal(number, forward) for number in numbers}
         try:
             yield
         finally:

@@ -1,4 +1,4 @@
-"""NVIDIA GPUs, through NVML. A figure that the driver does not give is left out, and never 0."""
+"""Reads the memory and load of NVIDIA GPUs through NVML. A metric that the driver lacks is left out, never 0."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from typing import Any
 
 
 class Gpus:
+    """Reads the NVIDIA GPUs that this process may query. Without a driver there are none."""
+
     def __init__(self) -> None:
         self._devices: list[Any] = []
         self._chosen: list[int] = []
@@ -27,7 +29,7 @@ class Gpus:
             return None
 
     def read(self, pids: Collection[int]) -> tuple[dict[str, float], dict[int, int]]:
-        """The figures of the devices that these processes use, and the bytes of each process.
+        """Return the metrics of the devices that these processes use, and the GPU bytes of each process.
 
         Windows gives no bytes for a process, and in a container NVML knows other pids. Then the fullest device counts.
         """

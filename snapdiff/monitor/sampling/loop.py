@@ -18,6 +18,7 @@ _COST_SHARE = 0.005  # of one core
 
 
 def sample_into(file: TimelineFile, sampler: Sampler) -> Sample | None:
+    """Write one sample and any out-of-memory kills to the timeline. Return the sample, or None if all have ended."""
     sample = sampler.take()
     if sample:
         file.add(sample)
@@ -26,8 +27,8 @@ def sample_into(file: TimelineFile, sampler: Sampler) -> Sample | None:
     return sample
 
 
-def pauses(file: TimelineFile, sampler: Sampler, snapshots_every_s: float) -> Iterator[float]:
-    """Takes a sample, and yields how long to wait for the next, until no process is left."""
+def sampling_delays(file: TimelineFile, sampler: Sampler, snapshots_every_s: float) -> Iterator[float]:
+    """Take a sample and yield how long to wait for the next, again and again until no process is left."""
     began_at = time.monotonic()
     while True:
         cpu_s = time.thread_time()
@@ -41,7 +42,7 @@ def pauses(file: TimelineFile, sampler: Sampler, snapshots_every_s: float) -> It
 
 @contextlib.contextmanager
 def until_interrupted() -> Iterator[None]:
-    """Ctrl+C, or a request to terminate, ends the block quietly, so that the report follows."""
+    """End the block quietly on Ctrl+C or SIGTERM, so that the report still follows."""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with contextlib.suppress(KeyboardInterrupt):

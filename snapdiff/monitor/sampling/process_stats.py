@@ -1,4 +1,4 @@
-"""Reads the figures of one process, on any system. One that cannot be had is left out."""
+"""Reads the metrics of one process from outside, on any system. One that cannot be read is left out."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ _SCRIPT_SUFFIXES = (".py", ".pyw", ".js", ".mjs", ".jar", ".dll", ".exe", ".rb",
 
 
 def name_of(process: psutil.Process) -> str:
-    """Where the system withholds it, the process may still give its figures."""
+    """Return the process's name, or "unnamed" where the system withholds it. Its metrics may still be readable."""
     with contextlib.suppress(*UNREADABLE):
         return process.name()
     return "unnamed"
 
 
 def title_of(process: psutil.Process) -> str:
-    """Its name, with its script. Other arguments may be secrets."""
+    """Return the process's name with its script or role, for display."""
     name, arguments = name_of(process), []
     with contextlib.suppress(*UNREADABLE):
         arguments = process.cmdline()[1:] if name.lower().startswith(_RUNS_SCRIPTS) else []
@@ -41,13 +41,15 @@ def title_of(process: psutil.Process) -> str:
 
 
 class ProcessReader:
+    """Reads one process's metrics again and again, and keeps what it needs from the last reading."""
+
     def __init__(self, process: psutil.Process) -> None:
         self.process = process
         self._shared_bytes = 0  # how much less it costs than it has resident, by sharing with others
         self._times: tuple[float, float, dict[int, float]] | None = None
 
     def read(self) -> Metrics:
-        """Raises `psutil.NoSuchProcess` once it has ended."""
+        """Return the process's current metrics, or raise `psutil.NoSuchProcess` once it has ended."""
         if not self.process.is_running() or self.process.status() == psutil.STATUS_ZOMBIE:
             raise psutil.NoSuchProcess(self.process.pid)
         metrics: Metrics = {}
@@ -59,8 +61,12 @@ class ProcessReader:
             raise psutil.NoSuchProcess(self.process.pid)
         return metrics
 
-    def settle(self, metrics: Metrics, is_disturbed: bool) -> None:
-        """While a capture's child shares its pages, its share of them is misleading, so the last known one is used."""
+    def correct_for_sharing(self, metrics: Metrics, is_disturbed: bool) -> None:
+        """Correct `metrics` in place for pages that the process shares only for the moment.
+
+        While a capture's child shares its pages (`is_disturbed`), its share of them is misleading, so the last known
+        share is used.
+        """
         if (own_bytes := metrics.pop("own_bytes", None)) is None:
             return
         if is_disturbed:
@@ -107,7 +113,10 @@ class ProcessReader:
 
 
 def _linux_memory(pid: int) -> Metrics:
-    """Pages of files are no cost: the kernel drops them at need, and any process may come to share them."""
+    """Return a process's memory metrics from /proc.
+
+    Pages of files do not count as its cost: the kernel drops them at need, and any process may come to share them.
+    """
     sizes = sizes_in(f"/proc/{pid}/status")
     own_bytes = sizes["RssAnon"] + sizes["RssShmem"] + sizes.get("VmSwap", 0)
     metrics: Metrics = {

@@ -1,4 +1,4 @@
-"""Follows some processes and all their descendants."""
+"""Samples the metrics of some processes and all their descendants."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ _SUMMED = METRICS[: METRICS.index("gpu_used_bytes")]
 
 
 class Reading(NamedTuple):
+    """The metrics of one process at one moment."""
+
     pid: int
     parent: int
     name: str
@@ -29,6 +31,8 @@ class Reading(NamedTuple):
 
 
 class Sample(NamedTuple):
+    """The readings of all processes at one moment, with their total and the machine's metrics."""
+
     time_s: float
     processes: list[Reading]
     total: Metrics
@@ -36,22 +40,25 @@ class Sample(NamedTuple):
 
 
 def cores() -> int:
-    """Those that this process may use."""
+    """Return the number of CPU cores that this process may use."""
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
 def headroom_for(pid: int) -> Headroom:
-    if room := headroom_of(pid):
-        return room
+    """Return a process's headroom, or the machine's free memory where the system tells of no limits."""
+    if headroom := headroom_of(pid):
+        return headroom
     memory = psutil.virtual_memory()
     return Headroom(memory.available, memory.total, "machine")
 
 
 class Sampler:
+    """Samples the processes `roots`, and their descendants as they appear. A capture's child is left out."""
+
     def __init__(self, roots: Iterable[psutil.Process]) -> None:
-        self._gauges = {process.pid: ProcessReader(process) for process in roots}
+        self._readers = {process.pid: ProcessReader(process) for process in roots}
         self._gpus, self._epoch_s = Gpus(), time.time() - time.monotonic()
         self._walkers: list[psutil.Process] = []
         self._parents: dict[int, int] = {}
@@ -60,47 +67,48 @@ class Sampler:
         self._discover()
 
     def now_s(self) -> float:
-        """Unix time, unmoved by changes to the clock."""
+        """Return the Unix time, unaffected by later changes to the system clock."""
         return round(self._epoch_s + time.monotonic(), 3)
 
     def take(self) -> Sample | None:
-        """None once all have ended."""
+        """Return a sample of all processes, or None once all have ended."""
         time_s, was_disturbed, readings = self.now_s(), bool(self._walkers), []
-        for pid, gauge in list(self._gauges.items()):
+        for pid, reader in list(self._readers.items()):
             try:
-                metrics, name = gauge.read(), title_of(gauge.process)
+                metrics, name = reader.read(), title_of(reader.process)
                 if name != WALKER_NAME:  # it may have been found before it took that name
-                    self._parents[pid] = gauge.process.ppid()
+                    self._parents[pid] = reader.process.ppid()
                     readings.append(Reading(pid, self._parents[pid], name, metrics))
                     continue
             except psutil.Error:
                 self._ended.append(pid)
-            del self._gauges[pid]
+            del self._readers[pid]
             self._parents.pop(pid, None)
         if not readings:
             return None
         is_disturbed = self._discover() or was_disturbed
-        devices, gpu_bytes = self._gpus.read(self._gauges)
+        devices, gpu_bytes = self._gpus.read(self._readers)
         for reading in readings:
-            self._gauges[reading.pid].settle(reading.metrics, is_disturbed)
+            self._readers[reading.pid].correct_for_sharing(reading.metrics, is_disturbed)
             reading.metrics.update({"gpu_bytes": gpu_bytes[reading.pid]} if reading.pid in gpu_bytes else {})
-        room = headroom_for(max(readings, key=lambda reading: reading.metrics.get("memory_bytes", 0)).pid)
-        machine = {"cores": cores(), "limit_bytes": room.limit_bytes, "available_bytes": room.available_bytes}
-        return Sample(time_s, readings, _total(readings) | devices | machine, room.kind)
+        headroom = headroom_for(max(readings, key=lambda reading: reading.metrics.get("memory_bytes", 0)).pid)
+        machine = {"cores": cores(), "limit_bytes": headroom.limit_bytes, "available_bytes": headroom.available_bytes}
+        return Sample(time_s, readings, _total(readings) | devices | machine, headroom.kind)
 
     def follows(self, pid: int) -> bool:
-        return pid in self._gauges
+        """Return whether `pid` is still among the sampled processes."""
+        return pid in self._readers
 
     def killed_for_memory(self, *also_ended: int) -> list[int]:
-        """Those that ended since the last call, if the kernel has killed as many for lack of memory meanwhile."""
+        """Return the pids that ended since the last call, up to as many as the kernel killed for lack of memory."""
         before, self._oom_kills = self._oom_kills, oom_kills(os.getpid())
         ended, self._ended = [*also_ended, *self._ended], []
         return ended[: max(self._oom_kills - before, 0)] if before is not None and self._oom_kills is not None else []
 
-    def wait_for_walkers(self, patience_s: float) -> None:
-        """A capture's child outlives the program, and finishes its file."""
+    def wait_for_walkers(self, timeout_s: float) -> None:
+        """Wait for the forked children that are still writing snapshots, which can outlive the program."""
         if sys.platform == "linux":
-            deadline = time.monotonic() + patience_s
+            deadline = time.monotonic() + timeout_s
             for process in psutil.process_iter():
                 with contextlib.suppress(psutil.Error, OSError):
                     is_ours = process in self._walkers or os.getsid(process.pid) == os.getsid(0)
@@ -110,23 +118,26 @@ class Sampler:
                         time.sleep(0.02)
 
     def _discover(self) -> bool:
-        """New descendants are read from the next time on. Returns whether there are any, or a capture's child."""
-        self._walkers, known = [], len(self._gauges)
-        for pid, gauge in list(self._gauges.items()):
-            if self._parents.get(pid) not in self._gauges:  # an orphan is a root of its own
+        """Look for new descendants, and return whether there are any, or a capture's child.
+
+        They are read from the next sample on.
+        """
+        self._walkers, known = [], len(self._readers)
+        for pid, reader in list(self._readers.items()):
+            if self._parents.get(pid) not in self._readers:  # an orphan is a root of its own
                 with contextlib.suppress(psutil.Error):
-                    for child in gauge.process.children(recursive=True):
+                    for child in reader.process.children(recursive=True):
                         self._admit(child)
-        return bool(self._walkers) or len(self._gauges) > known
+        return bool(self._walkers) or len(self._readers) > known
 
     def _admit(self, process: psutil.Process) -> None:
         with contextlib.suppress(psutil.Error, *UNREADABLE):
-            if process.pid in self._gauges or process.pid == os.getpid() or process.status() == psutil.STATUS_ZOMBIE:
+            if process.pid in self._readers or process.pid == os.getpid() or process.status() == psutil.STATUS_ZOMBIE:
                 return
             if name_of(process) == WALKER_NAME:
                 self._walkers.append(process)
             elif behind_launchers(process) is process:
-                self._gauges[process.pid] = ProcessReader(process)
+                self._readers[process.pid] = ProcessReader(process)
 
 
 def _total(readings: list[Reading]) -> Metrics:

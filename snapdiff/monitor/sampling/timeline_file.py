@@ -17,7 +17,10 @@ Row = dict[str, object]
 
 
 class TimelineFile:
-    """A sparse file has ever fewer rows for what holds still, so that days of many workers stay small."""
+    """A new timeline file, open for appending.
+
+    A sparse file has ever fewer rows for a process whose memory is steady, so that days of many workers stay small.
+    """
 
     def __init__(self, path: Path, is_sparse: bool) -> None:
         self.path, self._is_sparse = path, is_sparse
@@ -36,6 +39,7 @@ class TimelineFile:
         self._write(timeline.HEADING)
 
     def add(self, sample: Sample) -> None:
+        """Append a sample's rows. A sparse file holds back those that show little change."""
         self._began_s = self._began_s or sample.time_s
         rows: list[Row] = [{"name": timeline.TOTAL, "limit_kind": sample.limit_kind, **sample.total}]
         rows += [{"pid": p.pid, "parent": p.parent, "name": p.name, **p.metrics} for p in sample.processes]
@@ -50,7 +54,7 @@ class TimelineFile:
             is_stale = sample.time_s - last_s >= (sample.time_s - self._began_s) / _ROWS_PER_E_FOLD
             earlier = self._held_back.pop(pid, None)
             if has_moved or is_stale or not self._is_sparse:
-                due += [earlier] if earlier and has_moved else []  # or else a leap would look like a slope
+                due += [earlier] if earlier and has_moved else []  # or else a jump would look like a slope
                 due.append({"time": sample.time_s, **row})
                 self._written[pid] = sample.time_s, memory_bytes
             else:
@@ -58,6 +62,7 @@ class TimelineFile:
         self._write("".join(map(timeline.row_text, due)))
 
     def event(self, time_s: float, pid: int, event: str, cells: Mapping[str, object] | None = None) -> None:
+        """Append a row for an event, such as a process's exit."""
         self._write(timeline.row_text({"time": time_s, "pid": pid, "event": event, **(cells or {})}))
 
     def close(self) -> None:
@@ -65,7 +70,7 @@ class TimelineFile:
         os.close(self._file)
 
     def _write(self, text: str) -> None:
-        """A full disk must not end the watch, let alone the program."""
+        """Append text, and keep any error in `failure`: a full disk must not end the watch, let alone the program."""
         try:
             os.write(self._file, text.encode())
         except OSError as error:
