@@ -12,7 +12,7 @@ import psutil
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.monitor.sampling.loop import sample_into, until_interrupted
-from snapdiff.monitor.sampling.process_stats import UNREADABLE, title_of
+from snapdiff.monitor.sampling.process_stats import UNREADABLE, script_of
 from snapdiff.monitor.sampling.sampler import Sample, Sampler
 from snapdiff.monitor.sampling.timeline_file import TimelineFile
 from snapdiff.monitor.sampling.windows_launchers import behind_launchers
@@ -40,7 +40,8 @@ def processes_named(target: str) -> list[psutil.Process]:
     found, known = {}, set()
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, *UNREADABLE):
-            names = {process.name(), title_of(process).removeprefix(f"{process.name()} ")}
+            name = process.name()
+            names = {name, script_of(process, name) or name}
             known |= names
             if _bare(target) in map(_bare, names) and process.status() != psutil.STATUS_ZOMBIE:
                 program = behind_launchers(process)

@@ -127,7 +127,7 @@ def leaks_of(
     with tempfile.TemporaryDirectory(prefix="snapdiff-") as folder:
         runs = _take_snapshots(run, folder, around_snapshots)
         package_parent = os.path.dirname(PACKAGE_FOLDER)
-        start = f"import sys; sys.path.append({package_parent!a}); from snapdiff.testing.verdict import main; main()"
+        start = f"import sys; sys.path.append({package_parent!a}); from {__package__}.verdict import main; main()"
         command = [sys.executable, "-c", start, folder, str(runs), os.path.abspath(project), json.dumps(noise)]
         done = subprocess.run(
             command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"

@@ -27,17 +27,27 @@ def name_of(process: psutil.Process) -> str:
     return "unnamed"
 
 
-def title_of(process: psutil.Process) -> str:
-    """Return the process's name with its script or role, for display."""
-    name, arguments = name_of(process), []
+def script_of(process: psutil.Process, name: str) -> str | None:
+    """Return the script, module or role that a process runs, or None if its `name` is not that of an interpreter.
+
+    It is also None if the command line shows none of these. No other argument is returned, since it may be a secret.
+    """
+    arguments = []
     with contextlib.suppress(*UNREADABLE):
         arguments = process.cmdline()[1:] if name.lower().startswith(_RUNS_SCRIPTS) else []
     for before, argument in zip(["", *arguments], arguments, strict=False):
         if before == "-c":
-            return next((f"{name} ({role})" for word, role in _ROLES.items() if word in argument), name)
+            return next((f"({role})" for word, role in _ROLES.items() if word in argument), None)
         if before == "-m" or (argument.endswith(_SCRIPT_SUFFIXES) and not argument.startswith("-")):
-            return f"{name} {os.path.basename(argument)}"
-    return name
+            return os.path.basename(argument)
+    return None
+
+
+def title_of(process: psutil.Process) -> str:
+    """Return the process's name with its script or role, for display."""
+    name = name_of(process)
+    script = script_of(process, name)
+    return name if script is None else f"{name} {script}"
 
 
 class ProcessReader:
