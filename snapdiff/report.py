@@ -55,12 +55,12 @@ class Report(model.Report):
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
-        """In a frame of its own, so that neither its style nor its script reaches the notebook."""
+        """Return the HTML report in an iframe, so that neither its style nor its script reaches the notebook."""
         style = "width: 100%; height: 640px; border: 0; resize: vertical"
         page = html.escape(self.to_html())
         return f'<iframe title="snapdiff report" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 
 def _storable(value: Any) -> Any:
-    """pandas keeps text as UTF-8, in which a lone surrogate cannot be written."""
+    """Escape lone surrogates in a string, because pandas keeps text as UTF-8, which cannot hold them."""
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

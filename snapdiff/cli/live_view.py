@@ -40,15 +40,16 @@ def _cells(metrics: Metrics) -> list[str]:
 
 
 def _table(first: Sample, sample: Sample, width: int) -> Text:
-    page = TextLayout(width)
+    layout = TextLayout(width)
     largest = sorted(sample.processes, key=lambda process: -process.metrics.get("memory_bytes", 0))[:_MOST_ROWS]
     rows = [(*_cells(process.metrics), f"{process.name} ({process.pid})") for process in largest]
-    page.table(_status(first, sample), ("memory", "resident", "private", "CPU", "threads", "handles"), rows)
-    return page.text
+    layout.table(_status(first, sample), ("memory", "resident", "private", "CPU", "threads", "handles"), rows)
+    return layout.text
 
 
 @contextlib.contextmanager
 def live_view() -> Iterator[Callable[[Sample], None]]:
+    """Yield a function that displays each new sample."""
     shown: list[Sample] = []  # the first, and the last that got a line
 
     def as_line(sample: Sample) -> None:

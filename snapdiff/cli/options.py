@@ -62,6 +62,7 @@ KeyFile = Annotated[
 
 
 def seconds(text: str) -> float:
+    """Parse a duration such as 500ms or 5m into seconds."""
     match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|min|h|d|)", text.strip().lower())
     if match is None or not 0 < float(match[1]) < 1e6:
         raise SnapdiffError(f"{text} is not a length of time. Write it like 500ms, 30s, 5m or 1h.")
@@ -69,11 +70,12 @@ def seconds(text: str) -> float:
 
 
 def size_bytes(text: str) -> int:
+    """Parse an amount of memory such as 16GB into bytes."""
     if not (parsed := parse_size(text)):
         raise SnapdiffError(f"{text} is not an amount of memory. Write it like 500MB or 16GB.")
     return parsed
 
 
 def fresh_name() -> str:
-    """For a recording that was given no --out."""
+    """Return a name, made of the time and the pid, for a recording that was given no --out."""
     return f"{time.strftime('snapdiff-%Y%m%d-%H%M%S')}-{os.getpid()}"

@@ -27,13 +27,14 @@ _PATIENCE_S = 2.0
 
 
 def tolerate_any_console() -> None:
-    """A name that the console's code page lacks is printed as an escape."""
+    """Make stdout and stderr escape the characters that the console's code page lacks."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
 
 
 def tell(message: str) -> None:
+    """Print a message on stderr."""
     print(printable(message), file=sys.stderr, flush=True)
 
 
@@ -43,11 +44,15 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def width(out: Path | None) -> int:
+    """Return the number of columns to lay text out in."""
     return min(shutil.get_terminal_size().columns - 1, _WIDEST) if out is None and sys.stdout.isatty() else _PLAIN_WIDTH
 
 
 def check_destinations(*paths: Path | None) -> None:
-    """Before the work starts, and so that a slip never overwrites a snapshot."""
+    """Refuse output paths that cannot be written, or that would overwrite a snapshot or a timeline.
+
+    Call this before the work starts.
+    """
     for path in filter(None, paths):
         if path.is_dir() or not path.absolute().parent.is_dir():
             raise SnapdiffError(
@@ -73,13 +78,16 @@ def save(path: Path, content: str) -> None:
 
 
 def _redirect_in_utf_8() -> None:
-    """Windows gives a file or a pipe a legacy code page, in which Markdown, CSV or HTML would lose its names."""
+    """Switch redirected stdout to UTF-8.
+
+    Windows gives a file or a pipe a legacy code page, in which Markdown, CSV or HTML would lose its names.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper) and not (sys.stdout.isatty() or os.environ.get("PYTHONIOENCODING")):
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
 
 
 def emit(result: str | Text, out: Path | None) -> None:
-    """A `str` is a document for other programs, and a `Text` is for people."""
+    """Write a result to `out`, or else to stdout. A `str` is for other programs, and a `Text` is for people."""
     if out is not None:
         save(out, str(result))
     elif isinstance(result, str) or not sys.stdout.isatty():
@@ -94,6 +102,7 @@ def emit(result: str | Text, out: Path | None) -> None:
 
 
 def draw(panels: list[Panel], svg: Path | None, dot: Path | None) -> None:
+    """Write the referrer graphs as SVG and as DOT, to whichever paths are given."""
     from snapdiff.render.graphviz import as_dot, as_svg
 
     for path, render in ((svg, as_svg), (dot, as_dot)):
@@ -103,7 +112,10 @@ def draw(panels: list[Panel], svg: Path | None, dot: Path | None) -> None:
 
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """Gives a function to name the current step. Nothing shows unless the work takes a while."""
+    """Show progress on stderr, and yield a function that names the current step.
+
+    Nothing shows unless the work takes a while.
+    """
     steps, finished = ["Starting"], threading.Event()
 
     def show() -> None:

@@ -1,4 +1,4 @@
-"""Puts a report in every form that was asked for."""
+"""Writes a report in every format that was asked for."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ TOP = 8
 
 
 class Outputs(NamedTuple):
+    """The formats and destinations that the user chose for a report."""
+
     form: ReportFormat
     top: int
     out: Path | None = None
@@ -31,6 +33,7 @@ class Outputs(NamedTuple):
 
     @property
     def rows_needed(self) -> int:
+        """Return how many table rows the analysis must keep, or 0 for all. HTML shows more than --top."""
         if not (self.html and self.top):
             return self.top
         from snapdiff.render.html import MOST_ROWS

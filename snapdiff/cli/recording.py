@@ -36,12 +36,13 @@ DISK = f"{DISK_BYTES // 10**9}GB"
 
 
 def settings_of(every: str | None, out: Path | None, sites: Sites, native: bool, disk: str) -> Settings:
+    """Return the scheduler's settings for the recording options."""
     folder = out or fresh_name()
     return Settings(str(folder), seconds(every or _EVERY), every is None, sites.value, native, size_bytes(disk))
 
 
 def report_on(settings: Settings, is_own_folder: bool, outputs: Outputs, config: Config) -> int:
-    """Returns the status for --fail-on-leak."""
+    """Analyse a finished recording, write its report, and return the exit status for --fail-on-leak."""
     from snapdiff.monitor.recording import snapshots_in
 
     with output.progress() as step:
@@ -52,16 +53,16 @@ def report_on(settings: Settings, is_own_folder: bool, outputs: Outputs, config:
         report = diff_named([settings.folder], options, step)
     output.warn(report.warnings)
     taken = len(snapshots_in(Path(settings.folder)))
-    is_telling = report.is_conclusive or (report.ending is not None and report.ending.cause != "unknown")
+    is_informative = report.is_conclusive or (report.ending is not None and report.ending.cause != "unknown")
     if not report.is_conclusive:
         output.tell(
             f"warning: that was too short to judge, with {plural(taken, 'snapshot')}, where a process needs 2. Let it "
             f"run longer, or lower --every from {settings.every_s:g}s. A Python with -E, -I or -S takes none."
         )
-    if is_telling or taken or not is_own_folder:
+    if is_informative or taken or not is_own_folder:
         output.tell(f"The timeline and {plural(taken, 'snapshot')} are in {settings.folder}")
     else:
         shutil.rmtree(settings.folder, ignore_errors=True)
-    if is_telling or outputs.form != ReportFormat.text:
+    if is_informative or outputs.form != ReportFormat.text:
         outputs.present(report)
     return LEAK_STATUS if fails(report) else 0 if report.is_conclusive else NO_VERDICT_STATUS

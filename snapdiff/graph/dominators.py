@@ -16,7 +16,10 @@ from snapdiff.storage.schema import Ref, Root
 
 
 def dominator_tree(tree: HolderTree) -> Forest:
-    """Each object beneath its immediate dominator. What a profiler or garbage refers to is not kept alive by that."""
+    """Return the forest in which each object is beneath its immediate dominator.
+
+    A reference from a profiler or from garbage does not count as keeping an object alive.
+    """
     snapshot, count = tree.snapshot, len(tree.snapshot)
     if snapshot.retention:
         return dominators(count, *snapshot.retention(snapshot))
@@ -31,7 +34,10 @@ def dominator_tree(tree: HolderTree) -> Forest:
 
 
 def dominators(count: int, sources: Ints, targets: Ints, roots: Ints) -> Forest:
-    """`sources` must be sorted, and every object reachable from `roots`."""
+    """Return the dominator forest of a graph given as pairs.
+
+    `sources` must be sorted, and every object reachable from `roots`.
+    """
     sources = np.concatenate([sources, np.full(len(roots), count)]).astype(np.int32)
     targets = np.concatenate([targets, roots]).astype(np.int32)
     by_target = np.argsort(targets, kind="stable")

@@ -1,4 +1,4 @@
-"""Passes over every object that numpy would make through several temporary columns."""
+"""Kernels that group or sample all objects in one pass, where numpy would need several temporary columns."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from snapdiff.model.arrays import NONE, Ints
 
 @kernel
 def pair_totals(first: Ints, second: Ints, sizes: Ints, other_sizes: Ints) -> Ints:
-    """For each distinct pair, in order of appearance, a row: its first position, its count and its two totals."""
+    """Return a row for each distinct pair, in order of appearance: its first position, count and two totals."""
     rows, table, count = np.zeros((256, 4), np.int64), np.full(1024, NONE, np.int32), 0
     start = 0
     while True:
@@ -31,7 +31,7 @@ def pair_totals(first: Ints, second: Ints, sizes: Ints, other_sizes: Ints) -> In
 def _add_pairs(
     first: Ints, second: Ints, sizes: Ints, other_sizes: Ints, rows: Ints, table: Ints, start: int, count: int
 ) -> tuple[int, int]:
-    """Goes on until the rows are full. Returns the position that it has reached, and the rows in use."""
+    """Add pairs from `start` until `rows` is full. Return the position reached and the number of rows in use."""
     mask = len(table) - 1
     for position in range(start, len(first)):
         slot = mix_in_kernel(np.int64(first[position]), np.int64(second[position])) & mask
@@ -52,7 +52,10 @@ def _add_pairs(
 
 @kernel
 def sample(ids: Ints, groups: Ints, shares: Ints) -> Ints:
-    """The positions of about that share of each group, chosen by id, so that the same ones are chosen again."""
+    """Return the positions of about the given share of each group.
+
+    They are chosen by id, so that the same objects are chosen in every snapshot.
+    """
     chosen, count = np.empty(len(ids), np.int32), 0
     for position in range(len(ids)):
         if mix_in_kernel(ids[position], 0) & 0xFFFF < shares[groups[position]] * 0x10000:
@@ -63,7 +66,7 @@ def sample(ids: Ints, groups: Ints, shares: Ints) -> Ints:
 
 @kernel
 def firsts_and_steps(order: Ints, groups: Ints, hosts: Ints, group_count: int) -> tuple[Ints, Ints]:
-    """For each group its first member in `order`, and how many of its members are their own hosts."""
+    """Return for each group its first member in `order`, and how many of its members are their own hosts."""
     firsts, steps = np.full(group_count, NONE, np.int32), np.zeros(group_count, np.int64)
     for member in order:
         if firsts[groups[member]] == NONE:

@@ -13,7 +13,7 @@ _MULTIPLIER = np.int64(0x2545F4914F6CDD1D)
 
 
 def mix(first: Any, second: Any) -> Any:
-    """A hash of two integers, or of two columns, that depends on their order."""
+    """Return a hash of two integers, or of two columns, that depends on their order."""
     value = (first ^ (first >> 29)) * _MULTIPLIER + second
     value = (value ^ (value >> 32)) * _MULTIPLIER
     return value ^ (value >> 29)
@@ -23,12 +23,13 @@ mix_in_kernel = kernel(mix)
 
 
 def empty_table(entries: int) -> Ints:
+    """Return an empty hash table large enough for `entries` keys."""
     return np.full(1 << (3 * entries // 2 + 1).bit_length(), NONE, np.int32)
 
 
 @kernel
 def _probe(table: Ints, keys: Ints, queries: Ints, insert: bool) -> Ints:
-    """For each query, the first position in `keys` that has its value."""
+    """Return, for each query, the first position in `keys` that has its value."""
     found = np.empty(len(queries), np.int32)
     mask = np.uint64(len(table) - 1)  # an unsigned index needs no check for a negative one
     for position in range(len(queries)):
@@ -48,14 +49,14 @@ def _as_keys(values: Ints) -> Ints:
 
 
 class Index:
-    """Finds values in a column."""
+    """A hash index that finds the positions of values in a column."""
 
     def __init__(self, keys: Ints) -> None:
         self._keys, self._table = _as_keys(keys), empty_table(len(keys))
         self.firsts = _probe(self._table, self._keys, self._keys, True)
 
     def find(self, queries: Ints) -> Ints:
-        """The first position of each query, or NONE."""
+        """Return the first position of each query, or NONE."""
         return _probe(self._table, self._keys, _as_keys(queries), False)
 
 
@@ -67,5 +68,5 @@ def factorize(keys: Ints) -> tuple[Ints, Ints]:
 
 
 def pair(high: Ints, low: Ints) -> Ints:
-    """One key for two columns of indexes, either of which may hold NONE."""
+    """Return one key for two columns of indexes, either of which may hold NONE."""
     return (high.astype(np.int64) << 32) + (low.astype(np.int64) + 1)

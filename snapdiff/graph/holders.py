@@ -39,6 +39,8 @@ _NODE_PARENT, _NODE_LABEL, _NODE_KIND, _NODE_DEPTH = range(4)
 
 @dataclass(frozen=True, eq=False)
 class HolderTree:
+    """The objects of a snapshot, grouped into nodes by the path that holds them."""
+
     snapshot: Snapshot
     labels: list[Label]
     objects: Forest  # each object beneath the one that claimed it
@@ -51,13 +53,16 @@ class HolderTree:
 
     @cached_property
     def kind_of(self) -> Ints:
+        """Return, for each object, the kind of root that it is beneath."""
         return np.asarray(self.node_kinds.astype(np.int8)[self.node_of])
 
     def is_step(self, objects: Ints) -> Mask:
+        """Return which objects are steps in a path, and not hidden parts of their holders."""
         return np.asarray(self.host[objects] == objects)
 
 
 def holder_tree(snapshot: Snapshot) -> HolderTree:
+    """Build the holder tree of a snapshot."""
     count, roots = len(snapshot), snapshot.roots
     by_kind = np.argsort(roots.kinds, kind="stable")
     by_kind = by_kind[factorize(roots.objects[by_kind])[1]]  # an object is a root once, of its first kind
@@ -87,7 +92,7 @@ def holder_tree(snapshot: Snapshot) -> HolderTree:
 
 @kernel
 def _child_node(nodes: Ints, table: Ints, node_count: int, parent: Any, label: Any, kind: Any) -> int:
-    """The node beneath `parent` with this label. A new one gets the number `node_count`."""
+    """Return the node beneath `parent` with this label. A new one gets the number `node_count`."""
     mask = len(table) - 1
     slot = mix_in_kernel(np.int64(parent), np.int64(label)) & mask
     while table[slot] != NONE:

@@ -17,9 +17,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _SharedCacheFile(IndexDataCacheFile):  # type: ignore[misc]
-    """numba numbers its files as it goes, so two processes that compile at once can give two signatures one file.
+    """A numba cache file that several processes can write at once.
 
-    Here a file is named after what it holds. A race, like a full disk, then costs no more than compiling again.
+    numba numbers its files as it goes, so two processes that compile at once can give two signatures one file. Here a
+    file is named after what it holds. A race, like a full disk, then costs no more than compiling again.
     """
 
     def save(self, key: object, data: object) -> None:
@@ -41,9 +42,10 @@ class _SharedCacheFile(IndexDataCacheFile):  # type: ignore[misc]
 
 
 class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Before it loads a kernel, numba imports its whole compiler, and SciPy too. That is a third of a small diff.
+    """A numba cache that loads a kernel without importing the compiler.
 
-    A kernel that is compiled already needs only numba's allocator, as long as it does not call `hash()`.
+    numba normally imports its whole compiler first, and SciPy too, which is a third of a small diff. A kernel that is
+    compiled already needs only numba's allocator, as long as it does not call `hash()`.
     """
 
     def load_overload(self, signature: object, context: object) -> object:
@@ -66,9 +68,13 @@ def _compiled(function: Function, **options: object) -> Function:
 
 
 def kernel(function: Function) -> Function:
+    """Compile a function with numba, cached on disk and releasing the GIL."""
     return _compiled(function)
 
 
 def lean_kernel(function: Function) -> Function:
-    """For one that makes no array. It counts no references, which in a call with many arrays is most of the time."""
+    """Compile a kernel that allocates no array, without reference counting.
+
+    In a call with many arrays, counting references takes most of the time.
+    """
     return _compiled(function, _nrt=False, error_model="numpy", forceinline=True)

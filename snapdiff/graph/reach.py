@@ -1,4 +1,4 @@
-"""Which objects some roots lead to."""
+"""Finds the objects that are reachable from given roots."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from snapdiff.model.arrays import Ints, Mask, starts_of
 
 
 def reachable(starts: Ints, targets: Ints, follows: Mask, roots: Ints) -> Mask:
-    """Along the references that `follows` marks."""
+    """Return a mask of the objects reachable from `roots` along the references that `follows` marks."""
     reached = np.zeros(len(starts) - 1, np.bool_)
     _spread(starts, targets, follows, np.unique(roots).astype(np.int32), reached)
     return reached
 
 
 def reachable_by_pairs(count: int, sources: Ints, targets: Ints, roots: Ints) -> Mask:
+    """Return a mask of the objects reachable from `roots`, in a graph given as unsorted pairs."""
     by_source = targets[np.argsort(sources, kind="stable")].astype(np.int32)
     return reachable(
         starts_of(np.bincount(sources, minlength=count)), by_source, np.ones(len(targets), np.bool_), roots

@@ -38,8 +38,10 @@ def _hash_paths(parents: Ints, steps: Ints, hashes: Ints) -> None:
 
 
 class Forest:
+    """A set of trees over numbered members, in which a top member has the parent NONE."""
+
     def __init__(self, parents: Ints, order: Ints | None = None) -> None:
-        """Without an order, parents must have lower numbers than their children."""
+        """Wrap a column of parents. Without an order, parents must have lower numbers than their children."""
         self.parents = parents.astype(np.int32, copy=False)
         self.order = (np.arange(len(parents)) if order is None else order).astype(np.int32, copy=False)
 
@@ -53,22 +55,23 @@ class Forest:
         return inherited
 
     def nearest(self, members: Ints) -> Ints:
-        """For everyone, the nearest of `members` at or above it, or NONE."""
+        """Return, for each member of the forest, the nearest of `members` at or above it, or NONE."""
         marks = np.full(len(self), NONE, np.int32)
         marks[members] = members
         return self.inherit(marks)
 
     def topmost(self, members: Ints) -> Ints:
-        """Those of `members` that have no other above them."""
+        """Return those of `members` that have no other above them."""
         return np.asarray(members[np.append(self.nearest(members), NONE)[self.parents[members]] == NONE])
 
     def subtree_totals(self, values: Ints) -> Ints:
+        """Return, for each member, the sum of `values` over it and its descendants."""
         totals = values.astype(np.int64)
         _accumulate(self.order, self.parents, totals)
         return totals
 
     def line_totals(self, values: Ints) -> Ints:
-        """The sum over each member and all above it."""
+        """Return, for each member, the sum of `values` over it and its ancestors."""
         totals = values.astype(np.int64)
         _descend(self.order, self.parents, totals)
         return totals
@@ -80,7 +83,7 @@ class Forest:
         return hashes
 
     def lineage(self, member: int) -> list[int]:
-        """From the top down to `member`."""
+        """Return the members on the path from the top down to `member`."""
         line = []
         while member != NONE:
             line.append(member)

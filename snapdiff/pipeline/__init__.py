@@ -1,1 +1,5 @@
-"""Leads files through the readers and the analysis: in parallel, on a cluster, or from the cache."""
+"""Runs files through the readers and the analysis.
+
+`diff` is the entry point. `summaries` gets each file's summary from the `cache`, from the workers in `executors`, or in
+this process.
+"""

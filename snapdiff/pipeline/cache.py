@@ -1,6 +1,6 @@
 """Keeps the summaries of files, so that a growing folder costs only its new ones.
 
-An entry is known by the file and by the code that summarised it, so no release ever reads another's. It is a zip of
+An entry is keyed by the file and by the code that summarised it, so no release ever reads another's. It is a zip of
 arrays, and of a pickle that can name nothing but the summary's own plain classes.
 """
 
@@ -84,7 +84,7 @@ class _Unpacker(pickle.Unpickler):
 
 
 class Cache:
-    """Whatever goes wrong with it, the file is simply summarised again."""
+    """The summaries on disk. After any cache error, the file is simply summarised again."""
 
     def __init__(self) -> None:
         self._folder = Path(
@@ -126,7 +126,7 @@ class Cache:
                 self._used_bytes += os.path.getsize(entry)
 
     def trim(self) -> None:
-        """The entries that were used longest ago go first."""
+        """Delete the least recently used entries until the cache is within its size limit."""
         with contextlib.suppress(OSError):
             entries = sorted(
                 ((entry.stat(), entry) for entry in self._folder.glob(f"*{_SUFFIX}")), key=lambda e: -e[0].st_mtime

@@ -1,4 +1,4 @@
-"""From the names that a user gives to one report."""
+"""Turns the files, folders or snapshots that a user names into one report."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ from snapdiff.storage.timeline import GPU_DUMPS
 
 
 class Options(NamedTuple):
+    """The settings of one diff: what to report, and where to do the work."""
+
     thresholds: Thresholds = Thresholds()
     keep_noise: bool = False
     top: int = 0
@@ -37,7 +39,7 @@ class Options(NamedTuple):
 
 
 def thresholds_of(config: Config, min_count: int | None = None, min_bytes: int | None = None) -> Thresholds:
-    """A flag wins over the configuration."""
+    """Return the growth thresholds. A flag wins over the configuration."""
     usual = Thresholds()
     return Thresholds(min_count or config.min_count or usual.objects, min_bytes or config.min_bytes or usual.bytes)
 
@@ -45,7 +47,7 @@ def thresholds_of(config: Config, min_count: int | None = None, min_bytes: int |
 def diff_named(
     named: Sequence[str | Snapshot], options: Options, step: Callable[[str], object] = lambda _: None
 ) -> Report:
-    """`step` is told of each file as its turn comes."""
+    """Analyse the named snapshots and return the gated report. `step` gets a progress message for each file."""
     inputs = find_inputs(named, options.accepts_one)
     longer = [series for series in inputs.series if len(series) > 1]
     total, done = sum(map(len, longer)), 0
@@ -82,7 +84,10 @@ def diff_named(
 
 @contextlib.contextmanager
 def _summaries(sources: list[Source], options: Options) -> Iterator[Summaries]:
-    """What is not asked for is not imported. A mere pair of files is not worth the cache's disk."""
+    """Yield a `Summaries` with the cache and the workers that the options ask for.
+
+    Each is imported only if needed. Two files alone are not worth the cache's disk space.
+    """
     with contextlib.ExitStack() as stack:
         cache = workers = None
         if options.is_cached and len(sources) > 1:

@@ -1,4 +1,4 @@
-"""Where files are summarised, if not in this process."""
+"""Starts the workers that summarise files in parallel: local processes, or a Dask cluster."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ _CONNECT_S = 20
 
 
 class Workers(NamedTuple):
+    """An executor, with limits on the jobs and the memory that it may use at once."""
+
     executor: Executor
     jobs: int
     budget_bytes: float  # for the files in hand at one time
@@ -23,13 +25,16 @@ class Workers(NamedTuple):
 
 @contextlib.contextmanager
 def local_workers(jobs: int, budget_bytes: int | None) -> Iterator[Workers]:
-    """0 jobs are one for each core. The budget is half of the memory that is free, unless it is given."""
+    """Yield a pool of `jobs` processes, or one for each core if that is 0.
+
+    The budget defaults to half of the free memory.
+    """
     import psutil
 
     from snapdiff.inprocess.system.memory_limits import headroom_of
 
-    room = headroom_of(os.getpid())
-    free_bytes = room.available_bytes if room else psutil.virtual_memory().available
+    headroom = headroom_of(os.getpid())
+    free_bytes = headroom.available_bytes if headroom else psutil.virtual_memory().available
     count = min(jobs or os.cpu_count() or 1, 61)  # the most that Windows can wait for
     executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
     try:
@@ -40,6 +45,7 @@ def local_workers(jobs: int, budget_bytes: int | None) -> Iterator[Workers]:
 
 @contextlib.contextmanager
 def dask_workers(address: str) -> Iterator[Workers]:
+    """Yield the workers of the Dask scheduler at `address`."""
     try:
         from distributed import Client
     except ImportError:

@@ -24,7 +24,7 @@ _WORKER_BYTES, _TIMES_PLAIN, _TIMES_COMPRESSED = 200_000_000, 4, 40
 
 
 def summary_of_file(path: str, version: str) -> Summary:
-    """What a worker does, perhaps on another machine."""
+    """Read and summarise one file. This runs in a worker, perhaps on another machine."""
     if version != __version__:
         raise SnapdiffError(f"A worker has snapdiff {__version__}, and this is {version}. Install the same on both.")
     if not os.path.exists(path):
@@ -42,7 +42,10 @@ def _needed_bytes(path: str) -> int:
 
 
 class Summaries:
-    """Ask for each of `sources` in turn. Workers run ahead as far as their number and the budget allow."""
+    """Provides the summaries of `sources`, which must be asked for in order.
+
+    Workers run ahead as far as their number and the budget allow.
+    """
 
     def __init__(self, sources: Iterable[Source], cache: Cache | None, workers: Workers | None) -> None:
         self._cache, self._workers = cache, workers
@@ -51,6 +54,7 @@ class Summaries:
         self._running: deque[tuple[str, int, Future[Summary]]] = deque()
 
     def of(self, source: Source) -> Summary:
+        """Return the summary of the next source, from a worker or the cache, or else computed here."""
         path = source.about.source
         self._run_ahead()
         if not source.is_whole_file:
@@ -67,6 +71,7 @@ class Summaries:
         return summary
 
     def keep(self, source: Source, summary: Summary) -> None:
+        """Cache a summary that the caller computed."""
         if self._cache and source.is_whole_file and not self._cache.has(source.about.source):
             self._cache.put(source.about.source, summary)
 

@@ -1,4 +1,8 @@
-"""Turns files into snapshots. A format is known by its content, whatever the file is called."""
+"""Turns files into snapshots. A format is recognised by its content, whatever the file is called.
+
+Each format has a module or a folder here, and is registered in `snapdiff/formats.py`. `common/` has what they share,
+`series` finds and orders the files of a run, and `memory_logs/` reads timelines.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,7 @@ from snapdiff.readers.common.reader import Reader
 
 
 def reader_of(path: str) -> Reader | None:
+    """Return the reader that recognises a file, or None."""
     if os.path.isdir(path):
         raise SnapdiffError(f"{path} is a folder. Name one snapshot in it.")
     with explained(path):
@@ -36,19 +41,21 @@ def _required_reader(path: str) -> Reader:
 
 
 def describe(path: str) -> SnapshotInfo:
+    """Return a snapshot's metadata, without loading its objects where the format allows."""
     reader = _required_reader(path)
     with explained(path):
         return reader.describe(path)
 
 
 def read(path: str) -> Snapshot:
+    """Load the snapshot in a file of any known format."""
     reader = _required_reader(path)
     with explained(path):
         return reader.read(path)
 
 
-def moments(path: str) -> list[Loader]:
-    """The series that one file holds, if its format has a history."""
+def read_series(path: str) -> list[Loader]:
+    """Return a loader for each snapshot of the series that one file holds, if its format has a history."""
     reader = _required_reader(path)
     with explained(path):
-        return reader.moments(path) if reader.moments else []
+        return reader.read_series(path) if reader.read_series else []

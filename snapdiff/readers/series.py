@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.snapshot import Loader, Snapshot, SnapshotInfo
-from snapdiff.readers import describe, moments, read, reader_of
+from snapdiff.readers import describe, read, read_series, reader_of
 from snapdiff.readers.common.reader import Reader
 from snapdiff.storage import timeline
 from snapdiff.storage.schema import SUFFIX
@@ -24,12 +24,16 @@ _SUFFIXES = (SUFFIX, ".heapsnapshot")
 
 
 class Source(NamedTuple):
+    """A snapshot's metadata, and the function that loads the snapshot."""
+
     about: SnapshotInfo
     load: Loader
-    is_whole_file: bool = True  # or else it is loaded already, or one moment of a file
+    is_whole_file: bool = True  # or else it is loaded already, or one of several snapshots in a file
 
 
 class Inputs(NamedTuple):
+    """The snapshots to analyse, and the timeline recorded with them, if any."""
+
     series: list[list[Source]]  # one for each process; of several, some may have only one snapshot
     timeline_path: str | None = None
 
@@ -43,7 +47,7 @@ def _are_numbered(series: list[SnapshotInfo]) -> bool:
 
 
 def _in_time_order(series: list[SnapshotInfo]) -> list[SnapshotInfo]:
-    """By the time inside the files; or else by the numbers in their names; or else by when they were written."""
+    """Sort snapshots by the time inside the files, or else by the numbers in their names, or else by mtime."""
     by_name = sorted(series, key=lambda about: _natural(about.source))
     if all(about.taken_at is not None for about in series):
         return sorted(by_name, key=lambda about: about.taken_at or 0)
@@ -53,7 +57,10 @@ def _in_time_order(series: list[SnapshotInfo]) -> list[SnapshotInfo]:
 
 
 def _snapshots_among(paths: list[str]) -> list[SnapshotInfo]:
-    """Other files are skipped, but not one that is named as a snapshot: that one is damaged, and must be reported."""
+    """Return the snapshots among some files, in time order.
+
+    Other files are skipped, except one that is named as a snapshot: that one is damaged, and must be reported.
+    """
     files = [path for path in paths if os.path.isfile(path) and not os.path.basename(path).startswith(".")]
     found = {path: _reader_if_any(path) for path in files}
     snapshots = [
@@ -89,7 +96,10 @@ def _timeline_in(folder: str) -> str | None:
 
 
 def _snapshots_in(folder: str) -> list[SnapshotInfo]:
-    """Its own and its workers'; or, if it has none, those of the folders in it, as collected from a fleet."""
+    """Return the snapshots of a folder and of its worker processes.
+
+    If it has none, return those of its subfolders, as collected from a fleet.
+    """
 
     def matching(*steps: str) -> list[str]:
         return glob.glob(os.path.join(glob.escape(folder), *steps))
@@ -119,6 +129,7 @@ def _expand(name: str | SnapshotInfo) -> list[SnapshotInfo]:
 
 
 def find_inputs(named: Sequence[str | Snapshot], accepts_one: bool = False) -> Inputs:
+    """Expand files, folders, wildcards and loaded snapshots into an ordered series for each process."""
     loaded = {id(entry.about): entry for entry in named if isinstance(entry, Snapshot)}
     found = [about for entry in named for about in _expand(entry.about if isinstance(entry, Snapshot) else entry)]
     folders = [entry for entry in named if isinstance(entry, str) and os.path.isdir(entry)]
@@ -140,14 +151,19 @@ def find_inputs(named: Sequence[str | Snapshot], accepts_one: bool = False) -> I
     longer = sum(len(series) > 1 for series in by_process.values())
     if timeline_path or (len(by_process) > 1 and longer >= (1 if folders else 2)):
         _check_one_runtime(found)
-        return Inputs([sources(_evened(_in_time_order(series))) for series in by_process.values()], timeline_path)
-    if len(found) == 1 and not loaded and (history := moments(found[0].source)):
+        return Inputs(
+            [sources(_without_short_interval(_in_time_order(series))) for series in by_process.values()], timeline_path
+        )
+    if len(found) == 1 and not loaded and (history := read_series(found[0].source)):
         return Inputs([[Source(found[0], load, False) for load in history]])
     return Inputs([sources(found if accepts_one and len(found) == 1 else _checked_and_ordered(found))])
 
 
-def _evened(series: list[SnapshotInfo]) -> list[SnapshotInfo]:
-    """Thinning keeps the newest snapshot, so the last interval may be so short that a leak would seem to stall."""
+def _without_short_interval(series: list[SnapshotInfo]) -> list[SnapshotInfo]:
+    """Drop the second-to-last snapshot if the last interval is unusually short.
+
+    Thinning keeps the newest snapshot, so the last interval may be so short that a leak would seem to stall.
+    """
     if len(series) > 3 and all(about.every_s and about.taken_at for about in series):
         *gaps, last = ((b.taken_at or 0) - (a.taken_at or 0) for a, b in pairwise(series))
         if last < median(gaps) / 2:
@@ -165,7 +181,10 @@ def _check_one_runtime(series: list[SnapshotInfo]) -> None:
 
 
 def _checked_and_ordered(series: list[SnapshotInfo]) -> list[SnapshotInfo]:
-    """Two files are compared as given. More of one process are put in time order, since shells sort 10 before 9."""
+    """Check that the snapshots can be compared, and return them in order.
+
+    Two files are compared as given. More files of one process are put in time order, since shells sort 10 before 9.
+    """
     if len(series) < 2:
         named = f"{series[0].source} is only one snapshot" if series else "No snapshots were named"
         raise SnapdiffError(f"{named}, and a diff needs two. Add a later one, or look at one with snapdiff show.")

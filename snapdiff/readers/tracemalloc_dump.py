@@ -35,7 +35,7 @@ def _frame(filename: Any, line: Any) -> Frame:
 
 
 def _root(builder: Builder, frames: list[Frame]) -> tuple[int, Root]:
-    """Blocks go by the innermost line of the user's, unless a profiler or an import made them."""
+    """Return a stack's root label and kind: the user's innermost line, unless a profiler or an import allocated."""
     for frame in frames:
         if frame.tool or frame.file.startswith("<frozen importlib"):
             return builder.label(f"<{frame.tool or 'imports'}>"), Root.PROFILER

@@ -21,15 +21,20 @@ from snapdiff.storage.schema import SUFFIX
 
 
 class Outcome(NamedTuple):
+    """What `write_copies` did: how many files it wrote, and which packages kept their names."""
+
     files: int
     kept_packages: list[str]
     warnings: list[str]
 
 
 def _plan(source: str, out: Path) -> tuple[dict[Path, Loader], list[str]]:
-    """Copies of a series are numbered, since the names of the files may be secrets too."""
-    if os.path.isfile(source) and not out.is_dir() and (out.suffix or len(readers.moments(source)) < 2):
-        has_history = len(readers.moments(source)) > 1
+    """Return the snapshot to write at each path, and any warnings.
+
+    Copies of a series are numbered, since the names of the files may be secrets too.
+    """
+    if os.path.isfile(source) and not out.is_dir() and (out.suffix or len(readers.read_series(source)) < 2):
+        has_history = len(readers.read_series(source)) > 1
         warning = f"{source} holds a series, and {out} is only its last state. Give a folder as --out to copy it all."
         return {out: partial(readers.read, source)}, [warning] * has_history
     inputs = find_inputs([source], accepts_one=True)
@@ -50,6 +55,7 @@ def _is_earlier_copy(path: Path) -> bool:
 
 
 def write_copies(source: str, out: Path, key: Key, private: Sequence[str], step: Callable[[str], object]) -> Outcome:
+    """Write a redacted copy of each snapshot in `source`. The packages in `private` count as the user's own."""
     plan, warnings = _plan(source, out)
     for path in plan:
         if path.exists() and not _is_earlier_copy(path):

@@ -23,12 +23,15 @@ _SECRET_BYTES = 32
 
 
 class Key:
+    """A secret, and the table from tokens back to names, kept in one file."""
+
     def __init__(self, path: Path, secret: bytes, names: dict[str, str], is_new: bool) -> None:
         self.path, self.names, self.is_new = path, names, is_new
         self._secret, self._unsaved = secret, dict[str, str]()
 
     @classmethod
     def open(cls, given: Path | None, may_create: bool) -> Key:
+        """Read the key at `given` or at the default path, first creating it if that is needed and allowed."""
         path = given or Path(
             os.environ.get(_PATH_VARIABLE) or platformdirs.user_config_path("snapdiff", False) / "redaction.key"
         )
@@ -49,9 +52,14 @@ class Key:
         return cls(path, secret, dict(filter(None, map(_entry, entries))), is_new)
 
     def digest(self, text: str) -> str:
+        """Return a short keyed hash of a text."""
         return hmac.new(self._secret, text.encode(errors="surrogatepass"), "sha256").hexdigest()[:12]
 
     def token(self, name: str) -> str:
+        """Return the token that replaces a name, and remember the name.
+
+        Its suffix encodes the roles that the name fits.
+        """
         letters = "".join(role.letter for role in ROLES if role.fits(name))
         token = f"x_{self.digest(name)}{'_' * bool(letters)}{letters}"
         if token not in self.names:
@@ -59,7 +67,10 @@ class Key:
         return token
 
     def save(self) -> None:
-        """Only ever appended to, so that neither a crash nor another snapdiff can cost the secret."""
+        """Append the new names to the file.
+
+        It is never rewritten, so that neither a crash nor another snapdiff can lose the secret.
+        """
         lines = "".join(f"\n{json.dumps(entry)}" for entry in self._unsaved.items())
         try:
             with open(self.path, "ab", buffering=max(len(lines), 2)) as file:
@@ -80,7 +91,7 @@ def _entry(line: str) -> tuple[str, str] | None:
 
 
 def _create(path: Path) -> bool:
-    """Of two that start at once, both go on with the one key that came first."""
+    """Create a key file, and return whether this process made it. If two start at once, both use the first key."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     whole = draft_path(str(path))
     with whole_file(whole, draft_path(str(path))) as file:

@@ -20,7 +20,7 @@ from snapdiff.redaction.policies.base import Policy
 from snapdiff.storage.interning import Table
 from snapdiff.storage.schema import Frame, Label, Note, Root, SiteTotal, TypeInfo
 
-# The shapes of label that the probe and the readers make.
+# The shapes of label that the capture code and the readers make.
 _FIXED = re.compile(
     r"|\[\*\]|\.keys\(\)\[\*\]|\.<(timers|listeners|callback|bound this|bound function)>(\[\*\])?"
     r"|<(constants|garbage|scene|untitled scene)>"
@@ -34,6 +34,8 @@ _IS_SHAPE = re.compile(r"-?\d+ x -?\d+ pixels|[-\d,]+ vertices").fullmatch
 
 
 class Renaming:
+    """Applies a policy to every name in its snapshot."""
+
     def __init__(self, policy: Policy) -> None:
         self._policy, self._snapshot = policy, policy.snapshot
         self._labels: Table[Label] = Table()
@@ -47,6 +49,7 @@ class Renaming:
         }
 
     def redacted(self) -> Snapshot:
+        """Return a copy of the snapshot with its private names replaced."""
         snapshot, roots = self._snapshot, self._snapshot.roots
         root_labels = self._relabelled(roots.labels, roots.kinds, lambda text, kind: self._root(text, Root(kind)))
         ref_labels = self._relabelled(snapshot.ref_labels, self._owners(root_labels), self._step)
@@ -70,7 +73,10 @@ class Renaming:
         return info._replace(name=name, bases=tuple(bases))
 
     def _relabelled(self, labels: Ints, contexts: Ints, rename: Callable[[str, int], str]) -> Ints:
-        """One label may be public in one context and not in another. Those that nothing uses are dropped."""
+        """Rename each label in its context, and return the new label numbers.
+
+        A label may be public in one context and not in another. Unused labels are dropped.
+        """
         places, firsts = factorize(pair(labels, contexts))
         old = [self._snapshot.labels[label] for label in labels[firsts].tolist()]
         texts = (rename(label.text, context) for label, context in zip(old, contexts[firsts].tolist(), strict=True))
@@ -78,7 +84,10 @@ class Renaming:
         return np.asarray(np.array(new, np.int32)[places])
 
     def _owners(self, root_labels: Ints) -> Ints:
-        """For each reference, the type of the object that it is an attribute of; or a library's root, after those."""
+        """Return, for each reference, the type of the object that it is an attribute of.
+
+        For a variable of a library's root, return that root's label instead, numbered after the types.
+        """
         snapshot, roots = self._snapshot, self._snapshot.roots
         owners, new_labels = snapshot.type_of.astype(np.int64), list(self._labels)
         public = np.flatnonzero(roots.kinds == Root.LIBRARY)

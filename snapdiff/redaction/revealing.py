@@ -30,7 +30,7 @@ def _escape_for(text: str, source: str) -> Callable[[str], str]:
 
 
 def revealed(text: str, names: Mapping[str, str], source: str) -> tuple[str, int]:
-    """Also how many different tokens the key does not know."""
+    """Return the text with its tokens replaced by names, and how many distinct tokens the key does not know."""
     escape, unknown = _escape_for(text, source), set()
 
     def real(match: re.Match[str]) -> str:

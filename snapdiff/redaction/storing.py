@@ -46,6 +46,7 @@ def _columns(snapshot: Snapshot) -> dict[str, Ints | None]:
 
 
 def store(snapshot: Snapshot, path: str) -> None:
+    """Write a snapshot to `path`."""
     about, stacks = snapshot.about, snapshot.stacks
     header = {HEADER_KEYS.get(field, field): value for field, value in about._asdict().items()} | {
         "version": VERSION,

@@ -34,7 +34,7 @@ def _add(parent: Element, tag: str, text: str = "", **attributes: object) -> Ele
 
 
 def _ticks(low: float, high: float, most: int, least_step: float = 0) -> list[float]:
-    """Round numbers that span the range."""
+    """Return round numbers that span the range."""
     rough = max((high - low) / most, least_step, 1e-9)
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
@@ -67,7 +67,7 @@ def _frame(
 
 
 def _level_text(level: float, levels: list[float]) -> str:
-    """All in the unit of the largest, with as many decimals as tell them apart."""
+    """Format a y-axis label in the unit of the largest level, with enough decimals to tell levels apart."""
     power = min(int(math.log10(max(abs(levels[0]), abs(levels[-1]), 1)) // 3), 4)
     return f"{round(level / 1000**power, 4):g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
 
@@ -85,6 +85,7 @@ def _line(frame: _Frame, xs: Floats, ys: Floats, colour: str) -> None:
 
 
 def growth_chart(bytes_by_snapshot: Sequence[int], is_leak: bool, axis: str = "snapshot") -> str:
+    """Return a small SVG chart of a finding's size at each snapshot."""
     values = np.array(bytes_by_snapshot, np.float64)
     numbers = np.arange(1.0, len(values) + 1)
     label = f"From {size(values[0])} to {size(values[-1])}"
@@ -116,10 +117,12 @@ def _trend_frame(fit: TrendFit, limit_bytes: int | None, width: int, top: int, l
 
 
 def trend_chart(fit: TrendFit) -> str:
+    """Return an SVG chart of memory over time, with the fitted line if it rises."""
     return tostring(_trend_frame(fit, None, 1020, 14, "Memory over time").svg, encoding="unicode")
 
 
 def forecast_chart(forecast: Forecast) -> str:
+    """Return a standalone SVG chart of memory over time, with the verdict and any limit that is near."""
     title = f"{phrases.VERDICTS[forecast.verdict]}: {phrases.shape(forecast)}"
     svg = _trend_frame(forecast.fit, forecast.limit_bytes, 760, 70, title).svg
     colour = _GREEN if forecast.verdict == "no-leak" else _RED

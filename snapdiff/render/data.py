@@ -12,11 +12,12 @@ from snapdiff.render.escaping import csv_cell
 
 
 def as_json(result: object) -> str:
+    """Return a result as JSON, tagged with its schema."""
     return json.dumps({"schema": SCHEMA, **as_data(result)}, indent=2) + "\n"
 
 
 def report_csv(report: Report) -> str:
-    """One table: a row for each finding, and then the rows of the growth tables."""
+    """Return one table: a row for each finding, and then the rows of the growth tables."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(

@@ -9,15 +9,17 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def printable(text: str) -> str:
-    """Control characters, terminal escapes, direction marks and lone surrogates become visible escapes."""
+    """Return text with control characters, terminal escapes, direction marks and lone surrogates escaped."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def markdown_text(text: str) -> str:
+    """Escape text so that Markdown shows it literally."""
     return _MARKDOWN_SYNTAX.sub(r"\\\1", printable(text))
 
 
 def markdown_code(text: str, in_table: bool = False) -> str:
+    """Return text as a Markdown code span."""
     text = printable(text)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if "`" in text or not text else ""
@@ -25,6 +27,6 @@ def markdown_code(text: str, in_table: bool = False) -> str:
 
 
 def csv_cell(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Escape text for a CSV cell. A spreadsheet would run a cell that starts like a formula, so it gets a quote."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

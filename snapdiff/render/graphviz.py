@@ -30,12 +30,15 @@ _MOST_PANELS = 4
 
 
 class Panel(NamedTuple):
+    """One referrer graph in a drawing, with its title and caption."""
+
     title: str
     caption: list[str]
     graph: ReferrerGraph | None
 
 
 def report_panels(report: Report) -> list[Panel]:
+    """Return a panel for each of the first few findings, or one that says there is no leak."""
     if not report.findings:
         return [Panel("No leak", [phrases.headline(report)], None)]
     panels = []
@@ -112,7 +115,10 @@ def as_dot(panels: Sequence[Panel]) -> str:
 
 @contextlib.contextmanager
 def _native_messages_dropped() -> Iterator[None]:
-    """The bundled font library complains on stderr of system font settings that are newer than it is."""
+    """Silence stderr during the block.
+
+    The bundled font library complains on stderr of system font settings that are newer than it is.
+    """
     saved = os.dup(2)
     try:
         with open(os.devnull, "wb") as nowhere:

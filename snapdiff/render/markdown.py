@@ -32,7 +32,7 @@ def _finding(number: int, finding: Finding) -> list[str]:
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    """Each row has its figures, and last its name."""
+    """Return the lines of a table. Each row is given as its numbers and then its name, which is shown first."""
     lines = [f"| {' | '.join(heading.capitalize() for heading in headings)} |", "|---|" + "--:|" * (len(headings) - 1)]
     return lines + [
         f"| {markdown_code(row[-1][:_LONGEST_TEXT], in_table=True)} | {' | '.join(row[:-1])} |" for row in rows

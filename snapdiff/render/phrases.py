@@ -38,6 +38,7 @@ def verdict(report: Report) -> str:
 
 
 def headline(report: Report) -> str:
+    """Return the one-line summary that follows a report's verdict."""
     span = plural(len(report.snapshots), "snapshot") if report.snapshots else "the timeline"
     if report.elapsed_s is not None and report.elapsed_s > 0:
         span += f" ({duration(report.elapsed_s)})"
@@ -68,6 +69,7 @@ def headline(report: Report) -> str:
 
 
 def rate(finding: Finding, interval: str = "interval") -> str:
+    """Return how fast a finding grows, and its trend."""
     if finding.kind == "process":
         return f"{speed(finding.bytes_per_second or 0)}, {finding.trend}"
     parts = [size(finding.bytes_per_interval, signed=True)] if any(finding.bytes_by_snapshot) else []
@@ -81,27 +83,30 @@ def rate(finding: Finding, interval: str = "interval") -> str:
 
 
 def known(value: float | None, form: Callable[[Any], str] = size) -> str:
+    """Format a value, by default as a size, or return "unknown" for None."""
     return "unknown" if value is None else form(value)
 
 
 def growth_row(row: Row) -> tuple[str, ...]:
-    """A cell for each of the headings, and then the key."""
+    """Return a cell for each of `GROWTH_HEADINGS`, and then the key."""
     sizes = size(row.bytes_delta, signed=True), size(row.bytes_after)
     return *sizes, change(row.count_delta), f"{row.count_after:,}", row.key
 
 
 def process_row(process: ProcessVerdict) -> tuple[str, ...]:
-    """A cell for each of the headings, and then the name."""
+    """Return a cell for each of `PROCESS_HEADINGS`, and then the name."""
     outcome = "not judged" if process.verdict is None else VERDICTS[process.verdict].lower()
     metrics = known(process.memory_bytes), known(process.bytes_per_second, lambda rate: f"{size(rate, True)}/s")
     return known(process.pid, str), str(process.snapshots), *metrics, outcome, process.name
 
 
 def leading_notes(report: Report) -> list[str]:
+    """Return the notes that come before the findings: the gate, how the program ended, and the report's own."""
     return [*filter(None, (gate(report), report.ending.explanation if report.ending else "")), *report.notes]
 
 
 def gate(report: Report) -> str:
+    """Return why the gate passes or fails, or "" if there is no gate."""
     if report.gate is None:
         return ""
     if not report.gate.passed:
@@ -113,7 +118,7 @@ def gate(report: Report) -> str:
 
 
 def facts(finding: Finding) -> list[tuple[str, str]]:
-    """The paths and the lines of a finding, each after its caption."""
+    """Return (caption, text) pairs for a finding's holders, names and allocation sites."""
     rows = [("held by", finding.holder)] if finding.holder else []
     rows += [("and by", holder) for holder in finding.other_holders]
     rows += [("named", ", ".join(finding.names))] if finding.names else []
@@ -121,23 +126,27 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
 
 
 def bounded(finding: Finding) -> str:
+    """Return a one-line description of growth that is not a leak."""
     return ": ".join(filter(None, (finding.holder or "".join(finding.sites[:1]), finding.title)))
 
 
 def bounded_gain(finding: Finding) -> str:
+    """Return the signed size by which bounded growth rose to its peak."""
     return size(max(finding.bytes_by_snapshot) - finding.bytes_by_snapshot[0], signed=True)
 
 
 def bounded_advice(finding: Finding) -> str:
-    """Some growth is no leak, and may still need a remedy."""
+    """Return the advice for growth that is not a leak but may still need a remedy, or ""."""
     return finding.advice if finding.kind in _WITH_REMEDY else ""
 
 
 def set_aside(report: Report) -> list[str]:
+    """Return a phrase for each kind of noise, with its size."""
     return [f"{size(entry.bytes_delta, signed=True)} {entry.reason}" for entry in report.noise]
 
 
 def balance_terms(parts: Balance) -> dict[str, int]:
+    """Return the known parts of the total growth, by name."""
     terms = {
         "findings": parts.findings,
         "other objects": parts.other_objects,
@@ -149,6 +158,7 @@ def balance_terms(parts: Balance) -> dict[str, int]:
 
 
 def balance_sum(parts: Balance) -> str:
+    """Return the total growth, written as the sum of its parts."""
     known = balance_terms(parts)
     subject = "Objects" if parts.process_delta is None else "Process"
     return f"{subject} {size(sum(known.values()), signed=True)} = " + " + ".join(
@@ -157,12 +167,14 @@ def balance_sum(parts: Balance) -> str:
 
 
 def shape(forecast: Forecast) -> str:
+    """Return a sentence on how memory moved over a timeline."""
     of_two = "grew between two readings" if forecast.verdict == "suspect" else "did not grow between two readings"
     subject = "Memory" if forecast.subject == "memory" else forecast.subject
     return f"{subject} {_SHAPES.get(forecast.shape, of_two)}"
 
 
 def forecast_rate(forecast: Forecast) -> str:
+    """Return how fast memory grows over a timeline, and its trend."""
     text = speed(forecast.bytes_per_second, error=forecast.bytes_per_second_error)
     if forecast.is_provisional:
         return f"{text}, provisional"
@@ -170,6 +182,7 @@ def forecast_rate(forecast: Forecast) -> str:
 
 
 def time_left(forecast: Forecast) -> str:
+    """Return when memory will run out, or "" if there is no estimate."""
     if forecast.seconds_until_limit is None:
         return ""
     limit = _LIMITS.get(forecast.limit_kind or "", "the limit of {}").format(size(forecast.limit_bytes or 0))

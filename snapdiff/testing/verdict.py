@@ -34,14 +34,17 @@ _WIDTH, _MOST_FINDINGS = 100, 5
 
 
 def _is_in_tests(finding: Finding) -> bool:
-    """Whether the holder is a variable of a test module."""
+    """Return whether the holder is a variable of a test module."""
     steps = finding._holder.steps if finding._holder else ()
     dotted = list(takewhile(lambda step: step.kind in (StepKind.ROOT, StepKind.ATTRIBUTE), steps))
     return any(_IS_TEST_MODULE(step.name) for step in dotted[:-1])
 
 
-def _is_the_tests(finding: Finding) -> bool:
-    """It grows with every run, and is not a record that fixtures keep in the tests' own modules."""
+def _is_test_leak(finding: Finding) -> bool:
+    """Return whether a finding counts as the test's leak.
+
+    It must grow with every run, and not be a record that fixtures keep in the tests' own modules.
+    """
     series = finding.bytes_by_snapshot
     if not finding.types:
         return finding.bytes_per_interval >= _LEAST_NATIVE_BYTES
@@ -64,20 +67,21 @@ def _failure_text(folder: str, runs: int, project: Path, own_noise: list[Rule]) 
     report = diff_named(
         [folder], Options(thresholds, top=1, config=Config(noise=(*config.noise, *_BY_PATH, *own_noise)))
     )
-    findings = [_per_run(finding, runs) for finding in report.findings if _is_the_tests(finding)]
+    findings = [_per_run(finding, runs) for finding in report.findings if _is_test_leak(finding)]
     budget = config.budget._replace(bytes_per_hour=None, process_growth=None)
     report = gated(dataclasses.replace(report, findings=findings, gate=None), config._replace(budget=budget))
     if not fails(report):
         return None
     findings = [finding for finding in report.findings if finding.accepted is None]
-    page = TextLayout(_WIDTH)
-    page.line(f"{plural(len(findings), 'leak')}: {findings[0].title}")
+    layout = TextLayout(_WIDTH)
+    layout.line(f"{plural(len(findings), 'leak')}: {findings[0].title}")
     for number, finding in enumerate(findings[:_MOST_FINDINGS], 1):
-        finding_text(page, number, finding, is_gated=True, interval="run")
-    return str(page.text)
+        finding_text(layout, number, finding, is_gated=True, interval="run")
+    return str(layout.text)
 
 
 def main() -> None:
+    """Print the failure message for a folder of snapshots as JSON, or null if the test does not leak."""
     folder, runs, project, noise = sys.argv[1:]
     try:
         print(json.dumps(_failure_text(folder, int(runs), Path(project), [Rule(*row) for row in json.loads(noise)])))

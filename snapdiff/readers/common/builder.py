@@ -38,12 +38,12 @@ class _Rows:
         self._parts: list[list[Ints]] = [[] for _ in dtypes]
 
     def add(self, *columns: Any) -> None:
-        """A single value stands for a whole column."""
+        """Append rows, given as columns. A single value stands for a whole column."""
         for parts, column in zip(self._parts, columns, strict=True):
             parts.append(np.broadcast_to(column, len(columns[0])))
 
     def columns(self) -> list[Ints]:
-        """Once only: each part is let go as soon as it is copied."""
+        """Return the joined columns. Call this only once: each part is released as soon as it is copied."""
         return [
             np.concatenate([np.zeros(0, dtype), *self._parts.pop(0)], dtype=dtype, casting="unsafe")
             for dtype in self._dtypes
@@ -51,6 +51,8 @@ class _Rows:
 
 
 class Builder:
+    """Collects objects, references, roots and notes, which `finish` turns into a `Snapshot`."""
+
     def __init__(self) -> None:
         self.types: Table[TypeInfo] = Table()
         self.labels: Table[Label] = Table()
@@ -63,38 +65,42 @@ class Builder:
         self._notes: defaultdict[Note, _Rows] = defaultdict(lambda: _Rows(np.int32, np.int64))
 
     def label(self, text: str, flags: int = Ref.PLAIN) -> int:
+        """Return the number of a label, adding the label if it is new."""
         return self.labels[Label(text, int(flags))]
 
     def stack(self, frames: Iterable[Frame]) -> int:
-        """Innermost first."""
+        """Return the number of the stack with these frames, which are given innermost first."""
         return self._stacks[tuple(self._frames[frame] for frame in frames)]
 
     def add(self, ids: Ints, types: Any, sizes: Any, stacks: Any = 0) -> Ints:
-        """Returns the new objects."""
+        """Add objects and return their numbers."""
         check_rows(self.count + len(ids))
         self._objects.add(ids, types, sizes, stacks)
         self.count += len(ids)
         return np.arange(self.count - len(ids), self.count, dtype=np.int32)
 
     def add_scopes(self, type_name: str, texts: Sequence[str], kinds: Any) -> Ints:
-        """Roots that hold objects without being objects themselves."""
+        """Add and return roots of size 0 that hold objects without being real objects, such as scenes."""
         ids = -(1 << 62) + self.count + np.arange(len(texts))
         scopes = self.add(ids, self.types[TypeInfo(type_name)], 0)
         self.root(scopes, [self.label(text) for text in texts], kinds)
         return scopes
 
     def site_names(self) -> list[str]:
-        """For each stack so far, the function of its site."""
+        """Return, for each stack so far, the function of its site."""
         stacks = self.stacks()
         return [stacks.frames[site].function if site != NONE else "" for site in stacks.sites.tolist()]
 
     def link(self, sources: Ints, targets: Any, labels: Any) -> None:
+        """Add a reference from each source to its target."""
         self._links.add(sources, targets, labels)
 
     def root(self, objects: Ints, labels: Any, kinds: Root | Any) -> None:
+        """Mark objects as roots."""
         self._roots.add(objects, labels, kinds)
 
     def note(self, kind: Note, objects: Ints, values: Any) -> None:
+        """Attach a value of the given kind to each object."""
         self._notes[kind].add(objects, values)
 
     def stacks(self, **rules: bool) -> Stacks:
@@ -104,7 +110,7 @@ class Builder:
     def finish(
         self, about: SnapshotInfo, references: References | None = None, counts: Ints | None = None, **rules: bool
     ) -> Snapshot:
-        """`references` are those of the first objects. `rules` are for the stacks."""
+        """Return the snapshot. `references` are those of the first objects. `rules` are for the stacks."""
         ids, type_of, sizes, stack_of = self._objects.columns()
         require(
             sizes.min(initial=0) >= 0 and sizes.sum(dtype=np.float64) < LARGEST_HEAP_BYTES, "its sizes are not real"

@@ -27,7 +27,7 @@ _START_BYTES = 4096
 
 @contextmanager
 def explained(path: str) -> Iterator[None]:
-    """Turns what reading a bad file raises into one line for the user."""
+    """Turn the exceptions from reading a bad file into one line for the user."""
     try:
         yield
     except OverLimit as excess:
@@ -57,6 +57,7 @@ class _LimitedGzip(gzip.GzipFile):
 
 @contextmanager
 def streamed(path: str) -> Iterator[BinaryIO]:
+    """Open a file for sequential reading, decompressing it if it is gzipped."""
     with open(path, "rb") as file:
         if file.peek(2)[:2] != _GZIP:
             yield file
@@ -68,6 +69,7 @@ def streamed(path: str) -> Iterator[BinaryIO]:
 
 
 def start_of(path: str) -> bytes:
+    """Return the first few kilobytes of a file, decompressed, from which its format is recognised."""
     with open(path, "rb") as file:
         start = file.read(16 * _START_BYTES)
     if start.startswith(_GZIP):
@@ -77,7 +79,7 @@ def start_of(path: str) -> bytes:
 
 @contextmanager
 def unpacked(path: str) -> Iterator[BinaryIO]:
-    """A file to seek in. A gzipped one is unpacked to the temporary folder, since it may not fit in memory."""
+    """Open a seekable file. A gzipped one is unpacked to the temporary folder, since it may not fit in memory."""
     with streamed(path) as file:
         if not isinstance(file, gzip.GzipFile):
             yield file
@@ -96,12 +98,13 @@ def unpacked(path: str) -> Iterator[BinaryIO]:
 
 
 def mapped(path: str) -> Ints:
+    """Return a file's decompressed bytes as a memory-mapped array."""
     with unpacked(path) as file:
         return map_of(file)
 
 
 def map_of(file: BinaryIO) -> Ints:
-    """Its bytes, read-only and paged in as they are used. The map ends with its last view."""
+    """Map an open file as a read-only array of bytes, paged in on use. The map closes with its last view."""
     if not os.fstat(file.fileno()).st_size:
         raise CutOff("it is empty")
     position = os.lseek(file.fileno(), 0, os.SEEK_CUR)
@@ -111,6 +114,7 @@ def map_of(file: BinaryIO) -> Ints:
 
 
 def whole_text(path: str) -> bytes:
+    """Return the decompressed bytes of a text file, refusing one over the size limit."""
     with streamed(path) as file:
         if len(data := file.read(TEXT_BYTES + 1)) > TEXT_BYTES:
             raise OverLimit(
@@ -120,7 +124,7 @@ def whole_text(path: str) -> bytes:
 
 
 def text_of(data: bytes) -> str:
-    """PowerShell redirects as UTF-16, and Notepad may add a mark of its own."""
+    """Decode text of unknown encoding. PowerShell redirects as UTF-16, and Notepad may add a byte order mark."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16", errors="replace")
     if b"\0" in data[:2]:

@@ -13,6 +13,7 @@ from snapdiff.storage.schema import IMMORTAL, Label, Ref, Root, Trait
 
 
 def with_implied_roots(snapshot: Snapshot, refcounts: Ints | None = None) -> Snapshot:
+    """Return the snapshot with roots added for profilers and, given `refcounts`, for native code."""
     labels, parts = list(snapshot.labels), [snapshot.roots]
     numbers = {label: number for number, label in enumerate(labels)}
     for kind, objects, texts, text_of in (*_profilers(snapshot), *_natively_held(snapshot, refcounts)):
@@ -27,7 +28,10 @@ def with_implied_roots(snapshot: Snapshot, refcounts: Ints | None = None) -> Sna
 
 
 def _profilers(snapshot: Snapshot) -> Iterator[tuple[Root, Ints, list[str], Ints]]:
-    """Noise is decided by who defined or allocated an object, never by its type's name."""
+    """Yield the objects of profilers as roots.
+
+    Noise is decided by who defined or allocated an object, never by its type's name.
+    """
     defined = np.flatnonzero(np.array([bool(info.tool) for info in snapshot.types], np.bool_)[snapshot.type_of])
     yield Root.PROFILER, defined, [f"<{info.tool}>" for info in snapshot.types], snapshot.type_of[defined]
     if snapshot.stack_of is not None:
@@ -40,7 +44,10 @@ def _profilers(snapshot: Snapshot) -> Iterator[tuple[Root, Ints, list[str], Ints
 
 
 def _natively_held(snapshot: Snapshot, refcounts: Ints | None) -> Iterator[tuple[Root, Ints, list[str], Ints]]:
-    """These count as roots only where nothing else reaches them, and have one label for each type."""
+    """Yield the objects that have more references than the graph explains.
+
+    These count as roots only where nothing else reaches them, and have one label for each type.
+    """
     if refcounts is not None and len(refcounts):
         uncounted = snapshot.ref_targets[(snapshot.label_flags & Ref.UNCOUNTED != 0)[snapshot.ref_labels]]
         known = np.bincount(snapshot.ref_targets, minlength=len(snapshot))

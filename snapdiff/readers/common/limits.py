@@ -1,4 +1,4 @@
-"""The most that a file may ask of snapdiff. Each is far above what real files need. See docs/formats.md."""
+"""Limits on the size of input files. Each is far above what real files need. See docs/formats.md."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ TUPLE_DEPTH, TUPLE_ITEMS = 64, 1_000_000  # in a pickle; the items are counted t
 
 
 class OverLimit(Exception):
-    """The message continues a sentence that begins with the file's name."""
+    """A file exceeds a limit. The message continues a sentence that begins with the file's name."""
 
 
 def check_expansion(unpacked_bytes: int, packed_bytes: int) -> None:
+    """Raise `OverLimit` if compressed data expands too much."""
     if unpacked_bytes > max(_ALWAYS_UNPACKED_BYTES, _EXPANSION * packed_bytes):
         raise OverLimit(
             f"expands to more than {_EXPANSION} times its size, which is the limit. If it is a gzipped file that you "
@@ -23,6 +24,7 @@ def check_expansion(unpacked_bytes: int, packed_bytes: int) -> None:
 
 
 def check_rows(count: int) -> None:
+    """Raise `OverLimit` if there are too many objects or references to number."""
     if count > _ROWS:
         raise OverLimit(
             f"claims over {_ROWS:,} objects or references, which is the limit. Take snapshots earlier, of a "

@@ -1,4 +1,4 @@
-"""Goes through a pickle before Python does.
+"""Validates a pickle before Python unpickles it.
 
 The unpickler allocates whatever a length or a memo index asks for, and hashing a tuple recurses through all that it
 holds, without a limit. So lengths are checked, and the stack is followed to learn how deep and how large tuples get.
@@ -27,6 +27,7 @@ _DEPTHS, _A_MARK = 128, -1
 
 
 def check_pickle(data: Ints) -> None:
+    """Raise an error if a pickle is cut off, is malformed, or has tuples over the limits."""
     # Only the pages that are used get any memory.
     outcome = _check(data, _opcode_table(), *(np.zeros(len(data) + 2, np.int32) for _ in range(2)))
     if outcome == _CUT_OFF:
@@ -41,7 +42,7 @@ def check_pickle(data: Ints) -> None:
 
 @functools.cache
 def _opcode_table() -> Ints:
-    """For each opcode: how its argument ends, and its size; its role; and what it takes from the stack and gives."""
+    """Return a row for each opcode: how its argument ends, its size, its role, and what it pops and pushes."""
     counted = {-2: 1, -3: 4, -4: 4, -5: 8}
     table = np.zeros((256, 6), np.int64)
     for opcode in pickletools.opcodes:

@@ -18,7 +18,7 @@ _BOOKKEEPING = ("PROTO", "FRAME", "PUT", "BINPUT", "LONG_BINPUT", "GET", "BINGET
 
 
 def _operations(start: bytes) -> Iterator[tuple[str, Any]]:
-    """As far as the start of a file goes."""
+    """Yield the opcodes and arguments that the start of a pickle holds."""
     if start[:1] in (pickle.PROTO, pickle.MARK, pickle.GLOBAL, pickle.EMPTY_LIST, pickle.EMPTY_DICT):
         with contextlib.suppress(ValueError), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of unknown escapes, in what is no pickle
@@ -29,11 +29,12 @@ def _operations(start: bytes) -> Iterator[tuple[str, Any]]:
 
 
 def leading_values(start: bytes) -> list[Any]:
-    """The first strings and numbers of a pickle, by which its kind is known. Empty for any other file."""
+    """Return a pickle's first strings and numbers, which identify its format, or [] for any other file."""
     return [value for name, value in _operations(start) if value is not None and name not in _BOOKKEEPING]
 
 
 def first_global(start: bytes) -> str | None:
+    """Return the first class or function that a pickle would import, or None."""
     values: list[Any] = []
     for name, value in _operations(start):
         if name in ("GLOBAL", "STACK_GLOBAL"):
@@ -43,6 +44,7 @@ def first_global(start: bytes) -> str | None:
 
 
 def refusal(path: str, name: str) -> SnapdiffError:
+    """Return the error for a pickle that asks to import `name`."""
     return SnapdiffError(
         f"{path} is not a snapshot that snapdiff reads: it is a pickle that asks for {name[:100]}, which could run "
         "code and was refused. Save the snapshot itself, with nothing else in it."
@@ -50,7 +52,7 @@ def refusal(path: str, name: str) -> SnapdiffError:
 
 
 def load(path: str, classes: Mapping[str, type] | None = None) -> Any:
-    """`classes` has an inert stand-in for each class that the format needs."""
+    """Unpickle a file, refusing all imports. `classes` has an inert stand-in for each class that the format needs."""
 
     class Unpickler(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
@@ -70,7 +72,7 @@ def load(path: str, classes: Mapping[str, type] | None = None) -> Any:
 
 @contextlib.contextmanager
 def expecting_shape(kind: str) -> Iterator[None]:
-    """A pickle holds whatever its author chose."""
+    """Report errors in the block as a damaged file, since a pickle can hold data of any shape."""
     try:
         yield
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError):
@@ -78,6 +80,9 @@ def expecting_shape(kind: str) -> Iterator[None]:
 
 
 def require_distinct(lists: Iterable[Any]) -> None:
-    """A pickle repeats a list in two bytes, so a small file could otherwise stand for billions of entries."""
+    """Reject a pickle that uses one list in several places.
+
+    A pickle repeats a list in two bytes, so a small file could otherwise stand for billions of entries.
+    """
     addresses = [id(entries) for entries in lists if entries]
     require(len(set(addresses)) == len(addresses), "its pickle uses one list in several places")

@@ -16,7 +16,7 @@ _TYPED_BY_USER = ("<stdin", "<ipython-input", "<python-input", "<console", "<str
 
 
 def place_of(filename: str) -> tuple[str, Origin]:
-    """The path from its import root, where that can be told, and its origin."""
+    """Return a file's path from its import root, where that can be told, and its origin."""
     path = filename.replace("\\", "/")
     if path.startswith("<"):
         return path, Origin.USER if path.startswith(_TYPED_BY_USER) else Origin.RUNTIME

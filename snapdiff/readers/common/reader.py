@@ -1,4 +1,4 @@
-"""What a format provides, and how it says that a file is damaged."""
+"""The interface that each format implements, and the errors for a damaged file."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ LARGEST_HEAP_BYTES = 1 << 53  # sums stay exact in floating point
 
 
 class Reader(NamedTuple):
+    """The functions that recognise and read one format. Each format's module has one, as `READER`."""
+
     recognises: Callable[[bytes], bool]  # given the start of a file, after any gzip is undone
     describe: Callable[[str], SnapshotInfo]  # quickly, to put a series in order
     read: Callable[[str], Snapshot]
-    moments: Callable[[str], list[Loader]] | None = None  # for a format whose one file can hold a whole series
+    read_series: Callable[[str], list[Loader]] | None = None  # for a format whose one file can hold a whole series
     is_log: bool = False  # often left beside real snapshots, and then skipped
 
 
@@ -27,5 +29,6 @@ class CutOff(Exception):
 
 
 def require(condition: object, fault: str) -> None:
+    """Raise `Damaged` with the message `fault` unless the condition holds."""
     if not condition:
         raise Damaged(fault)

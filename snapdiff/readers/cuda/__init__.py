@@ -59,11 +59,11 @@ class _Dump:
         about = self._about._replace(report_notes=(*more_notes, *self._about.report_notes))
         return self._snapshot(about, self._allocator.blocks, self._addresses)
 
-    def moments(self) -> list[Loader]:
+    def read_series(self) -> list[Loader]:
         if not self._history.blocks or len(self._history.events) < 2:
             return []
         with pickles.expecting_shape("a CUDA snapshot"):
-            points, steps = self._history.like_points(self._data.get("external_annotations", []))
+            points, steps = self._history.loop_points(self._data.get("external_annotations", []))
         if len(points) < 2:
             return [partial(self.final_state, note("input", _NO_LOOP))] * 2
         return [partial(self._state_at, time, steps) for time in points]
@@ -93,4 +93,4 @@ class _Dump:
         return builder.finish(about)
 
 
-READER = Reader(_recognises, _describe, lambda path: _Dump(path).final_state(), lambda path: _Dump(path).moments())
+READER = Reader(_recognises, _describe, lambda path: _Dump(path).final_state(), lambda path: _Dump(path).read_series())

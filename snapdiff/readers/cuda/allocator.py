@@ -11,6 +11,8 @@ from snapdiff.readers.cuda.stacks import StackTable
 
 
 class Block(NamedTuple):
+    """One allocation of GPU memory."""
+
     device: int
     address: int
     size_bytes: int  # as requested
@@ -18,6 +20,8 @@ class Block(NamedTuple):
 
 
 class Allocator:
+    """The live blocks and the totals of each device, read from a snapshot's segments."""
+
     def __init__(self, segments: list[Any], stacks: StackTable) -> None:
         self.blocks: list[Block] = []
         self._totals: defaultdict[int, Counter[str]] = defaultdict(Counter)
@@ -29,7 +33,7 @@ class Allocator:
         return sorted(self._totals)
 
     def totals(self, *devices: int) -> Gpu:
-        """Of those devices, or of all."""
+        """Return the memory totals of the given devices, or of all if none is given."""
         counters = [self._totals.get(device, Counter()) for device in devices or self.devices]
         names = ("reserved", "allocated", "requested", "cached", "fragmented")
         sums = {name: sum(counter[name] for counter in counters) for name in names}
@@ -57,5 +61,6 @@ class Allocator:
 
 
 def size_of(value: Any) -> int:
+    """Return a size from the file, after checking that it is plausible."""
     require(type(value) is int and 0 <= value < 1 << 48, "a size is not real")
     return int(value)

@@ -18,13 +18,18 @@ _FEWEST_STEPS, _MOST_POINTS = 3, 12
 
 
 class Failure(NamedTuple):
+    """A request that ran out of memory."""
+
     time: int
     request: Block
     device_free_bytes: int | None
 
 
 class History:
-    """Time is a position in the trace, and the state at a time is that before its event."""
+    """The lifetime of every block in a trace.
+
+    A time is a position in the trace, and the state at a time is the state before that event.
+    """
 
     def __init__(self, traces: list[Any], allocator: Allocator, stacks: StackTable) -> None:
         self._allocator, self._stacks = allocator, stacks
@@ -35,14 +40,19 @@ class History:
         self._born, self._died = self._replay()
 
     def live_at(self, time: int) -> Ints:
+        """Return the numbers of the blocks that are allocated at a time."""
         return np.flatnonzero((self._born < time) & (self._died >= time))
 
     def reserved_at(self, time: int, *devices: int) -> int:
+        """Return the bytes reserved at a time on the given devices, or on all."""
         later = (size for at, device, size in self._reserving if at >= time and device in (devices or (device,)))
         return (self._allocator.totals(*devices).reserved or 0) - sum(later)
 
-    def like_points(self, annotations: list[Any]) -> tuple[list[int], int]:
-        """Times at one place of the loop, and the steps between them. The first step sets up the optimizer."""
+    def loop_points(self, annotations: list[Any]) -> tuple[list[int], int]:
+        """Return times at the same point of the program's loop, and the number of steps between them.
+
+        The first step is left out, since it sets up the optimizer.
+        """
         points = self._after_optimizer_steps(annotations)
         if len(points) < _FEWEST_STEPS:
             points = max(points, self._returns_to_a_line()[1:], key=len)
@@ -88,7 +98,7 @@ class History:
         return np.array(born, np.int64), np.array(died, np.int64)
 
     def _after_optimizer_steps(self, annotations: list[Any]) -> list[int]:
-        """Of the optimizer that steps least often, if there are several."""
+        """Return the times at which optimizer steps end. Of several optimizers, use the one that steps least often."""
         times = [event.get("time_us") for _, event in self.events]
         if not times or None in times:
             return []
@@ -100,7 +110,7 @@ class History:
         return sorted({time for times in rarest for time in times})
 
     def _returns_to_a_line(self) -> list[int]:
-        """When the program comes back to a line of its outermost loop."""
+        """Return the times at which the program comes back to one line of its outermost loop."""
         made = [(int(self._born[n]), self.blocks[n]) for n in np.flatnonzero(self._born != _BEFORE_THE_TRACE)]
         places = {stack: self._stacks.place_in_loop(stack) for stack in {block.stack for _, block in made}}
         made = [(time, block) for time, block in made if places[block.stack]]
@@ -125,7 +135,7 @@ class History:
         return []
 
     def _is_main_loop(self, times: list[int]) -> bool:
-        """Its steps are about equally long, and are most of the trace."""
+        """Return whether the steps between these times are about equally long, and cover most of the trace."""
         lengths = np.diff(times)
         usual = float(np.median(lengths))
         return bool(
@@ -134,7 +144,7 @@ class History:
 
 
 def _merged(traces: list[Any]) -> list[tuple[int, Any]]:
-    """Without times, the traces of several devices cannot be merged, and the longest stands alone."""
+    """Merge the devices' traces into (device, event) pairs. Without timestamps, only the longest is kept."""
     events = [(device, event) for device, trace in enumerate(traces) for event in trace]
     if sum(map(bool, traces)) <= 1:
         return events

@@ -17,6 +17,7 @@ _DRIVER_MARGIN_BYTES = 20 * _MIB
 
 
 def usage(device: int, totals: Gpu) -> ReportNote:
+    """Return a note that splits a device's reserved memory into live, cached and fragmented."""
     reserved, live, cached, fragmented = (
         value or 0 for value in (totals.reserved, totals.allocated, totals.cached, totals.fragmented)
     )
@@ -35,11 +36,12 @@ def usage(device: int, totals: Gpu) -> ReportNote:
 
 
 def _segment_for(wanted: int) -> int:
-    """What the allocator asks of the device for one request."""
+    """Return the bytes that the allocator asks of the device for one request."""
     return 20 * _MIB if _MIB < wanted < 10 * _MIB else -(-wanted // (2 * _MIB)) * 2 * _MIB
 
 
 def out_of_memory(failure: Failure, history: History, stacks: StackTable) -> ReportNote:
+    """Return a note that gives the cause of a failed request, and a remedy."""
     device, _, wanted, stack = failure.request
     by_site: Counter[Frame] = Counter()
     for number in history.live_at(failure.time).tolist():

@@ -20,6 +20,8 @@ _INNER_LOOPS = ("torch/nn/", "torch/optim/", "torch/autograd/")
 
 
 class StackTable:
+    """Numbers the distinct stacks of a CUDA snapshot."""
+
     def __init__(self) -> None:
         self._numbers: Table[Stack] = Table({(Frame("no stack was recorded", 0, "unknown", Origin.RUNTIME),): UNKNOWN})
         self._stacks = list(self._numbers)
@@ -28,10 +30,11 @@ class StackTable:
         self._of_frame: dict[int, tuple[Frame, bool] | None] = {}
 
     def __getitem__(self, number: int) -> Stack:
-        """Innermost first."""
+        """Return a stack's frames, innermost first."""
         return self._stacks[number]
 
     def number(self, frames: Any) -> int:
+        """Return the number of the stack for a list of frames from the pickle."""
         if not frames:
             return UNKNOWN
         if id(frames) not in self._of_list:
@@ -49,7 +52,7 @@ class StackTable:
         return site_of(self[number])
 
     def place_in_loop(self, number: int) -> Stack:
-        """The frames outside any call of a model or an optimizer. Empty if there is no Python frame."""
+        """Return the frames outside any call of a model or an optimizer. Empty if there is no Python frame."""
         outer: list[Frame] = []
         for frame in reversed(self[number]):
             if not frame.line or frame.file.startswith(_INNER_LOOPS) or frame.function == "forward":

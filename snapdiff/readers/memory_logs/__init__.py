@@ -1,4 +1,8 @@
-"""Reads memory over time: snapdiff's own timelines, and logs that people and other tools keep."""
+"""Reads memory over time: snapdiff's own timelines, and logs that people and other tools keep.
+
+`snapdiff_csv` reads our own format. `mprof`, `tables`, `command_output` and `free_text` each split one kind of log into
+a `Log` of text, which `columns` interprets with the help of `headings`, `amounts` and `times`.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +19,7 @@ from snapdiff.storage import timeline
 
 
 def read_timeline(path: str, hints: Hints = Hints()) -> Timeline:  # noqa: B008
+    """Read a log of any known kind, or the timeline in a run's folder."""
     if os.path.isdir(path):
         path = os.path.join(path, timeline.FILE_NAME)
     with explained(path):

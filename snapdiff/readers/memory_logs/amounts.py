@@ -1,4 +1,4 @@
-"""Numbers with either decimal mark, and amounts of memory."""
+"""Parses numbers with either decimal mark, and amounts of memory."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}").fullmatch
 
 
 def unit_bytes(word: str) -> int | None:
-    """kB, MB and GB count in thousands. KiB, and the bare K, M and G of top and Task Manager, count in 1,024s."""
+    """Return the bytes in a unit, or None if the word is not a unit.
+
+    kB, MB and GB count in thousands. KiB, and the bare K, M and G of top and Task Manager, count in 1,024s.
+    """
     if not re.fullmatch(UNIT, word, re.IGNORECASE):
         return None
     word = word.lower()
@@ -29,6 +32,7 @@ def unit_bytes(word: str) -> int | None:
 
 
 def unit_in(heading: str) -> int | None:
+    """Return the bytes in the unit that a heading names, or None."""
     words = re.findall(r"[A-Za-z]+", re.sub(r"(?<=[a-z]{2})(?=[KMGT]i?[Bb])", " ", heading.rpartition("\\")[2]))
     named = [word for word in words if len(word) > 1 and word.lower() not in ("go", "to", "mo", "ko")]
     bracketed = re.findall(r"[(\[] ?([A-Za-z]{1,2}) ?[)\]]", heading)
@@ -36,7 +40,7 @@ def unit_in(heading: str) -> int | None:
 
 
 def _decimal_mark(number: str) -> str | None:
-    """The one that this number proves."""
+    """Return the decimal mark that this number proves to be in use, or None if it proves none."""
     marks = re.findall("[.,]", number)
     if not marks or _EITHER(number):
         return None
@@ -44,7 +48,10 @@ def _decimal_mark(number: str) -> str | None:
 
 
 class Numbers:
-    """1,234 is told from the numbers around it: those of its column first, and then those of the whole file."""
+    """Parses numbers whose decimal mark is unknown.
+
+    An ambiguous one such as 1,234 is decided by the numbers of its column first, and then by those of the whole file.
+    """
 
     def __init__(self, all_numbers: Iterable[str], delimiter: str, hint: str | None) -> None:
         self._in_file, self._delimiter = set(filter(None, map(_decimal_mark, all_numbers))), delimiter
@@ -53,6 +60,8 @@ class Numbers:
     def read(
         self, cells: Sequence[tuple[int, str]], is_plausible: Callable[[list[float]], bool] | None = None
     ) -> list[float]:
+        """Parse one column of (line number, text) cells. Raise `Unclear` if its decimal mark cannot be decided."""
+
         def parsed(mark: str) -> list[float]:
             marks = (_decimal_mark(text) or mark for _, text in cells)
             return [
@@ -84,5 +93,5 @@ class Numbers:
 
 
 def step_of(values: Sequence[float]) -> float:
-    """The coarsest power of ten, up to 1, to which all of them may have been rounded."""
+    """Return the coarsest power of ten, up to 1, to which all the values may have been rounded."""
     return next((step for step in (1, 0.1, 0.01) if all(abs(v / step - round(v / step)) < 1e-6 for v in values)), 0)

@@ -20,12 +20,13 @@ from snapdiff.readers.memory_logs.times import seconds_of
 _PLAUSIBLE_BYTES = 5e6, 1e12
 _SURELY_BYTES = 2e7
 _LARGEST = 1e18
-_SLIP_DIGITS = 2.7
+_UNIT_ERROR_DIGITS = 2.7
 _COMPANIONS = ("gpu_load_percent", "cpu_percent", "handles", "threads")
 _MOST_TRACKS = 200
 
 
 def timeline_of(path: str, log: Log, hints: Hints) -> Timeline:
+    """Turn a log's text into a timeline, with a track for each series of memory readings."""
     reader = _Columns(log, hints)
     tracks = list(islice(chain.from_iterable(map(reader.tracks, reader.wanted)), _MOST_TRACKS))
     if not tracks:
@@ -71,8 +72,8 @@ class _Columns:
         )
 
     @cached_property
-    def _beside(self) -> list[tuple[str, dict[str, Series]]]:
-        """The columns that say more about those of memory. One that cannot be read is left out."""
+    def _related_columns(self) -> list[tuple[str, dict[str, Series]]]:
+        """Return the columns that add to those of memory, such as CPU or a limit. Unreadable ones are left out."""
         found = []
         for heading, kind in self._kinds.items():
             if kind in _COMPANIONS or (kind in ("limit", "free") and self._has_unit(heading)):
@@ -85,7 +86,7 @@ class _Columns:
         is_gpu = kind == "gpu" or self._is_of_gpu
         for group, series in self._by_group(heading).items():
             metrics = {}
-            for other, by_group in self._beside:
+            for other, by_group in self._related_columns:
                 if other != heading and (found := by_group.get(group)):
                     if (other_kind := self._kinds[other]) in _COMPANIONS:
                         metrics[other_kind] = found
@@ -112,7 +113,10 @@ class _Columns:
         return {group: _in_order(times[chosen], values[chosen], step) for group, chosen in rows.items()}
 
     def _groups(self, readings: list[Reading], times: Floats) -> list[str]:
-        """Without an index, the GPUs of nvidia-smi are told apart by their place in each burst of rows."""
+        """Return the GPU or process of each reading.
+
+        Without an index, the GPUs of nvidia-smi are told apart by their place in each burst of rows.
+        """
         gaps = np.diff(times)
         if self._is_of_gpu and not readings[0].group and len(gaps) > 2:
             begins = np.append(True, gaps > np.quantile(gaps, 0.95) / 4)
@@ -147,9 +151,11 @@ class _Columns:
         if not 0 <= values.min() <= values.max() < _LARGEST:
             line, text = cells[int(values.argmin() if values.min() < 0 else values.argmax())]
             raise Unclear(f"has {text!r} on line {line}, which is no amount of memory. Correct it, or delete it.")
-        is_slip = (units[1:] != units[:-1]) & (np.abs(np.diff(np.log10(values + 1))) > _SLIP_DIGITS) & (values[1:] > 0)
-        if is_slip[1:].any() and not any(reading.group for reading in readings):  # the first rise may be start-up
-            reading = readings[2 + int(is_slip[1:].argmax())]
+        is_unit_error = (
+            (units[1:] != units[:-1]) & (np.abs(np.diff(np.log10(values + 1))) > _UNIT_ERROR_DIGITS) & (values[1:] > 0)
+        )
+        if is_unit_error[1:].any() and not any(reading.group for reading in readings):  # the first rise may be start-up
+            reading = readings[2 + int(is_unit_error[1:].argmax())]
             raise Unclear(
                 f"has {reading.value!r} on line {reading.line}, hundreds of times off the line before. Check its unit."
             )
@@ -164,6 +170,6 @@ class _Columns:
 
 
 def _in_order(times: Floats, values: Floats, step: float) -> Series:
-    """Readings at one time, as from a clock that shows only minutes, become their mean."""
+    """Sort readings by time, averaging those at the same time, as from a clock that shows only minutes."""
     distinct, places = np.unique(times.round(6), return_inverse=True)
     return Series(distinct, np.bincount(places, values) / np.bincount(places), step)

@@ -1,4 +1,4 @@
-"""The output of `free`, `ps`, `pidstat` or `top`, taken again and again: a heading and its rows, among other lines."""
+"""Reads the repeated output of `free`, `ps`, `pidstat` or `top`: a heading and its rows, among other lines."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ _HEADINGS = {"RSS": "RSS (KiB)", "RES": "RES (KiB)", "used": "used"}
 
 
 def read(lines: list[str]) -> Log | None:
+    """Return the readings in the lines, or None if they are not such output."""
     log = Log({})
     heading: list[str] = []
     latest = ""

@@ -1,4 +1,4 @@
-"""Logs without columns, such as `3/14/2024 9:05 PM used -> 2GB`: each line has a time and an amount somewhere."""
+"""Reads logs without columns, such as `3/14/2024 9:05 PM used -> 2GB`, with a time and an amount on each line."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from snapdiff.readers.memory_logs.hints import Unclear
 from snapdiff.readers.memory_logs.log import Log, Reading, is_interleaved
 from snapdiff.readers.memory_logs.times import split_off_time
 
-_FIGURE = NUMBER.replace("_ ", "_")  # here a space separates two numbers
-_AMOUNT = re.compile(rf"(?<![\w.,])({_FIGURE})(?: ?/ ?({_FIGURE}))?\s?({UNIT})(?![\w/]\w|\w)", re.IGNORECASE)
-_NAMED = re.compile(rf"([A-Za-z_]{{2,40}})\W{{0,4}}?[=:>] ?({_FIGURE})(?![\w%])")
-_ONLY_NUMBER = re.compile(rf"\D*?(?<![\w.,])({_FIGURE})\W*").fullmatch
+_NUMBER = NUMBER.replace("_ ", "_")  # here a space separates two numbers
+_AMOUNT = re.compile(rf"(?<![\w.,])({_NUMBER})(?: ?/ ?({_NUMBER}))?\s?({UNIT})(?![\w/]\w|\w)", re.IGNORECASE)
+_NAMED = re.compile(rf"([A-Za-z_]{{2,40}})\W{{0,4}}?[=:>] ?({_NUMBER})(?![\w%])")
+_ONLY_NUMBER = re.compile(rf"\D*?(?<![\w.,])({_NUMBER})\W*").fullmatch
 _SOURCE = re.compile(
     r"\b(?:worker|pid|rank|process|gpu|node|pod)[ _=:#-]{0,2}\d+\b(?![.,]?\d* ?[kmgt]i?b)", re.IGNORECASE
 )
@@ -31,7 +31,7 @@ class _Amount(NamedTuple):
 
 
 def _amounts(text: str) -> list[_Amount]:
-    """The nearest words tell the kind of each."""
+    """Return the amounts in a line, each classified by the words nearest to it."""
     found: list[_Amount] = []
     start, matches = 0, list(_AMOUNT.finditer(text))
     words_follow = len(matches) > 1 and not re.search("[A-Za-z]", text[: matches[0].start()])
@@ -60,7 +60,7 @@ def _unitless(text: str) -> list[_Amount]:
 
 
 def _sources(rests: list[str]) -> list[str]:
-    """Which process each line is of, where lines of several take turns."""
+    """Return the process that each line is about, where the lines of several are interleaved."""
     named = [" ".join(_SOURCE.findall(rest)) for rest in rests]
     worded = [" ".join(re.findall(r"[\w-]+", _AMOUNT.sub("", rest))) for rest in rests]
     is_repeated = min(Counter(worded).values(), default=0) >= 3
@@ -68,6 +68,7 @@ def _sources(rests: list[str]) -> list[str]:
 
 
 def read(lines: list[str]) -> Log:
+    """Return the readings in the lines. Raise `Unclear` if no amount has a time."""
     parts = [(number, *split_off_time(line)) for number, line in enumerate(lines, 1) if line.strip()]
     has_units = any(_AMOUNT.search(rest) for _, _, rest in parts)
     timed, untimed, waiting = [], [], ""
@@ -105,17 +106,23 @@ def read(lines: list[str]) -> Log:
 
 
 def _by_heading(by_kind: dict[str, list[Reading]]) -> dict[str, list[Reading]]:
-    """Where most lines say that they are of memory, one that does not is of something else, such as a saved file."""
+    """Turn readings by kind into columns.
+
+    Where most lines say that they are about memory, one that does not is about something else, such as a saved file.
+    """
     named = by_kind.get("memory", [])
     unnamed = sorted([*by_kind.get("unnamed", []), *by_kind.get("other", [])])
     named_lines = {reading.line for reading in named}
-    if len(named) < max(_MOST * (len(named) + len(unnamed)), 10) and not _stand_apart(named, unnamed):
+    if len(named) < max(_MOST * (len(named) + len(unnamed)), 10) and not _look_machine_written(named, unnamed):
         named = sorted([*named, *(reading for reading in unnamed if reading.line not in named_lines)])
     columns = {"memory": named} | {kind: readings for kind, readings in by_kind.items() if kind.startswith("memory ")}
     columns |= {heading: by_kind.get(kind, []) for kind, heading in (_HEADINGS | {"limit": "limit"}).items()}
     return {heading: readings for heading, readings in columns.items() if readings}
 
 
-def _stand_apart(named: list[Reading], unnamed: list[Reading]) -> bool:
-    """A program writes the same words each time, and a person does not."""
+def _look_machine_written(named: list[Reading], unnamed: list[Reading]) -> bool:
+    """Return whether the lines that name memory look machine-written, so that the others can be left out.
+
+    A program writes the same words each time, and a person does not.
+    """
     return len(named) >= 3 and len(named) >= len(unnamed) and all(reading.time.count(":") >= 2 for reading in named)

@@ -1,10 +1,10 @@
-"""What a column is of, by the words of its heading."""
+"""Classifies a column by the words of its heading."""
 
 from __future__ import annotations
 
 import re
 
-# The first that matches decides. The names that are figures of a timeline stand for themselves.
+# The first that matches decides. A kind that is also a timeline metric has that metric's name.
 _KINDS = {
     "gpu_load_percent": r"utilization gpu|gpu.*(util|load|engine)|gpu (usage )?%",
     "cpu_percent": r"^cpu( |$)(?!mem|ram|rss|time|temp|[kmg]i?b)|%.*\bcpu|processor time",
@@ -33,6 +33,7 @@ IS_GROUP = re.compile(
 
 
 def kind_of(heading: str) -> str:
+    """Return what a column measures: a key of `_KINDS`, or "unnamed"."""
     counter = heading.rpartition("\\")[2]  # Performance Monitor puts the machine and the process before it
     words = re.sub(r"[_.]|(?<=[a-z]{2})(?=[A-Z])", " ", counter).lower().strip()
     words = f"gpu {words}" if "\\GPU " in heading else words

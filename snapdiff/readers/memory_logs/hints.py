@@ -1,4 +1,4 @@
-"""What the user can say of a log that does not say it itself."""
+"""The user's hints for reading an ambiguous log, and the error that asks for them."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Hints(NamedTuple):
+    """The values of --column, --unit, --dates and --decimal."""
+
     column: str | None = None
     unit: str | None = None
     dates: str | None = None  # "dmy" or "mdy"

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 
 class Reading(NamedTuple):
+    """One value in a log, with its time, both still as text."""
+
     line: int
     time: str
     value: str
@@ -16,6 +18,8 @@ class Reading(NamedTuple):
 
 @dataclass
 class Log:
+    """The readings of a log, by column."""
+
     columns: dict[str, list[Reading]]  # by heading
     time_heading: str = ""
     delimiter: str = ""
@@ -23,6 +27,6 @@ class Log:
 
 
 def is_interleaved(names: list[str]) -> bool:
-    """Whether a few names take turns, as those of several processes or GPUs do."""
+    """Return whether a few names take turns, as those of several processes or GPUs do."""
     changes = sum(before != after for before, after in pairwise(names))
     return 1 < len(set(names)) <= len(names) / 2 and changes >= len(names) / 2

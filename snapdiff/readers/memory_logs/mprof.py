@@ -1,4 +1,4 @@
-"""The files of `mprof run`: lines such as `MEM 12.5 1710450300.1`, in MiB and Unix seconds."""
+"""Reads the files of `mprof run`: lines such as `MEM 12.5 1710450300.1`, in MiB and Unix seconds."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ _READING = re.compile(r"(?:MEM|CHLD (\d+)) (\d+\.?\d*) (\d{9,}\.?\d*)\s*").fullm
 
 
 def read(lines: list[str]) -> Log | None:
+    """Return the readings in the lines, or None if mprof did not write them."""
     columns: defaultdict[str, list[Reading]] = defaultdict(list)
     for number, line in enumerate(lines, 1):
         if match := _READING(line):

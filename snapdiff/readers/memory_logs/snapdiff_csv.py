@@ -28,7 +28,7 @@ def _pid(text: str | None) -> int | None:
 
 
 def read(path: str, lines: list[str], is_whole: bool) -> Timeline:
-    """A row that a kill has cut off is left out."""
+    """Parse the lines of a timeline file. A row that a kill has cut off is left out."""
     version = re.search(rf"{timeline.TITLE} (\d{{1,9}})", lines[0])
     if version is None or int(version[1]) > timeline.VERSION:
         raise Unclear(f"is a timeline of a later version than {timeline.VERSION}, which this snapdiff reads. Upgrade.")
@@ -62,14 +62,17 @@ def read(path: str, lines: list[str], is_whole: bool) -> Timeline:
     tracks = {}
     for pid in dict.fromkeys([None, *readings, *(event.pid for event in events)]):
         name, parent = names.get(pid, ("python", None))
-        tracks[pid] = Track(name, _figures(readings[pid], pauses[pid]), pid, parent)
+        tracks[pid] = Track(name, _metric_series(readings[pid], pauses[pid]), pid, parent)
     total = tracks.pop(None)
     warnings = [f"{path} has {damaged:,} damaged rows, which were left out."] if damaged else []
     return Timeline(path, [Track("", total.metrics)], list(tracks.values()), events, limit_kind, warnings=warnings)
 
 
-def _figures(rows: list[list[float]], pauses: list[tuple[float, float]]) -> dict[str, Series]:
-    """What was read during a capture is not the program's own, and is left out if enough remains."""
+def _metric_series(rows: list[list[float]], pauses: list[tuple[float, float]]) -> dict[str, Series]:
+    """Return a series for each metric.
+
+    Readings taken during a capture are not the program's own, and are left out if enough others remain.
+    """
     table = np.array(rows, np.float64).reshape(-1, 1 + len(timeline.METRICS))
     table = table[np.unique(table[:, 0].round(6), return_index=True)[1]]
     starts, ends = np.sort(np.array(pauses).reshape(-1, 2), axis=0).T

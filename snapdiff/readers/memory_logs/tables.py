@@ -1,4 +1,7 @@
-"""Logs with columns: CSV, TSV, Markdown and aligned text, from a spreadsheet, Performance Monitor or nvidia-smi."""
+"""Reads logs with columns: CSV, TSV, Markdown and aligned text.
+
+They may come from a spreadsheet, Performance Monitor or nvidia-smi.
+"""
 
 from __future__ import annotations
 
@@ -23,6 +26,7 @@ _MOST = 0.6
 
 
 def read(lines: list[str]) -> Log | None:
+    """Return the readings in the lines, or None if they are not a table."""
     for delimiter in _DELIMITERS:
         if _log(_rows(lines[:_SAMPLE], delimiter), delimiter, is_sample=True):
             return _log(_rows(lines, delimiter), delimiter, is_sample=False)
@@ -57,7 +61,10 @@ def _is_data(cells: list[str]) -> bool:
 
 
 def _headings(above: list[Row], width: int) -> list[str]:
-    """Titles are skipped, and a row of units belongs to the row above it."""
+    """Return the column headings from the rows above the data.
+
+    Titles are skipped, and a row of units belongs to the row above it.
+    """
     rows = [cells for _, cells in above if any(map(str.isalpha, "".join(cells))) and (len(cells) > 1 or width < 2)]
     rows = [cells for cells in rows if sum(map(bool, cells)) > 1 and not any(map(times.is_stamp, cells))] or rows[-1:]
     if len(rows) > 1:
@@ -78,7 +85,7 @@ def _log(rows: list[Row], delimiter: str, is_sample: bool) -> Log | None:
         first -= 1
     headings = _headings(rows[:first], width)
     if delimiter.startswith(" ") and len(headings) != width:
-        return None  # without a heading for each, words between the figures say what they are
+        return None  # without a heading for each, words between the numbers say what they are
     width = max(width, len(headings))
     body = [(number, cells + [""] * (width - len(cells))) for number, cells in rows[first:]]
     columns = [[cells[at] for _, cells in body[:_SAMPLE] if _may_be_value(cells[at])] for at in range(width)]
@@ -124,7 +131,7 @@ def _mostly(test: Callable[[str], object], cells: list[str]) -> bool:
 
 
 def _time_columns(names: list[str], columns: list[list[str]], has_headings: bool) -> list[int]:
-    """One; or two, where the date and the time of day are apart."""
+    """Return the column of times, or two columns where the date and the time of day are apart."""
     stamped = [at for at, cells in enumerate(columns) if _mostly(times.is_stamp, cells)]
     if stamped:
         has_clock = [at for at in stamped if ":" in columns[at][0]]
@@ -152,7 +159,12 @@ def _ascends(cells: list[str]) -> bool:
 
 
 def _is_group(name: str, body: list[Row], at: int, time_at: int) -> bool:
-    """By its heading; or, whatever that is, if it has words that tell apart rows of the same time."""
-    values, moments = ([cells[column] for _, cells in body[:_SAMPLE]] for column in (at, time_at))
-    tells_apart = not any(map(_is_value, values)) and len(set(moments)) < len(set(zip(moments, values, strict=True)))
+    """Return whether a column names each row's process or GPU.
+
+    Either its heading says so, or it has words that tell apart rows of the same time.
+    """
+    values, row_times = ([cells[column] for _, cells in body[:_SAMPLE]] for column in (at, time_at))
+    tells_apart = not any(map(_is_value, values)) and len(set(row_times)) < len(
+        set(zip(row_times, values, strict=True))
+    )
     return bool(IS_GROUP(name) or tells_apart) and is_interleaved(values)

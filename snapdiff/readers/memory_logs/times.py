@@ -67,7 +67,7 @@ def _without(text: str, match: re.Match[str] | None) -> str:
 
 
 def _stamp(text: str) -> tuple[_Stamp, str]:
-    """Also the rest of the text."""
+    """Return the date, clock time and day found in a text, and the rest of the text."""
     date = _DATE.search(text)
     rest = _without(_BARE_CLOCK.sub(r"\1:\2:\3", text) if date else text, date)
     clock = _CLOCK.search(rest)
@@ -79,20 +79,23 @@ def _stamp(text: str) -> tuple[_Stamp, str]:
 
 
 def is_stamp(cell: str) -> bool:
+    """Return whether a cell is a date or a clock time."""
     stamp, rest = _stamp(cell)
     return any(stamp) and bool(_AROUND_A_STAMP.fullmatch(rest))
 
 
 def is_span(cell: str) -> bool:
+    """Return whether a cell is a duration with units, such as 1h 30m."""
     return bool(_SPANS.fullmatch(cell))
 
 
 def is_time(cell: str) -> bool:
+    """Return whether a cell could be a time: a bare number, a duration, a date or a clock time."""
     return bool(_PLAIN(cell)) or is_span(cell) or is_stamp(cell)
 
 
 def split_off_time(line: str, allows_spans: bool = True) -> tuple[str, str]:
-    """The time within a free line, or nothing, and the rest. A very long line is cut."""
+    """Return the time within a line of free text, or "", and the rest of the line. A very long line is cut."""
     line = line[:_LONGEST_LINE]
     stamp, rest = _stamp(line)
     if any(stamp):
@@ -112,7 +115,7 @@ def _unit_s(word: str) -> float | None:
 
 
 def seconds_of(cells: Sequence[tuple[int, str]], heading: str, dates: str | None, numbers: Numbers) -> Floats:
-    """`cells` are line numbers and texts, in the order of the file."""
+    """Convert a column of times to seconds. `cells` are line numbers and texts, in the order of the file."""
     stamps = [_stamp(text)[0] for _, text in cells]
     if all(map(any, stamps)):
         return _stamped(cells, stamps, heading, dates)
@@ -171,7 +174,7 @@ def _stamped(cells: Sequence[tuple[int, str]], stamps: list[_Stamp], heading: st
 
 
 def _date_orders(stamps: list[_Stamp], heading: str) -> list[str]:
-    """Those that the dates could have."""
+    """Return the orders of day and month that the dates could have."""
     marks = {stamp.date["mark"] for stamp in stamps if stamp.date} - {None}
     if "PDH-" in heading or not marks:
         return ["mdy"]
@@ -179,14 +182,14 @@ def _date_orders(stamps: list[_Stamp], heading: str) -> list[str]:
 
 
 def _gains_hours(stamps: list[_Stamp]) -> bool:
-    """45:00 and then 1:00:00, as a stopwatch shows them."""
+    """Return whether the times go from 45:00 to 1:00:00, as a stopwatch shows them."""
     clocks = [stamp.clock for stamp in stamps if stamp.clock and not stamp.date and not stamp.clock["half"]]
     first = next((at for at, clock in enumerate(clocks) if clock["seconds"]), 0)
     return first > 0 and clocks[first]["hours"] in ("1", "01") and all(clock["seconds"] for clock in clocks[first:])
 
 
 def _counted_days(stamps: list[_Stamp]) -> list[int | None]:
-    """A weekday is the next of its name."""
+    """Return each stamp's day number, if it has one. A weekday means the next day of that name."""
     days: list[int | None] = []
     day = 0
     for stamp in stamps:
@@ -197,7 +200,10 @@ def _counted_days(stamps: list[_Stamp]) -> list[int | None]:
 
 
 def _running(days: list[int | None], clocks: list[float], stamps: list[_Stamp]) -> Floats:
-    """A time without a date follows the one before it, past midnight if need be, and so does a date without a year."""
+    """Combine days and clock times into seconds.
+
+    A time without a date follows the one before it, past midnight if need be, and so does a date without a year.
+    """
     times: list[float] = []
     day = years_s = 0
     is_twelve_hour = _is_twelve_hour(stamps)
@@ -220,7 +226,7 @@ def _running(days: list[int | None], clocks: list[float], stamps: list[_Stamp]) 
 
 
 def _is_twelve_hour(stamps: list[_Stamp]) -> bool:
-    """12:30 and then 1:00, as people write who leave out PM."""
+    """Return whether the times may go from 12:30 to 1:00, as when people leave out PM."""
     hours = {stamp.clock["hours"] for stamp in stamps if stamp.clock}
     return all(1 <= int(hour) <= 12 and not hour.startswith("0") for hour in hours)
 

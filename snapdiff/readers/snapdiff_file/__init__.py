@@ -52,7 +52,10 @@ def _read(path: str) -> Snapshot:
 
 
 def _as_copy(snapshot: Snapshot, archive: Archive) -> Snapshot:
-    """A file of version 2 lists all its roots, and says what the format that it was copied from lacks."""
+    """Complete a snapshot from a redacted copy.
+
+    A file of version 2 lists all its roots, and says what the format that it was copied from lacks.
+    """
     (counts,) = _table(archive, "object", count=1 << 50)
     require(len(counts) in (0, len(snapshot)), "its object columns differ in length")
     rules = {name: typed(archive.header["stacks"][name], bool) for name in ("are_inherited", "is_by_line")}
@@ -130,7 +133,7 @@ def _types(tables: dict[str, Any]) -> list[TypeInfo]:
 
 
 def _table(archive: Archive, prefix: str, **limits: int | None) -> list[Ints]:
-    """Columns of equal length, each holding only numbers below its limit."""
+    """Read columns of equal length, and check that each holds only numbers below its limit."""
     columns = [archive.column(f"{prefix}_{name}") for name in limits]
     require(len({len(column) for column in columns}) == 1, f"its {prefix} columns differ in length")
     for (name, limit), column in zip(limits.items(), columns, strict=True):

@@ -26,6 +26,7 @@ _DEFLATE_RATIO = 1100  # the most that deflate can achieve
 
 
 def typed(value: Any, *kinds: type, optional: bool = False) -> Any:
+    """Return a value from the file's JSON, after checking its type and, for a number, its range."""
     if value is None and optional:
         return None
     require(type(value) in kinds, "a field has the wrong type")
@@ -34,6 +35,8 @@ def typed(value: Any, *kinds: type, optional: bool = False) -> Any:
 
 
 class Archive:
+    """An open `.snapdiff` zip file: its header, tables and columns."""
+
     def __init__(self, members: zipfile.ZipFile) -> None:
         self._members = members
         self.header = self._json(HEADER_MEMBER)
@@ -42,7 +45,7 @@ class Archive:
         return self._json(TABLES_MEMBER)
 
     def column(self, name: str) -> Ints:
-        """As signed integers, so that a value too large to be real fails the reader's checks as a negative one."""
+        """Read a column as signed integers, so that an impossibly large value fails later checks as negative."""
         entry, dtype = self.header["columns"][name], _DTYPES[COLUMNS[name]]
         check_rows(typed(entry["length"], int))
         parts = [self._info(part_member(name, part)) for part in range(typed(entry["parts"], int))]
@@ -76,7 +79,7 @@ class Archive:
 
 @contextmanager
 def opened(path: str) -> Iterator[Archive]:
-    """Turns whatever a damaged file causes, here or in the block, into one line for the user."""
+    """Open an archive, and turn any error from a damaged file, here or in the block, into one line for the user."""
     with unpacked(path) as file, _opened(path, file) as archive:
         yield archive
 

@@ -55,7 +55,10 @@ def _recognises(start: bytes) -> bool:
 
 
 def _are_types(names: list[str]) -> bool:
-    """Sorted by name, the first few thousand bytes may have only classes and no built-in type."""
+    """Return whether names look like those of types.
+
+    Sorted by name, the first few thousand bytes may have only classes and no built-in type.
+    """
     classes = sum(bool(re.fullmatch(r"[\w.]*[A-Z][a-z]\w*", name)) for name in names)
     return looks_like_types(names) or classes >= _FEWEST_OF_A_WHOLE_HEAP
 
@@ -144,11 +147,11 @@ def _read(path: str) -> Snapshot:
     return snapshot
 
 
-def _moments(path: str) -> list[Loader]:
+def _read_series(path: str) -> list[Loader]:
     tables = _tables(path)
     alike = [rows for rows in tables if (rows[0].size_bytes is None) == (tables[-1][0].size_bytes is None)]
     snapshots = [_snapshot(path, rows) for rows in alike]
     return [partial(snapshots.__getitem__, number) for number in range(len(alike))] if len(alike) > 1 else []
 
 
-READER = Reader(_recognises, lambda path: _read(path).about, _read, _moments, is_log=True)
+READER = Reader(_recognises, lambda path: _read(path).about, _read, _read_series, is_log=True)

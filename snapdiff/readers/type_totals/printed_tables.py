@@ -31,12 +31,12 @@ class Row(NamedTuple):
 
 
 def decoded(data: bytes) -> str:
-    """Without what copying adds: colours, padding, comments and the fences of a Markdown block."""
+    """Decode text, and strip what pasting adds: colours, padding, comments and Markdown fences."""
     return _PASTED_ALONG.sub("", text_of(data))
 
 
 def plain_name(name: str) -> str:
-    """Older versions of pympler write `<class 'dict`."""
+    """Return a type's bare name. Older versions of pympler write `<class 'dict`."""
     return re.sub(r"\A<(?:class|type) '(.*?)'?>?\Z", r"\1", name).removeprefix("builtins.")
 
 
@@ -52,7 +52,11 @@ def _row(line: str) -> Row | None:
 
 
 def printed_tables(text: str) -> list[list[Row]]:
-    """A table ends at a line that is no row of it. objgraph prints no heading, so also where a type comes again."""
+    """Return the tables in a text.
+
+    A table ends at a line that is not a row of it. objgraph prints no heading, so its table also ends where a type
+    repeats.
+    """
     tables: list[list[Row]] = [[]]
     prefix = 0
     for line in filter(str.strip, text.splitlines()):
@@ -70,7 +74,10 @@ def printed_tables(text: str) -> list[list[Row]]:
 
 
 def _without_titles(rows: list[Row]) -> list[Row]:
-    """A line such as "step 100" looks like a row of objgraph's, whose counts never rise."""
+    """Drop the titles that were parsed as rows.
+
+    A line such as "step 100" looks like a row of objgraph's, whose counts never rise.
+    """
     if not rows or rows[0].size_bytes is not None:
         return rows
     falling = next((n for n in range(2, len(rows)) if rows[n].objects > rows[n - 1].objects), len(rows))
@@ -83,4 +90,5 @@ def _without_titles(rows: list[Row]) -> list[Row]:
 
 
 def looks_like_types(names: list[str]) -> bool:
+    """Return whether at least two of the names are those of built-in types."""
     return len(BUILT_IN.intersection(map(plain_name, names))) >= 2

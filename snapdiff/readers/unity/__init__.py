@@ -1,4 +1,8 @@
-"""Reads the `.snap` files of Unity's Memory Profiler, formats 8 to 18."""
+"""Reads the `.snap` files of Unity's Memory Profiler, formats 8 to 18.
+
+`container` unpacks the file. `managed`, `layouts` and `crawl` read the C# heap; `natives`, `hierarchy` and `engine` the
+engine's objects; and `allocations` and `sites` the raw native memory. A shell is the C# half of a native object.
+"""
 
 from __future__ import annotations
 
@@ -54,7 +58,7 @@ def _read(path: str) -> Snapshot:
         parts=parts, warnings=(*metadata.about.warnings, *_warnings(parts, managed, natives))
     )
     snapshot = builder.finish(about, managed.references, are_inherited=False)
-    metrics = _figures(metadata, managed, allocations.has_roots)
+    metrics = _process_stats(metadata, managed, allocations.has_roots)
     return with_implied_roots(dataclasses.replace(snapshot, about=about._replace(metrics=metrics)))
 
 
@@ -70,8 +74,8 @@ def _warnings(parts: tuple[str, ...], managed: Managed, natives: Natives) -> Ite
         yield "has managed references that lead to no object. They are skipped, and what lies behind them is missing."
 
 
-def _figures(metadata: Metadata, managed: Managed, lists_profiler: bool) -> ProcessStats:
-    """Memory that Unity has reserved and does not use is no leak, and neither is garbage."""
+def _process_stats(metadata: Metadata, managed: Managed, lists_profiler: bool) -> ProcessStats:
+    """Return the process's metrics. Neither garbage nor memory that Unity reserves and does not use is a leak."""
     known = metadata.statistics
     if not known.reserved:
         return metadata.about.metrics

@@ -1,4 +1,4 @@
-"""Native and graphics memory, by the root that it is booked to: a native object, or a part of the engine."""
+"""Reads native and graphics memory, by the root that it is booked to: a native object, or a part of the engine."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ _GRAPHICS_IDS, _ROOT_IDS = 1 << 60, 1 << 59  # above every address
 
 
 class Allocations:
+    """The native allocations and graphics resources of a capture."""
+
     def __init__(self, container: Container, builder: Builder) -> None:
         self._builder = builder
         root_ids = container.numbers(_ROOT_ID)
@@ -51,21 +53,25 @@ class Allocations:
         return bool(len(self._root_ids))
 
     def rows_of_roots(self, ids: Ints) -> Ints:
-        """NONE, and so the last of the names, for what is unrooted."""
+        """Return the row of each root id. An unrooted id gives NONE, which indexes the last name, "(unrooted)"."""
         return np.where(ids > 0, self._index.find(ids), NONE)
 
     def containing(self, addresses: Ints) -> Ints:
-        """A program's pointer lies past the allocation's header."""
+        """Return the allocation that contains each address, or NONE.
+
+        A program's pointer lies past the allocation's header.
+        """
         if not len(self):
             return np.full(len(addresses), NONE)
         rows = np.searchsorted(self._addresses, addresses, "right") - 1
         return np.where(addresses - self._addresses[rows] < self._spans[rows], rows, NONE)
 
     def stacks_at(self, addresses: Ints) -> Ints:
+        """Return the allocation stack of each address, or 0 if it is unknown."""
         return np.asarray(np.append(self._stacks, 0)[self.containing(addresses)])
 
     def graphics_bytes(self, roots: Ints, sizes: Ints, are_listed: bool) -> Ints:
-        """The part of native objects' sizes that is graphics memory. Older files leave it to be inferred."""
+        """Return the part of native objects' sizes that is graphics memory. Older files leave it to be inferred."""
         if are_listed:
             rooted = self._graphics_roots != NONE
             by_root = sum_by(self._graphics_roots[rooted], self._graphics_sizes[rooted], len(self._root_names))
@@ -74,7 +80,7 @@ class Allocations:
         return np.where(in_memory > 0, np.maximum(sizes - in_memory, 0), 0)
 
     def add(self, roots_of_objects: Ints, pointers: Readings) -> None:
-        """What is booked to a native object is already in that object's size."""
+        """Add allocations as objects, except those booked to a native object, whose size includes them already."""
         is_free = ~mask_of(roots_of_objects[roots_of_objects != NONE], len(self._root_names))
         rows = np.flatnonzero(is_free[self._roots])
         object_of = np.full(len(self) + 1, NONE, np.int32)

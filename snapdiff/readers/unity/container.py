@@ -1,4 +1,4 @@
-"""The numbered entries of a `.snap` file. Each lives in a block, whose chunks are scattered over the file."""
+"""Reads the numbered entries of a `.snap` file. Each lives in a block, whose chunks are scattered over the file."""
 
 from __future__ import annotations
 
@@ -19,13 +19,15 @@ _ABSENT, _SINGLE, _FIXED, _VARIABLE = range(4)
 
 
 class Block(NamedTuple):
+    """A run of bytes that is stored in chunks, at `positions` in the file."""
+
     chunk_bytes: int
     total_bytes: int
     positions: Ints
 
 
 class Container:
-    """An entry that is absent reads as an empty one."""
+    """A memory-mapped `.snap` file. An entry that is absent reads as an empty one."""
 
     def __init__(self, path: str) -> None:
         self.data = mapped(path)
@@ -39,9 +41,11 @@ class Container:
         self._blocks: dict[int, Block] = {}
 
     def has_entries_from(self, entry: int) -> bool:
+        """Return whether the file has any entry with this number or a higher one."""
         return bool(self._descriptors[entry:].any())
 
     def value(self, entry: int) -> bytes:
+        """Return the bytes of an entry that holds a single value."""
         kind, block, at = self._descriptor(entry, _SINGLE)
         if kind == _ABSENT:
             return b""
@@ -49,7 +53,7 @@ class Container:
         return self._bytes(block, offset, offset + length).tobytes()
 
     def numbers(self, entry: int, signed: bool = True) -> Ints:
-        """Of whatever width the file has. An unsigned one of 8 bytes keeps its bits."""
+        """Return an entry's integers, of any width, as int64. An unsigned one of 8 bytes keeps its bits."""
         kind, block, at = self._descriptor(entry, _FIXED)
         width, count = self._fields("<II", at) if kind != _ABSENT else (0, 0)
         if not count:
@@ -58,13 +62,13 @@ class Container:
         return self._bytes(block, 0, width * count).view(f"<{'i' if signed else 'u'}{width}").astype(np.int64)
 
     def column(self, entry: int, length: int, default: int = 0, signed: bool = True) -> Ints:
-        """A further column of a table with `length` rows."""
+        """Return an entry as a column of a table with `length` rows, filled with `default` if it is absent."""
         values = self.numbers(entry, signed)
         require(len(values) in (0, length) or not length, f"entry {entry} does not match its table")
         return values[:length] if len(values) else np.full(length, default, np.int64)
 
     def extents(self, entry: int) -> tuple[Block, Ints]:
-        """The block of an entry whose elements vary in size, and where in it each begins, and the last ends."""
+        """Return the block of an entry whose elements vary in size, and the offsets of their boundaries in it."""
         kind, block, at = self._descriptor(entry, _VARIABLE)
         if kind == _ABSENT or not (count := self._fields("<I", at)[0]):
             return block, np.zeros(1, np.int64)
@@ -73,6 +77,7 @@ class Container:
         return block, offsets
 
     def blobs(self, entry: int, length: int | None = None) -> list[bytes]:
+        """Return the elements of an entry whose elements vary in size."""
         block, offsets = self.extents(entry)
         if length is not None and (len(offsets) == 1 or not length):
             return [b""] * length

@@ -52,6 +52,8 @@ class _Types(NamedTuple):
 
 
 class Crawled(NamedTuple):
+    """The objects, references and slot values that a crawl found, as columns."""
+
     addresses: Ints
     types: Ints
     sizes: Ints
@@ -67,7 +69,10 @@ class Crawled(NamedTuple):
 def crawl(
     container: Container, types: ManagedTypes, slots: list[list[tuple[int, int]]], roots: Ints
 ) -> tuple[Crawled, int]:
-    """`slots` has the offsets and labels of each type. Also returns how many bad pointers were met."""
+    """Return the objects reachable from the addresses in `roots`, and how many bad pointers were met.
+
+    `slots` has the offsets and labels of each type.
+    """
     heap, total_bytes = _heap(container, types)
     tables, widest = _types(types, slots), max(map(len, slots), default=0) + 1
     counters = np.zeros(10, np.int64)
@@ -75,7 +80,7 @@ def crawl(
     counters[_BUDGET] = 2 * total_bytes  # objects of a sound heap do not overlap
     directory = np.zeros(total_bytes // (2 * heap.pointer_bytes * _PAGE) + 1, np.int32)
     dtypes = (np.int64, np.int32, np.int64, np.int64, np.int32, np.int32, np.int32, np.int32, np.int64)
-    # Room that is never written to costs no memory.
+    # Capacity that is never written to costs no memory.
     guess = min(total_bytes // 16, 1 << 23)
     found = Crawled._make([*(np.empty(2 * widest + guess, dtype) for dtype in dtypes), np.full(len(roots), NONE)])
     seen = np.zeros(guess + guess // 8 + (2 + widest) * _PAGE, np.int32)
@@ -83,8 +88,8 @@ def crawl(
     while not _crawl(heap, tables, roots, found, directory, seen, counters, widest):
         # One column at a time, so that only one is ever there twice.
         for name, length in zip(Crawled._fields[:-1], _lengths(counters), strict=True):
-            found = found._replace(**{name: _with_room(getattr(found, name), length + widest + 2)})
-        seen = _with_room(seen, (counters[_PAGES] + widest + 1) * _PAGE)
+            found = found._replace(**{name: _with_capacity(getattr(found, name), length + widest + 2)})
+        seen = _with_capacity(seen, (counters[_PAGES] + widest + 1) * _PAGE)
     columns = (column[:length] for column, length in zip(found[:-1], _lengths(counters), strict=True))
     return Crawled._make([*columns, found.roots]), int(counters[_BAD])
 
@@ -93,8 +98,11 @@ def _lengths(counters: Ints) -> list[int]:
     return [*[counters[_OBJECTS]] * 3, counters[_OBJECTS] + 1, *[counters[_REFS]] * 2, *[counters[_READINGS]] * 3]
 
 
-def _with_room(column: Ints, needed: int) -> Ints:
-    """A copy is quicker than `resize`, which writes to all the new room and gets no huge pages for it."""
+def _with_capacity(column: Ints, needed: int) -> Ints:
+    """Return the column, or a larger copy if it is too short.
+
+    A copy is quicker than `resize`, which writes to all the new space and gets no huge pages for it.
+    """
     if needed < len(column):
         return column
     require(needed < 1 << 30, "it has more objects or references than can be counted")
@@ -139,7 +147,7 @@ def _types(types: ManagedTypes, slots: list[list[tuple[int, int]]]) -> _Types:
 
 @lean_kernel
 def _read(heap: _Heap, offset: Any, width: Any) -> Any:
-    """An unsigned number of 4 bytes, or the bits of 8, at an offset in the heap's block."""
+    """Read an unsigned number of 4 bytes, or the bits of 8, at an offset in the heap's block."""
     chunk = offset >> heap.chunk_bits if heap.chunk_bits else offset // heap.chunk_bytes
     within = offset - chunk * heap.chunk_bytes
     if within + width <= heap.chunk_bytes:
@@ -166,7 +174,7 @@ def _last_at_most(values: Ints, wanted: Any) -> Any:
 
 @lean_kernel
 def _locate(heap: _Heap, counters: Ints, address: Any) -> tuple[Any, Any]:
-    """The offset of an address in the heap's block, and the bytes from there to the end of its section."""
+    """Return the offset of an address in the heap's block, and the bytes from there to the end of its section."""
     section = np.uint64(counters[_SECTION])
     if address <= 0 or not len(heap.addresses):
         return 0, 0
@@ -181,7 +189,10 @@ def _locate(heap: _Heap, counters: Ints, address: Any) -> tuple[Any, Any]:
 
 @lean_kernel
 def _type_of(heap: _Heap, types: _Types, counters: Ints, header: Any) -> Any:
-    """In IL2CPP the header is the class. In Mono it is a vtable, which begins with the class."""
+    """Return the type that an object's header names, or NONE.
+
+    In IL2CPP the header is the class. In Mono it is a vtable, which begins with the class.
+    """
     slot = ((header >> 3) ^ (header >> 17)) & (_CACHED_HEADERS - 1)
     if types.cached_headers[slot] != header:
         number, address = NONE, header
@@ -190,8 +201,8 @@ def _type_of(heap: _Heap, types: _Types, counters: Ints, header: Any) -> Any:
             if address and at != NONE and types.addresses[at] == address:
                 number = types.at_address[at]
                 break
-            offset, room = _locate(heap, counters, address)
-            address = _read(heap, offset, heap.pointer_bytes) if room >= heap.pointer_bytes else 0
+            offset, bytes_left = _locate(heap, counters, address)
+            address = _read(heap, offset, heap.pointer_bytes) if bytes_left >= heap.pointer_bytes else 0
         types.cached_headers[slot], types.cached_types[slot] = header, number
     return types.cached_types[slot]
 
@@ -200,10 +211,10 @@ def _type_of(heap: _Heap, types: _Types, counters: Ints, header: Any) -> Any:
 def _visit(
     heap: _Heap, types: _Types, found: Crawled, directory: Ints, seen: Ints, counters: Ints, address: Any
 ) -> Any:
-    """The object at an address, which is added if it is new, or NONE."""
+    """Return the object at an address, which is added if it is new, or NONE."""
     header_bytes = 2 * heap.pointer_bytes
-    offset, room = _locate(heap, counters, address)
-    if room < header_bytes:
+    offset, bytes_left = _locate(heap, counters, address)
+    if bytes_left < header_bytes:
         return NONE
     cell = offset >> (4 if header_bytes == 16 else 3)  # no two objects begin within one header's length
     page = directory[np.uint64(cell >> _PAGE_BITS)]
@@ -216,11 +227,11 @@ def _visit(
         return NONE
     size = types.sizes[number]
     if types.kinds[number] == _STRING:
-        size = header_bytes + 4 + (2 * _read(heap, offset + header_bytes, 4) if room >= header_bytes + 4 else 0)
+        size = header_bytes + 4 + (2 * _read(heap, offset + header_bytes, 4) if bytes_left >= header_bytes + 4 else 0)
     elif types.kinds[number] == _ARRAY:
-        length = _read(heap, offset + heap.length_offset, 4) if room >= heap.array_header_bytes else 0
-        size = heap.array_header_bytes + length * size if length < 1 << 31 else room + 1
-    if size > room or size > counters[_BUDGET]:
+        length = _read(heap, offset + heap.length_offset, 4) if bytes_left >= heap.array_header_bytes else 0
+        size = heap.array_header_bytes + length * size if length < 1 << 31 else bytes_left + 1
+    if size > bytes_left or size > counters[_BUDGET]:
         return NONE
 
     if not page:
@@ -248,7 +259,7 @@ def _is_full(found: Crawled, seen: Ints, counters: Ints, widest: int) -> Any:
 def _crawl(
     heap: _Heap, types: _Types, roots: Ints, found: Crawled, directory: Ints, seen: Ints, counters: Ints, widest: int
 ) -> bool:
-    """Returns False when a table is nearly full."""
+    """Continue the crawl. Return True when it is done, or False when a table is nearly full."""
     while counters[_ROOT] < len(roots):
         if _is_full(found, seen, counters, widest):
             return False

@@ -32,7 +32,7 @@ _NUMBER = re.compile(r"\d+")
 
 
 def shells_of(natives: Natives, managed: Managed) -> Ints:
-    """The managed half of each native object, or NONE."""
+    """Return the managed half of each native object, or NONE."""
     shells = np.append(managed.handle_targets, NONE)[natives.handles]
     objects, addresses = managed.native_objects
     halves = Index(natives.addresses).find(addresses)
@@ -41,17 +41,20 @@ def shells_of(natives: Natives, managed: Managed) -> Ints:
 
 
 class Engine:
+    """Adds native objects and their holders to a builder."""
+
     def __init__(self, builder: Builder, natives: Natives, managed: Managed, shells: Ints, metadata: Metadata) -> None:
         self._builder, self._natives, self._managed, self._shells = builder, natives, managed, shells
         self._metadata = metadata
         self._objects = builder.count + np.arange(len(natives))
         self._shapes = dict(natives.shapes())
-        # A script goes by its class.
+        # A script is named after its C# class.
         self._kinds = [natives.type_names[number] for number in natives.types.tolist()]
         for obj in np.flatnonzero(natives.are("MonoBehaviour") & (shells != NONE)).tolist():
             self._kinds[obj] = short_name(managed.type_name(shells[obj]))
 
     def add_objects(self, allocations: Allocations) -> None:
+        """Add each native object, linked to its graphics memory and to its managed shell."""
         builder, natives, objects = self._builder, self._natives, self._objects
         roots = allocations.rows_of_roots(natives.root_ids)
         graphics = allocations.graphics_bytes(roots, natives.sizes, self._metadata.version >= _LISTS_GRAPHICS)
@@ -69,6 +72,7 @@ class Engine:
             builder.note(kind, objects[named], [builder.names[texts[obj]] for obj in named])
 
     def add_holders(self, hierarchy: Hierarchy) -> None:
+        """Add the scenes, references and roots that keep the native objects alive."""
         builder, natives, objects, parents = self._builder, self._natives, self._objects, hierarchy.parents
         is_asset, is_manager = natives.flags & PERSISTENT != 0, natives.flags & MANAGER != 0
         is_top = hierarchy.is_game_object & (parents == NONE) & ~is_asset
@@ -99,7 +103,7 @@ class Engine:
         self._group_by_name(np.flatnonzero(is_alone))
 
     def _group_by_name(self, unheld: Ints) -> None:
-        """So that what comes and goes under one name does not hide what leaks under another."""
+        """Group unheld objects by name, so that churn under one name does not hide a leak under another."""
         builder, names = self._builder, self._natives.names
         groups: Table[str] = Table()
         scopes, steps = [], []
@@ -120,7 +124,10 @@ class Engine:
         return np.array([self._builder.types[info] for info in infos], np.int32)[places]
 
     def _steps(self, members: Ints, hierarchy: Hierarchy) -> list[int]:
-        """Children whose names differ only in a number take the same step."""
+        """Return the label of each member within its parent.
+
+        Children whose names differ only in a number take the same step.
+        """
         label, names = self._builder.label, self._natives.names
         return [
             label(f"/{_NUMBER.sub('#', names[obj])}", Ref.ITEM | Ref.KEY) if is_child else label(f":{self._kinds[obj]}")
@@ -128,7 +135,7 @@ class Engine:
         ]
 
     def _tools(self, is_outside_scenes: Ints) -> dict[int, str]:
-        """The objects that a tool owns: those of its classes, and the hidden ones that no script of the game made."""
+        """Return the objects that tools own: those of their classes, and hidden ones that no game script made."""
         if not self._metadata.is_editor:
             return {}
         is_editors = (self._natives.hide_flags != 0) & (is_outside_scenes | (self._shells == NONE))

@@ -14,6 +14,8 @@ _SCENE_NAME, _SCENE_COUNT, _SCENE_FIRST, _SCENE_ROOTS = 62, 66, 67, 68
 
 
 class Hierarchy(NamedTuple):
+    """The parent and the scene of each native object."""
+
     is_game_object: Mask
     parents: Ints  # of a game object its parent, and of a component its game object
     scenes: Ints  # of a game object without a parent; the last one stands for an unknown scene
@@ -56,7 +58,7 @@ def read_hierarchy(container: Container, natives: Natives) -> Hierarchy:
 
 
 def _scenes(container: Container, natives: Natives) -> tuple[list[str], Ints]:
-    """The names of the scenes, and the scene of each transform at the top of one."""
+    """Return the names of the scenes, and the scene of each transform at the top of one."""
     names = container.texts(_SCENE_NAME)
     tops = natives.with_ids(container.numbers(_SCENE_ROOTS))
     firsts, counts = (container.column(entry, len(names)).tolist() for entry in (_SCENE_FIRST, _SCENE_COUNT))

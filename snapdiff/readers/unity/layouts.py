@@ -36,6 +36,8 @@ _BACKING_FIELD = re.compile(r"<(.+)>k__BackingField").fullmatch
 
 
 class Machine(NamedTuple):
+    """The pointer and header sizes of the scripting runtime."""
+
     pointer_bytes: int
     header_bytes: int
     array_header_bytes: int
@@ -43,12 +45,14 @@ class Machine(NamedTuple):
 
 
 class Slot(NamedTuple):
+    """An offset in an object, and what is there: a labelled reference, or POINTER, NATIVE_OBJECT or LENGTH."""
+
     offset: int
     holds: Label | int
 
 
 def read_machine(container: Container) -> Machine | None:
-    """None if the heap is laid out in an unknown way, as that of CoreCLR is."""
+    """Return the runtime's layout, or None if it is an unknown one, such as that of CoreCLR."""
     stored = container.value(_VM)
     pointer, header, array_header, _, length = struct.unpack_from("<5I", stored) if len(stored) >= 20 else (0,) * 5
     is_known = pointer in (4, 8) and header == 2 * pointer and header <= length <= array_header - 4 <= 256
@@ -56,6 +60,8 @@ def read_machine(container: Container) -> Machine | None:
 
 
 class ManagedTypes:
+    """The C# types of a capture, by number."""
+
     def __init__(self, container: Container, machine: Machine) -> None:
         self.machine = machine
         self.names = container.texts(_NAME)
@@ -87,6 +93,7 @@ class ManagedTypes:
         return len(self.names)
 
     def owner(self, number: int) -> tuple[int, str]:
+        """Return a type's origin, and the tool that it belongs to, if any."""
         return owner_of(self.names[number], self._assemblies[number])
 
     def info(self, number: int) -> TypeInfo:
@@ -103,7 +110,7 @@ class ManagedTypes:
         return any(slot.holds == NATIVE_OBJECT for slot in self.slots(number))
 
     def size(self, number: int) -> int:
-        """Of an instance with its header, or of an array's element."""
+        """Return the bytes of an instance with its header, or of an array's element."""
         if self.is_array[number]:
             element = self._bases[number]
             return self._sizes[element] if element != NONE and self._is_value[element] else self.machine.pointer_bytes
@@ -111,7 +118,7 @@ class ManagedTypes:
         return self._sizes[number] + header if self._is_value[number] else max(self._sizes[number], header)
 
     def slots(self, number: int) -> list[Slot]:
-        """From the start of an instance, or of an array's element."""
+        """Return a type's slots, with offsets from the start of an instance or of an array's element."""
         if not self.is_array[number]:
             header = self.machine.header_bytes
             return self._within(self.size(number), [Slot(header + at, holds) for at, holds in self._inside(number)])
@@ -127,6 +134,7 @@ class ManagedTypes:
         return self._within(self.size(number), slots)
 
     def static_slots(self, number: int) -> list[Slot]:
+        """Return the slots in a type's static fields."""
         if not self.static_bytes[number]:
             return []
         fields = self._counted_statics(number) if self._are_statics_counted else self._declared(number, static=True)
@@ -144,7 +152,7 @@ class ManagedTypes:
         return tuple(names)
 
     def _within(self, size_bytes: int, slots: list[Slot]) -> list[Slot]:
-        """Those that fit, and one for each offset. The crawl relies on this."""
+        """Return the slots that fit in `size_bytes`, one for each offset. The crawl relies on this."""
         pointer = self.machine.pointer_bytes
         fitting = (slot for slot in slots if 0 <= slot.offset <= size_bytes - (4 if slot.holds == LENGTH else pointer))
         return sorted({slot.offset: slot for slot in fitting}.values(), key=lambda slot: slot.offset)
@@ -161,7 +169,10 @@ class ManagedTypes:
                 yield name, offset, kind
 
     def _counted_statics(self, number: int) -> list[tuple[str, int, int]]:
-        """Each field is a count, and then that many values: one for each thread, if it is thread-static."""
+        """Return a type's static fields, in the layout of format 20.
+
+        Each field is a count, and then that many values: one for each thread, if it is thread-static.
+        """
         stored = self.static_bytes[number]
         statics = [(name, kind) for name, _, kind, is_static in self._listed(number) if is_static]
         # Unity's own reader leaves out a struct's statics of its own type. The length shows whether the writer did.
@@ -179,7 +190,7 @@ class ManagedTypes:
         return found
 
     def _embedded(self, kind: int, step: str, depth: int) -> list[Slot]:
-        """What a field of this type holds."""
+        """Return the slots that a field of this type holds."""
         if self.names[kind].endswith("*") or self.names[kind] in ("System.IntPtr", "System.UIntPtr"):
             return [Slot(0, POINTER)]
         if not self._is_value[kind]:
@@ -193,7 +204,7 @@ class ManagedTypes:
         )
 
     def _inside(self, number: int, depth: int = 0) -> list[Slot]:
-        """Counted from the end of the header."""
+        """Return a type's instance slots, with offsets from the end of the header."""
         if number in self._contents or depth > _DEEPEST:
             return self._contents.get(number, [])
         self._contents[number] = []  # a primitive declares a field of its own type

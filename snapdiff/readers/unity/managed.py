@@ -1,4 +1,4 @@
-"""The managed side of a capture: what static fields and GC handles lead to."""
+"""Reads the managed side of a capture: what static fields and GC handles lead to."""
 
 from __future__ import annotations
 
@@ -27,12 +27,14 @@ _USUAL_MACHINE = Machine(8, 16, 32, 24)
 
 
 class Readings(NamedTuple):
+    """Values read from slots, each with the object that it was read from."""
+
     objects: Ints
     values: Ints
 
 
 class Managed:
-    """Its objects are the builder's first, so they keep their numbers from the crawl."""
+    """The live C# objects. They are the first in the builder, so they keep their numbers from the crawl."""
 
     def __init__(self, container: Container, builder: Builder) -> None:
         machine = read_machine(container)
@@ -63,15 +65,16 @@ class Managed:
 
     @property
     def native_objects(self) -> Readings:
-        """The shells that have not been destroyed, with the address of the other half of each."""
+        """Return the shells that have not been destroyed, each with the address of its native object."""
         return self._readings(NATIVE_OBJECT)
 
     @property
     def pointers(self) -> Readings:
+        """Return the raw pointers that objects hold."""
         return self._readings(POINTER)
 
     def are_referred_to(self, objects: Ints) -> Mask:
-        """By a field or an element. NONE is not."""
+        """Return which objects a field or an array element refers to. NONE gives False."""
         statics = self._found.roots[len(self.handle_targets) :]
         is_target = mask_of(self._found.ref_targets, len(self) + 1)
         is_target[statics] = True
@@ -81,10 +84,14 @@ class Managed:
         return self._types.names[int(self._found.types[obj])]
 
     def tool(self, obj: int) -> str:
+        """Return the tool that an object's type belongs to, or ""."""
         return self._types.owner(self._found.types[obj])[1]
 
     def add_objects(self, living_shells: Ints | None, unexplained_pointers: Ints) -> None:
-        """Without a table of native objects, a living shell is known by its address, or else by its handle."""
+        """Add the crawled objects, marking the shells whose native object was destroyed.
+
+        Without a table of native objects, a living shell is known by its address, or else by its handle.
+        """
         found, builder = self._found, self._builder
         used = np.flatnonzero(mask_of(found.types, len(self._types))).tolist()
         infos = {number: self._types.info(number) for number in used}
@@ -106,10 +113,10 @@ class Managed:
         is_dead[living_shells[living_shells != NONE]] = False
         vary(np.flatnonzero(is_dead), {n: info._replace(bases=(*info.bases, DESTROYED)) for n, info in shells.items()})
         builder.add(found.addresses, type_of, found.sizes)
-        self._note_spare_room()
+        self._note_spare_capacity()
 
     def add_statics(self) -> Readings:
-        """One root for the static fields of each type. Returns the pointers among those fields."""
+        """Add one root for the static fields of each type, and return the pointers among those fields."""
         owners, labels, values = self._statics
         numbers, scope_of = np.unique(owners, return_inverse=True)
         order = sorted(range(len(numbers)), key=lambda place: self._types.names[numbers[place]])
@@ -124,7 +131,7 @@ class Managed:
         return Readings(scopes[labels == POINTER], values[labels == POINTER])
 
     def add_handles(self, shells: Ints) -> None:
-        """Every shell has a handle, which is no reason for it to be alive."""
+        """Add the targets of GC handles as roots, except shells: each has a handle, which is not why it is alive."""
         held = np.setdiff1d(self.handle_targets, np.append(shells, NONE))
         held = held[np.argsort(self._found.addresses[held])]
         numbers, places = np.unique(self._found.types[held], return_inverse=True)
@@ -137,7 +144,7 @@ class Managed:
         return self._builder.labels[holds] if isinstance(holds, Label) else holds
 
     def _read_statics(self) -> Ints:
-        """Rows of types, labels and values."""
+        """Return the non-null static slots as three rows: types, labels and values."""
         types, rows = self._types, []
         for number, stored in enumerate(types.static_bytes):
             for at, holds in types.static_slots(number):
@@ -150,8 +157,11 @@ class Managed:
         rows = self._found.read_kinds == kind
         return Readings(self._found.read_objects[rows], self._found.read_values[rows])
 
-    def _note_spare_room(self) -> None:
-        """A collection's array doubles now and then, which would hide steady growth."""
+    def _note_spare_capacity(self) -> None:
+        """Record the unused capacity of collections.
+
+        A collection's array doubles now and then, which would hide steady growth.
+        """
         found, (collections, lengths) = self._found, self._readings(LENGTH)
         refs, places = spans(found.ref_starts, collections)
         is_storage = found.ref_labels[refs] == self._builder.label("", Ref.HIDDEN)

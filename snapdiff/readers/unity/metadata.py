@@ -1,4 +1,4 @@
-"""What a `.snap` file says of itself and of its process."""
+"""Reads a `.snap` file's version and time, and the metrics of its process."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _EDITOR_NOTE = "This capture is of the Editor. A development build of the player
 
 
 class Statistics(NamedTuple):
+    """Unity's own memory counters, in bytes."""
+
     process: int = 0
     used: int = 0
     reserved: int = 0
@@ -81,7 +83,7 @@ def read_metadata(path: str, container: Container) -> Metadata:
 
 
 def _platform_text(description: bytes) -> str:
-    """The second of two texts, each after its length."""
+    """Return the platform, which is the second of two length-prefixed strings."""
     at = 4 + 2 * int.from_bytes(description[:4], "little")
     length = int.from_bytes(description[at : at + 4], "little")
     return description[at + 4 : at + 4 + 2 * length].decode("utf-16-le", errors="replace")

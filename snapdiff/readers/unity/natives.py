@@ -20,7 +20,7 @@ _DEEPEST = 32
 
 
 class Natives:
-    """Sorted by id, since the file's order differs from one capture to the next."""
+    """The native objects and their connections, sorted by id, since the file's order differs between captures."""
 
     def __init__(self, container: Container, version: int, handle_count: int) -> None:
         self._container = container
@@ -52,21 +52,23 @@ class Natives:
         return len(self.ids)
 
     def with_ids(self, ids: Ints) -> Ints:
+        """Return the object with each instance id, or NONE."""
         return Index(self.ids).find(ids)
 
     def lineage(self, number: int) -> tuple[str, ...]:
-        """The name of a type, and those of its bases."""
+        """Return the name of a type, and those of its bases."""
         names = [self.type_names[number]]
         while (number := self._bases[number]) != NONE and len(names) < _DEEPEST:
             names.append(self.type_names[number])
         return tuple(names)
 
     def are(self, *names: str) -> Mask:
+        """Return a mask of the objects whose type is, or derives from, one of `names`."""
         matches = [not set(names).isdisjoint(self.lineage(number)) for number in range(len(self.type_names))]
         return np.asarray(np.array(matches, np.bool_)[self.types])
 
     def shapes(self) -> Iterator[tuple[int, str]]:
-        """The dimensions of textures and meshes, which often have no name."""
+        """Yield the dimensions of textures and meshes, which often have no name."""
         records = self._container.blobs(_RECORDS)
         record_of = _checked(self._column(_RECORD_OF, NONE), len(records))
         for obj in np.flatnonzero(record_of != NONE).tolist():

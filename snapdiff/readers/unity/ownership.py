@@ -17,7 +17,7 @@ _PACKAGES = ("Unity.", "TMPro.", "Cinemachine.", "Google.", "Grpc.", "Newtonsoft
 
 
 def owner_of(name: str, assembly: str = "") -> tuple[Origin, str]:
-    """The origin of a type or a method, and the tool that it belongs to, if any."""
+    """Return the origin of a type or a method, and the tool that it belongs to, if any."""
     assembly = assembly.removesuffix(".dll") + "."
     for prefixes, tool in _TOOLS:
         if name.startswith(prefixes):

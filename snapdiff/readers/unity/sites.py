@@ -37,6 +37,7 @@ def _frame(text: str) -> Frame | None:
 
 
 def stacks_of_sites(container: Container, builder: Builder, site_ids: Ints) -> Ints:
+    """Add the file's call stacks to the builder, and return the stack of each site id."""
     ids, addresses = (container.numbers(entry, signed=False) for entry in (_SITE_ID, _SYMBOL_ADDRESS))
     texts = container.texts(_SYMBOL_TEXT, len(addresses))
     frames = dict(zip(addresses.tolist(), map(_frame, texts), strict=True))

@@ -1,4 +1,8 @@
-"""Reads the `.heapsnapshot` files of Node and Chrome."""
+"""Reads the `.heapsnapshot` files of Node and Chrome.
+
+`scanner` and `tables` parse the file. `classes` types its nodes, `steps` labels its edges, `roots` chooses where paths
+begin, `scripts` reads allocation stacks, and `retention` has the rules for retained sizes.
+"""
 
 from __future__ import annotations
 

@@ -40,7 +40,7 @@ _ATTACHED, _DETACHED = 1, 2
 
 
 def classify(tables: Tables, builder: Builder) -> tuple[Ints, Ints]:
-    """The type and the role of each node."""
+    """Return the type and the role of each node."""
     kinds, names, is_native = tables.nodes["type"], tables.nodes["name"], tables.are("native")
     # Only these are told apart by name. DevTools leaves nodes of no size out of its counts, so they are kept apart.
     is_named = is_native | tables.are("object", "hidden")
@@ -98,7 +98,10 @@ def _describe(kind: str, name: str, is_detached: bool) -> tuple[TypeInfo, int]:
 
 
 def _are_detached(tables: Tables, is_native: Mask) -> Mask:
-    """A node without a state takes that of the one that leads to it, and attached comes first."""
+    """Return a mask of the detached DOM nodes.
+
+    A node without a state inherits that of a node that leads to it, and attached wins over detached.
+    """
     states = tables.nodes.get("detachedness")
     if states is None or not (is_native & (states == _DETACHED)).any():
         return np.zeros(len(tables), np.bool_)

@@ -1,4 +1,4 @@
-"""The edges that count for retained sizes, by the rules of Chrome's DevTools, so that the figures agree."""
+"""The edges that count for retained sizes, by the rules of Chrome's DevTools, so that the sizes agree."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from snapdiff.readers.v8.tables import SHORTCUT, WEAK
 
 @dataclass(frozen=True, eq=False)
 class Retention:
+    """A callable that returns the sources, targets and roots from which dominators are computed."""
+
     root: int
     edge_kinds: Ints
     weak_table_edges: Ints

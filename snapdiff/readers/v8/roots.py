@@ -18,7 +18,7 @@ _HANDLES = ("(Global handles)", "(Traced handles)", "(Eternal handles)", "(Docum
 
 
 def module_scopes(tables: Tables, roles: Ints) -> Mask:
-    """The scopes that exist only once: those of modules and scripts, and of functions such as main()."""
+    """Return a mask of the scopes that exist only once: those of modules, scripts and functions such as main()."""
     shapes = tables.field("scope_info")[:-1]
     scopes = np.flatnonzero((roles == SCOPE) & (shapes != NONE))
     distinct, counts = np.unique(shapes[scopes], return_counts=True)
@@ -26,7 +26,7 @@ def module_scopes(tables: Tables, roles: Ints) -> Mask:
 
 
 def add_roots(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_module: Mask, labels: Ints) -> None:
-    """Also names, in `labels`, the variables that modules export."""
+    """Add all roots to the builder. Also name, in `labels`, the variables that modules export."""
     realms = np.flatnonzero(roles == REALM)
     _add_modules(tables, builder, roles, np.flatnonzero(is_module))
     _add_exports(tables, builder, roles, labels)
@@ -48,7 +48,10 @@ def add_roots(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_m
 
 
 def _add_modules(tables: Tables, builder: Builder, roles: Ints, scopes: Ints) -> None:
-    """A scope is in the script of the functions that close over it, or over a scope within it."""
+    """Add module scopes as roots, named after their scripts.
+
+    A scope is in the script of the functions that close over it, or over a scope within it.
+    """
     functions, previous = np.flatnonzero(roles == FUNCTION), tables.field("previous")
     scripts = tables.field("script", "script_or_debug_info")[tables.field("shared")[functions]]
     script_of_scope = np.full(len(tables) + 1, NONE, np.int32)
@@ -70,7 +73,10 @@ def _add_modules(tables: Tables, builder: Builder, roles: Ints, scopes: Ints) ->
 
 
 def _add_exports(tables: Tables, builder: Builder, roles: Ints, labels: Ints) -> None:
-    """An exported variable lives in a cell, which follows its name in the module's table."""
+    """Add exported variables as roots.
+
+    An exported variable lives in a cell, which follows its name in the module's table.
+    """
     extensions = np.setdiff1d(tables.field("extension")[:-1][roles == SCOPE], [NONE])
     stores = tables.targets[spans(tables.starts, extensions[roles[extensions] == INTERNALS])[0]]
     edges, places = spans(tables.starts, np.unique(stores[roles[stores] == STORE]))
@@ -86,7 +92,7 @@ def _add_exports(tables: Tables, builder: Builder, roles: Ints, labels: Ints) ->
 
 
 def _add_inspector(tables: Tables, builder: Builder, labels: Ints) -> None:
-    """What was evaluated in the console is noise, unless the program holds it too."""
+    """Mark what was evaluated in the console as noise, unless the program holds it too."""
     edges = tables.internal_edges([string for text, string in tables.internal_names.items() if "DevTools" in text])
     if len(edges):
         follows = (tables.edge_kinds != WEAK) & ~mask_of(edges, len(tables.targets))

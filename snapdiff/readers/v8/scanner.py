@@ -22,7 +22,7 @@ _ENDS_TOO_SOON = "it ends in the middle of its data"
 
 
 class Strings:
-    """Kept as they are in the file. Most are the program's own text, which is never needed."""
+    """The string table, decoded only on demand. Most strings are the program's own text, which is never needed."""
 
     def __init__(self, text: bytearray, bounds: Ints) -> None:
         self._text, self._bounds = text, bounds.reshape(-1, 2)
@@ -42,11 +42,13 @@ class Strings:
 
 
 class Scanner:
+    """A streaming parser of the top-level JSON object. After each key, read or skip its value."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._rest, self._keys = file, b"", 0
 
     def next_key(self) -> str | None:
-        """None at the end of the object."""
+        """Return the next key, or None at the end of the object."""
         self._fill()
         self._keys += 1
         require(self._keys <= _MOST_KEYS, "it has far more tables than V8 writes")
@@ -57,6 +59,7 @@ class Scanner:
         return match[1].decode() if match[1] else None
 
     def small_value(self) -> Any:
+        """Parse and return a value that fits in the buffer."""
         text = self._rest.decode("latin-1")
         try:
             value, end = json.JSONDecoder().raw_decode(text)
@@ -74,7 +77,7 @@ class Scanner:
             self.small_value()
 
     def numbers(self) -> Iterator[tuple[Ints, Ints]]:
-        """The numbers of an array, with how deeply each is nested. Each piece is overwritten by the next."""
+        """Yield an array's numbers in pieces, with how deeply each is nested. Each piece is overwritten by the next."""
         require(self._rest.startswith(b"["), "a table is not an array")
         state = np.array([0, -1, 0, 0], np.int64)
         values, depths = np.empty(_PIECE_BYTES + 2, np.int64), np.empty(_PIECE_BYTES + 2, np.int32)
@@ -104,7 +107,7 @@ class Scanner:
             self._rest += self._file.read(_PIECE_BYTES)
 
     def _pieces(self) -> Iterator[bytes]:
-        """None is longer than twice the usual length."""
+        """Yield the rest of the file in pieces of at most twice `_PIECE_BYTES`."""
         yield self._rest
         while piece := self._file.read(_PIECE_BYTES):
             yield piece
@@ -113,7 +116,7 @@ class Scanner:
 
 @lean_kernel
 def _scan_numbers(text: Ints, state: Ints, values: Ints, depths: Ints) -> int:
-    """Returns how much of the text belongs to the array, or -1 if it is malformed."""
+    """Parse numbers into `values`. Return how much of the text belongs to the array, or -1 if it is malformed."""
     depth, pending, count, end = state[_DEPTH], state[_PENDING], 0, len(text)
     for position in range(len(text)):
         byte = np.int64(text[position])
@@ -139,7 +142,7 @@ def _scan_numbers(text: Ints, state: Ints, values: Ints, depths: Ints) -> int:
 
 @lean_kernel
 def _scan_strings(text: Ints, state: Ints, quotes: Ints) -> int:
-    """Finds the quotes around each string. Returns how much of the text belongs to the array."""
+    """Find the quotes around each string. Return how much of the text belongs to the array."""
     depth, is_escaped, in_string, count, end = state[_DEPTH], state[_PENDING], state[_IN_STRING], 0, len(text)
     for position in range(len(text)):
         byte = text[position]

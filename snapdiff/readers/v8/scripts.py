@@ -1,4 +1,4 @@
-"""Whose code a script is, and the allocation stacks that a snapshot has if allocations were tracked."""
+"""Tells whose code a script is, and reads the allocation stacks that a snapshot has if allocations were tracked."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _TRACE_NUMBERS = 4  # an id, a function, a count and a size, which the children 
 
 
 def script_of(url: str) -> tuple[str, Origin]:
-    """A short name for a script, and whose it is."""
+    """Return a script's short name and its origin."""
     path = re.split(r"[?#]", url.removeprefix("system / Script").removeprefix(" / ").replace("\\", "/"))[0]
     if "node_modules/" in path:
         return path.rpartition("node_modules/")[2], Origin.LIBRARY
@@ -29,6 +29,7 @@ def script_of(url: str) -> tuple[str, Origin]:
 
 
 def stacks_of_nodes(tables: Tables, builder: Builder) -> Ints | int:
+    """Return the allocation stack of each node, or 0 if allocations were not tracked."""
     (numbers, depths), trace_ids = tables.trace, tables.nodes.get("trace_node_id")
     if trace_ids is None or not len(numbers):
         return 0
@@ -54,7 +55,7 @@ def stacks_of_nodes(tables: Tables, builder: Builder) -> Ints | int:
 
 
 def _frames(tables: Tables) -> list[Frame]:
-    """A frame's line is where its function begins."""
+    """Return a frame for each traced function. A frame's line is where its function begins."""
     fields = tables.meta.get("trace_function_info_fields", _FUNCTION_FIELDS)
     is_whole = type(fields) is list and all(name in fields for name in ("name", "script_name", "line"))
     require(is_whole and len(tables.functions) % len(fields) == 0, "its table of functions is malformed")

@@ -40,7 +40,7 @@ _FIXED = (
 _PART, _ITEM, _WEAK, _LAST_RESORT, _TIMERS, _LISTENERS, _CALLBACK, _FIRST_NAMED = range(8)
 # Any other label is a string and one of these uses of it.
 _PROPERTY, _KEY, _CAPTURED, _FIELD = range(4)
-_FEWEST_LIKE_VALUES = 8
+_FEWEST_SIMILAR_VALUES = 8
 _DOM = classes.ELEMENT
 _IS_NAME = re.compile(r"#?[^\W\d][\w$]*|\$[\w$]*|<symbol .*>").fullmatch
 _WEAK_MAP_ENTRY = re.compile(r"\d+ / part of key .* pair in WeakMap \(table @(\d{1,15})\)", re.DOTALL).fullmatch
@@ -51,7 +51,10 @@ _FIELDS = {"bound_this": ".<bound this>", "bound_function": ".<bound function>"}
 
 
 def weak_table_edges(tables: Tables) -> Ints:
-    """A value in a WeakMap has an edge from its key and one from the table. Only the key's keeps it alive."""
+    """Return the edges from WeakMap tables to their values.
+
+    A value in a WeakMap has an edge from its key and one from the table. Only the key's keeps it alive.
+    """
     matches = ((string, _WEAK_MAP_ENTRY(text)) for text, string in tables.internal_names.items())
     table_ids = {string: int(match[1]) for string, match in matches if match}
     edges = tables.internal_edges(list(table_ids))
@@ -62,6 +65,7 @@ def weak_table_edges(tables: Tables) -> Ints:
 
 
 def label_edges(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_module: Ints) -> Ints:
+    """Return the label of each edge."""
     codes = np.empty(len(tables.targets), np.int32)
     is_field = mask_of(
         np.array([s for t, s in tables.internal_names.items() if t in _FIELDS], np.int64), len(tables.strings)
@@ -91,7 +95,7 @@ def _label(name: str, use: int) -> Label:
 
 @lean_kernel
 def _is_table(first: Any, last: Any, targets: Ints, kinds: Ints, type_of: Ints, roles: Ints) -> bool:
-    """Whether many properties all have values of one class, apart from the prototype."""
+    """Return whether many properties all have values of one class, apart from the prototype."""
     usual, alike, others = NONE, 0, 0
     for edge in range(first, last):
         if kinds[edge] == PROPERTY:
@@ -99,7 +103,7 @@ def _is_table(first: Any, last: Any, targets: Ints, kinds: Ints, type_of: Ints, 
                 usual = type_of[targets[edge]]
             alike += type_of[targets[edge]] == usual
             others += type_of[targets[edge]] != usual
-    return alike > _FEWEST_LIKE_VALUES and others <= 1
+    return alike > _FEWEST_SIMILAR_VALUES and others <= 1
 
 
 @lean_kernel
@@ -117,7 +121,7 @@ def _encode(
 ) -> None:
     for source in range(len(roles)):
         first, last, role = starts[source], starts[source + 1], roles[source]
-        is_table = role == RECORD and last - first > _FEWEST_LIKE_VALUES
+        is_table = role == RECORD and last - first > _FEWEST_SIMILAR_VALUES
         is_table = is_table and _is_table(first, last, targets, kinds, type_of, roles)
         for edge in range(first, last):
             kind, named, other = kinds[edge], _FIRST_NAMED + 4 * int(names[edge]), roles[targets[edge]]

@@ -34,6 +34,8 @@ _NEGATIVE_SIZE = (1 << 17) - 1
 
 @dataclass(frozen=True, eq=False)
 class Tables:
+    """The nodes, edges and strings of a heap snapshot, as columns."""
+
     meta: dict[str, Any]
     root: int
     node_kinds: list[str]
@@ -50,17 +52,19 @@ class Tables:
         return len(self.starts) - 1
 
     def are(self, *kinds: str) -> Mask:
+        """Return a mask of the nodes of the given kinds."""
         return np.asarray(np.isin(self.node_kinds, kinds)[self.nodes["type"]])
 
     def names_of(self, nodes: Ints) -> list[str]:
         return self.strings.decode(self.nodes["name"][nodes])
 
     def sources_of(self, edges: Ints) -> Ints:
+        """Return the node that each edge starts from."""
         return np.searchsorted(self.starts, edges, "right") - 1
 
     @cached_property
     def _internal_edges(self) -> tuple[Ints, Ints, dict[str, int]]:
-        """Those that have a word for a name, their names, and the string of each word."""
+        """Return the internal edges whose name is not a number, their names, and each name's string index."""
         edges = np.flatnonzero((self.edge_kinds == INTERNAL) & ~self.strings.are_numbers[self.edge_names])
         names = self.edge_names[edges]
         strings = np.flatnonzero(mask_of(names, len(self.strings)))
@@ -68,14 +72,16 @@ class Tables:
 
     @property
     def internal_names(self) -> dict[str, int]:
+        """Return the string index of each name that an internal edge has."""
         return self._internal_edges[2]
 
     def internal_edges(self, strings: list[int]) -> Ints:
+        """Return the internal edges whose name is one of these string indexes."""
         edges, names, _ = self._internal_edges
         return np.asarray(edges[np.isin(names, strings)])
 
     def field(self, *names: str) -> Ints:
-        """What each node has in the engine's field of that name, or NONE. Indexing it with NONE gives NONE."""
+        """Return what each node has in the engine's field of that name, or NONE. Indexing with NONE gives NONE."""
         edges = self.internal_edges([self.internal_names[name] for name in names if name in self.internal_names])
         found = np.full(len(self) + 1, NONE, np.int32)
         found[self.sources_of(edges)] = self.targets[edges]

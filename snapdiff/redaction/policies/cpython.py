@@ -21,7 +21,7 @@ from snapdiff.readers.common.python_frames import place_of
 from snapdiff.redaction.policies.base import Policy
 from snapdiff.storage.schema import Frame, Origin, Root, Trait, TypeInfo
 
-# Libraries that the probe or a recogniser knows, which need not be installed where the copy is made.
+# Libraries that the capture code or a recogniser knows, which need not be installed where the copy is made.
 _WELL_KNOWN = frozenset(
     ("torch", "numpy", "pandas", "pyarrow", "jax", "jaxlib", "tensorflow", "PIL", "pygame", "matplotlib", "snapdiff")
 )
@@ -29,11 +29,11 @@ _WELL_KNOWN_TYPES = {
     *("OrderedDict", "defaultdict", "deque", "Thread", "Task", "Future", "Logger", "DataFrame", "ndarray", "Tensor"),
     *("weakref", "ReferenceType", "coroutine", "async_generator", "PyCapsule"),
 }
-_PROBES_TYPES = re.compile(
+_IS_SYNTHETIC_TYPE = re.compile(
     r"tensor storage|array data|(Arrow|JAX|TensorFlow) buffer|(SDL|Pillow) pixels|memory block|numpy array data"
     r"|block of domain \d+|cuda:\d+ block|torch\.autograd\.graph\.Node"
 ).fullmatch
-_PROBES_STEPS = re.compile(
+_IS_CAPTURE_STEP = re.compile(
     r"keys|grad_fn|grad|_?base|next_functions|variable|untyped_storage|get_parent|_saved_(?:self|other|result|mat|input|weight|tensors)\d*"
     r"|_coro|_fut_waiter|_loop|_source_traceback"
 ).fullmatch
@@ -66,7 +66,7 @@ def _words(module: str) -> frozenset[str]:
 
 @functools.cache
 def _members(compiled_module: str) -> frozenset[str]:
-    """Of a module of the standard library that has no source."""
+    """Return the names in a module of the standard library that has no source."""
     try:
         return frozenset(vars(importlib.import_module(compiled_module)))
     except ImportError:
@@ -75,7 +75,7 @@ def _members(compiled_module: str) -> frozenset[str]:
 
 @functools.cache
 def _built_in() -> tuple[frozenset[str], frozenset[str]]:
-    """The names of the interpreter's own types, and of their attributes."""
+    """Return the names of the interpreter's own types, and of their attributes."""
     found: set[type] = set()
     waiting: list[type] = [object]
     while waiting:
@@ -88,7 +88,7 @@ def _built_in() -> tuple[frozenset[str], frozenset[str]]:
 
 
 def _module_of(name: str) -> tuple[str, str] | None:
-    """The longest start of a dotted name that is a module with source, and the rest."""
+    """Split a dotted name into its longest prefix that is a module with source, and the rest."""
     cuts = [len(name), *(dot.start() for dot in re.finditer(r"\.", name.partition("[")[0]))]
     return next(
         ((name[:cut], name[cut:]) for cut in sorted(cuts, reverse=True) if _source(name[:cut]) is not None), None
@@ -96,6 +96,8 @@ def _module_of(name: str) -> tuple[str, str] | None:
 
 
 class CPython(Policy):
+    """Keeps the names of the standard library and of installed packages."""
+
     def __init__(self, snapshot: Snapshot, token: Callable[[str], str], private: Sequence[str]) -> None:
         super().__init__(snapshot, token, private)
         own_roots = snapshot.roots.labels[(snapshot.roots.kinds == Root.USER) & snapshot.about.has_graph]
@@ -113,7 +115,7 @@ class CPython(Policy):
         return False
 
     def _dotted(self, name: str, is_compiled: bool) -> str:
-        """A type that is compiled has no source to check, and was not made on a user's behalf."""
+        """Redact a dotted name. A type that is compiled has no source to check, and was not made on a user's behalf."""
         if not self._is_public(name) or _MADE_BY_CTYPES(name):
             return self.hide(name)
         found, (package, _, member) = _module_of(name), name.partition(".")
@@ -125,7 +127,7 @@ class CPython(Policy):
         return module + "." * (found is None) + self.hide(rest, lambda word: word in _words(module) or word == "locals")
 
     def type_name(self, name: str, info: TypeInfo | None) -> str:
-        if _PROBES_TYPES(name) or name in _built_in()[0]:
+        if _IS_SYNTHETIC_TYPE(name) or name in _built_in()[0]:
             return name
         if match := re.fullmatch(r"(function|frame) \((.*)\)", name):  # as pympler names them
             return f"{match[1]} ({self.token(match[2])})"
@@ -158,9 +160,9 @@ class CPython(Policy):
             return True
         is_users = owner.origin == Origin.USER or ("." in owner.name and not self._is_public(owner.name))
         is_dunder = word.startswith("__") and word in _built_in()[1]
-        if is_dunder or (_PROBES_STEPS(word) and (not is_users or word == "keys")):
+        if is_dunder or (_IS_CAPTURE_STEP(word) and (not is_users or word == "keys")):
             return True
-        # Only a base's inner workings are not theirs.
+        # On the user's own class, only the internal attributes of a base class can be a library's.
         if is_users and not word.startswith("_") and word != "spritedict":
             return False
         if owner.name in ("traceback", "method", "property") or (not is_users and "BaseException" in owner.bases):

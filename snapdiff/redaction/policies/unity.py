@@ -30,8 +30,10 @@ _IS_ENGINES_MODULE = re.compile(r"Unity(Player)?|(lib)?(unity|mono[\w.-]*)|KERNE
 
 
 class Unity(Policy):
+    """Keeps the names of the engine, of .NET and of known packages."""
+
     def _managed(self, name: str) -> str:
-        """Each class by itself, since the engine's `List<T>` may be of the game's."""
+        """Redact each class in a C# name separately, since the engine's `List<T>` may have one of the game's as T."""
 
         def one(match: re.Match[str]) -> str:
             is_public = owner_of(match[0])[0] != Origin.USER and not self.is_private(match[0])

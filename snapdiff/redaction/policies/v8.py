@@ -27,8 +27,13 @@ _ROOTS = frozenset(("window", "globalThis", "document", "exports"))
 
 
 class V8(Policy):
+    """Keeps the names of built-in classes, of Node and of packages under node_modules."""
+
     def __init__(self, snapshot: Snapshot, token: Callable[[str], str], private: Sequence[str]) -> None:
-        """A class is a library's if a module of Node's, or under node_modules, has a variable of that name."""
+        """Collect the names of library classes.
+
+        A class is a library's if a module of Node's, or under node_modules, has a variable of that name.
+        """
         super().__init__(snapshot, token, private)
         is_public = np.array([self._is_public_script(label.text[1:-1]) for label in snapshot.labels], np.bool_)
         scopes = snapshot.roots.objects[(snapshot.roots.kinds == Root.LIBRARY) & is_public[snapshot.roots.labels]]

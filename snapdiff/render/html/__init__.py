@@ -1,4 +1,4 @@
-"""A report as one HTML file that needs no network."""
+"""Renders a report as one HTML file that needs no network, from the template, style and script in this folder."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _HERE = Path(__file__).parent
 
 
 def _shown(value: object) -> object:
-    """Every value passes through here, and is then escaped."""
+    """Make a value printable. Every value in the template passes through here, and is then HTML-escaped."""
     if isinstance(value, Markup) or not isinstance(value, str):
         return value
     return printable(value)
@@ -38,7 +38,7 @@ def _brief(text: str) -> str:
 
 
 def _steps(path: str) -> list[str]:
-    """A long path may break before each."""
+    """Split a path into pieces, between which a long line may break."""
     return re.findall(r".[^.\[/]*", _brief(path), re.DOTALL)
 
 
@@ -53,6 +53,7 @@ def _chart(finding: Finding) -> Markup:
 
 
 def report_html(report: Report, source_folders: Sequence[Path] = ()) -> str:
+    """Return the HTML page of a report. `source_folders` are searched first for the source lines of its sites."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE),
         autoescape=True,

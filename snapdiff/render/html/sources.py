@@ -27,6 +27,8 @@ class Line(NamedTuple):
 
 
 class Sources:
+    """Reads source lines from files within the given folders."""
+
     def __init__(self, folders: Sequence[Path]) -> None:
         self._folders = [folder.resolve() for folder in folders]
 

@@ -36,7 +36,7 @@ def _run(run: Run) -> tuple[str, ...]:
 
 
 def comparison_text(comparison: Comparison, width: int) -> Text:
-    page, (verdict, style) = TextLayout(width), _VERDICTS[comparison.verdict]
+    layout, (verdict, style) = TextLayout(width), _VERDICTS[comparison.verdict]
     groups = {
         "Fixed": comparison.fixed,
         "Remaining": comparison.remaining,
@@ -45,19 +45,19 @@ def comparison_text(comparison: Comparison, width: int) -> Text:
     }
     counts = [f"{plural(len(findings), 'leak')} {title.lower()}" for title, findings in groups.items() if findings]
     nothing = "Neither run leaks" if comparison.verdict == "no-leak" else "A run is too short to show growth"
-    page.line(", ".join(counts) or nothing, "bold", f"{verdict}  ", style)
+    layout.line(", ".join(counts) or nothing, "bold", f"{verdict}  ", style)
     for note in comparison.notes:
-        page.line(note, lead=" " * (len(verdict) + 2))
+        layout.line(note, lead=" " * (len(verdict) + 2))
     for title, findings in groups.items():
         for finding in findings:
-            page.gap()
-            page.line(finding.title, "bold", f"{title}: ", "bold")
+            layout.gap()
+            layout.line(finding.title, "bold", f"{title}: ", "bold")
             earlier = comparison.bytes_per_second_before.get(finding.id)
             was = "" if earlier is None else f", and grew {_per_second(earlier)} before"
-            page.line(_rate(finding) + was, lead=f"   {'grows' if title in ('Remaining', 'New') else 'grew':<9}")
+            layout.line(_rate(finding) + was, lead=f"   {'grows' if title in ('Remaining', 'New') else 'grew':<9}")
             for caption, text in phrases.facts(finding):
-                page.line(text, "cyan", f"   {caption:<9}")
+                layout.line(text, "cyan", f"   {caption:<9}")
             if title in ("Remaining", "New"):
-                page.line(finding.advice, lead=f"   {'fix':<9}")
-    page.table("The runs", ("snapshots", "length", "process"), [_run(comparison.before), _run(comparison.after)])
-    return page.text
+                layout.line(finding.advice, lead=f"   {'fix':<9}")
+    layout.table("The runs", ("snapshots", "length", "process"), [_run(comparison.before), _run(comparison.after)])
+    return layout.text

@@ -32,9 +32,9 @@ def _process(row: ProcessTrend) -> tuple[str, ...]:
 
 
 def forecast_text(forecast: Forecast, width: int) -> Text:
-    page, verdict = TextLayout(width), f"{phrases.VERDICTS[forecast.verdict]}  "
+    layout, verdict = TextLayout(width), f"{phrases.VERDICTS[forecast.verdict]}  "
     span = f"{plural(forecast.samples, 'reading')} over {duration(forecast.elapsed_s)}"
-    page.line(f"{phrases.shape(forecast)} ({span})", "bold", verdict, VERDICT_STYLES[forecast.verdict])
+    layout.line(f"{phrases.shape(forecast)} ({span})", "bold", verdict, VERDICT_STYLES[forecast.verdict])
     is_of_processes = any(row.pid is not None for row in forecast.processes)
     unknown_limit = (
         "unknown: --limit 16GB gives the time until memory runs out" if forecast.verdict != "no-leak" else ""
@@ -49,16 +49,16 @@ def forecast_text(forecast: Forecast, width: int) -> Text:
     ]
     if forecast.verdict == "leak" and not forecast.cause:
         fields.append(("next", _NEXT_STEP))
-    page.gap()
+    layout.gap()
     for caption, text in fields:
         if text:
-            page.line(text, lead=f"   {caption:<9}")
+            layout.line(text, lead=f"   {caption:<9}")
     rows = forecast.processes[:MOST_PROCESSES]
     if is_of_processes:
-        page.table(
+        layout.table(
             "Processes", ("memory", "resident", "private", "CPU", "threads", "handles"), list(map(_process, rows))
         )
     elif rows:
         cells = [(size(r.memory_bytes), f"{size(r.bytes_per_second * 3600, True)}/h", r.trend, r.name) for r in rows]
-        page.table("All that the log has; --column chooses one", ("now", "rate", "trend"), cells)
-    return page.text
+        layout.table("All that the log has; --column chooses one", ("now", "rate", "trend"), cells)
+    return layout.text

@@ -11,12 +11,13 @@ from rich.text import Text
 from snapdiff.render.escaping import printable
 
 _GAP = 2
-# After a space, but not between a figure and its unit; or, within a long path, before a step.
+# After a space, but not between a number and its unit; or, within a long path, before a step.
 _WORDS = re.compile(r".+?(?: (?![kMGT]?B\b)|\Z)").findall
 _STEPS = re.compile(r".[^.\[/]*").findall
 
 
 def wrap(text: str, width: int) -> list[str]:
+    """Break text into lines of at most `width` terminal cells."""
     lines = [""]
     for word in _WORDS(printable(text)):
         pieces = [word] if cell_len(word.rstrip()) <= width else [p for s in _STEPS(word) for p in chop_cells(s, width)]
@@ -28,22 +29,25 @@ def wrap(text: str, width: int) -> list[str]:
 
 
 class TextLayout:
+    """Builds styled text of a fixed width, line by line, in `text`."""
+
     def __init__(self, width: int) -> None:
         self.width = width
         self.text = Text()
 
     def gap(self) -> None:
+        """Append a newline."""
         self.text.append("\n")
 
     def line(self, text: str, style: str = "", lead: str = "", lead_style: str = "dim") -> None:
-        """Further lines are indented as far as `lead`."""
+        """Append wrapped text after the prefix `lead`. Further lines are indented as far as `lead`."""
         for number, part in enumerate(wrap(text, max(self.width - len(lead), 20))):
             self.text.append(" " * len(lead) if number else lead, lead_style)
             self.text.append(part, style)
             self.gap()
 
     def table(self, title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-        """Each row has a figure under each heading and then its name, which may be long and so comes last."""
+        """Append a table. Each row has a number under each heading and then its name, which may be long."""
         widths = [max([len(heading), *(len(row[column]) for row in rows)]) for column, heading in enumerate(headings)]
 
         def metrics(cells: Sequence[str]) -> str:

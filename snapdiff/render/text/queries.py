@@ -11,13 +11,14 @@ from snapdiff.render.text.layout import TextLayout
 
 
 def contents_text(contents: Contents, width: int) -> Text:
-    page = TextLayout(width)
-    page.line(f"{contents.file} ({contents.runtime})", "bold")
+    """Render the answer of `show`."""
+    layout = TextLayout(width)
+    layout.line(f"{contents.file} ({contents.runtime})", "bold")
     process = "" if contents.process_bytes is None else f", in a process of {size(contents.process_bytes)}"
     counts = f"{plural(contents.objects, 'object')}, {plural(contents.references, 'reference')}"
-    page.line(f"{counts}, {size(contents.bytes)}{process}")
+    layout.line(f"{counts}, {size(contents.bytes)}{process}")
     for note in contents.notes:
-        page.line(note)
+        layout.line(note)
     tables = {
         "type": [
             (row.bytes, row.count, row.key + ("" if row.space == "heap" else f" ({row.space})"))
@@ -29,25 +30,26 @@ def contents_text(contents: Contents, width: int) -> Text:
     for by, rows in tables.items():
         if rows:
             cells = [(size(size_bytes), f"{count:,}", key) for size_bytes, count, key in rows]
-            page.table(f"Largest by {phrases.TABLE_TITLES[by]}", ("bytes", "count"), cells)
-    return page.text
+            layout.table(f"Largest by {phrases.TABLE_TITLES[by]}", ("bytes", "count"), cells)
+    return layout.text
 
 
 def explanation_text(answer: Explanation, width: int) -> Text:
-    page = TextLayout(width)
+    """Render the answer of `why`."""
+    layout = TextLayout(width)
     metrics = f"{plural(answer.count, 'object')} of {size(answer.bytes)}, retaining {size(answer.retained_bytes)}"
-    page.line(f"{answer.subject}: {metrics}", "bold")
-    page.table(
+    layout.line(f"{answer.subject}: {metrics}", "bold")
+    layout.table(
         "Held by", ("count",), [(f"{n:,}", path) for n, path in zip(answer.path_counts, answer.paths, strict=True)]
     )
     if answer.other_paths:
-        page.gap()
-        page.line("Also held by", "bold")
+        layout.gap()
+        layout.line("Also held by", "bold")
         for path in answer.other_paths:
-            page.line(path, lead="  ")
+            layout.line(path, lead="  ")
     for note in answer.notes:
-        page.gap()
-        page.line(note)
+        layout.gap()
+        layout.line(note)
     rows = [(size(obj.retained_bytes), size(obj.bytes), str(obj.id), obj.type) for obj in answer.objects]
-    page.table("Objects that retain most", ("retained", "own", "id"), rows)
-    return page.text
+    layout.table("Objects that retain most", ("retained", "own", "id"), rows)
+    return layout.text

@@ -16,57 +16,61 @@ MOST_PROCESSES = 12
 
 
 def report_text(report: Report, width: int) -> Text:
-    page = TextLayout(width)
+    layout = TextLayout(width)
     verdict = f"{phrases.verdict(report)}  "
-    page.line(phrases.headline(report), "bold", verdict, VERDICT_STYLES[report.verdict])
+    layout.line(phrases.headline(report), "bold", verdict, VERDICT_STYLES[report.verdict])
     if len(report.findings) > 2:  # all the answers belong in the first lines
         for number, finding in enumerate(report.findings[:_MOST_FINDINGS], 1):
             names = f": {', '.join(finding.names)}" if finding.names else ""
-            page.line(finding.title + names, lead=f"{number}. ".rjust(len(verdict) + 3), lead_style="")
+            layout.line(finding.title + names, lead=f"{number}. ".rjust(len(verdict) + 3), lead_style="")
     for note in phrases.leading_notes(report):
-        page.line(note, lead=" " * len(verdict))
+        layout.line(note, lead=" " * len(verdict))
     for number, finding in enumerate(report.findings[:_MOST_FINDINGS], 1):
-        finding_text(page, number, finding, report.gate is not None)
+        finding_text(layout, number, finding, report.gate is not None)
     if len(report.findings) > _MOST_FINDINGS:
-        page.gap()
-        page.line(f"{plural(len(report.findings) - _MOST_FINDINGS, 'smaller finding')} more: --format json lists all.")
+        layout.gap()
+        layout.line(
+            f"{plural(len(report.findings) - _MOST_FINDINGS, 'smaller finding')} more: --format json lists all."
+        )
     if len(report.processes) > 1 or (report.processes and not report.snapshots):
-        page.table(
+        layout.table(
             "Processes", phrases.PROCESS_HEADINGS, list(map(phrases.process_row, report.processes[:MOST_PROCESSES]))
         )
         if len(report.processes) > MOST_PROCESSES:
-            page.line(f"And {len(report.processes) - MOST_PROCESSES:,} more: --format json lists all.", lead="  ")
+            layout.line(f"And {len(report.processes) - MOST_PROCESSES:,} more: --format json lists all.", lead="  ")
 
     for by, rows in report.growth.items():
         if cells := list(map(phrases.growth_row, rows)):
-            page.table(f"Top growth by {phrases.TABLE_TITLES[by]}", phrases.GROWTH_HEADINGS, cells)
+            layout.table(f"Top growth by {phrases.TABLE_TITLES[by]}", phrases.GROWTH_HEADINGS, cells)
 
     if report.bounded:
-        page.gap()
-        page.line("Grew, but is no leak", "bold")
+        layout.gap()
+        layout.line("Grew, but is no leak", "bold")
         for finding in report.bounded[:_MOST_BOUNDED]:
-            page.line(phrases.bounded(finding), lead=f"{phrases.bounded_gain(finding):>11}  ", lead_style="")
+            layout.line(phrases.bounded(finding), lead=f"{phrases.bounded_gain(finding):>11}  ", lead_style="")
             if advice := phrases.bounded_advice(finding):
-                page.line(" ".join([*finding.details, advice]), lead=" " * 13)
+                layout.line(" ".join([*finding.details, advice]), lead=" " * 13)
     if not report.snapshots:
-        return page.text
-    page.gap()
+        return layout.text
+    layout.gap()
     if report.noise:
-        page.line(
+        layout.line(
             f"Set aside as noise: {', '.join(phrases.set_aside(report))}. --keep-noise adds its objects to the tables."
         )
-    page.line(phrases.balance_sum(report.balance))
-    return page.text
+    layout.line(phrases.balance_sum(report.balance))
+    return layout.text
 
 
 def finding_text(
-    page: TextLayout, number: int, finding: Finding, is_gated: bool = False, interval: str = "interval"
+    layout: TextLayout, number: int, finding: Finding, is_gated: bool = False, interval: str = "interval"
 ) -> None:
-    def field(caption: str, text: str, style: str = "") -> None:
-        page.line(text, style, f"   {caption:<9}")
+    """Append one finding to a layout. Under a gate, its id is shown too."""
 
-    page.gap()
-    page.line(finding.title, "bold", f"{number}. ", "bold")
+    def field(caption: str, text: str, style: str = "") -> None:
+        layout.line(text, style, f"   {caption:<9}")
+
+    layout.gap()
+    layout.line(finding.title, "bold", f"{number}. ", "bold")
     field("grows", phrases.rate(finding, interval))
     for caption, text in phrases.facts(finding):
         field(caption, text, "cyan")
