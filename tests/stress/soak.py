@@ -1,6 +1,6 @@
 """Takes many captures of a busy program, and checks that it comes to no harm. Standard library only, but for torch.
 
-PYTHONPATH=. python tests/soak.py [CAPTURES]
+PYTHONPATH=. python tests/stress/soak.py [CAPTURES]
 
 It works with threads, asyncio, logging, imports and, if it is installed, torch. A capture forks only while there is one
 thread, so the threads of the forked half end before each capture, and those of the other half run through it.

@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 import snapdiff
+from snapdiff.monitor.attach.single_file_probe import probe_source
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
@@ -99,6 +100,11 @@ def launcher(folder):
 
 def write_program(folder, *parts):
     (folder / "app.py").write_text("".join(textwrap.dedent(part).lstrip("\n") for part in parts), encoding="utf-8")
+
+
+def write_probe(folder):
+    """Export the probe as probe.py, for a program in `folder` to import."""
+    (folder / "probe.py").write_text(probe_source(), encoding="utf-8")
 
 
 def run(folder, source, *before_script, **options):

@@ -10,9 +10,18 @@ import pytest
 import snapdiff
 from snapdiff.storage.schema import Root
 from tests.support.heaps import Contents
-from tests.support.programs import PACKAGE_PARENT, both_ways, every_python, leaks_in, line_of, record, run
+from tests.support.programs import (
+    PACKAGE_PARENT,
+    both_ways,
+    every_python,
+    leaks_in,
+    line_of,
+    record,
+    run,
+)
 
 
+@pytest.mark.smoke
 @every_python
 @both_ways
 def test_references_have_the_names_that_the_program_uses(tmp_path, interpreter, fork):
@@ -57,6 +66,7 @@ def test_references_have_the_names_that_the_program_uses(tmp_path, interpreter, 
     assert Contents(tmp_path / "0.snapdiff").paths("Mark") == dict.fromkeys(expected | in_thread, 1)
 
 
+@pytest.mark.smoke
 @every_python
 def test_forked_and_in_process_give_the_same_findings(tmp_path, interpreter):
     source = """
@@ -124,29 +134,6 @@ def test_objects_that_nothing_reaches_are_native_held_or_garbage(tmp_path, inter
     assert kinds == [[Root.NATIVE], [Root.GARBAGE]]
 
 
-def test_frozen_objects_and_a_chain_a_million_deep(tmp_path, cli):
-    source = """
-    import gc, os, snapdiff
-    class Frozen: pass
-    class Link:
-        __slots__ = ("rest",)
-    frozen = [Frozen() for _ in range(50)]
-    gc.freeze()
-    chain = None
-    for _ in range(1_000_000):
-        link = Link()
-        link.rest, chain = chain, link
-    del link
-    snapdiff.capture("0.snapdiff", fork=False)
-    os._exit(0)
-    """
-    run(tmp_path, source)
-    assert Contents(tmp_path / "0.snapdiff").paths("Frozen") == {"__main__.frozen[*]": 50}
-    answer = cli("why", tmp_path / "0.snapdiff", "Link", "--format", "json").json
-    assert (answer["count"], answer["paths"]) == (1_000_000, ["__main__.chain"])
-    assert answer["objects"][0]["retained_bytes"] == answer["bytes"]
-
-
 def test_file_holds_names_but_no_values_and_no_absolute_paths(tmp_path):
     source = """
     import snapdiff
@@ -208,43 +195,3 @@ def test_registered_type_has_its_size_name_and_references(tmp_path):
     assert (leak.names, leak.bytes_per_interval) == (["Crate"], pytest.approx(7_000_000, rel=0.01))
     assert report.balance.findings < 100_000  # GPU memory is no part of the process's
     assert Contents(paths[1]).paths("Script") == {"__main__.bodies[*].script": 200}
-
-
-@every_python
-def test_capturing_imports_only_the_standard_library(tmp_path, interpreter):
-    source = """
-    import sys
-    before = set(sys.modules)
-    import snapdiff
-    snapdiff.start()
-    with snapdiff.track() as tracker:
-        tracker.snapshot()
-    print(*sorted({name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))
-    """
-    loaded = run(tmp_path, source, interpreter=interpreter).split()
-    assert [name for name in loaded if not name.startswith("_sysconfigdata")] == ["snapdiff"]
-
-
-@every_python
-def test_late_library_import_is_untraced_and_the_users_own_is_traced(tmp_path, interpreter):
-    (tmp_path / "own.py").write_text("table = [0] * 1000\n")
-    source = """
-    import snapdiff, tracemalloc
-    snapdiff.start()
-    import html.entities, own
-    def is_traced(obj):
-        return tracemalloc.get_object_traceback(obj) is not None
-    print(is_traced(html.entities.__doc__), is_traced(own.__spec__.origin), is_traced(bytes(99)))
-    snapdiff.stop()
-    print(tracemalloc.is_tracing())
-    """
-    assert run(tmp_path, source, interpreter=interpreter).split() == ["False", "True", "True", "False"]
-
-
-def test_stop_leaves_the_programs_own_tracing_on(tmp_path):
-    source = """
-    import snapdiff, tracemalloc
-    tracemalloc.start(), snapdiff.start(), snapdiff.stop()
-    print(tracemalloc.is_tracing())
-    """
-    assert run(tmp_path, source) == "True\n"

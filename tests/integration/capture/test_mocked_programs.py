@@ -6,14 +6,33 @@ import time
 import pytest
 
 from snapdiff import readers
-from snapdiff.monitor.attach.single_file_probe import probe_source
-from tests.support.programs import both_ways, python, require, run, slow, write_program
+from tests.support.programs import (
+    both_ways,
+    python,
+    require,
+    run,
+    slow,
+    write_probe,
+    write_program,
+)
+from tests.support.waits import with_waits
 
+# The helper polls its folder with the stat() of the built-in module behind `os`. The mocks stay for six of those polls.
 WATCHED = """
-import time
+import os, sys, threading
 from unittest import mock
-with mock.patch("time.time") as clock, mock.patch("os.stat") as stat, mock.patch("builtins.open") as opened:
-    time.sleep(1.5)
+system, polls, is_over = sys.modules[os.name], [], threading.Event()
+def counting_stat(path, stat=system.stat):
+    if {is_counted}:
+        polls.append(path)
+    if len(polls) >= 6:
+        is_over.set()
+    return stat(path)
+def patch(name):
+    return mock.patch(name, side_effect=lambda *_, **__: is_over.set() or mock.DEFAULT)
+with patch("time.time") as clock, patch("os.stat") as stat, patch("builtins.open") as opened:
+    with mock.patch.object(system, "stat", counting_stat):
+        assert is_over.wait(300)
 print("calls:", clock.call_count, stat.call_count, opened.call_count)
 """
 
@@ -55,12 +74,14 @@ def test_snapshot_goes_to_the_real_disk_under_pyfakefs(tmp_path, fork):
 
 @slow
 def test_run_calls_no_mock_between_snapshots(tmp_path):
-    write_program(tmp_path, WATCHED)
-    done = python(tmp_path, "-m", "snapdiff", "run", "--out", "out", "--", sys.executable, "app.py")
+    """The polls count from when allocations are traced, since the helper does most then."""
+    write_program(tmp_path, with_waits(WATCHED.format(is_counted="is_traced()")))
+    done = python(tmp_path, "-m", "snapdiff", "run", "--every", "60s", "--out", "out", "--", sys.executable, "app.py")
     assert "calls: 0 0 0\n" in done.stdout
 
 
 @slow
 def test_exported_probe_calls_no_mock_while_it_waits(tmp_path):
-    (tmp_path / "probe.py").write_text(probe_source(), encoding="utf-8")
-    assert run(tmp_path, "import probe" + WATCHED, env={"SNAPDIFF_PROBE": "taken"}) == "calls: 0 0 0\n"
+    write_probe(tmp_path)
+    source = "import probe" + WATCHED.format(is_counted=True)
+    assert run(tmp_path, source, env={"SNAPDIFF_PROBE": "taken"}) == "calls: 0 0 0\n"

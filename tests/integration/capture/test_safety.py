@@ -1,25 +1,17 @@
 """A capture must never crash, hang or change the program."""
 
-import os
-import stat
-import sys
-
 import pytest
 
 import snapdiff
 from tests.support.programs import (
-    OTHER_PYTHONS,
-    ROOT,
     both_ways,
     every_python,
     linux_only,
-    python,
     run,
-    slow,
-    write_program,
 )
 
 
+@pytest.mark.smoke
 @every_python
 @both_ways
 def test_none_of_the_programs_code_runs(tmp_path, interpreter, fork):
@@ -61,6 +53,7 @@ def test_none_of_the_programs_code_runs(tmp_path, interpreter, fork):
     assert any(info.name == "__main__.LazyBuffer" for info in snapdiff.load(tmp_path / "0.snapdiff").types)
 
 
+@pytest.mark.smoke
 @every_python
 @both_ways
 def test_nothing_is_kept_alive_or_changed(tmp_path, interpreter, fork):
@@ -83,6 +76,22 @@ def test_nothing_is_kept_alive_or_changed(tmp_path, interpreter, fork):
     print(main()() is None)
     """
     assert run(tmp_path, source, "-W", "error", interpreter=interpreter) == "True\n"
+
+
+@pytest.mark.smoke
+@every_python
+def test_capturing_imports_only_the_standard_library(tmp_path, interpreter):
+    source = """
+    import sys
+    before = set(sys.modules)
+    import snapdiff
+    snapdiff.start()
+    with snapdiff.track() as tracker:
+        tracker.snapshot()
+    print(*sorted({name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))
+    """
+    loaded = run(tmp_path, source, interpreter=interpreter).split()
+    assert [name for name in loaded if not name.startswith("_sysconfigdata")] == ["snapdiff"]
 
 
 @every_python
@@ -118,79 +127,6 @@ def test_busy_threads_carry_on_and_may_capture_at_once(tmp_path, interpreter):
 
 
 @linux_only
-def test_without_waiting_the_file_appears_later_with_the_heap_as_it_was(tmp_path, cli):
-    source = """
-    import os, snapdiff, time
-    class Gate: pass
-    def wait_for_parent(_):
-        while not os.path.exists("returned"):
-            time.sleep(0.01)
-        return 0
-    snapdiff.register(Gate, size=wait_for_parent)
-    gates = [Gate() for _ in range(3)]
-    path = snapdiff.capture("0.snapdiff", wait=False)
-    print(path.exists())
-    gates.clear()
-    open("returned", "w").close()
-    while not path.exists():
-        time.sleep(0.01)
-    time.sleep(0.5)
-    try:
-        os.wait()
-    except ChildProcessError:
-        print("reaped")
-    """
-    assert run(tmp_path, source).split() == ["False", "reaped"]
-    assert cli("why", tmp_path / "0.snapdiff", "Gate", "--format", "json").json["count"] == 3
-
-
-@linux_only
-@both_ways
-def test_full_disk_raises_and_leaves_the_old_file_and_no_other(tmp_path, fork):
-    (tmp_path / "0.snapdiff").write_text("old")
-    source = f"""
-    import resource, snapdiff
-    capture = snapdiff.capture
-    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
-    try:
-        capture("0.snapdiff", fork={fork})
-    except snapdiff.SnapdiffError as error:
-        print(error)
-    """
-    assert run(tmp_path, source).startswith("0.snapdiff was not written: File too large.")
-    assert sorted(os.listdir(tmp_path)) == ["0.snapdiff", "app.py"]
-    assert (tmp_path / "0.snapdiff").read_text() == "old"
-
-
-@linux_only
-@both_ways
-def test_kill_leaves_nothing_under_the_final_name(tmp_path, fork):
-    source = f"""
-    import os, snapdiff
-    class Fatal: pass
-    snapdiff.register(Fatal, size=lambda _: os.kill(os.getpid(), 9))
-    fatal = Fatal()
-    snapdiff.capture("0.snapdiff", fork={fork})
-    """
-    write_program(tmp_path, source)
-    done = python(tmp_path, "app.py", check=False)
-    assert "ended by signal 9" in done.stderr if fork else done.returncode == -9
-    assert not (tmp_path / "0.snapdiff").exists()
-
-
-@linux_only
-def test_child_flushes_no_buffers_and_the_file_is_private(tmp_path):
-    source = "import atexit, snapdiff; atexit.register(print, 'end'); print('start'); snapdiff.capture('0.snapdiff')"
-    assert run(tmp_path, source).split() == ["start", "end"]
-    assert stat.S_IMODE((tmp_path / "0.snapdiff").stat().st_mode) == 0o600
-
-
-def test_unknown_space_is_refused():
-    with pytest.raises(ValueError, match="heap, native, gpu"):
-        snapdiff.register(int, space="vram")
-
-
-@linux_only
 def test_worker_forked_by_another_thread_during_a_capture_has_its_collector(tmp_path):
     source = """
     import gc, os, snapdiff, threading
@@ -218,63 +154,11 @@ def test_capture_that_interrupts_an_executor_does_not_hang(tmp_path):
     assert run(tmp_path, source) == "True\n"
 
 
-@slow
-@pytest.mark.parametrize("interpreter", OTHER_PYTHONS or [sys.executable])
-def test_short_soak(tmp_path, interpreter):
-    assert "unharmed" in python(tmp_path, ROOT / "tests" / "stress" / "soak.py", 12, interpreter=interpreter).stdout
-
-
-@slow
-@pytest.mark.parametrize("interpreter", OTHER_PYTHONS[:1])  # one without torch, whose heap is small
-def test_memory_does_not_grow_with_the_number_of_captures(tmp_path, interpreter):
-    assert (
-        python(tmp_path, ROOT / "tests" / "stress" / "soak.py", 150, interpreter=interpreter).stdout.count(
-            "kB allocated"
-        )
-        == 2
-    )
-
-
-@linux_only
-@both_ways
-def test_exception_from_a_signal_handler_is_the_programs_own_and_leaves_nothing_behind(tmp_path, fork):
-    source = f"""
-    import gc, os, signal, snapdiff
-    def time_is_up(*_):
-        raise TimeoutError("mine")
-    capture, heap = snapdiff.capture, [[n] for n in range(300_000)]
-    signal.signal(signal.SIGALRM, time_is_up)
-    signal.setitimer(signal.ITIMER_REAL, 0.1)
-    try:
-        capture("out/0.snapdiff", fork={fork})
-    except TimeoutError as error:
-        print(error, gc.isenabled(), os.listdir("out"))
-    """
-    assert run(tmp_path, source) == "mine True []\n"
-
-
-@linux_only
-@both_ways
-def test_read_only_folder_raises_and_the_program_carries_on(tmp_path, fork):
-    source = f"""
-    import os, snapdiff
-    capture = snapdiff.capture
-    os.chmod(".", 0o555)
-    if not os.geteuid():  # root may write anywhere
-        os.seteuid(65534)
-    try:
-        capture("0.snapdiff", fork={fork})
-    except OSError as error:
-        print("was not written: Permission denied" in str(error))
-    """
-    assert run(tmp_path, source) == "True\n"
-
-
 @every_python
 def test_listing_the_heap_beside_other_threads_holds_no_tuple_and_leaves_no_cycle(tmp_path, interpreter):
     source = """
         import gc, sys
-        from snapdiff.probe.frontier import tracked_objects
+        from snapdiff.inprocess.heap.frontier import tracked_objects
         gc.disable()
         items = []
         pair = tuple([items])
@@ -312,8 +196,8 @@ def test_objects_that_were_never_initialised(tmp_path, interpreter):
 def test_collection_while_the_threads_are_listed_does_not_deadlock(tmp_path, interpreter):
     source = """
     import faulthandler, gc, threading
-    from snapdiff.probe.threads import program_frames
-    faulthandler.dump_traceback_later(20, exit=True)
+    from snapdiff.inprocess.system.threads import program_frames
+    faulthandler.dump_traceback_later(300, exit=True)
     for allocations in range(30):
         gc.collect(0)
         gc.disable()

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.programs import ROOT, linux_only, slow
+from tests.support.programs import HANG_S, ROOT, linux_only, slow
 
 USE = """
 import numpy
@@ -29,7 +29,7 @@ def test_several_start_at_once_from_a_package_that_cannot_be_written(tmp_path, h
     def outputs(count):
         options = {"cwd": tmp_path, "env": env, "stdout": subprocess.PIPE, "text": True}
         started = [subprocess.Popen([sys.executable, "-c", USE], **options) for _ in range(count)]
-        return [process.communicate(timeout=200)[0].strip() for process in started]
+        return [process.communicate(timeout=HANG_S)[0].strip() for process in started]
 
     assert [output.rpartition(" ")[0] for output in outputs(3)] == ["[0, 1, 0]"] * 3
     assert outputs(1) == [f"[0, 1, 0] {not has_user_cache}"]

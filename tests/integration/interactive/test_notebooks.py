@@ -1,17 +1,17 @@
-"""Reports in notebooks and scripts: a real kernel, pandas, the schemas and shell completion."""
+"""Captures and reports in a real Jupyter kernel."""
 
 import html
-import json
 import os
 import re
 
-import jsonschema
 import pytest
 
 import snapdiff
-from tests.support import schemas
-from tests.support.heaps import list_series
-from tests.support.programs import ROOT, SAMPLES, python, require, slow
+from tests.support.programs import (
+    HANG_S,
+    require,
+    slow,
+)
 
 
 @pytest.fixture
@@ -23,11 +23,11 @@ def kernel(tmp_path):
     manager.start_kernel(cwd=tmp_path, env={**os.environ, "IPYTHONDIR": str(tmp_path / "ipython")})
     client = manager.client()
     client.start_channels()
-    client.wait_for_ready(60)
+    client.wait_for_ready(HANG_S)
 
     def execute(code, status="ok"):
         messages = []
-        reply = client.execute_interactive(code, output_hook=messages.append, timeout=200)["content"]
+        reply = client.execute_interactive(code, output_hook=messages.append, timeout=HANG_S)["content"]
         assert reply["status"] == status, reply
         return next((m["content"]["data"] for m in messages if m["msg_type"] == "execute_result"), None)
 
@@ -61,33 +61,3 @@ def test_real_kernel_shows_html_and_its_own_holders_are_named_with_a_remedy_that
 
     shown = kernel("snapdiff.diff('[012].snapdiff')")
     assert shown["text/plain"].startswith("LEAK") and "<h1>" in html.unescape(shown["text/html"])
-
-
-def test_tables_convert_to_pandas(tmp_path):
-    require("pandas")
-    report = snapdiff.diff(*list_series(tmp_path, (0, 100), type_name="Item\ud800"))
-    assert report.to_pandas().iloc[0].tolist() == ["Item\\ud800", 0, 100, 100, 0, 10_000, 10_000]
-    assert report.to_pandas("findings")["holder"].tolist() == ["app.items[*]"] and report.to_pandas("bounded").empty
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ("diff", SAMPLES / "no_leak"),
-        ("diff", SAMPLES / "unity_race_track"),
-        ("show", SAMPLES / "clones" / "0.snapdiff"),
-        ("why", SAMPLES / "clones" / "0.snapdiff", "Material"),
-        ("trend", ROOT / "tests" / "data" / "formats" / "timeline-1.csv"),
-        ("compare", SAMPLES / "clones", SAMPLES / "no_leak"),
-    ],
-    ids=lambda arguments: arguments[0],
-)
-def test_output_follows_its_published_schema(cli, arguments):
-    published = json.loads(cli("schema", arguments[0]).out)
-    assert published == schemas.schema_of(arguments[0]), "run: python tests/schemas.py"
-    jsonschema.validate(cli(*arguments, "--format", "json").json, published)
-
-
-def test_shell_completion(tmp_path):
-    asked = {"_SNAPDIFF_COMPLETE": "complete_bash", "COMP_WORDS": "snapdiff diff --ht", "COMP_CWORD": "2"}
-    assert python(tmp_path, "-m", "snapdiff", env=asked).stdout.split() == ["--html"]

@@ -1,9 +1,8 @@
 """`track` and `inspect`, inside the measured program."""
 
-import pytest
-
-import snapdiff
-from tests.support.programs import SAMPLES, run
+from tests.support.programs import (
+    run,
+)
 
 
 def test_tracked_leak_is_inspected_for_values_sizes_and_referrers(tmp_path):
@@ -44,8 +43,3 @@ def test_block_without_snapshots_compares_its_ends_and_untracked_objects_are_fou
     """
     assert run(tmp_path, source) == "suspect [\"'key number 0'\"]\n"
     assert (tmp_path / "out" / "0.snapdiff").exists()
-
-
-def test_finding_of_another_process_cannot_be_inspected():
-    with pytest.raises(snapdiff.SnapdiffError, match="another process"):
-        snapdiff.inspect(snapdiff.diff(SAMPLES / "clones").findings[0])

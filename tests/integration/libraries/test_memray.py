@@ -1,0 +1,27 @@
+"""Allocation sites of native memory, which memray records."""
+
+from tests.support.programs import (
+    linux_only,
+    require,
+    run,
+)
+
+
+@linux_only
+def test_forked_worker_records_its_own_native_sites(tmp_path):
+    require("memray")
+    source = """
+    import ctypes, os, snapdiff
+    from snapdiff.inprocess.sites import malloc_sites
+    malloc = ctypes.CDLL(None).malloc
+    snapdiff.start(native=True)
+    malloc(3_000_000)
+    if worker := os.fork():
+        os.waitpid(worker, 0)
+    else:
+        snapdiff.start(native=True)
+        malloc(2_000_000)
+    with malloc_sites.collected() as sites:
+        print(sites[0].size_bytes // 1_000_000)
+    """
+    assert run(tmp_path, source).split() == ["2", "3"]
