@@ -6,10 +6,7 @@ import jsonschema
 import pytest
 
 from tests.support import schemas
-from tests.support.programs import (
-    ROOT,
-    SAMPLES,
-)
+from tests.support.programs import ROOT, SAMPLES
 
 
 @pytest.mark.parametrize(

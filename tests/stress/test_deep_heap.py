@@ -1,10 +1,7 @@
 """A heap that is too deep for any recursion."""
 
 from tests.support.heaps import Contents
-from tests.support.programs import (
-    run,
-    slow,
-)
+from tests.support.programs import run, slow
 
 pytestmark = slow
 

@@ -5,15 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.programs import (
-    every_python,
-    linux_only,
-    python,
-    run,
-    slow,
-    write_probe,
-    write_program,
-)
+from tests.support.programs import every_python, linux_only, python, run, slow, write_probe, write_program
 from tests.support.waits import with_waits
 
 pytestmark = [slow, linux_only]

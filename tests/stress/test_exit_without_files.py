@@ -2,14 +2,7 @@
 
 import pytest
 
-from tests.support.programs import (
-    every_python,
-    linux_only,
-    python,
-    slow,
-    write_probe,
-    write_program,
-)
+from tests.support.programs import every_python, linux_only, python, slow, write_probe, write_program
 from tests.support.waits import with_waits
 
 pytestmark = [slow, linux_only]

@@ -1,10 +1,6 @@
 """torch's fields are read safely while another thread frees what they hold."""
 
-from tests.support.programs import (
-    require,
-    run,
-    slow,
-)
+from tests.support.programs import require, run, slow
 
 pytestmark = slow
 
@@ -17,7 +13,7 @@ model, ones = torch.nn.Linear(8, 8), torch.ones(8)
 def graph():
     global subject
     subject = (square := (torch.ones(8, requires_grad=True) * 2).square()).grad_fn
-    rest()
+    sometimes_rest()
     return square
 def backward():
     graph().sum().backward()
@@ -33,10 +29,14 @@ def zero_grad():
 def detach():
     global subject
     (subject := model.weight * 2).grad_fn
-    rest()
+    sometimes_rest()
     subject.detach_()
 def rest():
     time.sleep(1e-4)
+def sometimes_rest():
+    # A rest lets the field be read while it holds a value. The steps without one are those in which a read races.
+    if steps % 10 == 0:
+        rest()
 def train(step):
     global steps
     while not stop.is_set():
@@ -54,10 +54,10 @@ for step, is_busy, field, use in (
     (zero_grad, clears_field, "grad", torch.Tensor.untyped_storage),
     (detach, clears_field, "grad_fn", attrgetter("next_functions")),
 ):
-    step()
     stop, steps, values = threading.Event(), 0, 0
+    step()
     (thread := threading.Thread(target=train, args=(step,), daemon=True)).start()
-    while values < 300 or steps < 3000:
+    while values < 200 or steps < 5000:
         assert thread.is_alive() and time.monotonic() < deadline, f"{values} values were read in {steps} steps"
         found = read(is_busy, field, subject)
         rest()

@@ -4,12 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.programs import (
-    OTHER_PYTHONS,
-    ROOT,
-    python,
-    slow,
-)
+from tests.support.programs import OTHER_PYTHONS, ROOT, python, slow
 
 pytestmark = slow
 

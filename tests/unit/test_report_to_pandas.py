@@ -2,9 +2,7 @@
 
 import snapdiff
 from tests.support.heaps import list_series
-from tests.support.programs import (
-    require,
-)
+from tests.support.programs import require
 
 
 def test_tables_convert_to_pandas(tmp_path):

@@ -10,15 +10,7 @@ import pytest
 import snapdiff
 from snapdiff.storage.schema import Root
 from tests.support.heaps import Contents
-from tests.support.programs import (
-    PACKAGE_PARENT,
-    both_ways,
-    every_python,
-    leaks_in,
-    line_of,
-    record,
-    run,
-)
+from tests.support.programs import PACKAGE_PARENT, both_ways, every_python, leaks_in, line_of, record, run
 
 
 @pytest.mark.smoke

@@ -1,10 +1,6 @@
 """A program with the exported probe ends as it would without it."""
 
-from tests.support.programs import (
-    linux_only,
-    run,
-    write_probe,
-)
+from tests.support.programs import linux_only, run, write_probe
 from tests.support.waits import with_waits
 
 pytestmark = linux_only

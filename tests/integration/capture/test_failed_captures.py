@@ -2,13 +2,7 @@
 
 import os
 
-from tests.support.programs import (
-    both_ways,
-    linux_only,
-    python,
-    run,
-    write_program,
-)
+from tests.support.programs import both_ways, linux_only, python, run, write_program
 from tests.support.waits import with_waits
 
 pytestmark = linux_only

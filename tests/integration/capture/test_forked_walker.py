@@ -2,10 +2,7 @@
 
 import stat
 
-from tests.support.programs import (
-    linux_only,
-    run,
-)
+from tests.support.programs import linux_only, run
 from tests.support.waits import with_waits
 
 pytestmark = linux_only

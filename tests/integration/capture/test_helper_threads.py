@@ -1,10 +1,6 @@
 """snapdiff's own threads start safely, and leave no trace in the program."""
 
-from tests.support.programs import (
-    every_python,
-    linux_only,
-    run,
-)
+from tests.support.programs import every_python, linux_only, run
 
 pytestmark = linux_only
 

@@ -2,11 +2,7 @@
 
 import pytest
 
-from tests.support.programs import (
-    linux_only,
-    run,
-    write_probe,
-)
+from tests.support.programs import linux_only, run, write_probe
 from tests.support.waits import with_waits
 
 pytestmark = linux_only

@@ -6,15 +6,7 @@ import time
 import pytest
 
 from snapdiff import readers
-from tests.support.programs import (
-    both_ways,
-    python,
-    require,
-    run,
-    slow,
-    write_probe,
-    write_program,
-)
+from tests.support.programs import both_ways, python, require, run, slow, write_probe, write_program
 from tests.support.waits import with_waits
 
 # The helper polls its folder with the stat() of the built-in module behind `os`. The mocks stay for six of those polls.

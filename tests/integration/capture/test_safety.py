@@ -3,12 +3,7 @@
 import pytest
 
 import snapdiff
-from tests.support.programs import (
-    both_ways,
-    every_python,
-    linux_only,
-    run,
-)
+from tests.support.programs import both_ways, every_python, linux_only, run
 
 
 @pytest.mark.smoke

@@ -1,9 +1,6 @@
 """Which allocations `start` traces, and what `stop` leaves on."""
 
-from tests.support.programs import (
-    every_python,
-    run,
-)
+from tests.support.programs import every_python, run
 
 
 @every_python

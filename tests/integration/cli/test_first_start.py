@@ -11,8 +11,8 @@ from tests.support.programs import HANG_S, ROOT, linux_only, slow
 
 USE = """
 import numpy
-from snapdiff.graph import compiling, hashing
-print(hashing.factorize(numpy.array([7, 9, 7]))[0].tolist(), compiling.has_compiled.is_set())
+from snapdiff.graph import compile_status, hashing
+print(hashing.factorize(numpy.array([7, 9, 7]))[0].tolist(), compile_status.has_compiled.is_set())
 """
 
 

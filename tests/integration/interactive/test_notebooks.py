@@ -7,11 +7,7 @@ import re
 import pytest
 
 import snapdiff
-from tests.support.programs import (
-    HANG_S,
-    require,
-    slow,
-)
+from tests.support.programs import HANG_S, require, slow
 
 
 @pytest.fixture

@@ -1,8 +1,6 @@
 """The shell can complete snapdiff's options."""
 
-from tests.support.programs import (
-    python,
-)
+from tests.support.programs import python
 
 
 def test_shell_completion(tmp_path):

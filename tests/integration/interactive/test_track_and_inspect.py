@@ -1,8 +1,6 @@
 """`track` and `inspect`, inside the measured program."""
 
-from tests.support.programs import (
-    run,
-)
+from tests.support.programs import run
 
 
 def test_tracked_leak_is_inspected_for_values_sizes_and_referrers(tmp_path):

@@ -3,11 +3,7 @@
 import pytest
 
 import snapdiff
-from tests.support.programs import (
-    record,
-    require,
-    run,
-)
+from tests.support.programs import record, require, run
 
 
 @pytest.mark.parametrize("made", ["pygame.Surface((9, 9))", "PIL.Image.new('L', (9, 9))", "numpy.ones(99)"])

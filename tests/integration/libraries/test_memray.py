@@ -1,10 +1,6 @@
 """Allocation sites of native memory, which memray records."""
 
-from tests.support.programs import (
-    linux_only,
-    require,
-    run,
-)
+from tests.support.programs import linux_only, require, run
 
 
 @linux_only

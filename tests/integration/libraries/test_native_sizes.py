@@ -4,13 +4,7 @@ import pytest
 
 from snapdiff.storage.schema import Note
 from tests.support.heaps import Contents
-from tests.support.programs import (
-    both_ways,
-    linux_only,
-    require,
-    run,
-    slow,
-)
+from tests.support.programs import both_ways, linux_only, require, run, slow
 
 MB = 1_000_000
 # Each line makes one megabyte, held through several wrappers.

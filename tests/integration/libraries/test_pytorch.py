@@ -5,10 +5,7 @@ import textwrap
 import pytest
 
 from tests.support.heaps import Contents
-from tests.support.programs import (
-    require,
-    run,
-)
+from tests.support.programs import require, run
 
 BACKWARD = """
 import threading, torch, snapdiff

@@ -3,9 +3,7 @@
 import pytest
 
 import snapdiff
-from tests.support.programs import (
-    SAMPLES,
-)
+from tests.support.programs import SAMPLES
 
 
 def test_finding_of_another_process_cannot_be_inspected():
