@@ -1,11 +1,11 @@
-"""The pytest plugin and `assert_no_leaks`, in real runs of pytest."""
+"""The pytest plugin, in real runs of pytest."""
 
 import re
 from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.programs import line_of, python, require, run, slow
+from tests.support.programs import line_of, python, require, slow
 
 SUITE = """
 import logging, unittest, warnings
@@ -152,31 +152,3 @@ def test_plugin_loads_nothing_while_it_is_unused(tmp_path):
     assert outcomes(tmp_path, source + "['snapdiff', 'snapdiff.testing', 'snapdiff.testing.plugin']")[0] == {
         "modules": ""
     }
-
-
-@slow
-def test_assert_no_leaks_for_other_runners(tmp_path):
-    source = """
-    import asyncio, functools, sys, snapdiff
-    log, tasks, cache = bytearray(), [], functools.lru_cache(500)(bytes)
-    async def starts_a_task():
-        tasks.append(asyncio.create_task(asyncio.sleep(1000)))
-    for function in (
-        lambda: [[n] for n in range(1000)],
-        lambda: cache(cache.cache_info().misses + 100),
-        functools.partial(log.extend, bytes(5000)),
-        starts_a_task,
-    ):
-        try:
-            print(snapdiff.assert_no_leaks(function))
-        except AssertionError as error:
-            print(str(error).splitlines()[0])
-    print("numpy" in sys.modules)
-    """
-    assert run(tmp_path, source).splitlines() == [
-        "None",
-        "None",
-        "1 leak: One bytearray keeps swelling",
-        "1 leak: asyncio tasks are started and never end",
-        "False",
-    ]

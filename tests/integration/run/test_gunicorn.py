@@ -1,5 +1,6 @@
 """`snapdiff run` around real gunicorn, on a socket in the test's own folder."""
 
+import contextlib
 import json
 import socket
 import sys
@@ -21,15 +22,16 @@ from tests.support.programs import (
 )
 
 APP = '''
-import os, snapdiff, time
+import _tracemalloc, ctypes, glob, os, snapdiff, time
+sleep_with_gil = ctypes.PyDLL(None).usleep
 sessions, role = [], []
 class Ballast: pass
 def outlast_the_timeout(_):
     """One walk of the leaking worker is long by the clock, and holds the GIL as that of a large heap would."""
     if role == [True] and not os.path.exists("outlasted"):
-        ends_at = time.monotonic() + 7
+        ends_at = time.monotonic() + 13
         while time.monotonic() < ends_at:
-            pass
+            sleep_with_gil(2000)
         open("outlasted", "w").close()
     return 0
 snapdiff.register(Ballast, size=outlast_the_timeout)
@@ -46,9 +48,12 @@ def is_the_one():
         role.append(os.readlink("leaking") == str(os.getpid()))
     return role[0]
 def app(environ, start_response):
-    session = Session()
-    if is_the_one():
-        sessions.append(session)
+    Session()
+    # It keeps as many for each snapshot, made while allocations are traced, however few requests it has served.
+    if is_the_one() and _tracemalloc.get_traced_memory()[0]:
+        wanted = 100 * (1 + len(glob.glob(f"out/process-{os.getpid()}/*.snapdiff")))
+        while len(sessions) < wanted:
+            sessions.append(Session())
     time.sleep(0.01)
     start_response("200 OK", [])
     return [b"ok"]
@@ -62,6 +67,12 @@ def get(path):
         return connection.makefile("rb").read().endswith(b"ok")
 
 
+def is_answering(path):
+    with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):  # it does not listen yet
+        return get(path)
+    return False
+
+
 @slow
 @linux_only
 @pytest.mark.parametrize(
@@ -71,14 +82,13 @@ def test_leak_in_one_worker_is_named_and_no_worker_times_out(tmp_path, monkeypat
     require("gunicorn", "gevent")
     monkeypatch.chdir(tmp_path)
     write_program(tmp_path, APP)
-    server = (sys.executable, "-m", "gunicorn", "--preload", "-w", "2", "--timeout", "4", "-b", "unix:web", *options)
+    server = (sys.executable, "-m", "gunicorn", "--preload", "-w", "2", "--timeout", "10", "-b", "unix:web", *options)
     run = (*SNAPDIFF, "run", "--every", "2s", "--out", "out", "--format", "json", "--")
     with (
         started(tmp_path, *run, *server, "app:app", env={"HOME": str(tmp_path)}) as running,
         ThreadPoolExecutor(6) as clients,
     ):
-        wait_until((tmp_path / "web").exists)
-        assert get("web")
+        wait_until(lambda: is_answering("web"))
         leaking = int(str((tmp_path / "leaking").readlink()))
 
         def serve_until(pattern, count):

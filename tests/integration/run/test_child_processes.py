@@ -1,0 +1,141 @@
+"""`snapdiff run` on programs with workers, launchers and children that are not Python."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+from tests.support.programs import (
+    HANG_S,
+    SNAPDIFF,
+    launcher,
+    line_of,
+    linux_only,
+    require,
+    skip_unless,
+    slow,
+    started,
+    write_program,
+)
+from tests.support.runs import report_of, wait_for_readings
+
+WORKERS = """
+import functools, multiprocessing, os, time
+class SlowToFree:  # so that a snapshot falls due just as the work has ended
+    __del__ = staticmethod(functools.partial(time.sleep, 2))
+class Episode:
+    def __init__(self):
+        self.frames = bytearray(3000)  # site
+def work(leaks, done):
+    episodes, last, due = [], SlowToFree(), time.monotonic()
+    while not done.is_set():
+        episodes.append(Episode())
+        if not leaks:
+            episodes.clear()
+        due += 0.005  # so that it makes up for any time that it was kept waiting
+        time.sleep(max(due - time.monotonic(), 0))
+if __name__ == "__main__":
+    context = multiprocessing.get_context({method!r})
+    done = context.Event()
+    workers = [context.Process(target=work, args=(number > 0, done)) for number in range(3)]
+    for worker in workers:
+        worker.start()
+    print(workers[0].pid, sorted(worker.pid for worker in workers[1:]))
+    while not all(os.path.exists(f"out/process-{{worker.pid}}/3.snapdiff") for worker in workers):
+        time.sleep(0.05)
+    done.set()
+"""
+
+# It keeps 20 MB for each second, and makes up for any time that it was kept waiting.
+PLAYER = """
+const kept = [], began = performance.now();
+setInterval(() => {
+  while (kept.length < (performance.now() - began) / 50) kept.push(Buffer.alloc(1e6, 1));
+}, 25);
+process.stdin.on("data", () => process.exit());
+console.log("ready");
+"""
+
+
+def report_after_readings(folder, *command, every):
+    """Run a program that prints a line and then waits for one, until its timeline is long enough to be judged.
+
+    Return the JSON report and the line.
+    """
+    options = ("--every", every, "--out", "out", "--format", "json")
+    with started(folder, *SNAPDIFF, "run", *options, "--", *command) as running:
+        line = running.stderr.readline()
+        wait_for_readings(folder / "out" / "timeline.csv", 10, span_s=3)
+        return json.loads(running.communicate("\n", HANG_S)[0]), line
+
+
+def test_launcher_that_holds_still_is_no_proof_that_nothing_leaks(tmp_path):
+    write_program(tmp_path, "import os; print(os.getpid(), flush=True); input()")
+    report, line = report_after_readings(tmp_path, *launcher(tmp_path), "app.py", every="1h")
+    pid = int(line)
+    assert ([row["pid"] for row in report["processes"]], report["is_conclusive"]) == ([pid], False)
+    assert f",{pid},,python.exe,launched," in (tmp_path / "out" / "timeline.csv").read_text()
+
+
+@slow
+@pytest.mark.parametrize("method", ["spawn", pytest.param("fork", marks=linux_only)])
+def test_workers_each_get_a_series_and_their_one_leak_is_one_finding(tmp_path, method):
+    report, done = report_of(tmp_path, WORKERS.format(method=method), every="1s")
+    (leak,) = report["findings"]
+    assert leak["holder"].endswith("work().episodes[*]") and leak["sites"][0].endswith(line_of(WORKERS, "# site"))
+    assert str(leak["processes"]) in done.stderr
+    # Three of the four are judged where the load has dropped, and the last interval is under half of the usual one.
+    verdicts = {row["pid"]: row["verdict"] for row in report["processes"] if row["snapshots"] >= 3}
+    quiet = int(done.stderr.split()[0])
+    assert sorted(pid for pid, verdict in verdicts.items() if verdict != "no-leak") == leak["processes"]
+    assert [verdicts[pid] for pid in (quiet, *leak["processes"])] == ["no-leak", "leak", "leak"]
+
+
+@slow
+def test_worker_whose_work_is_compiled_takes_snapshots(tmp_path):
+    source = """
+    import glob, multiprocessing, time
+    if __name__ == "__main__":
+        multiprocessing.get_context("spawn").Process(target=time.sleep, args=(86_400,), daemon=True).start()
+        while not (glob.glob("out/0.snapdiff") and glob.glob("out/process-*/1.snapdiff")):
+            time.sleep(0.05)
+    """
+    report, _ = report_of(tmp_path, source, every="1s")
+    assert sum(row["snapshots"] > 0 for row in report["processes"]) == 2
+
+
+@slow
+def test_data_loader_worker_that_leaks_is_named(tmp_path):
+    require("torch")
+    source = """
+    import glob, time, torch
+    class Frames(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            self.seen = []
+            while True:
+                for _ in range(100):
+                    self.seen.append(torch.ones(2000))  # site
+                    time.sleep(0.005)
+                yield 1
+    # With orders in hand, the worker is not idle through its windows while its parent is being captured.
+    for _ in torch.utils.data.DataLoader(Frames(), num_workers=1, prefetch_factor=200):
+        if glob.glob("out/process-*/2.snapdiff"):
+            break
+    """
+    report, _ = report_of(tmp_path, source, every="4s")
+    (leak,) = [finding for finding in report["findings"] if finding["holder"].endswith(".seen[*]")]
+    (worker,) = [row for row in report["processes"] if leak["id"] in row["findings"]]
+    assert worker["parent"] in [row["pid"] for row in report["processes"]]
+    assert leak["sites"][0].endswith(line_of(source, "# site"))
+
+
+@slow
+def test_child_that_is_not_python_is_judged_by_its_timeline(tmp_path):
+    skip_unless(shutil.which("node"), "node")
+    (tmp_path / "player.js").write_text(PLAYER)
+    write_program(tmp_path, "import subprocess; subprocess.run(['node', 'player.js'])")
+    report, _ = report_after_readings(tmp_path, sys.executable, "app.py", every="1s")
+    (leak,) = report["findings"]
+    assert (leak["kind"], leak["title"]) == ("process", "node player.js keeps growing")
+    assert leak["bytes_per_second"] == pytest.approx(2e7, rel=0.4)
