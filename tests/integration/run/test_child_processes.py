@@ -53,7 +53,10 @@ const kept = [], began = performance.now();
 setInterval(() => {
   while (kept.length < (performance.now() - began) / 50) kept.push(Buffer.alloc(1e6, 1));
 }, 25);
-process.stdin.on("data", () => process.exit());
+process.stdin.on("data", () => {
+  require("fs").writeFileSync("stopped", "");
+  process.exit();
+});
 console.log("ready");
 """
 
@@ -134,7 +137,13 @@ def test_data_loader_worker_that_leaks_is_named(tmp_path):
 def test_child_that_is_not_python_is_judged_by_its_timeline(tmp_path):
     skip_unless(shutil.which("node"), "node")
     (tmp_path / "player.js").write_text(PLAYER)
-    write_program(tmp_path, "import subprocess; subprocess.run(['node', 'player.js'])")
+    source = """
+    import os, subprocess, time
+    subprocess.Popen(["node", "player.js"])
+    while not os.path.exists("stopped"):
+        time.sleep(0.05)
+    """
+    write_program(tmp_path, source)
     report, _ = report_after_readings(tmp_path, sys.executable, "app.py", every="1s")
     (leak,) = report["findings"]
     assert (leak["kind"], leak["title"]) == ("process", "node player.js keeps growing")

@@ -84,7 +84,8 @@ def test_program_that_forks_waits_and_traces_by_itself_is_undisturbed(tmp_path, 
     tracemalloc.start()
     mine = bytearray(100_000)
     if not (pid := os.fork()):
-        run_events.wait_for_snapshots(3)
+        while not os.path.exists("out/3.snapdiff"):
+            time.sleep(0.05)
         os._exit(5)
     assert os.wait() == (pid, 5 << 8) and tracemalloc.get_object_traceback(mine)
     """
