@@ -1,4 +1,4 @@
-"""The promises about the package itself: its public names, flags, JSON keys and stored formats."""
+"""The promises about the package itself: its public names, flags and JSON keys."""
 
 import inspect
 import json
@@ -7,7 +7,6 @@ import typer
 
 import snapdiff
 from snapdiff.cli.app import app
-from snapdiff.storage import schema, timeline
 from tests.support import schemas
 from tests.support.programs import ROOT
 
@@ -71,11 +70,3 @@ def test_commands_keep_their_flags():
         "reveal": "key out",
         "schema": "",
     }
-
-
-def test_tests_keep_a_file_of_each_version_of_each_stored_format():
-    wanted = [f"version-{n + 1}.snapdiff" for n in range(schema.VERSION)]
-    wanted += [f"timeline-{n + 1}.csv" for n in range(timeline.VERSION)]
-    assert sorted(path.name for path in (ROOT / "tests" / "data" / "formats").iterdir()) == sorted(
-        [*wanted, "key-1.jsonl"]
-    )

@@ -1,6 +1,6 @@
 """Mutates the project's own small samples, and gives them to each parser. Only a `SnapdiffError` may come of it.
 
-python tests/fuzzing.py [COUNT [PARSER...]]
+python -m tests.stress.fuzzing [COUNT [PARSER...]]
 """
 
 import faulthandler
@@ -29,13 +29,10 @@ from snapdiff.graph.holders import holder_tree
 from snapdiff.readers.memory_logs import read_timeline
 from snapdiff.render.charts import forecast_chart
 from snapdiff.render.data import as_json
+from tests.support import cuda_files, logs, unity_files, v8_files
+from tests.support.heaps import FORMATS
 from tests.support.programs import ROOT
-from tests.unit.readers import test_cuda as cuda
-from tests.unit.readers import test_memory_logs as test_logs
-from tests.unit.readers import test_unity as test_unity_reader
-from tests.unit.readers import test_v8 as test_v8_reader
 
-FORMATS = ROOT / "tests" / "data" / "formats"
 NUMBERS = (
     b"0",
     b"1",
@@ -83,17 +80,17 @@ def mutated_within(data, choose):
 
 def unity_samples(folder):
     for version, word in ((18, 8), (9, 4)):
-        game = test_unity_reader.small_game(version=version, word=word)
+        game = unity_files.small_game(version=version, word=word)
         game.component(game.game_object("Child", game.game_object("Top")), "MonoBehaviour")
         yield game.write(folder / "sample").read_bytes()
 
 
 def cuda_samples(folder):
-    gpu = cuda.Gpu()
+    gpu = cuda_files.Gpu()
     for _ in range(5):
-        gpu.alloc(1000, cuda.frames(10))
-        gpu.free(gpu.alloc(500, cuda.frames(11, "optim/adam.py")))
-    gpu.event("oom", size=9000, device_free=10, frames=cuda.frames(12))
+        gpu.alloc(1000, cuda_files.frames(10))
+        gpu.free(gpu.alloc(500, cuda_files.frames(11, "optim/adam.py")))
+    gpu.event("oom", size=9000, device_free=10, frames=cuda_files.frames(12))
     gpu.dump(folder / "sample")
     yield (folder / "sample").read_bytes()
 
@@ -133,14 +130,14 @@ accept = [{ holder = "app.*[*]", reason = "known", max-bytes-per-interval = 9 }]
 noise = [{ type = "Span", site = "app.py:7", reason = "a tracer" }]
 """
 LOGS = [
-    *test_logs.ONE_MEGABYTE_A_SECOND.values(),
-    test_logs.nvidia_smi(20),
+    *logs.ONE_MEGABYTE_A_SECOND.values(),
+    logs.nvidia_smi(20),
     "MEM 1.5 1710450000.1\nMEM 2.5 1710450001.1\n",
 ]
 PARSERS = {
     "snapdiff": (lambda _: [path.read_bytes() for path in sorted(FORMATS.glob("*.snapdiff"))], as_snapshot),
     "unity": (unity_samples, as_snapshot),
-    "v8": (lambda _: [json.dumps(test_v8_reader.heap(3, 1, 1)).encode()], as_snapshot),
+    "v8": (lambda _: [json.dumps(v8_files.heap(3, 1, 1)).encode()], as_snapshot),
     "cuda": (cuda_samples, as_snapshot),
     "tracemalloc": (tracemalloc_samples, as_snapshot),
     "totals": (totals_samples, as_snapshot),

@@ -1,6 +1,8 @@
 """Writes tiny synthetic snapshots, and reads real ones back by path."""
 
+import zipfile
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from snapdiff.graph.paths import object_path
 from snapdiff.storage.interning import Table
 from snapdiff.storage.schema import Frame, Label, Ref, Root, Trait, TypeInfo
 from snapdiff.storage.writer import draft_path, writing
+
+FORMATS = Path(__file__).parents[1] / "data" / "formats"
+LEAKING, LEVEL = (100, 400, 700, 1000), (100, 100, 100, 100)
 
 
 class Heap:
@@ -54,18 +59,20 @@ class Heap:
         with writing(str(path), draft_path(str(path))) as writer:
             for name, values in columns.items():
                 writer.extend(name, values)
-            writer.finish({"runtime": "synthetic", "process": "one", **header}, tables)
+            writer.finish({"runtime": "cpython", "process": "one", **header}, tables)
         return path
 
 
-def list_series(folder, counts, type_name="Item", name="items", size=100, metrics=None, **options):
+def list_series(folder, counts, type_name="Item", name="items", size=100, metrics=None, times=None, **options):
+    """Write one snapshot of a list for each count. `times` are seconds from the start, by default a minute apart."""
+    times = range(0, 60 * len(counts), 60) if times is None else times
     paths = []
-    for number, count in enumerate(counts):
+    for number, (count, elapsed_s) in enumerate(zip(counts, times, strict=True)):
         heap = Heap()
         heap.add_list(name, type_name, count, size)
         own_figures = {key: values[number] for key, values in (metrics or {}).items()}
         paths.append(
-            heap.write(folder / f"{number}.snapdiff", taken_at=1000 + 60 * number, figures=own_figures, **options)
+            heap.write(folder / f"{number}.snapdiff", taken_at=1000 + elapsed_s, figures=own_figures, **options)
         )
     return paths
 
@@ -87,3 +94,17 @@ class Contents:
         numbers = [number for number, known in enumerate(self.tree.labels) if known.text == label]
         (obj,) = np.flatnonzero(np.isin(self.tree.claimed_as, numbers))
         return int(self.tree.objects.subtree_totals(self.snapshot.sizes)[obj])
+
+
+def series_folder(folder, counts=LEAKING, **options):
+    folder.mkdir(parents=True, exist_ok=True)
+    list_series(folder, counts, **options)
+    return folder
+
+
+def rewritten(source, target, member, change):
+    """Copy a snapshot, passing the bytes of one member of its archive through `change`."""
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)) if name == member else old.read(name))
+    return target

@@ -1,4 +1,7 @@
-"""Derives the JSON Schemas from the result classes. After adding a key, run this file to write them again."""
+"""Derives the JSON Schemas from the result classes.
+
+After adding a key, write them again with `python -m tests.support.schemas`.
+"""
 
 import dataclasses
 import json

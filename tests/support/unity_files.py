@@ -282,3 +282,16 @@ def unity_series(folder, play, counts=(50, 100, 150), without=(), **options):
         play(game, count)
         paths.append(game.write(folder / f"{number}.snap", without))
     return paths
+
+
+def small_game(**options):
+    game = Capture(**options)
+    game.define("Pose", {"x": "System.Int32", "target": "System.Object"}, size=2 * game.word)
+    game.define("Base", {"inherited": "System.Object"})
+    game.define("Derived", {"address": "System.Int64"}, base="Base")
+    dead = game.new("Dead")
+    game.static("World.poses", game.array("Pose", [1, game.new("InStructArray"), 2, 0]))
+    game.static("World.derived", game.new("Derived", inherited=game.string("four"), address=dead))
+    game.handles.append(game.new("Pinned"))
+    game.shell("UnityEngine.Texture2D", game.native("Texture2D", "Sky", size=100, gpu=900))
+    return game

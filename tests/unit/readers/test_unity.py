@@ -9,20 +9,8 @@ import pytest
 
 import snapdiff
 from tests.support.commands import assert_refused
-from tests.support.unity_files import HEAP, Capture, unity_series
-
-
-def small_game(**options):
-    game = Capture(**options)
-    game.define("Pose", {"x": "System.Int32", "target": "System.Object"}, size=2 * game.word)
-    game.define("Base", {"inherited": "System.Object"})
-    game.define("Derived", {"address": "System.Int64"}, base="Base")
-    dead = game.new("Dead")
-    game.static("World.poses", game.array("Pose", [1, game.new("InStructArray"), 2, 0]))
-    game.static("World.derived", game.new("Derived", inherited=game.string("four"), address=dead))
-    game.handles.append(game.new("Pinned"))
-    game.shell("UnityEngine.Texture2D", game.native("Texture2D", "Sky", size=100, gpu=900))
-    return game
+from tests.support.programs import slow
+from tests.support.unity_files import HEAP, Capture, small_game, unity_series
 
 
 def totals(outcome):
@@ -162,6 +150,7 @@ def test_types_that_contain_or_derive_from_themselves_end(cli, tmp_path):
     assert totals(shown(cli, path))["Derived", "heap"] == (1, 32)
 
 
+@slow
 def test_random_damage_is_refused_or_survived(tmp_path):
     game = small_game()
     game.component(game.game_object("Child", game.game_object("Top")), "MonoBehaviour")

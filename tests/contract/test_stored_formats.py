@@ -1,0 +1,46 @@
+"""The stored files of every released format version still open.
+
+The files in `tests/data/formats` are never written again: a new version gets a file of its own.
+"""
+
+import snapdiff
+from snapdiff.graph.holders import holder_tree
+from snapdiff.graph.paths import object_path
+from snapdiff.storage import schema, timeline
+from snapdiff.storage.schema import Frame, Note
+from tests.support.heaps import FORMATS
+
+
+def test_tests_keep_a_file_of_each_version_of_each_stored_format():
+    wanted = [f"version-{n + 1}.snapdiff" for n in range(schema.VERSION)]
+    wanted += [f"timeline-{n + 1}.csv" for n in range(timeline.VERSION)]
+    assert sorted(path.name for path in FORMATS.iterdir()) == sorted([*wanted, "key-1.jsonl"])
+
+
+def test_file_of_format_version_1_opens_whole():
+    """A synthetic file with every column in use."""
+    snapshot = snapdiff.load(FORMATS / "version-1.snapdiff")
+    assert snapshot.about[1:6] == ("synthetic", "1.0", "one", 1000, 900)
+    assert snapshot.about.metrics.resident_bytes == 5000
+    assert (snapshot.ids.tolist(), snapshot.sizes.tolist()) == ([16, 32, 48, 64, 80], [64, 72, 100, 100, 30])
+    assert [snapshot.types[number].name for number in snapshot.type_of] == ["module", "list", "Item", "Item", "Held"]
+    assert [snapshot.stacks[stack] for stack in snapshot.stack_of] == [[Frame("app.py", 7)]] * 5
+    tree = holder_tree(snapshot)
+    paths = ["app", "app.items", "app.items[*]", "app.items[*]", "<native code: Held>"]
+    assert [object_path(tree, obj) for obj in range(5)] == paths
+    assert snapshot.ref_targets.tolist() == [1, 2, 3, 3]
+    assert [snapshot.names[name] for name in snapshot.notes[Note.NAME].values] == ["first"]
+
+
+def test_copy_of_version_2_and_key_of_version_1_open(tmp_path, cli):
+    cli("why", FORMATS / "version-2.snapdiff", "--id", 48, "--out", tmp_path / "why.txt")
+    assert "app.items[*]" in cli("reveal", tmp_path / "why.txt", "--key", FORMATS / "key-1.jsonl").out
+
+
+def test_timeline_of_version_1_opens_also_when_its_last_row_is_cut_off(tmp_path, cli):
+    whole = (FORMATS / "timeline-1.csv").read_bytes()
+    forecast = cli("trend", FORMATS / "timeline-1.csv", "--format", "json").json
+    assert (forecast["verdict"], [row["name"] for row in forecast["processes"]]) == ("leak", ["python leak.py"])
+    (tmp_path / "cut.csv").write_bytes(whole[: whole.rindex(b"(total)") + 12])
+    cut = cli("trend", tmp_path / "cut.csv", "--format", "json").json
+    assert (cut["samples"], cut["warnings"]) == (forecast["samples"] - 1, [])

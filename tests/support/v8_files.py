@@ -1,0 +1,68 @@
+"""Writes synthetic V8 heap snapshots that are small enough to add up by eye."""
+
+import json
+
+NODE_TYPES = ["hidden", "array", "string", "object", "code", "closure", "native", "synthetic"]
+EDGE_TYPES = ["context", "element", "property", "internal", "hidden", "shortcut", "weak"]
+FIELDS = ("type", "name", "id", "self_size", "edge_count", "detachedness")
+ENTRY = "1 / part of key (Key @7) -> value (Value @11) pair in WeakMap (table @9)"
+
+
+V8_START = b"""{"snapshot":{"meta":{"node_fields":["type","name","id","self_size","edge_count"],
+"node_types":[["object"]],
+"edge_fields":["type","name_or_index","to_node"],"edge_types":[["property"]]},
+"node_count":1,"edge_count":0},"nodes":["""
+
+
+def heap(items=0, code=0, logged=0, fields=FIELDS):
+    """Node n has the id 2n + 1."""
+    first_code, first_logged = 10 + items, 10 + items + code
+    handles = [("internal", "2 / DevTools console", first_logged + n) for n in range(logged)]
+    variables = [("property", "key", 3), ("property", "map", 4), ("property", "items", 6), ("weak", "w", 5)]
+    realm = [("internal", "global_object", 2), ("internal", "x", 7), ("internal", "y", 5)]
+    realm += [("hidden", n, n) for n in (9, *range(first_code, first_logged))]
+    nodes = [
+        ("synthetic", "", 0, [("element", 1, 1), ("shortcut", "global", 2)]),
+        ("synthetic", "(Global handles)", 0, [("internal", "1", 8), *handles]),
+        ("object", "global", 10, variables),
+        ("object", "Key", 20, [("internal", ENTRY, 5)]),
+        ("array", "", 30, [("internal", ENTRY, 5)]),
+        ("object", "Value", 400, []),
+        ("object", "Array", 16, [("element", n, 10 + n) for n in range(items)]),
+        ("native", '<div class="a ]\\"\u00e9">', 50, []),
+        ("hidden", "system / NativeContext", 5, realm),
+        ("hidden", "system / Cache", 1, []),
+        *[("object", "Item", 100, [])] * items,
+        *[("code", "hot", 1000, [])] * code,
+        *[("object", "Item", 100, [])] * logged,
+    ]
+    texts = (text for _, name, _, edges in nodes for text in (name, *(edge[1] for edge in edges)))
+    strings = ["<dummy>", *dict.fromkeys(text for text in texts if type(text) is str)]
+    values = [
+        (NODE_TYPES.index(kind), strings.index(name), 2 * n + 1, size, len(edges), 2 * (n == 7))
+        for n, (kind, name, size, edges) in enumerate(nodes)
+    ]
+    rows = [dict(zip(FIELDS, row, strict=True)) for row in values]
+    edges = [
+        (EDGE_TYPES.index(kind), strings.index(name) if type(name) is str else name, target * len(fields))
+        for node in nodes
+        for kind, name, target in node[3]
+    ]
+    meta = {
+        "node_fields": fields,
+        "node_types": [NODE_TYPES if field == "type" else "number" for field in fields],
+        "edge_fields": ["type", "name_or_index", "to_node"],
+        "edge_types": [EDGE_TYPES, "string_or_number", "node"],
+    }
+    return {
+        "snapshot": {"meta": meta, "node_count": len(nodes), "edge_count": len(edges)},
+        "nodes": [row.get(field, 0) for row in rows for field in fields],
+        "edges": [number for edge in edges for number in edge],
+        "locations": [],
+        "strings": strings,
+    }
+
+
+def write(path, data, **options):
+    path.write_text(json.dumps(data, **options), encoding="utf-8")
+    return path

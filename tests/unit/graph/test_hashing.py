@@ -1,0 +1,16 @@
+"""The hash tables of the kernels."""
+
+import numpy as np
+
+from snapdiff.graph.hashing import Index, factorize
+
+
+def test_keys_are_numbered_in_order_of_appearance():
+    numbers, firsts = factorize(np.array([70, -3, 70, 2**40, -3]))
+    assert (numbers.tolist(), firsts.tolist()) == ([0, 1, 0, 2, 1], [0, 1, 3])
+
+
+def test_index_finds_what_is_there_and_nothing_else():
+    addresses = 16 * np.random.default_rng(0).permutation(50_000)
+    assert Index(addresses).find(addresses).tolist() == list(range(50_000))
+    assert set(Index(addresses).find(addresses + 8).tolist()) == {-1}
