@@ -3,9 +3,10 @@
 import pytest
 
 import snapdiff
-from tests.support.programs import SHARED
+from tests.support.programs import SHARED, slow
 
 
+@slow
 @pytest.mark.skipif(not SHARED.exists(), reason="needs ../shared")
 @pytest.mark.parametrize(
     "name", ["decomfl-full-trace", "transformer-train-step", "small-peak", "flexgen-legacy-history"]
