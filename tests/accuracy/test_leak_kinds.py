@@ -260,7 +260,7 @@ def all_leaks(tmp_path_factory):
     return findings
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [*MODULES, *(pytest.param(name, marks=slow) for name in ALONE)])
 def test_leak_is_one_finding_with_its_holder_line_and_fix(request, tmp_path, name):
     case, source = CASES[name], program(CASES[name], leaks=True)
     if name in ALONE:
@@ -284,12 +284,14 @@ def test_harmless_twins_are_quiet(tmp_path):
     assert findings_of_all(tmp_path, leaks=False) == []
 
 
+@slow
 @pytest.mark.parametrize("case", [CASES[name] for name in ALONE], ids=ALONE)
 def test_harmless_twin_is_quiet(tmp_path, case):
     require(*case.needs)
     assert leaks_in(record(tmp_path, program(case, leaks=False), steps=case.steps)) == []
 
 
+@slow
 @pytest.mark.parametrize(("varied", "share"), [(0, 1), (50, 0.5), (100, 0)])
 def test_share_of_identical_copies(tmp_path, varied, share):
     source = f"""
@@ -306,6 +308,7 @@ def test_share_of_identical_copies(tmp_path, varied, share):
     assert (leak.kind, leak.identical_share) == ("clones", share)
 
 
+@slow
 @linux_only
 @pytest.mark.parametrize("frees", [False, True])
 def test_native_growth_is_a_finding_without_types(tmp_path, frees):
@@ -336,6 +339,7 @@ def test_native_leak_is_found_beside_a_heap_that_grows(tmp_path):
     assert [leak.kind for leak in leaks_in(record(tmp_path, source))] == ["native", "container"]
 
 
+@slow
 @linux_only
 def test_preallocated_buffer_that_is_paged_in_is_explained_and_no_leak(tmp_path):
     source = """
@@ -378,6 +382,7 @@ def test_tracebacks_that_the_tracer_keeps_are_no_native_leak(tmp_path, fork):
     assert leaks_in(record(tmp_path, source, steps=5000, fork=fork)) == []
 
 
+@slow
 def test_reading_a_data_frame_is_no_leak(tmp_path):
     require("pandas")
     source = """

@@ -1,7 +1,9 @@
 """Writes tiny synthetic snapshots, and reads real ones back by path."""
 
+import sys
+import textwrap
 import zipfile
-from collections import Counter
+from collections import Counter, deque
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +20,11 @@ LEAKING, LEVEL = (100, 400, 700, 1000), (100, 100, 100, 100)
 
 
 class Heap:
-    def __init__(self):
+    def __init__(self, module_name="app"):
         self.objects, self.roots = [], []
+        self.ids = {}  # by object number; the ids of all others are 16, 32, 48 and so on
         self.module = self.add("module", 64)
-        self.roots.append((self.module, "app"))
+        self.roots.append((self.module, module_name))
 
     def add(self, type_name, size, holder=None, label="[*]", traits=Trait.NONE):
         self.objects.append((TypeInfo(type_name, traits=int(traits)), size, []))
@@ -39,15 +42,16 @@ class Heap:
     def write(self, path, site_file="app.py", change=None, **header):
         types, labels = Table(), Table()
         references = [reference for _, _, held in self.objects for reference in held]
+        ids = [self.ids.get(number, 16 * (number + 1)) for number in range(len(self.objects))]
         columns = {
-            "object_id": [16 * (number + 1) for number in range(len(self.objects))],
+            "object_id": ids,
             "object_type": [types[info] for info, _, _ in self.objects],
             "object_size": [size for _, size, _ in self.objects],
             "object_degree": [len(held) for _, _, held in self.objects],
             "object_stack": [1] * len(self.objects),
-            "ref_target": [16 * (target + 1) for _, target in references],
+            "ref_target": [ids[target] for _, target in references],
             "ref_label": [labels[label] for label, _ in references],
-            "root_object": [16 * (obj + 1) for obj, _ in self.roots],
+            "root_object": [ids[obj] for obj, _ in self.roots],
             "root_label": [labels[Label(text)] for _, text in self.roots],
             "root_kind": [Root.USER] * len(self.roots),
             "stack_depth": [0, 1],
@@ -75,6 +79,51 @@ def list_series(folder, counts, type_name="Item", name="items", size=100, metric
             heap.write(folder / f"{number}.snapdiff", taken_at=1000 + elapsed_s, figures=own_figures, **options)
         )
     return paths
+
+
+class Node:
+    """The object that scripts make. It has a payload, and an attribute for each keyword."""
+
+    __module__ = "__main__"
+
+    def __init__(self, **links):
+        vars(self).update(payload=bytearray(300), **links)
+
+
+def scripted_series(folder, source):
+    """Run `source` in this process, and write its globals as a snapshot after every 100 calls of its `step(n)`.
+
+    The script may use `Node`. Only lists, deques and attributes are followed, and all objects have one site.
+    """
+    scope, seen = {"__name__": "__main__", "Node": Node}, {}
+    exec(textwrap.dedent(source), scope)
+    for number in range(4):
+        for tick in range(100):
+            scope["step"](100 * number + tick)
+        _write_globals(scope, seen, folder / f"{number}.snapdiff", taken_at=1000 + 60 * number)
+    return [folder / f"{number}.snapdiff" for number in range(4)]
+
+
+def _write_globals(scope, seen, path, **header):
+    """`seen` keeps every object alive, so that no id is used again in a later snapshot."""
+    heap, numbers = Heap("__main__"), {}
+    waiting = deque((heap.module, f".{name}", value) for name, value in scope.items())
+    while waiting:
+        holder, label, value = waiting.popleft()
+        is_sequence, is_own = isinstance(value, list | deque), type(value).__module__ == "__main__"
+        if id(value) in numbers:
+            heap.refer(holder, numbers[id(value)], label)
+        elif is_sequence or is_own or isinstance(value, bytearray):
+            name = "__main__." * is_own + type(value).__name__
+            traits = Trait.NONE if is_own else Trait.COMMON | Trait.PLUMBING * is_sequence
+            number = numbers[id(value)] = heap.add(name, sys.getsizeof(value), holder, label, traits)
+            seen[id(value)] = value
+            if is_sequence:
+                waiting += ((number, "[*]", item) for item in value)
+            elif is_own:
+                waiting += ((number, f".{key}", item) for key, item in vars(value).items())
+    heap.ids = {number: address for address, number in numbers.items()}
+    heap.write(path, **header)
 
 
 class Contents:

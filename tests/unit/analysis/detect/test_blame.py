@@ -1,0 +1,142 @@
+"""Which holder takes the blame, in shapes that trip a naive holder tree. The snapshots are synthetic."""
+
+import pytest
+
+import snapdiff
+from tests.support.heaps import scripted_series
+from tests.support.programs import leaks_in
+
+
+def test_doubly_linked_list_is_one_leak_and_not_two_halves(tmp_path):
+    source = """
+    class Log:
+        def __init__(self):
+            self.head = self.tail = Node(previous=None, next=None)
+    log = Log()
+    def step(n):
+        log.tail.next = node = Node(previous=log.tail, next=None)
+        log.tail = node
+    """
+    (leak,) = leaks_in(scripted_series(tmp_path, source))
+    assert (leak.kind, leak.types[0], leak.count_per_interval) == ("chain", "__main__.Node", 100)
+    assert leak.holder in ("__main__.log.head(.next)*", "__main__.log.tail(.previous)*")
+
+
+def test_chain_of_alternating_types_is_one_leak(tmp_path):
+    source = """
+    class Move(Node): pass
+    class State(Node): pass
+    state = State()
+    def step(n):
+        global state
+        state = State(reached_by=Move(played_in=state))
+    """
+    (leak,) = leaks_in(scripted_series(tmp_path, source))
+    assert (leak.holder, leak.count_per_interval) == ("__main__.state(.reached_by.played_in)*", 100)
+    assert {"__main__.State", "__main__.Move"} <= set(leak.types)
+
+
+def test_chain_with_a_long_period_is_one_leak(tmp_path):
+    source = """
+    kinds = [type(f"Stage{n}", (Node,), {}) for n in range(7)]
+    last = None
+    def step(n):
+        global last
+        for position, kind in enumerate(kinds):
+            last = kind(**{f"before{position}": last})
+    """
+    (leak,) = leaks_in(scripted_series(tmp_path, source))
+    assert leak.holder.startswith("__main__.last")
+    assert leak.bytes_per_interval > 700 * 300
+
+
+def test_objects_handed_from_a_queue_to_a_log_leak_in_the_log(tmp_path):
+    source = """
+    import collections
+    queue, log = collections.deque(Node() for _ in range(300)), []
+    def step(n):
+        queue.append(Node())
+        log.append(queue.popleft())
+    """
+    (leak,) = leaks_in(scripted_series(tmp_path, source))
+    assert (leak.holder, leak.count_per_interval) == ("__main__.log[*]", 100)
+
+
+def test_objects_that_only_move_between_two_lists_are_no_leak(tmp_path):
+    source = """
+    waiting, done = [Node() for _ in range(1000)], []
+    def step(n):
+        done.append(waiting.pop())
+    """
+    paths = scripted_series(tmp_path, source)
+    assert leaks_in(paths) == []
+    assert [(entry.kind, entry.holder) for entry in snapdiff.diff(*paths).bounded] == [("moved", "__main__.done[*]")]
+
+
+@pytest.mark.parametrize("snapshot", range(4))
+def test_passing_shortcut_to_the_container_does_not_hide_the_leak(tmp_path, snapshot):
+    source = f"""
+    class App(Node): pass
+    class Store(Node): pass
+    app = App(store=Store(history=[]))
+    def step(n):
+        global shortcut
+        shortcut = app.store.history if n // 100 == {snapshot} else None
+        app.store.history.append(Node())
+    """
+    (leak,) = leaks_in(scripted_series(tmp_path, source))
+    assert (leak.holder, leak.count_per_interval) == ("__main__.app.store.history[*]", 100)
+
+
+def test_slow_leak_beside_swings_of_the_same_type(tmp_path):
+    source = """
+    batch, kept = [], []
+    def step(n):
+        if n % 100 == 0:
+            batch[:] = [Node() for _ in range((3000, 6000, 1000, 2500)[n // 100])]
+        if n % 4 == 0:
+            kept.append(Node())
+    """
+    (leak,) = leaks_in(scripted_series(tmp_path, source))
+    assert (leak.holder, leak.count_per_interval) == ("__main__.kept[*]", 25)
+
+
+def test_fast_leak_beneath_a_slowly_growing_parent_takes_the_blame(tmp_path):
+    source = """
+    class Room:
+        def __init__(self):
+            self.messages = []
+    rooms = [Room()]
+    def step(n):
+        if n % 50 == 0:
+            rooms.append(Room())
+        rooms[0].messages.extend(Node() for _ in range(10))
+    """
+    (leak,) = leaks_in(scripted_series(tmp_path, source))
+    assert (leak.holder, leak.count_per_interval) == ("__main__.rooms[*].messages[*]", 1000)
+
+
+def test_few_heavy_parents_take_the_blame_for_their_many_children(tmp_path):
+    source = """
+    class Episode:
+        def __init__(self):
+            self.frames = [Node() for _ in range(500)]
+    episodes = []
+    def step(n):
+        if n % 50 == 0:
+            episodes.append(Episode())
+    """
+    (leak,) = leaks_in(scripted_series(tmp_path, source))
+    assert (leak.holder, leak.types[0], leak.count_per_interval) == ("__main__.episodes[*]", "__main__.Episode", 2)
+
+
+def test_search_tree_that_keeps_its_old_roots_names_the_link_to_them(tmp_path):
+    source = """
+    root = Node(parent=None, children=[])
+    def step(n):
+        global root
+        root.children += [Node(parent=root, children=[]) for _ in range(4)]
+        root = root.children[0]
+    """
+    (leak,) = leaks_in(scripted_series(tmp_path, source))
+    assert leak.holder == "__main__.root(.parent)*"
