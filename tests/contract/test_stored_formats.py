@@ -3,6 +3,9 @@
 The files in `tests/data/formats` are never written again: a new version gets a file of its own.
 """
 
+import json
+import zipfile
+
 import snapdiff
 from snapdiff.graph.holders import holder_tree
 from snapdiff.graph.paths import object_path
@@ -35,6 +38,24 @@ def test_file_of_format_version_1_opens_whole():
 def test_copy_of_version_2_and_key_of_version_1_open(tmp_path, cli):
     cli("why", FORMATS / "version-2.snapdiff", "--id", 48, "--out", tmp_path / "why.txt")
     assert "app.items[*]" in cli("reveal", tmp_path / "why.txt", "--key", FORMATS / "key-1.jsonl").out
+
+
+def header_keys(path):
+    """List the keys of a snapshot's header, those of nested objects too."""
+
+    def keys(value, parent):
+        for key, inner in value.items() if isinstance(value, dict) else ():
+            yield f"{parent}{key}"
+            yield from keys(inner, f"{parent}{key}.")
+
+    with zipfile.ZipFile(path) as archive:
+        return sorted(keys(json.loads(archive.read("header.json")), ""))
+
+
+def test_redacted_copy_has_the_header_keys_of_version_2(tmp_path, cli):
+    """The keys come from the names of fields, so renaming a field could change the format unnoticed."""
+    assert cli("redact", FORMATS / "version-1.snapdiff", "--out", tmp_path / "copy.snapdiff").status == 0
+    assert header_keys(tmp_path / "copy.snapdiff") == header_keys(FORMATS / "version-2.snapdiff")
 
 
 def test_timeline_of_version_1_opens_also_when_its_last_row_is_cut_off(tmp_path, cli):

@@ -11,13 +11,13 @@ import textwrap
 
 import pytest
 
-from tests.support.programs import skip_unless
+from tests.support.programs import HANG_S, skip_unless, wait_until
 
 NODE_SERIES = """
 import v8 from "node:v8";
 for (let number = 0; number < 4; number++) {
   for (let tick = 0; tick < 100; tick++) step(100 * number + tick);
-  await new Promise((resolve) => setTimeout(resolve, 5));
+  await new Promise((resolve) => setTimeout(resolve));  // one turn of the event loop
   await snapshot(`${number}.heapsnapshot`);
 }
 process.exit(0);
@@ -36,6 +36,8 @@ async function snapshot(name) {
   session.removeAllListeners();
 }
 """
+# The page lets go of removed nodes when it next renders, which is done once a second frame begins.
+RENDERED = "new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)))"
 NODES = [path for path in (shutil.which("node"), *os.environ.get("SNAPDIFF_TEST_NODES", "").split(os.pathsep)) if path]
 every_node = pytest.mark.parametrize("node", NODES or [None])
 
@@ -43,11 +45,11 @@ every_node = pytest.mark.parametrize("node", NODES or [None])
 def node_series(folder, source, node=None, tracked=False):
     skip_unless(NODES, "node")
     (folder / "app.mjs").write_text(textwrap.dedent(source) + (TRACKED if tracked else UNTRACKED) + NODE_SERIES)
-    subprocess.run([node or NODES[0], "app.mjs"], cwd=folder, check=True, timeout=120)
+    subprocess.run([node or NODES[0], "app.mjs"], cwd=folder, check=True, timeout=HANG_S)
     return [folder / f"{number}.heapsnapshot" for number in range(4)]
 
 
-class TextLayout:
+class DevToolsPage:
     """Speaks the DevTools protocol over Chromium's two pipes, so that no port is opened."""
 
     def __init__(self, commands, answers):
@@ -91,7 +93,7 @@ def chromium(folder):
         stdout=subprocess.PIPE,
     ) as browser:
         try:
-            yield TextLayout(browser.stdin, browser.stdout)
+            yield DevToolsPage(browser.stdin, browser.stdout)
         finally:
             browser.terminate()
 
@@ -102,16 +104,9 @@ def page_series(folder, source):
     paths = [folder / f"{number}.heapsnapshot" for number in range(4)]
     with chromium(folder) as page:
         page.ask("Page.navigate", url=(folder / "page.html").as_uri())
-        pause = "new Promise((resolve) => setTimeout(resolve, 200))"
-        while (
-            page.ask("Runtime.evaluate", expression=f"{pause}.then(() => typeof step)", awaitPromise=True)["result"][
-                "value"
-            ]
-            != "function"
-        ):
-            pass
+        wait_until(lambda: page.ask("Runtime.evaluate", expression="typeof step")["result"]["value"] == "function")
         for number, path in enumerate(paths):
-            steps = f"for (let tick = 0; tick < 100; tick++) step({100 * number} + tick); {pause}"
+            steps = f"for (let tick = 0; tick < 100; tick++) step({100 * number} + tick); {RENDERED}"
             page.ask("Runtime.evaluate", expression=steps, awaitPromise=True)
             page.ask("HeapProfiler.takeHeapSnapshot")
             path.write_text("".join(page.chunks), encoding="utf-8", errors="replace")

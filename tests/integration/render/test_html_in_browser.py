@@ -1,12 +1,10 @@
 """The HTML report in real Chromium."""
 
-import time
-
 import pytest
 
 from tests.support.heaps import Heap
 from tests.support.javascript import chromium
-from tests.support.programs import SAMPLES, slow
+from tests.support.programs import SAMPLES, slow, wait_until
 from tests.support.reports import HOSTILE_HTML, hostile_series, html_report
 
 KEYS = {"Enter": 13, "ArrowLeft": 37, "ArrowRight": 39, "ArrowDown": 40, "/": 191, "Tab": 9}
@@ -21,8 +19,7 @@ class Browser:
     def open(self, path):
         self.page.events.clear()
         self.page.ask("Page.navigate", url=path.as_uri())
-        while self.value("document.readyState + location.href") != f"complete{path.as_uri()}":
-            time.sleep(0.05)
+        wait_until(lambda: self.value("document.readyState + location.href") == f"complete{path.as_uri()}")
 
     def value(self, expression):
         return self.page.ask("Runtime.evaluate", expression=expression, returnByValue=True)["result"].get("value")

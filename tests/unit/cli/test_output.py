@@ -2,13 +2,13 @@
 
 import contextlib
 import io
-import time
 
 import pytest
 
 from snapdiff.cli import output
 from tests.support.commands import assert_refused
 from tests.support.heaps import list_series
+from tests.support.programs import wait_until
 from tests.support.reports import hostile_series
 
 
@@ -31,9 +31,9 @@ def test_redirected_document_is_utf_8_whatever_the_code_page(cli, tmp_path, monk
 
 
 def test_long_work_shows_progress_on_stderr_only(capsys, monkeypatch):
-    monkeypatch.setattr(output, "_PATIENCE_S", 0)
-    with output.progress() as step:
+    monkeypatch.setattr(output, "_PATIENCE_S", 0.001)
+    with contextlib.redirect_stderr(io.StringIO()) as stream, output.progress() as step:
         step("Analysing a file")
-        time.sleep(1)
-    out, err = capsys.readouterr()
+        wait_until(lambda: "Analysing" in stream.getvalue())
+    out, err = capsys.readouterr().out, stream.getvalue()
     assert (out, err.splitlines()[-1].removeprefix("(first run: compiling) ")) == ("", "Analysing a file ...")
