@@ -30,7 +30,7 @@ def test_file_of_format_version_1_opens_whole():
     assert [snapshot.stacks[stack] for stack in snapshot.stack_of] == [[Frame("app.py", 7)]] * 5
     tree = holder_tree(snapshot)
     paths = ["app", "app.items", "app.items[*]", "app.items[*]", "<native code: Held>"]
-    assert [object_path(tree, obj) for obj in range(5)] == paths
+    assert [str(object_path(tree, obj)) for obj in range(5)] == paths
     assert snapshot.ref_targets.tolist() == [1, 2, 3, 3]
     assert [snapshot.names[name] for name in snapshot.notes[Note.NAME].values] == ["first"]
 

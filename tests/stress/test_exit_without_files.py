@@ -65,7 +65,7 @@ def test_helper_ends_before_python_does_even_if_its_exit_handler_cannot_run(tmp_
     write_probe(tmp_path)
     start = """
     import probe, sys
-    sys.modules["_snapdiff_probe.inprocess.scheduler.safe_point"].Taker.close = lambda _: None
+    sys.modules["_snapdiff_probe.inprocess.scheduler.safe_point"].SnapshotTaker.close = lambda _: None
     """
     write_program(tmp_path, start, ENDS_SLOWLY_WITHOUT_FILES)
     done = python(tmp_path, "app.py", env={"SNAPDIFF_PROBE": "taken"}, check=False)

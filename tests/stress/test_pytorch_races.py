@@ -8,7 +8,7 @@ pytestmark = slow
 RACE = """
 import sys, threading, time, torch
 from operator import attrgetter
-from snapdiff.inprocess.libraries.torch_safe_read import Lulls, clears_field, runs_backward
+from snapdiff.inprocess.libraries.torch_safe_read import SafeReader, clears_field, runs_backward
 model, ones = torch.nn.Linear(8, 8), torch.ones(8)
 def graph():
     global subject
@@ -43,7 +43,7 @@ def train(step):
         step()
         steps += 1
 def read(is_busy, field, subject):
-    found = Lulls(is_busy, alone=False).read(lambda one: map(attrgetter(field), one), subject)
+    found = SafeReader(is_busy, alone=False).read(lambda one: map(attrgetter(field), one), subject)
     return [value for value in found if value is not None]
 sys.setswitchinterval(1e-5)
 assert read(clears_field, "weight", model), "nothing is read even without another thread"

@@ -15,7 +15,7 @@ from snapdiff.inprocess.interpreter import classes
 from snapdiff.storage.schema import Note, Ref
 
 _MOST_FIELDS = 64
-_FEWEST_LIKE_VALUES = 8
+_FEWEST_SIMILAR_VALUES = 8
 _MOST_SHAPES = 20_000
 # Words with at most a short number at their end. Ids, tokens, addresses and paths are data, and are never stored.
 _FIELD_NAME = re.compile(r"(?=.{1,32}\Z)(?:[^\W\d_]+\d{0,2}(?:[-/_]+|\Z)|_){1,6}\Z").match
@@ -58,7 +58,7 @@ class Dicts:
             named, scope = None, is_namespace(id(obj))
             if (
                 scope
-                or length < _FEWEST_LIKE_VALUES
+                or length < _FEWEST_SIMILAR_VALUES
                 or (length <= _MOST_FIELDS and not _are_alike(flat[start + 1 : end : 2]))
             ):
                 shape = scope, addresses[start:end:2].tobytes()

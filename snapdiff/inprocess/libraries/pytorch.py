@@ -15,7 +15,7 @@ from typing import Any
 from snapdiff.inprocess.heap.context import Context, Described, Extension, Labelled
 from snapdiff.inprocess.heap.shared_buffers import HOST
 from snapdiff.inprocess.interpreter import classes
-from snapdiff.inprocess.libraries.torch_safe_read import Lulls, clears_field, runs_backward
+from snapdiff.inprocess.libraries.torch_safe_read import SafeReader, clears_field, runs_backward
 from snapdiff.storage.schema import Note, Ref, Trait
 
 _RAW = "_raw"
@@ -43,7 +43,10 @@ class _Torch:
         # A whole graph is one step in a path, however deep it is.
         self._next_label = label(".next_functions[*]", Ref.HIDDEN)
         self._variable_label = label(".variable", Ref.LAST_RESORT)
-        self._field_reader, self._saved_reader = Lulls(clears_field, context.alone), Lulls(runs_backward, context.alone)
+        self._field_reader, self._saved_reader = (
+            SafeReader(clears_field, context.alone),
+            SafeReader(runs_backward, context.alone),
+        )
         self._saved_names: dict[int, list[str]] = {}
 
     def of_tensor(self, tensor: Any) -> Labelled:

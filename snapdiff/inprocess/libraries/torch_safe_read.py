@@ -52,7 +52,7 @@ def clears_field(stack: list[Position]) -> bool:
     )
 
 
-class Lulls:
+class SafeReader:
     """Reads a field only while `is_busy` is false for the stack of every other thread."""
 
     def __init__(self, is_busy: Callable[[list[Position]], bool], alone: bool) -> None:

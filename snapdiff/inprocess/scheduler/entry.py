@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from snapdiff.inprocess.scheduler.run_folder import Folder
+from snapdiff.inprocess.scheduler.run_folder import RunFolder
 from snapdiff.inprocess.scheduler.settings import PROBE_VARIABLE, RUN_VARIABLE, Settings
 from snapdiff.inprocess.scheduler.timer import Timer
 from snapdiff.inprocess.scheduler.triggers import Triggers
@@ -63,7 +63,7 @@ def _start_or_warn(start: Callable[[], None], folder: str) -> None:
         start()
     except (RuntimeError, MemoryError):
         with contextlib.suppress(MemoryError):
-            Folder(folder, may_be_first=False).skipped("no thread could be started, so none will be taken.", "ended")
+            RunFolder(folder, may_be_first=False).skipped("no thread could be started, so none will be taken.", "ended")
 
 
 def _follow_forks(on_worker: Callable[[], None]) -> None:

@@ -8,7 +8,7 @@ import sys
 from time import monotonic
 
 from snapdiff.inprocess.interpreter.origins import loaded_module
-from snapdiff.inprocess.scheduler.run_folder import Folder
+from snapdiff.inprocess.scheduler.run_folder import RunFolder
 from snapdiff.storage import timeline
 
 _BETWEEN_DUMPS_S = 30
@@ -17,7 +17,7 @@ _BETWEEN_DUMPS_S = 30
 class OomRecorder:
     """Adds out-of-memory events to the timeline, and dumps PyTorch's CUDA state when a GPU is full."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: RunFolder) -> None:
         self._folder, self._pid = folder, os.getpid()
         self._is_observing = self._is_latest_dumped = False
         self._dumped_at = -float("inf")

@@ -37,7 +37,7 @@ def _most_redundant(files: list[_File]) -> _File:
     return files[min(range(1, len(files) - 1), key=lambda at: files[at + 1].number - files[at - 1].number)]
 
 
-def thin(folder: str, budget_bytes: int) -> None:
+def enforce_disk_budget(folder: str, budget_bytes: int) -> None:
     """Delete snapshots from a run's folder until it fits `budget_bytes` and no process has too many.
 
     Each process keeps a few. If that is still too much, the snapshots of workers that have ended go, earliest first.

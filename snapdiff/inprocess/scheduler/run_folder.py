@@ -17,7 +17,7 @@ def _row_after_pid(event: str) -> str:
     return timeline.row_text({"event": event}).removeprefix(",")
 
 
-class Folder:
+class RunFolder:
     """One process's view of the folder of a run.
 
     The first process writes into the folder itself, and each later one into a subfolder of its own.

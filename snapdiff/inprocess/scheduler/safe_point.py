@@ -15,7 +15,7 @@ from snapdiff.inprocess.capture import CaptureOptions, capture_with
 from snapdiff.inprocess.heap.roots import stack_of
 from snapdiff.inprocess.interpreter.c_api import python_function
 from snapdiff.inprocess.interpreter.origins import loaded_module
-from snapdiff.inprocess.scheduler.run_folder import Folder
+from snapdiff.inprocess.scheduler.run_folder import RunFolder
 from snapdiff.inprocess.sites import tracing
 from snapdiff.inprocess.system import forking
 from snapdiff.inprocess.system.memory_limits import headroom_of
@@ -31,7 +31,7 @@ _FIXED_BYTES, _BYTES_PER_BLOCK, _FORKED_BYTES_PER_BLOCK = 30_000_000, 40, 160
 
 _add_pending_call = python_function("Py_AddPendingCall", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 _is_true = ctypes.cast(python_function("PyObject_IsTrue", ctypes.c_int, ctypes.c_void_p), ctypes.c_void_p)
-_kept_alive: list[Taker] = []  # a pending call has only the address, and may come at any later time
+_kept_alive: list[SnapshotTaker] = []  # a pending call has only the address, and may come at any later time
 
 
 def _has_children() -> bool:
@@ -92,13 +92,13 @@ class _Abandoned(Exception):
     """The program is exiting."""
 
 
-class Taker:
+class SnapshotTaker:
     """Takes the scheduler's snapshots, on the main thread where it can, and skips those that memory is short for.
 
     `script_thread` is the main thread, if it runs a script whose end is the end of the program.
     """
 
-    def __init__(self, folder: Folder, script_thread: int | None) -> None:
+    def __init__(self, folder: RunFolder, script_thread: int | None) -> None:
         _kept_alive.append(self)
         self._folder, self._script_thread = folder, script_thread
         self._due: list[Mapping[str, object]] = []  # whoever pops it takes the snapshot

@@ -13,9 +13,9 @@ from time import monotonic, process_time
 
 from snapdiff.inprocess.scheduler.gil_fairness import FairSleeper
 from snapdiff.inprocess.scheduler.oom_recorder import OomRecorder
-from snapdiff.inprocess.scheduler.retention import thin
-from snapdiff.inprocess.scheduler.run_folder import Folder
-from snapdiff.inprocess.scheduler.safe_point import Taker
+from snapdiff.inprocess.scheduler.retention import enforce_disk_budget
+from snapdiff.inprocess.scheduler.run_folder import RunFolder
+from snapdiff.inprocess.scheduler.safe_point import SnapshotTaker
 from snapdiff.inprocess.scheduler.settings import LEASE, Settings
 from snapdiff.inprocess.sites import malloc_sites, tracemalloc_shim, tracing
 from snapdiff.inprocess.sites.churn_sampler import ChurnSampler
@@ -39,8 +39,8 @@ class Timer:
 
     def __init__(self, settings: Settings, script_thread: int | None, is_forked: bool = False) -> None:
         self._settings, self._is_forked = settings, is_forked
-        self._folder = Folder(settings.folder, may_be_first=not is_forked)
-        self._taker, self._oom_recorder = Taker(self._folder, script_thread), OomRecorder(self._folder)
+        self._folder = RunFolder(settings.folder, may_be_first=not is_forked)
+        self._taker, self._oom_recorder = SnapshotTaker(self._folder, script_thread), OomRecorder(self._folder)
         self._every_s, self._lease = settings.every_s, os.path.join(settings.folder, LEASE)
         self._sleeper, self._attempts = FairSleeper(), 0
         self._busy_share = 0.0  # of the last interval, in which the program used the CPU
@@ -146,5 +146,5 @@ class Timer:
         if self._settings.may_slow_down and self._taker.began_at:
             self._every_s = max(self._every_s, (monotonic() - self._taker.began_at) / _CAPTURE_SHARE)
         with contextlib.suppress(OSError):
-            thin(self._settings.folder, self._settings.disk_bytes)
+            enforce_disk_budget(self._settings.folder, self._settings.disk_bytes)
         return max(resumed_at + self._every_s, monotonic() + min(_SHORTEST_WINDOW_S, self._every_s))

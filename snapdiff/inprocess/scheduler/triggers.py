@@ -11,8 +11,8 @@ import os
 from collections.abc import Callable
 
 from snapdiff.inprocess.scheduler.gil_fairness import FairSleeper
-from snapdiff.inprocess.scheduler.run_folder import Folder
-from snapdiff.inprocess.scheduler.safe_point import Taker
+from snapdiff.inprocess.scheduler.run_folder import RunFolder
+from snapdiff.inprocess.scheduler.safe_point import SnapshotTaker
 from snapdiff.inprocess.scheduler.settings import TRIGGER
 from snapdiff.inprocess.scheduler.timer import WINDOW_FRAMES
 from snapdiff.inprocess.sites import tracemalloc_shim, tracing
@@ -28,7 +28,7 @@ class Triggers:
 
     def __init__(self, folder: str, attach: Callable[[str], None]) -> None:
         self._trigger, self._attach = os.path.join(folder, TRIGGER), attach
-        self._taker, self._pid = Taker(Folder(folder, may_be_first=False), None), os.getpid()
+        self._taker, self._pid = SnapshotTaker(RunFolder(folder, may_be_first=False), None), os.getpid()
         self._sleeper = FairSleeper()
         self._answered: int | None = None  # the stamp of the last trigger
         tracing.close_window()  # one that a fork has inherited

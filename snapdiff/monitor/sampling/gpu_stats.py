@@ -9,7 +9,7 @@ from collections.abc import Collection
 from typing import Any
 
 
-class Gpus:
+class GpuReader:
     """Reads the NVIDIA GPUs that this process may query. Without a driver there are none."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ import psutil
 
 from snapdiff.inprocess.system.forking import WALKER_NAME
 from snapdiff.inprocess.system.memory_limits import Headroom, headroom_of, oom_kills
-from snapdiff.monitor.sampling.gpu_stats import Gpus
+from snapdiff.monitor.sampling.gpu_stats import GpuReader
 from snapdiff.monitor.sampling.process_stats import UNREADABLE, Metrics, ProcessReader, name_of, title_of
 from snapdiff.monitor.sampling.windows_launchers import behind_launchers
 from snapdiff.storage.timeline import METRICS
@@ -59,7 +59,7 @@ class Sampler:
 
     def __init__(self, roots: Iterable[psutil.Process]) -> None:
         self._readers = {process.pid: ProcessReader(process) for process in roots}
-        self._gpus, self._epoch_s = Gpus(), time.time() - time.monotonic()
+        self._gpus, self._epoch_s = GpuReader(), time.time() - time.monotonic()
         self._walkers: list[psutil.Process] = []
         self._parents: dict[int, int] = {}
         self._ended: list[int] = []

@@ -19,7 +19,7 @@ def test_memory_error_within_a_capture_on_the_main_thread_is_not_the_programs(tm
         calls.append(1)
         raise MemoryError
     {failing} = fail
-    taking = safe_point.Taker(run_folder.Folder(os.getcwd()), None)
+    taking = safe_point.SnapshotTaker(run_folder.RunFolder(os.getcwd()), None)
     start_helper(lambda: taking.take({{}}, 300, lambda: True))
     wait_until(lambda: calls)
     taking.close()
@@ -37,7 +37,7 @@ def test_memory_error_that_a_signal_handler_raises_during_a_capture_is_the_progr
         raise MemoryError("over budget")
     signal.signal(signal.SIGUSR1, watchdog)
     safe_point.headroom_of = lambda _: signal.raise_signal(signal.SIGUSR1)
-    taking = safe_point.Taker(run_folder.Folder(os.getcwd()), None)
+    taking = safe_point.SnapshotTaker(run_folder.RunFolder(os.getcwd()), None)
     returned = []
     try:
         start_helper(lambda: returned.append(taking.take({}, 300, lambda: True)))
@@ -68,10 +68,10 @@ def test_exported_probe_answers_after_a_passing_shortage_of_memory(tmp_path):
 def test_memory_error_of_a_forked_child_is_recorded_under_its_own_pid(tmp_path):
     source = """
     import csv, os
-    from snapdiff.inprocess.scheduler.run_folder import Folder
+    from snapdiff.inprocess.scheduler.run_folder import RunFolder
     from snapdiff.storage import timeline
     open(timeline.FILE_NAME, "w").close()
-    folder = Folder(os.getcwd())
+    folder = RunFolder(os.getcwd())
     if not (child := os.fork()):
         folder.record(timeline.MEMORY_ERROR)
         os._exit(0)

@@ -61,3 +61,8 @@ def test_path_is_within_its_container_by_whole_steps():
     assert path("app", ".cache", ".keys()[*]", ".name").is_within(values)
     assert not path("app", ".cache_2", "[*]").is_within(path("app", ".cache"))
     assert not path("app", ".cache").is_within(values)
+
+
+def test_repeated_steps_are_written_once():
+    steps = ["app", *[".a", ".b"] * 500, ".a", "[*]", "[*]"]
+    assert str(path_of([Label(step) for step in steps])) == "app(.a.b)*.a[*][*]"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from snapdiff.monitor.sampling.gpu_stats import Gpus
+from snapdiff.monitor.sampling.gpu_stats import GpuReader
 from tests.support.gpus import install_nvml
 
 
@@ -15,9 +15,9 @@ def test_forbidden_device_and_a_driver_too_old_to_list_processes_hide_nothing_el
     nvml.nvmlDeviceGetCount = lambda: 2
     nvml.nvmlDeviceGetHandleByIndex = lambda number: number or nvml.unsupported(number)
     nvml.nvmlDeviceGetComputeRunningProcesses = lambda number: {}[number]
-    assert Gpus().read([1]) == ({"gpu_used_bytes": 6e9, "gpu_total_bytes": 8e9, "gpu_load_percent": 15}, {})
+    assert GpuReader().read([1]) == ({"gpu_used_bytes": 6e9, "gpu_total_bytes": 8e9, "gpu_load_percent": 15}, {})
 
 
 def test_gpu_figure_that_the_driver_lacks_is_unknown_and_not_zero(nvml):
     nvml.nvmlDeviceGetUtilizationRates = nvml.unsupported
-    assert Gpus().read([1]) == ({"gpu_used_bytes": 6e9, "gpu_total_bytes": 8e9}, {})
+    assert GpuReader().read([1]) == ({"gpu_used_bytes": 6e9, "gpu_total_bytes": 8e9}, {})

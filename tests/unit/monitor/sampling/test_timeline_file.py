@@ -1,13 +1,13 @@
 """The timeline file, to which both snapdiff and the measured program append."""
 
-from snapdiff.inprocess.scheduler.run_folder import Folder
+from snapdiff.inprocess.scheduler.run_folder import RunFolder
 from snapdiff.monitor.sampling.timeline_file import TimelineFile
 from snapdiff.storage import timeline
 
 
 def test_rows_of_snapdiff_and_of_an_agent_follow_each_other_and_end_alike_on_every_system(tmp_path):
     file = TimelineFile(tmp_path / timeline.FILE_NAME, is_sparse=False)
-    Folder(str(tmp_path)).record(timeline.MEASURED)
+    RunFolder(str(tmp_path)).record(timeline.MEASURED)
     file.event(1, 1, timeline.LAUNCHED)
     file.close()
     text = file.path.read_bytes().decode()
