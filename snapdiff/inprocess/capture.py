@@ -17,6 +17,7 @@ from snapdiff.inprocess.sites import malloc_sites, tracing
 from snapdiff.inprocess.sites.tracemalloc_bypass import allocations_untraced
 from snapdiff.inprocess.sites.tracemalloc_overhead import tracemalloc_overhead
 from snapdiff.inprocess.system import forking
+from snapdiff.inprocess.system.cpu_use import CpuMeter
 from snapdiff.inprocess.system.gc_timer import gc_timer
 from snapdiff.inprocess.system.memory_stats import process_stats
 from snapdiff.inprocess.system.threads import is_from_signal_handler, is_only_thread
@@ -47,6 +48,7 @@ class _State:
         self.process = os.urandom(8).hex()  # unlike a pid, it is never that of another run
         self.left_behind_bytes = 0  # the most that a walk in this process has added to it
         self.warm_up_bytes: int | None = None  # what the first such walk allocated permanently
+        self.cpu: CpuMeter | None = None  # since the last capture ended
 
     def after_fork(self) -> None:
         """Reset the state in a forked child.
@@ -94,6 +96,7 @@ def capture_with(options: CaptureOptions, name: str, fork: bool, wait: bool) -> 
                 sites = native_record.enter_context(malloc_sites.collected())
             facts = options.facts if sites is None else {**options.facts, "malloc_sites": sites}
             _capture(options._replace(facts=facts), name, fork, wait)
+        _state.cpu = CpuMeter()
         return Path(name)
     except CaptureError:
         raise
@@ -127,6 +130,7 @@ def _header() -> dict[str, Any]:
         "taken_at": unix_time(),
         "tracing_since": tracing.started_at(),
         "is_window": tracing.is_window(),
+        "cpu_share": _state.cpu and _state.cpu.share(),
         "figures": metrics,
     }
 

@@ -62,6 +62,7 @@ class SnapshotInfo(NamedTuple):
     dropped_bytes_per_s: int | None = None  # the least that was allocated and freed again, within the window
     churn_sites: tuple[SiteTotal, ...] = ()
     is_redacted: bool = False
+    cpu_share: float | None = None  # the program's CPU time since the snapshot before, as a share of that time
 
 
 class Roots(NamedTuple):

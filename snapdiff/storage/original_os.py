@@ -21,7 +21,17 @@ elif sys.platform == "win32":
 else:
     import posix as system  # what `os` copies its functions from
 
-__all__ = ["allocate_lock", "get_ident", "sleep", "start_new_thread", "system", "unix_time"]
+__all__ = [
+    "allocate_lock",
+    "cpu_time",
+    "get_ident",
+    "sleep",
+    "start_new_thread",
+    "steady_time",
+    "system",
+    "thread_cpu_time",
+    "unix_time",
+]
 
 
 def _unpatched(module: ModuleType, *names: str) -> ModuleType:
@@ -35,8 +45,12 @@ def _unpatched(module: ModuleType, *names: str) -> ModuleType:
 
 
 if not TYPE_CHECKING:
-    _thread, time = _unpatched(_thread, "start_new_thread"), _unpatched(time, "sleep", "time")
+    _thread, time = (
+        _unpatched(_thread, "start_new_thread"),
+        _unpatched(time, "sleep", "time", "monotonic", "process_time"),
+    )
 
 allocate_lock, get_ident, start_new_thread = _thread.allocate_lock, _thread.get_ident, _thread.start_new_thread
 sleep = time.sleep
 unix_time = partial(time.time)  # freezegun replaces the bare function in every module that has it
+steady_time, cpu_time, thread_cpu_time = partial(time.monotonic), time.process_time, time.thread_time

@@ -19,6 +19,7 @@ from snapdiff.inprocess.scheduler.safe_point import SnapshotTaker
 from snapdiff.inprocess.scheduler.settings import LEASE, Settings
 from snapdiff.inprocess.sites import malloc_sites, tracemalloc_shim, tracing
 from snapdiff.inprocess.sites.churn_sampler import ChurnSampler
+from snapdiff.inprocess.system.cpu_use import CpuMeter
 from snapdiff.inprocess.system.forking import wait_for_children
 from snapdiff.inprocess.system.gc_timer import gc_timer
 from snapdiff.inprocess.system.threads import start_helper
@@ -85,7 +86,8 @@ class Timer:
             malloc_sites.start()
         try:
             while self._is_wanted():
-                facts = self._wait_and_trace(due)
+                cpu = CpuMeter(is_on_helper_thread=True)
+                facts = self._wait_and_trace(due) | {"cpu_share": cpu.share()}
                 if self._is_wanted():
                     due = self._take(facts)
         except MemoryError:

@@ -95,6 +95,7 @@ def _about(path: str, header: dict[str, Any]) -> SnapshotInfo:
         ProcessStats(*(typed(metrics.get(name), int, bool, optional=True) for name in ProcessStats._fields)),
         pid=typed(header.get("pid"), int, optional=True),
         every_s=typed(header.get("every_s"), int, float, optional=True),
+        cpu_share=typed(header.get("cpu_share"), int, float, optional=True),
         is_window=typed(header.get("is_window", False), bool),
         malloc_sites=_site_totals(header["malloc_sites"]) if "malloc_sites" in header else None,
         dropped_bytes_per_s=typed(header.get("dropped_bytes_per_s"), int, optional=True),
