@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from snapdiff import readers
-from snapdiff.analysis.trend import Thresholds
+from snapdiff.analysis.trend.snapshots import Thresholds, thresholds_from
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.pipeline.diff import Options, diff_named
 from snapdiff.report import Report
@@ -30,4 +30,4 @@ def diff(
     include what profilers own. Raises `SnapdiffError` for bad input.
     """
     named = [entry if isinstance(entry, Snapshot) else os.fspath(entry) for entry in snapshots]
-    return Report(**vars(diff_named(named, Options(Thresholds(min_count, min_bytes), keep_noise))))
+    return Report(**vars(diff_named(named, Options(thresholds_from(min_count, min_bytes), keep_noise))))

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from snapdiff.analysis.detect.blame import Blame, Suspect
 from snapdiff.analysis.detect.exemptions import exemption_of
-from snapdiff.analysis.detect.exemptions.exemption import LEVELLED, SLOWING, UNSTEADY, Exemption
+from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.merge import merge_suspects
 from snapdiff.analysis.detect.noise_rules import set_aside_by
-from snapdiff.analysis.explain.caveats import caveats, warnings
+from snapdiff.analysis.detect.suspects import MOST_BOUNDED, find_levelled, find_suspects
+from snapdiff.analysis.explain.caveats import caveats, not_understood, warnings
 from snapdiff.analysis.explain.findings import bounded_finding, leak_finding
 from snapdiff.analysis.explain.recognisers import runtime_of
+from snapdiff.analysis.explain.severity import SLIGHT_KINDS, severity_of, slight_note, too_slight
 from snapdiff.analysis.explain.tables import growth_tables, noise_totals
 from snapdiff.analysis.explain.tree_view import tree_view
 from snapdiff.analysis.process_memory.balance import balance, explain_process_growth
@@ -30,18 +31,14 @@ from snapdiff.analysis.process_memory.unattributed import (
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import History
 from snapdiff.analysis.series.summary import Summary
-from snapdiff.analysis.trend import Thresholds, sustained_rise
+from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.holders import HolderTree
 from snapdiff.model.arrays import Ints, Mask, mask_of
 from snapdiff.model.config import Rule
-from snapdiff.model.report import Finding, Report, with_notes
-from snapdiff.model.verdicts import Verdict
+from snapdiff.model.report import Finding, Report, verdict_of, with_notes
 from snapdiff.storage.schema import Root
 
 Last = Callable[[], tuple[HolderTree, Summary]]
-
-_MOST_SUSPECTS = 200
-_MOST_BOUNDED = 10
 
 
 def analyze(
@@ -60,60 +57,68 @@ def analyze(
     set_aside_by(noise_rules, growth)
     if growth.snapshot.about.is_exact and len(growth.heaps) > 3:
         thresholds = thresholds._replace(objects=1)
-    imported = growth.is_newly_imported
-    set_aside = imported | (growth.kinds == Root.PROFILER)
-    rising = Blame(growth, sustained_rise(growth.counts), sustained_rise(growth.bytes), thresholds)
-    suspects = rising.suspects(set_aside, _MOST_SUSPECTS)
-    judged = [(suspect, exemption_of(suspect, thresholds)) for suspect in suspects if suspect.is_significant]
-
-    imported_bytes = growth.series(growth.bytes, np.flatnonzero(imported))
-    runtime = runtime_of(growth.snapshot.about)
+    set_aside = growth.is_newly_imported | (growth.kinds == Root.PROFILER)
     is_comparable = growth.is_one_process and len({heap.about.parts for heap in growth.heaps}) == 1
-    native = find_unattributed(growth.heaps, imported_bytes, thresholds, runtime) if is_comparable else None
-    leaks = merge_suspects([suspect for suspect, exemption in judged if exemption is None])
-    if native and native.stands_alone and not any(map(opaque_gain, leaks)):
-        # A few small wrappers may each own a great deal.
-        slight = (suspect for suspect in suspects if not suspect.is_significant)
-        opaque = (suspect for suspect in slight if opaque_gain(Leak([suspect], [])) > 1)
-        owners = [suspect for suspect in opaque if not exemption_of(suspect, thresholds)]
-        leaks += merge_suspects(owners)
-    exempted = [(suspect, exemption) for suspect, exemption in judged if exemption]
-    findings, native_bytes = _findings(growth, leaks, exempted, native)
+    native = find_unattributed(growth, thresholds, runtime_of(growth.snapshot.about)) if is_comparable else None
+    leaks, exempt = _detect(growth, thresholds, set_aside, native)
+    findings, native_bytes = _findings(growth, leaks, exempt, native)
 
-    leaking_nodes = _nodes(leak.nodes for leak in leaks)
-    taken = set_aside | mask_of(_nodes([leaking_nodes, *(suspect.nodes for suspect, _ in exempted)]), len(set_aside))
-    bounded = _bounded([*exempted, *_settled(growth, thresholds, taken)])
-    outside = find_mapped_growth(growth, leaking_nodes) if is_comparable else []
-    outside_leaks = [finding for finding, is_leak in outside if is_leak]
-    findings = _ranked([*findings, *outside_leaks], growth)
-    bounded = _ranked([*bounded, *(finding for finding, is_leak in outside if not is_leak)], growth)
-    native_bytes += sum(finding.bytes_by_snapshot[-1] for finding in outside_leaks)
+    leaking_nodes, exempt_nodes = _nodes(leak.nodes for leak in leaks), _nodes(leak.nodes for leak, _ in exempt)
+    taken = set_aside | mask_of(_nodes([leaking_nodes, exempt_nodes]), len(set_aside))
+    exempt += [(Leak([suspect], []), reason) for suspect, reason in find_levelled(growth, thresholds, taken)]
+    mapped = find_mapped_growth(growth, leaking_nodes) if is_comparable else []
+    native_bytes += sum(finding.bytes_by_snapshot[-1] for finding, is_leak in mapped if is_leak)
+    findings += [finding for finding, is_leak in mapped if is_leak]
+    findings = [replace(finding, severity=severity_of(finding.bytes_per_interval, growth)) for finding in findings]
+    bounded = [*_largest_bounded(exempt), *(finding for finding, is_leak in mapped if not is_leak)]
+
     noise = noise_totals(growth)
-    parts = balance(growth, leaking_nodes, native_bytes, noise)
-    verdict: Verdict = "no-leak" if not findings else "leak" if len(growth.heaps) > 2 else "suspect"
-    churn = None if findings else find_churn(growth)
-    notes = [
-        None if findings else explain_process_growth(growth, parts, bounded),
-        churn_note(churn) if churn else None,
-        *caveats(growth, verdict),
-    ]
     report = Report(
-        verdict,
-        findings,
-        bounded,
+        verdict_of(findings),
+        _ranked(findings, growth),
+        _ranked(bounded, growth),
         noise,
         growth_tables(growth, keep_noise, top),
-        parts,
+        balance(growth, leaking_nodes, native_bytes, noise),
         snapshots=[heap.about.source for heap in growth.heaps],
         elapsed_s=growth.elapsed_s,
         notes=[],
         warnings=warnings(growth),
-        churn=churn,
+        churn=None if findings else find_churn(growth),
         is_conclusive=not growth.is_one_state,
         _tree=tree_view(growth, leaking_nodes, keep_noise),
         _used_rules=frozenset(growth.noise_by_rule),
+        _bounded_bytes=sum(max(int(leak.bytes[-1] - leak.bytes[0]), 0) for leak, _ in exempt),
+        _cpu_share=None if growth.trends.cpu_use is None else float(np.median(growth.trends.cpu_use)),
     )
+    if fault := not_understood(growth):
+        return with_notes(replace(report, verdict="suspect", is_conclusive=False, bounded=[], churn=None), [fault])
+    notes = [
+        None if findings else explain_process_growth(growth, report.balance, report.bounded),
+        churn_note(report.churn) if report.churn else None,
+        slight_note(report.bounded),
+        *caveats(growth, report.verdict),
+    ]
     return with_notes(report, filter(None, notes))
+
+
+def _detect(
+    growth: Growth, thresholds: Thresholds, set_aside: Mask, native: UnattributedGrowth | None
+) -> tuple[list[Leak], list[tuple[Leak, Exemption]]]:
+    """Return the leaks, and the growth that has not levelled but is exempt."""
+    suspects = find_suspects(growth, thresholds, set_aside)
+    exempt = [(Leak([suspect], []), exemption) for suspect, exemption in suspects.exempt]
+    leaks = []
+    for leak in merge_suspects(suspects.leaking):
+        if not thresholds.is_strict and (exemption := too_slight(leak)):
+            exempt.append((leak, exemption))
+        else:
+            leaks.append(leak)
+    if native and native.stands_alone and not any(map(opaque_gain, leaks)):
+        # A few small wrappers may each own a great deal.
+        wrappers = (suspect for suspect in suspects.small if opaque_gain(Leak([suspect], [])) > 1)
+        leaks += merge_suspects([suspect for suspect in wrappers if not exemption_of(suspect, thresholds)])
+    return leaks, exempt
 
 
 def _follow(earlier: Iterable[Summary], load_last: Last) -> Growth:
@@ -133,7 +138,7 @@ def _nodes(groups: Iterable[Ints]) -> Ints:
 def _findings(
     growth: Growth,
     leaks: list[Leak],
-    exempted: list[tuple[Suspect, Exemption]],
+    exempt: list[tuple[Leak, Exemption]],
     native: UnattributedGrowth | None,
 ) -> tuple[list[Finding], int]:
     """Return the findings, and the native bytes that they account for.
@@ -141,7 +146,7 @@ def _findings(
     Native memory that no object explains goes first to the leaked objects of unknown size, by their number.
     """
     gains = [opaque_gain(leak) for leak in leaks]
-    all_gains = sum(gains) + sum(opaque_gain(Leak([suspect], [])) for suspect, _ in exempted)
+    all_gains = sum(gains) + sum(opaque_gain(leak) for leak, _ in exempt)
     shares = [native.series * gain // all_gains if native and gain else None for gain in gains]
     findings = [leak_finding(leak, share) for leak, share in zip(leaks, shares, strict=True)]
     native_bytes = sum(int(share[-1]) for share in shares if share is not None)
@@ -152,30 +157,17 @@ def _findings(
 
 
 def _ranked(findings: list[Finding], growth: Growth) -> list[Finding]:
-    """Return the findings largest first, with their rates per second where the times are known."""
-    if (elapsed_s := growth.elapsed_s or 0) > 0:
-        interval_s = elapsed_s / (len(growth.heaps) - 1)
+    """Return the findings with their rates per second, where times are known. Sure ones come first, and then large."""
+    if interval_s := growth.interval_s:
         findings = [
-            dataclasses.replace(finding, bytes_per_second=round(finding.bytes_per_interval / interval_s, 2))
-            for finding in findings
+            replace(finding, bytes_per_second=round(finding.bytes_per_interval / interval_s, 2)) for finding in findings
         ]
-    return sorted(findings, key=lambda finding: (-finding.bytes_per_interval, finding.id))
+    return sorted(findings, key=lambda f: (bool(f.severity) and not f._is_sure, -f.bytes_per_interval, f.id))
 
 
-def _settled(growth: Growth, thresholds: Thresholds, taken: Mask) -> list[tuple[Suspect, Exemption]]:
-    """Return the suspects that grew at some time but do not keep growing, each with the reason."""
-    counts, sizes = (table.max(axis=1, initial=0) - table[:, 0] for table in (growth.counts, growth.bytes))
-    settled = []
-    for suspect in Blame(growth, counts, sizes, thresholds).suspects(taken, _MOST_BOUNDED):
-        if suspect.is_significant and suspect.bytes.max() - suspect.bytes[0] >= thresholds.bytes:
-            series = suspect.top_series
-            is_still_rising = series[-1] - series[:-1].max() > (series[-1] - series[0]) / 4
-            is_slowing = series[-1] - series[:-1].max() > (series[-1] - series[0]) / 20
-            otherwise = UNSTEADY if is_still_rising else SLOWING if is_slowing else LEVELLED
-            settled.append((suspect, exemption_of(suspect, thresholds) or otherwise))
-    return settled
-
-
-def _bounded(exempted: list[tuple[Suspect, Exemption]]) -> list[Finding]:
-    largest = sorted(exempted, key=lambda entry: entry[0].bytes[0] - entry[0].bytes[-1])[:_MOST_BOUNDED]
-    return [bounded_finding(Leak([suspect], []), exemption) for suspect, exemption in largest]
+def _largest_bounded(exempt: list[tuple[Leak, Exemption]]) -> list[Finding]:
+    """Return findings for the largest exempt growths. Those that have no limit are never crowded out."""
+    ranked = sorted(exempt, key=lambda entry: entry[0].bytes[0] - entry[0].bytes[-1])
+    slight = [entry for entry in ranked if entry[1].kind in SLIGHT_KINDS]
+    others = [entry for entry in ranked if entry[1].kind not in SLIGHT_KINDS]
+    return [bounded_finding(*entry) for entry in (*slight[:MOST_BOUNDED], *others[:MOST_BOUNDED])]

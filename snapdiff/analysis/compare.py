@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 
-from snapdiff.analysis.trend import Thresholds
+from snapdiff.analysis.gate import fails
+from snapdiff.analysis.trend.rule import IDLE_SHARE
+from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.model.comparison import Comparison, Run
+from snapdiff.model.notes import NoteKind
 from snapdiff.model.report import Finding, Report
 from snapdiff.model.units import duration, plural
 
@@ -38,10 +42,21 @@ def _interval_s(report: Report, finding: Finding) -> float | None:
     return report.elapsed_s / (len(finding.bytes_by_snapshot) - 1) if report.elapsed_s else None
 
 
+def _notes_of(report: Report, kind: NoteKind) -> Iterator[str]:
+    return (str(note) for note in report._notes if note.kind == kind)
+
+
+def _half_as_fast(later: Finding, earlier: Finding) -> bool:
+    """Whether growth with no known limit went on at half its earlier rate or more."""
+    if later.bytes_per_second is None or earlier.bytes_per_second is None:
+        return later.bound_bytes is None and 2 * later.bytes_per_interval >= earlier.bytes_per_interval
+    return later.bound_bytes is None and 2 * later.bytes_per_second >= earlier.bytes_per_second
+
+
 def _doubt(finding: Finding, before: Report, after: Report, thresholds: Thresholds) -> str | None:
     """Return why the second run could have missed this leak, or None if it would have shown it."""
     if not after.is_conclusive:
-        return "The second run is too short to show any growth."
+        return next(_notes_of(after, "not-understood"), "The second run is too short to show any growth.")
     names = {process.name for process in before.processes if finding.id in process.findings and process.snapshots}
     alike = [process for process in after.processes if process.name in names]
     if finding.kind != "process" and (
@@ -50,8 +65,10 @@ def _doubt(finding: Finding, before: Report, after: Report, thresholds: Threshol
         return (
             "The process that leaked has too few snapshots in the second run. Check that it takes them, and run longer."
         )
-    if any(entry.id == finding.id and entry.kind == "unsteady" for entry in after.bounded):
-        return "It grew in the second run too, though not steadily. Run that for longer."
+    if any(entry.id == finding.id and _half_as_fast(entry, finding) for entry in after.bounded):
+        return "It grew about as much in the second run, where it seems harmless. Run that for longer, to be sure."
+    if before._cpu_share and after._cpu_share is not None and after._cpu_share < IDLE_SHARE * before._cpu_share:
+        return "The program was almost idle in the second run. Put it under the load of the first."
     interval_s, intervals = _interval_s(before, finding), max(len(after.snapshots) - 1, 1)
     if interval_s is None or after.elapsed_s is None:
         is_shorter = len(after.snapshots) < min(len(before.snapshots), 3)
@@ -86,15 +103,18 @@ def compare(sources: tuple[str, str], before: Report, after: Report, thresholds:
     gone = [finding for finding in before.findings if finding not in matched.values()]
     doubts = {finding.id: doubt for finding in gone if (doubt := _doubt(finding, before, after, thresholds))}
     notes = list(dict.fromkeys(doubts.values()))
-    verdict: Literal["fixed", "not-fixed", "inconclusive", "no-leak"] = "fixed" if gone else "no-leak"
-    if after.findings:
-        verdict = "not-fixed"
-    elif doubts or not (before.is_conclusive and after.is_conclusive):
-        verdict = "inconclusive"
-    if after.verdict == "suspect":
-        notes.append("The second run has only two snapshots, which cannot tell a leak from warm-up.")
+    is_undecided = not (before.is_conclusive and after.is_conclusive) or any(
+        finding.accepted is None for finding in gone if finding.id in doubts
+    )
+    # Accepted findings are listed, but do not stand in the way of a fix.
+    stays = any(finding.accepted is None for finding in after.findings) or (after.findings and not gone)
+    verdict: Literal["fixed", "not-fixed", "inconclusive", "no-leak"] = (
+        "not-fixed" if stays else "inconclusive" if doubts or is_undecided else "fixed" if gone else "no-leak"
+    )
+    if after.verdict == "suspect" and after.findings:
+        notes.append("The growth in the second run is only a suspect. snapdiff diff on it says what would settle that.")
     if not after.findings:
-        notes += [str(note) for note in after._notes if note.kind == "process-growth"]
+        notes += _notes_of(after, "process-growth")
     return Comparison(
         verdict,
         fixed=[finding for finding in gone if finding.id not in doubts],
@@ -106,4 +126,5 @@ def compare(sources: tuple[str, str], before: Report, after: Report, thresholds:
         after=_run(sources[1], after),
         notes=notes,
         warnings=list(dict.fromkeys([*before.warnings, *after.warnings])),
+        _fails=is_undecided or fails(after),
     )

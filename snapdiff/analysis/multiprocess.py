@@ -10,21 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.explain.findings import finding_id
+from snapdiff.analysis.detect.suspects import MOST_BOUNDED
+from snapdiff.analysis.explain.findings import finding_id, trend_fields
+from snapdiff.analysis.explain.severity import severity_by_time
 from snapdiff.analysis.timeline.exit_cause import exit_cause_of
-from snapdiff.analysis.timeline.forecast import cause_of, metric_trend
+from snapdiff.analysis.timeline.forecast import VERDICTS, cause_of
+from snapdiff.analysis.trend.timelines import judge_metric
 from snapdiff.model.notes import ReportNote, note
-from snapdiff.model.report import Balance, Finding, ProcessVerdict, Report, with_notes
+from snapdiff.model.report import Balance, Finding, ProcessVerdict, Report, verdict_of, with_notes
 from snapdiff.model.snapshot import SnapshotInfo
 from snapdiff.model.timeline import Timeline, Track, TrendFit
 from snapdiff.model.units import duration, plural, size, speed
-from snapdiff.model.verdicts import Verdict
 from snapdiff.storage import timeline as events
 
 _FEWEST_READINGS, _SHORTEST_S = 8, 2
-_LEAST_TIMELINE_BYTES = 2_000_000
 _POINTS = 9
-_MOST_BOUNDED = 10
 _UNSEEN_ADVICE = (
     "Only its total is known, since it takes no Python snapshots. Take snapshots with its own tools, such as Unity's "
     "Memory Profiler or v8.writeHeapSnapshot(), and diff those."
@@ -65,17 +65,20 @@ def combine(members: list[Member], timeline: Timeline | None) -> Report:
         processes += [_of_track(track, timeline, interval_s, track.pid in pythons) for track in others]
 
     findings = _merged(processes, "findings")
-    verdicts = {process.covered.verdict for process in processes}
-    verdict: Verdict = "leak" if "leak" in verdicts else "suspect" if findings else "no-leak"
-    total = metric_trend(timeline.totals[0], "memory_bytes") if timeline else None
-    is_rising = bool(total and _is_long_enough(total) and total.is_rising)
+    verdict = verdict_of(findings)
+    total = judge_metric(timeline.totals[0], "memory_bytes") if timeline else None
+    is_rising = bool(total and _is_long_enough(total) and total.state == "growing")
     rise_bytes = total.rate * total.series.span_s if total and is_rising else 0
     # A shell that waits for the program holds still, which says nothing of the program.
     largest = max(processes, key=lambda process: process.covered.memory_bytes or 0, default=None)
     is_judged = bool(reports or findings or (largest and largest.covered.verdict))
-    notes = [*_timeline_notes(timeline, total if is_rising else None, findings, processes)] if timeline else []
+    faults = [entry for report in reports for entry in report._notes if entry.kind == "not-understood"]
+    if faults and not findings:
+        verdict, is_judged = "suspect", False
+    notes = [*_timeline_notes(timeline, processes)] if timeline else []
     if lead.verdict == verdict:
         notes += lead._notes
+    notes = list(dict.fromkeys([*faults, *notes]))
     if len(reports) > 1:
         owner = next(p for p, member in zip(processes, members, strict=False) if member.report is lead)
         notes.append(note("input", f"The tables and the balance are those of {owner.name}."))
@@ -83,7 +86,7 @@ def combine(members: list[Member], timeline: Timeline | None) -> Report:
         lead,
         verdict=verdict,
         findings=findings,
-        bounded=_merged(processes, "bounded")[:_MOST_BOUNDED],
+        bounded=_merged(processes, "bounded")[: 2 * MOST_BOUNDED],
         elapsed_s=lead.elapsed_s if reports else round(total.series.span_s, 3) if total else None,
         warnings=[
             *dict.fromkeys(w for report in reports for w in report.warnings),
@@ -122,7 +125,7 @@ def _of_member(member: Member, track: Track | None, settled: set[str]) -> _Proce
         track.parent if track else None,
         track.name if track else os.path.basename(os.path.dirname(os.path.abspath(about.source))),
         member.snapshots,
-        None if member.report is None else report.verdict if findings else "no-leak",
+        verdict_of(findings) if member.report and report.is_conclusive else None,
         about.metrics.resident_bytes,
         round(growth / report.elapsed_s, 2) if growth is not None and report.elapsed_s else None,
         [finding.id for finding in findings],
@@ -139,18 +142,21 @@ def _of_track(track: Track, timeline: Timeline, interval_s: float, is_python: bo
 
     A brief process, or a Python that ended before its first snapshot, may only have started up, and gets no verdict.
     """
-    fit = metric_trend(track, "memory_bytes", _LEAST_TIMELINE_BYTES)
+    fit = judge_metric(track, "memory_bytes")
     whole = timeline.totals[0].metrics.get("memory_bytes")
     is_judged = bool(fit and whole and _is_long_enough(fit) and fit.series.span_s >= whole.span_s / 3)
     cause = cause_of(track, fit) if fit and _is_long_enough(fit) else None
     findings, bounded = [], []
-    if fit and cause and cause.verdict != "leak" and (is_judged or cause.kind == "copy-on-write"):
+    if fit and cause and cause.verdict == "no-leak":
         title = f"{track.name} grows by {speed(fit.rate, signed=False)}"
         bounded.append(_finding(track, fit, cause.kind, title, cause.text, interval_s))
-    elif fit and fit.is_rising and is_judged and not is_python:
-        advice = cause.text if cause else _UNSEEN_ADVICE
-        findings.append(_finding(track, fit, "process", f"{track.name} keeps growing", advice, interval_s))
-    verdict: Verdict | None = "leak" if findings else "no-leak" if is_judged and not is_python else None
+    elif fit and fit.state != "levelled" and is_judged and not is_python:
+        is_sure = (cause.verdict if cause else VERDICTS[fit.state]) == "leak"
+        title = f"{track.name} {'keeps growing' if is_sure else 'may keep growing'}"
+        finding = _finding(track, fit, "process", title, cause.text if cause else _UNSEEN_ADVICE, interval_s)
+        severity = severity_by_time(fit.rate, fit.series.values[-1], timeline.totals[0].last("limit_bytes"))
+        findings.append(dataclasses.replace(finding, severity=severity, trend=fit.trend if is_sure else "unknown"))
+    verdict = verdict_of(findings) if is_judged and not is_python else None
     memory = track.last("memory_bytes")
     covered = ProcessVerdict(
         track.pid,
@@ -173,8 +179,8 @@ def _finding(track: Track, fit: TrendFit, kind: str, title: str, advice: str, in
         kind,
         title,
         advice,
-        fit.trend,
-        round(fit.rate * (interval_s or fit.series.span_s / (_POINTS - 1))),
+        bytes_per_interval=round(fit.rate * (interval_s or fit.series.span_s / (_POINTS - 1))),
+        **trend_fields(fit),
         bytes_by_snapshot=points.astype(np.int64).tolist(),
         bytes_per_second=round(fit.rate, 2),
     )
@@ -188,7 +194,7 @@ def _merged(processes: list[_Process], part: str) -> list[Finding]:
             alike[finding.id].append((process, finding))
     merged = []
     for cases in alike.values():
-        owner, worst = max(cases, key=lambda case: (case[0].covered.snapshots > 2, _rate(case[1])))
+        owner, worst = max(cases, key=lambda case: (case[1]._is_sure, _rate(case[1])))
         details = worst.details
         if len(cases) > 1:
             details = [
@@ -199,19 +205,18 @@ def _merged(processes: list[_Process], part: str) -> list[Finding]:
             details = [f"It is in {owner.name} alone, of {len(processes)} processes.", *details]
         pids = sorted(process.covered.pid for process, _ in cases if process.covered.pid is not None)
         merged.append(dataclasses.replace(worst, details=details, processes=pids))
-    return sorted(merged, key=lambda finding: (-_rate(finding), finding.id))
+    return sorted(merged, key=lambda f: (part == "findings" and not f._is_sure, -_rate(f), f.id))
 
 
-def _timeline_notes(
-    timeline: Timeline, rising: TrendFit | None, findings: list[Finding], processes: list[_Process]
-) -> Iterator[ReportNote]:
+def _timeline_notes(timeline: Timeline, processes: list[_Process]) -> Iterator[ReportNote]:
     left, has_exit = timeline.totals[0].last("available_bytes"), any(e.kind == events.EXITED for e in timeline.events)
-    if rising and findings and left is not None and rising.rate > 3 * (rising.error or 0):
+    rate = sum(leak.bytes_per_second or 0 for process in processes for leak in process.findings if leak._is_sure)
+    if rate > 0 and left is not None:
         yield note(
             "forecast",
-            f"Memory grows by {speed(rising.rate, signed=False)} in all. At that rate, the {size(left)} that the "
-            f"{timeline.limit_kind} {'had left would last' if has_exit else 'has left will last'} "
-            f"{duration(left / rising.rate)}.",
+            f"The leaks take {speed(rate, signed=False)}, leaving out bounded growth and noise. At that rate, the "
+            f"{size(left)} that the {timeline.limit_kind} "
+            f"{'had left would last' if has_exit else 'has left will last'} {duration(left / rate)}.",
         )
     names = {process.covered.pid: process.name for process in processes}
     if killed := [names.get(event.pid, "a process") for event in timeline.events if event.kind == events.OOM_KILL]:

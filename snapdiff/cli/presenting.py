@@ -12,7 +12,7 @@ from snapdiff.cli.options import ReportFormat
 if TYPE_CHECKING:
     from snapdiff.model.report import Report
 
-LEAK_STATUS = 1
+LEAK_STATUS, NO_VERDICT_STATUS = 1, 2
 TOP = 8
 
 
@@ -56,3 +56,10 @@ class Outputs(NamedTuple):
             from snapdiff.render.html import report_html
 
             output.save(self.html, report_html(with_top(report, 0, self.tables), self.source_folders))
+
+
+def gate_status(report: Report) -> int:
+    """Return the exit status for --fail-on-leak, which is 0 only for a report that has a verdict and passes."""
+    from snapdiff.analysis.gate import fails
+
+    return LEAK_STATUS if fails(report) else 0 if report.is_conclusive else NO_VERDICT_STATUS

@@ -16,12 +16,11 @@ from snapdiff.cli.options import (
     seconds,
     size_bytes,
 )
-from snapdiff.cli.presenting import LEAK_STATUS, Outputs
+from snapdiff.cli.presenting import Outputs, gate_status
 from snapdiff.inprocess.scheduler.settings import DISK_BYTES, Settings
 from snapdiff.model.config import Config
 from snapdiff.model.units import plural
 
-NO_VERDICT_STATUS = 2
 _EVERY = "30s"
 
 Every = Annotated[
@@ -46,7 +45,6 @@ def report_on(settings: Settings, is_own_folder: bool, outputs: Outputs, config:
     from snapdiff.monitor.recording import snapshots_in
 
     with output.progress() as step:
-        from snapdiff.analysis.gate import fails
         from snapdiff.pipeline.diff import Options, diff_named, thresholds_of
 
         options = Options(thresholds_of(config), top=outputs.rows_needed, is_cached=True, config=config)
@@ -65,4 +63,4 @@ def report_on(settings: Settings, is_own_folder: bool, outputs: Outputs, config:
         shutil.rmtree(settings.folder, ignore_errors=True)
     if is_informative or outputs.form != ReportFormat.text:
         outputs.present(report)
-    return LEAK_STATUS if fails(report) else 0 if report.is_conclusive else NO_VERDICT_STATUS
+    return gate_status(report)

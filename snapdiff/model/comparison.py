@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from snapdiff.model.report import Finding
+from snapdiff.model.serialize import PRIVATE
 from snapdiff.model.verdicts import Verdict
 
 
@@ -34,3 +35,4 @@ class Comparison:
     after: Run
     notes: list[str]
     warnings: list[str]
+    _fails: bool = field(default=False, repr=False, compare=False, metadata=PRIVATE)  # under --fail-on-leak

@@ -10,6 +10,8 @@ from snapdiff.storage.schema import Frame
 NoteKind = Literal[
     "format",  # what the file's format can or cannot show
     "input",  # something about the chosen snapshots limits the answer
+    "not-understood",  # why there is no verdict
+    "slight",  # growth without a limit that costs too little to be a finding
     "undecided",  # what would settle a doubt
     "process-growth",  # why the process grows, although nothing leaks
     "churn",

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from snapdiff.model.serialize import PRIVATE, SCHEMA, as_data
-from snapdiff.model.verdicts import Trend, Verdict
+from snapdiff.model.verdicts import Severity, Trend, Verdict
 
 if TYPE_CHECKING:
     from snapdiff.model.config import Rule
@@ -55,10 +55,16 @@ class Finding:
     bytes_per_second: float | None = None
     processes: list[int] = field(default_factory=list)  # the pids that have it, in a report of several
     accepted: str | None = None  # the reason, if the configuration accepts it
+    severity: Severity | None = None  # what it will cost; None for growth that is no leak
     # What `holder`, `sites` and `stack` display. Logic reads these, and never the text.
     _holder: HolderPath | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
     _sites: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
     _stack: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
+
+    @property
+    def _is_sure(self) -> bool:
+        """Whether it surely keeps growing, or is only a suspect."""
+        return self.trend != "unknown"
 
 
 @dataclass(frozen=True)
@@ -170,16 +176,23 @@ class Report:
     churn: Churn | None = None
     processes: list[ProcessVerdict] = field(default_factory=list)
     ending: Ending | None = None
-    is_conclusive: bool = True  # False for one state alone, or a run too short to judge
+    is_conclusive: bool = True  # False for one state alone, a run too short to judge, or a file not understood
     gate: Gate | None = None
     _tree: list[Branch] = field(default_factory=list, repr=False, compare=False, metadata=PRIVATE)  # depth first
     _used_rules: frozenset[Rule] = field(default=frozenset(), repr=False, compare=False, metadata=PRIVATE)
     _timeline: TrendFit | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
     _notes: tuple[ReportNote, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)  # see `with_notes`
+    _bounded_bytes: int = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # of `balance.other_objects`
+    _cpu_share: float | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)  # the usual one
 
     def to_dict(self) -> dict[str, Any]:
         """What `snapdiff diff --format json --top 0` prints."""
         return {"schema": SCHEMA, **as_data(self)}
+
+
+def verdict_of(findings: list[Finding]) -> Verdict:
+    """Return "leak" if any finding surely keeps growing, "suspect" if all are undecided, and else "no-leak"."""
+    return "leak" if any(finding._is_sure for finding in findings) else "suspect" if findings else "no-leak"
 
 
 def with_notes(report: Report, notes: Iterable[ReportNote]) -> Report:

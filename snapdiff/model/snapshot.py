@@ -13,7 +13,9 @@ from snapdiff.model.arrays import NONE, Ints, Mask
 from snapdiff.model.notes import ReportNote
 from snapdiff.model.query_results import Gpu
 from snapdiff.model.stacks import Stacks
-from snapdiff.storage.schema import Label, Note, SiteTotal, Trait, TypeInfo
+from snapdiff.storage.schema import Label, Note, Origin, SiteTotal, Trait, TypeInfo
+
+_IMPORT_MACHINERY = "<frozen importlib._bootstrap"
 
 
 class ProcessStats(NamedTuple):
@@ -138,6 +140,17 @@ class Snapshot:
         used = self.sizes.copy()
         used[objects] -= np.minimum(spare, used[objects])
         return used
+
+    @cached_property
+    def made_outside_imports(self) -> Mask | None:
+        """Whether the user's code made each object outside any import. None if not all objects were traced."""
+        if self.stack_of is None or self.about.is_window:
+            return None
+        stacks = self.stacks
+        is_import = np.array([frame.file.startswith(_IMPORT_MACHINERY) for frame in stacks.frames], np.bool_)
+        import_frames = np.diff(np.append(0, is_import[stacks.entries].cumsum())[stacks.starts])
+        is_users = np.array([*(frame.origin == Origin.USER for frame in stacks.frames), False])
+        return np.asarray((is_users[stacks.sites] & (import_frames == 0))[self.stack_of])
 
     def sources_of(self, refs: Ints) -> Ints:
         return np.searchsorted(self.ref_starts, refs, "right") - 1

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, get_args
 
-import numpy as np
-from numpy.typing import NDArray
-
+from snapdiff.model.arrays import Floats
+from snapdiff.model.line import Line
 from snapdiff.model.serialize import PRIVATE
 from snapdiff.model.verdicts import Trend, Verdict
 
-Floats: TypeAlias = NDArray[np.float64]
-Shape = Literal["rising", "rising-sawtooth", "sawtooth", "warm-up", "step", "level", "falling", "two-readings"]
+State = Literal["levelled", "undecided", "growing"]
+STATES: tuple[State, ...] = get_args(State)  # from the least alarming to the most
+_Growing = Literal["rising", "rising-sawtooth", "restarts"]
+_Levelled = Literal["sawtooth", "warm-up", "step", "level", "falling"]
+_Undecided = Literal["two-readings", "slowing", "jump", "noisy", "tall-sawtooth"]
+Shape = Literal[_Growing, _Levelled, _Undecided]
 
 
 class Series(NamedTuple):
@@ -25,6 +28,9 @@ class Series(NamedTuple):
     @property
     def span_s(self) -> float:
         return float(self.times_s[-1] - self.times_s[0])
+
+    def between(self, start: int, end: int) -> Series:
+        return self._replace(times_s=self.times_s[start:end], values=self.values[start:end])
 
 
 class Event(NamedTuple):
@@ -65,14 +71,22 @@ class TrendFit:
     series: Series
     shape: Shape
     trend: Trend
-    rate: float  # per second
-    error: float | None  # half the 95% interval of the rate
-    since_s: float  # the fitted line begins here,
-    start_value: float  # at this height
+    line: Line
 
     @property
-    def is_rising(self) -> bool:
-        return self.shape in ("rising", "rising-sawtooth")
+    def state(self) -> State:
+        is_growing, is_levelled = (self.shape in get_args(shapes) for shapes in (_Growing, _Levelled))
+        return "growing" if is_growing else "levelled" if is_levelled else "undecided"
+
+    @property
+    def rate(self) -> float:
+        return self.line.rate
+
+    @property
+    def error(self) -> float | None:
+        """Half the 95% interval of the rate, or None for two readings that were not rounded."""
+        rounding = self.series.resolution / self.series.span_s
+        return max(self.line.error(0.95), rounding) if self.line.readings > 2 else rounding or None
 
 
 @dataclass(frozen=True)

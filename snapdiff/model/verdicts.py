@@ -3,4 +3,5 @@
 from typing import Literal
 
 Verdict = Literal["leak", "suspect", "no-leak"]
+Severity = Literal["high", "medium", "low"]
 Trend = Literal["linear", "accelerating", "plateau", "flat", "unknown"]

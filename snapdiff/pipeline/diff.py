@@ -12,10 +12,10 @@ from snapdiff import readers
 from snapdiff.analysis.analyze import analyze
 from snapdiff.analysis.gate import gated
 from snapdiff.analysis.series.summary import Summary, summarize
-from snapdiff.analysis.trend import Thresholds
+from snapdiff.analysis.trend.snapshots import Thresholds, thresholds_from
 from snapdiff.errors import SnapdiffError
 from snapdiff.graph.holders import HolderTree, holder_tree
-from snapdiff.model.config import Config
+from snapdiff.model.config import Budget, Config
 from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.report import Report, with_notes
 from snapdiff.model.snapshot import Snapshot
@@ -40,8 +40,7 @@ class Options(NamedTuple):
 
 def thresholds_of(config: Config, min_count: int | None = None, min_bytes: int | None = None) -> Thresholds:
     """Return the growth thresholds. A flag wins over the configuration."""
-    usual = Thresholds()
-    return Thresholds(min_count or config.min_count or usual.objects, min_bytes or config.min_bytes or usual.bytes)
+    return thresholds_from(min_count or config.min_count, min_bytes or config.min_bytes, config.budget != Budget())
 
 
 def diff_named(

@@ -9,8 +9,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
-from statistics import median
 from typing import NamedTuple
 
 from snapdiff.errors import SnapdiffError
@@ -151,24 +149,10 @@ def find_inputs(named: Sequence[str | Snapshot], accepts_one: bool = False) -> I
     longer = sum(len(series) > 1 for series in by_process.values())
     if timeline_path or (len(by_process) > 1 and longer >= (1 if folders else 2)):
         _check_one_runtime(found)
-        return Inputs(
-            [sources(_without_short_interval(_in_time_order(series))) for series in by_process.values()], timeline_path
-        )
+        return Inputs([sources(_in_time_order(series)) for series in by_process.values()], timeline_path)
     if len(found) == 1 and not loaded and (history := read_series(found[0].source)):
         return Inputs([[Source(found[0], load, False) for load in history]])
     return Inputs([sources(found if accepts_one and len(found) == 1 else _checked_and_ordered(found))])
-
-
-def _without_short_interval(series: list[SnapshotInfo]) -> list[SnapshotInfo]:
-    """Drop the second-to-last snapshot if the last interval is unusually short.
-
-    Thinning keeps the newest snapshot, so the last interval may be so short that a leak would seem to stall.
-    """
-    if len(series) > 3 and all(about.every_s and about.taken_at for about in series):
-        *gaps, last = ((b.taken_at or 0) - (a.taken_at or 0) for a, b in pairwise(series))
-        if last < median(gaps) / 2:
-            return [*series[:-2], series[-1]]
-    return series
 
 
 def _check_one_runtime(series: list[SnapshotInfo]) -> None:

@@ -9,7 +9,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
-from snapdiff.model.timeline import Floats, Forecast, TrendFit
+from snapdiff.model.arrays import Floats
+from snapdiff.model.timeline import Forecast, TrendFit
 from snapdiff.model.units import size
 from snapdiff.render import phrases
 from snapdiff.render.escaping import printable
@@ -99,14 +100,14 @@ def _trend_frame(fit: TrendFit, limit_bytes: int | None, width: int, top: int, l
     unit_s, unit = next((unit_s, name) for least_s, unit_s, name in _TIME_UNITS if fit.series.span_s >= least_s)
     xs = (times - times[0]) / unit_s
     limit = limit_bytes if limit_bytes and limit_bytes <= 2 * values.max() else None
-    fitted = fit.start_value + fit.rate * (np.array([fit.since_s, times[-1]]) - fit.since_s)
-    shown = np.concatenate([values, fitted if fit.is_rising else [], [limit] if limit else []])
+    fitted = fit.line.start_value + fit.rate * (np.array([fit.line.since, times[-1]]) - fit.line.since)
+    shown = np.concatenate([values, fitted if fit.state == "growing" else [], [limit] if limit else []])
     # An axis that began just under a level series would blow its jitter up into a trend.
-    lowest = 0.0 if shown.min() < 0.7 * shown.max() or not fit.is_rising else float(shown.min())
+    lowest = 0.0 if shown.min() < 0.7 * shown.max() or fit.state != "growing" else float(shown.min())
     frame = _frame(width, top + 280, top, xs, float(shown.max()), lowest, unit, label)
     _line(frame, xs, values, _BLUE)
-    if fit.is_rising:
-        ends = {"x1": frame.x((fit.since_s - times[0]) / unit_s), "x2": frame.x(xs[-1])}
+    if fit.state == "growing":
+        ends = {"x1": frame.x((fit.line.since - times[0]) / unit_s), "x2": frame.x(xs[-1])}
         ends |= {"y1": frame.y(fitted[0]), "y2": frame.y(fitted[1])}
         _add(frame.svg, "line", "", **ends, stroke=_RED, stroke_width="1.8", stroke_dasharray="7 5")
     if limit:

@@ -23,6 +23,7 @@ def _finding(number: int, finding: Finding) -> list[str]:
     lines = ["", f"### {number}. {_text(finding.title)}", ""]
     lines += [f"- **Accepted:** {_text(finding.accepted)}"] if finding.accepted else []
     lines.append(f"- **Grows** {_text(phrases.rate(finding))}")
+    lines += [f"- **Severity** {finding.severity}"] if finding.severity else []
     lines += [
         f"- **{caption.capitalize()}** {markdown_code(text[:_LONGEST_TEXT])}"
         for caption, text in phrases.facts(finding)

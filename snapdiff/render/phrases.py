@@ -24,6 +24,12 @@ _SHAPES = {
     "step": "took a single step, and is level otherwise",
     "level": "does not grow",
     "falling": "fell",
+    "restarts": "keeps growing between restarts",
+    "two-readings": "grew between two readings",
+    "slowing": "grew, and may have stopped",
+    "jump": "rose at the very end",
+    "noisy": "may be growing",
+    "tall-sawtooth": "climbs, and falls as if it were restarted",
 }
 _LIMITS = {
     "machine": "the machine's {}",
@@ -42,6 +48,9 @@ def headline(report: Report) -> str:
     span = plural(len(report.snapshots), "snapshot") if report.snapshots else "the timeline"
     if report.elapsed_s is not None and report.elapsed_s > 0:
         span += f" ({duration(report.elapsed_s)})"
+    kinds = {note.kind for note in report._notes}
+    if not report.is_conclusive and "not-understood" in kinds:
+        return "The snapshots do not show what holds their objects"
     if not report.is_conclusive:
         return (
             "This is too short a run to show growth"
@@ -52,7 +61,7 @@ def headline(report: Report) -> str:
     if not report.findings:
         judged = sum(process.verdict is not None for process in report.processes)
         where = f" in {judged} process{'es' * (judged != 1)}" if several else ""
-        return f"Nothing grows without bound{where} over {span}"
+        return f"Nothing grows {'enough to matter' if 'slight' in kinds else 'without bound'}{where} over {span}"
     if several:
         leaking = sum(bool(process.findings) for process in report.processes)
         return (
@@ -62,16 +71,21 @@ def headline(report: Report) -> str:
     subject = f"{plural(count, 'finding')} {'explains' if count == 1 else 'explain'}"
     # Shares are of the program's own growth: a profiler's data and the allocator's slack would distort them.
     # The size of that data is only known roughly, and the error lands in what is unexplained.
-    total = parts.findings + max(parts.other_objects, 0) + max((parts.unexplained or 0) - abs(parts.noise) // 2, 0)
+    others = parts.other_objects - report._bounded_bytes
+    total = parts.findings + max(others, 0) + max((parts.unexplained or 0) - abs(parts.noise) // 2, 0)
     if parts.findings <= 0:
         return f"{plural(count, 'finding')} over {span}"
-    return f"{subject} {parts.findings / total:.0%} of the growth over {span}"
+    left_out = [
+        name for name, is_there in (("bounded growth", report._bounded_bytes), ("noise", parts.noise)) if is_there
+    ]
+    without = f", leaving out {' and '.join(left_out)}" if left_out else ""
+    return f"{subject} {parts.findings / total:.0%} of the growth over {span}{without}"
 
 
 def rate(finding: Finding, interval: str = "interval") -> str:
     """Return how fast a finding grows, and its trend."""
     if finding.kind == "process":
-        return f"{speed(finding.bytes_per_second or 0)}, {finding.trend}"
+        return speed(finding.bytes_per_second or 0) + (f", {finding.trend}" if finding._is_sure else "")
     parts = [size(finding.bytes_per_interval, signed=True)] if any(finding.bytes_by_snapshot) else []
     if finding.count_per_interval:
         parts.insert(0, f"{change(finding.count_per_interval)} {short_name(finding.types[0])}")
@@ -168,9 +182,8 @@ def balance_sum(parts: Balance) -> str:
 
 def shape(forecast: Forecast) -> str:
     """Return a sentence on how memory moved over a timeline."""
-    of_two = "grew between two readings" if forecast.verdict == "suspect" else "did not grow between two readings"
     subject = "Memory" if forecast.subject == "memory" else forecast.subject
-    return f"{subject} {_SHAPES.get(forecast.shape, of_two)}"
+    return f"{subject} {_SHAPES[forecast.shape]}"
 
 
 def forecast_rate(forecast: Forecast) -> str:
@@ -178,7 +191,7 @@ def forecast_rate(forecast: Forecast) -> str:
     text = speed(forecast.bytes_per_second, error=forecast.bytes_per_second_error)
     if forecast.is_provisional:
         return f"{text}, provisional"
-    return f"{text}, {forecast.trend}" if forecast.fit.is_rising else f"{text} lately"
+    return f"{text}, {forecast.trend}" if forecast.fit.state == "growing" else f"{text} lately"
 
 
 def time_left(forecast: Forecast) -> str:

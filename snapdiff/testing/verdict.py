@@ -6,11 +6,11 @@ import dataclasses
 import json
 import re
 import sys
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from snapdiff.analysis.gate import fails, gated
-from snapdiff.analysis.trend import Thresholds
+from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.config import find_config
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.config import Config, Rule
@@ -43,14 +43,12 @@ def _is_in_tests(finding: Finding) -> bool:
 def _is_test_leak(finding: Finding) -> bool:
     """Return whether a finding counts as the test's leak.
 
-    It must grow with every run, and not be a record that fixtures keep in the tests' own modules.
+    It must surely keep growing, and not be a record that fixtures keep in the tests' own modules.
     """
-    series = finding.bytes_by_snapshot
     if not finding.types:
-        return finding.bytes_per_interval >= _LEAST_NATIVE_BYTES
-    is_steady = all(after > before for before, after in pairwise(series))
+        return finding._is_sure and finding.bytes_per_interval >= _LEAST_NATIVE_BYTES
     is_fixtures = any(frame.file.endswith(_SETS_FIXTURES_UP) for frame in finding._stack) and _is_in_tests(finding)
-    return is_steady and not is_fixtures
+    return finding._is_sure and not is_fixtures
 
 
 def _per_run(finding: Finding, runs: int) -> Finding:
@@ -63,7 +61,7 @@ def _per_run(finding: Finding, runs: int) -> Finding:
 
 def _failure_text(folder: str, runs: int, project: Path, own_noise: list[Rule]) -> str | None:
     config = find_config(start=project)
-    thresholds = Thresholds(runs, _BYTES_PER_RUN * runs)
+    thresholds = Thresholds(runs, _BYTES_PER_RUN * runs, is_strict=True)
     report = diff_named(
         [folder], Options(thresholds, top=1, config=Config(noise=(*config.noise, *_BY_PATH, *own_noise)))
     )

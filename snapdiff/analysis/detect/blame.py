@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from snapdiff.analysis.series.growth import BeforeAfter, Growth
-from snapdiff.analysis.trend import Thresholds
+from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.hashing import factorize, pair
-from snapdiff.model.arrays import NONE, Ints, Mask, commonest, mask_of, sum_by
+from snapdiff.model.arrays import NONE, Ints, Mask, commonest, mask_of, starts_of, sum_by
 from snapdiff.storage.schema import Ref, Trait
 
 # A parent accounts for a child that grows at most this many times faster than its new objects would make it.
@@ -27,7 +28,7 @@ class Suspect:
     nodes: Ints
     objects: Ints  # holders before what they hold
     grows_in_size: bool  # the objects get larger, and not more
-    is_significant: bool
+    is_sure: bool  # it surely keeps growing, and is not undecided
 
     @cached_property
     def entries(self) -> Ints:
@@ -116,16 +117,18 @@ class Blame:
     `count_rises` and `byte_rises` have a value for each changed node: its rise, or 0 to leave it alone.
     """
 
-    def __init__(self, growth: Growth, count_rises: Ints, byte_rises: Ints, thresholds: Thresholds) -> None:
-        self._growth = growth
+    def __init__(
+        self, growth: Growth, count_rises: Ints, byte_rises: Ints, thresholds: Thresholds, is_sure: bool = False
+    ) -> None:
+        self._growth, self._is_sure = growth, is_sure
         self._count_rises, self._byte_rises = (
-            sum_by(growth.changed, rises, len(growth.nodes)) for rises in (count_rises, byte_rises)
+            np.bincount(growth.changed, rises, len(growth.nodes)).round(6) for rises in (count_rises, byte_rises)
         )
         self._thresholds = thresholds
         self._is_large = (self._count_rises >= thresholds.objects) | (self._byte_rises >= thresholds.bytes)
 
-    def suspects(self, taken: Mask, most: int) -> list[Suspect]:
-        """Return the largest suspects among the nodes that are not `taken`."""
+    def suspects(self, taken: Mask, are_large: bool = True) -> Iterator[Suspect]:
+        """Yield the suspects outside `taken` that reach the thresholds, or those that do not, the largest first."""
         growth, nodes = self._growth, self._growth.nodes
         multiplies, grows_in_size = (self._count_rises > 0) & ~taken, (self._byte_rises > 0) & ~taken
         tops = self._topmost(multiplies)
@@ -147,10 +150,10 @@ class Blame:
         storage = is_item & ~(taken | mask_of(tops, len(nodes)))[nodes.parents[tops]]
         suspect_of[nodes.parents[tops[storage]]] = numbers[storage]
         is_free[nodes.parents[tops[storage]]] = False
-        swollen = np.flatnonzero(is_free & grows_in_size & self._is_large)
-        first_swollen = int(numbers.max(initial=NONE)) + 1
-        suspect_of[swollen] = first_swollen + np.arange(len(swollen))
-        return self._build(suspect_of, np.concatenate([tops, swollen]), first_swollen, most)
+        enlarged = np.flatnonzero(is_free & grows_in_size & self._is_large)
+        first_enlarged = int(numbers.max(initial=NONE)) + 1
+        suspect_of[enlarged] = first_enlarged + np.arange(len(enlarged))
+        return self._build(suspect_of, np.concatenate([tops, enlarged]), first_enlarged, are_large)
 
     def _topmost(self, candidates: Mask) -> Ints:
         return self._growth.nodes.topmost(np.flatnonzero(candidates))
@@ -181,27 +184,26 @@ class Blame:
         larger = beyond_new_tops(growth.bytes, growth.snapshot.used_sizes[members])
         return more & larger, larger & ~(more & (self._count_rises > 0))
 
-    def _build(self, suspect_of: Ints, tops: Ints, first_swollen: int, most: int) -> list[Suspect]:
-        growth = self._growth
-        count = int(suspect_of.max(initial=NONE)) + 1
+    def _build(self, suspect_of: Ints, tops: Ints, first_enlarged: int, are_large: bool) -> Iterator[Suspect]:
+        growth, count = self._growth, int(suspect_of.max(initial=NONE)) + 1
         members = np.flatnonzero(suspect_of != NONE)
         rises = sum_by(suspect_of[members], self._byte_rises[members], count)
-        is_significant = (sum_by(suspect_of[members], self._is_large[members], count) > 0) | (
-            rises >= self._thresholds.bytes
-        )
-        chosen = np.lexsort((-rises, ~is_significant))[:most]
+        is_large = (sum_by(suspect_of[members], self._is_large[members], count) > 0) | (rises >= self._thresholds.bytes)
+        if not (is_wanted := is_large == are_large).any():
+            return
         objects = growth.tree.objects.order
-        objects = objects[np.append(mask_of(chosen, count), False)[suspect_of[growth.node_of[objects]]]]
-        suspect_of_object = suspect_of[growth.node_of[objects]]
-        suspects = (
-            Suspect(
-                growth,
-                tops[suspect_of[tops] == number],
-                members[suspect_of[members] == number],
-                objects[suspect_of_object == number],
-                grows_in_size=bool(number >= first_swollen),
-                is_significant=bool(is_significant[number]),
+        objects = objects[np.append(is_wanted, False)[suspect_of[growth.node_of[objects]]]]
+        tops = tops[suspect_of[tops] != NONE]
+        parts = [
+            (rows[np.argsort(numbers, kind="stable")], starts_of(np.bincount(numbers, minlength=count)))
+            for rows, numbers in (
+                (tops, suspect_of[tops]),
+                (members, suspect_of[members]),
+                (objects, suspect_of[growth.node_of[objects]]),
             )
-            for number in chosen
-        )
-        return [suspect for suspect in suspects if len(suspect.entries)]
+        ]
+        for number in np.flatnonzero(is_wanted)[np.argsort(-rises[is_wanted], kind="stable")].tolist():
+            own_tops, nodes, own_objects = (rows[starts[number] : starts[number + 1]] for rows, starts in parts)
+            suspect = Suspect(growth, own_tops, nodes, own_objects, number >= first_enlarged, self._is_sure)
+            if len(suspect.entries):
+                yield suspect

@@ -34,6 +34,10 @@ class Leak:
     def growth(self) -> Growth:
         return self.main.growth
 
+    @property
+    def is_sure(self) -> bool:
+        return any(part.is_sure for part in self.parts)
+
     @cached_property
     def nodes(self) -> Ints:
         return np.concatenate([part.nodes for part in self.parts])

@@ -12,7 +12,6 @@ from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.trend import sustained_rise
 from snapdiff.model.arrays import NONE, Ints, commonest
 from snapdiff.storage.schema import Origin, Ref, Root, Trait
 
@@ -57,7 +56,7 @@ def _holds_new_objects(referrers: Referrers, growth: Growth) -> bool:
     """Whether the references reach at least half as many objects of a node as that node has gained."""
     series = growth.series(growth.counts, np.array([referrers.target_node]))
     gain = int(series[-1] - series[0])
-    return bool(sustained_rise(series[None])[0]) and referrers.distinct_targets >= max(2, gain / 2)
+    return growth.trends.fit(series, 1).state != "levelled" and referrers.distinct_targets >= max(2, gain / 2)
 
 
 def _shares_only_a_value(referrers: Referrers, suspects: list[Suspect], suspect_of: Ints) -> bool:
@@ -140,6 +139,7 @@ def merge_suspects(suspects: list[Suspect]) -> list[Leak]:
             (member for member in component if isinstance(member, int)),
             key=lambda number: (
                 suspects[number].kind == Root.NATIVE,
+                not suspects[number].is_sure,
                 suspects[number].grows_in_size or suspects[number].gains_only_parts,
                 -_gain(suspects[number]),
                 str(growth.path(int(suspects[number].tops[0]))),

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from snapdiff.analysis.explain.doubts import TWO_SNAPSHOTS
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.trend import sustained_rise
+from snapdiff.analysis.trend.snapshots import SnapshotTrends
 from snapdiff.model.arrays import Ints
 from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.units import size
@@ -42,21 +43,35 @@ def _gone_at_the_end(growth: Growth) -> Ints:
 
     A last snapshot that was taken after the work had ended hides a leak.
     """
-    rises = sustained_rise(growth.bytes[:, :-1])
-    rows = np.flatnonzero((growth.counts[:, -1] == 0) & (rises >= _WORTH_A_NOTE_BYTES))
-    rows = rows[growth.kinds[growth.changed[rows]] <= Root.STACK]
-    return np.asarray(growth.changed[rows[np.argsort(-rises[rows], kind="stable")]])
+    rows = np.flatnonzero((growth.counts[:, -1] == 0) & (growth.kinds[growth.changed] <= Root.STACK))
+    before_last = SnapshotTrends([heap.about for heap in growth.heaps[:-1]])
+    rates, are_sure = before_last.rises(growth.bytes[rows, :-1], _WORTH_A_NOTE_BYTES)
+    order = np.argsort(-rates, kind="stable")
+    return np.asarray(growth.changed[rows[order[(are_sure & (rates >= _WORTH_A_NOTE_BYTES))[order]]]])
+
+
+def not_understood(growth: Growth) -> ReportNote | None:
+    """Return why there can be no verdict, if the last snapshot does not show why most of its objects are alive."""
+    snapshot, is_unreached = growth.snapshot, growth.tree.kind_of == Root.GARBAGE
+    # A snapshot that records a collector's state may be full of its garbage. Any other was taken after a collection.
+    if snapshot.about.metrics.collector_enabled is not None and len(snapshot.roots.objects):
+        is_unreached &= np.bincount(snapshot.ref_targets, minlength=len(snapshot)) == 0  # in no cycle
+    if 2 * is_unreached.sum() <= len(snapshot):
+        return None
+    return note(
+        "not-understood",
+        f"{is_unreached.mean():.0%} of the objects in {snapshot.about.source} cannot be reached from any root, so the "
+        "file lacks references or roots that snapdiff needs. The tables still show what grew. Capture it again, or "
+        "with another tool.",
+    )
 
 
 def caveats(growth: Growth, verdict: Verdict) -> Iterator[ReportNote]:
     """Yield the notes on what limits this verdict."""
     runtime, imported = runtime_of(growth.snapshot.about), growth.is_newly_imported
     first, last = growth.heaps[0].about, growth.heaps[-1].about
-    if verdict == "suspect":
-        yield note(
-            "undecided",
-            "Two snapshots cannot tell a leak from warm-up or a filling cache. A third would: a leak grows again.",
-        )
+    if verdict == "suspect" and len(growth.heaps) == 2:
+        yield note("undecided", TWO_SNAPSHOTS)
     if not growth.is_one_process:
         yield note(
             "input", "These snapshots are of different processes, so a difference between them need not be growth."

@@ -14,14 +14,17 @@ from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.leaks import Leak, part_holder
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.explain.diagnosis import Diagnosis
+from snapdiff.analysis.explain.doubts import doubt_of
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.recognisers import diagnose, runtime_of
 from snapdiff.analysis.explain.retention_graph import referrer_graph
-from snapdiff.analysis.trend import per_interval, trend_of
+from snapdiff.analysis.trend.rule import worst
+from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE, Ints, commonest
 from snapdiff.model.paths import HolderPath
 from snapdiff.model.report import Finding, Sample
 from snapdiff.model.stacks import site_key, site_text
+from snapdiff.model.timeline import TrendFit
 from snapdiff.model.units import size
 from snapdiff.storage.schema import Frame, Ref, Root, Trait
 
@@ -37,6 +40,12 @@ _SITE_OF_HOLDER = "These objects have no allocation stack, so the site is that o
 def finding_id(*parts: str) -> str:
     """Return a short, stable id. Line numbers and sizes stay out of it, so that it holds across runs and edits."""
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:12]
+
+
+def trend_fields(fit: TrendFit, details: Sequence[str] = ()) -> dict[str, Any]:
+    """Return the `trend` and the `details` of a `Finding` that has no objects, with any doubt among the details."""
+    is_in_doubt = fit.state == "undecided" and fit.shape != "two-readings"
+    return {"trend": fit.trend, "details": [*details, *[doubt_of(fit)] * is_in_doubt]}
 
 
 def site_fields(sites: Sequence[Frame], stack: Sequence[Frame]) -> dict[str, Any]:
@@ -55,7 +64,8 @@ def bounded_finding(leak: Leak, exemption: Exemption) -> Finding:
     diagnosis = runtime_of(evidence.snapshot.about).known_holder(evidence.holder) or Diagnosis(
         exemption.kind, f"{evidence.lead.name} {exemption.title}", exemption.advice
     )
-    return Finding(**_common_fields(evidence, diagnosis, evidence.holder), bound_bytes=exemption.bound_bytes)
+    fields = _common_fields(evidence, diagnosis, evidence.holder)
+    return Finding(**fields, trend=_fit_of(leak).trend, bound_bytes=exemption.bound_bytes)
 
 
 def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
@@ -94,8 +104,12 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
     graph = referrer_graph(evidence.tree, leak.growth.node_of, entries, leak.objects, others) if has_graph else None
     if graph is not None and not diagnosis.is_held:
         nx.set_edge_attributes(graph, False, "cut")
+    fit = _fit_of(leak)
+    if not leak.is_sure and len(leak.bytes) > 2:
+        details.append(doubt_of(fit))
     return Finding(
         **fields,
+        trend="unknown" if not leak.is_sure else "accelerating" if fit.trend == "accelerating" else "linear",
         other_holders=list(map(str, other_holders[:_MOST_OTHER_HOLDERS])) if fields["holder"] else [],
         details=details,
         estimated_bytes_per_interval=estimate,
@@ -103,6 +117,12 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
         bound_bytes=bound[1] if bound else None,
         graph=graph,
     )
+
+
+def _fit_of(leak: Leak) -> TrendFit:
+    """Return the more alarming of the fits of a leak's bytes and of its entries."""
+    trends, usual = leak.growth.trends, Thresholds()
+    return worst(trends.fit(leak.bytes, usual.bytes), trends.fit(leak.main.top_series, usual.objects))
 
 
 def _is_holder(part: Suspect) -> bool:
@@ -145,13 +165,11 @@ def _common_fields(evidence: Evidence, diagnosis: Diagnosis, holder: HolderPath)
     leading = _leading_objects(leak, lead)
     sites, stack, details = _sites(evidence)
     is_held = diagnosis.is_held and evidence.snapshot.about.has_graph
-    series = leak.bytes if leak.main.grows_in_size else leak.main.top_series
     return {
         "id": finding_id(str(holder), lead.info.name),
         "kind": diagnosis.kind,
         "title": diagnosis.title,
         "advice": diagnosis.advice,
-        "trend": trend_of(leak.bytes if trend_of(leak.bytes) == "accelerating" else series),
         "types": list(dict.fromkeys(found.info.name for found in (lead, *others)))[:3],
         "names": evidence.names_of(leading) or evidence.names_of(leak.objects[-100_000:]),
         **site_fields(list(dict.fromkeys(filter(None, (diagnosis.site, *sites))))[:3], stack),

@@ -7,7 +7,7 @@ import numpy as np
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import is_in_process, metric
-from snapdiff.analysis.trend import per_interval, sustained_rise
+from snapdiff.analysis.trend.snapshots import per_interval
 from snapdiff.model.arrays import Ints
 from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.report import Balance, Finding, Noise
@@ -38,7 +38,7 @@ def balance(growth: Growth, leaking_nodes: Ints, native_bytes: int, noise: list[
 def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding]) -> ReportNote | None:
     """Return a note on why the process keeps growing, if it does, so that it never gets a bare "no leak"."""
     resident = metric(growth.heaps, "resident_bytes")
-    if resident is None or sustained_rise(resident[None])[0] < _WORTH_EXPLAINING_BYTES:
+    if resident is None or not growth.trends.rise(resident, _WORTH_EXPLAINING_BYTES):
         return None
     committed, own = _delta(growth, "committed_bytes"), _delta(growth, "capture_bytes") or 0
     # What a walk has freed counts as slack where the allocator reports its totals, and is unexplained elsewhere.

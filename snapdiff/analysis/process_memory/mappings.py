@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from snapdiff.analysis.explain.common_advice import COPY_ON_WRITE, SHARED_MEMORY
-from snapdiff.analysis.explain.findings import finding_id
+from snapdiff.analysis.explain.findings import finding_id, trend_fields
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import metric
-from snapdiff.analysis.trend import per_interval, sustained_rise, trend_of
+from snapdiff.analysis.trend.snapshots import per_interval
 from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
@@ -32,14 +32,14 @@ class MappedGrowth(NamedTuple):
     is_leak: bool
 
 
-def _finding(kind: str, title: str, advice: str, series: Ints, **fields: Any) -> Finding:
+def _finding(growth: Growth, kind: str, title: str, advice: str, series: Ints, **fields: Any) -> Finding:
     return Finding(
         finding_id(kind, fields.get("holder") or ""),
         kind,
         title,
         advice,
-        trend_of(series),
-        round(per_interval(series)),
+        bytes_per_interval=round(per_interval(series)),
+        **trend_fields(growth.trends.fit(series, _LEAST_SHARED_BYTES)),
         bytes_by_snapshot=(series - series[0]).tolist(),
         **fields,
     )
@@ -82,7 +82,7 @@ def _paging_in(growth: Growth, filling: dict[int, Ints], leaking_nodes: Ints) ->
         f"{size(full_bytes - untouched[-1])} of {size(full_bytes)} so far"
     )
     fields = {"types": [type_name], "holder": holder, "other_holders": others, "bound_bytes": full_bytes}
-    return MappedGrowth(_finding("paging-in", title, advice, -untouched, **fields), is_too_large)
+    return MappedGrowth(_finding(growth, "paging-in", title, advice, -untouched, **fields), is_too_large)
 
 
 def _copy_on_write(growth: Growth) -> MappedGrowth | None:
@@ -90,17 +90,17 @@ def _copy_on_write(growth: Growth) -> MappedGrowth | None:
     if inherited is None or resident is None:
         return None
     copied = -inherited - np.maximum(resident[0] - resident, 0)  # what it has freed is not copied
-    if sustained_rise(copied[None])[0] < _LEAST_BYTES:
+    if not growth.trends.rise(copied, _LEAST_BYTES):
         return None
     title = f"Copy-on-write: this forked worker copies its parent's pages, with {size(inherited[-1])} still to go"
     bound_bytes = int(inherited[-1] + copied[-1] - copied[0])
-    return MappedGrowth(_finding("copy-on-write", title, COPY_ON_WRITE, copied, bound_bytes=bound_bytes), False)
+    return MappedGrowth(_finding(growth, "copy-on-write", title, COPY_ON_WRITE, copied, bound_bytes=bound_bytes), False)
 
 
 def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | None:
     series_table = [metric(growth.heaps, name) for name in ("shared_memory_bytes", "segment_bytes")]
     series = max((c for c in series_table if c is not None), key=lambda series: series[-1] - series[0], default=None)
-    if series is None or sustained_rise(series[None])[0] < _LEAST_SHARED_BYTES:
+    if series is None or not growth.trends.rise(series, _LEAST_SHARED_BYTES):
         return None
     groups = growth.by_type
     is_mapped = np.array([info.name in _MAPPED_TYPES for info in growth.types])[groups.keys]
@@ -108,7 +108,7 @@ def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | N
     in_objects += sum(int(untouched[0] - untouched[-1]) for untouched in filling.values())
     if in_objects >= (series[-1] - series[0]) / 2:
         return None
-    return MappedGrowth(_finding("shared-memory", "Shared memory keeps growing", SHARED_MEMORY, series), True)
+    return MappedGrowth(_finding(growth, "shared-memory", "Shared memory keeps growing", SHARED_MEMORY, series), True)
 
 
 def _unreturned(growth: Growth) -> MappedGrowth | None:
@@ -118,12 +118,12 @@ def _unreturned(growth: Growth) -> MappedGrowth | None:
         return None
     if (left_by_captures := metric(growth.heaps, "capture_bytes")) is not None:
         free, resident = free - left_by_captures, resident - left_by_captures
-    if min(sustained_rise(series[None])[0] for series in (free, resident)) < _LEAST_BYTES:
+    if not all(growth.trends.rise(series, _LEAST_BYTES) for series in (free, resident)):
         return None
     if free[-1] - free[0] < (resident[-1] - resident[0]) / 2:
         return None
     title = "Memory is freed but not returned to the system, which is fragmentation"
-    return MappedGrowth(_finding("fragmentation", title, runtime.slack_advice, free), False)
+    return MappedGrowth(_finding(growth, "fragmentation", title, runtime.slack_advice, free), False)
 
 
 def find_mapped_growth(growth: Growth, leaking_nodes: Ints) -> list[MappedGrowth]:

@@ -11,13 +11,14 @@ import numpy as np
 
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.explain.diagnosis import Runtime
-from snapdiff.analysis.explain.findings import finding_id, site_fields
+from snapdiff.analysis.explain.findings import finding_id, site_fields, trend_fields
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, metric
-from snapdiff.analysis.trend import Thresholds, is_steady, per_interval, sustained_rise, trend_of
+from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
 from snapdiff.model.stacks import site_of
+from snapdiff.model.timeline import TrendFit
 from snapdiff.model.units import size
 from snapdiff.storage.schema import Frame, SiteTotal, Trait
 
@@ -28,7 +29,7 @@ _SYSTEM_FLOOR = 128
 # How far the sizes of objects and of the tracer's tables may be from what they really take.
 _ERROR_PER_OBJECT_BYTES = 48
 _ERROR_OF_SIZES = 0.15
-_ERROR_OF_TRACER, _ERROR_OF_FIRST_STACKS = 0.5, 0.75
+_ERROR_OF_TRACER = 0.5
 _ERROR_OF_WALKS = 0.01  # of what walks in the process left behind: malloc counts its own small free blocks as in use
 _NATIVE_PER_IMPORTED_BYTE = 4  # a library's code and tables come along with its objects
 _MINOR_SHARE = 0.05
@@ -36,6 +37,7 @@ _MINOR_SHARE = 0.05
 
 class UnattributedGrowth(NamedTuple):
     series: Ints  # from 0 at the first snapshot
+    fit: TrendFit
     stands_alone: bool  # too large to be an error of measurement, and so a finding if no leak accounts for it
     is_malloc: bool
 
@@ -45,10 +47,9 @@ def _or_zero(heaps: list[HeapTotals], name: str) -> Ints:
     return np.zeros(len(heaps), np.int64) if values is None else values
 
 
-def find_unattributed(
-    heaps: list[HeapTotals], imported_bytes: Ints, thresholds: Thresholds, runtime: Runtime
-) -> UnattributedGrowth | None:
-    """Return the native growth, or None. `imported_bytes` is the series of the newly imported modules' objects."""
+def find_unattributed(growth: Growth, thresholds: Thresholds, runtime: Runtime) -> UnattributedGrowth | None:
+    """Return the native growth, or None."""
+    heaps, imported_bytes = growth.heaps, growth.series(growth.bytes, np.flatnonzero(growth.is_newly_imported))
     imported = _NATIVE_PER_IMPORTED_BYTE * (imported_bytes - imported_bytes[0])
     objects, tracer = np.array([heap.bytes for heap in heaps]), _or_zero(heaps, "profiler_bytes")
     counts = np.array([heap.objects for heap in heaps])
@@ -79,28 +80,14 @@ def find_unattributed(
 
     found = []
     for series, alone_floor, least_floor in candidates:
-        if sustained_rise(series[None])[0] >= least_floor * thresholds.bytes:
-            rate = min(per_interval(series), sustained_rise(series[None])[0])
-            chance = drift / (len(heaps) - 1) if is_steady(series) else drift
+        fit = growth.trends.fit(series, least_floor * thresholds.bytes)
+        if (rate := min(per_interval(series), growth.trends.rise(series, least_floor * thresholds.bytes))) > 0:
+            chance = drift / (len(heaps) - 1) if fit.state == "growing" else drift
             stands_alone = bool(rate >= alone_floor * thresholds.bytes + error + chance)
-            found.append(UnattributedGrowth(series - series[0], stands_alone, alone_floor == _ALLOCATOR_FLOOR))
-    if not found and allocated is not None:
-        return _past_warm_up(candidates[0][0], tracer, _ALLOCATOR_FLOOR * thresholds.bytes)
+            found.append(UnattributedGrowth(series - series[0], fit, stands_alone, alone_floor == _ALLOCATOR_FLOOR))
     if len(found) == 2 and found[1].stands_alone and found[1].series[-1] > 2 * found[0].series[-1]:
         return found[1]  # most of it bypasses malloc
     return found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
-
-
-def _past_warm_up(series: Ints, tracer: Ints, floor_bytes: int) -> UnattributedGrowth | None:
-    """Estimate native growth without the first interval, where tracemalloc's own tables grow most.
-
-    The result only adds to the size of an existing finding, and is never a finding itself.
-    """
-    if len(series) < 4 or (rise := int(sustained_rise(series[None, 1:])[0])) < floor_bytes:
-        return None
-    if rise - (series[1] - series[0]) > _ERROR_OF_FIRST_STACKS * (tracer[1] - tracer[0]):
-        return None
-    return UnattributedGrowth(np.append(0, series[1:] - series[1] + rise), stands_alone=False, is_malloc=True)
 
 
 def opaque_gain(leak: Leak) -> int:
@@ -153,8 +140,7 @@ def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runt
         title=runtime.native_title,
         advice=advice,
         **site_fields([site_of(total.stack) for total in sites], sites[0].stack if sites else ()),
-        trend=trend_of(unattributed_growth.series),
         bytes_per_interval=round(per_interval(unattributed_growth.series)),
-        details=details,
+        **trend_fields(unattributed_growth.fit, details),
         bytes_by_snapshot=unattributed_growth.series.tolist(),
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from snapdiff.analysis.series.history import History
 from snapdiff.analysis.series.summary import GroupTotals, Members
+from snapdiff.analysis.trend.snapshots import SnapshotTrends
 from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import node_path
@@ -16,7 +17,7 @@ from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, spans, starts_of, sum_by
 from snapdiff.model.config import Rule
 from snapdiff.model.paths import HolderPath
-from snapdiff.storage.schema import Root, Trait
+from snapdiff.storage.schema import Ref, Root, Trait
 
 
 class BeforeAfter(NamedTuple):
@@ -56,6 +57,7 @@ class Growth:
     def __init__(self, history: History, tree: HolderTree) -> None:
         self.tree, self.snapshot, self.heaps = tree, tree.snapshot, history.heaps
         self._history = history
+        self.trends = SnapshotTrends([heap.about for heap in self.heaps])
         paths, last = history.paths, history.summaries[-1]
         generalized = history.generalized_labels()
         hashes = history.forest().path_hashes(pair(paths.kinds, generalized))
@@ -125,16 +127,33 @@ class Growth:
         first, last = self.heaps[0].about.taken_at, self.heaps[-1].about.taken_at
         return last - first if first is not None and last is not None and self.is_one_process else None
 
+    @property
+    def interval_s(self) -> float | None:
+        """The mean time between two snapshots."""
+        return self.elapsed_s / (len(self.heaps) - 1) if self.elapsed_s and self.elapsed_s > 0 else None
+
     @cached_property
     def is_newly_imported(self) -> Mask:
         """For each node, whether it came with a module that was imported in the last two intervals.
 
-        What an import brings is warm-up, and it takes two more intervals to show a leak.
+        After an earlier import, the rule itself sees a step. What a new module has gained since its import is left out.
         """
-        is_module = (self.nodes.parents == NONE) & (self.kinds <= Root.LIBRARY)
-        is_module &= self.types_with(Trait.IMPORTED)[self.node_types]
-        is_late = self.first_seen >= max(1, len(self.heaps) - 2)
-        return np.asarray(self.nodes.nearest(np.flatnonzero(is_module & is_late)) != NONE)
+        nodes, last = self.nodes, len(self.heaps) - 1
+        is_module = (nodes.parents == NONE) & (self.kinds <= Root.LIBRARY)
+        is_module &= self.types_with(Trait.IMPORTED)[self.node_types] & (self.first_seen >= max(1, last - 1))
+        module_of = nodes.nearest(np.flatnonzero(is_module))
+        is_new = module_of != NONE
+        if not is_new.any():
+            return np.asarray(is_new)
+        counts = np.bincount(self.node_of, minlength=len(nodes))
+        if (by_program := self.snapshot.made_outside_imports) is not None:
+            is_later = 2 * sum_by(self.node_of, by_program, len(nodes)) > counts
+        else:  # nothing shows when the entries of the user's own containers came
+            is_item = (np.array([label.flags for label in self.labels]) & Ref.ITEM != 0)[self.node_labels]
+            is_later = is_item & (self.kinds == Root.USER)
+        has_grown = sum_by(self.changed, self.bytes[:, -1] > self.bytes[:, -2], len(nodes)) > 0
+        is_later = np.where(self.first_seen[module_of] == last, is_later, has_grown)
+        return np.asarray(is_new & ~is_later)
 
     @cached_property
     def by_type(self) -> BeforeAfter:

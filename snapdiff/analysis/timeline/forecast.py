@@ -8,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.explain.common_advice import COPY_ON_WRITE, SHARED_MEMORY
+from snapdiff.analysis.explain.doubts import doubt_of
 from snapdiff.analysis.timeline.gpu_load import gpu_notes, usual
-from snapdiff.analysis.timeline.trend_fit import LEAST_BYTES, fit_trend
+from snapdiff.analysis.trend.rule import worst
+from snapdiff.analysis.trend.timelines import START_UP_S, judge_metric
 from snapdiff.errors import SnapdiffError
-from snapdiff.model.timeline import Forecast, GpuUse, ProcessTrend, Timeline, Track, TrendFit
+from snapdiff.model.timeline import Forecast, GpuUse, ProcessTrend, State, Timeline, Track, TrendFit
 from snapdiff.model.units import size, speed
 from snapdiff.model.verdicts import Verdict
 
 _LEAST_COUNT = 20  # of threads or handles
 _FEWEST_READINGS = 5  # of one process, for a word on it
-_BRIEF_S = 60
+VERDICTS: dict[State, Verdict] = {"growing": "leak", "undecided": "suspect", "levelled": "no-leak"}
 
 
 class Cause(NamedTuple):
@@ -32,28 +34,24 @@ class _Candidate(NamedTuple):
     fit: TrendFit
 
 
-def metric_trend(track: Track, metric: str, least: float = LEAST_BYTES) -> TrendFit | None:
-    series = track.metrics.get(metric)
-    return fit_trend(series, least) if series and len(series.values) > 1 else None
-
-
 def _gain(track: Track, metric: str, fit: TrendFit) -> float | None:
     """Return a metric's gain over the part of the timeline that decided `fit`."""
     if metric not in track.metrics:
         return None
     times, values, _ = track.metrics[metric]
     end_s = fit.series.times_s[fit.series.values.argmax()]
-    return float(np.diff(np.interp([fit.since_s, end_s], times, values))[0])
+    start_s = fit.line.since if fit.line.since < end_s else times[0]
+    return float(np.diff(np.interp([start_s, end_s], times, values))[0])
 
 
 def cause_of(track: Track, fit: TrendFit) -> Cause | None:
     """Return the cause of a rise in memory that the track's other metrics show, or None."""
     names = ("memory_bytes", "resident_bytes", "committed_bytes", "shared_memory_bytes")
     gain, resident, committed, shared = (_gain(track, name, fit) for name in names)
-    if not fit.is_rising or not gain or resident is None or committed is None:
+    if fit.state == "levelled" or not gain or resident is None or committed is None:
         return None
     if shared is not None and shared >= gain / 2:
-        return Cause("shared-memory", "leak", f"What grows is shared memory. {SHARED_MEMORY}")
+        return Cause("shared-memory", VERDICTS[fit.state], f"What grows is shared memory. {SHARED_MEMORY}")
     if max(resident, committed) < gain / 4:
         text = (
             "This is copy-on-write, which ends once forked workers have their own copy of all they read. "
@@ -76,23 +74,26 @@ def forecast_of(timeline: Timeline, limit_bytes: int | None = None) -> Forecast:
         for track in timeline.totals
         # The whole device's total includes other programs, so it counts only where the program's own is unknown.
         for metric in ("memory_bytes", "gpu_bytes" if "gpu_bytes" in track.metrics else "gpu_used_bytes")
-        if (fit := metric_trend(track, metric))
+        if (fit := judge_metric(track, metric))
     ]
     if not candidates:
         raise SnapdiffError(f"{timeline.source} has fewer than two readings, and a trend needs two. Watch for longer.")
-    rising = [entry for entry in candidates if _verdict(entry.fit) != "no-leak"]
+    state = worst(*(entry.fit for entry in candidates)).state
+    rising = [entry for entry in candidates if entry.fit.state == state != "levelled"]
     fastest = max((entry.fit.rate for entry in rising), default=0)
     track, metric, fit = next((entry for entry in rising if entry.fit.rate >= fastest / 2), candidates[0])
     is_gpu = metric != "memory_bytes"
     cause = None if is_gpu else cause_of(track, fit)
-    verdict = cause.verdict if cause else _verdict(fit)
+    verdict = cause.verdict if cause else VERDICTS[fit.state]
 
     values = fit.series.values
     known_limit = limit_bytes or track.last("gpu_total_bytes" if is_gpu else "limit_bytes")
     left = None if limit_bytes else track.last("available_bytes") if not (is_gpu and timeline.processes) else None
     if left is None and known_limit:
         left = known_limit - ((track.last("gpu_used_bytes") or values[-1]) if is_gpu else values[-1])
-    will_run_out = left is not None and _verdict(fit) != "no-leak"
+    will_run_out = left is not None and (
+        verdict == "leak" or fit.shape == "two-readings" or (cause and cause.verdict == "suspect")
+    )
     gpu = next(
         (entry for entry in (_Candidate(track, metric, fit), *candidates) if entry.metric != "memory_bytes"), None
     )
@@ -100,12 +101,12 @@ def forecast_of(timeline: Timeline, limit_bytes: int | None = None) -> Forecast:
         *timeline.notes,
         *([cause.text] if cause else []),
         *_growth_notes(timeline, track, fit),
-        *gpu_notes(gpu.track if gpu else track, timeline.processes, bool(gpu and gpu.fit.is_rising)),
+        *gpu_notes(gpu.track if gpu else track, timeline.processes, bool(gpu and gpu.fit.state != "levelled")),
     ]
-    if metric == "gpu_used_bytes" and fit.is_rising:
+    if metric == "gpu_used_bytes" and fit.state == "growing":
         notes.append("The figure is of the whole GPU, so it includes any other program on it.")
     listed = [(entry.track, entry.fit) for entry in candidates] if len(timeline.totals) > 1 else []
-    listed += [(own, found) for own in timeline.processes if (found := metric_trend(own, "memory_bytes"))]
+    listed += [(own, found) for own in timeline.processes if (found := judge_metric(own, "memory_bytes"))]
     return Forecast(
         source=timeline.source,
         subject=track.name or ("GPU memory" if is_gpu else "memory"),
@@ -114,7 +115,7 @@ def forecast_of(timeline: Timeline, limit_bytes: int | None = None) -> Forecast:
         shape=fit.shape,
         bytes_per_second=round(fit.rate, 3),
         bytes_per_second_error=fit.error and round(fit.error, 3),
-        is_provisional=fit.shape == "two-readings",
+        is_provisional=fit.state == "undecided",
         samples=len(values),
         elapsed_s=round(fit.series.span_s, 3),
         first_bytes=int(values[0]),
@@ -132,30 +133,22 @@ def forecast_of(timeline: Timeline, limit_bytes: int | None = None) -> Forecast:
     )
 
 
-def _verdict(fit: TrendFit) -> Verdict:
-    first, last = fit.series.values[[0, -1]]
-    if fit.shape == "two-readings":
-        return "suspect" if last - first >= max(LEAST_BYTES, 0.01 * first) else "no-leak"
-    return "leak" if fit.is_rising else "no-leak"
-
-
 def _growth_notes(timeline: Timeline, track: Track, fit: TrendFit) -> Iterator[str]:
-    if fit.shape == "two-readings":
-        yield (
-            "Two readings cannot tell a leak from warm-up, so the rate is provisional. A third would: a leak "
-            "grows again."
-        )
-    elif fit.is_rising and fit.series.span_s < _BRIEF_S and timeline.processes:
+    if fit.state == "undecided":
+        yield doubt_of(fit)
+    elif fit.shape == "restarts":
+        yield "Each fall to half or less is taken for a restart, and the rate is that of the climb before one."
+    elif fit.state == "growing" and fit.series.span_s < START_UP_S and timeline.processes:
         yield "That is a short time, in which warm-up can look like a leak."
     if len(timeline.processes) > 1:
-        fits = [(own, metric_trend(own, "memory_bytes")) for own in timeline.processes]
+        fits = [(own, judge_metric(own, "memory_bytes")) for own in timeline.processes]
         rising = [(found.rate, own) for own, found in fits if found and _is_telling(found)]
         if rising:
             rate, own = max(rising, key=lambda entry: entry[0])
-            start = "Most of it is in" if fit.is_rising and rate >= fit.rate / 2 else "The fastest to grow is"
+            start = "Most of it is in" if fit.state == "growing" and rate >= fit.rate / 2 else "The fastest to grow is"
             yield f"{start} {own.name} (pid {own.pid}), at {speed(rate)}."
     for metric in ("threads", "handles"):
-        if (found := metric_trend(track, metric, _LEAST_COUNT)) and found.is_rising:
+        if (found := judge_metric(track, metric, _LEAST_COUNT)) and found.state == "growing":
             first, last = found.series.values[0], found.series.values.max()
             yield (
                 f"The number of {metric} keeps rising, from {first:,.0f} to {last:,.0f}. Some are never "
@@ -164,7 +157,7 @@ def _growth_notes(timeline: Timeline, track: Track, fit: TrendFit) -> Iterator[s
 
 
 def _is_telling(fit: TrendFit) -> bool:
-    return fit.is_rising and len(fit.series.values) >= _FEWEST_READINGS
+    return fit.state == "growing" and len(fit.series.values) >= _FEWEST_READINGS
 
 
 def _whole(value: float | None) -> int | None:

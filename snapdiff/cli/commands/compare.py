@@ -28,17 +28,16 @@ def compare(
     with output.progress() as step:
         from snapdiff.analysis import compare
         from snapdiff.config import find_config
-        from snapdiff.model.config import Config
         from snapdiff.pipeline.diff import Options, diff_named, thresholds_of
         from snapdiff.render.data import as_json
         from snapdiff.render.text.comparison import comparison_text
 
         output.check_destinations(out)
-        config = Config(noise=(own := find_config(config_file)).noise)
-        options = Options(thresholds_of(own), top=1, is_cached=True, config=config, accepts_one=True)
+        config = find_config(config_file)
+        options = Options(thresholds_of(config), top=1, is_cached=True, config=config, accepts_one=True)
         earlier, later = (diff_named([folder], options, step) for folder in (before, after))
         result = compare.compare((before, after), earlier, later, options.thresholds)
     output.warn(result.warnings)
     output.emit(as_json(result) if form == AnswerFormat.json else comparison_text(result, output.width(out)), out)
-    if fail_on_leak and result.verdict in ("not-fixed", "inconclusive"):
+    if fail_on_leak and result._fails:
         raise typer.Exit(LEAK_STATUS)

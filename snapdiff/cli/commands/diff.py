@@ -21,7 +21,7 @@ from snapdiff.cli.options import (
     Top,
     size_bytes,
 )
-from snapdiff.cli.presenting import LEAK_STATUS, TOP, Outputs
+from snapdiff.cli.presenting import TOP, Outputs, gate_status
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE FILE... | DIR", help="Snapshots, a wildcard or a folder.")]
 Source = Annotated[
@@ -65,7 +65,6 @@ def diff(
     """
     outputs = Outputs(form, top, out, svg, dot, html, [table.value for table in by or ()], source or ())
     with output.progress() as step:
-        from snapdiff.analysis.gate import fails
         from snapdiff.config import find_config
         from snapdiff.pipeline.diff import Options, diff_named, thresholds_of
 
@@ -84,5 +83,5 @@ def diff(
         report = diff_named(files, options, step)
     output.warn(report.warnings)
     outputs.present(report)
-    if fail_on_leak and fails(report):
-        raise typer.Exit(LEAK_STATUS)
+    if fail_on_leak:
+        raise typer.Exit(gate_status(report))

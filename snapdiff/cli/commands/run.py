@@ -17,8 +17,8 @@ from snapdiff.cli.options import (
     Svg,
     Top,
 )
-from snapdiff.cli.presenting import TOP, Outputs
-from snapdiff.cli.recording import DISK, NO_VERDICT_STATUS, Disk, Every, Folder, Native, When, report_on, settings_of
+from snapdiff.cli.presenting import NO_VERDICT_STATUS, TOP, Outputs
+from snapdiff.cli.recording import DISK, Disk, Every, Folder, Native, When, report_on, settings_of
 from snapdiff.errors import SnapdiffError
 
 

@@ -10,7 +10,8 @@ from itertools import chain, islice
 
 import numpy as np
 
-from snapdiff.model.timeline import Floats, Series, Timeline, Track
+from snapdiff.model.arrays import Floats
+from snapdiff.model.timeline import Series, Timeline, Track
 from snapdiff.readers.memory_logs.amounts import AMOUNT, Numbers, step_of, unit_bytes, unit_in
 from snapdiff.readers.memory_logs.headings import MEMORY_KINDS, kind_of
 from snapdiff.readers.memory_logs.hints import Hints, Unclear

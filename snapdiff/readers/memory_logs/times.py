@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.model.timeline import Floats
+from snapdiff.model.arrays import Floats
 from snapdiff.readers.memory_logs.amounts import NUMBER, Numbers
 from snapdiff.readers.memory_logs.hints import Unclear
 

@@ -72,6 +72,8 @@ def finding_text(
     layout.gap()
     layout.line(finding.title, "bold", f"{number}. ", "bold")
     field("grows", phrases.rate(finding, interval))
+    if finding.severity and interval == "interval":  # the cost of one run of a test means nothing
+        field("severity", finding.severity)
     for caption, text in phrases.facts(finding):
         field(caption, text, "cyan")
     for detail in finding.details:

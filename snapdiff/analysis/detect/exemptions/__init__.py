@@ -1,26 +1,29 @@
-"""The reasons for which growth is not a leak. Each check returns an exemption or None."""
+"""The reasons for which growth is not a leak. Each needs evidence in the snapshots, and none goes by a user's name.
+
+There are three kinds: something bounds the growth, the total is conserved, or the measurement made it.
+"""
 
 from __future__ import annotations
 
 from snapdiff.analysis.detect.blame import Suspect
-from snapdiff.analysis.detect.exemptions import artefacts, limits, turnover
+from snapdiff.analysis.detect.exemptions import bounded, conserved, measurement
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
-from snapdiff.analysis.trend import Thresholds
+from snapdiff.analysis.trend.snapshots import Thresholds
+from snapdiff.analysis.trend.snapshots import per_interval as per_interval
 
 _CHECKS = (
-    artefacts.unrecorded,
-    artefacts.footprint,
-    limits.collectable,
-    limits.bounded,
-    limits.imported,
-    limits.engine,
-    artefacts.one_each,
-    artefacts.larger_numbers,
-    limits.swept,
-    limits.statistics,
-    artefacts.recycled,
-    turnover.moved,
-    turnover.replaced,
+    measurement.unrecorded,
+    measurement.footprint,
+    bounded.collectable,
+    bounded.declared,
+    bounded.imported,
+    bounded.engine,
+    bounded.one_each,
+    conserved.larger_numbers,
+    bounded.swept,
+    bounded.recycled,
+    conserved.moved,
+    conserved.replaced,
 )
 
 

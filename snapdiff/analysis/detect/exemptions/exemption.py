@@ -13,7 +13,4 @@ class Exemption(NamedTuple):
 
 
 LEVELLED = Exemption("plateau", "stopped growing", "Nothing to fix, unless it rises again in later snapshots.")
-SLOWING = Exemption("plateau", "grows ever more slowly", "Take later snapshots, to be sure that it ends.")
-UNSTEADY = Exemption(
-    "unsteady", "grew, but not steadily", "Take more snapshots, to tell a single step from a leak in bursts."
-)
+BELOW_THRESHOLDS = Exemption("plateau", "now grows by less than the thresholds", "Lower --min-bytes to follow it.")

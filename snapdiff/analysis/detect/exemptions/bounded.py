@@ -7,15 +7,12 @@ import numpy as np
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.bounds import declared_bound, unbounded_lists
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
-from snapdiff.analysis.trend import Thresholds, per_interval
-from snapdiff.model.arrays import NONE
+from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.units import size
-from snapdiff.storage.schema import Origin, Root, Trait
+from snapdiff.storage.schema import Ref, Root, Trait
 
 _ENGINE_FLOOR, _ENGINE_RATIO, _FAR_BEYOND = 128, 1.5, 10
-_MOST_UNSWEPT = 2000
-_NUMBERS = ("float", "int", "numpy.number")
-_WEEK_S, _SLIGHT_SHARE = 7 * 86400, 0.001
+_MOST_UNSWEPT = _FREE_LIST_LENGTH = 2000
 
 
 def collectable(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
@@ -31,7 +28,7 @@ def collectable(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     )
 
 
-def bounded(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+def declared(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt a container whose declared limit fits in the machine's memory."""
     bound, limit = declared_bound(suspect), suspect.growth.snapshot.about.metrics.limit_bytes
     if bound is None or (limit is not None and bound[1] > limit) or unbounded_lists(suspect):
@@ -42,22 +39,19 @@ def bounded(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 
 
 def imported(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Exempt what an import adds to the tables of other libraries. With a third snapshot, the trend decides."""
+    """Exempt what a new import has added to the tables of libraries, unless the user's own code made it."""
     growth = suspect.growth
-    if len(growth.heaps) > 2 or suspect.kind == Root.USER or not growth.is_newly_imported.any():
+    if suspect.is_sure or suspect.kind in (Root.USER, Root.STACK) or not growth.is_newly_imported.any():
         return None
-    snapshot = growth.snapshot
-    if snapshot.stack_of is not None:
-        is_users = np.array([*(frame.origin == Origin.USER for frame in snapshot.stacks.frames), False])
-        made_by_user = is_users[snapshot.stacks.sites[snapshot.stack_of[suspect.entries]]].sum()
-        if made_by_user >= (suspect.top_series[-1] - suspect.top_series[0]) / 2 or (
-            suspect.grows_in_size and made_by_user
-        ):
+    snapshot, gain = growth.snapshot, suspect.top_series[-1] - suspect.top_series[0]
+    if (by_program := snapshot.made_outside_imports) is not None:
+        made = by_program[suspect.entries].sum()
+        if made >= gain / 2 or (suspect.grows_in_size and made):
             return None
     imported = growth.series(growth.bytes, np.flatnonzero(growth.is_newly_imported))
     if suspect.bytes[-1] - suspect.bytes[0] > imported[-1] - imported[0]:
         return None
-    return Exemption("import", "grew along with an import", "A third snapshot would confirm that it has stopped.")
+    return Exemption("import", "grew along with an import", "A later snapshot would confirm that it has stopped.")
 
 
 def engine(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
@@ -81,23 +75,30 @@ def swept(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     return Exemption("weak-references", "waits to be swept out", advice)
 
 
-def statistics(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Exempt a library's slight record of numbers, such as a reward for each episode.
+def one_each(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt objects that fill a field of holders that do not multiply, since a field holds one object at most.
 
-    It has no end, but no run lasts long enough for it to matter.
+    Gradients that come and go look like this, and so do counters that outgrow the shared small integers. If the
+    fields are surely filling up, they are exempt only while that costs little.
     """
-    growth, snapshot, tree = suspect.growth, suspect.growth.snapshot, suspect.growth.tree
-    owners = tree.objects.parents[tree.host[suspect.containers]]
-    if not len(owners) or (owners == NONE).any():
+    growth, holders = suspect.growth, len(np.unique(suspect.containers))
+    has_items = any(growth.labels[label].flags & Ref.ITEM for label in np.unique(growth.node_labels[suspect.nodes]))
+    is_field = (
+        not suspect.grows_in_size and not has_items and holders == len(suspect.entries) and not suspect.gains_only_parts
+    )
+    is_name = len(growth.heaps) == 2 and suspect.gains_only_parts and not suspect.share_with(Trait.OPAQUE)
+    is_small = per_interval(suspect.bytes) < thresholds.bytes
+    if not ((is_field or is_name) and is_small) and not (is_field and holders > 1 and not suspect.is_sure):
         return None
-    owner_types = [snapshot.types[number] for number in np.unique(snapshot.type_of[tree.host[owners]])]
-    held = {snapshot.types[number] for number in np.unique(snapshot.type_of[suspect.objects])}
-    are_numbers = all(not {info.name, *info.bases}.isdisjoint((*_NUMBERS, "list")) for info in held)
-    if not are_numbers or any(info.origin != Origin.LIBRARY for info in owner_types):
+    return Exemption("field", "fills one field of objects that do not multiply", "Nothing to fix.")
+
+
+def recycled(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt freed tuples that tracemalloc counts as live. Python keeps up to 2,000 of each length for reuse."""
+    snapshot = suspect.growth.snapshot
+    if not snapshot.types_with(Trait.RECYCLED)[snapshot.type_of[suspect.example]]:
         return None
-    metrics, gain = snapshot.about.metrics, int(suspect.bytes[-1] - suspect.bytes[0])
-    lasts_a_week = growth.elapsed_s and gain * _WEEK_S < growth.elapsed_s * (metrics.limit_bytes or 0)
-    if not lasts_a_week and per_interval(suspect.bytes) >= _SLIGHT_SHARE * (metrics.resident_bytes or 0):
+    if len(suspect.objects) > _FREE_LIST_LENGTH or per_interval(suspect.bytes) >= thresholds.bytes:
         return None
-    advice = "It has no limit, so clear it now and then in a program that runs for weeks."
-    return Exemption("statistics", "is a library's running record of numbers, too slight to matter", advice)
+    advice = f"Beyond {_FREE_LIST_LENGTH:,} blocks, they are reported as a leak."
+    return Exemption("free-list", "may be freed objects that Python keeps for reuse", advice)

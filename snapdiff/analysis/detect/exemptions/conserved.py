@@ -8,9 +8,11 @@ import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.series.history import ITEM_LABEL
 from snapdiff.analysis.series.summary import holder_ids
-from snapdiff.analysis.trend import Thresholds, is_steady, keeps_falling
+from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE
+from snapdiff.model.paths import steps_of
 from snapdiff.storage.schema import Root
 
 _MOST = 0.8
@@ -29,7 +31,9 @@ def moved(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     table = growth.bytes if suspect.grows_in_size else growth.counts
     # The other side may have begun to lose only when this one began to gain.
     begins = int(np.argmax(np.diff(suspect.top_series) != 0))
-    losers = growth.changed[keeps_falling(table[:, begins:])]
+    since = table[:, begins:]
+    keeps_falling = ((np.diff(since) < 0) | (since[:, :-1] == 0)).all(axis=1) & (since[:, -1] < since[:, 0])
+    losers = growth.changed[keeps_falling]
     losers = losers[growth.kinds[losers] != Root.GARBAGE]
     gain = suspect.top_series[-1] - suspect.top_series[0]
     if suspect.grows_in_size:
@@ -59,9 +63,11 @@ def replaced(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     growth, series = suspect.growth, suspect.top_series
     members = growth.earlier_members
     earlier = np.flatnonzero(np.isin(members.nodes, suspect.tops))
-    if not growth.is_one_process or not len(earlier) or is_steady(series):
-        return None
-    if series[-1] == series[-2]:
+    rises = np.diff(series)
+    is_too_even = suspect.is_sure and (
+        len(rises) > 5 or rises.min() >= (0.8 if len(rises) == 2 else 0.6) * rises.mean()
+    )
+    if not growth.is_one_process or not len(earlier) or is_too_even:
         return None
     now = growth.matches[earlier]
     stayed = (now != NONE) & (holder_ids(growth.tree, now) == members.holder_ids[earlier])
@@ -79,3 +85,22 @@ def replaced(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     return Exemption(
         "churn", "is replaced, not piled up", "The total drifts by chance. More snapshots would confirm it."
     )
+
+
+def larger_numbers(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt a full container that seems to gain objects as its integers pass 256 and stop being shared."""
+    growth, snapshot = suspect.growth, suspect.growth.snapshot
+    if suspect.grows_in_size or len(suspect.tops) > 1 or per_interval(suspect.bytes) >= thresholds.bytes:
+        return None
+    if not len(suspect.containers) or steps_of(growth.labels[growth.node_labels[suspect.tops[0]]]) != steps_of(
+        ITEM_LABEL
+    ):
+        return None
+    entry, container = (
+        snapshot.types[snapshot.type_of[objects[0]]] for objects in (suspect.entries, suspect.containers)
+    )
+    storage = growth.series(growth.bytes, growth.nodes.parents[suspect.tops])
+    is_full = "dict" in (container.name, *container.bases) or (container.name == "list" and storage[-1] == storage[-2])
+    if entry.name != "int" or not is_full:  # a dict that really grows gains keys too
+        return None
+    return Exemption("field", "replaces shared small numbers in a container that does not grow", "Nothing to fix.")

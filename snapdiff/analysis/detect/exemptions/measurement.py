@@ -1,0 +1,34 @@
+"""Growth that comes from how the snapshots were recorded."""
+
+from __future__ import annotations
+
+from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
+
+_FOOTPRINT_OBJECT_BYTES = 150
+
+
+def unrecorded(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt objects that only seem new, because the first snapshot left them out."""
+    first, snapshot = suspect.growth.heaps[0].about, suspect.growth.snapshot
+    missing = set(snapshot.about.parts) - set(first.parts)
+    was_left_out = not missing.isdisjoint(snapshot.types[snapshot.type_of[suspect.example]].bases)
+    if first.cutoff and not suspect.top_series[0]:
+        was_left_out = suspect.top_series[-1] <= 2 * first.cutoff[0] or 0 < suspect.bytes[-1] <= 2 * first.cutoff[1]
+    advice = "Record every snapshot in the same way, and in full."
+    return Exemption("unrecorded", "is missing from the first snapshot", advice) if was_left_out else None
+
+
+def footprint(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt the objects that the recording tool itself leaves. Without references, only their number tells."""
+    snapshot = suspect.growth.snapshot
+    objects = dict(snapshot.about.footprint).get(snapshot.types[snapshot.type_of[suspect.example]].name, 0)
+    is_within = per_interval(suspect.bytes) <= _FOOTPRINT_OBJECT_BYTES * objects
+    if (
+        not objects
+        or not is_within
+        or (not suspect.grows_in_size and per_interval(suspect.top_series) > 1.25 * objects)
+    ):
+        return None
+    return Exemption("profiler", "grew by no more than the tool itself may leave behind", "Nothing to fix.")

@@ -1,0 +1,58 @@
+"""Sorts everything that grew into leaks and exempt growth."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.detect.blame import Blame, Suspect
+from snapdiff.analysis.detect.exemptions import exemption_of
+from snapdiff.analysis.detect.exemptions.exemption import BELOW_THRESHOLDS, LEVELLED, Exemption
+from snapdiff.analysis.series.growth import Growth
+from snapdiff.analysis.trend.snapshots import Thresholds
+from snapdiff.model.arrays import Mask
+
+MOST_LEAKING = 200  # a limit on the work of explaining. Exempt suspects do not count, so it cannot change a verdict.
+MOST_BOUNDED = 10
+_INTERVALS_THAT_ADD_UP = 16  # growth below the thresholds is a suspect once it totals this many intervals' worth
+
+
+class Suspects(NamedTuple):
+    leaking: list[Suspect]
+    exempt: list[tuple[Suspect, Exemption]]
+    small: Iterator[Suspect]  # below the thresholds, and not yet checked for an exemption
+
+
+def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Suspects:
+    """Return what has not levelled. Sure growth is blamed first, so that an undecided holder cannot absorb it."""
+    counts = growth.trends.rises(growth.counts, thresholds.objects)
+    sizes = growth.trends.rises(growth.bytes, thresholds.bytes)
+    added_up = np.where(sizes.are_sure, max((len(growth.heaps) - 1) / _INTERVALS_THAT_ADD_UP, 1), 1)
+    sure = Blame(growth, counts.rates * counts.are_sure, sizes.rates * sizes.are_sure, thresholds, is_sure=True)
+    undecided = Blame(growth, counts.rates, sizes.rates * added_up, thresholds)
+    leaking: list[Suspect] = []
+    exempt: list[tuple[Suspect, Exemption]] = []
+    taken = set_aside.copy()
+    for blame in (sure, undecided):
+        for suspect in blame.suspects(taken.copy()):
+            if len(leaking) == MOST_LEAKING:
+                break
+            taken[suspect.nodes] = True
+            if exemption := exemption_of(suspect, thresholds):
+                exempt.append((suspect, exemption))
+            else:
+                leaking.append(suspect)
+    small = (sure if len(growth.heaps) > 2 else undecided).suspects(taken, are_large=False)
+    return Suspects(leaking, exempt, islice(small, MOST_LEAKING))
+
+
+def find_levelled(growth: Growth, thresholds: Thresholds, taken: Mask) -> Iterable[tuple[Suspect, Exemption]]:
+    """Yield the largest suspects that grew at some time but do not keep growing, each with the reason."""
+    counts, sizes = (table.max(axis=1, initial=0) - table[:, 0] for table in (growth.counts, growth.bytes))
+    for suspect in islice(Blame(growth, counts, sizes, thresholds).suspects(taken), MOST_BOUNDED):
+        if suspect.bytes.max() - suspect.bytes[0] >= thresholds.bytes:
+            rate = growth.trends.rise(suspect.bytes, thresholds.bytes / _INTERVALS_THAT_ADD_UP)
+            yield suspect, exemption_of(suspect, thresholds) or (BELOW_THRESHOLDS if rate else LEVELLED)

@@ -1,0 +1,31 @@
+"""Says why the rule left some growth undecided, and what would settle it."""
+
+from __future__ import annotations
+
+from snapdiff.model.timeline import TrendFit
+
+TWO_SNAPSHOTS = "Two snapshots cannot tell a leak from warm-up or a filling cache. A third would: a leak grows again."
+_DOUBTS = {
+    "two-readings": (
+        "Two readings cannot tell a leak from warm-up, so the rate is provisional. A third would: a leak grows again."
+    ),
+    "slowing": (
+        "It has slowed or paused, but not for long enough to tell a cache that is full from a leak that will go on. "
+        "Run twice as long, under the same load."
+    ),
+    "jump": "It rose only at the very end, which may be a single step or the start of a leak. Run twice as long.",
+    "noisy": "It seems to rise, but by little more than it varies. Run twice as long.",
+    "tall-sawtooth": (
+        "It climbs, and then falls to half or less. If the process was restarted at each fall, this is a leak; if it "
+        "freed the memory itself, it is not. Follow one process to tell."
+    ),
+}
+_BELOW_THRESHOLDS = (
+    "It grows by less than --min-count and --min-bytes in each interval, but that has added up. Lower them, or take "
+    "snapshots further apart."
+)
+
+
+def doubt_of(fit: TrendFit) -> str:
+    """Return the sentences for growth that is a suspect. One that is surely growing is so only for being slow."""
+    return _BELOW_THRESHOLDS if fit.state == "growing" else _DOUBTS.get(fit.shape, _DOUBTS["noisy"])

@@ -1,0 +1,73 @@
+"""Weighs a leak by what it will cost, and picks out the growth that is too slight to be a finding."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.detect.leaks import Leak
+from snapdiff.analysis.series.growth import Growth
+from snapdiff.analysis.trend.snapshots import per_interval
+from snapdiff.model.notes import ReportNote, note
+from snapdiff.model.report import Finding
+from snapdiff.model.units import size
+from snapdiff.model.verdicts import Severity
+from snapdiff.storage.schema import Trait
+
+_HOUR_S, _DAY_S = 3600, 86400
+_NUMBERS = ("float", "int", "numpy.number", "list")
+SLIGHT_KINDS = ("statistics", "slight")
+
+
+def severity_by_time(bytes_per_second: float, size_bytes: float, limit_bytes: float | None) -> Severity:
+    """Return the severity of growth by how soon it doubles the process, or uses up the memory that is left."""
+    left_bytes = math.inf if limit_bytes is None else limit_bytes - size_bytes
+    if bytes_per_second * _HOUR_S >= size_bytes or bytes_per_second * _DAY_S >= left_bytes:
+        return "high"
+    is_slow = bytes_per_second * 7 * _DAY_S < size_bytes and bytes_per_second * 30 * _DAY_S < left_bytes
+    return "low" if is_slow else "medium"
+
+
+def severity_of(bytes_per_interval: float, growth: Growth) -> Severity:
+    """Return the severity of growth in a series. Only a timer's intervals say how fast the program really leaks."""
+    size_bytes = _size_bytes(growth)
+    if growth.trends.is_by_timer:
+        limit_bytes = growth.snapshot.about.metrics.limit_bytes
+        return severity_by_time(bytes_per_interval / (growth.interval_s or math.inf), size_bytes, limit_bytes)
+    share = bytes_per_interval / size_bytes
+    return "high" if share >= 0.01 else "medium" if share >= 0.001 or not bytes_per_interval else "low"
+
+
+def _size_bytes(growth: Growth) -> int:
+    return max(growth.snapshot.about.metrics.resident_bytes or 0, growth.heaps[-1].bytes, 1)
+
+
+def too_slight(leak: Leak) -> Exemption | None:
+    """Return why a leak costs too little to be more than a note, or None if it is a finding."""
+    growth, snapshot, rate = leak.growth, leak.growth.snapshot, per_interval(leak.bytes)
+    if not snapshot.about.has_graph or rate <= 0:
+        return None
+    is_low, limit_bytes = severity_of(rate, growth) == "low", snapshot.about.metrics.limit_bytes or 0
+    held = (snapshot.types[number] for number in np.unique(snapshot.type_of[leak.objects]))
+    if all(not {info.name, *info.bases}.isdisjoint(_NUMBERS) for info in held):
+        lasts_a_month = growth.trends.is_by_timer and rate * 30 * _DAY_S < (growth.interval_s or 0) * limit_bytes
+        if is_low or lasts_a_month:
+            advice = "It has no limit, so clear it now and then in a program that runs for weeks."
+            return Exemption("statistics", "is a running record of numbers, too slight to matter", advice)
+    # Without a timer, a small leak may stand for one step of millions, so only growth that may never recur is slight.
+    is_once = not leak.is_sure and leak.bytes[-1] - leak.bytes[0] < 1e-4 * _size_bytes(growth)
+    if ((is_low and growth.trends.is_by_timer) or is_once) and not leak.main.share_with(Trait.OPAQUE):
+        return Exemption("slight", "grows too little to matter", "Lower --min-bytes to see it as a finding.")
+    return None
+
+
+def slight_note(bounded: list[Finding]) -> ReportNote | None:
+    """Return the note on growth that has no limit and is no finding, so that a report never passes over it."""
+    slight = [finding for finding in bounded if finding.kind in SLIGHT_KINDS]
+    if not slight:
+        return None
+    others = f" and {len(slight) - 1:,} more" if len(slight) > 1 else ""
+    total = size(sum(finding.bytes_per_interval for finding in slight))
+    return note("slight", f"Too slight to matter, at {total} per interval: {slight[0].holder}{others}.")

@@ -1,0 +1,194 @@
+"""Decides whether one series is growing, has levelled off, or leaves that undecided.
+
+It is growing if its floor still rises: steadily through the noise, or in bursts of which the next is not overdue. It
+has levelled if its floor never rose, has been level for long beside the time that it grew, or is converging. All else
+is undecided. tests/accuracy/test_trend_rule.py pins the error rates that the numbers here give.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.trend.floor import Floor, floor_of
+from snapdiff.model.arrays import Floats
+from snapdiff.model.line import Line, fit_line
+from snapdiff.model.timeline import STATES, Series, Shape, TrendFit
+from snapdiff.model.verdicts import Trend
+
+_RISE_NOISE = 5  # standard deviations by which the floor must rise for that to count
+_SURE = 0.998  # the confidence with which a rate within noise must be positive to be growth
+_LIKELY = 2.5  # standard errors from which such a rate is no longer evidence of being level
+_STRAIGHT = 2  # the most scatter around a line, in standard deviations, that is still noise
+_LEVEL_FOR = 0.6  # how long a level end must be, beside the time that the growth took
+_FEWEST_BURSTS = 3  # fewer may be steps that happen once
+_SLOWING, _CONVERGING, _STALLED = 0.8, 0.65, 0.25  # the gain in one stretch of time, beside that in the one before
+_EVEN = 1.35  # the most by which the gains in equal stretches differ, if the rate is steady
+IDLE_SHARE = 0.05  # of the CPU use that went with the growth
+_LEVELLED: dict[Shape, Trend] = {"level": "flat", "step": "plateau", "warm-up": "plateau"}
+
+
+class _Burst(NamedTuple):
+    """Consecutive intervals in which the floor rose, from one reading to another."""
+
+    first: int
+    last: int
+    gain: float
+
+
+def judge(series: Series, least: float = 0, cpu_use: Floats | None = None) -> TrendFit:
+    """Return the state, shape and rate of a series of two readings or more.
+
+    `least` is the smallest rise that counts. `cpu_use` has the program's CPU use in each interval, where it is known.
+    """
+    fit = _judge_floor(series, least)
+    if fit.state != "growing" and cpu_use is not None and (busy := _before_idle_end(series, cpu_use)):
+        return worst(fit, _judge_floor(busy, least))
+    return fit
+
+
+def worst(*fits: TrendFit) -> TrendFit:
+    """Return the first of the most alarming fits. Several views of one series clear it only if all of them do."""
+    return max(fits, key=lambda fit: STATES.index(fit.state))
+
+
+def _before_idle_end(series: Series, cpu_use: Floats) -> Series | None:
+    """Return the series up to where the program fell idle, since an idle program shows no leak whether it has one."""
+    rises = np.maximum(np.diff(series.values), 0)
+    busy = np.flatnonzero(cpu_use * rises.sum() > IDLE_SHARE * (cpu_use @ rises))
+    if not len(busy) or not _FEWEST_BURSTS <= busy[-1] < len(cpu_use) - 1:
+        return None
+    return series.between(0, busy[-1] + 1)  # without the last busy interval, which was idle in part
+
+
+def _judge_floor(series: Series, least: float) -> TrendFit:
+    floor = floor_of(series.times_s, series.values, least)
+    least = max(least, floor.slack, series.resolution)
+    # A rise counts only if no later reading takes it back.
+    kept = floor._replace(values=np.minimum.accumulate(floor.values[::-1])[::-1])
+    tolerance = max(least, _RISE_NOISE * floor.noise)
+    bursts = _bursts(kept.values, tolerance)
+    shape = _by_bursts(kept, bursts)
+    if len(series.values) == 2:
+        shape = "two-readings" if bursts else "level"
+    else:
+        by_line = _by_line(floor, least, tolerance, bursts[-1].last if bursts and shape in _LEVELLED else 0)
+        if by_line == "rising" or shape in _LEVELLED:
+            shape = by_line or shape
+        if bursts and shape not in _LEVELLED:
+            shape = _slowing(kept, bursts) or shape
+    return _fit(series, floor, shape, tolerance)
+
+
+def _bursts(values: Floats, tolerance: float) -> list[_Burst]:
+    bursts: list[_Burst] = []
+    level = float(values[0])
+    for at, value in enumerate(values.tolist()):
+        if value - level > tolerance:
+            earlier = bursts.pop() if bursts and bursts[-1].last == at - 1 else _Burst(at - 1, at, 0)
+            bursts.append(_Burst(earlier.first, at, earlier.gain + value - level))
+            level = value
+        elif bursts and bursts[-1].last == at - 1:
+            level = value  # the end of that burst, which must not count towards a later one
+    return bursts
+
+
+def _gains_by_third(times: Floats, values: Floats, start: float) -> list[float]:
+    """Return the gain in each third of the time from `start`, a share of the whole, to the end."""
+    edges = times[0] + (times[-1] - times[0]) * (start + (1 - start) * np.arange(4) / 3)
+    return list(np.diff(np.interp(edges, times, values)).tolist())
+
+
+def _slowing(floor: Floor, bursts: list[_Burst]) -> Shape | None:
+    """Return "warm-up" if the floor is converging, "slowing" if it may be, or None if it keeps its pace."""
+    start = max(min(bursts[0].first, len(floor.times) - 3), 0)
+    times, values, margin = floor.times[start:], floor.values[start:], floor.noise
+    if len(times) < 4:
+        rates = np.diff(values) / np.diff(times)
+        return "slowing" if rates[-1] < _STALLED * rates[0] else None
+    # With few readings, the later half would be a single interval.
+    whole, recent = (_gains_by_third(times, values, start) for start in (0, min(0.5, (len(times) - 4) / 4)))
+
+    def slows(gains: list[float], ratio: float) -> bool:
+        return 0 < gains[1] <= ratio * gains[0] and gains[2] <= ratio * gains[1]
+
+    first_half = np.interp((times[0] + times[-1]) / 2, times, values) - values[0]
+    is_mostly_early = first_half >= _SLOWING * (values[-1] - values[0])
+    if slows(recent, _CONVERGING) and is_mostly_early and (len(times) > 5 or recent[2] <= margin):
+        return "warm-up"
+    has_stalled = len(bursts) == 1 and recent[2] + _RISE_NOISE * margin < _STALLED * min(recent[:2])
+    is_slowing = slows(recent, _SLOWING) and recent[0] - recent[2] > _RISE_NOISE * margin
+    return "slowing" if has_stalled or is_slowing or slows(whole, _CONVERGING) else None
+
+
+def _by_line(floor: Floor, least: float, tolerance: float, level_from: int) -> Shape | None:
+    """Find a rise that noise hides from the bursts. Return "rising" if it is sure, and "noisy" if it is likely.
+
+    `level_from` is the reading from which the floor seems level after a rise, or 0.
+    """
+    times = floor.times
+    # A level end that swings widely cannot rule out a line through the same swings.
+    noise = max(floor.noise, floor.slack / 2, float(floor.values[level_from:].std()) if level_from else 0)
+    if not floor.noise and not floor.slack:
+        return None
+    later = _line_from(floor, 0.5)
+    shape: Shape | None = None
+    for start in (0, 0.25, 0.5, (times[level_from] - times[0]) / (times[-1] - times[0])):
+        line = _line_from(floor, start)
+        gain = line.rate * (times[-1] - line.since)
+        if line.readings < 3 or line.scatter > _STRAIGHT * noise or gain <= least:
+            continue
+        if line.rate > _LIKELY * line.standard_error or gain > tolerance:
+            shape = "noisy"
+            if gain > _STRAIGHT * noise and later.rate > _CONVERGING * line.rate and line.rate > line.error(_SURE):
+                return "rising"
+    return shape
+
+
+def _by_bursts(floor: Floor, bursts: list[_Burst]) -> Shape:
+    """Judge a floor by when it rose, and by how long it has been level since."""
+    if not bursts:
+        return "level"
+    times, warm_up = floor.times, 0
+    if len(bursts) > 1 and not bursts[0].first and bursts[0].gain > 2 * max(burst.gain for burst in bursts[1:]):
+        # A warm-up says nothing of how often the rest comes.
+        warm_up, bursts = times[bursts[0].last] - times[0], bursts[1:]
+    last = bursts[-1]
+    level_for, grew_for = times[-1] - times[last.last], times[last.last] - times[bursts[0].first] + warm_up
+    longest_wait = np.diff(times[[burst.last for burst in bursts]]).max(initial=0)
+    if level_for >= max(_LEVEL_FOR * grew_for, longest_wait):
+        return "step" if bursts[0].first else "warm-up"
+    if len(bursts) >= _FEWEST_BURSTS and level_for < longest_wait:
+        return "rising"
+    if level_for:
+        return "slowing"
+    # A hash table that doubles rises in every second interval, by more each time.
+    is_doubling = len(bursts) == 2 and last.first == bursts[0].last + 1 and last.gain > bursts[0].gain
+    return "rising" if last.last - last.first > 1 or is_doubling else "jump"
+
+
+def _line_from(floor: Floor, start: float) -> Line:
+    """Return the line through the readings from `start`, a share of the time, to the end."""
+    times = floor.times
+    first = min(int(np.searchsorted(times, times[0] + start * (times[-1] - times[0]) * (1 - 1e-9))), len(times) - 2)
+    return fit_line(times[first:], floor.values[first:])
+
+
+def _fit(series: Series, floor: Floor, shape: Shape, tolerance: float) -> TrendFit:
+    """Describe a judged series. The rate of growth is that of the longest end in which it is even."""
+    start, trend = 0.5, _LEVELLED.get(shape, "unknown")
+    if shape == "rising":
+        thirds = {part: _gains_by_third(floor.times, floor.values, part) for part in (0, 0.25, 0.5, 0.75)}
+        even = (
+            part for part, gains in thirds.items() if max(gains) <= _EVEN * min(gains) + tolerance * bool(floor.noise)
+        )
+        start = next(even, start)
+        speeds_up = all(0 < a < b < c for a, b, c in (thirds[0], thirds[0.25])) and start > 0
+        trend = "accelerating" if speeds_up and thirds[0][1] > _EVEN**0.5 * thirds[0][0] else "linear"
+        shape = "rising-sawtooth" if floor.tooth else shape
+    elif shape in _LEVELLED and floor.tooth > 0.03 * abs(floor.values[-1]):
+        shape, trend = "sawtooth", "flat"
+    elif shape == "level" and floor.values[0] - floor.values[-1] > tolerance:
+        shape = "falling"
+    return TrendFit(series, shape, trend, _line_from(floor, start))
