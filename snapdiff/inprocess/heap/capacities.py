@@ -1,47 +1,155 @@
-"""Finds the bound that a hand-written buffer, cache or queue declares for its containers."""
+"""Records the capacity of each container that its owner's code keeps within a limit."""
 
 from __future__ import annotations
 
-import re
+import operator
 from collections import deque
+from collections.abc import Callable
+from functools import partial
+from types import CodeType
 from typing import Any
 
-from snapdiff.inprocess.heap.context import Context, Extension
+from snapdiff.inprocess.heap.bytecode import SELF, Method, Value, read_method
+from snapdiff.inprocess.heap.context import Context
+from snapdiff.inprocess.heap.dicts import Dicts
+from snapdiff.inprocess.heap.enforced_limits import ClassLimits, Limit
 from snapdiff.inprocess.heap.referents import Referents
 from snapdiff.inprocess.interpreter import classes
-from snapdiff.storage.schema import TypeInfo
+from snapdiff.storage.schema import Origin
 
-# Both the class and the attribute must say so: a connection's `max_size` is no promise about its backlog.
-_BOUNDED_CLASS = re.compile(r"(Buffer|Cache|Memory|Queue|Pool|Replay|Ring|Window|History|LRU)\Z").search
-_BOUND_NAMES = ("capacity", "maxsize", "max_size", "maxlen", "max_len", "buffer_size", "max_entries", "max_items")
-_IS_SIDE_RECORD = re.compile(r"(\b|_)(log|stats|metrics|errors|audit|trace)s?(\b|_)").search
-_ARRAYS = ("numpy.ndarray", "torch.Tensor")
-_CONTAINERS = (list, dict, deque, set)
+_CONTAINERS: dict[int, Any] = {id(base): base for base in (list, dict, deque, set)}
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv}
+# Beyond this many instances, it is cheaper to read all the methods of a class than to look into each instance.
+_MANY_INSTANCES = 100
+_deque_limit = classes.getter(deque, "maxlen")
 
 
-def declared_capacity(context: Context, info: TypeInfo, referents: Referents) -> list[Extension]:
-    """Return an extension that records the declared capacity, or none if the class's name suggests no bound."""
-    if not any(map(_BOUNDED_CLASS, (info.name, *info.bases))):
-        return []
-    recorder = context.recorder
-    names = [prefix + name for name in _BOUND_NAMES for prefix in ("", "_")]
-    labels = set(map(recorder.attribute, names))
+def _own(name: str) -> Value:
+    return "attr", SELF, name
 
-    def inspect(obj: Any) -> None:
-        fields = referents.labelled(obj)
-        for label, scope in list(fields):
-            if label == recorder.own_dict:
-                fields += [(recorder.attribute(key), value) for key, value in dict.items(scope) if type(key) is str]
-        capacity = next((value for label, value in fields if label in labels and type(value) is int), 0)
-        if capacity <= 0:
+
+# A cache of cachetools limits the sum of its entries' weights.
+_CACHETOOLS_ENTRIES: Value = (
+    "op",
+    "//",
+    ("op", "*", _own("_Cache__maxsize"), ("call", ("global", "len"), _own("_Cache__data"))),
+    _own("_Cache__currsize"),
+)
+_CACHETOOLS_TABLES = (
+    *("_Cache__data", "_Cache__size", "_FIFOCache__order", "_LFUCache__links", "_LRUCache__order"),
+    *("_RRCache__index", "_RRCache__keys", "_TTLCache__links"),
+)
+# The limits of library classes whose code is too indirect to read, by class and container.
+_KNOWN_LIMITS = {
+    "queue.Queue": {"queue": _own("maxsize")},
+    "asyncio.queues.Queue": {"_queue": _own("_maxsize")},
+    "cachetools.Cache": dict.fromkeys(_CACHETOOLS_TABLES, _CACHETOOLS_ENTRIES),
+}
+
+
+def _length(obj: object) -> int | None:
+    """Return the length of a built-in container or of an instance of a subclass, and None for anything else."""
+    for base in classes.mro(type(obj)):
+        if id(base) in _CONTAINERS:
+            return int(_CONTAINERS[id(base)].__len__(obj))
+    return None
+
+
+class _Owner:
+    """What is known so far of one class."""
+
+    def __init__(self, referents: Referents, limits: ClassLimits, known: dict[Value, list[Limit]]) -> None:
+        self.referents, self.limits, self.known = referents, limits, known
+        self.instances = 0
+        self.has_limits: bool | None = True if known else None
+
+
+class Capacities:
+    """Finds the bounded containers among the attributes of instances, during one heap walk."""
+
+    def __init__(self, context: Context, dicts: Dicts) -> None:
+        self._context, self._dicts = context, dicts
+        self._methods: dict[int, tuple[CodeType, Method | None]] = {}
+        self._owners: dict[int, _Owner] = {}
+
+    def recorder_for(self, cls: type, referents: Referents) -> Callable[[list[Any]], None] | None:
+        """Return the function that records the bounds in a batch of `cls`, or None if the class can have none."""
+        if not classes.is_written_in_python(cls) or classes.derives(cls, type):
+            return None
+        return partial(self._record, self._owner(cls, referents))
+
+    def close(self) -> None:
+        """Drop the classes and the code that were read."""
+        self._methods.clear()
+        self._owners.clear()
+
+    def _owner(self, cls: type, referents: Referents | None = None) -> _Owner:
+        if id(cls) not in self._owners:
+            known: dict[Value, list[Limit]] = {}
+            for base in classes.mro(cls):
+                limits = _KNOWN_LIMITS.get(classes.full_name(base))
+                if limits and self._context.origins.of_module(classes.module_name(base)).origin != Origin.USER:
+                    known |= {_own(name): [Limit(entries, _own(name))] for name, entries in limits.items()}
+            referents = referents or Referents(self._context, self._dicts, cls)
+            self._owners[id(cls)] = _Owner(referents, ClassLimits(cls, self._context.layout, self._read), known)
+        return self._owners[id(cls)]
+
+    def _read(self, code: CodeType) -> Method | None:
+        if id(code) not in self._methods:
+            self._methods[id(code)] = code, read_method(code)
+        return self._methods[id(code)][1]
+
+    def _record(self, owner: _Owner, batch: list[Any]) -> None:
+        owner.instances += len(batch)
+        if owner.has_limits is None and owner.instances > _MANY_INSTANCES:
+            owner.has_limits = owner.limits.has_any(is_container=_length(batch[0]) is not None)
+        if owner.has_limits is False:
             return
-        if any(classes.full_name(type(value)) in _ARRAYS for _, value in fields):
-            return  # the bound is that of a preallocated ring, and a list beside it is something else
-        for label, value in fields:
-            if _IS_SIDE_RECORD(recorder.attribute_names.get(label, "")):
-                continue
-            base: Any = next((base for base in _CONTAINERS if classes.derives(type(value), base)), None)
-            if base and label != recorder.own_dict and base.__len__(value) <= capacity:
-                recorder.bound(id(value), capacity, base.__len__(value))
+        for obj in batch:
+            for place, value in ((SELF, obj), *((_own(name), value) for name, value in self._fields(obj).items())):
+                if length := _length(value):
+                    limits = owner.known.get(place) or owner.limits.of(place, classes.derives(type(value), dict))
+                    if limits and not (classes.derives(type(value), deque) and _deque_limit(value) is not None):
+                        self._record_bound(obj, value, length, limits)
 
-    return [Extension(inspectors=(inspect,))]
+    def _record_bound(self, obj: object, container: object, length: int, limits: list[Limit]) -> None:
+        """Record the largest limit, unless the container has outgrown it or has parted from its parallel one."""
+        capacities = [0]
+        for limit in limits:
+            entries, measured = self._evaluate(limit.entries, obj), _length(self._evaluate(limit.measured, obj))
+            # Another thread may be between two appends.
+            if type(entries) is int and measured is not None and abs(measured - length) <= 1:
+                capacities.append(entries)
+        if length <= max(capacities):
+            self._context.recorder.bound(id(container), max(capacities), length)
+
+    def _fields(self, obj: object) -> dict[str, Any]:
+        """Return the attributes that an instance stores, without going through its class."""
+        recorder = self._context.recorder
+        fields: dict[str, Any] = {}
+        for label, value in self._owner(type(obj)).referents.labelled(obj):
+            if label == recorder.own_dict:
+                fields |= {key: held for key, held in list(dict.items(value)) if type(key) is str}
+            elif label in recorder.attribute_names:
+                fields[recorder.attribute_names[label]] = value
+        return fields
+
+    def _evaluate(self, value: Value, obj: object) -> Any:
+        """Return what a symbolic value is for the instance `obj`, or None if that is not known."""
+        match value:
+            case ("self",):
+                return obj
+            case ("const", number):
+                return number
+            case ("attr", holder, name) if (held := self._evaluate(holder, obj)) is not None:
+                fields = self._fields(held) if classes.flags(type(held)) & classes.HAS_GC else {}
+                return fields[name] if name in fields else self._owner(type(held)).limits.member(name)
+            case ("call", ("global", "len"), container):
+                return _length(self._evaluate(container, obj))
+            case ("neg", operand):
+                return self._evaluate(("op", "-", ("const", 0), operand), obj)
+            case ("op", symbol, left, right) if symbol in _ARITHMETIC:
+                first, second = self._evaluate(left, obj), self._evaluate(right, obj)
+                if type(first) is int and type(second) is int and (second or symbol != "//"):
+                    return _ARITHMETIC[symbol](first, second)
+        return None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from types import MethodDescriptorType, ModuleType
 from typing import Any
 
-from snapdiff.inprocess.heap.capacities import declared_capacity
+from snapdiff.inprocess.heap.capacities import Capacities
 from snapdiff.inprocess.heap.context import Context, Extension, References
 from snapdiff.inprocess.heap.dicts import Dicts
 from snapdiff.inprocess.heap.frames_and_code import FrameAndCodeReferents
@@ -55,9 +55,10 @@ class TypeHandler:
         measure: Callable[[list[Any]], Iterator[int]],
         list_references: Callable[[list[Any]], References] | None,
         extensions: list[Extension],
+        record_bounds: Callable[[list[Any]], None] | None,
     ) -> None:
         self.type_number = type_number
-        self._measure, self._list_references = measure, list_references
+        self._measure, self._list_references, self._record_bounds = measure, list_references, record_bounds
         self._sizers = [extension.size for extension in extensions if extension.size][:1]
         self._inspectors = [inspect for extension in extensions for inspect in extension.inspectors]
 
@@ -78,6 +79,8 @@ class TypeHandler:
 
     def inspect(self, batch: list[Any]) -> Iterator[tuple[Any, int, Any]]:
         """Let the extensions take their notes, and yield the further (source, label, target) references they know."""
+        if self._record_bounds:
+            _attempt(self._record_bounds, batch)
         for inspect in self._inspectors:
             for obj in batch:
                 for label, target in _attempt(inspect, obj) or ():
@@ -99,6 +102,7 @@ class TypeHandlers:
     def __init__(self, context: Context, extensions: dict[int, Extension]) -> None:
         self._context, self._extensions = context, extensions
         self._dicts, self._frames_and_code = Dicts(context), FrameAndCodeReferents(context)
+        self._capacities = Capacities(context, self._dicts)
         self._handlers: dict[int, TypeHandler] = {}
 
     def of_type(self, cls: type) -> TypeHandler:
@@ -109,22 +113,25 @@ class TypeHandlers:
     def close(self) -> None:
         """Drop the handlers and the descriptors that they hold. Call this before reference counts are read."""
         self._handlers.clear()
+        self._capacities.close()
 
     def _make(self, cls: type) -> TypeHandler:
         extensions = [self._extensions[id(base)] for base in classes.mro(cls) if id(base) in self._extensions]
         info = self._info(cls, extensions)
         overhead = header_bytes(cls)
         lister: Callable[[list[Any]], References] | None = None
+        record_bounds = None
         if special := self._frames_and_code.lister(cls):
             lister = lambda batch: References.of(map(special, batch))  # noqa: E731
         elif classes.flags(cls) & classes.HAS_GC:
             referents = Referents(self._context, self._dicts, cls)
             lister = referents.lister()
             overhead += (referents.inline_count + 2) * WORD if referents.inline_count else 0
-            extensions += declared_capacity(self._context, info, referents)
+            record_bounds = self._capacities.recorder_for(cls, referents)
         if any(known.hides_references for known in extensions) or (info.traits & Trait.OPAQUE and not extensions):
             extensions.append(self._pointer_scan(cls))
-        return TypeHandler(self._context.recorder.types[info], self._measurer(cls, overhead), lister, extensions)
+        number = self._context.recorder.types[info]
+        return TypeHandler(number, self._measurer(cls, overhead), lister, extensions, record_bounds)
 
     def _pointer_scan(self, cls: type) -> Extension:
         """Return an extension that records each word of an instance's struct as a possible reference.

@@ -1,0 +1,283 @@
+"""Reads what a method tests and changes from its bytecode, without running it.
+
+One pass over the instructions keeps a stack of symbolic values, which are nested tuples:
+
+    ("self",)  ("super",)  ("global", name)  ("const", int or None)  ("empty",)  ("neg", value)
+    ("attr", owner, name)  ("item", owner, index)  ("slice", start, stop)  ("op", symbol, left, right)
+    ("call", function, *arguments)
+
+An instruction that is not known here leaves UNKNOWN, so the bytecode of a newer Python yields fewer facts.
+"""
+
+from __future__ import annotations
+
+import dis
+import marshal
+from collections.abc import Iterable
+from types import CodeType
+from typing import Any, NamedTuple
+
+Value = tuple[Any, ...]
+UNKNOWN: Value = ("unknown",)
+SELF: Value = ("self",)
+SUPER: Value = ("super",)
+EMPTY: Value = ("empty",)
+NOTHING: Value = ("const", None)
+ASSIGN = "="
+_NULL: Value = ("null",)  # the unused slot beside a function that is about to be called
+
+_LONGEST_CODE_BYTES = 8000
+_MOST_NODES = 40
+_JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
+_ALWAYS_JUMPS = ("JUMP_FORWARD", "JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
+_ENDS = frozenset(("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", *_ALWAYS_JUMPS))
+_IGNORED = frozenset(("NOP", "RESUME", "EXTENDED_ARG", "PRECALL", "KW_NAMES", "TO_BOOL", "NOT_TAKEN"))
+_CALLS = frozenset(("CALL", "CALL_KW", "CALL_FUNCTION", "CALL_FUNCTION_KW", "CALL_FUNCTION_EX", "CALL_METHOD"))
+_OPERATORS = {"BINARY_SUBSCR": "[]"} | {
+    f"{form}_{name}": symbol
+    for form in ("BINARY", "INPLACE")
+    for name, symbol in (("ADD", "+"), ("SUBTRACT", "-"), ("MULTIPLY", "*"), ("FLOOR_DIVIDE", "//"), ("MODULO", "%"))
+}
+
+
+def _patterns(*instructions: tuple[str, int] | tuple[str]) -> list[bytes]:
+    return [bytes((dis.opmap[name], *argument)) for name, *argument in instructions if name in dis.opmap]
+
+
+# A false match only costs time. BINARY_OP 6 and 19 are % and %=, and 0, 13 and 20 are +, += and |=.
+_SLICING = _patterns(("BUILD_SLICE", 2), ("BINARY_SLICE",))
+_MODULO = _patterns(("BINARY_MODULO",), ("INPLACE_MODULO",), ("BINARY_OP", 6), ("BINARY_OP", 19))
+_STORING = _patterns(("STORE_SUBSCR",), ("STORE_SLICE",))
+_JOINING = _patterns(("BINARY_ADD",), ("INPLACE_ADD",), ("INPLACE_OR",), *(("BINARY_OP", op) for op in (0, 13, 20)))
+
+
+class Effect(NamedTuple):
+    """A call of `target.name(argument)`. Item access has the name of its special method, and `=` is ASSIGN."""
+
+    at: int
+    target: Value
+    name: str
+    argument: Value
+
+
+class Branch(NamedTuple):
+    at: int
+    condition: Value
+    if_true: int
+    if_false: int
+
+
+class Method:
+    """The branches, effects and results of one code object. Places are the offsets of its instructions."""
+
+    def __init__(self) -> None:
+        self.branches: list[Branch] = []
+        self.effects: list[Effect] = []
+        self.results: list[Value] = []
+        self.successors: dict[int, list[int]] = {}
+
+    def reachable(self, start: int, barriers: Iterable[int]) -> set[int]:
+        """Return the places that can run from `start` on, without an exception and without passing a barrier."""
+        blocked = set(barriers)
+        seen, pending = set(), [start]
+        while pending:
+            if (at := pending.pop()) not in seen and at not in blocked:
+                seen.add(at)
+                pending += self.successors.get(at, ())
+        return seen
+
+
+def may_measure_or_wrap(code: CodeType) -> bool:
+    """Return whether `code` may take a length, a slice or a remainder. This is far cheaper than `read_method`."""
+    if "len" in code.co_names or any(type(constant) is slice for constant in code.co_consts):
+        return True
+    return any(map(code.co_code.__contains__, _SLICING + _MODULO))
+
+
+def may_store_or_join(code: CodeType) -> bool:
+    """Return whether `code` may assign to an item, or join two containers with an operator."""
+    return any(map(code.co_code.__contains__, _STORING + _JOINING))
+
+
+def read_method(code: CodeType) -> Method | None:
+    """Return what `code` does, taking its first argument for `self`, or None if it cannot be read."""
+    if not code.co_argcount or len(code.co_code) > _LONGEST_CODE_BYTES:
+        return None
+    try:
+        # `dis` takes the repr of each constant, and marshal refuses one of the program's own classes. The copy also
+        # takes the tuple that reading co_varnames would leave on the original for good.
+        copy = marshal.loads(marshal.dumps(code))
+        return _Reader(copy.co_varnames[0]).read(list(dis.get_instructions(copy)))
+    except (ValueError, IndexError):
+        return None
+
+
+def _constant(value: Any) -> Value:
+    if type(value) is slice and value.step is None:
+        return "slice", _constant(value.start), _constant(value.stop)
+    return ("const", value) if value is None or type(value) is int else UNKNOWN
+
+
+def _count_nodes(value: Value) -> int:
+    return 1 + sum(_count_nodes(part) for part in value if type(part) is tuple)
+
+
+class _State(NamedTuple):
+    stack: list[Value]
+    variables: dict[str, Value]
+
+    def forget(self, growth: int) -> None:
+        """Change the stack's height by `growth`, for an instruction whose result is not known."""
+        if growth < 1:
+            del self.stack[growth - 1 :]
+        self.stack.extend([UNKNOWN] * max(growth, 1))
+
+    def merged(self, other: _State | None) -> _State:
+        """Return a new state with what is known on both ways to an instruction."""
+        other = other or self
+        tops = zip(reversed(self.stack), reversed(other.stack), strict=False)
+        return _State(
+            [mine if mine == theirs else UNKNOWN for mine, theirs in tops][::-1],
+            {name: value for name, value in self.variables.items() if other.variables.get(name) == value},
+        )
+
+
+class _Reader:
+    def __init__(self, self_name: str) -> None:
+        self._method = Method()
+        self._state = _State([], {self_name: SELF})
+
+    def read(self, instructions: list[dis.Instruction]) -> Method:
+        jumped: dict[int, _State] = {}
+        falls_through = True
+        for instruction, following in zip(instructions, [*(one.offset for one in instructions[1:]), -1], strict=True):
+            at, name = instruction.offset, instruction.opname
+            if at in jumped:
+                self._state = jumped[at].merged(self._state if falls_through else None)
+            elif not falls_through:  # an exception handler
+                self._state.stack.clear()
+            falls_through = name not in _ENDS
+            successors = self._method.successors[at] = [following] if falls_through else []
+            if instruction.opcode in _JUMPS:
+                successors.append(instruction.argval)
+                jumped[instruction.argval] = self._jump(instruction, following).merged(jumped.get(instruction.argval))
+            elif name not in _IGNORED:
+                self._step(instruction, dis.stack_effect(instruction.opcode, instruction.arg))
+        return self._method
+
+    def _pop(self, count: int) -> list[Value]:
+        """Remove the top `count` values, and return them with the topmost last."""
+        stack = self._state.stack
+        return [stack.pop() if stack else UNKNOWN for _ in range(count)][::-1]
+
+    def _jump(self, instruction: dis.Instruction, following: int) -> _State:
+        """Go on to the following instruction, and return the state in which the jump's target is reached."""
+        name, target = instruction.opname, instruction.argval
+        if name.startswith("POP_JUMP"):
+            (condition,) = self._pop(1)
+            if name.endswith(("_IF_TRUE", "_IF_FALSE")):
+                ways = (target, following) if name.endswith("_IF_TRUE") else (following, target)
+                self._method.branches.append(Branch(instruction.offset, condition, *ways))
+        elif name not in _ALWAYS_JUMPS:
+            # From 3.12, a comprehension fills a container that lies on the stack.
+            self._state.stack[:] = [UNKNOWN if value == EMPTY else value for value in self._state.stack]
+            at_target = self._state.merged(None)
+            at_target.forget(dis.stack_effect(instruction.opcode, instruction.arg, jump=True))
+            self._state.forget(dis.stack_effect(instruction.opcode, instruction.arg, jump=False))
+            return at_target
+        return self._state
+
+    def _step(self, instruction: dis.Instruction, growth: int) -> None:
+        name, argument, stack = instruction.opname, instruction.argval, self._state.stack
+        if name.startswith(("LOAD_FAST", "STORE_FAST", "LOAD_DEREF", "STORE_DEREF")):
+            self._move_variables(name, argument if type(argument) is tuple else (argument,))
+        elif name in ("COPY", "DUP_TOP"):
+            values = self._pop(argument or 1)
+            stack += [*values, values[0]]
+        elif name in ("SWAP", "ROT_TWO"):
+            values = self._pop(argument or 2)
+            values[0], values[-1] = values[-1], values[0]
+            stack += values
+        elif name == "POP_TOP":
+            self._pop(1)
+        elif name.startswith("RETURN_") and name in _ENDS:
+            self._method.results.append(self._pop(1)[0] if name == "RETURN_VALUE" else _constant(argument))
+        elif name in ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR"):
+            self._store(instruction, self._pop(-growth))
+        elif name in _CALLS:
+            # On 3.11, PRECALL is said to take the arguments.
+            taken = argument + 2 if name == "CALL" else 1 - growth
+            stack.append(self._call(instruction.offset, [value for value in self._pop(taken) if value != _NULL]))
+        elif (loaded := self._load(instruction)) is not None:
+            stack += [*[_NULL] * (growth + loaded[1] - 1), loaded[0]]
+        else:
+            self._state.forget(growth)
+
+    def _move_variables(self, opname: str, names: tuple[str, ...]) -> None:
+        """Load or store local variables. From 3.13, one instruction such as STORE_FAST_LOAD_FAST can move two."""
+        verbs = [word for word in opname.split("_") if word in ("LOAD", "STORE")]
+        for verb, name in zip(verbs, names, strict=True):
+            if verb == "LOAD":
+                self._state.stack.append(self._state.variables.get(name, UNKNOWN))
+            else:
+                (value,) = self._pop(1)
+                self._state.variables[name] = value if _count_nodes(value) <= _MOST_NODES else UNKNOWN
+
+    def _load(self, instruction: dis.Instruction) -> tuple[Value, int] | None:
+        """Take an instruction's operands off the stack, and return its result and their number, if it is known."""
+        name, argument = instruction.opname, instruction.argval
+        match name:
+            case "LOAD_CONST" | "LOAD_SMALL_INT":
+                return _constant(argument), 0
+            case "LOAD_GLOBAL":
+                return ("global", argument), 0
+            case "PUSH_NULL":
+                return _NULL, 0
+            case "BUILD_LIST" | "BUILD_MAP" if not argument:
+                return EMPTY, 0
+            case "LOAD_ATTR" | "LOAD_METHOD":
+                return ("attr", *self._pop(1), argument), 1
+            case "LOAD_SUPER_ATTR":
+                return ("attr", SUPER if self._pop(3)[2] == SELF else UNKNOWN, argument), 3
+            case "UNARY_NEGATIVE":
+                return ("neg", *self._pop(1)), 1
+            case "BUILD_SLICE" if argument == 2:
+                return ("slice", *self._pop(2)), 2
+            case "BINARY_SLICE":
+                owner, start, stop = self._pop(3)
+                return ("item", owner, ("slice", start, stop)), 3
+            case "COMPARE_OP":
+                return ("op", argument, *self._pop(2)), 2
+        if symbol := instruction.argrepr.removesuffix("=") if name == "BINARY_OP" else _OPERATORS.get(name):
+            return ("item", *self._pop(2)) if symbol == "[]" else ("op", symbol, *self._pop(2)), 2
+        return None
+
+    def _store(self, instruction: dis.Instruction, operands: list[Value]) -> None:
+        at, effects = instruction.offset, self._method.effects
+        match instruction.opname, operands:
+            case "STORE_ATTR", [value, owner]:
+                effects.append(Effect(at, ("attr", owner, instruction.argval), ASSIGN, value))
+            case ("STORE_SLICE", [value, owner, start, stop]) | (
+                "STORE_SUBSCR",
+                [value, owner, ("slice", start, stop)],
+            ):
+                is_whole = start == stop == NOTHING
+                effects.append(Effect(at, owner, ASSIGN, value) if is_whole else Effect(at, owner, "extend", value))
+            case "STORE_SUBSCR", [_, owner, index]:
+                effects.append(Effect(at, owner, "__setitem__", index))
+            case "DELETE_SUBSCR", [owner, index]:
+                effects.append(Effect(at, owner, "__delitem__", index))
+
+    def _call(self, at: int, operands: list[Value]) -> Value:
+        match operands:
+            case [("global", "super"), *_]:
+                return SUPER
+            case [("global", "list" | "dict" | "set")]:
+                return EMPTY
+            case [("attr", ("global", _), name) | ("global", name), target, *_]:
+                # Such as `heapq.heappush(self.items, x)`, or `dict.__setitem__(self, key, value)`.
+                if name != "len":
+                    self._method.effects.append(Effect(at, SUPER if target == SELF else target, name, UNKNOWN))
+            case [("attr", target, name), *_]:
+                self._method.effects.append(Effect(at, target, name, UNKNOWN))
+        return ("call", *operands)

@@ -1,0 +1,61 @@
+"""A bound comes from the code that enforces it, under any name, and covers only the container that it limits."""
+
+import snapdiff
+from tests.support.programs import every_python, record
+
+SOURCE = """
+import collections, queue
+
+def init(self):
+    self.max_size, self.open, self.closed = 100_000, [], []
+
+def admit(self, connection):
+    if len(self.open) >= self.max_size:
+        raise OverflowError
+    self.open.append(connection)
+
+pool, connections = (type(name, (), {"__init__": init, "admit": admit})() for name in ("ConnectionPool", "Connections"))
+
+class Experience:
+    def __init__(self):
+        self.most, self.steps, self.position = 5000, [], 0
+    def push(self, step):
+        if len(self.steps) < self.most:
+            self.steps.append(None)
+        self.steps[self.position] = step
+        self.position = (self.position + 1) % self.most
+
+class Pages(collections.OrderedDict):
+    def __setitem__(self, key, value):
+        super().__setitem__(key, value)
+        if len(self) > 3000:
+            self.popitem(last=False)
+
+class ReplayBuffer:
+    def __init__(self):
+        self.capacity, self.items = 5000, []
+    def push(self, item):
+        self.items.append(item)
+
+experience, pages, unenforced, jobs = Experience(), Pages(), ReplayBuffer(), queue.Queue(2000)
+
+def step(n):
+    for owner in (pool, connections):
+        owner.admit(bytes(1000))
+        owner.closed.append(bytes(1000))
+    experience.push(bytes(1000))
+    pages[n] = bytes(1000)
+    unenforced.push(bytes(1000))
+    jobs.put(bytes(1000))
+"""
+
+
+@every_python
+def test_enforced_limits_are_bounds_and_the_lists_beside_them_are_leaks(tmp_path, interpreter):
+    report = snapdiff.diff(*record(tmp_path, SOURCE, interpreter=interpreter, fork=False))
+
+    leaks = {holder for leak in report.findings for holder in (leak.holder, *leak.other_holders)}
+    assert leaks == {f"__main__.{name}[*]" for name in ("pool.closed", "connections.closed", "unenforced.items")}
+    assert {entry.holder for entry in report.bounded if entry.kind == "declared-bound"} == {
+        f"__main__.{name}[*]" for name in ("pool.open", "connections.open", "experience.steps", "pages", "jobs.queue")
+    }

@@ -1,0 +1,441 @@
+"""Classes that do and do not keep their containers within a limit. Standard library only, for every interpreter.
+
+Each class is given LIMIT, and then some entries through `put`. `bounded` names the containers that have a capacity,
+and "" stands for the instance itself.
+"""
+
+import asyncio
+import collections
+import functools
+import heapq
+import logging
+import queue
+import threading
+import types
+
+from snapdiff.inprocess.heap.capacities import Capacities
+from snapdiff.inprocess.heap.context import Context
+from snapdiff.inprocess.heap.dicts import Dicts
+from snapdiff.inprocess.heap.frontier import Frontier
+from snapdiff.inprocess.heap.recorder import Recorder
+from snapdiff.inprocess.heap.referents import Referents
+
+LIMIT = 50
+CASES = {}
+
+
+def bounded(*names, capacity=LIMIT):
+    def register(cls):
+        CASES[cls.__name__] = cls, dict.fromkeys(names, capacity)
+        return cls
+
+    return register
+
+
+unbounded = bounded()
+
+
+def capacities_in(batch):
+    """The capacities that a capture records for a batch of one class, by the address of the container."""
+    found, recorder = {}, Recorder(None)
+    recorder.bound = lambda address, capacity, length: found.update({address: capacity})
+    context = Context(recorder, None, None, Frontier(), alone=True)
+    dicts, cls = Dicts(context), type(batch[0])
+    Capacities(context, dicts).recorder_for(cls, Referents(context, dicts, cls))(batch)
+    return found
+
+
+def filled(cls, entries=10):
+    obj = cls(LIMIT)
+    for number in range(entries):
+        obj.put(number)
+    return obj
+
+
+def capacities_of(name):
+    obj = filled(CASES[name][0])
+    found = capacities_in([obj])
+    names = {id(getattr(obj, name, None)): name for name in dir(obj)} | {id(obj): ""}
+    return {names[address]: capacity for address, capacity in found.items()}
+
+
+class Base:
+    def __init__(self, limit):
+        self.limit, self.at, self.items, self.other, self.table = limit, 0, [], [], {}
+
+
+@bounded("items")
+class TutorialReplayMemory(Base):
+    def put(self, *args):
+        if len(self.items) < self.limit:
+            self.items.append(None)
+        self.items[self.at] = tuple(args)
+        self.at = (self.at + 1) % self.limit
+
+
+@bounded("items")
+class BaselinesReplayBuffer(Base):
+    def put(self, entry):
+        data = (entry, entry)
+        if self.at >= len(self.items):
+            self.items.append(data)
+        else:
+            self.items[self.at] = data
+        self.at = (self.at + 1) % self.limit
+
+
+@bounded("items")
+class OverrideThatCallsSuper(BaselinesReplayBuffer):
+    def put(self, *args, **options):
+        self.other.append(self.at)
+        super().put(*args, **options)
+
+
+@unbounded
+class OverrideThatDropsTheLimit(BaselinesReplayBuffer):
+    def put(self, entry):
+        self.items.append(entry)
+
+
+@bounded("table")
+class RingInADict(Base):
+    def put(self, entry):
+        self.table[self.at] = entry
+        self.at += 1
+        self.at %= self.limit
+
+
+@bounded("items", "other")
+class ParallelRings(Base):
+    def put(self, entry):
+        if len(self.items) < self.limit:
+            self.items.append(entry)
+            self.other.append(entry)
+        else:
+            self.items[self.at], self.other[self.at] = entry, entry
+        self.at = self.at + 1 if self.at + 1 < self.limit else 0
+
+
+@bounded("table")
+class LeastRecentlyUsed:
+    def __init__(self, limit):
+        self.table, self.limit = collections.OrderedDict(), limit
+
+    def get(self, key):
+        value = self.table.pop(key)
+        self.table[key] = value
+        return value
+
+    def put(self, key):
+        try:
+            self.table.pop(key)
+        except KeyError:
+            if len(self.table) >= self.limit:
+                self.table.popitem(last=False)
+        self.table[key] = key
+
+
+@bounded("")
+class DictSubclass(collections.OrderedDict):
+    def __init__(self, limit):
+        super().__init__()
+        self.limit = limit
+
+    def __setitem__(self, key, value):
+        super().__setitem__(key, value)
+        if len(self) > self.limit:
+            del self[next(iter(self))]
+
+    def put(self, key):
+        self[key] = key
+
+
+@bounded("")
+class ListSubclassWithClassConstant(list):
+    MOST = LIMIT
+
+    def __init__(self, limit):
+        pass
+
+    def put(self, entry):
+        list.append(self, entry)
+        while len(self) > self.MOST:
+            self.pop(0)
+
+
+@bounded("items")
+class LocalVariables(Base):
+    def put(self, entry):
+        items, limit = self.items, self.limit
+        length = len(items)
+        if limit is not None and limit <= length:
+            del items[0]
+        items.append(entry)
+
+
+@bounded("items")
+class OwnLength(Base):
+    def __len__(self):
+        return len(self.items)
+
+    def put(self, entry):
+        if len(self) == self.limit:
+            raise OverflowError(f"{len(self)} entries")
+        self.items.append(entry)
+
+
+@bounded("items")
+class SizeMethodAndProperty(Base):
+    def size(self):
+        return len(self.items)
+
+    @property
+    def is_full(self):
+        return self.size() >= self.limit
+
+    def put(self, entry):
+        if not self.is_full:
+            self._store(entry)
+
+    def _store(self, entry):
+        self.items.append(entry)
+
+
+def logged(method):
+    @functools.wraps(method)
+    def wrapper(*args):
+        return method(*args)
+
+    return wrapper
+
+
+@bounded("items")
+class HelperUnderLockAndDecorator(Base):
+    lock = threading.Lock()
+
+    @logged
+    def put(self, entry):
+        with self.lock:
+            self.items += [entry for _ in range(1) if self]
+            self._make_room()
+
+    def _make_room(self):
+        while len(self.items) > LIMIT:
+            self.items.pop(0)
+
+
+@bounded("items")
+class WaitsForRoom(Base):
+    def put(self, entry):
+        while len(self.items) >= self.limit:
+            self.emptied.wait()
+        self.items.append(entry)
+
+
+@bounded("items")
+class SlotsAndSettings:
+    __slots__ = ("items", "settings")
+
+    def __init__(self, limit):
+        self.items, self.settings = [], types.SimpleNamespace(best=limit)
+
+    def put(self, entry):
+        heapq.heappush(self.items, entry)
+        if len(self.items) > self.settings.best:
+            heapq.heappop(self.items)
+
+
+@bounded("items", "other")
+class TrimsBySlicing(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        self.items = self.items[-self.limit :]
+        self.other.append(entry)
+        del self.other[:-50]
+
+
+@bounded("items", "other")
+class TrimsInPlace(Base):
+    def put(self, entry):
+        self.items.insert(0, entry)
+        self.items[:] = self.items[:50]
+        self.other = (self.other + [entry])[-self.limit :]  # noqa: RUF005
+
+
+@bounded("items", capacity=2 * LIMIT)
+class TrimsNowAndThen(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        if len(self.items) > 2 * self.limit:
+            self.items = self.items[-self.limit :]
+
+
+@bounded("items", "table")
+class EvictsInParallel(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        self.table[entry] = entry
+        if len(self.items) > self.limit:
+            del self.table[self.items.pop(0)]
+
+
+@bounded("items")
+class ParallelListThatHasGainedMore(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        self.other.extend([entry, entry])
+        if len(self.items) > self.limit:
+            self.items.pop(0)
+            self.other.pop(0)
+
+
+@bounded("items")
+class SecondListBesideEviction(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        self.other.append(entry)
+        if len(self.items) > self.limit:
+            self.items.pop(0)
+
+
+@bounded("items")
+class SecondListBesideRefusal(Base):
+    def put(self, entry):
+        if len(self.items) >= self.limit:
+            return
+        self.items.append(entry)
+        self.other.append(entry)
+
+
+@bounded("queue")
+class StandardQueue(queue.Queue):
+    pass
+
+
+@bounded("_queue")
+class AsyncioQueue(asyncio.Queue):
+    put = asyncio.Queue.put_nowait
+
+
+@unbounded
+class StandardQueueWithoutLimit(queue.Queue):
+    def __init__(self, limit):
+        super().__init__()
+
+
+@unbounded
+class DeclaredOnlyBuffer:
+    def __init__(self, limit):
+        self.capacity, self.maxsize, self.queue = limit, limit, []
+
+    def put(self, entry):
+        self.queue.append(entry)
+
+
+@unbounded
+class OnlyWarns(Base):
+    def put(self, entry):
+        if len(self.items) > self.limit:
+            logging.warning("%d entries", len(self.items))
+        self.items.append(entry)
+
+
+@unbounded
+class WaitsUntilLearningStarts(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        if len(self.items) < self.limit:
+            return
+        self.other.append(self.items[-self.limit :])
+
+
+@unbounded
+class EvictsOnlyWhileShort(Base):
+    def put(self, entry):
+        self.items.extend([entry, entry])
+        if len(self.items) < self.limit:
+            self.items.pop()
+
+
+@unbounded
+class EvictsFromAnotherList(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        self.other.append(entry)
+        if len(self.items) > self.limit:
+            self.other.pop()
+
+
+@unbounded
+class TrimIsNeverCalled(Base):
+    def put(self, entry):
+        self.items.append(entry)
+
+    def trim(self):
+        while len(self.items) > self.limit:
+            self.items.pop(0)
+
+
+@unbounded
+class SecondWayIn(TutorialReplayMemory):
+    def put_urgent(self, entry):
+        self.items.append(entry)
+
+
+@unbounded
+class SliceIsThrownAway(Base):
+    def put(self, entry):
+        items = self.items
+        items.append(entry)
+        items = items[-self.limit :]
+
+
+@unbounded
+class SliceDropsOnlyTheStart(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        if entry < 0:
+            self.items = self.items[self.limit :]
+
+
+@unbounded
+class RingThatAlwaysAppends(Base):
+    def put(self, entry):
+        self.items.append(None)
+        self.items[self.at] = entry
+        self.at = (self.at + 1) % self.limit
+
+
+@unbounded
+class UndoHistory(Base):
+    def put(self, entry):
+        del self.items[self.at :]
+        self.items.append(entry)
+        self.at += 1
+
+
+@unbounded
+class KeepsUpWithAnotherList(Base):
+    def put(self, entry):
+        self.other.append(entry)
+        while len(self.items) < len(self.other):
+            self.items.append(entry)
+
+
+@bounded("items")
+class LimitCanBeSetAgain(LocalVariables):
+    def resize(self, limit):
+        self.limit = int(limit)
+
+
+@unbounded
+class LimitIsSwitchedOff(LocalVariables):
+    def __init__(self, limit):
+        super().__init__(None)
+
+
+@unbounded
+class LimitIsOutgrown(LocalVariables):
+    def __init__(self, limit):
+        super().__init__(limit)
+        self.items += range(2 * limit)
