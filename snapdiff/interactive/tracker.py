@@ -72,13 +72,8 @@ def track(out: str | os.PathLike[str] | None = None, *, fork: bool = True) -> It
     A single snapshot is compared with the state on entering the block, and with none, so is the state on leaving it.
     The files go to the folder `out`, or else to a temporary one that is removed with the tracker.
     """
-    was_started = tracing.started_at() is not None
-    tracing.start()
-    try:
+    with tracing.within_block():
         tracker = Tracker(out, fork)
         yield tracker
         if not tracker._paths:
             tracker.snapshot()
-    finally:
-        if not was_started:
-            tracing.stop()

@@ -44,13 +44,8 @@ def _byte_counter() -> Iterator[Callable[[], int]]:
     if allocated_bytes() is not None:
         yield lambda: allocated_bytes() or 0
         return
-    was_tracing = tracemalloc.is_tracing()
-    tracing.start(1)
-    try:
+    with tracing.within_block(1):
         yield lambda: tracemalloc.get_traced_memory()[0]
-    finally:
-        if not was_tracing:
-            tracing.stop()
 
 
 @contextlib.contextmanager
@@ -91,9 +86,7 @@ def _take_snapshots(
     run: Callable[[], object], folder: str, around: Callable[[], contextlib.AbstractContextManager[object]]
 ) -> int:
     """Take snapshots into `folder` with calls of `run` between them, and return the number of runs per interval."""
-    was_started = tracing.started_at() is not None and not tracing.is_window()
-    tracing.start()
-    try:
+    with tracing.within_block():
         began_at = time.monotonic()
         run()
         runs = max(min(int(_INTERVAL_S / max(time.monotonic() - began_at, 1e-6)), _MOST_RUNS_PER_INTERVAL), 2)
@@ -103,9 +96,6 @@ def _take_snapshots(
             _collect_garbage()
             with around():
                 capture(os.path.join(folder, f"{number}.snapdiff"))
-    finally:
-        if not was_started:
-            tracing.stop()
     return runs
 
 

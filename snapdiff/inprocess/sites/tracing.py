@@ -7,6 +7,7 @@ import sys
 from _tracemalloc import is_tracing
 from _tracemalloc import start as start_tracemalloc
 from _tracemalloc import stop as stop_tracemalloc
+from collections.abc import Iterator
 from typing import Any
 
 from snapdiff.inprocess.interpreter.origins import is_library_package
@@ -63,6 +64,23 @@ def stop() -> None:
     _end()
     malloc_sites.stop()
     gc_timer.stop()
+
+
+@contextlib.contextmanager
+def within_block(frames: int = 25) -> Iterator[None]:
+    """Record stacks within the block, and afterwards end only what was not on before it.
+
+    A window does not count as on: `start` closes it, so nothing else would end the tracing that takes its place.
+    """
+    was_tracing, was_timing = is_tracing() and not is_window(), bool(gc_timer.metrics())
+    start(frames)
+    try:
+        yield
+    finally:
+        if not was_tracing:
+            _end()
+        if not was_timing:
+            gc_timer.stop()
 
 
 def open_window(frames: int) -> None:
