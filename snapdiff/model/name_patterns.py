@@ -1,7 +1,7 @@
 """Patterns in a user's own names that suggest a role, such as a queue or a list of callbacks.
 
-Recognisers choose their wording by these. A redacted name ends in the letters of the roles that the real name had, so
-that it gets the same finding and gives away no more than that.
+A name is no evidence: it only chooses among wordings that the graph shows to be true. A redacted name ends in the
+letters of the roles that the real name had, so that it gets the same finding and gives away no more than that.
 """
 
 from __future__ import annotations

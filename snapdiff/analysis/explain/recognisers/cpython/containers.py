@@ -25,11 +25,12 @@ def swelling_buffer(evidence: Evidence) -> Diagnosis | None:
 
 
 def asset_clones(evidence: Evidence) -> Diagnosis | None:
+    """Recognise copies of an asset, even in a dict or a queue. The name alone does not show that they are copies."""
     lead = evidence.lead
     if evidence.grows_in_size or not any(map(ASSET.fits, (lead.info.name, *lead.info.bases))):
         return None
     is_copied = max(evidence.identical_share or 0, evidence.identical_buffer_share or 0) >= _MOSTLY
-    return _clones(evidence) if is_copied or not evidence.container_is_a(*_MAPPINGS) else None
+    return _clones(evidence) if is_copied else None
 
 
 def identical_clones(evidence: Evidence) -> Diagnosis | None:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
+from snapdiff.model.arrays import NONE, Mask, spans
 from snapdiff.model.name_patterns import CALLBACKS
-from snapdiff.storage.schema import Ref, Root
+from snapdiff.model.snapshot import Snapshot
+from snapdiff.storage.schema import Note, Ref, Root
 
 _CALLABLES = ("method", "function", "functools.partial", "builtin_function_or_method", "weakref.WeakMethod")
+_MOST_EXAMINED = 200
 
 
 def uncollected_garbage(evidence: Evidence) -> Diagnosis | None:
@@ -115,10 +120,44 @@ def weak_table(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis("cache", f"{evidence.lead.name} objects never leave a weak-keyed dict", advice)
 
 
+def _callable_types(snapshot: Snapshot) -> Mask:
+    """Return which types are functions, methods or the like, or are classes that define or inherit `__call__`."""
+    is_call = np.array([label.text == ".__call__" for label in snapshot.labels], bool)
+    namespaces = snapshot.sources_of(np.flatnonzero(is_call[snapshot.ref_labels]))
+    owners = snapshot.sources_of(np.flatnonzero(np.isin(snapshot.ref_targets, namespaces)))
+    defining = {snapshot.names[name] for name in snapshot.noted(Note.NAME, owners) if name != NONE} - {"type"}
+    endings = tuple(f".{name}" for name in defining)  # a class is noted without its module
+    return np.array(
+        [
+            any(name in _CALLABLES or name.endswith(endings) for name in (info.name, *info.bases))
+            for info in snapshot.types
+        ],
+        bool,
+    )
+
+
+def _are_or_hold_callables(evidence: Evidence) -> bool:
+    """Return whether most entries are callable, or are records with a callable among their fields."""
+    snapshot, entries = evidence.snapshot, evidence.leak.main.entries
+    entries = entries[snapshot.type_of[entries] == snapshot.type_of[evidence.entry_type.objects[0]]][-_MOST_EXAMINED:]
+    is_callable = _callable_types(snapshot)
+    found = is_callable[snapshot.type_of[entries]]
+    objects, entry_of = entries, np.arange(len(entries))
+    for _ in range(2):  # the fields of an instance may lie one step further, in its __dict__
+        refs, sources = spans(snapshot.ref_starts, objects)
+        flags, targets = snapshot.label_flags[snapshot.ref_labels[refs]], snapshot.ref_targets[refs]
+        found[entry_of[sources[is_callable[snapshot.type_of[targets]] & (flags & Ref.LAST_RESORT == 0)]]] = True
+        objects, entry_of = targets[flags == Ref.HIDDEN], entry_of[sources[flags == Ref.HIDDEN]]
+    return bool(2 * found.sum() > len(entries))
+
+
 def listeners(evidence: Evidence) -> Diagnosis | None:
-    names = evidence.holder_name + evidence.holder.last_name
-    is_registered = evidence.entry_type.is_a(*_CALLABLES) or CALLBACKS.fits(names)
-    if not is_registered or evidence.grows_in_size or evidence.holder.ends_in_chain:
+    if evidence.grows_in_size or evidence.holder.ends_in_chain:
+        return None
+    # Jobs and timers hold a callable too. The holder's name chooses between two wordings that are then both true.
+    is_named_so = CALLBACKS.fits(evidence.holder_name + evidence.holder.last_name)
+    is_callback = evidence.entry_type.is_a(*_CALLABLES, "logging.Handler")
+    if not is_callback and not (is_named_so and _are_or_hold_callables(evidence)):
         return None
     advice = (
         f"Each callback in {evidence.holder_name} keeps its object alive. Unsubscribe when the object is done with, "
