@@ -47,8 +47,11 @@ def speed(bytes_per_second: float, signed: bool = True, error: float | None = No
 
 
 def parse_size(text: str) -> int | None:
-    """Return the bytes in a text such as `500MB` or `1.5 GiB`, or None if it is no size."""
-    match = re.fullmatch(r"(\d{1,15}\.?\d{0,9}) ?(?:([kmgt])(i?))?b?", text.strip().lower())
+    """Return the bytes in a text such as `500MB` or `1.5 GiB`, or None if it is no size.
+
+    kB, MB and GB count in thousands. KiB, MiB and a bare K, M or G count in 1,024s, as they do in logs.
+    """
+    match = re.fullmatch(r"(\d{1,15}\.?\d{0,9}) ?(?:([kmgt])(i?))?(b?)", text.strip().lower())
     if match is None:
         return None
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+    return int(float(match[1]) * (1000 if match[4] and not match[3] else 1024) ** " kmgt".index(match[2] or " "))
