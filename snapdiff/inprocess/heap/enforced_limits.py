@@ -119,7 +119,7 @@ class ClassLimits:
         ]
         if not any(may_measure_or_wrap(function.__code__) for _, function in users):
             return []
-        rules = _Rules(self._body, container, is_mapping)
+        rules = _Rules(self._body, self._is_fixed, container, is_mapping)
         adders = (function for _, function in users if _may_add(function.__code__))
         if not any(rules.adds(effect) for function in adders for effect in self._body(function).effects):
             return []
@@ -137,7 +137,7 @@ class ClassLimits:
                 return []
             if any(map(rules.adds, rules.effects(function))):
                 limits += rules.enforced_by(function)
-        return limits if all(self._is_fixed(limit.entries) for limit in limits) else []
+        return limits
 
     def _is_fixed(self, value: Value) -> bool:
         """Return whether a limit stays as it was set. A length does not, nor does a cursor or a counter."""
@@ -197,8 +197,15 @@ class ClassLimits:
 class _Rules:
     """Decides what the methods of a class do to one container."""
 
-    def __init__(self, body_of: Callable[[FunctionType], _Body], container: Value, is_mapping: bool) -> None:
-        self._body_of, self._container, self._is_mapping = body_of, container, is_mapping
+    def __init__(
+        self,
+        body_of: Callable[[FunctionType], _Body],
+        is_fixed: Callable[[Value], bool],
+        container: Value,
+        is_mapping: bool,
+    ) -> None:
+        self._body_of, self._is_fixed = body_of, is_fixed
+        self._container, self._is_mapping = container, is_mapping
 
     def effects(self, function: FunctionType, depth: int = 0) -> list[Effect]:
         """Return a method's effects, with those of the methods that it calls in the place of each call."""
@@ -224,7 +231,8 @@ class _Rules:
     def enforced_by(self, function: FunctionType, depth: int = 0) -> list[Limit]:
         """Return the limits that a method enforces, itself or by calling one that makes room."""
         body, effects = self._body_of(function), self.effects(function)
-        limits = [*self._tested(body, effects), *self._wrapped(body, effects), *self._sliced(body)]
+        found = [*self._tested(body, effects), *self._wrapped(body, effects), *self._sliced(body)]
+        limits = [limit for limit in found if self._is_fixed(limit.entries)]
         for _, callee in body.calls if depth < _DEEPEST_CALL else ():
             if any(_evicts(effect, self._container) for effect in self.effects(callee)):
                 limits += self.enforced_by(callee, depth + 1)
