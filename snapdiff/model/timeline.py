@@ -141,3 +141,4 @@ class Forecast:
     notes: list[str]
     warnings: list[str]
     fit: TrendFit = field(repr=False, compare=False, metadata=PRIVATE)
+    _is_of_gpu: bool = field(default=False, repr=False, compare=False, metadata=PRIVATE)

@@ -58,10 +58,14 @@ CASES = {
     "hand-written bound": Case("container", "bytes", "__main__.memory.items[*]", "Remove the entries", """
         class ReplayBuffer:
             def __init__(self):
-                self.capacity, self.items = 50 if LEAKS else 1000, []
+                self.capacity, self.items = None if LEAKS else 1000, []
+            def push(self, item):
+                self.items.append(item)
+                if self.capacity and len(self.items) > self.capacity:
+                    del self.items[0]
         memory = ReplayBuffer()
         def step(n):
-            memory.items.append(bytes(1000))  # site
+            memory.push(bytes(1000))  # site
         """),
     "preallocated list": Case("container", "bytes", "__main__.ring[*]", "Remove the entries", """
         ring = [] if LEAKS else [None] * 1000
@@ -79,9 +83,12 @@ CASES = {
         class ConnectionPool:
             def __init__(self):
                 self.max_size, self.idle, self.query_log = 1000, [], []
+            def release(self, connection):
+                if len(self.idle) < self.max_size:
+                    self.idle.append(connection)
         pool = ConnectionPool()
         def step(n):
-            (pool.query_log if LEAKS else pool.idle).append(bytes(1000))  # site
+            (pool.query_log.append if LEAKS else pool.release)(bytes(1000))  # site
         """),
     "queue": Case("container", "Job", "__main__.jobs.queue[*]", "jobs is filled faster", """
         import queue
@@ -305,7 +312,7 @@ def test_share_of_identical_copies(tmp_path, varied, share):
         textures.append(Texture(n))
     """
     (leak,) = snapdiff.diff(*record(tmp_path, source, snapshots=2)).findings
-    assert (leak.kind, leak.identical_share) == ("clones", share)
+    assert (leak.kind, leak.identical_share) == ("clones" if share else "container", share)
 
 
 @slow

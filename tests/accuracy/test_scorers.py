@@ -58,3 +58,9 @@ def test_recorded_samples_are_wholly_right(score, mode, samples):
 @pytest.mark.parametrize("name", V8_SAMPLES or ["none"])
 def test_v8_totals_and_retained_sizes_are_those_of_devtools(score, name):
     assert score.score_totals(SHARED / "samples" / "v8" / name, Namespace()) == []
+
+
+@pytest.mark.parametrize("seed", ["1", "2"])
+def test_trend_scorer_passes(tmp_path, seed):
+    done = python(tmp_path, SHARED / "score_trends.py", "--seed", seed, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -19,7 +19,7 @@ def excess(small, large):
 @pytest.mark.parametrize("name", KINDS)
 def test_four_times_the_file_is_at_most_five_times_the_work(tmp_path, cli, monkeypatch, name):
     # Explaining a suspect takes a pass over the heap, so the work is linear only once their number is at its cap.
-    monkeypatch.setattr("snapdiff.analysis.analyze._MOST_SUSPECTS", 50)
+    monkeypatch.setattr("snapdiff.analysis.detect.suspects.MOST_LEAKING", 50)
 
     def work(count):
         command = KINDS[name].command(tmp_path / str(count), count)

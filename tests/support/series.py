@@ -55,6 +55,7 @@ def _harmless(x, r):
         "level": (0 * x, 0),
         "falling": (-x, 0),
         "warm-up": (ramp(x, end=r.uniform(0.05, 0.5)), 1),
+        "buffer that is just full": (ramp(x, end=r.uniform(0.7, 0.85)), 1),
         "filling cache": (1 - np.exp(-x / r.uniform(0.05, 0.25)), 1),
         "step": (1.0 * (x > at), 1),
         "warm-up and a step": (ramp(x, end=0.08) + 0.3 * (x > at), 2),

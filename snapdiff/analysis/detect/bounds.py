@@ -32,6 +32,8 @@ def unbounded_lists(suspect: Suspect) -> list[Referrers]:
     A dict or a set beside a bounded container is most often its index, and is trimmed with it.
     """
     growth, snapshot = suspect.growth, suspect.growth.snapshot
+    if not growth.is_also_in_a_list[suspect.objects].any():  # saves a pass over the heap for each bounded container
+        return []
     group_of = np.full(len(snapshot), NONE, np.int8)
     group_of[suspect.objects] = 0
     return [

@@ -14,7 +14,7 @@ from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import node_path
 from snapdiff.graph.trees import Forest
-from snapdiff.model.arrays import NONE, Ints, Mask, spans, starts_of, sum_by
+from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans, starts_of, sum_by
 from snapdiff.model.config import Rule
 from snapdiff.model.paths import HolderPath
 from snapdiff.storage.schema import Ref, Root, Trait
@@ -227,6 +227,16 @@ class Growth:
     def kept_bytes(self) -> Ints:
         """For each object of the last snapshot, its bytes and those of all that it claimed."""
         return self.tree.objects.subtree_totals(self.snapshot.sizes)
+
+    @cached_property
+    def is_also_in_a_list(self) -> Mask:
+        """For each object of the last snapshot, whether a list that changed refers to it besides its own holder."""
+        snapshot = self.snapshot
+        is_list = np.array([info.name == "list" for info in snapshot.types], np.bool_)[snapshot.type_of]
+        lists = np.flatnonzero(is_list & (self.row_of[self.node_of] != NONE))
+        refs, places = spans(snapshot.ref_starts, lists)
+        targets = snapshot.ref_targets[refs]
+        return mask_of(targets[self.tree.objects.parents[targets] != lists[places]], len(snapshot))
 
     @cached_property
     def type_numbers(self) -> Ints:

@@ -130,6 +130,7 @@ def forecast_of(timeline: Timeline, limit_bytes: int | None = None) -> Forecast:
         notes=list(dict.fromkeys(notes)),
         warnings=timeline.warnings,
         fit=fit,
+        _is_of_gpu=is_gpu,
     )
 
 

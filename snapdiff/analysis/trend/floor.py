@@ -10,6 +10,7 @@ import numpy as np
 from snapdiff.model.arrays import Floats
 
 _STRETCHES = 24
+_JUMP = 5  # times the usual change between readings
 _FALL_NOISE = 9  # standard deviations; noise alone does not span this many, even in thousands of readings
 _FALL_SHARE = 0.15  # of the whole range
 _TOOTH_VARIES = 1.5  # the most by which the unfinished last tooth may outlast or outgrow the others
@@ -29,9 +30,15 @@ def noise_of(values: Floats) -> float:
     falls = [-rise for rise in rises if rise < 0]
     if not falls:
         return 0
-    usual = median(rises)
-    # The median difference of two normal readings is 0.95 standard deviations.
-    return float(min(median(abs(rise - usual) for rise in rises), median(falls))) / 0.95
+    usual, bends = median(rises), np.diff(rises).tolist()
+    estimates = []
+    # The rises vary little under a sawtooth, and their changes vary little where the slope changes.
+    for changes, variances in (([rise - usual for rise in rises], 2), (bends, 6)):
+        sizes = [abs(change) / variances**0.5 for change in changes]
+        most = _JUMP * min(median(sizes or [0]), median(falls))
+        if 2 * len(squares := [size**2 for size in sizes if size <= most]) >= len(sizes) > 0:
+            estimates.append((sum(squares) / len(squares)) ** 0.5)
+    return float(min(estimates, default=median(falls)))
 
 
 def falls_in(values: Floats, least: float) -> list[tuple[int, int]]:

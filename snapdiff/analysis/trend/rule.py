@@ -19,7 +19,7 @@ from snapdiff.model.verdicts import Trend
 
 _RISE_NOISE = 5  # standard deviations by which the floor must rise for that to count
 _SURE = 0.998  # the confidence with which a rate within noise must be positive to be growth
-_LIKELY = 2.5  # standard errors from which such a rate is no longer evidence of being level
+_LIKELY = 3  # standard errors from which such a rate is no longer evidence of being level
 _STRAIGHT = 2  # the most scatter around a line, in standard deviations, that is still noise
 _LEVEL_FOR = 0.6  # how long a level end must be, beside the time that the growth took
 _FEWEST_BURSTS = 3  # fewer may be steps that happen once
@@ -77,19 +77,26 @@ def _judge_floor(series: Series, least: float) -> TrendFit:
         if by_line == "rising" or shape in _LEVELLED:
             shape = by_line or shape
         if bursts and shape not in _LEVELLED:
-            shape = _slowing(kept, bursts) or shape
-    return _fit(series, floor, shape, tolerance)
+            shape = _slowing(kept, bursts, tolerance) or shape
+        if shape == "jump" and floor.values[-1] <= floor.values[:-1].max() and len(bursts) == 1 and floor.noise:
+            shape = by_line or "level"  # it has been as high before
+    # One rise that began late has its own rate, which the level time before it must not dilute.
+    is_late = bursts and shape not in _LEVELLED and (len(bursts) < _FEWEST_BURSTS and not floor.noise)
+    began = _share(floor, bursts[-1].first) if is_late else 0
+    without_spikes = floor._replace(values=np.minimum(floor.values, kept.values + tolerance))
+    return _fit(series, without_spikes if shape == "rising" else floor, shape, tolerance, began)
 
 
 def _bursts(values: Floats, tolerance: float) -> list[_Burst]:
     bursts: list[_Burst] = []
     level = float(values[0])
     for at, value in enumerate(values.tolist()):
-        if value - level > tolerance:
-            earlier = bursts.pop() if bursts and bursts[-1].last == at - 1 else _Burst(at - 1, at, 0)
+        is_in_burst = bool(bursts) and bursts[-1].last == at - 1
+        if value - level > (tolerance / 2 if is_in_burst else tolerance):
+            earlier = bursts.pop() if is_in_burst else _Burst(at - 1, at, 0)
             bursts.append(_Burst(earlier.first, at, earlier.gain + value - level))
             level = value
-        elif bursts and bursts[-1].last == at - 1:
+        elif is_in_burst:
             level = value  # the end of that burst, which must not count towards a later one
     return bursts
 
@@ -100,10 +107,10 @@ def _gains_by_third(times: Floats, values: Floats, start: float) -> list[float]:
     return list(np.diff(np.interp(edges, times, values)).tolist())
 
 
-def _slowing(floor: Floor, bursts: list[_Burst]) -> Shape | None:
+def _slowing(floor: Floor, bursts: list[_Burst], tolerance: float) -> Shape | None:
     """Return "warm-up" if the floor is converging, "slowing" if it may be, or None if it keeps its pace."""
     start = max(min(bursts[0].first, len(floor.times) - 3), 0)
-    times, values, margin = floor.times[start:], floor.values[start:], floor.noise
+    times, values = floor.times[start:], floor.values[start:]
     if len(times) < 4:
         rates = np.diff(values) / np.diff(times)
         return "slowing" if rates[-1] < _STALLED * rates[0] else None
@@ -115,11 +122,12 @@ def _slowing(floor: Floor, bursts: list[_Burst]) -> Shape | None:
 
     first_half = np.interp((times[0] + times[-1]) / 2, times, values) - values[0]
     is_mostly_early = first_half >= _SLOWING * (values[-1] - values[0])
-    if slows(recent, _CONVERGING) and is_mostly_early and (len(times) > 5 or recent[2] <= margin):
+    if slows(recent, _CONVERGING) and is_mostly_early and (len(times) > 5 or recent[2] <= tolerance):
         return "warm-up"
-    has_stalled = len(bursts) == 1 and recent[2] + _RISE_NOISE * margin < _STALLED * min(recent[:2])
-    is_slowing = slows(recent, _SLOWING) and recent[0] - recent[2] > _RISE_NOISE * margin
-    return "slowing" if has_stalled or is_slowing or slows(whole, _CONVERGING) else None
+    has_stalled = len(bursts) == 1 and recent[2] + tolerance < _STALLED * min(recent[:2])
+    is_slowing = slows(recent, _SLOWING) and recent[0] - recent[2] > tolerance
+    is_slower = whole[0] - whole[2] > tolerance  # than at first, and not only than during a step
+    return "slowing" if has_stalled or (is_slower and (is_slowing or slows(whole, _CONVERGING))) else None
 
 
 def _by_line(floor: Floor, least: float, tolerance: float, level_from: int) -> Shape | None:
@@ -134,7 +142,8 @@ def _by_line(floor: Floor, least: float, tolerance: float, level_from: int) -> S
         return None
     later = _line_from(floor, 0.5)
     shape: Shape | None = None
-    for start in (0, 0.25, 0.5, (times[level_from] - times[0]) / (times[-1] - times[0])):
+    level_start = _share(floor, level_from)
+    for start in (0, max(0.25, level_start), max(0.5, level_start), level_start):
         line = _line_from(floor, start)
         gain = line.rate * (times[-1] - line.since)
         if line.readings < 3 or line.scatter > _STRAIGHT * noise or gain <= least:
@@ -161,11 +170,20 @@ def _by_bursts(floor: Floor, bursts: list[_Burst]) -> Shape:
         return "step" if bursts[0].first else "warm-up"
     if len(bursts) >= _FEWEST_BURSTS and level_for < longest_wait:
         return "rising"
+    # In noise, a level end is no pause if the usual rate would not have shown in it.
+    is_too_short = sum(burst.gain for burst in bursts) * level_for < _RISE_NOISE * floor.noise * grew_for
+    if is_too_short and sum(burst.last - burst.first for burst in bursts) >= _FEWEST_BURSTS:
+        return "rising"
     if level_for:
         return "slowing"
     # A hash table that doubles rises in every second interval, by more each time.
     is_doubling = len(bursts) == 2 and last.first == bursts[0].last + 1 and last.gain > bursts[0].gain
     return "rising" if last.last - last.first > 1 or is_doubling else "jump"
+
+
+def _share(floor: Floor, reading: int) -> float:
+    """Return the share of the whole time that has passed at a reading."""
+    return float((floor.times[reading] - floor.times[0]) / (floor.times[-1] - floor.times[0]))
 
 
 def _line_from(floor: Floor, start: float) -> Line:
@@ -175,7 +193,7 @@ def _line_from(floor: Floor, start: float) -> Line:
     return fit_line(times[first:], floor.values[first:])
 
 
-def _fit(series: Series, floor: Floor, shape: Shape, tolerance: float) -> TrendFit:
+def _fit(series: Series, floor: Floor, shape: Shape, tolerance: float, began: float) -> TrendFit:
     """Describe a judged series. The rate of growth is that of the longest end in which it is even."""
     start, trend = 0.5, _LEVELLED.get(shape, "unknown")
     if shape == "rising":
@@ -184,11 +202,14 @@ def _fit(series: Series, floor: Floor, shape: Shape, tolerance: float) -> TrendF
             part for part, gains in thirds.items() if max(gains) <= _EVEN * min(gains) + tolerance * bool(floor.noise)
         )
         start = next(even, start)
-        speeds_up = all(0 < a < b < c for a, b, c in (thirds[0], thirds[0.25])) and start > 0
-        trend = "accelerating" if speeds_up and thirds[0][1] > _EVEN**0.5 * thirds[0][0] else "linear"
+        first, second, third = thirds[0]
+        speeds_up = tolerance < first and _EVEN**0.5 * first < second < third / _EVEN**0.5
+        trend = "accelerating" if speeds_up and thirds[0.5][0] < thirds[0.5][2] else "linear"
         shape = "rising-sawtooth" if floor.tooth else shape
-    elif shape in _LEVELLED and floor.tooth > 0.03 * abs(floor.values[-1]):
+    elif shape not in _LEVELLED:  # from before the middle, or one long interval could hide what is in doubt
+        start = _share(floor, int(np.searchsorted(floor.times, floor.times[[0, -1]].mean(), "right")) - 1)
+    elif floor.tooth > 0.03 * abs(floor.values[-1]):
         shape, trend = "sawtooth", "flat"
     elif shape == "level" and floor.values[0] - floor.values[-1] > tolerance:
         shape = "falling"
-    return TrendFit(series, shape, trend, _line_from(floor, start))
+    return TrendFit(series, shape, trend, _line_from(floor, max(start, began)))

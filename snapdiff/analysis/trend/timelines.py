@@ -13,6 +13,7 @@ from snapdiff.model.timeline import Series, Track, TrendFit
 
 # A process takes memory from the system in pieces of about a megabyte, unless it is very small.
 _LEAST_BYTES, _LEAST_SHARE, _PIECE_BYTES, _PIECE_SHARE = 256_000, 0.002, 2_000_000, 0.05
+_DOUBT_SHARE = 0.01  # of the level; a smaller rise is worth reporting only if it is sure
 START_UP_S = 60  # growth that ends sooner may be a start-up, and a shorter tooth is a collector's
 _LIFE_S = 3600  # a tooth that lasts longer is no collector's
 _FEWEST_READINGS = 8
@@ -27,6 +28,8 @@ def judge_metric(track: Track, metric: str, least: float | None = None) -> Trend
     least = least or max(_LEAST_BYTES, _LEAST_SHARE * level, min(_PIECE_BYTES, _PIECE_SHARE * level))
     series = _without_shutdown(whole, least)
     fit = judge(series, least)
+    if fit.state == "undecided" and (coarse := judge(series, max(least, _DOUBT_SHARE * level))).state == "levelled":
+        fit = coarse
     if fit.state != "growing" and (cpu := track.metrics.get("cpu_percent")):
         busy = judge(series, least, np.interp(series.times_s[1:], cpu.times_s, cpu.values))
         fit = busy if busy.series.span_s >= START_UP_S else fit
@@ -42,7 +45,11 @@ def _without_shutdown(series: Series, least: float) -> Series:
         return series
     tail = max(2, len(values) // 20) + 1
     peak = len(values) - tail + int(values[-tail:].argmax())
-    return series.between(0, peak + 1) if values[peak] - values[-1] > max(least, np.ptp(values) / 6) else series
+    if values[peak] - values[-1] <= max(least, np.ptp(values) / 6):
+        return series
+    # What was held no longer than it has been gone was a passing peak.
+    times, taken_at = series.times_s, np.flatnonzero(values[:peak] <= values[-1]).max(initial=0)
+    return series.between(0, peak + 1) if times[peak] - times[taken_at] > times[-1] - times[peak] else series
 
 
 def _of_lives(series: Series, least: float) -> TrendFit | None:

@@ -48,7 +48,8 @@ def trend(
 
     Example: snapdiff trend memory.csv --limit 16GB --svg memory.svg
     """
-    from snapdiff.analysis.timeline.forecast import forecast_of
+    from snapdiff.config import find_config
+    from snapdiff.pipeline.forecast import forecast_with_snapshots
     from snapdiff.readers.memory_logs import read_timeline
     from snapdiff.readers.memory_logs.amounts import unit_bytes
     from snapdiff.readers.memory_logs.hints import Hints
@@ -59,7 +60,7 @@ def trend(
     if os.path.exists(file) and any(path and path.exists() and path.samefile(file) for path in (out, svg)):
         raise SnapdiffError(f"{file} is the log, and would be overwritten. Choose another name for the output.")
     timeline = read_timeline(file, Hints(column, unit, dates and dates.value, decimal and decimal.value))
-    forecast = forecast_of(timeline, size_bytes(limit) if limit else None)
+    forecast = forecast_with_snapshots(timeline, size_bytes(limit) if limit else None, find_config)
     _present(forecast, form, out, svg)
     if fail_on_leak and forecast.verdict != "no-leak":
         raise typer.Exit(LEAK_STATUS)

@@ -57,7 +57,9 @@ def comparison_text(comparison: Comparison, width: int) -> Text:
             layout.line(_rate(finding) + was, lead=f"   {'grows' if title in ('Remaining', 'New') else 'grew':<9}")
             for caption, text in phrases.facts(finding):
                 layout.line(text, "cyan", f"   {caption:<9}")
-            if title in ("Remaining", "New"):
+            if finding.accepted:
+                layout.line(finding.accepted, lead=f"   {'accepted':<9}")
+            elif title in ("Remaining", "New"):
                 layout.line(finding.advice, lead=f"   {'fix':<9}")
     layout.table("The runs", ("snapshots", "length", "process"), [_run(comparison.before), _run(comparison.after)])
     return layout.text

@@ -36,9 +36,8 @@ def forecast_text(forecast: Forecast, width: int) -> Text:
     span = f"{plural(forecast.samples, 'reading')} over {duration(forecast.elapsed_s)}"
     layout.line(f"{phrases.shape(forecast)} ({span})", "bold", verdict, VERDICT_STYLES[forecast.verdict])
     is_of_processes = any(row.pid is not None for row in forecast.processes)
-    unknown_limit = (
-        "unknown: --limit 16GB gives the time until memory runs out" if forecast.verdict != "no-leak" else ""
-    )
+    has_rate = forecast.verdict == "leak" or forecast.shape == "two-readings"
+    unknown_limit = "unknown: --limit 16GB gives the time until memory runs out" if has_rate else ""
     peak = f", with a peak of {size(forecast.peak_bytes)}" if forecast.peak_bytes > 1.02 * forecast.last_bytes else ""
     fields = [
         ("rate", phrases.forecast_rate(forecast)),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.heaps import LEAKING, LEVEL, Heap
+from tests.support.heaps import LEAKING, LEVEL, Heap, series_folder
 from tests.support.logs import write_timeline
 
 
@@ -59,3 +59,42 @@ def test_leak_is_not_fixed_by_a_run_that_took_no_snapshots(tmp_path, cli):
     before = two_lists(tmp_path / "a", LEAKING, LEVEL)
     write_timeline(tmp_path, [200] * 500, "exited 0")
     assert cli("compare", before, tmp_path, "--format", "json").json["verdict"] == "inconclusive"
+
+
+def test_unchanged_program_is_not_fixed_by_uneven_snapshots(tmp_path, cli):
+    spacings = {"a": (1, 5, 9, 13), "b": (1, 10, 15, 18)}
+    runs = [series_folder(tmp_path / name, [300 * t for t in times], times=times) for name, times in spacings.items()]
+    assert cli("compare", *runs).out.startswith("NOT FIXED")
+
+
+@pytest.mark.parametrize(("cpu_share", "verdict"), [(0.4, "fixed"), (0.001, "inconclusive")])
+def test_idle_second_run_shows_no_fix(tmp_path, cli, cpu_share, verdict):
+    runs = series_folder(tmp_path / "a", cpu_share=0.5), series_folder(tmp_path / "b", LEVEL, cpu_share=cpu_share)
+    assert cli("compare", *runs, "--format", "json").json["verdict"] == verdict
+
+
+def test_leak_that_falls_below_the_thresholds_by_more_frequent_snapshots_is_not_fixed(tmp_path, cli):
+    before = series_folder(tmp_path / "a", (0, 30, 60, 90))
+    after = series_folder(tmp_path / "b", range(0, 100, 10), times=range(0, 200, 20))
+    assert cli("compare", before, after, "--format", "json").json["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("orders", "accepted", "verdict", "status"),
+    [(LEVEL, "frames", "fixed", 0), (LEAKING, "frames", "not-fixed", 1), (LEVEL, "orders", "not-fixed", 1)],
+)
+def test_accepted_findings_are_honoured(tmp_path, cli, orders, accepted, verdict, status):
+    (config := tmp_path / "pyproject.toml").write_text(
+        f'[[tool.snapdiff.accept]]\nholder = "{accepted}"\nreason = "Known."'
+    )
+    runs = two_lists(tmp_path / "a", LEAKING, LEAKING), two_lists(tmp_path / "b", orders, LEAKING)
+    outcome = cli("compare", *runs, "--config", config, "--format", "json", "--fail-on-leak")
+    assert (outcome.json["verdict"], outcome.status) == (verdict, status)
+
+
+def test_only_accepted_leak_passes_the_gate_although_it_remains(tmp_path, cli):
+    (config := tmp_path / "pyproject.toml").write_text('[[tool.snapdiff.accept]]\nholder = "items"\nreason = "Known."')
+    outcome = cli(
+        "compare", series_folder(tmp_path / "a"), series_folder(tmp_path / "b"), "--config", config, "--fail-on-leak"
+    )
+    assert outcome.status == 0 and "accepted Known." in outcome.out

@@ -1,10 +1,8 @@
 """Verdicts on synthetic series whose figures can be added up by eye."""
 
-import numpy as np
 import pytest
 
 import snapdiff
-from snapdiff.analysis.process_memory import unattributed
 from tests.support.heaps import list_series
 
 MB = 1_000_000
@@ -42,18 +40,30 @@ def test_growth_that_goes_on_is_a_leak(tmp_path, counts, trend):
     ("counts", "trend"),
     [
         ((100, 200, 356, 356, 356), "plateau"),
-        ((100, 100, 100, 900), "plateau"),
         ((100, 900, 900, 900), "plateau"),
-        ((0, 800, 1200, 1400), "plateau"),
+        ((0, 800, 1200, 1400, 1500, 1550), "plateau"),
         ((100, 900, 100, 900, 100), "flat"),
         (tuple(100 + 200 * (n % 4) for n in range(13)), "flat"),
-        (tuple(100 * min(n, 8) for n in range(12)), "plateau"),
+        (tuple(100 * min(n, 8) for n in range(14)), "plateau"),
     ],
-    ids=["cache", "last step", "warm-up", "fading", "swings", "long sawtooth", "long cache"],
+    ids=["cache", "warm-up", "fading", "swings", "long sawtooth", "long cache"],
 )
 def test_growth_that_ends_is_bounded(tmp_path, counts, trend):
     report = snapdiff.diff(*list_series(tmp_path, counts))
     assert (report.verdict, [(f.holder, f.trend) for f in report.bounded]) == ("no-leak", [("app.items[*]", trend)])
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [(100, 100, 100, 900), (0, 800, 1200, 1400), tuple(100 * min(n, 8) for n in range(12))],
+    ids=["last step", "fading", "cache that is only just full"],
+)
+def test_growth_that_may_not_have_ended_is_a_suspect(tmp_path, counts):
+    report = snapdiff.diff(*list_series(tmp_path, counts))
+    assert (report.verdict, [(f.holder, f.trend) for f in report.findings]) == (
+        "suspect",
+        [("app.items[*]", "unknown")],
+    )
 
 
 def test_two_snapshots_give_the_whole_finding_as_a_suspect(tmp_path):
@@ -141,10 +151,11 @@ def test_malloc_wavers_with_what_large_walks_in_the_process_left_behind(tmp_path
     assert snapdiff.diff(*list_series(tmp_path, (5, 5), metrics=metrics)).verdict == verdict
 
 
-@pytest.mark.parametrize(("tracer", "estimate"), [((0, 2 * MB, 2 * MB, 2 * MB), MB), ((0, 0, 0, 0), None)])
-def test_only_the_tracers_first_stacks_excuse_an_interval_without_native_growth(tracer, estimate):
-    native = unattributed._past_warm_up(np.array([0, -1000, MB - 1000, 2 * MB - 1000]), np.array(tracer), 131_072)
-    assert (native and native.series[1]) == estimate and not (native and native.stands_alone)
+def test_native_growth_is_found_although_the_tracers_first_stacks_hide_an_interval(tmp_path):
+    metrics = {"allocated_bytes": [50 * MB + gain for gain in (0, 2 * MB - 1000, 3 * MB, 4 * MB)]}
+    metrics["profiler_bytes"] = (0, 2 * MB, 2 * MB, 2 * MB)
+    (leak,) = snapdiff.diff(*list_series(tmp_path, (5, 5, 5, 5), metrics=metrics)).findings
+    assert (leak.kind, leak.trend) == ("native", "linear") and MB / 2 < leak.bytes_per_interval <= MB
 
 
 @pytest.mark.parametrize(

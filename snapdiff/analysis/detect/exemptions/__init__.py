@@ -22,6 +22,7 @@ _CHECKS = (
     conserved.larger_numbers,
     bounded.swept,
     bounded.recycled,
+    conserved.no_larger,
     conserved.moved,
     conserved.replaced,
 )

@@ -13,7 +13,7 @@ from snapdiff.analysis.series.summary import holder_ids
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE
 from snapdiff.model.paths import steps_of
-from snapdiff.storage.schema import Root
+from snapdiff.storage.schema import Root, Trait
 
 _MOST = 0.8
 _MOST_DESTINATIONS = 4
@@ -104,3 +104,12 @@ def larger_numbers(suspect: Suspect, thresholds: Thresholds) -> Exemption | None
     if entry.name != "int" or not is_full:  # a dict that really grows gains keys too
         return None
     return Exemption("field", "replaces shared small numbers in a container that does not grow", "Nothing to fix.")
+
+
+def no_larger(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt objects that get more while all that they keep gets smaller."""
+    if suspect.bytes[-1] >= suspect.bytes[0] or suspect.share_with(Trait.OPAQUE):
+        return None
+    if suspect.growth.trends.rise(suspect.bytes, 1):
+        return None
+    return Exemption("churn", "gets more, but takes no more memory", "Nothing to fix: the total does not grow.")

@@ -10,7 +10,7 @@ from tests.support.logs import write_timeline
     ("megabytes", "events", "verdict", "cause"),
     [
         (range(100, 1000, 9), ("oom-kill", "exited -9"), "leak", "leak"),
-        ([200] * 97 + [400, 700, 950], ("exited -9",), "no-leak", "spike"),
+        ([200] * 97 + [400, 700, 950], ("exited -9",), "suspect", "spike"),
         ([200] * 100, ("oom-kill", "exited 137"), "no-leak", "spike"),
         ([100, 500] + [960] * 98, ("oom-kill", "exited -9"), "no-leak", "container-limit"),
         ([200 + n / 10 for n in range(100)], ("memory-error", "exited 1"), "leak", "spike"),

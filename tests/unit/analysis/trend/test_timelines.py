@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from snapdiff.analysis.timeline.trend_fit import fit_trend
-from snapdiff.model.timeline import Series
+from snapdiff.analysis.trend.timelines import judge_metric
+from snapdiff.model.timeline import Series, Track
 
 HOUR_S, MB = 3600, 1e6
 
@@ -24,9 +24,7 @@ LEAKS = {
 HARMLESS = {
     "level": (lambda t: 500 + 0 * t, "flat"),
     "warm-up": (lambda t: 100 + 900 * (1 - np.exp(-12 * t)), "plateau"),
-    "slow warm-up": (lambda t: 100 + 900 * (1 - np.exp(-4 * t)), "plateau"),
     "buffer that is full at half time": (lambda t: 100 + 900 * np.minimum(t, 0.5), "plateau"),
-    "buffer that is full late": (lambda t: 100 + 900 * np.minimum(t, 0.8), "plateau"),
     "early step": (lambda t: 500 + 400 * (t > 0.2), "plateau"),
     "late step": (lambda t: 500 + 400 * (t > 0.88), "plateau"),
     "sawtooth": (lambda t: 500 + 400 * (6.3 * t % 1), "flat"),
@@ -36,6 +34,10 @@ HARMLESS = {
     "daily wave": (lambda t: 700 + 200 * np.sin(20 * t), "flat"),
     "fall": (lambda t: 900 - 400 * t, "flat"),
 }
+
+
+def fit_trend(series, **others):
+    return judge_metric(Track("", {"memory_bytes": series, **others}), "memory_bytes")
 
 
 def judged(megabytes, length, noise, seed=0):
@@ -49,7 +51,7 @@ def test_leak_is_found_with_its_rate(name):
     megabytes, rate = LEAKS[name]
     for length, noise, seed in [(n, noise, seed) for n in (60, 200, 3000) for noise in (0, 3) for seed in range(3)]:
         fit = judged(megabytes, length, noise, seed)
-        assert fit.is_rising and fit.trend == "linear", (length, noise, seed, fit.shape, fit.trend)
+        assert fit.state == "growing" and fit.trend == "linear", (length, noise, seed, fit.shape, fit.trend)
         assert fit.rate * HOUR_S / MB == pytest.approx(rate, rel=0.25), (length, noise, seed)
 
 
@@ -61,14 +63,23 @@ def test_harmless_shape_is_no_leak(name):
         assert fit.trend == trend, (length, noise, seed, fit.shape)
 
 
+def test_warm_up_that_is_still_ending_is_cleared_unless_noise_hides_how_it_slows():
+    def megabytes(t):
+        return 100 + 900 * (1 - np.exp(-4 * t))
+
+    assert {judged(megabytes, length, 0).trend for length in (30, 60, 200, 3000)} == {"plateau"}
+    assert {judged(megabytes, length, 3, seed).trend for length in (200, 3000) for seed in range(3)} == {"plateau"}
+    assert "growing" not in {judged(megabytes, length, 3, seed).state for length in (30, 60) for seed in range(3)}
+
+
 @pytest.mark.parametrize("length", [5, 8, 20, 100, 2000])
 def test_noise_alone_is_seldom_a_leak(length):
-    assert sum(judged(lambda t: 500 + 0 * t, length, 10, seed).is_rising for seed in range(200)) <= 4
+    assert sum(judged(lambda t: 500 + 0 * t, length, 10, seed).state == "growing" for seed in range(200)) <= 4
 
 
 def test_leak_beneath_the_noise_is_found_and_its_error_covers_the_truth():
     fits = [judged(lambda t: 500 + 40 * t, 2000, 20, seed) for seed in range(40)]
-    assert all(fit.is_rising for fit in fits)
+    assert all(fit.state == "growing" for fit in fits)
     assert sum(abs(fit.rate - 40 * MB / HOUR_S) <= fit.error for fit in fits) >= 34
 
 
@@ -85,7 +96,7 @@ def test_growth_that_speeds_up_is_accelerating_at_its_latest_rate():
         ([2, 2.9, 4.2, 5], "linear"),
         ([2, 2.4, 2.3, 3.1, 3.4, 3.9], "linear"),
         ([2, 4, 4], "plateau"),
-        ([2, 2, 4], "plateau"),
+        ([2, 2, 4], "unknown"),
         ([2, 2, 4, 4], "plateau"),
         ([1, 3, 3.8, 4, 4], "plateau"),
         ([2, 4, 2, 4, 2, 4], "flat"),
@@ -100,3 +111,36 @@ def test_uneven_times_give_the_true_rate():
     times = np.array([0, 60, 300, 4000, 4100, 30000.0])
     fit = fit_trend(Series(times, 2e9 + 1e5 * times))
     assert (fit.trend, fit.rate) == ("linear", pytest.approx(1e5))
+
+
+@pytest.mark.parametrize("length", [30, 200, 3000])
+def test_late_plateau_cannot_be_told_from_a_leak_with_a_quiet_end(length):
+    assert judged(lambda t: 100 + 900 * np.minimum(t, 0.8), length, 1).state == "undecided"
+
+
+@pytest.mark.parametrize(
+    ("life", "life_s", "shape"),
+    [
+        (lambda age: 500 + 3500 * age, 86400, "restarts"),
+        (lambda age: 500 + 3500 * age, 600, "tall-sawtooth"),
+        (lambda age: 500 + 3500 * age, 10, "sawtooth"),
+        (lambda age: 500 + 3500 * np.minimum(10 * age, 1), 86400, "sawtooth"),
+    ],
+    ids=["killed every day", "every ten minutes", "a collector", "restarted without a leak"],
+)
+def test_each_life_is_judged(life, life_s, shape):
+    lives = np.linspace(0, 4.1, 1000)
+    fit = fit_trend(Series(lives * life_s, MB * life(lives % 1)))
+    assert fit.shape == shape
+    assert shape == "sawtooth" or fit.rate * life_s / MB == pytest.approx(3500)
+
+
+@pytest.mark.parametrize(
+    ("span_s", "later_cpu", "state"), [(HOUR_S, 0.1, "growing"), (HOUR_S, 40, "levelled"), (20, 0.1, "levelled")]
+)
+def test_idle_end_clears_only_a_start_up(span_s, later_cpu, state):
+    shares = np.linspace(0, 1, 100)
+    cpu = Series(shares * span_s, np.where(shares < 0.3, 50.0, later_cpu))
+    assert (
+        fit_trend(Series(shares * span_s, MB * (100 + 900 * np.minimum(shares, 0.3))), cpu_percent=cpu).state == state
+    )

@@ -1,0 +1,111 @@
+"""An exemption covers only what its evidence covers. The heaps are synthetic."""
+
+import pytest
+
+import snapdiff
+from snapdiff.storage.schema import Note, Root, Trait
+from tests.support.heaps import Heap, list_series
+
+
+def test_no_number_of_bounded_containers_hides_a_leak(tmp_path, cli):
+    for number in range(1, 5):
+        heap = Heap()
+        windows = [heap.add_list(f"window_{n}", "Frame", 30 * number, 2000)[0] - 1 for n in range(210)]
+        heap.add_list("jobs", "Job", 100 * number)
+
+        def bound(columns, _, windows=windows, length=30 * number):
+            columns["note_object"] = [columns["object_id"][window] for window in windows] * 2
+            columns["note_kind"] = [Note.CAPACITY] * 210 + [Note.LENGTH] * 210
+            columns["note_value"] = [1000] * 210 + [length] * 210
+
+        heap.write(tmp_path / f"{number}.snapdiff", change=bound)
+    assert [leak.holder for leak in snapdiff.diff(tmp_path).findings] == ["app.jobs[*]"]
+    assert "explains 100% of the growth over 4 snapshots, leaving out bounded growth" in " ".join(
+        cli("diff", tmp_path).out.split()
+    )
+
+
+@pytest.mark.parametrize(("label", "verdict"), [(".grad", "no-leak"), ("[*]", "suspect")])
+def test_field_that_comes_and_goes_is_no_suspect_but_a_new_item_is(tmp_path, label, verdict):
+    for number in range(2):
+        heap = Heap()
+        for parameter in heap.add_list("parameters", "Parameter", 6):
+            for _ in range(number):
+                heap.add("Tensor", 50_000, parameter, label)
+        heap.write(tmp_path / f"{number}.snapdiff")
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("kind", "made_at", "holders"),
+    [
+        (Root.STACK, None, ["owner.losses[*]"]),
+        (Root.LIBRARY, "app.py", ["owner.losses[*]"]),
+        (Root.LIBRARY, "<frozen importlib._bootstrap>", []),
+    ],
+)
+def test_import_exempts_only_what_it_can_have_made(tmp_path, kind, made_at, holders):
+    for number in range(2):
+        heap = Heap("owner")
+        heap.add_list("losses", "Tensor", 500 * number)
+        if number:
+            heap.roots.append((module := heap.add("module", 64, traits=Trait.IMPORTED), "dynamo"))
+            heap.add("bytes", 5_000_000, module, ".tables")
+
+        def change(columns, _):
+            columns["root_kind"] = [kind, Root.LIBRARY][: len(columns["root_kind"])]
+            columns["object_stack"][-2:] = [0, 0]
+            columns["object_stack"] *= made_at is not None
+
+        heap.write(tmp_path / f"{number}.snapdiff", made_at or "", change)
+    assert [leak.holder for leak in snapdiff.diff(tmp_path).findings] == holders
+
+
+@pytest.mark.parametrize(("later", "verdict"), [(1000, "no-leak"), (2000, "leak")])
+def test_what_a_new_module_gains_after_its_import_is_judged(tmp_path, later, verdict):
+    for number, count in enumerate((0, 0, 1000, later)):
+        heap = Heap()
+        if count:
+            heap.roots.append((module := heap.add("module", 64, traits=Trait.IMPORTED), "plugin"))
+            table = heap.add("list", 56, module, ".table")
+            for _ in range(count):
+                heap.add("Entry", 100, table)
+        heap.write(tmp_path / f"{number}.snapdiff")
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+def test_more_objects_in_fewer_bytes_are_no_leak(tmp_path):
+    for number in range(4):
+        heap = Heap()
+        heap.add_list("cache", "dict", 100 + 80 * number, size=50_000 // (100 + 80 * number) - 8 - number)
+        heap.write(tmp_path / f"{number}.snapdiff")
+    assert snapdiff.diff(tmp_path).verdict == "no-leak"
+
+
+@pytest.mark.parametrize("runtime", ["cpython", "v8"])
+def test_heap_whose_objects_nothing_reaches_gets_no_verdict(tmp_path, cli, runtime):
+    for number in range(1, 4):
+        heap = Heap()
+        for _ in range(1000 * number):
+            heap.add("Session", 100)
+        stats = {"collector_enabled": True} if runtime == "cpython" else {}
+        heap.write(tmp_path / f"{number}.snapdiff", runtime=runtime, figures=stats)
+    outcome = cli("diff", tmp_path, "--fail-on-leak")
+    assert outcome.status == 2 and outcome.out.startswith("NO VERDICT")
+    assert "cannot be reached from any root" in " ".join(outcome.out.split())
+    assert not snapdiff.diff(tmp_path).is_conclusive
+
+
+def test_heap_full_of_cycles_that_wait_for_the_collector_gets_a_verdict(tmp_path):
+    for number in range(1, 4):
+        heap = Heap()
+        for _ in range(1000 * number):
+            heap.refer(node := heap.add("Node", 100), node, ".me")
+        heap.write(tmp_path / f"{number}.snapdiff", figures={"collector_enabled": True})
+    report = snapdiff.diff(tmp_path)
+    assert (report.is_conclusive, report.verdict, report.bounded[0].kind) == (True, "no-leak", "garbage")
+
+
+def test_one_state_never_passes_the_gate(tmp_path, cli):
+    (path,) = list_series(tmp_path, (500,))
+    assert [cli("diff", path, path, *flag).status for flag in ((), ("--fail-on-leak",))] == [0, 2]

@@ -1,0 +1,58 @@
+"""What growth costs decides its severity, and whether it is only a note. The heaps are synthetic."""
+
+import pytest
+
+import snapdiff
+from tests.support.heaps import LEAKING, Heap, list_series
+
+MB = 1_000_000
+
+
+def timed_run(folder, size, type_name="Item", resident_mb=300, limit_mb=16_000, every_s=60):
+    """Write a run that gains 300 objects a minute."""
+    metrics = {"resident_bytes": [resident_mb * MB] * 4, "limit_bytes": [limit_mb * MB] * 4}
+    return list_series(folder, LEAKING, type_name, size=size, metrics=metrics, every_s=every_s)
+
+
+@pytest.mark.parametrize(
+    ("size", "limit_mb", "severity"), [(20_000, 16_000, "high"), (1000, 16_000, "medium"), (1000, 400, "high")]
+)
+def test_severity_goes_by_how_soon_memory_doubles_or_runs_out(tmp_path, size, limit_mb, severity):
+    (leak,) = snapdiff.diff(*timed_run(tmp_path, size, limit_mb=limit_mb)).findings
+    assert leak.severity == severity
+
+
+@pytest.mark.parametrize(("type_name", "size", "kind"), [("float", 250, "statistics"), ("Item", 24, "slight")])
+def test_trivial_growth_in_a_timed_run_is_a_note(tmp_path, cli, type_name, size, kind):
+    report = snapdiff.diff(*timed_run(tmp_path, size, type_name))
+    assert (report.verdict, [entry.kind for entry in report.bounded]) == ("no-leak", [kind])
+    assert "Too slight to matter" in report.notes[0] and "app.items[*]" in report.notes[0]
+    assert cli("diff", tmp_path).out.startswith("NO LEAK  Nothing grows enough to matter")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"limit_mb": 400}, {"resident_mb": 20}, {"every_s": None}],
+    ids=["small limit", "small process", "no timer"],
+)
+def test_same_growth_is_a_finding_where_it_matters_or_may(tmp_path, options):
+    assert snapdiff.diff(*timed_run(tmp_path, 24, **options)).verdict == "leak"
+
+
+def test_lowered_threshold_or_a_budget_reports_trivial_growth(tmp_path, cli):
+    paths = timed_run(tmp_path, 24, "float")
+    assert snapdiff.diff(*paths, min_bytes=1000).verdict == "leak"
+    (config := tmp_path / "pyproject.toml").write_text('[tool.snapdiff.budget]\nbytes-per-hour = "100kB"\n')
+    assert cli("diff", *paths, "--config", config, "--fail-on-leak").status == 1
+
+
+@pytest.mark.parametrize(
+    ("counts", "verdict"), [((0, 200), "no-leak"), ((0, 200, 400), "leak"), ((0, 2000), "suspect")]
+)
+def test_small_growth_in_a_large_heap_is_a_note_unless_it_recurs(tmp_path, counts, verdict):
+    for number, count in enumerate(counts):
+        heap = Heap()
+        heap.add("Buffer", 659 * MB, heap.module, ".data")
+        heap.add_list("modules", "Module", count)
+        heap.write(tmp_path / f"{number}.snapdiff")
+    assert snapdiff.diff(tmp_path).verdict == verdict

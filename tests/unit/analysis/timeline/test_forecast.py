@@ -1,0 +1,45 @@
+"""`trend` and the report of a run agree on one timeline. The timelines are synthetic."""
+
+import pytest
+
+import snapdiff
+from snapdiff.storage import timeline
+from tests.support.heaps import LEAKING, LEVEL, list_series
+from tests.support.logs import write_timeline
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "verdict"),
+    [
+        (range(100, 400, 3), "leak"),
+        ([*range(100, 400, 3), *[400] * 20], "suspect"),
+        ([*range(100, 400, 10), *[400] * 90], "no-leak"),
+        ([10, 60, *[91] * 8, 500, 860, *[110] * 8], "no-leak"),
+        ([200 + n / 100 for n in range(100)], "no-leak"),
+    ],
+    ids=["leak", "quiet end", "warm-up", "peak", "drift"],
+)
+def test_run_and_trend_give_one_verdict(tmp_path, cli, megabytes, verdict):
+    write_timeline(tmp_path, megabytes, "exited 0")
+    forecast = cli("trend", tmp_path / timeline.FILE_NAME, "--format", "json").json
+    assert (snapdiff.diff(tmp_path).verdict, forecast["verdict"]) == (verdict, verdict)
+    assert (forecast["seconds_until_limit"] is not None) == (verdict == "leak")
+    assert any("twice as long" in note for note in forecast["notes"]) == (verdict == "suspect")
+
+
+def test_time_until_memory_runs_out_counts_only_the_leaks(tmp_path):
+    write_timeline(tmp_path, range(100, 640, 3), "exited 0")  # mostly a buffer that is filling
+    list_series(tmp_path, LEAKING, size=20_000, pid=1, every_s=60)
+    (forecast,) = [note for note in snapdiff.diff(tmp_path).notes if "At that rate" in note]
+    assert "360.1 MB an hour, leaving out bounded growth and noise" in forecast and forecast.endswith("60 min.")
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "counts", "verdict"), [(range(100, 640, 3), LEVEL, "no-leak"), ([300] * 180, LEAKING, "leak")]
+)
+def test_trend_on_the_timeline_of_a_run_follows_its_snapshots(tmp_path, cli, megabytes, counts, verdict):
+    write_timeline(tmp_path, megabytes, timeline.MEASURED, "exited 0")
+    list_series(tmp_path, counts, size=20_000, pid=1, every_s=60)
+    forecast = cli("trend", tmp_path / timeline.FILE_NAME, "--format", "json").json
+    assert (snapdiff.diff(tmp_path).verdict, forecast["verdict"]) == (verdict, verdict)
+    assert forecast["seconds_until_limit"] is None and "The snapshots of this run show" in forecast["notes"][0]
