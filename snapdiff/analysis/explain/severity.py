@@ -10,11 +10,12 @@ from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.trend.snapshots import per_interval
+from snapdiff.model.arrays import NONE
 from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.report import Finding
 from snapdiff.model.units import size
 from snapdiff.model.verdicts import Severity
-from snapdiff.storage.schema import Trait
+from snapdiff.storage.schema import Origin, Root, Trait
 
 _HOUR_S, _DAY_S = 3600, 86400
 _NUMBERS = ("float", "int", "numpy.number", "list")
@@ -44,20 +45,31 @@ def _size_bytes(growth: Growth) -> int:
     return max(growth.snapshot.about.metrics.resident_bytes or 0, growth.heaps[-1].bytes, 1)
 
 
+def _is_field_of_a_library(leak: Leak) -> bool:
+    """Whether the objects that own the growing containers are all of a library's classes."""
+    snapshot, tree = leak.growth.snapshot, leak.growth.tree
+    owners = tree.objects.parents[tree.host[leak.main.containers]]
+    if not len(owners) or (owners == NONE).any():
+        return False
+    return all(snapshot.types[n].origin == Origin.LIBRARY for n in np.unique(snapshot.type_of[tree.host[owners]]))
+
+
 def too_slight(leak: Leak) -> Exemption | None:
     """Return why a leak costs too little to be more than a note, or None if it is a finding."""
     growth, snapshot, rate = leak.growth, leak.growth.snapshot, per_interval(leak.bytes)
     if not snapshot.about.has_graph or rate <= 0:
         return None
     is_low, limit_bytes = severity_of(rate, growth) == "low", snapshot.about.metrics.limit_bytes or 0
-    held = (snapshot.types[number] for number in np.unique(snapshot.type_of[leak.objects]))
+    held = [snapshot.types[number] for number in np.unique(snapshot.type_of[leak.objects])]
     if all(not {info.name, *info.bases}.isdisjoint(_NUMBERS) for info in held):
-        lasts_a_month = growth.trends.is_by_timer and rate * 30 * _DAY_S < (growth.interval_s or 0) * limit_bytes
-        if is_low or lasts_a_month:
+        lasts_a_month = rate * 30 * _DAY_S < (growth.interval_s or 0) * limit_bytes
+        if (is_low or lasts_a_month) and (growth.trends.is_by_timer or _is_field_of_a_library(leak)):
             advice = "It has no limit, so clear it now and then in a program that runs for weeks."
             return Exemption("statistics", "is a running record of numbers, too slight to matter", advice)
-    # Without a timer, a small leak may stand for one step of millions, so only growth that may never recur is slight.
-    is_once = not leak.is_sure and leak.bytes[-1] - leak.bytes[0] < 1e-4 * _size_bytes(growth)
+    # Without a timer, a small leak may stand for one step of millions. So growth is slight only if it may never recur
+    # and is a library's own, as when a runtime loads a module late.
+    is_librarys = leak.main.kind in (Root.LIBRARY, Root.RUNTIME) and all(info.origin != Origin.USER for info in held)
+    is_once = is_librarys and not leak.is_sure and leak.bytes[-1] - leak.bytes[0] < 1e-4 * _size_bytes(growth)
     if ((is_low and growth.trends.is_by_timer) or is_once) and not leak.main.share_with(Trait.OPAQUE):
         return Exemption("slight", "grows too little to matter", "Lower --min-bytes to see it as a finding.")
     return None

@@ -3,6 +3,7 @@
 import pytest
 
 import snapdiff
+from snapdiff.storage.schema import Origin, Root
 from tests.support.heaps import LEAKING, Heap, list_series
 
 MB = 1_000_000
@@ -47,12 +48,22 @@ def test_lowered_threshold_or_a_budget_reports_trivial_growth(tmp_path, cli):
 
 
 @pytest.mark.parametrize(
-    ("counts", "verdict"), [((0, 200), "no-leak"), ((0, 200, 400), "leak"), ((0, 2000), "suspect")]
+    ("owner", "counts", "verdict"),
+    [
+        ("LIBRARY", (0, 200), "no-leak"),
+        ("LIBRARY", (0, 200, 400), "leak"),
+        ("LIBRARY", (0, 2000), "suspect"),
+        ("USER", (0, 200), "suspect"),
+    ],
 )
-def test_small_growth_in_a_large_heap_is_a_note_unless_it_recurs(tmp_path, counts, verdict):
+def test_small_growth_of_a_library_in_a_large_heap_is_a_note_unless_it_recurs(tmp_path, owner, counts, verdict):
+    def change(columns, tables):
+        columns["root_kind"] = [Root[owner]]
+        tables["types"] = [info._replace(origin=Origin[owner]) for info in tables["types"]]
+
     for number, count in enumerate(counts):
         heap = Heap()
         heap.add("Buffer", 659 * MB, heap.module, ".data")
         heap.add_list("modules", "Module", count)
-        heap.write(tmp_path / f"{number}.snapdiff")
+        heap.write(tmp_path / f"{number}.snapdiff", change=change)
     assert snapdiff.diff(tmp_path).verdict == verdict
