@@ -15,7 +15,7 @@ from snapdiff.model.notes import NoteKind
 from snapdiff.model.report import Finding, Report
 from snapdiff.model.units import duration, plural
 
-_ENOUGH = 0.75  # of the time that a leak needed to show; two runs are never timed alike
+_SLACK = 0.25  # of an interval, since two runs are never timed alike
 
 
 def _place(finding: Finding) -> object:
@@ -70,18 +70,18 @@ def _doubt(finding: Finding, before: Report, after: Report, thresholds: Threshol
     if before._cpu_share and after._cpu_share is not None and after._cpu_share < IDLE_SHARE * before._cpu_share:
         return "The program was almost idle in the second run. Put it under the load of the first."
     interval_s, intervals = _interval_s(before, finding), max(len(after.snapshots) - 1, 1)
+    # It must outlast the first run's longest wait for the leak. One interval does not show that it got under way.
+    rises = np.diff(finding.bytes_by_snapshot)
+    ends = 1 + np.flatnonzero(rises >= min(finding.bytes_per_interval / 2, rises.max()))
+    needed = min(int(ends[np.diff(ends, prepend=0).argmax()]) + (intervals == 1), len(rises))
     if interval_s is None or after.elapsed_s is None:
-        is_shorter = len(after.snapshots) < min(len(before.snapshots), 3)
-        return "The second run has only two snapshots. Take as many as in the first." if is_shorter else None
-    series = np.array(finding.bytes_by_snapshot)
-    quiet_intervals = max(int(np.argmax(series - series[0] > 0.02 * (series[-1] - series[0]))) - 1, 0)
-    # It must pass the point where the leak began. With one interval, nothing shows that the program got under way.
-    needed_s = interval_s * min(quiet_intervals + (1 if intervals > 1 else 2), len(series) - 1)
-    times_floor = max(
+        wanted = f"The second run needs {needed + 1} snapshots to show the leak. Take as many as in the first."
+        return wanted if intervals < needed else None
+    times_threshold = max(
         finding.bytes_per_interval / thresholds.bytes, (finding.count_per_interval or 0) / thresholds.objects, 1
     )
-    needed_s = max(needed_s, intervals * interval_s / times_floor)
-    if after.elapsed_s >= _ENOUGH * needed_s:
+    needed_s = interval_s * max(needed, intervals / times_threshold)
+    if after.elapsed_s >= needed_s - _SLACK * interval_s:
         return None
     return (
         f"The second run has {plural(len(after.snapshots), 'snapshot')} over {duration(after.elapsed_s)}, and the leak "

@@ -25,6 +25,7 @@ from snapdiff.storage import timeline as events
 
 _FEWEST_READINGS, _SHORTEST_S = 8, 2
 _POINTS = 9
+_MISSED_INTERVALS = 3
 _UNSEEN_ADVICE = (
     "Only its total is known, since it takes no Python snapshots. Take snapshots with its own tools, such as Unity's "
     "Memory Profiler or v8.writeHeapSnapshot(), and diff those."
@@ -61,6 +62,9 @@ def combine(members: list[Member], timeline: Timeline | None) -> Report:
         interval_s = (lead.elapsed_s or 0) / max(len(lead.snapshots) - 1, 1)
         measured = {member.about.pid for member in members}
         pythons = {event.pid for event in timeline.events if event.kind == events.MEASURED}
+        for at, member in enumerate(members):
+            if not processes[at].findings and (rest := _after_last_snapshot(member, tracks.get(member.about.pid))):
+                processes[at] = _with_later_growth(processes[at], rest, timeline, interval_s)
         others = (track for pid, track in tracks.items() if pid not in measured)
         processes += [_of_track(track, timeline, interval_s, track.pid in pythons) for track in others]
 
@@ -131,6 +135,30 @@ def _of_member(member: Member, track: Track | None, settled: set[str]) -> _Proce
         [finding.id for finding in findings],
     )
     return _Process(covered, findings, report.bounded)
+
+
+def _after_last_snapshot(member: Member, track: Track | None) -> Track | None:
+    """Return the rest of a process's track if its snapshots stopped early, as when memory became too short for them."""
+    series, about = track and track.metrics.get("memory_bytes"), member.about
+    if not track or not series or not member.report or not about.taken_at or not about.every_s:
+        return None
+    if series.times_s[-1] - about.taken_at < _MISSED_INTERVALS * about.every_s:
+        return None
+    rest = {
+        name: one.between(int(np.searchsorted(one.times_s, about.taken_at)), None)
+        for name, one in track.metrics.items()
+    }
+    return dataclasses.replace(track, metrics={name: one for name, one in rest.items() if len(one.values)})
+
+
+def _with_later_growth(process: _Process, rest: Track, timeline: Timeline, interval_s: float) -> _Process:
+    later = _of_track(rest, timeline, interval_s, is_python=False).findings
+    if not later:
+        return process
+    advice = "It grew after its last snapshot, so no object is named. Any warning says why the snapshots stopped."
+    findings = [dataclasses.replace(finding, advice=advice) for finding in later]
+    covered = dataclasses.replace(process.covered, verdict=verdict_of(findings), findings=[later[0].id])
+    return _Process(covered, findings, process.bounded)
 
 
 def _is_long_enough(fit: TrendFit) -> bool:

@@ -14,7 +14,7 @@ State = Literal["levelled", "undecided", "growing"]
 STATES: tuple[State, ...] = get_args(State)  # from the least alarming to the most
 _Growing = Literal["rising", "rising-sawtooth", "restarts"]
 _Levelled = Literal["sawtooth", "warm-up", "step", "level", "falling"]
-_Undecided = Literal["two-readings", "slowing", "jump", "noisy", "tall-sawtooth"]
+_Undecided = Literal["two-readings", "slowing", "jump", "noisy", "one-fall", "tall-sawtooth"]
 Shape = Literal[_Growing, _Levelled, _Undecided]
 
 
@@ -29,7 +29,7 @@ class Series(NamedTuple):
     def span_s(self) -> float:
         return float(self.times_s[-1] - self.times_s[0])
 
-    def between(self, start: int, end: int) -> Series:
+    def between(self, start: int, end: int | None) -> Series:
         return self._replace(times_s=self.times_s[start:end], values=self.values[start:end])
 
 

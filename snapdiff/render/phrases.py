@@ -29,6 +29,7 @@ _SHAPES = {
     "slowing": "grew, and may have stopped",
     "jump": "rose at the very end",
     "noisy": "may be growing",
+    "one-fall": "fell once, and is rising again",
     "tall-sawtooth": "climbs, and falls as if it were restarted",
 }
 _LIMITS = {
@@ -183,7 +184,10 @@ def balance_sum(parts: Balance) -> str:
 def shape(forecast: Forecast) -> str:
     """Return a sentence on how memory moved over a timeline."""
     subject = "Memory" if forecast.subject == "memory" else forecast.subject
-    return f"{subject} {_SHAPES[forecast.shape]}"
+    text, is_level = f"{subject} {_SHAPES[forecast.shape]}", forecast.fit.state == "levelled"
+    if is_level and forecast.verdict != "no-leak":
+        return f"{text}, but some of its objects grow"
+    return f"{subject} rose, but does not leak" if forecast.verdict == "no-leak" and not is_level else text
 
 
 def forecast_rate(forecast: Forecast) -> str:

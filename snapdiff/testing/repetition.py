@@ -60,7 +60,7 @@ def _old_objects_frozen() -> Iterator[None]:
             gc.unfreeze()
 
 
-def _keeps_growing(run: Callable[[], object]) -> bool:
+def _is_worth_snapshots(run: Callable[[], object]) -> bool:
     """Return whether the allocator's counts keep rising as `run` is repeated."""
     # Made first, so that filling them adds nothing.
     blocks, sizes = (array("q", [0] * (_MOST_RUNS + 1)) for _ in range(2))
@@ -112,7 +112,7 @@ def leaks_of(
     """
     for _ in range(warm_up):
         run()
-    if not _keeps_growing(run):
+    if not _is_worth_snapshots(run):
         return None
     with tempfile.TemporaryDirectory(prefix="snapdiff-") as folder:
         runs = _take_snapshots(run, folder, around_snapshots)

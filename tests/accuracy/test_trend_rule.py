@@ -29,13 +29,13 @@ def shares(judged, is_chosen):
 def test_error_rates_where_the_readings_resolve_the_shape(judged):
     cleared, alarms, suspects = shares(judged, lambda case: case.is_resolved and len(case.values) > 2)
     print(f"{cleared:.1%} false all-clears, {alarms:.1%} false alarms, {suspects:.1%} suspects")
-    assert cleared <= 0.005 and alarms <= 0.025 and suspects <= 0.12
+    assert cleared <= 0.005 and alarms <= 0.025 and suspects <= 0.13
 
 
 def test_error_rates_where_the_readings_are_too_few_for_the_shape(judged):
     cleared, alarms, suspects = shares(judged, lambda case: not case.is_resolved and len(case.values) > 2)
     print(f"{cleared:.1%} false all-clears, {alarms:.1%} false alarms, {suspects:.1%} suspects")
-    assert cleared <= 0.14 and alarms <= 0.09 and suspects <= 0.25
+    assert cleared <= 0.12 and alarms <= 0.09 and suspects <= 0.28
 
 
 def test_steady_leak_is_never_cleared_at_any_length_spacing_or_noise(judged):

@@ -15,6 +15,7 @@ _DOUBTS = {
     ),
     "jump": "It rose only at the very end, which may be a single step or the start of a leak. Run twice as long.",
     "noisy": "It seems to rise, but by little more than it varies. Run twice as long.",
+    "one-fall": "It fell once and has risen ever since. Nothing shows that it will fall again. Run twice as long.",
     "tall-sawtooth": (
         "It climbs, and then falls to half or less. If the process was restarted at each fall, this is a leak; if it "
         "freed the memory itself, it is not. Follow one process to tell."

@@ -202,7 +202,7 @@ def _count_per_interval(leak: Leak, lead: Growing, leading: Ints) -> float:
     gained = int(groups.count_delta[np.isin(groups.nodes, nodes) & (groups.keys == _type_number(leak, lead))].sum())
     series = growth.series(growth.counts, nodes)
     # A node holds several types, so its series gives the shape and the type's own gain gives the scale.
-    rate = per_interval(series) * gained / (series[-1] - series[0]) if series[-1] != series[0] else 0
+    rate = per_interval(series) * (gained / (series[-1] - series[0]) if series[-1] != series[0] else 1)
     rounded = round(float(rate), 2)
     return int(rounded) if rounded.is_integer() else rounded
 

@@ -118,9 +118,8 @@ class Growth:
     @property
     def is_one_state(self) -> bool:
         """Whether one file was compared with itself, or has a history with only one comparable point."""
-        return (
-            len(self.heaps) == 2 and self.heaps[0].about.source == self.heaps[1].about.source and not len(self.changed)
-        )
+        is_history = self.snapshot.about.is_exact and len(self.heaps) > 2
+        return len({heap.about.source for heap in self.heaps}) == 1 and not len(self.changed) and not is_history
 
     @property
     def elapsed_s(self) -> float | None:

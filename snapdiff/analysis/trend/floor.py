@@ -22,6 +22,7 @@ class Floor(NamedTuple):
     noise: float  # the standard deviation of one value
     slack: float = 0  # how much too high a value may be, because a reading catches a trough late
     tooth: float = 0  # the height of the sawtooth above it, if there is one
+    only_fall: int = 0  # the reading at which that sawtooth ended its fall, if it has fallen just once
 
 
 def noise_of(values: Floats) -> float:
@@ -81,7 +82,7 @@ def _troughs(times: Floats, values: Floats, least: float) -> Floor | None:
         return None
     slack = float(np.median(values[np.minimum(troughs + 1, len(values) - 1)] - values[troughs]))
     noise = max(noise_of(values[lows]), noise_of(values))
-    return Floor(times[lows], values[lows], noise, slack, height)
+    return Floor(times[lows], values[lows], noise, slack, height, int(troughs[0]) * (len(falls) == 1))
 
 
 def _medians(times: Floats, values: Floats) -> Floor:
@@ -92,4 +93,9 @@ def _medians(times: Floats, values: Floats) -> Floor:
     if len(cuts) < _STRETCHES / 4:  # the readings come in a few clumps
         cuts = np.arange(1, _STRETCHES) * len(times) // _STRETCHES
     middles, medians = (np.array(list(map(np.median, np.split(column, cuts)))) for column in (times, values))
-    return Floor(middles, medians, max(noise_of(medians), noise_of(values) * (len(medians) / len(values)) ** 0.5))
+    jitter = noise_of(values)
+    noise = max(noise_of(medians), jitter * (len(medians) / len(values)) ** 0.5)
+    # A climb within the last stretch, as before a crash, would be lost in its median.
+    if values[-1] > max(values[: cuts[-1]].max(), medians[-1]) + _FALL_NOISE * jitter:
+        middles[-1], medians[-1] = times[-1], values[-1]
+    return Floor(middles, medians, noise)

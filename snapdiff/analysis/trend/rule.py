@@ -43,7 +43,7 @@ def judge(series: Series, least: float = 0, cpu_use: Floats | None = None) -> Tr
     `least` is the smallest rise that counts. `cpu_use` has the program's CPU use in each interval, where it is known.
     """
     fit = _judge_floor(series, least)
-    if fit.state != "growing" and cpu_use is not None and (busy := _before_idle_end(series, cpu_use)):
+    if fit.state != "growing" and cpu_use is not None and (busy := _without_idle_end(series, cpu_use)):
         return worst(fit, _judge_floor(busy, least))
     return fit
 
@@ -53,13 +53,17 @@ def worst(*fits: TrendFit) -> TrendFit:
     return max(fits, key=lambda fit: STATES.index(fit.state))
 
 
-def _before_idle_end(series: Series, cpu_use: Floats) -> Series | None:
-    """Return the series up to where the program fell idle, since an idle program shows no leak whether it has one."""
-    rises = np.maximum(np.diff(series.values), 0)
-    busy = np.flatnonzero(cpu_use * rises.sum() > IDLE_SHARE * (cpu_use @ rises))
-    if not len(busy) or not _FEWEST_BURSTS <= busy[-1] < len(cpu_use) - 1:
+def _without_idle_end(series: Series, cpu_use: Floats) -> Series | None:
+    """Return the series without the idle intervals after its rise, since an idle program shows no leak either way."""
+    times, values, _ = series
+    rises, top = np.maximum(np.diff(values), 0), int(np.argmax(values >= values.max() - IDLE_SHARE * np.ptp(values)))
+    is_idle = (cpu_use * rises.sum() < IDLE_SHARE * (cpu_use @ rises)) & (np.arange(len(rises)) >= top)
+    if top < _FEWEST_BURSTS or not is_idle.any():
         return None
-    return series.between(0, busy[-1] + 1)  # without the last busy interval, which was idle in part
+    if (first := int(is_idle.argmax())) > _FEWEST_BURSTS and is_idle[first:].all():
+        is_idle[first - 1] = True  # it fell idle during this one
+    is_kept = np.append(True, ~is_idle)
+    return series._replace(times_s=np.append(times[0], np.diff(times)[~is_idle]).cumsum(), values=values[is_kept])
 
 
 def _judge_floor(series: Series, least: float) -> TrendFit:
@@ -80,11 +84,23 @@ def _judge_floor(series: Series, least: float) -> TrendFit:
             shape = _slowing(kept, bursts, tolerance) or shape
         if shape == "jump" and floor.values[-1] <= floor.values[:-1].max() and len(bursts) == 1 and floor.noise:
             shape = by_line or "level"  # it has been as high before
+        if shape == "level" and not floor.tooth and _has_outgrown_its_falls(floor.values, least):
+            shape = "noisy"
+        if shape in _LEVELLED and 0 < floor.only_fall < len(series.values) - _FEWEST_BURSTS:
+            since = _judge_floor(series.between(floor.only_fall, len(series.values)), least)
+            if since.state == "growing":  # one fall does not show that it always falls
+                return TrendFit(series, "one-fall", "unknown", since.line)
     # One rise that began late has its own rate, which the level time before it must not dilute.
     is_late = bursts and shape not in _LEVELLED and (len(bursts) < _FEWEST_BURSTS and not floor.noise)
     began = _share(floor, bursts[-1].first) if is_late else 0
     without_spikes = floor._replace(values=np.minimum(floor.values, kept.values + tolerance))
     return _fit(series, without_spikes if shape == "rising" else floor, shape, tolerance, began)
+
+
+def _has_outgrown_its_falls(values: Floats, least: float) -> bool:
+    """Whether the later half lies higher by far more than any fall. With few readings, growth can pass for noise."""
+    gain = values[(len(values) + 1) // 2 :].min() - values[: (len(values) + 1) // 2].min()
+    return bool(gain > max(least, -2 * np.diff(values).min()))
 
 
 def _bursts(values: Floats, tolerance: float) -> list[_Burst]:
@@ -212,4 +228,6 @@ def _fit(series: Series, floor: Floor, shape: Shape, tolerance: float, began: fl
         shape, trend = "sawtooth", "flat"
     elif shape == "level" and floor.values[0] - floor.values[-1] > tolerance:
         shape = "falling"
-    return TrendFit(series, shape, trend, _line_from(floor, max(start, began)))
+    line = _line_from(floor, max(start, began))
+    is_between_bursts = line.rate <= 0 and shape in ("rising", "rising-sawtooth")
+    return TrendFit(series, shape, trend, _line_from(floor, 0) if is_between_bursts else line)

@@ -80,8 +80,10 @@ class SnapshotTrends:
 
 
 def per_interval(series: Ints) -> float:
-    """Return the mean rise of one series, leaving out a first interval that warm-up has inflated."""
-    rises = np.diff(series)
+    """Return the mean rise of one series, leaving out a start that warm-up has inflated or that it fell from."""
+    lowest = int(series.argmin())
+    has_fallen = series[0] - series[lowest] > series[-1] - series[0] and lowest < len(series) - 2
+    rises = np.diff(series[lowest:] if has_fallen else series)
     if len(rises) >= 3 and rises[0] > 4 * np.median(rises) > 0:
         rises = rises[1:]
     return float(rises.mean())

@@ -15,7 +15,7 @@ from snapdiff.model.timeline import Series, Track, TrendFit
 _LEAST_BYTES, _LEAST_SHARE, _PIECE_BYTES, _PIECE_SHARE = 256_000, 0.002, 2_000_000, 0.05
 _DOUBT_SHARE = 0.01  # of the level; a smaller rise is worth reporting only if it is sure
 START_UP_S = 60  # growth that ends sooner may be a start-up, and a shorter tooth is a collector's
-_LIFE_S = 3600  # a tooth that lasts longer is no collector's
+_LIFE_S, _LIFE_RATIO = 3600, 3  # a tooth that lasts longer and grows more is hardly a collector's or a cache's
 _FEWEST_READINGS = 8
 
 
@@ -64,6 +64,7 @@ def _of_lives(series: Series, least: float) -> TrendFit | None:
     leaking = [fit for fit in fits if fit.state == "growing"]
     if not ends or not leaking or 2 * len(leaking) < len(fits):
         return None
-    if longest_s >= _LIFE_S:
+    life = leaking[-1].series.values
+    if longest_s >= _LIFE_S and life[-1] >= _LIFE_RATIO * life[0]:
         return dataclasses.replace(leaking[-1], shape="restarts")
     return dataclasses.replace(leaking[-1], shape="tall-sawtooth", trend="unknown")

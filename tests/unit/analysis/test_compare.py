@@ -41,6 +41,10 @@ def test_compare_lists_the_fixed_the_remaining_and_the_new_with_rates_per_second
         (LEAKING, LEVEL[:2], 60, "inconclusive"),
         (LEAKING, LEVEL[:1], 60, "inconclusive"),
         ((100, 100, 100, 100, 100, 400, 700), LEVEL, 60, "inconclusive"),
+        ([100] * 8 + [400, 700, 1000], [100] * 7, 60, "inconclusive"),
+        ([100] * 8 + [400, 700, 1000], [100] * 9, 60, "fixed"),
+        ([100, *[400] * 4, *[700] * 4, *[1000] * 4, 1300], [400] * 3, 60, "inconclusive"),
+        ([100, *[3100] * 7, 3400, 3700, 4000, 4300], [3100] * 3, 60, "inconclusive"),
         (LEVEL, LEVEL, 60, "no-leak"),
     ],
 )

@@ -106,6 +106,7 @@ def test_heap_full_of_cycles_that_wait_for_the_collector_gets_a_verdict(tmp_path
     assert (report.is_conclusive, report.verdict, report.bounded[0].kind) == (True, "no-leak", "garbage")
 
 
-def test_one_state_never_passes_the_gate(tmp_path, cli):
+@pytest.mark.parametrize("times", [2, 3])
+def test_one_state_never_passes_the_gate(tmp_path, cli, times):
     (path,) = list_series(tmp_path, (500,))
-    assert [cli("diff", path, path, *flag).status for flag in ((), ("--fail-on-leak",))] == [0, 2]
+    assert [cli("diff", *[path] * times, *flag).status for flag in ((), ("--fail-on-leak",))] == [0, 2]

@@ -43,3 +43,11 @@ def test_trend_on_the_timeline_of_a_run_follows_its_snapshots(tmp_path, cli, meg
     forecast = cli("trend", tmp_path / timeline.FILE_NAME, "--format", "json").json
     assert (snapdiff.diff(tmp_path).verdict, forecast["verdict"]) == (verdict, verdict)
     assert forecast["seconds_until_limit"] is None and "The snapshots of this run show" in forecast["notes"][0]
+
+
+def test_snapshots_that_stopped_early_do_not_clear_what_came_after(tmp_path, cli):
+    write_timeline(tmp_path, [100 + 2 * max(second - 20, 0) for second in range(400)], timeline.MEASURED, "exited 0")
+    list_series(tmp_path, LEVEL, times=(5, 10, 15, 20), pid=1, every_s=5)
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert "after its last snapshot" in leak.advice and leak.bytes_per_second == pytest.approx(2e6)
+    assert cli("trend", tmp_path / timeline.FILE_NAME, "--fail-on-leak").out.startswith("LEAK")

@@ -41,6 +41,9 @@ def test_level_end_must_be_long_in_time_as_well_as_in_snapshots(tmp_path, times,
         ([500, 500, 500, 100], "suspect"),
         ([0, 1000, 30], "suspect"),
         ([0, 0, 0, 1000, 100], "suspect"),
+        ([1000, -100, 1100], "suspect"),
+        ([1000, 1500, -500, 1500, -500], "suspect"),
+        ([500, 100, 100, 100, -400, 100, 100, 100, 100], "suspect"),
         ([0, 0, 900, 0, 0], "no-leak"),
         ([0, 1000, 100, 0], "no-leak"),
         ([50] * 20 + [0] * 12, "no-leak"),
@@ -75,3 +78,22 @@ def test_thresholds_mean_the_same_at_any_length(tmp_path, length, gain, wanted):
 def test_growth_below_the_thresholds_is_a_suspect_once_it_adds_up(tmp_path, length, wanted):
     report = snapdiff.diff(*list_series(tmp_path, range(0, 5 * length, 5), size=2000))
     assert report.verdict == wanted and all("added up" in leak.details[-1] for leak in report.findings)
+
+
+@pytest.mark.parametrize(
+    ("rises", "cpu_shares", "wanted"),
+    [(3, [1, 1, 1, 0, 0], "leak"), (4, [1, 1, 1, 1, 0, 0, 0, 0.2], "suspect"), (1, [1, 0, 0, 0], "no-leak")],
+    ids=["short load test", "a little work at the end", "start-up"],
+)
+def test_idle_intervals_after_a_rise_are_left_out(tmp_path, rises, cpu_shares, wanted):
+    for number, cpu_share in enumerate([1, *cpu_shares]):
+        heap = Heap()
+        heap.add_list("requests", "Request", 1000 * min(number, rises))
+        heap.write(tmp_path / f"{number}.snapdiff", taken_at=1000 + 60 * number, every_s=60, cpu_share=cpu_share)
+    assert snapdiff.diff(tmp_path).verdict == wanted
+
+
+@pytest.mark.parametrize("counts", [(5000, 1000, 2000, 3000), (5000, 1000, 2000, 3000, 4000, 5000)])
+def test_rate_leaves_out_a_fall_at_the_start(tmp_path, counts):
+    (leak,) = snapdiff.diff(*list_series(tmp_path, counts)).findings
+    assert (leak.count_per_interval, leak.bytes_per_interval) == (1000, 108_000)

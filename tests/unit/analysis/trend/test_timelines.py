@@ -29,7 +29,6 @@ HARMLESS = {
     "late step": (lambda t: 500 + 400 * (t > 0.88), "plateau"),
     "sawtooth": (lambda t: 500 + 400 * (6.3 * t % 1), "flat"),
     "sawtooth that ends at its top": (lambda t: 500 + 400 * (2.98 * t % 1), "flat"),
-    "two teeth": (lambda t: 500 + 400 * (1.98 * t % 1), "flat"),
     "warm-up, then a sawtooth": (lambda t: 900 * (1 - np.exp(-25 * t)) + 100 + 300 * (5.5 * t % 1), "flat"),
     "daily wave": (lambda t: 700 + 200 * np.sin(20 * t), "flat"),
     "fall": (lambda t: 900 - 400 * t, "flat"),
@@ -123,10 +122,11 @@ def test_late_plateau_cannot_be_told_from_a_leak_with_a_quiet_end(length):
     [
         (lambda age: 500 + 3500 * age, 86400, "restarts"),
         (lambda age: 500 + 3500 * age, 600, "tall-sawtooth"),
+        (lambda age: 2000 + 3500 * age, 7200, "tall-sawtooth"),
         (lambda age: 500 + 3500 * age, 10, "sawtooth"),
         (lambda age: 500 + 3500 * np.minimum(10 * age, 1), 86400, "sawtooth"),
     ],
-    ids=["killed every day", "every ten minutes", "a collector", "restarted without a leak"],
+    ids=["killed every day", "every ten minutes", "a cache that is emptied", "a collector", "restarted without a leak"],
 )
 def test_each_life_is_judged(life, life_s, shape):
     lives = np.linspace(0, 4.1, 1000)
@@ -144,3 +144,23 @@ def test_idle_end_clears_only_a_start_up(span_s, later_cpu, state):
     assert (
         fit_trend(Series(shares * span_s, MB * (100 + 900 * np.minimum(shares, 0.3))), cpu_percent=cpu).state == state
     )
+
+
+@pytest.mark.parametrize("noise", [0, 3])
+@pytest.mark.parametrize(
+    ("megabytes", "shape"),
+    [
+        (lambda t: 500 + 400 * (1.98 * t % 1), "one-fall"),
+        (lambda t: 1500 + 1200 * t - 1000 * (t > 0.75), "one-fall"),
+        (lambda t: 500 + 200_000 * np.maximum(t - 0.985, 0), "jump"),
+    ],
+    ids=["two teeth", "a leak that was freed once", "a climb just before the end"],
+)
+def test_rise_that_is_under_way_at_the_end_is_not_cleared(megabytes, shape, noise):
+    assert judged(megabytes, 2000, noise).shape == shape
+
+
+def test_leak_has_a_rate_although_its_last_readings_are_between_bursts():
+    times = np.array([60, 180, 240, 360, 480, 540, 3540, 3660.0])
+    fit = fit_trend(Series(times, MB * np.array([120, 120, 140, 140, 150, 150, 170, 170])))
+    assert fit.state == "growing" and fit.rate > 0
