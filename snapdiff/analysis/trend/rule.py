@@ -73,7 +73,7 @@ def _judge_floor(series: Series, least: float) -> TrendFit:
     kept = floor._replace(values=np.minimum.accumulate(floor.values[::-1])[::-1])
     tolerance = max(least, _RISE_NOISE * floor.noise)
     bursts = _bursts(kept.values, tolerance)
-    shape = _by_bursts(kept, bursts)
+    shape = _by_bursts(kept, bursts, never_falls=bool((np.diff(series.values) >= 0).all()))
     if len(series.values) == 2:
         shape = "two-readings" if bursts else "level"
     else:
@@ -171,7 +171,7 @@ def _by_line(floor: Floor, least: float, tolerance: float, level_from: int) -> S
     return shape
 
 
-def _by_bursts(floor: Floor, bursts: list[_Burst]) -> Shape:
+def _by_bursts(floor: Floor, bursts: list[_Burst], never_falls: bool) -> Shape:
     """Judge a floor by when it rose, and by how long it has been level since."""
     if not bursts:
         return "level"
@@ -194,7 +194,7 @@ def _by_bursts(floor: Floor, bursts: list[_Burst]) -> Shape:
         return "slowing"
     # A hash table that doubles rises in every second interval, by more each time.
     is_doubling = len(bursts) == 2 and last.first == bursts[0].last + 1 and last.gain > bursts[0].gain
-    return "rising" if last.last - last.first > 1 or is_doubling else "jump"
+    return "rising" if last.last - last.first > 1 or (is_doubling and never_falls) else "jump"
 
 
 def _share(floor: Floor, reading: int) -> float:

@@ -16,10 +16,14 @@ _MOST_UNSWEPT = _FREE_LIST_LENGTH = 2000
 
 
 def collectable(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Exempt garbage in cycles, unless the collector never runs."""
+    """Exempt garbage in cycles and what only it keeps alive, unless the collector never runs."""
     before, after = (suspect.growth.heaps[end].about.metrics for end in (-2, -1))
     is_never_collected = after.collector_enabled == 0 and before.full_collections == after.full_collections
-    if suspect.kind != Root.GARBAGE or is_never_collected:
+    going_bytes = suspect.growth.snapshot.sizes[
+        suspect.objects[suspect.growth.goes_with_garbage[suspect.objects]]
+    ].sum()
+    goes_with_garbage = going_bytes >= 0.8 * (suspect.bytes[-1] - suspect.bytes[0]) > 0
+    if not (suspect.kind == Root.GARBAGE or goes_with_garbage) or is_never_collected:
         return None
     return Exemption(
         "garbage",
@@ -88,7 +92,9 @@ def one_each(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     )
     is_name = len(growth.heaps) == 2 and suspect.gains_only_parts and not suspect.share_with(Trait.OPAQUE)
     is_small = per_interval(suspect.bytes) < thresholds.bytes
-    if not ((is_field or is_name) and is_small) and not (is_field and holders > 1 and not suspect.is_sure):
+    holder_counts = growth.series(growth.counts, np.unique(growth.node_of[suspect.containers]))
+    is_passing = is_field and holders > 1 and not suspect.is_sure and holder_counts[-1] - holder_counts[0] < holders / 2
+    if not ((is_field or is_name) and is_small) and not is_passing:
         return None
     return Exemption("field", "fills one field of objects that do not multiply", "Nothing to fix.")
 

@@ -36,6 +36,15 @@ def test_field_that_comes_and_goes_is_no_suspect_but_a_new_item_is(tmp_path, lab
     assert snapdiff.diff(tmp_path).verdict == verdict
 
 
+def test_fields_of_a_few_new_objects_are_no_fields_that_come_and_go(tmp_path):
+    for number in range(2):
+        heap = Heap()
+        for _ in range(5 * number):
+            heap.add("bytes", 1 << 20, heap.add("Frame", 48, heap.module, ".frame"), ".data")
+        heap.write(tmp_path / f"{number}.snapdiff")
+    assert snapdiff.diff(tmp_path).verdict == "suspect"
+
+
 @pytest.mark.parametrize(
     ("kind", "made_at", "holders"),
     [
