@@ -4,7 +4,7 @@ One pass over the instructions keeps a stack of symbolic values, which are neste
 
     ("self",)  ("super",)  ("global", name)  ("const", int or None)  ("empty",)  ("neg", value)
     ("attr", owner, name)  ("item", owner, index)  ("slice", start, stop)  ("op", symbol, left, right)
-    ("call", function, *arguments)
+    ("call", function, *arguments)  ("local", name)
 
 An instruction that is not known here leaves UNKNOWN, so the bytecode of a newer Python yields fewer facts.
 """
@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import dis
 import marshal
-from collections.abc import Iterable
+from collections.abc import Container
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -30,7 +30,8 @@ _LONGEST_CODE_BYTES = 8000
 _MOST_NODES = 40
 _JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
 _ALWAYS_JUMPS = ("JUMP_FORWARD", "JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
-_ENDS = frozenset(("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", *_ALWAYS_JUMPS))
+_RETURNS = ("RETURN_VALUE", "RETURN_CONST")
+_ENDS = frozenset((*_RETURNS, "RAISE_VARARGS", "RERAISE", *_ALWAYS_JUMPS))
 _IGNORED = frozenset(("NOP", "RESUME", "EXTENDED_ARG", "PRECALL", "KW_NAMES", "TO_BOOL", "NOT_TAKEN"))
 _CALLS = frozenset(("CALL", "CALL_KW", "CALL_FUNCTION", "CALL_FUNCTION_KW", "CALL_FUNCTION_EX", "CALL_METHOD"))
 _OPERATORS = {"BINARY_SUBSCR": "[]"} | {
@@ -57,7 +58,8 @@ class Effect(NamedTuple):
     at: int
     target: Value
     name: str
-    argument: Value
+    argument: Value = UNKNOWN
+    second: Value | None = None  # the value that is stored under a key, or the default of `pop`
 
 
 class Branch(NamedTuple):
@@ -75,16 +77,40 @@ class Method:
         self.effects: list[Effect] = []
         self.results: list[Value] = []
         self.successors: dict[int, list[int]] = {}
+        self.handlers: dict[int, int] = {}  # by the first place that each one protects
+        self.returns: set[int] = set()
+        self.raises: set[int] = set()
 
-    def reachable(self, start: int, barriers: Iterable[int]) -> set[int]:
-        """Return the places that can run from `start` on, without an exception and without passing a barrier."""
-        blocked = set(barriers)
-        seen, pending = set(), [start]
+    def reachable(
+        self,
+        starts: list[int],
+        barriers: Container[int] = (),
+        cuts: Container[tuple[int, int]] = (),
+        with_handlers: bool = False,
+    ) -> set[int]:
+        """Return the places that can run from `starts` on, without passing a barrier or taking a step that is cut."""
+        seen, pending = set(), list(starts)
         while pending:
-            if (at := pending.pop()) not in seen and at not in blocked:
+            if (at := pending.pop()) not in seen and at not in barriers:
                 seen.add(at)
-                pending += self.successors.get(at, ())
+                pending += [to for to in self.successors.get(at, ()) if (at, to) not in cuts]
+                if with_handlers and at in self.handlers:
+                    pending.append(self.handlers[at])
         return seen
+
+    def insert(self, other: Method, call: int | None = None) -> None:
+        """Add a copy of `other`, which runs at the place `call`, or is the whole method if there is none."""
+        base = max(self.successors, default=-1) + 1
+        self.branches += [Branch(base + at, test, base + yes, base + no) for at, test, yes, no in other.branches]
+        self.effects += [effect._replace(at=base + effect.at) for effect in other.effects]
+        self.successors |= {base + at: [base + to for to in ways] for at, ways in other.successors.items()}
+        self.handlers |= {base + at: base + to for at, to in other.handlers.items()}
+        self.raises |= {base + at for at in other.raises}
+        if call is None:
+            self.returns |= {base + at for at in other.returns}
+        elif other.successors:
+            self.successors |= {base + at: self.successors[call] for at in other.returns}
+            self.successors[call] = [base]
 
 
 def may_measure_or_wrap(code: CodeType) -> bool:
@@ -107,7 +133,9 @@ def read_method(code: CodeType) -> Method | None:
         # `dis` takes the repr of each constant, and marshal refuses one of the program's own classes. The copy also
         # takes the tuple that reading co_varnames would leave on the original for good.
         copy = marshal.loads(marshal.dumps(code))
-        return _Reader(copy.co_varnames[0]).read(list(dis.get_instructions(copy)))
+        method = _Reader(copy.co_varnames[0]).read(list(dis.get_instructions(copy)))
+        method.handlers |= {one.start: one.target for one in getattr(dis.Bytecode(copy), "exception_entries", ())}
+        return method
     except (ValueError, IndexError):
         return None
 
@@ -116,6 +144,11 @@ def _constant(value: Any) -> Value:
     if type(value) is slice and value.step is None:
         return "slice", _constant(value.start), _constant(value.stop)
     return ("const", value) if value is None or type(value) is int else UNKNOWN
+
+
+def capped(value: Value) -> Value:
+    """Return `value`, or UNKNOWN if it is large. Otherwise each `x += x` would double a value's size."""
+    return value if _count_nodes(value) <= _MOST_NODES else UNKNOWN
 
 
 def _count_nodes(value: Value) -> int:
@@ -157,9 +190,15 @@ class _Reader:
             elif not falls_through:  # an exception handler
                 self._state.stack.clear()
             falls_through = name not in _ENDS
-            successors = self._method.successors[at] = [following] if falls_through else []
+            # A `with` block is taken not to swallow exceptions.
+            successors = self._method.successors[at] = [following] * (falls_through and name != "WITH_EXCEPT_START")
+            if name == "RAISE_VARARGS":
+                self._method.raises.add(at)
             if instruction.opcode in _JUMPS:
-                successors.append(instruction.argval)
+                if name.startswith("SETUP_"):  # 3.10 has no table of handlers
+                    self._method.handlers[at] = instruction.argval
+                else:
+                    successors.append(instruction.argval)
                 jumped[instruction.argval] = self._jump(instruction, following).merged(jumped.get(instruction.argval))
             elif name not in _IGNORED:
                 self._step(instruction, dis.stack_effect(instruction.opcode, instruction.arg))
@@ -175,9 +214,10 @@ class _Reader:
         name, target = instruction.opname, instruction.argval
         if name.startswith("POP_JUMP"):
             (condition,) = self._pop(1)
-            if name.endswith(("_IF_TRUE", "_IF_FALSE")):
-                ways = (target, following) if name.endswith("_IF_TRUE") else (following, target)
-                self._method.branches.append(Branch(instruction.offset, condition, *ways))
+            if name.endswith("_NONE"):
+                condition = "op", "is", condition, NOTHING
+            ways = (target, following) if name.endswith(("_IF_TRUE", "_IF_NONE")) else (following, target)
+            self._method.branches.append(Branch(instruction.offset, condition, *ways))
         elif name not in _ALWAYS_JUMPS:
             # From 3.12, a comprehension fills a container that lies on the stack.
             self._state.stack[:] = [UNKNOWN if value == EMPTY else value for value in self._state.stack]
@@ -200,7 +240,8 @@ class _Reader:
             stack += values
         elif name == "POP_TOP":
             self._pop(1)
-        elif name.startswith("RETURN_") and name in _ENDS:
+        elif name in _RETURNS:
+            self._method.returns.add(instruction.offset)
             self._method.results.append(self._pop(1)[0] if name == "RETURN_VALUE" else _constant(argument))
         elif name in ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR"):
             self._store(instruction, self._pop(-growth))
@@ -209,7 +250,7 @@ class _Reader:
             taken = argument + 2 if name == "CALL" else 1 - growth
             stack.append(self._call(instruction.offset, [value for value in self._pop(taken) if value != _NULL]))
         elif (loaded := self._load(instruction)) is not None:
-            stack += [*[_NULL] * (growth + loaded[1] - 1), loaded[0]]
+            stack += [*[_NULL] * (growth + loaded[1] - 1), capped(loaded[0])]
         else:
             self._state.forget(growth)
 
@@ -218,10 +259,10 @@ class _Reader:
         verbs = [word for word in opname.split("_") if word in ("LOAD", "STORE")]
         for verb, name in zip(verbs, names, strict=True):
             if verb == "LOAD":
-                self._state.stack.append(self._state.variables.get(name, UNKNOWN))
+                value = self._state.variables.get(name, UNKNOWN)
+                self._state.stack.append(("local", name) if value == UNKNOWN else value)
             else:
-                (value,) = self._pop(1)
-                self._state.variables[name] = value if _count_nodes(value) <= _MOST_NODES else UNKNOWN
+                (self._state.variables[name],) = self._pop(1)
 
     def _load(self, instruction: dis.Instruction) -> tuple[Value, int] | None:
         """Take an instruction's operands off the stack, and return its result and their number, if it is known."""
@@ -248,6 +289,10 @@ class _Reader:
                 return ("item", owner, ("slice", start, stop)), 3
             case "COMPARE_OP":
                 return ("op", argument, *self._pop(2)), 2
+            case "IS_OP":
+                return ("op", "is not" if argument else "is", *self._pop(2)), 2
+            case "CONTAINS_OP":
+                return ("op", "not in" if argument else "in", *self._pop(2)), 2
         if symbol := instruction.argrepr.removesuffix("=") if name == "BINARY_OP" else _OPERATORS.get(name):
             return ("item", *self._pop(2)) if symbol == "[]" else ("op", symbol, *self._pop(2)), 2
         return None
@@ -263,8 +308,8 @@ class _Reader:
             ):
                 is_whole = start == stop == NOTHING
                 effects.append(Effect(at, owner, ASSIGN, value) if is_whole else Effect(at, owner, "extend", value))
-            case "STORE_SUBSCR", [_, owner, index]:
-                effects.append(Effect(at, owner, "__setitem__", index))
+            case "STORE_SUBSCR", [value, owner, index]:
+                effects.append(Effect(at, owner, "__setitem__", index, value))
             case "DELETE_SUBSCR", [owner, index]:
                 effects.append(Effect(at, owner, "__delitem__", index))
 
@@ -274,10 +319,11 @@ class _Reader:
                 return SUPER
             case [("global", "list" | "dict" | "set")]:
                 return EMPTY
-            case [("attr", ("global", _), name) | ("global", name), target, *_]:
+            case [("attr", ("global", _), name) | ("global", name), target, *given]:
                 # Such as `heapq.heappush(self.items, x)`, or `dict.__setitem__(self, key, value)`.
                 if name != "len":
-                    self._method.effects.append(Effect(at, SUPER if target == SELF else target, name, UNKNOWN))
-            case [("attr", target, name), *_]:
-                self._method.effects.append(Effect(at, target, name, UNKNOWN))
-        return ("call", *operands)
+                    target = SUPER if target == SELF else target
+                    self._method.effects.append(Effect(at, target, name, *given[:2]))
+            case [("attr", target, name), *given]:
+                self._method.effects.append(Effect(at, target, name, *given[:2]))
+        return capped(("call", *operands))

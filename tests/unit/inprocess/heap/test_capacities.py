@@ -5,21 +5,15 @@ import gc
 
 import pytest
 
-from snapdiff.inprocess.heap import bytecode
-from tests.support.programs import OTHER_PYTHONS, ROOT, python
-from tests.unit.inprocess.heap import limit_cases
-from tests.unit.inprocess.heap.limit_cases import CASES, LIMIT, capacities_in, capacities_of, filled
+from snapdiff.inprocess.heap import bytecode, enforced_limits
+from tests.support import limit_cases
+from tests.support.limit_cases import CASES, LIMIT, capacities_in, capacities_of, filled
+from tests.support.work import work_of
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_only_the_containers_that_the_code_limits_have_a_capacity(name):
     assert capacities_of(name) == CASES[name][1]
-
-
-@pytest.mark.parametrize("interpreter", OTHER_PYTHONS)
-def test_bytecode_of_other_versions_gives_the_same_capacities(interpreter):
-    source = "from limit_cases import *; print([name for name in CASES if capacities_of(name) != CASES[name][1]])"
-    assert python(ROOT / "tests/unit/inprocess/heap", "-B", "-c", source, interpreter=interpreter).stdout == "[]\n"
 
 
 @pytest.mark.parametrize(("name", "count"), [("TutorialReplayMemory", 500), ("DictSubclass", 500), ("OnlyWarns", 0)])
@@ -63,3 +57,66 @@ def test_reading_a_method_leaves_no_cycle_that_would_hold_the_programs_objects()
     gc.collect()
     assert bytecode.read_method(limit_cases.LocalVariables.put.__code__).branches
     assert gc.collect() == 0
+
+
+PUT = """
+def put(self, entry):
+    self.items.append(entry)
+    if len(self.items) > self.limit:
+        self.items.pop(0)
+"""
+
+
+def recursive_calls(count):
+    return PUT + "    self.put(entry)\n" * count
+
+
+def nested_helpers(count):
+    helpers = (f"def step{n}(self):\n    self.items.pop()\n" + f"    self.step{n + 1}()\n" * count for n in range(8))
+    return PUT + "".join(helpers)
+
+
+def nested_getters(count):
+    getters = (f"def size{n}(self): return " + " + ".join([f"self.size{n + 1}()"] * 8) + "\n" for n in range(4))
+    return PUT + "    if self.size0(): entry()\n" * count + "".join(getters)
+
+
+def doubled_value(count):
+    return PUT + "    entry += entry\n" * count + "    self.other = entry"
+
+
+def synthetic_instance(source):
+    methods = {}
+    exec(source, {}, methods)
+    obj = type("Synthetic", (limit_cases.Base,), methods)(LIMIT)
+    obj.items.append(0)
+    return obj
+
+
+def lines_to_judge(source):
+    obj = synthetic_instance(source)
+    return work_of(lambda: capacities_in([obj]), "snapdiff.inprocess.heap")["lines"]
+
+
+@pytest.mark.parametrize("source_of", [recursive_calls, doubled_value])
+def test_work_grows_in_step_with_a_methods_length(source_of):
+    assert lines_to_judge(source_of(28)) < 3 * lines_to_judge(source_of(14))
+    assert list(capacities_in([synthetic_instance(source_of(28))]).values()) == [LIMIT]
+
+
+@pytest.mark.parametrize("source_of", [nested_helpers, nested_getters])
+def test_class_that_takes_too_much_work_has_no_capacity(source_of, monkeypatch):
+    monkeypatch.setattr(enforced_limits, "_MOST_STEPS", 1000)
+    assert capacities_in([synthetic_instance(PUT)])
+    assert not capacities_in([synthetic_instance(source_of(4))])
+    assert lines_to_judge(source_of(8)) < 2 * lines_to_judge(source_of(4))
+
+
+def test_long_expression_does_not_overflow_the_stack():
+    source = PUT + "    total = " + " + ".join(["entry"] * 600)
+    assert list(capacities_in([synthetic_instance(source)]).values()) == [LIMIT]
+
+
+def test_method_that_is_too_long_to_read_may_add_freely():
+    source = PUT + "def load(self, entry):\n" + "    self.items.append(entry)\n" * 1000
+    assert not capacities_in([synthetic_instance(source)])

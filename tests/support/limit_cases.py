@@ -439,3 +439,219 @@ class LimitIsOutgrown(LocalVariables):
     def __init__(self, limit):
         super().__init__(limit)
         self.items += range(2 * limit)
+
+
+@unbounded
+class TestIsBehindAFlag(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        if self.at and len(self.items) > self.limit:
+            self.items.pop(0)
+
+
+@unbounded
+class EvictionIsBehindAFlag(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        if len(self.items) > self.limit and self.at:
+            self.items.pop(0)
+
+
+@unbounded
+class HelperIsBehindAFlag(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        if self.at:
+            self._trim()
+
+    def _trim(self):
+        while len(self.items) > self.limit:
+            self.items.pop(0)
+
+
+@unbounded
+class HelperMayNotEvict(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        if len(self.items) > self.limit:
+            self._evict()
+
+    def _evict(self):
+        if self.at:
+            self.items.pop(0)
+
+
+@unbounded
+class SliceIsBehindAFlag(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        if self.at:
+            self.items = self.items[-50:]
+
+
+@unbounded
+class WrapIsBehindAFlag(Base):
+    def put(self, entry):
+        self.table[self.at] = entry
+        self.at += 1
+        if self.other:
+            self.at %= self.limit
+
+
+@unbounded
+class HandlerTestsBehindAFlag(Base):
+    def put(self, entry):
+        try:
+            self.table.pop(entry)
+        except KeyError:
+            if self.at and len(self.table) >= self.limit:
+                self.table.popitem()
+        self.table[entry] = entry
+
+
+@unbounded
+class PopWithDefaultMayRemoveNothing(Base):
+    def put(self, entry):
+        self.table.pop(entry, None)
+        self.table[entry] = entry
+        if self.at and len(self.table) > self.limit:
+            self.table.popitem()
+
+
+@unbounded
+class RefusalHasAnException(Base):
+    def put(self, entry):
+        if len(self.items) < self.limit or entry:
+            self.items.append(entry)
+
+
+@unbounded
+class ExtendsAndEvictsOne(Base):
+    def put(self, entry):
+        self.items.extend([entry, entry])
+        if len(self.items) > self.limit:
+            self.items.pop(0)
+
+
+@unbounded
+class ExtendsAndSlicesOffOne(Base):
+    def put(self, entry):
+        self.items.extend([entry, entry])
+        if len(self.items) > self.limit:
+            self.items = self.items[1:]
+
+
+@unbounded
+class AppendsTwiceAndEvictsOne(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        if len(self.items) > self.limit:
+            self.items.pop(0)
+        self.items.append(entry)
+
+
+@unbounded
+class AppendsInALoopAndEvictsOne(Base):
+    def put(self, entry):
+        for _ in range(2):
+            self.items.append(entry)
+        if len(self.items) > self.limit:
+            self.items.pop(0)
+
+
+@unbounded
+class EvictsOnlyExpiredKeys(Base):
+    def put(self, entry):
+        if len(self.table) >= self.limit:
+            for key in [key for key in self.table if key < 0]:
+                del self.table[key]
+        self.table[entry] = entry
+
+
+@unbounded
+class FlushesIntoAnotherList(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        if len(self.items) > self.limit:
+            self.other.extend(self.items)
+            self.items.clear()
+
+
+@unbounded
+class EvictsIntoAnotherDict(Base):
+    def put(self, entry):
+        if len(self.table) >= self.limit:
+            key, value = self.table.popitem()
+            self.other[key] = value
+        self.table[entry] = entry
+
+
+@unbounded
+class SlicesIntoAnotherList(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        self.other += self.items[: -self.limit]
+        del self.items[: -self.limit]
+
+
+@unbounded
+class AnotherKeyIsPresent(Base):
+    def put(self, entry):
+        if 0 not in self.table and len(self.table) >= self.limit:
+            self.table.popitem()
+        self.table[entry] = entry
+
+
+@bounded("table")
+class KeyIsPresent(Base):
+    def put(self, entry):
+        if entry not in self.table and len(self.table) >= self.limit:
+            self.table.pop(next(iter(self.table)), None)
+            self.other[0] += 1
+        self.table[entry] = entry
+
+    def get(self, key):
+        value = self.table.pop(key, None)
+        if value is not None:
+            self.table[key] = value
+        return value
+
+
+@bounded("items")
+class LimitGuardsItself(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        if self.limit and len(self.items) > self.limit:
+            self.items.pop(0)
+
+
+@bounded("items")
+class LimitGuardsItsSlice(Base):
+    def put(self, entry):
+        self.items.extend([entry, entry])
+        if self.limit > 0:
+            self.items = self.items[-self.limit :]
+
+
+@bounded("items")
+class AddsManyThroughABoundedMethod(Base):
+    def put(self, entry):
+        self._put_one(entry)
+        self._put_one(entry)
+
+    def _put_one(self, entry):
+        if len(self.items) >= self.limit:
+            self._evict()
+        self.items.append(entry)
+
+    def _evict(self):
+        self.items.pop(0)
+
+
+@bounded("items")
+class EvictsOneInEachTurn(Base):
+    def put(self, entry):
+        for _ in range(2):
+            self.items.append(entry)
+            if len(self.items) > self.limit:
+                self.items.pop(0)
