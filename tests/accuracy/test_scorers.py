@@ -1,13 +1,14 @@
-"""A second opinion from `score.py`, in the folder `shared` beside the checkout. Without that folder these skip."""
+"""A second opinion from the scorers in the folder `shared` beside the checkout. Without that folder these skip."""
 
 import json
 import runpy
+import shutil
 from argparse import Namespace
 
 import pytest
 
 from tests.support.known_programs import PROGRAMS
-from tests.support.programs import SHARED, both_ways, python, require, slow
+from tests.support.programs import SHARED, both_ways, python, require, skip_unless, slow
 
 BENCHMARK = sorted(path.parent.name for path in SHARED.glob("leaks/*/truth.json"))
 V8_SAMPLES = sorted(path.parent.name for path in SHARED.glob("samples/v8/*/expected.json"))
@@ -63,4 +64,12 @@ def test_v8_totals_and_retained_sizes_are_those_of_devtools(score, name):
 @pytest.mark.parametrize("seed", ["1", "2"])
 def test_trend_scorer_passes(tmp_path, seed):
     done = python(tmp_path, SHARED / "score_trends.py", "--seed", seed, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("case", ["python/backup_packer", "node/tide-poller", "node/tide-poller-fixed"])
+def test_release_scorer_finds_the_case_right(tmp_path, case):
+    """Each case installs a real library, so these few stand for the rest. No library is blamed by name yet."""
+    skip_unless(shutil.which("npm"), "npm")
+    done = python(tmp_path, SHARED / "score_releases.py", SHARED / "releases" / case, "--no-blame", check=False)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -228,17 +228,10 @@ class Growth:
         return self.tree.objects.subtree_totals(self.snapshot.sizes)
 
     @cached_property
-    def goes_with_garbage(self) -> Mask:
-        """For each object of the last snapshot, whether only garbage really keeps it alive.
-
-        The holder tree lists a weak table's entries under the table, although they go with their keys.
-        """
-        snapshot, tree = self.snapshot, self.tree
-        refs, _ = spans(snapshot.ref_starts, np.flatnonzero(tree.kind_of == Root.GARBAGE))
-        targets = np.flatnonzero(mask_of(snapshot.ref_targets[refs], len(snapshot)))
-        is_last_resort = np.array([label.flags for label in tree.labels]) & Ref.LAST_RESORT != 0
-        entries = targets[is_last_resort[tree.claimed_as[targets]]]
-        return np.asarray(tree.objects.nearest(entries) != NONE) if len(entries) else np.zeros(len(snapshot), np.bool_)
+    def is_held_by_garbage(self) -> Mask:
+        """For each object of the last snapshot, whether an object that waits for the collector refers to it."""
+        refs, _ = spans(self.snapshot.ref_starts, np.flatnonzero(self.tree.kind_of == Root.GARBAGE))
+        return mask_of(self.snapshot.ref_targets[refs], len(self.snapshot))
 
     @cached_property
     def is_also_in_a_list(self) -> Mask:

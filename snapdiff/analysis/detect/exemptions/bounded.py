@@ -8,6 +8,7 @@ from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.bounds import declared_bound, unbounded_lists
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
+from snapdiff.model.arrays import NONE
 from snapdiff.model.units import size
 from snapdiff.storage.schema import Ref, Root, Trait
 
@@ -19,17 +20,25 @@ def collectable(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt garbage in cycles and what only it keeps alive, unless the collector never runs."""
     before, after = (suspect.growth.heaps[end].about.metrics for end in (-2, -1))
     is_never_collected = after.collector_enabled == 0 and before.full_collections == after.full_collections
-    going_bytes = suspect.growth.snapshot.sizes[
-        suspect.objects[suspect.growth.goes_with_garbage[suspect.objects]]
-    ].sum()
-    goes_with_garbage = going_bytes >= 0.8 * (suspect.bytes[-1] - suspect.bytes[0]) > 0
-    if not (suspect.kind == Root.GARBAGE or goes_with_garbage) or is_never_collected:
+    if not (suspect.kind == Root.GARBAGE or _goes_with_garbage(suspect)) or is_never_collected:
         return None
     return Exemption(
         "garbage",
         "waits for the garbage collector",
         "A full collection frees it. If the peaks are too high, break the reference cycles or call gc.collect().",
     )
+
+
+def _goes_with_garbage(suspect: Suspect) -> bool:
+    """Whether most of the gain hangs from weak tables and weak references, and is held by garbage in truth."""
+    growth, tree = suspect.growth, suspect.growth.tree
+    held = suspect.objects[growth.is_held_by_garbage[suspect.objects]]
+    if not len(held):
+        return False
+    is_last_resort = np.array([label.flags for label in tree.labels]) & Ref.LAST_RESORT != 0
+    entries = np.unique(tree.objects.nearest(suspect.objects[is_last_resort[tree.claimed_as[suspect.objects]]])[held])
+    going_bytes = growth.kept_bytes[tree.objects.topmost(entries[entries != NONE])].sum()
+    return bool(going_bytes >= 0.8 * (suspect.bytes[-1] - suspect.bytes[0]) > 0)
 
 
 def declared(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
