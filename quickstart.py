@@ -28,7 +28,8 @@ def succeeds(*command: str) -> bool:
 
 def set_up(job: str) -> None:
     stamp = VENV / f"ready-for-{job}"
-    wanted = hashlib.sha256(os.fsencode(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    inputs = [ROOT / "pyproject.toml", *sorted(ROOT.glob("snapdiff/**/*.[ch]"))]  # installing compiles the C sources
+    wanted = hashlib.sha256(os.fsencode(ROOT) + b"".join(map(Path.read_bytes, inputs))).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print(f"Installing snapdiff into {VENV}. This takes a minute or two, once.", file=sys.stderr, flush=True)

@@ -56,7 +56,7 @@ def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'snapdiff' has no attribute {name!r}")
     if name == "start":
-        __import__("snapdiff.inprocess.capture")  # now, before tracing makes imports slow
+        __import__("snapdiff.inprocess.capture")  # now, so that no snapshot shows its import as growth
     value = globals()[name] = getattr(__import__(f"snapdiff.{_MODULES[name]}", fromlist=[name]), name)
     return value
 

@@ -36,7 +36,8 @@ class Table(str, Enum):
 
 
 class Sites(str, Enum):
-    windows = "windows"
+    sampled = "sampled"
+    windows = "windows"  # another name for it
     always = "always"
     never = "never"
 

@@ -28,8 +28,14 @@ Every = Annotated[
     typer.Option(metavar="TIME", help=f"The time between snapshots; else {_EVERY}, or more where they take long."),
 ]
 Folder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="The folder to record in; else a new one.")]
-When = Annotated[Sites, typer.Option(help="When to record allocation sites. Always is up to 45 times slower.")]
-Native = Annotated[bool, typer.Option("--native", help="Record the lines behind malloc too. Needs memray.")]
+When = Annotated[
+    Sites,
+    typer.Option(
+        help="Which allocations get their line recorded. Always is exact, and several times slower.",
+        metavar="sampled|always|never",
+    ),
+]
+Native = Annotated[bool, typer.Option("--native", help="Record every malloc, and not only a sample. Needs memray.")]
 Disk = Annotated[str, typer.Option(metavar="SIZE", help="Thin the snapshots out to stay within this.")]
 DISK = f"{DISK_BYTES // 10**9}GB"
 
@@ -37,6 +43,7 @@ DISK = f"{DISK_BYTES // 10**9}GB"
 def settings_of(every: str | None, out: Path | None, sites: Sites, native: bool, disk: str) -> Settings:
     """Return the scheduler's settings for the recording options."""
     folder = out or fresh_name()
+    sites = Sites.windows if sites == Sites.sampled else sites  # the name that every exported probe knows
     return Settings(str(folder), seconds(every or _EVERY), every is None, sites.value, native, size_bytes(disk))
 
 

@@ -11,10 +11,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from snapdiff.errors import CaptureError
-from snapdiff.inprocess.heap.walk import write_heap
+from snapdiff.inprocess.heap.walk import WalkOptions, write_heap
+from snapdiff.inprocess.interpreter import object_layout
 from snapdiff.inprocess.libraries import find_extensions
+from snapdiff.inprocess.libraries.registry import has_registrations
+from snapdiff.inprocess.native.library import core, why_missing
 from snapdiff.inprocess.sites import malloc_sites, tracing
-from snapdiff.inprocess.sites.tracemalloc_bypass import allocations_untraced
+from snapdiff.inprocess.sites.sampler import sampler
 from snapdiff.inprocess.sites.tracemalloc_overhead import tracemalloc_overhead
 from snapdiff.inprocess.system import forking
 from snapdiff.inprocess.system.cpu_use import CpuMeter
@@ -25,6 +28,14 @@ from snapdiff.storage.original_os import allocate_lock, get_ident, system, unix_
 from snapdiff.storage.writer import discard, draft_path
 
 _MOST_WARM_UP_BYTES = 1 << 20  # anything more was another thread's
+_WITHOUT_LIBRARY = (
+    "snapdiff's C library was not used, because {}. So objects that nothing refers to are not named, native memory has "
+    "no line and is judged more coarsely, and recording is slower."
+)
+_UNKNOWN_LAYOUT = (
+    "is of a build of Python whose structures snapdiff does not know. Holder paths lack the names of attributes and "
+    "variables, and what only a running function holds may seem to be held from native code."
+)
 
 
 class CaptureOptions(NamedTuple):
@@ -32,7 +43,7 @@ class CaptureOptions(NamedTuple):
 
     facts: Mapping[str, object] = {}  # for the file's header
     heartbeat: Callable[[], object] = lambda: None  # called throughout a walk in this process, and may raise to end it
-    delays_exit: bool = True  # the program waits at its exit for a child that is still walking
+    is_scheduled: bool = False  # the program did not ask for it, and so does not wait for it at its exit
 
 
 class _State:
@@ -48,6 +59,7 @@ class _State:
         self.process = os.urandom(8).hex()  # unlike a pid, it is never that of another run
         self.left_behind_bytes = 0  # the most that a walk in this process has added to it
         self.warm_up_bytes: int | None = None  # what the first such walk allocated permanently
+        self.has_stalled = False  # the last forked walk did, so the next one is not forked
         self.cpu: CpuMeter | None = None  # since the last capture ended
 
     def after_fork(self) -> None:
@@ -91,11 +103,11 @@ def capture_with(options: CaptureOptions, name: str, fork: bool, wait: bool) -> 
         # A collection that the capture set off would run the program's finalizers.
         _state.thread, _state.paused_collector = get_ident(), gc.isenabled()
         gc.disable()
-        with contextlib.ExitStack() as native_record:
-            with allocations_untraced() if tracing.started_at() else contextlib.nullcontext():
-                sites = native_record.enter_context(malloc_sites.collected())
+        with tracing.own_allocations_left_out(), malloc_sites.collected() as sites:
+            sampler.renew_hooks()
             facts = options.facts if sites is None else {**options.facts, "malloc_sites": sites}
             _capture(options._replace(facts=facts), name, fork, wait)
+            sampler.next_interval()
         _state.cpu = CpuMeter()
         return Path(name)
     except CaptureError:
@@ -119,6 +131,7 @@ def _failure(name: str, cause: str) -> CaptureError:
 def _header() -> dict[str, Any]:
     metrics = process_stats() | gc_timer.metrics()
     metrics["profiler_bytes"] = tracemalloc_overhead.estimate_bytes() + (_state.warm_up_bytes or 0)
+    metrics["sampler_bytes"] = core.sampler_own_bytes() if core else 0
     metrics["capture_bytes"] = _state.left_behind_bytes
     metrics["collector_enabled"] = _state.paused_collector and gc.get_threshold()[0] > 0
     return {
@@ -129,7 +142,9 @@ def _header() -> dict[str, Any]:
         "pid": os.getpid(),
         "taken_at": unix_time(),
         "tracing_since": tracing.started_at(),
-        "is_window": tracing.is_window(),
+        "is_sampled": sampler.mode is not None and sampler.has_weights,
+        "remarks": [] if core else [_WITHOUT_LIBRARY.format(why_missing)],
+        "warnings": [] if object_layout.KNOWN else [_UNKNOWN_LAYOUT],
         "cpu_share": _state.cpu and _state.cpu.share(),
         "figures": metrics,
     }
@@ -147,41 +162,38 @@ def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool) -> None
     path = os.path.abspath(name)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = draft_path(path)
-    alone = is_only_thread()
-
-    is_own_trace, pid = tracing.started_at() is not None, os.getpid()
-
-    def untraced() -> contextlib.AbstractContextManager[None]:
-        # A program that traces for its own ends must not miss what its other threads allocate meanwhile.
-        # While the walk runs alone, it frees almost nothing but its own objects.
-        frees_too = os.getpid() != pid or (alone and is_own_trace)
-        return allocations_untraced(frees_too) if alone or is_own_trace else contextlib.nullcontext()
-
-    with untraced():  # pymalloc reports its statistics only while it is not wrapped
-        header = {**_header(), **options.facts}
+    alone, pid = is_only_thread(), os.getpid()
+    header = {**_header(), **options.facts}
 
     def work(heartbeat: Callable[[], object]) -> None:
-        with untraced():
-            write_heap(path, draft, header, alone, heartbeat, find_extensions)
+        is_child = os.getpid() != pid
+        is_still = is_child and not has_registrations()  # the user's own functions might change the heap
+        has_samples = sampler.mode is not None
+        write_heap(
+            path, draft, header, WalkOptions(alone or is_child, is_still, has_samples, heartbeat, find_extensions)
+        )
 
     def report(cause: str) -> None:
         discard(draft)
+        _state.has_stalled = cause == forking.STALLED
         with contextlib.suppress(OSError):
             system.write(2, f"snapdiff: {_failure(name, cause)}\n".encode(errors="replace"))
 
     child = None
-    if fork and forking.is_safe():
+    if fork and not _state.has_stalled and forking.is_safe(alone, options.is_scheduled):
         with contextlib.suppress(OSError, RuntimeError):  # no memory or no process to spare; or Python is exiting
             child = forking.Child(work)
-    if child is None:
-        blocks = sys.getallocatedblocks()
-        work(options.heartbeat)
-        tracemalloc_overhead.ignore_blocks(sys.getallocatedblocks() - blocks if alone else 0)
-        with untraced():
-            _note_own_cost(header["figures"], process_stats())
-    elif wait or not child.wait_in_background(report, options.delays_exit):
+    _state.has_stalled = False
+    if child is not None:
+        if not wait and child.wait_in_background(report, delays_exit=not options.is_scheduled):
+            return
         try:
-            if cause := child.wait():
-                raise _failure(name, cause)
+            cause = child.wait()
         finally:
             discard(draft)
+        if cause is None:
+            return
+        if cause != forking.STALLED:
+            raise _failure(name, cause)
+    work(options.heartbeat)
+    _note_own_cost(header["figures"], process_stats())

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 from snapdiff.errors import SnapdiffError
 from snapdiff.inprocess.capture import capture
 from snapdiff.inprocess.sites import tracing
-from snapdiff.inprocess.sites.tracemalloc_bypass import allocations_untraced
 from snapdiff.storage.schema import SUFFIX
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ class Tracker:
             from snapdiff.report import Report
 
             paths = self._paths if len(self._paths) > 1 else [self._on_entry, *self._paths]
-            with allocations_untraced():
+            with tracing.own_allocations_left_out():
                 self._report = Report(**vars(diff_named(list(map(str, paths)), Options())))
         return self._report
 

@@ -35,6 +35,7 @@ class ProcessStats(NamedTuple):
     shared_memory_bytes: int | None = None  # the part of the resident memory that is mapped to be shared
     segment_bytes: int | None = None  # named segments of shared memory, mapped or not
     inherited_bytes: int | None = None  # what a forked worker still shares with its parent
+    sampler_bytes: int | None = None  # the tables of snapdiff's sampler, which no allocator counts
 
 
 class SnapshotInfo(NamedTuple):
@@ -61,10 +62,16 @@ class SnapshotInfo(NamedTuple):
     every_s: float | None = None  # the interval of the timer that took it
     is_window: bool = False  # tracing began a moment before it, so only the newest objects have stacks
     malloc_sites: tuple[SiteTotal, ...] | None = None  # allocated since the snapshot before, and not freed
-    dropped_bytes_per_s: int | None = None  # the least that was allocated and freed again, within the window
+    dropped_bytes_per_s: int | None = None  # what was allocated and freed again since the snapshot before
     churn_sites: tuple[SiteTotal, ...] = ()
     is_redacted: bool = False
     cpu_share: float | None = None  # the program's CPU time since the snapshot before, as a share of that time
+    is_sampled: bool = False  # only a sample of the allocations has stacks, with weights
+    native_sites: tuple[SiteTotal, ...] = ()  # the estimated bytes that are allocated and belong to no object
+
+    @property
+    def has_partial_stacks(self) -> bool:
+        return self.is_window or self.is_sampled
 
 
 class Roots(NamedTuple):
@@ -102,7 +109,7 @@ class Snapshot:
     notes: dict[Note, Notes] = field(default_factory=dict)
     stack_of: Ints | None = None  # None if allocation sites were not recorded
     stacks: Stacks = field(default_factory=lambda: Stacks(np.zeros(2, np.int64), np.zeros(0, np.int32), []))
-    counts: Ints | None = None  # how many objects each row stands for, in a format that only has totals
+    counts: Ints | None = None  # how many objects each row stands for, where rows are totals or samples
     # Where a runtime has its own rules for retained sizes: the sources and targets that count, and the roots.
     retention: Callable[[Snapshot], tuple[Ints, Ints, Ints]] | None = None
 
@@ -144,7 +151,7 @@ class Snapshot:
     @cached_property
     def made_outside_imports(self) -> Mask | None:
         """Whether the user's code made each object outside any import. None if not all objects were traced."""
-        if self.stack_of is None or self.about.is_window:
+        if self.stack_of is None or self.about.has_partial_stacks:
             return None
         stacks = self.stacks
         is_import = np.array([frame.file.startswith(_IMPORT_MACHINERY) for frame in stacks.frames], np.bool_)

@@ -38,6 +38,7 @@ class Stacks:
     frames: list[Frame]
     are_inherited: bool = True  # an object without a stack was most likely made along with its holder
     is_by_line: bool = False  # a site is the innermost frame, whoever's code that is
+    weights: Ints | None = None  # for each stack, how many objects a sample with it stands for
 
     def __getitem__(self, stack: int) -> list[Frame]:
         return [self.frames[entry] for entry in self.entries[self.starts[stack] : self.starts[stack + 1]]]

@@ -163,6 +163,7 @@ class Renaming:
             report_notes=tuple(map(renamed, about.report_notes)),
             malloc_sites=about.malloc_sites and totals(about.malloc_sites),
             churn_sites=totals(about.churn_sites),
+            native_sites=totals(about.native_sites),
         )
 
 

@@ -1,4 +1,4 @@
-"""Writes a snapshot of any format as a `.snapdiff` file of version 2."""
+"""Writes a snapshot of any format as a `.snapdiff` file."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from snapdiff.graph.hashing import Index
 from snapdiff.model.arrays import Ints
 from snapdiff.model.snapshot import Snapshot
-from snapdiff.storage.schema import COLUMNS, HEADER_KEYS, VERSION
+from snapdiff.storage.schema import COLUMNS, HEADER_KEYS
 from snapdiff.storage.writer import draft_path, writing
 
 _DTYPES = {"I": np.uint32, "Q": np.uint64}
@@ -42,6 +42,7 @@ def _columns(snapshot: Snapshot) -> dict[str, Ints | None]:
         "note_value": values,
         "stack_depth": np.diff(snapshot.stacks.starts),
         "stack_frame": snapshot.stacks.entries,
+        "stack_weight": snapshot.stacks.weights,
     }
 
 
@@ -49,7 +50,6 @@ def store(snapshot: Snapshot, path: str) -> None:
     """Write a snapshot to `path`."""
     about, stacks = snapshot.about, snapshot.stacks
     header = {HEADER_KEYS.get(field, field): value for field, value in about._asdict().items()} | {
-        "version": VERSION,
         "figures": about.metrics._asdict(),
         "remarks": list(map(str, about.report_notes)),
         "gpu": about.gpu and dataclasses.asdict(about.gpu),

@@ -6,8 +6,7 @@ from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
 FORMAT = "snapdiff"
-VERSION = 2  # the newest
-CAPTURE_VERSION = 1  # a capture needs nothing of a later one, so every release reads it
+VERSION = 3
 SUFFIX = ".snapdiff"
 # A fixed first member makes the file recognisable even when its end, and so the zip index, is cut off.
 MAGIC_MEMBER = "snapdiff-snapshot"
@@ -39,6 +38,7 @@ COLUMNS = {
     "note_value": "Q",
     "stack_depth": "I",
     "stack_frame": "I",
+    "stack_weight": "I",
 }
 
 
@@ -100,6 +100,7 @@ class Note(IntEnum):
     COPY_GROUP = 5  # equal numbers mean equal contents; 0 means that the contents were not compared
     SHAPE = 6  # index into the table of names: the dimensions of a texture or a mesh
     UNTOUCHED_BYTES = 7  # the part of a large buffer that was never written to, and so takes no memory yet
+    COUNT = 8  # the row is a sample that stands for so many lost objects, and its size is that of them all
 
 
 SPACES = ("heap", "native", "gpu")

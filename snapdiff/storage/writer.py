@@ -1,4 +1,4 @@
-"""Streams columns into a `.snapdiff` file, holding at most about a megabyte of each."""
+"""Streams columns into a `.snapdiff` file, holding at most a few megabytes of each."""
 
 from __future__ import annotations
 
@@ -14,16 +14,17 @@ from typing import BinaryIO
 
 from snapdiff.storage.original_os import system
 from snapdiff.storage.schema import (
-    CAPTURE_VERSION,
     COLUMNS,
     FORMAT,
     HEADER_MEMBER,
     MAGIC_MEMBER,
     TABLES_MEMBER,
+    VERSION,
     part_member,
 )
 
 _PART_LENGTH = 1 << 17
+_PACKED_PART_BYTES = 1 << 22
 
 
 def _store(archive: zipfile.ZipFile, name: str, data: bytes | str, method: int = zipfile.ZIP_DEFLATED) -> None:
@@ -41,6 +42,7 @@ class Writer:
         self._archive = archive
         self._buffers: dict[str, array[int]] = {name: array(code) for name, code in COLUMNS.items()}
         self._parts = dict.fromkeys(COLUMNS, 0)
+        self._packed_parts = dict.fromkeys(COLUMNS, 0)
         self._lengths = dict.fromkeys(COLUMNS, 0)
 
     def extend(self, column: str, values: Iterable[int]) -> None:
@@ -49,13 +51,23 @@ class Writer:
         if len(buffer) >= _PART_LENGTH:
             self._flush(column)
 
+    def extend_packed(self, column: str, packed: bytes, count: int) -> None:
+        """Add `count` values that are packed as docs/file-format.md describes. They come before a column's others."""
+        for start in range(0, len(packed), _PACKED_PART_BYTES):
+            _store(self._archive, part_member(column, self._parts[column]), packed[start : start + _PACKED_PART_BYTES])
+            self._packed_parts[column] = self._parts[column] = self._parts[column] + 1
+        self._lengths[column] += count
+
     def finish(self, header: Mapping[str, object], tables: Mapping[str, object]) -> None:
         """Write the rest of each column, then the tables and the header."""
         for column in COLUMNS:
             self._flush(column)
-        columns = {name: {"length": self._lengths[name], "parts": self._parts[name]} for name in COLUMNS}
+        columns = {
+            name: {"length": self._lengths[name], "parts": self._parts[name], "packed": self._packed_parts[name]}
+            for name in COLUMNS
+        }
         _store(self._archive, TABLES_MEMBER, json.dumps(tables, separators=(",", ":")))
-        whole_header = {"format": FORMAT, "version": CAPTURE_VERSION, **header, "columns": columns}
+        whole_header = {"format": FORMAT, "version": VERSION, **header, "columns": columns}
         _store(self._archive, HEADER_MEMBER, json.dumps(whole_header))
 
     def _flush(self, column: str) -> None:

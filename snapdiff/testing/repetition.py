@@ -21,13 +21,14 @@ from collections.abc import Callable, Iterator, Sequence
 from snapdiff.errors import SnapdiffError
 from snapdiff.inprocess.capture import capture
 from snapdiff.inprocess.sites import tracing
+from snapdiff.inprocess.sites.sampler import EXACT
 from snapdiff.inprocess.system.memory_stats import allocated_bytes
 from snapdiff.model.config import Rule
 from snapdiff.package_layout import PACKAGE_FOLDER
 
 _FEWEST_RUNS, _MOST_RUNS = 3, 16
 _QUIET_BYTES = 512  # per run; malloc's own caches move by about this much
-_SCREEN_S, _INTERVAL_S = 20.0, 0.1  # tracing slows a run up to 45 times, so screening without it may take long
+_SCREEN_S, _INTERVAL_S = 20.0, 0.1
 _MOST_RUNS_PER_INTERVAL = 10
 _SNAPSHOTS = 4
 
@@ -44,8 +45,13 @@ def _byte_counter() -> Iterator[Callable[[], int]]:
     if allocated_bytes() is not None:
         yield lambda: allocated_bytes() or 0
         return
-    with tracing.within_block(1):
+    was_tracing = tracemalloc.is_tracing()
+    tracemalloc.start()
+    try:
         yield lambda: tracemalloc.get_traced_memory()[0]
+    finally:
+        if not was_tracing:
+            tracemalloc.stop()
 
 
 @contextlib.contextmanager
@@ -86,7 +92,7 @@ def _take_snapshots(
     run: Callable[[], object], folder: str, around: Callable[[], contextlib.AbstractContextManager[object]]
 ) -> int:
     """Take snapshots into `folder` with calls of `run` between them, and return the number of runs per interval."""
-    with tracing.within_block():
+    with tracing.within_block(EXACT):
         began_at = time.monotonic()
         run()
         runs = max(min(int(_INTERVAL_S / max(time.monotonic() - began_at, 1e-6)), _MOST_RUNS_PER_INTERVAL), 2)

@@ -33,7 +33,7 @@ _LONGEST_SAMPLED_PATH = 200
 _MOST_OTHER_HOLDERS = 5
 _MINOR_SITE_SHARE = 0.02
 _PLAIN_KINDS = ("container", "cache", "clones", "tensors")
-_MISSED_BY_WINDOWS = "None of them was made while sites were being recorded. To name the line, use --sites always."
+_NOT_SAMPLED = "None of them is among the sampled allocations. To name the line, use --sites always."
 _SITE_OF_HOLDER = "These objects have no allocation stack, so the site is that of their nearest holder."
 
 
@@ -221,7 +221,7 @@ def _sites(evidence: Evidence) -> tuple[list[Frame], list[Frame], list[str]]:
     sites = [site for delta, site in ranked[:3] if delta < 0 and delta <= _MINOR_SITE_SHARE * ranked[0][0]]
     is_sampled = leak.growth.has_sampled_sites
     if not sites:
-        return [], [], [_MISSED_BY_WINDOWS if is_sampled else "No allocation stack was recorded for these objects."]
+        return [], [], [_NOT_SAMPLED if is_sampled else "No allocation stack was recorded for these objects."]
     if snapshot.stack_of is None:
         return sites, [], []
     is_first_site = np.array([*(site_key(frame) == sites[0] for frame in snapshot.stacks.frames), False])

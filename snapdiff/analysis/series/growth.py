@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.series.history import History
-from snapdiff.analysis.series.summary import GroupTotals, Members
+from snapdiff.analysis.series.summary import NO_TOTALS, GroupTotals, Members
 from snapdiff.analysis.trend.snapshots import SnapshotTrends
 from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.graph.holders import HolderTree
@@ -172,38 +172,40 @@ class Growth:
 
     @cached_property
     def has_sampled_sites(self) -> bool:
-        has_whole_trace = self._history.summaries[-1].by_site is not None and not self.heaps[-1].about.is_window
-        return not has_whole_trace and any(heap.about.is_window for heap in self.heaps)
+        last = self.heaps[-1].about
+        has_whole_trace = self._history.summaries[-1].by_site is not None and not last.has_partial_stacks
+        return last.is_sampled or (not has_whole_trace and any(heap.about.is_window for heap in self.heaps))
 
     @cached_property
     def by_site(self) -> BeforeAfter | None:
+        """The totals by node and site. From samples, each node's exact totals are shared out among its sites."""
         if self.has_sampled_sites:
-            return self._apportioned()
-        before, after = self._history.summaries[0].by_site, self._history.summaries[-1].by_site
-        if after is None:
-            return None
-        # Starting the trace anew erases all stacks, and then everything that has one is new.
-        is_new_trace = self.is_one_process and self.heaps[0].about.tracing_since != self.heaps[-1].about.tracing_since
-        change = self._before_after(
-            GroupTotals(*(column[:0] for column in after)) if before is None or is_new_trace else before, after
-        )
-        return change.where(change.keys != NONE)
+            return self._apportioned(self.sampled_sites.where(self.sampled_sites.bytes_delta > 0))
+        return None if self._history.summaries[-1].by_site is None else self._change_by_site()
 
     @cached_property
     def sampled_sites(self) -> BeforeAfter:
-        """The totals by site that all the tracing windows saw together."""
-        sampled = self._history.sampled_sites
-        return self._before_after(GroupTotals(*(column[:0] for column in sampled)), sampled)
+        """The totals by site that the samples stand for, or in files with tracing windows, all that those saw."""
+        if self.heaps[-1].about.is_sampled:
+            return self._change_by_site()
+        return self._before_after(NO_TOTALS, self._history.windows_by_site)
 
-    def _apportioned(self) -> BeforeAfter:
-        """Share each growing node's totals among the sites that windows saw there, or else at its nearest holder."""
-        seen = self.sampled_sites.where(np.argsort(self.sampled_sites.nodes, kind="stable"))
+    def _change_by_site(self) -> BeforeAfter:
+        before, after = self._history.summaries[0].by_site, self._history.summaries[-1].by_site
+        # Starting the trace anew erases all stacks, and then everything that has one is new.
+        is_new_trace = self.is_one_process and self.heaps[0].about.tracing_since != self.heaps[-1].about.tracing_since
+        change = self._before_after(NO_TOTALS if before is None or is_new_trace else before, after or NO_TOTALS)
+        return change.where(change.keys != NONE)
+
+    def _apportioned(self, seen: BeforeAfter) -> BeforeAfter:
+        """Share each growing node's totals among the sites that gained there, or else at its nearest holder."""
+        seen = seen.where(np.argsort(seen.nodes, kind="stable"))
         grown = self.by_type.totals_by(self.by_type.nodes)
         lenders = self.nodes.nearest(seen.nodes)[grown.nodes]
         is_wanted = (lenders != NONE) & (grown.bytes_delta > 0)
         grown, lenders = grown.where(is_wanted), lenders[is_wanted]
         rows, places = spans(starts_of(np.bincount(seen.nodes, minlength=len(self.nodes))), lenders)
-        weights = seen.bytes_after[rows] + 1.0
+        weights = seen.bytes_delta[rows].astype(np.float64)
         shares = weights / np.bincount(places, weights, len(lenders))[places]
         totals = (np.rint(column[places] * shares).astype(np.int64) for column in grown[2:])
         return BeforeAfter(grown.nodes[places], seen.keys[rows], *totals)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from snapdiff.analysis.series.summary import GroupTotals, Members, Summary
+from snapdiff.analysis.series.summary import NO_TOTALS, GroupTotals, Members, Summary
 from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, sum_by
@@ -94,7 +94,7 @@ class History:
         self.heaps: list[HeapTotals] = []
         self.changes: list[Totals] = []  # from nothing to the first snapshot, and from each to the next
         self.summaries: list[NumberedSummary] = []  # the first, the last but one and the last
-        self.sampled_sites = GroupTotals(*np.zeros((5, 0), np.int64))  # the sum of what all windows of tracing saw
+        self.windows_by_site = NO_TOTALS  # in older files, the sum of what all windows of tracing saw
         self._times_seen = np.zeros(0, np.int64)
 
     def add(self, summary: Summary) -> None:
@@ -123,11 +123,11 @@ class History:
     def _add_window(self, by_site: GroupTotals) -> None:
         is_known = by_site.keys != NONE
         both = GroupTotals(
-            *(np.append(old, new[is_known]) for old, new in zip(self.sampled_sites, by_site, strict=True))
+            *(np.append(old, new[is_known]) for old, new in zip(self.windows_by_site, by_site, strict=True))
         )
         groups, firsts = factorize(pair(both.nodes, both.keys))
         totals = (sum_by(groups, column, len(firsts)) for column in both[2:])
-        self.sampled_sites = GroupTotals(both.nodes[firsts], both.keys[firsts], *totals)
+        self.windows_by_site = GroupTotals(both.nodes[firsts], both.keys[firsts], *totals)
 
     def _place(self, summary: Summary, labels: Ints, types: Ints) -> Ints:
         """Find each node's path, adding those that are new."""

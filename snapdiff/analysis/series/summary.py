@@ -31,6 +31,9 @@ class GroupTotals(NamedTuple):
     bytes: Ints
 
 
+NO_TOTALS = GroupTotals(*np.zeros((5, 0), np.int64))
+
+
 class Members(NamedTuple):
     """A sample of the objects, which later shows whether they stayed, moved or were freed."""
 
@@ -68,7 +71,7 @@ def object_sites(tree: HolderTree) -> Ints | None:
     if snapshot.stack_of is None:
         return None
     own = snapshot.stacks.sites[snapshot.stack_of]
-    if snapshot.about.is_window:  # most have no stack for being old, and so inherit none
+    if snapshot.about.has_partial_stacks:  # most objects have no stack, and that says nothing of their holders
         return np.where(snapshot.stacks.by_profiler[snapshot.stack_of], NONE, own).astype(np.int32)
     if not snapshot.stacks.are_inherited:
         return own
@@ -92,7 +95,7 @@ def summarize(tree: HolderTree) -> Summary:
         snapshot.types,
         [site_key(frame) for frame in snapshot.stacks.frames],
         by_type,
-        None if sites is None else _group_totals(tree, sites),
+        None if sites is None else _totals_by_site(tree, sites),
         *_totals_by_name(tree),
         _members(tree, sum_by(by_type.nodes, by_type.counts, len(tree.nodes))),
         _unfilled(snapshot),
@@ -110,6 +113,19 @@ def _group_totals(tree: HolderTree, keys: Ints) -> GroupTotals:
     if snapshot.counts is not None:
         counts = pair_totals(tree.node_of, keys, snapshot.counts, snapshot.counts)[:, 2]
     return GroupTotals(tree.node_of[firsts], keys[firsts], counts, *totals)
+
+
+def _totals_by_site(tree: HolderTree, sites: Ints) -> GroupTotals:
+    """Return the totals by site, with each sample scaled up to the objects that it stands for."""
+    snapshot = tree.snapshot
+    if not snapshot.about.is_sampled or snapshot.stacks.weights is None or snapshot.stack_of is None:
+        return _group_totals(tree, sites)
+    sampled = np.flatnonzero(sites != NONE)
+    counts = snapshot.stacks.weights[snapshot.stack_of[sampled]].astype(np.int64)
+    scale = counts if snapshot.counts is None else counts // snapshot.counts[sampled]  # a lost object is scaled already
+    nodes, keys = tree.node_of[sampled], sites[sampled]
+    firsts, _, counts, sizes = pair_totals(nodes, keys, counts, snapshot.sizes[sampled] * scale).T.copy()
+    return GroupTotals(nodes[firsts], keys[firsts], counts, sizes, sizes)
 
 
 def _totals_by_name(tree: HolderTree) -> tuple[list[str], GroupTotals]:

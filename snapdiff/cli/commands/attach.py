@@ -33,7 +33,7 @@ def attach(
     top: Top = TOP,
     fail_on_leak: FailOnLeak = False,
     config_file: ConfigFile = None,
-    sites: When = Sites.windows,
+    sites: When = Sites.sampled,
     native: Native = False,
     disk: Disk = DISK,
 ) -> None:

@@ -72,8 +72,11 @@ class Capacities:
         self._methods: dict[int, tuple[CodeType, Method | None]] = {}
         self._owners: dict[int, _Owner] = {}
 
-    def recorder_for(self, cls: type, referents: Referents) -> Callable[[list[Any]], None] | None:
-        """Return the function that records the bounds in a batch of `cls`, or None if the class can have none."""
+    def recorder_for(self, cls: type, referents: Referents) -> Callable[[list[Any]], bool] | None:
+        """Return the function that records the bounds in a batch of `cls`, or None if the class can have none.
+
+        The function returns whether further instances may have any.
+        """
         if not classes.is_written_in_python(cls) or classes.derives(cls, type):
             return None
         return partial(self._record, self._owner(cls, referents))
@@ -99,18 +102,19 @@ class Capacities:
             self._methods[id(code)] = code, read_method(code)
         return self._methods[id(code)][1]
 
-    def _record(self, owner: _Owner, batch: list[Any]) -> None:
+    def _record(self, owner: _Owner, batch: list[Any]) -> bool:
         owner.instances += len(batch)
         if owner.has_limits is None and owner.instances > _MANY_INSTANCES:
             owner.has_limits = owner.limits.has_any(is_container=_length(batch[0]) is not None)
         if owner.has_limits is False:
-            return
+            return False
         for obj in batch:
             for place, value in ((SELF, obj), *((_own(name), value) for name, value in self._fields(obj).items())):
                 if length := _length(value):
                     limits = owner.known.get(place) or owner.limits.of(place, classes.derives(type(value), dict))
                     if limits and not (classes.derives(type(value), deque) and _deque_limit(value) is not None):
                         self._record_bound(obj, value, length, limits)
+        return True
 
     def _record_bound(self, obj: object, container: object, length: int, limits: list[Limit]) -> None:
         """Record the largest limit, unless the container has outgrown it or has parted from its parallel one."""

@@ -5,10 +5,9 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from snapdiff.inprocess.heap.duplicate_buffers import DuplicateBuffers
-from snapdiff.inprocess.heap.frontier import Frontier
 from snapdiff.inprocess.heap.recorder import Recorder
 from snapdiff.inprocess.heap.shared_buffers import SharedBuffers
 from snapdiff.inprocess.interpreter.object_layout import Layout
@@ -47,9 +46,22 @@ class Extension:
     space: str = "heap"
     hides_references: bool = False  # its struct holds objects that the collector is not told of
     family: str = ""  # a base class to record for types that are alike but have none
+    least_bytes: int = 0  # the inspectors have nothing to say of a smaller instance
 
 
 Described = Iterator[tuple[type, Extension]]
+
+
+class Frontier(Protocol):
+    """The objects that a walk has seen, and those of them that it has yet to describe."""
+
+    def add(self, objects: Iterable[Any]) -> None:
+        """Queue those of the objects that have not been seen before."""
+
+    def add_namespace(self, scope: object) -> None:
+        """Queue a dict, and note that its keys are attribute names."""
+
+    def is_namespace(self, address: int) -> bool: ...
 
 
 @dataclass

@@ -38,7 +38,7 @@ class Dicts:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._recorder = recorder = context.recorder
-        self._data = array("I", (recorder.label(".keys()[*]", Ref.ITEM), recorder.item))
+        self.data_labels = array("I", (recorder.label(".keys()[*]", Ref.ITEM), recorder.item))
         self._weak = recorder.label("[*]", Ref.ITEM | Ref.WEAK)
         self._weakly_keyed = recorder.label("[*]", Ref.ITEM | Ref.LAST_RESORT)
         self._belongs_to_key = recorder.label("", Ref.HIDDEN | Ref.UNCOUNTED)
@@ -63,7 +63,7 @@ class Dicts:
             ):
                 shape = scope, addresses[start:end:2].tobytes()
                 named = shapes[shape] if shape in shapes else self._learn(shape, flat[start:end:2])
-            labels += self._data_labels(obj, flat, start, end) if named is None else named
+            labels += self._labels_of_data(obj, flat, start, end) if named is None else named
             degrees.append(2 * length)
             start = end
         return References(degrees, labels, flat)
@@ -76,10 +76,16 @@ class Dicts:
         return array("I", (self._recorder.item,)) * len(items)
 
     def _learn(self, shape: tuple[bool, bytes], keys: list[Any]) -> array[int] | None:
-        """Return and cache the labels for a dict with these keys, or None if the keys are data and not names."""
+        if len(self._shapes) >= _MOST_SHAPES:
+            self._shapes.clear()
+        labels = self._shapes[shape] = self.named_labels(shape[0], keys)
+        return labels
+
+    def named_labels(self, is_namespace: bool, keys: list[Any]) -> array[int] | None:
+        """Return the labels for a dict with these keys, or None if the keys are data and not names."""
         recorder = self._recorder
         values: list[int] | None = None
-        if shape[0]:
+        if is_namespace:
             values = [recorder.attribute(key) if type(key) is str else recorder.item for key in keys]
             if _IPYTHONS_SCOPE.issubset(key for key in keys if type(key) is str):
                 is_alias = (type(key) is str and _IS_IPYTHONS_ALIAS(key) for key in keys)
@@ -92,12 +98,9 @@ class Dicts:
         if values is not None:
             labels = array("I", (recorder.scaffolding,)) * (2 * len(keys))
             labels[1::2] = array("I", values)
-        if len(self._shapes) >= _MOST_SHAPES:
-            self._shapes.clear()
-        self._shapes[shape] = labels
         return labels
 
-    def _data_labels(self, obj: object, flat: list[Any], start: int, end: int) -> array[int]:
+    def _labels_of_data(self, obj: object, flat: list[Any], start: int, end: int) -> array[int]:
         """Return the labels for a dict whose keys are data, and record the links of a weak table.
 
         In a weak table, the other half of each entry lives as long as the weak reference's target does.
@@ -111,7 +114,7 @@ class Dicts:
                     if _is_live_weak_reference(weak):
                         self._recorder.link(id(ref.__call__(weak)), id(other), self._belongs_to_key)
                 return array("I", labels) * ((end - start) // 2)
-        return self._data * ((end - start) // 2)
+        return self.data_labels * ((end - start) // 2)
 
     def _mark_storage_spare(self, table: object) -> None:
         self._recorder.note(id(table), Note.SPARE_BYTES, sys.maxsize)

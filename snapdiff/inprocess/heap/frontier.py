@@ -35,7 +35,7 @@ def tracked_objects(with_tuples: bool) -> list[Any]:
     return cast("list[Any]", found)
 
 
-class Frontier:
+class PythonFrontier:
     """The walk's set of seen addresses, and its queue of objects to describe, grouped by type."""
 
     def __init__(self) -> None:
@@ -43,10 +43,11 @@ class Frontier:
         self._pages: defaultdict[int, bytearray] = defaultdict(partial(bytearray, 1 << (_PAGE_BITS - _SLOT_BITS)))
         self._waiting: defaultdict[int, list[Any]] = defaultdict(list)
 
-    def add(self, objects: Iterable[Any], addresses: Iterable[int]) -> None:
+    def add(self, objects: Iterable[Any]) -> None:
         """Queue those of the objects that have not been seen before."""
         pages, waiting = self._pages, self._waiting
-        for obj, address in zip(objects, addresses, strict=True):
+        for obj in objects:
+            address = id(obj)
             page = pages[address >> _PAGE_BITS]
             slot = (address & _IN_PAGE) >> _SLOT_BITS
             if not page[slot]:
@@ -56,7 +57,7 @@ class Frontier:
     def add_namespace(self, scope: object) -> None:
         """Queue a dict, and note that its keys are attribute names."""
         address = id(scope)
-        self.add((scope,), (address,))
+        self.add((scope,))
         self._pages[address >> _PAGE_BITS][(address & _IN_PAGE) >> _SLOT_BITS] = _NAMESPACE
 
     def is_namespace(self, address: int) -> bool:

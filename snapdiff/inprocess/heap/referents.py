@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections import deque
 from collections.abc import Callable
+from enum import Enum, auto
 from gc import get_referents
 from itertools import chain
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType
@@ -35,6 +36,15 @@ def _is_among(cls: type, bases: frozenset[int]) -> bool:
     return not bases.isdisjoint(map(id, classes.mro(cls)))
 
 
+class Style(Enum):
+    """How the references of a type's instances get their labels."""
+
+    DICT = auto()
+    ALL_ALIKE = auto()
+    SET = auto()
+    NAMED = auto()
+
+
 class Referents:
     """Lists and labels the references of one type's instances.
 
@@ -45,29 +55,43 @@ class Referents:
         self._context, self._dicts, self._recorder = context, dicts, context.recorder
         recorder = context.recorder
         self._getters = self._find_getters(cls)
-        self._inline = [recorder.attribute(name) for name in context.layout.inline_names(cls)]
+        self.inline = [recorder.attribute(name) for name in context.layout.inline_names(cls)]
         self._has_dict = bool(classes.dict_offset(cls) or classes.flags(cls) & classes.MANAGED_DICT)
         self._class = recorder.attribute("__class__")
-        self._is_dict, self._is_set = classes.derives(cls, dict), _is_among(cls, _SETS)
+        self._is_dict = classes.derives(cls, dict)
         holds_items = _is_among(cls, _SEQUENCES | _SETS) or classes.full_name(classes.native_base(cls)) in _HOLDS_ITEMS
-        self._unnamed = (
+        self.unnamed = (
             recorder.scaffolding if id(cls) in _SCAFFOLDING else recorder.item if holds_items else recorder.part
         )
-        self._fields = self._find_fields(cls)
-        self.inline_count = len(self._inline)
+        self.fields = self._find_fields(cls)
         self._cls = cls
+        self.style = self._style()
+
+    def _style(self) -> Style:
+        if self._cls is dict:
+            return Style.DICT
+        has_names = bool(self._getters or self._has_dict)
+        if _is_among(self._cls, _SETS) and not has_names:
+            return Style.SET
+        has_names = has_names or self._is_dict or bool(classes.flags(self._cls) & classes.HEAP_TYPE)
+        return Style.NAMED if has_names and id(self._cls) not in _SCAFFOLDING else Style.ALL_ALIKE
+
+    def member_offsets(self) -> list[tuple[int, int]] | None:
+        """Return the offset and the label of each field that holds an object, or None if one needs its getter."""
+        if any(type(member) is not MemberDescriptorType for _, member in self._getters):
+            return None
+        offsets = ((self._context.layout.member_offset(member), label) for label, member in self._getters)
+        return [(offset, label) for offset, label in offsets if offset]
 
     def lister(self) -> Callable[[list[Any]], References]:
         """Return the fastest function that correctly lists the references of a batch of this type."""
-        if self._cls is dict:
+        if self.style is Style.DICT:
             return self._dicts.references
-        if id(self._cls) in _SCAFFOLDING:
-            return self._all_alike
-        if not (self._getters or self._has_dict or self._is_set or classes.flags(self._cls) & classes.HEAP_TYPE):
+        if self.style is Style.ALL_ALIKE:
             return self._all_alike
         return self._plain_instances if classes.native_base(self._cls) is object else self._one_by_one
 
-    def _find_getters(self, cls: type) -> list[tuple[int, Callable[[Any], Any]]]:
+    def _find_getters(self, cls: type) -> list[tuple[int, Any]]:
         found = []
         for base in classes.mro(cls):
             plain = _PLAIN_GETTERS.get(classes.full_name(base), ())
@@ -75,7 +99,7 @@ class Referents:
                 kind = type(member)
                 is_field = kind is MemberDescriptorType or (kind is GetSetDescriptorType and name in plain)
                 if is_field and member.__objclass__ is base and name == member.__name__ != "__dict__":
-                    found.append((self._recorder.attribute(name), member.__get__))
+                    found.append((self._recorder.attribute(name), member))
         return found
 
     def _find_fields(self, cls: type) -> list[int]:
@@ -92,7 +116,7 @@ class Referents:
         # Reversed, so that the oldest item comes first: the collector visits lists and tuples from their end.
         targets = found[0] if len(found) == 1 else list(chain.from_iterable(reversed(found)))
         targets.reverse()
-        return References(list(map(len, found)), array("I", (self._unnamed,)) * len(targets), targets)
+        return References(list(map(len, found)), array("I", (self.unnamed,)) * len(targets), targets)
 
     def _plain_instances(self, batch: list[Any]) -> References:
         """List the references of instances whose native base is `object`.
@@ -101,7 +125,7 @@ class Referents:
         all of them is labelled by position, without a search.
         """
         slots = [label for label, _ in self._getters]
-        when_inline = array("I", [*slots, *self._inline, self._class])
+        when_inline = array("I", [*slots, *self.inline, self._class])
         with_dict = array("I", [*slots, self._recorder.own_dict, self._class])
         full, dict_address = len(when_inline), self._context.layout.dict_address
         degrees, labels, targets = references = References([], array("I"), [])
@@ -130,7 +154,7 @@ class Referents:
                 labels.extend(self._label(obj, found))
                 labels += entries.labels
                 found += entries.targets
-            elif self._is_set and not (self._getters or self._has_dict):
+            elif self.style is Style.SET:
                 labels += self._dicts.set_labels(obj, found)
             else:
                 labels.extend(self._label(obj, found))
@@ -141,19 +165,20 @@ class Referents:
     def _names(self, obj: Any) -> dict[int, list[int]]:
         """Return the labels of an object's references, by the address of their target. One target can have several."""
         layout = self._context.layout
-        pairs = [(id(type(obj)), self._class)]
-        for label, read in self._getters:
+        pairs = []
+        for label, member in self._getters:
             try:
-                pairs.append((id(read(obj)), label))
+                pairs.append((id(member.__get__(obj)), label))
             except Exception as error:  # an empty slot, or an object that is not initialised
                 if is_from_signal_handler(error):
                     raise
+        if self.inline:
+            pairs += zip(layout.inline_addresses(obj, len(self.inline)), self.inline, strict=False)
+        if self.fields:
+            pairs += zip(map(id, tuple.__iter__(obj)), self.fields, strict=False)
         if self._has_dict and (address := layout.dict_address(obj)):
             pairs.append((address, self._recorder.own_dict))
-        if self._inline:
-            pairs += zip(layout.inline_addresses(obj, len(self._inline)), self._inline, strict=False)
-        if self._fields:
-            pairs += zip(map(id, tuple.__iter__(obj)), self._fields, strict=False)
+        pairs.append((id(type(obj)), self._class))
         names: dict[int, list[int]] = {}
         for address, label in pairs:
             names.setdefault(address, []).append(label)
@@ -163,7 +188,7 @@ class Referents:
         names, labels = self._names(obj), []
         for target in found:
             candidates = names.get(id(target))
-            label = candidates.pop() if candidates else self._unnamed
+            label = candidates.pop(0) if candidates else self.unnamed
             if label == self._recorder.own_dict:
                 self._context.frontier.add_namespace(target)
             labels.append(label)

@@ -58,7 +58,7 @@ class Roots:
             self._thread(frames, None if thread is threading.get("_main_thread") else thread)
 
     def _add(self, obj: object, source: Source, kind: Root, text: str) -> None:
-        self._context.frontier.add((obj,), (id(obj),))
+        self._context.frontier.add((obj,))
         self._recorder.root(
             id(obj), Root.PROFILER if source.tool else kind, f"<{source.tool}>" if source.tool else text
         )

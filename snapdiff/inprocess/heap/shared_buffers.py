@@ -56,6 +56,10 @@ class SharedBuffers:
             self._recorder.note(object_id, Note.UNTOUCHED_BYTES, untouched)
         return bool(untouched)
 
+    def addresses(self) -> set[int]:
+        """Return where the recorded blocks of this process's memory begin."""
+        return {*self._owned[::3], *(use[0] for use in self._used.get(HOST, ()))}
+
     def resolve(self) -> Iterator[Buffer]:
         """Yield the distinct buffers, and link each wrapper to the buffer or the owner behind it."""
         number = 0

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import sys
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from io import BytesIO, StringIO
 from types import MethodDescriptorType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from snapdiff.inprocess.heap.capacities import Capacities
-from snapdiff.inprocess.heap.context import Context, Extension, References
+from snapdiff.inprocess.heap.context import Context, Extension, Labelled, References
 from snapdiff.inprocess.heap.dicts import Dicts
 from snapdiff.inprocess.heap.frames_and_code import FrameAndCodeReferents
 from snapdiff.inprocess.heap.referents import Referents
@@ -33,6 +35,9 @@ _WRAPPER_MODULES = frozenset(
 )
 _WRAPPER_TYPES = frozenset(("PyCapsule", "_ctypes._Pointer", "xml.etree.ElementTree.XMLParser"))
 _NEED_INIT = frozenset(("_struct.Struct",))  # until then, their __sizeof__ crashes or raises
+# The word that points to a container's storage. Its stack is the line that made the container grow.
+_STORAGE_WORD = {id(list): 3, id(array): 3, id(bytearray): 4, id(dict): 4, id(set): 5, id(BytesIO): 2, id(StringIO): 2}
+_BATCH_BYTES = 1 << 20
 _LARGEST_OBJECT = 1 << 48
 _MOST_SCANNED_WORDS = 32
 _LOWEST_ADDRESS = 1 << 16
@@ -46,45 +51,92 @@ def header_bytes(cls: type) -> int:
     return 2 * WORD * (bool(_HAS_GC_HEADER and flags & classes.HAS_GC) + bool(managed))
 
 
+class Rows(NamedTuple):
+    """Some objects of one type, with their sizes and their references."""
+
+    objects: list[Any]
+    sizes: array[int]
+    degrees: list[int]
+    targets: array[int]
+    labels: array[int]
+
+
+@dataclass
 class TypeHandler:
     """Measures the instances of one type and lists their references, a batch at a time."""
 
-    def __init__(
-        self,
-        type_number: int,
-        measure: Callable[[list[Any]], Iterator[int]],
-        list_references: Callable[[list[Any]], References] | None,
-        extensions: list[Extension],
-        record_bounds: Callable[[list[Any]], None] | None,
-    ) -> None:
-        self.type_number = type_number
-        self._measure, self._list_references, self._record_bounds = measure, list_references, record_bounds
-        self._sizers = [extension.size for extension in extensions if extension.size][:1]
-        self._inspectors = [inspect for extension in extensions for inspect in extension.inspectors]
+    context: Context
+    name: str
+    type_number: int
+    header_bytes: int
+    storage_word: int  # the word of an instance that points to its storage, or 0
+    fixed_bytes: int = 0
+    size_of: Callable[[Any], int] | None = None  # the bytes beyond the fixed ones
+    extra_bytes: Callable[[Any], int] | None = None  # the native bytes that an extension knows of
+    referents: Referents | None = None
+    special_lister: Callable[[Any], Labelled] | None = None
+    inspecting: Sequence[Extension] = ()
+    record_bounds: Callable[[list[Any]], bool] | None = None
+
+    @property
+    def needs_python(self) -> bool:
+        return bool(self.extra_bytes or self.special_lister)
+
+    @property
+    def least_inspected_bytes(self) -> int:
+        """The size below which `inspect` has nothing to say of an instance."""
+        sizes = (extension.least_bytes for extension in self.inspecting)
+        return 0 if self.record_bounds else min(sizes, default=_LARGEST_OBJECT)
 
     def sizes(self, batch: list[Any]) -> array[int]:
-        """Return each object's size in bytes, with the native bytes that an extension knows of."""
-        sizes = array("Q", self._measure(batch))
-        for extra_bytes in self._sizers:
+        """Return each object's size in bytes."""
+        if self.size_of:
+            sizes = array("Q", map(self.fixed_bytes.__add__, map(self.size_of, batch)))
+        else:
+            sizes = array("Q", (self.fixed_bytes,)) * len(batch)
+        if self.extra_bytes:
             for position, obj in enumerate(batch):
-                extra = _attempt(extra_bytes, obj)
+                extra = _attempt(self.extra_bytes, obj)
                 if type(extra) is int and 0 < extra < _LARGEST_OBJECT:
                     sizes[position] += extra
         return sizes
 
-    def references(self, batch: list[Any]) -> References:
-        if self._list_references is None:
-            return References([0] * len(batch), array("I"), [])
-        return self._list_references(batch)
+    def inspect(self, batch: list[Any]) -> bool:
+        """Let the extensions record their notes and references. Return whether further instances are worth it."""
+        may_have_bounds = self.record_bounds is not None and _attempt(self.record_bounds, batch) is not False
+        for extension in self.inspecting:
+            for inspect in extension.inspectors:
+                for obj in batch:
+                    for label, target in _attempt(inspect, obj) or ():
+                        self.context.frontier.add((target,))
+                        self.context.recorder.link(id(obj), id(target), label)
+        return may_have_bounds or bool(self.inspecting)
 
-    def inspect(self, batch: list[Any]) -> Iterator[tuple[Any, int, Any]]:
-        """Let the extensions take their notes, and yield the further (source, label, target) references they know."""
-        if self._record_bounds:
-            _attempt(self._record_bounds, batch)
-        for inspect in self._inspectors:
-            for obj in batch:
-                for label, target in _attempt(inspect, obj) or ():
-                    yield obj, label, target
+    def describe(self, batch: list[Any]) -> Iterator[Rows]:
+        """Inspect a batch, queue what it refers to, and yield its rows."""
+        sizes = self.sizes(batch)
+        self.inspect(batch)
+        for part in _by_weight(sizes):
+            degrees, labels, targets = self._references(batch[part])
+            self.context.frontier.add(targets)
+            yield Rows(batch[part], sizes[part], degrees, array("Q", map(id, targets)), labels)
+
+    def _references(self, batch: list[Any]) -> References:
+        if self.special_lister:
+            return References.of(map(self.special_lister, batch))
+        return self.referents.lister()(batch) if self.referents else References([0] * len(batch), array("I"), [])
+
+
+def _by_weight(sizes: array[int]) -> Iterator[slice]:
+    """Split a batch of large containers, whose references would not fit in memory all at once."""
+    start = weight = 0
+    if sum(sizes) > _BATCH_BYTES:
+        for end, size in enumerate(sizes):
+            if weight + size > _BATCH_BYTES and end > start:
+                yield slice(start, end)
+                start, weight = end, 0
+            weight += size
+    yield slice(start, None)
 
 
 def _attempt(question: Callable[[Any], Any], obj: object) -> Any:
@@ -101,8 +153,8 @@ class TypeHandlers:
 
     def __init__(self, context: Context, extensions: dict[int, Extension]) -> None:
         self._context, self._extensions = context, extensions
-        self._dicts, self._frames_and_code = Dicts(context), FrameAndCodeReferents(context)
-        self._capacities = Capacities(context, self._dicts)
+        self.dicts, self._frames_and_code = Dicts(context), FrameAndCodeReferents(context)
+        self._capacities = Capacities(context, self.dicts)
         self._handlers: dict[int, TypeHandler] = {}
 
     def of_type(self, cls: type) -> TypeHandler:
@@ -118,20 +170,21 @@ class TypeHandlers:
     def _make(self, cls: type) -> TypeHandler:
         extensions = [self._extensions[id(base)] for base in classes.mro(cls) if id(base) in self._extensions]
         info = self._info(cls, extensions)
-        overhead = header_bytes(cls)
-        lister: Callable[[list[Any]], References] | None = None
-        record_bounds = None
-        if special := self._frames_and_code.lister(cls):
-            lister = lambda batch: References.of(map(special, batch))  # noqa: E731
-        elif classes.flags(cls) & classes.HAS_GC:
-            referents = Referents(self._context, self._dicts, cls)
-            lister = referents.lister()
-            overhead += (referents.inline_count + 2) * WORD if referents.inline_count else 0
-            record_bounds = self._capacities.recorder_for(cls, referents)
+        storage_word = next(filter(None, map(_STORAGE_WORD.get, map(id, classes.mro(cls)))), 0)
+        number = self._context.recorder.types[info]
+        handler = TypeHandler(self._context, info.name, number, header_bytes(cls), storage_word)
+        handler.size_of = self._size_method(cls)
+        handler.fixed_bytes = handler.header_bytes + (0 if handler.size_of else classes.basic_size(cls))
+        handler.extra_bytes = next((extension.size for extension in extensions if extension.size), None)
+        handler.special_lister = self._frames_and_code.lister(cls)
+        if not handler.special_lister and classes.flags(cls) & classes.HAS_GC:
+            handler.referents = referents = Referents(self._context, self.dicts, cls)
+            handler.fixed_bytes += (len(referents.inline) + 2) * WORD if referents.inline else 0
+            handler.record_bounds = self._capacities.recorder_for(cls, referents)
         if any(known.hides_references for known in extensions) or (info.traits & Trait.OPAQUE and not extensions):
             extensions.append(self._pointer_scan(cls))
-        number = self._context.recorder.types[info]
-        return TypeHandler(number, self._measurer(cls, overhead), lister, extensions, record_bounds)
+        handler.inspecting = [extension for extension in extensions if extension.inspectors]
+        return handler
 
     def _pointer_scan(self, cls: type) -> Extension:
         """Return an extension that records each word of an instance's struct as a possible reference.
@@ -152,8 +205,8 @@ class TypeHandlers:
     def _is_standard(self, cls: type) -> bool:
         return self._context.origins.of_module(classes.module_name(cls)).origin == Origin.RUNTIME
 
-    def _measurer(self, cls: type, overhead: int) -> Callable[[list[Any]], Iterator[int]]:
-        """Return the function that gives the shallow sizes of a batch of `cls`.
+    def _size_method(self, cls: type) -> Callable[[Any], int] | None:
+        """Return the method that gives the shallow size of an instance of `cls`, or None if all have the basic size.
 
         Only the interpreter's own `__sizeof__` is trusted: another may be the program's code, or count deeply.
         """
@@ -163,9 +216,8 @@ class TypeHandlers:
                 # For a foreign type of variable size, object.__sizeof__ may read a length that is not there.
                 if base is object and not (classes.item_size(cls) and self._is_standard(classes.native_base(cls))):
                     break
-                return lambda batch, size_of=size_of: map(overhead.__add__, map(size_of, batch))  # type: ignore[misc]
-        fixed = overhead + classes.basic_size(cls)
-        return lambda batch: iter([fixed] * len(batch))
+                return size_of
+        return None
 
     def _info(self, cls: type, extensions: list[Extension]) -> TypeInfo:
         name, base = classes.full_name(cls), classes.native_base(cls)

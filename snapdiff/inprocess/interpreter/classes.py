@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import gc
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -44,6 +45,11 @@ def mro(cls: type) -> tuple[type, ...]:
 def derives(cls: type, base: type) -> bool:
     """Return whether `cls` is `base` or a subclass of it, without calling `__subclasscheck__`."""
     return id(base) in map(id, mro(cls))
+
+
+def has_managed_dict(cls: type) -> bool:
+    """Return whether an instance's dict, or its inline values, are found through the words before it."""
+    return sys.version_info >= (3, 11) and bool(flags(cls) & MANAGED_DICT)
 
 
 def namespace(cls: type) -> dict[str, Any]:

@@ -21,13 +21,16 @@ from snapdiff.inprocess.interpreter import classes
 WORD = ctypes.sizeof(ctypes.c_void_p)
 _VERSION = sys.version_info[:2]
 KNOWN = (
-    (3, 10) <= _VERSION <= (3, 14)
+    (3, 10) <= _VERSION <= (3, 15)
     and WORD == 8
     and object.__basicsize__ == 2 * WORD
     and not sysconfig.get_config_var("Py_GIL_DISABLED")
 )
 _FRAME_DATA_WORD = 3  # PyFrameObject.f_frame, from 3.11
 _UNTAG = ~3  # from 3.14, a frame keeps flags in the low bits of its pointers
+_DEFINITION_WORD = 5  # of a descriptor: its PyMemberDef or PyMethodDef
+_OBJECT_MEMBERS = (6, 16)  # T_OBJECT and T_OBJECT_EX
+_NO_ARGUMENTS, _COEXIST = 4, 64  # flags of a method
 _OPTIMIZED = 1  # CO_OPTIMIZED: the code is a function, with its variables in slots
 
 
@@ -81,7 +84,7 @@ class Layout:
     def dict_address(self, obj: object) -> int:
         """Return the address of the `__dict__` of `obj`, or 0 if it has none yet."""
         cls = type(obj)
-        if _VERSION >= (3, 11) and classes.flags(cls) & classes.MANAGED_DICT:
+        if classes.has_managed_dict(cls):
             address = self.word(id(obj), -3)
             return 0 if address & 1 else address
         offset = classes.dict_offset(cls)
@@ -90,9 +93,23 @@ class Layout:
             offset += -(-(classes.basic_size(cls) + items * classes.item_size(cls)) // WORD) * WORD
         return self.word(id(obj), offset // WORD) if offset else 0
 
+    def last_item_address(self, items: list[Any]) -> int:
+        """Return the address of the last item of a list that is not empty, and that no other thread changes."""
+        return self.word(self.word(id(items), 3), list.__len__(items) - 1)
+
+    def member_offset(self, member: object) -> int:
+        """Return the offset of the field that a member descriptor reads, or 0 unless that field holds an object."""
+        definition = self.word(id(member), _DEFINITION_WORD)
+        return self.word(definition, 2) if self.word(definition, 1) & 0xFFFFFFFF in _OBJECT_MEMBERS else 0
+
+    def method_address(self, method: object) -> int:
+        """Return the C function behind a method descriptor, or 0 unless it takes no arguments."""
+        definition = self.word(id(method), _DEFINITION_WORD)
+        return self.word(definition, 1) if self.word(definition, 2) & 0xFFFFFFFF & ~_COEXIST == _NO_ARGUMENTS else 0
+
     def inline_names(self, cls: type) -> list[str]:
         """Return the attributes that instances of `cls` can hold without a dict, in their stored order."""
-        if not KNOWN or _VERSION < (3, 11) or not classes.flags(cls) & classes.MANAGED_DICT:
+        if not KNOWN or not classes.has_managed_dict(cls):
             return []
         if _VERSION >= (3, 13) and not classes.flags(cls) & classes.INLINE_VALUES:
             return []

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from snapdiff.inprocess.interpreter import classes
+from snapdiff.inprocess.interpreter.distributions import Distributions
 from snapdiff.package_layout import PACKAGE_FOLDER, is_test_runner_code
 from snapdiff.storage.schema import Origin
 
@@ -53,12 +54,6 @@ def loaded_module(name: str) -> dict[str, Any]:
     return module_namespace(module) or {} if classes.derives(type(module), ModuleType) else {}
 
 
-def is_library_package(name: str) -> bool:
-    """Return whether a top-level package is known to be installed or standard, without searching for it."""
-    filename = loaded_module(name).get("__file__")
-    return name in sys.stdlib_module_names or (type(filename) is str and any(f in filename for f in _PACKAGE_FOLDERS))
-
-
 def _inside(path: str, folder: str) -> str | None:
     prefix = os.path.join(folder, "")
     return (
@@ -84,6 +79,7 @@ class Origins:
             folders = [os.getcwd(), *sorted(import_roots, key=len, reverse=True)]
             self._user_folders = [folder for folder in folders if os.path.dirname(folder) != folder]
         self._files: dict[str, Source] = {}
+        self._distributions = Distributions()
 
     def of_file(self, filename: str) -> Source:
         filename = str.__str__(filename)
@@ -127,5 +123,7 @@ class Origins:
         for folder in self._standard_folders:
             if relative := _inside(path, folder):
                 return _tool_or(relative, _STANDARD_TOOLS, Origin.RUNTIME)
+        if relative := self._distributions.installed_path(path):  # as by pip install --target
+            return _tool_or(relative, _INSTALLED_TOOLS, Origin.LIBRARY)
         relatives = (_inside(path, folder) for folder in self._user_folders)
         return Source(next(filter(None, relatives), parts[-1]), Origin.USER)

@@ -57,6 +57,10 @@ def _extension(context: Context, entry: _Registration) -> Extension:
     return Extension(size, (take_name, list_references), Trait.NONE if size else Trait.OPAQUE, entry.space)
 
 
+def has_registrations() -> bool:
+    return bool(_registrations)
+
+
 def registered(context: Context) -> dict[int, Extension]:
     """Return an extension for each registered class that is still alive, by the address of the class."""
     return {key: _extension(context, entry) for key, entry in list(_registrations.items()) if entry.cls() is not None}

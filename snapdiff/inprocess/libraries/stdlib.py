@@ -68,7 +68,7 @@ def buffers(context: Context, _: dict[str, Any]) -> Described:
 
     yield bytearray, Extension(inspectors=(of_bytearray,))
     yield array, Extension(inspectors=(of_array,))
-    yield bytes, Extension(inspectors=(of_bytes,))
+    yield bytes, Extension(inspectors=(of_bytes,), least_bytes=_WORTH_A_NOTE_BYTES)
     yield StringIO, Extension(text_buffer_bytes, (of_text_buffer,))
     yield memoryview, Extension(inspectors=(lambda obj: recorder.note(id(obj), Note.VIEW_BYTES, obj.nbytes),))
     yield ctypes.Array.__mro__[1], Extension(lambda obj: ctypes.sizeof(obj) if owns_memory(obj) else 0)
@@ -89,6 +89,8 @@ def containers(context: Context, _: dict[str, Any]) -> Described:
             return
         spare_bytes = list.__sizeof__(obj) - classes.basic_size(type(obj)) - length * WORD
         recorder.note(id(obj), Note.SPARE_BYTES, spare_bytes)
+        if context.alone and context.layout.last_item_address(obj) not in (0, id(None)):
+            return  # listing the items would write to each, and so copy its page in a forked child
         # From the end, and without the empty slots of a list that C code is still building: indexing one crashes.
         items = get_referents(obj)
         if len(items) >= length and items[-length] is None:  # perhaps [None] * capacity, being filled from its start
@@ -109,7 +111,7 @@ def containers(context: Context, _: dict[str, Any]) -> Described:
         if (target := ref.__call__(obj)) is not None:
             recorder.link(id(target), id(obj), of_target)
 
-    yield list, Extension(inspectors=(of_list,))
+    yield list, Extension(inspectors=(of_list,), least_bytes=_LONG_LIST * WORD)
     yield deque, Extension(inspectors=(of_deque,))
     yield LRU_CACHE, Extension(inspectors=(of_lru_cache,))
     yield ref, Extension(inspectors=(of_weak_reference,), traits=Trait.WEAK)

@@ -15,8 +15,8 @@ from snapdiff.inprocess.capture import CaptureOptions, capture_with
 from snapdiff.inprocess.heap.roots import stack_of
 from snapdiff.inprocess.interpreter.c_api import python_function
 from snapdiff.inprocess.interpreter.origins import loaded_module
+from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.scheduler.run_folder import RunFolder
-from snapdiff.inprocess.sites import tracing
 from snapdiff.inprocess.system import forking
 from snapdiff.inprocess.system.memory_limits import headroom_of
 from snapdiff.inprocess.system.threads import is_from_signal_handler, program_frames
@@ -27,22 +27,11 @@ _PROGRAM_STARTS = ("<module>", "_run_module_as_main", "_bootstrap")
 _WORK_CALLED_IN = {"run": "_target", "_bootstrap": "run"}  # methods and attributes of a Process
 _SERVERS = ("gunicorn.", "uvicorn.", "hypercorn.", "asyncio.", "socketserver", "twisted.")
 # What a walk needs. A forked one also copies the pages that it touches.
-_FIXED_BYTES, _BYTES_PER_BLOCK, _FORKED_BYTES_PER_BLOCK = 30_000_000, 40, 160
+_FIXED_BYTES, _BYTES_PER_BLOCK, _FORKED_BYTES_PER_BLOCK = 30_000_000, 40, 60 if core else 160
 
 _add_pending_call = python_function("Py_AddPendingCall", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 _is_true = ctypes.cast(python_function("PyObject_IsTrue", ctypes.c_int, ctypes.c_void_p), ctypes.c_void_p)
 _kept_alive: list[SnapshotTaker] = []  # a pending call has only the address, and may come at any later time
-
-
-def _has_children() -> bool:
-    """Return whether the program has child processes. If so, its os.wait() could reap the capture's child."""
-    if sys.platform != "linux":
-        return False
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True
 
 
 def _is_serving(frame: FrameType) -> bool:
@@ -118,7 +107,7 @@ class SnapshotTaker:
         `timeout_s` is how long to wait for a main thread that could fork.
         """
         self._due.append(facts)
-        could_fork = len(program_frames()) == 1 and forking.is_safe_for_only_thread() and not _has_children()
+        could_fork = forking.is_safe(is_alone=len(program_frames()) == 1, is_unasked=True)
         if could_fork or not self._is_main_thread_serving():
             _add_pending_call(_is_true, id(self))
             blocked_at = monotonic() + (timeout_s if could_fork else min(timeout_s, 0.5))
@@ -160,10 +149,7 @@ class SnapshotTaker:
                 if self._is_program_running():
                     self._capture(facts)
         finally:
-            try:
-                tracing.close_window()  # now, and not when the helper next gets its turn
-            finally:
-                self._busy.release()
+            self._busy.release()
 
     def _capture(self, facts: Mapping[str, object]) -> None:
         headroom, blocks = headroom_of(os.getpid()), sys.getallocatedblocks()
@@ -179,10 +165,7 @@ class SnapshotTaker:
         try:
             path = self._folder.snapshot_path(self.taken)
             capture_with(
-                CaptureOptions(facts, self._heartbeat, delays_exit=False),
-                path,
-                fork=can_afford_fork and not _has_children(),
-                wait=False,
+                CaptureOptions(facts, self._heartbeat, is_scheduled=True), path, fork=can_afford_fork, wait=False
             )
             self.taken += 1
             if not forking.has_walker():

@@ -19,7 +19,7 @@ class Settings(NamedTuple):
     folder: str
     every_s: float
     may_slow_down: bool = False  # lengthen the interval, where captures would take much of it
-    sites: str = "windows"  # or "always", or "never"
+    sites: str = "windows"  # which means sampled; or "always", or "never"
     native: bool = False
     disk_bytes: int = DISK_BYTES
     snapshots: int = 0  # how many; 0 for no end

@@ -10,17 +10,18 @@ import contextlib
 import os
 from collections.abc import Callable
 
+from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.scheduler.gil_fairness import FairSleeper
 from snapdiff.inprocess.scheduler.run_folder import RunFolder
 from snapdiff.inprocess.scheduler.safe_point import SnapshotTaker
 from snapdiff.inprocess.scheduler.settings import TRIGGER
-from snapdiff.inprocess.scheduler.timer import WINDOW_FRAMES
-from snapdiff.inprocess.sites import tracemalloc_shim, tracing
+from snapdiff.inprocess.sites import tracing
+from snapdiff.inprocess.sites.sampler import LIGHT
 from snapdiff.inprocess.system.forking import wait_for_children
 from snapdiff.inprocess.system.threads import start_helper
 from snapdiff.storage.original_os import sleep, system
 
-_POLL_S, _WINDOW_S, _TIMEOUT_S = 0.25, 1.0, 2.0
+_POLL_S, _SHOWN_S, _TIMEOUT_S = 0.25, 1.0, 2.0
 
 
 class Triggers:
@@ -31,7 +32,6 @@ class Triggers:
         self._taker, self._pid = SnapshotTaker(RunFolder(folder, may_be_first=False), None), os.getpid()
         self._sleeper = FairSleeper()
         self._answered: int | None = None  # the stamp of the last trigger
-        tracing.close_window()  # one that a fork has inherited
         with contextlib.suppress(OSError):
             os.makedirs(folder, exist_ok=True)
 
@@ -67,18 +67,15 @@ class Triggers:
         if (stamp := self._stamp()) not in (None, self._answered):
             self._take_one()
             self._answered = stamp
-            # By now every other process has seen it. Removing it tells the user that the snapshot is there.
+            # Removing it tells the user that the snapshot is there. Every other process must have seen it first.
+            self._sleeper.sleep(_SHOWN_S)
             if self._stamp() == stamp and not self._taker.is_closed:
                 with contextlib.suppress(OSError):
                     os.unlink(self._trigger)
 
     def _take_one(self) -> None:
-        tracemalloc_shim.hide_windows()
-        tracing.open_window(WINDOW_FRAMES)
-        try:
-            self._sleeper.sleep(_WINDOW_S)
-            self._taker.take({}, _TIMEOUT_S, lambda: True)
-        finally:
-            tracing.close_window()
-            tracemalloc_shim.restore()
+        # The probe costs nothing until it is first asked. What grows from then on has its sites.
+        if core and tracing.current_mode() is None:
+            tracing.set_mode(LIGHT)
+        self._taker.take({}, _TIMEOUT_S, lambda: True)
         wait_for_children()

@@ -1,5 +1,5 @@
-"""Records where memory is allocated, through tracemalloc and memray.
+"""Records where memory is allocated.
 
-`tracing` turns recording on and off, and `malloc_sites` covers native allocations. A window is a short period of
-tracing that the scheduler opens before a snapshot.
+`tracing` turns recording on and off. It uses `sampler`, or tracemalloc where the C library is missing. `malloc_sites`
+records native allocations exactly, through memray.
 """

@@ -14,8 +14,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from snapdiff.inprocess.heap.site_totals import largest_sites
 from snapdiff.inprocess.sites.memray_ctypes import Redirection
-from snapdiff.inprocess.sites.site_totals import largest_sites
 from snapdiff.inprocess.system.threads import call_on_helper
 from snapdiff.storage.original_os import system
 from snapdiff.storage.schema import SiteTotal
@@ -64,7 +64,7 @@ class _Record:
             with self._memray.FileReader(self._path) as reader:
                 unfreed = sorted(reader.get_leaked_allocation_records(), key=lambda record: -record.size)
                 return largest_sites(
-                    (record.size, ((file, line, function) for function, file, line in record.stack_trace()))
+                    (record.size, [(file, line, function) for function, file, line in record.stack_trace()])
                     for record in unfreed[:_MOST_STACKS]
                 )
         except (OSError, RuntimeError):  # the disk is full; the snapshot is still worth having

@@ -29,11 +29,6 @@ class TracemallocOverhead:
         self._untraced_blocks, self._last = sys.getallocatedblocks(), None
         self._tracebacks = self._bucket_bytes = 0
 
-    def ignore_blocks(self, count: int) -> None:
-        """Record that `count` blocks were allocated while tracemalloc was bypassed."""
-        if self._untraced_blocks is not None:
-            self._untraced_blocks += count
-
     def estimate_bytes(self) -> int:
         """Update the estimate and return it, or return 0 if tracing is off."""
         if not is_tracing():

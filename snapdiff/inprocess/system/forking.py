@@ -15,44 +15,53 @@ from typing import Any, NoReturn
 
 from snapdiff.inprocess.interpreter.c_api import python_function
 from snapdiff.inprocess.interpreter.origins import loaded_module
-from snapdiff.inprocess.system.threads import is_only_thread, start_helper
+from snapdiff.inprocess.system import hidden_fork
+from snapdiff.inprocess.system.threads import start_helper
 from snapdiff.storage.original_os import allocate_lock, system
 
 Work = Callable[[Callable[[], object]], None]
 
 WALKER_NAME = "snapdiff-walk"
-# Their native threads hold locks that a child would wait for, or they object to a fork.
-_HAVE_NATIVE_THREADS = ("jax", "tensorflow", "grpc")
+# The walk asks them for their buffers, and their native threads hold locks that a child would wait for.
+_ASKED_IN_THE_WALK = ("jax", "tensorflow")
 # Their fork hooks change the parent. gevent's lists the caller as a thread, for which the program may then wait.
-_HAVE_FORK_HOOKS = ("gevent.threading", "eventlet.hubs.asyncio")
+_HAVE_FORK_HOOKS = ("grpc", "gevent.threading", "eventlet.hubs.asyncio")
 _STALL_S = 120
 _MONITORING_TOOLS = 6
 _DONE = b"done"
+STALLED = "the process that walks the heap waited for a lock that another thread held"
 _unfinished: dict[int, tuple[Any, bool]] = {}
 _unwatched: list[Callable[[], None]] = []  # watches for which no thread could be started
 
 
-def is_safe() -> bool:
+def is_safe(is_alone: bool, is_unasked: bool) -> bool:
     """Return whether the calling thread can safely fork a walker.
 
-    It must be the only thread, or the child would finalize the thread-local objects of the others.
+    `is_alone` says that the program has no other thread, and `is_unasked` that it did not call for the snapshot.
+    macOS frameworks do not survive a fork.
     """
-    return is_only_thread() and is_safe_for_only_thread()
-
-
-def is_safe_for_only_thread() -> bool:
-    """Return whether a fork would be safe if the program had only one thread.
-
-    macOS frameworks do not survive a fork, and a program that handles SIGCHLD would hear of the child.
-    """
-    # A fork first takes this lock, which an interrupted executor.submit() may hold.
+    if sys.platform != "linux" or any(name in sys.modules for name in _ASKED_IN_THE_WALK):
+        return False
+    if hidden_fork.is_available:
+        return True
+    # An ordinary fork first takes this lock, which an interrupted executor.submit() may hold.
     executors_lock = loaded_module("concurrent.futures.thread").get("_global_shutdown_lock")
     return (
-        sys.platform == "linux"
+        is_alone  # or the child would finalize the thread-local objects of the others
         and not (executors_lock and executors_lock.locked())
         and not callable(signal.getsignal(signal.SIGCHLD))
-        and not any(name in sys.modules for name in _HAVE_NATIVE_THREADS + _HAVE_FORK_HOOKS)
+        and not any(name in sys.modules for name in _HAVE_FORK_HOOKS)
+        and not (is_unasked and _has_children())
     )
+
+
+def _has_children() -> bool:
+    """Return whether the program has child processes. If so, its os.wait() could reap the walker."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _fork_quietly() -> int:
@@ -80,6 +89,13 @@ def _detach_tools() -> None:
             monitoring.set_events(tool, 0)
 
 
+def _start_stall_alarm() -> Callable[[], object]:
+    """Return the heartbeat without which the walk is ended. A lock that a native thread held is never released."""
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGALRM})
+    return lambda: signal.alarm(_STALL_S)
+
+
 def _run_child(work: Work, outcome: int) -> NoReturn:
     try:
         gc.disable()
@@ -91,10 +107,7 @@ def _run_child(work: Work, outcome: int) -> NoReturn:
         for setting, value in (("comm", WALKER_NAME), ("oom_score_adj", "1000")):
             with contextlib.suppress(OSError), open(f"/proc/self/{setting}", "wb") as file:
                 file.write(value.encode())
-        # A lock that a native thread held at the fork is never released, so a walk that stalls is ended.
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGALRM})
-        work(lambda: signal.alarm(_STALL_S))
+        work(bool if hidden_fork.is_available else _start_stall_alarm())
         system.write(outcome, _DONE)
     except BaseException as error:
         system.write(outcome, describe_failure(error).encode(errors="replace")[:1000])
@@ -116,7 +129,7 @@ class Child:
         # Signals stay blocked in the child, where the program's handlers must not run.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
-            self._pid = _fork_quietly()
+            self._pid = hidden_fork.fork() if hidden_fork.is_available else _fork_quietly()
             if self._pid == 0:
                 _run_child(work, outcome)
         except OSError:
@@ -148,9 +161,11 @@ class Child:
             if self._has_pipe():
                 system.close(self._outcome)
             with contextlib.suppress(ChildProcessError):  # the program ignores SIGCHLD, or reaped it itself
-                _, status = system.waitpid(self._pid, 0)
+                _, status = system.waitpid(self._pid, hidden_fork.ALL_CHILDREN)
         if message:
             return None if message == _DONE else message.decode(errors="replace")
+        if os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGALRM:
+            return STALLED
         ending = f"signal {os.WTERMSIG(status)}" if os.WIFSIGNALED(status) else "an unknown cause"
         return f"the process that walks the heap was ended by {ending}"
 

@@ -11,6 +11,7 @@ import sys
 from typing import Any
 
 from snapdiff.inprocess.interpreter.c_api import python_function, system_library
+from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.system.memory_limits import headroom_of
 from snapdiff.inprocess.system.page_stats import inherited_stats, segment_stats, sizes_in
 
@@ -78,7 +79,10 @@ def _small_object_allocator(libc: Any) -> tuple[int, int]:
     stream = libc.fmemopen(text, ctypes.c_size_t(len(text) - 1), b"w")
     if not stream:
         raise OSError("fmemopen failed")
-    print_table(stream)
+    if core:
+        core.python_hooks_print_statistics(print_table, stream)
+    else:
+        print_table(stream)
     libc.fclose(ctypes.c_void_p(stream))
     found = (re.search(row + rb"\s*=\s*([\d,]+)", text.value) for row in (b"in allocated blocks", b"bytes/arena"))
     used, held = (int(match[1].replace(b",", b"")) if match else 0 for match in found)

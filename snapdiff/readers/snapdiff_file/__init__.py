@@ -46,15 +46,30 @@ def _read(path: str) -> Snapshot:
         snapshot = _snapshot(path, archive)
         refcounts = archive.column("object_refcount")
         require(len(refcounts) in (0, len(snapshot)), "its columns differ in length")
-        if archive.header["version"] > 1:
+        if _is_copy(archive.header):
             return _as_copy(snapshot, archive)
-    return with_implied_roots(snapshot, refcounts)
+    return with_implied_roots(_with_counts(snapshot), refcounts)
+
+
+def _is_copy(header: dict[str, Any]) -> bool:
+    return header["version"] == 2 or (header["version"] > 2 and "stacks" in header)
+
+
+def _with_counts(snapshot: Snapshot) -> Snapshot:
+    """Return the snapshot with the number of objects that each row stands for, if some are samples."""
+    objects, values = snapshot.notes[Note.COUNT]
+    if not len(objects):
+        return snapshot
+    require(values.max() < 1 << 32, "a sample stands for too many objects")
+    counts = np.ones(len(snapshot), np.int64)
+    counts[objects] = values
+    return dataclasses.replace(snapshot, counts=counts)
 
 
 def _as_copy(snapshot: Snapshot, archive: Archive) -> Snapshot:
     """Complete a snapshot from a redacted copy.
 
-    A file of version 2 lists all its roots, and says what the format that it was copied from lacks.
+    A copy lists all its roots, and says what the format that it was copied from lacks.
     """
     (counts,) = _table(archive, "object", count=1 << 50)
     require(len(counts) in (0, len(snapshot)), "its object columns differ in length")
@@ -63,8 +78,12 @@ def _as_copy(snapshot: Snapshot, archive: Archive) -> Snapshot:
     return dataclasses.replace(snapshot, stacks=stacks, counts=counts if len(counts) else None)
 
 
+def _texts(values: Any) -> tuple[str, ...]:
+    return tuple(typed(text, str) for text in typed(values, list))
+
+
 def _copied_facts(header: dict[str, Any]) -> dict[str, Any]:
-    if header["version"] == 1:
+    if not _is_copy(header):
         return {}
     gpu, cutoff = header["gpu"], header["cutoff"]
     require(cutoff is None or len(cutoff) == 2, "its cutoff is malformed")
@@ -73,8 +92,7 @@ def _copied_facts(header: dict[str, Any]) -> dict[str, Any]:
             name: typed(header[name], bool)
             for name in ("gpu_in_process", "has_graph", "has_ids", "is_exact", "is_redacted")
         },
-        **{name: tuple(typed(text, str) for text in typed(header[name], list)) for name in ("parts", "warnings")},
-        "report_notes": tuple(note("format", typed(text, str)) for text in typed(header["remarks"], list)),
+        "parts": _texts(header["parts"]),
         "gpu": None
         if gpu is None
         else Gpu(**{name: typed(value, int, optional=True) for name, value in typed(gpu, dict).items()}),
@@ -100,6 +118,10 @@ def _about(path: str, header: dict[str, Any]) -> SnapshotInfo:
         malloc_sites=_site_totals(header["malloc_sites"]) if "malloc_sites" in header else None,
         dropped_bytes_per_s=typed(header.get("dropped_bytes_per_s"), int, optional=True),
         churn_sites=_site_totals(header.get("churn_sites", [])),
+        is_sampled=typed(header.get("is_sampled", False), bool),
+        native_sites=_site_totals(header.get("native_sites", [])),
+        warnings=_texts(header.get("warnings", [])),
+        report_notes=tuple(note("format", text) for text in _texts(header.get("remarks", []))),
         **_copied_facts(header),
     )
 
@@ -192,7 +214,9 @@ def _references(archive: Archive, index: Index, degrees: Ints, label_count: int)
 def _stacks(archive: Archive, tables: dict[str, Any]) -> Stacks:
     frames = _frames(tables)
     (depths,), (entries,) = _table(archive, "stack", depth=1 << 31), _table(archive, "stack", frame=len(frames))
-    stacks = Stacks(starts_of(depths), entries, frames)
+    (weights,) = _table(archive, "stack", weight=1 << 31)
+    require(len(weights) in (0, len(depths)), "its stack columns differ in length")
+    stacks = Stacks(starts_of(depths), entries, frames, weights=weights if len(weights) else None)
     require(stacks.starts[-1] == len(entries), "its stacks do not match their depths")
     return stacks
 

@@ -18,10 +18,12 @@ from snapdiff.model.arrays import Ints
 from snapdiff.readers.common.files import AGAIN, unpacked
 from snapdiff.readers.common.limits import check_expansion, check_rows
 from snapdiff.readers.common.reader import require
+from snapdiff.readers.snapdiff_file.packing import unpack
 from snapdiff.storage.schema import COLUMNS, FORMAT, HEADER_MEMBER, TABLES_MEMBER, VERSION, part_member
 
 _DTYPES: dict[str, np.dtype[Any]] = {"I": np.dtype("<i4"), "Q": np.dtype("<i8")}
 _LARGEST_MEMBER_BYTES = 1 << 30
+_SINCE_VERSION_3 = ("stack_weight",)
 _DEFLATE_RATIO = 1100  # the most that deflate can achieve
 
 
@@ -46,16 +48,30 @@ class Archive:
 
     def column(self, name: str) -> Ints:
         """Read a column as signed integers, so that an impossibly large value fails later checks as negative."""
-        entry, dtype = self.header["columns"][name], _DTYPES[COLUMNS[name]]
+        dtype = _DTYPES[COLUMNS[name]]
+        if name in _SINCE_VERSION_3 and self.header["version"] < 3:
+            return np.zeros(0, dtype)
+        entry = self.header["columns"][name]
         check_rows(typed(entry["length"], int))
         parts = [self._info(part_member(name, part)) for part in range(typed(entry["parts"], int))]
-        stored_bytes = sum(part.file_size for part in parts)
-        require(stored_bytes == entry["length"] * dtype.itemsize, f"column {name} has the wrong length")
-        data, at = np.empty(stored_bytes, np.uint8), 0
+        packed = typed(entry.get("packed", 0), int)
+        packed_bytes, plain_bytes = (sum(part.file_size for part in some) for some in (parts[:packed], parts[packed:]))
+        count = entry["length"] - plain_bytes // dtype.itemsize  # of the packed values, which take 1 to 10 bytes each
+        is_right = plain_bytes % dtype.itemsize == 0 and 0 <= count <= packed_bytes <= 10 * count
+        require(is_right, f"column {name} has the wrong length")
+        values = np.empty(entry["length"], dtype)
+        if count:
+            data = self._read_into(np.empty(packed_bytes, np.uint8), parts[:packed])
+            require(unpack(data, values[:count]) == count, f"column {name} has the wrong length")
+        self._read_into(values[count:].view(np.uint8), parts[packed:])
+        return values
+
+    def _read_into(self, data: Ints, parts: list[zipfile.ZipInfo]) -> Ints:
+        at = 0
         for part in parts:
             data[at : at + part.file_size] = np.frombuffer(self._read(part), np.uint8)
             at += part.file_size
-        return data.view(dtype).astype(dtype.newbyteorder("="), copy=False)
+        return data
 
     def _info(self, member: str) -> zipfile.ZipInfo:
         info = self._members.getinfo(member)

@@ -1,0 +1,70 @@
+/* A dead dict, list, tuple or float goes to a free list, and the next line that needs one takes it from there. No
+ * allocator sees that, so a sample would name the line that first had the block, and never the line that leaks.
+ *
+ * So their deallocators are wrapped. In turns, dead objects are really freed, which empties the free lists and makes
+ * every line allocate for itself. Between the turns, a sample whose object dies loses its stack.
+ */
+#include "sampler.h"
+
+#include "free_lists.h"
+
+enum { DICT, LIST, TUPLE, FLOAT, TYPE_COUNT };
+enum { TURN_DEATHS = 8192, TYPE_BYTES = 408, GC_HEADER_BYTES = 16 };
+
+static Type *types[TYPE_COUNT];
+/* CPython recycles only the exact types, so an object that dies as an instance of a copy is freed. The copy has the
+ * original deallocator, which looks for itself there before it guards against deep recursion. */
+static union {
+    Type type;
+    char bytes[2 * TYPE_BYTES];
+} copies[TYPE_COUNT];
+static int64_t deaths_left;
+static uint64_t resting_turns;
+static bool is_bypassing;
+
+void free_lists_bypass(uint64_t deaths, uint64_t rest) {
+    is_bypassing = true;
+    deaths_left = (int64_t)deaths;
+    resting_turns = rest;
+}
+
+static __attribute__((noinline)) void die_slowly(Object *object, int index) {
+    if (deaths_left <= 0) {
+        is_bypassing = !is_bypassing || !resting_turns || sampler_has_time();
+        deaths_left = is_bypassing ? TURN_DEATHS : (int64_t)sampler_random(2 * resting_turns * TURN_DEATHS);
+    }
+    if (object->type == types[index]) {
+        if (is_bypassing) object->type = &copies[index].type;
+        else samples_mark_recycled((char *)object - (index == FLOAT ? 0 : GC_HEADER_BYTES));
+    }
+    copies[index].type.deallocate(object);
+}
+
+#define WRAPPER(index, header_bytes)                                                              \
+    static void die_##index(Object *object) {                                                     \
+        if (--deaths_left <= 0 || is_bypassing || may_be_sampled((char *)object - header_bytes)) \
+            die_slowly(object, index);                                                            \
+        else copies[index].type.deallocate(object);                                               \
+    }
+
+WRAPPER(DICT, GC_HEADER_BYTES)
+WRAPPER(LIST, GC_HEADER_BYTES)
+WRAPPER(TUPLE, GC_HEADER_BYTES)
+WRAPPER(FLOAT, 0)
+
+static void (*const wrappers[TYPE_COUNT])(Object *) = {die_DICT, die_LIST, die_TUPLE, die_FLOAT};
+
+/* Wrap the deallocators of the first `count` of these types: dict, list, tuple and float. Unwrap the others. */
+EXPORT void free_lists_watch(Type *const *wanted, int count) {
+    for (int index = 0; index < TYPE_COUNT; index++) {
+        Type *type = wanted[index];
+        if (!types[index]) memcpy(&copies[index], types[index] = type, TYPE_BYTES);
+        if (index < count && type->deallocate == copies[index].type.deallocate) type->deallocate = wrappers[index];
+        if (index >= count && type->deallocate == wrappers[index]) type->deallocate = copies[index].type.deallocate;
+    }
+}
+
+bool is_recycled_unseen(const Type *type) {
+    if (type == types[FLOAT]) return type->deallocate != wrappers[FLOAT];
+    return type == facts.int_type && facts.minor_version >= 14;
+}

@@ -1,0 +1,9 @@
+/* Keeps the sampler truthful about the types that CPython recycles. */
+#pragma once
+
+#include "cpython.h"
+
+/* Bypass the free lists for the next `deaths`, and from then on in one turn of about `rest` + 1. */
+void free_lists_bypass(uint64_t deaths, uint64_t rest);
+/* Return whether an instance may have come from a free list without the sampler's knowledge. */
+bool is_recycled_unseen(const Type *type);

@@ -1,0 +1,136 @@
+#include "sampler.h"
+
+#include <errno.h>
+
+#include "free_lists.h"
+#include "malloc_hooks.h"
+
+enum { COUNTER_BITS = 16, MOST_EXCUSED = 8, IDLE_COUNTDOWN = 1 << 12, LONGEST_GATE_PERIOD = 1 << 10 };
+/* Work is counted in passes through the gate. A sample costs about as much as this many. */
+enum { SAMPLE_WORK = 40, WORK_PER_CHECK = 1 << 13 };
+
+/* `Mode` in sites/sampler.py has the same fields, and explains them. */
+typedef struct {
+    uint64_t first_blocks, longest_period, certain_bytes, ns_per_pass, first_deaths, resting_turns, watched_types,
+        most_frames;
+} Mode;
+
+Gate gates[1 + GATE_COUNT];
+static Mode mode;
+static atomic_bool is_on;
+static uint32_t *counters;
+static _Atomic uintptr_t excused[MOST_EXCUSED];
+
+static inline uint32_t random_number(Gate *gate) {
+    gate->random = gate->random * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)(gate->random >> 32);
+}
+
+uint64_t sampler_random(uint64_t limit) { return random_number(gates) * limit >> 32; }
+
+bool sampler_has_time(void) { return mode.ns_per_pass && gates->period == 1; }
+
+/* Let fewer blocks through the gate if the work behind it has taken more than its share of the time, or else more. */
+static void pace(Gate *gate) {
+    uint64_t now = monotonic_ns(), allowed = (now - gate->checked_ns) / mode.ns_per_pass;
+    uint64_t period = (uint64_t)gate->period * gate->work / (allowed + 1) + 1;
+    gate->period = period < LONGEST_GATE_PERIOD ? (uint32_t)period : LONGEST_GATE_PERIOD;
+    gate->checked_ns = now;
+    gate->work = 0;
+}
+
+/* Start the next countdown, and return how many blocks the last one stood for. */
+static inline uint32_t reopen(Gate *gate) {
+    uint32_t passed = gate->period;
+    if (++gate->work >= WORK_PER_CHECK / passed + 64) pace(gate);
+    /* At random, or a loop that allocates in a fixed order could always slip by. */
+    gate->countdown = 1 + (int32_t)(((uint64_t)random_number(gate) * (2 * gate->period - 1)) >> 32);
+    return passed;
+}
+
+static bool is_excused(void) {
+    uintptr_t self = this_thread();
+    for (int index = 0; index < MOST_EXCUSED; index++)
+        if (excused[index] == self) return true;
+    return false;
+}
+
+static __attribute__((noinline)) bool take(Domain domain, void *block, size_t bytes, uint32_t weight,
+                                           const ThreadState *thread, const void *caller) {
+    int error = errno;
+    Stack *stack = NULL;
+    if (!is_excused() && samples_lock()) {
+        /* Once sampling has stopped, Python may be freeing the frames of its threads. */
+        if (is_on) stack = stack_of(thread, caller ? frame_of_library(caller) : 0, (uint32_t)mode.most_frames);
+        if (stack) samples_add(block, bytes, domain, weight, stack);
+        samples_unlock();
+    }
+    errno = error;
+    return stack != NULL;
+}
+
+bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *caller) {
+    if (!atomic_load_explicit(&is_on, memory_order_acquire)) {
+        gate->countdown = IDLE_COUNTDOWN;
+        return false;
+    }
+    uint32_t weight = 1;
+    if (bytes <= LARGEST_SMALL_BYTES) {
+        if (mode.ns_per_pass) weight = reopen(gate);
+        else gate->countdown = 1;
+    }
+    const ThreadState *thread = gate == gates ? py.PyThreadState_GetUnchecked() : py.PyGILState_GetThisThreadState();
+    if (!block || (thread && thread->interpreter != facts.main_interpreter)) return false;
+
+    /* The size tells apart the objects that one call makes. A size that keeps changing must not look ever new. */
+    uint64_t size_class = bytes <= 128 ? (bytes + 15) / 16 : 64 - (uint64_t)__builtin_clzll(bytes);
+    uint64_t place = (thread ? position_of(thread) : 0) + (uintptr_t)caller + (size_class << 56);
+    uint64_t count = counters[(place * 0x9E3779B97F4A7C15u) >> (64 - COUNTER_BITS)]++;
+    uint64_t period = mode.longest_period;
+    if (count < mode.first_blocks * period) period = count / mode.first_blocks + 1;
+    if (period * bytes > mode.certain_bytes) period = mode.certain_bytes / bytes + 1;
+    if (period > 1) {
+        period = (uint64_t)1 << (63 - __builtin_clzll(period)); /* few distinct weights keep the file small */
+        if (random_number(gate) & (period - 1)) return false;
+    }
+    gate->work += SAMPLE_WORK;
+    return take(domain, block, bytes, weight * (uint32_t)period, thread, caller);
+}
+
+/* Make every place in the code count as new again. */
+EXPORT void sampler_next_interval(void) {
+    if (counters) memset(counters, 0, sizeof *counters << COUNTER_BITS);
+    free_lists_bypass(mode.first_deaths, mode.resting_turns);
+}
+
+/* Start sampling, or change how. Return whether there was memory for it. */
+EXPORT bool sampler_start(const Mode *wanted) {
+    if (!counters && samples_lock()) {
+        counters = map_pages(sizeof *counters << COUNTER_BITS, &sampler_bytes);
+        samples_unlock();
+    }
+    mode = *wanted;
+    for (uint64_t index = 0; index <= GATE_COUNT; index++)
+        gates[index] = (Gate){.period = 1, .checked_ns = monotonic_ns(), .random = mix(1, index)};
+    sampler_next_interval();
+    is_on = counters != NULL;
+    return is_on;
+}
+
+EXPORT void sampler_pause(void) { is_on = false; }
+
+EXPORT void sampler_stop(void) {
+    sampler_pause();
+    samples_clear();
+}
+
+/* Leave this thread's allocations out until `sampler_include`, which takes the result. */
+EXPORT int sampler_exclude(void) {
+    for (int index = 0; index < MOST_EXCUSED; index++)
+        if (atomic_compare_exchange_strong(&excused[index], &(uintptr_t){0}, this_thread())) return index;
+    return -1;
+}
+
+EXPORT void sampler_include(int index) {
+    if (index >= 0) excused[index] = 0;
+}

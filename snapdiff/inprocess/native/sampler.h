@@ -1,0 +1,43 @@
+/* Decides which allocations to sample, in two steps.
+ *
+ * The gate lets one in so many small blocks through, and every large one. It costs a decrement. Then each place in the
+ * code has a counter: its first blocks since the last snapshot are all taken, and later ones ever more rarely. So a
+ * line that seldom runs is seen beside one that allocates all the time. A sample's weight is one over its chance.
+ */
+#pragma once
+
+#include "samples.h"
+
+enum { LARGEST_SMALL_BYTES = 512, GATE_COUNT = 64 };
+
+/* Races on a gate change only which block is sampled. */
+typedef struct {
+    _Alignas(64) int32_t countdown;
+    uint32_t period; /* what the countdown was drawn around */
+    uint32_t work;   /* done since `checked_ns` */
+    uint64_t checked_ns, random;
+} Gate;
+
+/* The first is for the thread that has the GIL. The others are spread over threads, so that they share no memory. */
+extern Gate gates[1 + GATE_COUNT];
+
+static inline Gate *gate_for(Domain domain) {
+    if (domain == MEM || domain == OBJECT) return gates;
+    return gates + 1 + (mix(0, (uintptr_t)__builtin_frame_address(0) >> 18) >> 32) % GATE_COUNT;
+}
+
+static inline bool passes(Gate *gate, size_t bytes) { return bytes > LARGEST_SMALL_BYTES || --gate->countdown <= 0; }
+
+/* Sample a block that passed the gate, if its turn has come, and return whether it did. `caller` is native code. */
+bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *caller);
+
+static inline void release(void *block) {
+    if (may_be_sampled(block)) samples_forget(block);
+}
+
+/* These two need the GIL. The first says whether the sampler paces itself, and now takes less time than it may. */
+bool sampler_has_time(void);
+uint64_t sampler_random(uint64_t limit);
+
+/* Take no more samples. Frees are still followed. */
+EXPORT void sampler_pause(void);

@@ -1,0 +1,53 @@
+/* The table of sampled blocks that are still allocated. Any thread may use it, with or without the GIL. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "stacks.h"
+
+/* The first three are CPython's own numbers. */
+typedef enum { RAW, MEM, OBJECT, SYSTEM } Domain;
+
+typedef struct {
+    Stack *stack;
+    uint64_t bytes : 48;
+    uint64_t domain : 8;
+    uint64_t is_claimed : 1;  /* by an object, during a walk */
+    uint64_t is_recycled : 1; /* its stack is that of an earlier object in the same block */
+    uint32_t weight;         /* how many blocks it stands for */
+    uint32_t born_at;        /* on `allocation_clock` */
+} Sample;
+
+/* Says of most addresses, without the lock, that they are not in the table. */
+typedef struct {
+    size_t mask;
+    uint8_t counts[];
+} Filter;
+
+extern Filter *_Atomic sample_filter;
+extern Map samples; /* by address */
+/* The estimated KiB allocated so far, and at least one more for each sample. It wraps around. */
+extern uint32_t allocation_clock;
+
+static inline size_t filter_index(const Filter *filter, const void *block) {
+    return (((uintptr_t)block >> 4) + ((uintptr_t)block >> 20) * 0x9E37) & filter->mask;
+}
+
+static inline bool may_be_sampled(const void *block) {
+    Filter *filter = atomic_load_explicit(&sample_filter, memory_order_acquire);
+    return filter->counts[filter_index(filter, block)];
+}
+
+/* Return false if this thread has the lock already. */
+bool samples_lock(void);
+void samples_unlock(void);
+
+/* These take the lock. */
+void samples_forget(void *block);
+void samples_mark_recycled(void *block);
+void samples_clear(void);
+
+/* These need it. The table takes over one use of the stack. */
+void samples_add(void *block, size_t bytes, Domain domain, uint32_t weight, Stack *stack);
+/* Append a stack as Python reads it: its depth, and then its frames. */
+void export_stack(Buffer *out, const Stack *stack);

@@ -1,0 +1,20 @@
+/* Memory, threads and time, from the operating system.
+ *
+ * Nothing here calls malloc. So it can run inside an allocator, and the library's memory is known to the page.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Return zeroed pages, or NULL. With an `account`, they are resident at once and are added to it. */
+void *map_pages(size_t bytes, size_t *account);
+void unmap_pages(void *pages, size_t bytes, size_t *account);
+/* Return larger pages with the same contents, or NULL and leave the old ones as they are. */
+void *grow_pages(void *pages, size_t bytes, size_t new_bytes, size_t *account);
+bool is_mapped(const void *address, size_t bytes);
+
+uintptr_t this_thread(void);
+void yield_processor(void);
+uint64_t monotonic_ns(void);

@@ -1,0 +1,112 @@
+/* Matches the sampled blocks with the objects of a walk. A block that no object claims is a lost object, or native
+ * memory. */
+#include "free_lists.h"
+#include "python_hooks.h"
+#include "samples.h"
+#include "walk.h"
+
+/* Below this size, a container's storage was most likely made along with it. */
+enum { GROWN_BYTES = 1024 };
+/* The smallest table of a dict has a free list of its own. */
+enum { RECYCLED_TABLE_BYTES = 160, MOST_REFERENCES = 1 << 24 };
+
+typedef struct {
+    Map numbers; /* of each pair of a stack and a weight */
+    Buffer stacks, unclaimed;
+} Export;
+
+static uint64_t number_of(Export *export, const Sample *sample) {
+    uint64_t *number = map_add(&export->numbers, mix(mix(0, (uintptr_t)sample->stack), sample->weight));
+    if (number && !*number) {
+        *number = export->numbers.count;
+        PUSH(&export->stacks, uint64_t, sample->weight);
+        export_stack(&export->stacks, sample->stack);
+    }
+    return number ? *number : 0;
+}
+
+static Sample *claim(const void *block) {
+    Sample *sample = block && may_be_sampled(block) ? map_find(&samples, (uintptr_t)block) : NULL;
+    if (sample) sample->is_claimed = true;
+    return sample;
+}
+
+static const Plan *known_plan(Walk *walk, const Type *type) {
+    TypeEntry *entry = map_find(&walk->types, (uintptr_t)type);
+    return entry ? py.PyBytes_AsString(entry->plan) : NULL;
+}
+
+/* The stack of a large container's storage is the line that made it grow, which says more than where it began. */
+static const Sample *sample_of(const Object *object, const Plan *plan) {
+    const Sample *own = claim((const char *)object - plan->header_bytes);
+    const Sample *storage = plan->storage_word ? claim(word_at(object, plan->storage_word)) : NULL;
+    if (own && (own->is_recycled || is_recycled_unseen(object->type))) own = NULL;
+    uint64_t least_bytes = own ? GROWN_BYTES : plan->has_entries ? RECYCLED_TABLE_BYTES : 0;
+    return storage && storage->bytes > least_bytes ? storage : own;
+}
+
+/* Return the object in a block, or NULL. `headers` has the size of the header, plus one, for every type there is. */
+static const Object *object_in(const char *block, const Sample *sample, const Map *headers) {
+    /* A raw block may have been passed to `free` by code that has no hook. */
+    size_t bytes = sample->bytes < 48 ? sample->bytes : 48;
+    if (sample->domain == SYSTEM || (sample->domain == RAW && !is_mapped(block, bytes))) return NULL;
+    for (size_t header = 0; header + sizeof(Object) <= bytes; header += 16) {
+        const Object *object = (const Object *)(block + header);
+        const uint64_t *expected = object->type ? map_find(headers, (uintptr_t)object->type) : NULL;
+        if (expected && *expected == header + 1) return object;
+    }
+    return NULL;
+}
+
+static void export_unclaimed(Walk *walk, Export *export, const Map *headers) {
+    for (Sample *sample = NULL; (sample = map_next(&samples, sample));) {
+        bool is_claimed = sample->is_claimed;
+        sample->is_claimed = false;
+        if (is_claimed || sample->born_at - walk->began_at < allocation_clock - walk->began_at) continue;
+        const Object *object = object_in((const char *)key_of(sample), sample, headers);
+        /* One on a free list has a count of 0, or a pointer in its place. */
+        if (object && (object->refcount - 1 >= MOST_REFERENCES || flags_of(walk, object))) continue;
+        const uint64_t row[] = {object ? (uintptr_t)object : key_of(sample), object ? (uintptr_t)object->type : 0,
+                                sample->bytes, number_of(export, sample), sample->is_recycled};
+        buffer_add(&export->unclaimed, row, sizeof row);
+    }
+}
+
+/* Fill the column of stack numbers, and call the driver's `take_samples`.
+ *
+ * That gets the weight and the frames of each stack from number 1 on; how many of those the objects have; and the
+ * address, the type or 0, the size and the stack of each unclaimed block, and whether it is recycled. `types` has the
+ * address and the header's size of each type. */
+EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_count) {
+    Export export = {.numbers = {.value_bytes = sizeof(uint64_t)}};
+    Map headers = {.value_bytes = sizeof(uint64_t)};
+    for (size_t index = 0; index < type_count; index++) {
+        uint64_t *header = map_add(&headers, types[2 * index]);
+        if (header) *header = types[2 * index + 1] + 1;
+    }
+    if (!python_hooks_are_reached()) samples_clear();
+    bool has_lock = samples_lock();
+    const Type *type = NULL;
+    const Plan *plan = NULL;
+    for (size_t row = 0; row < COUNT(&walk->rows, Object *); row++) {
+        const Object *object = ITEMS(&walk->rows, Object *)[row];
+        if (object->type != type) plan = known_plan(walk, type = object->type);
+        const Sample *sample = has_lock && plan ? sample_of(object, plan) : NULL;
+        column_add(walk, STACK, sample ? number_of(&export, sample) : 0);
+    }
+    intptr_t used = (intptr_t)export.numbers.count;
+    if (has_lock) {
+        export_unclaimed(walk, &export, &headers);
+        samples_unlock();
+    }
+    Object *stacks = py.PyBytes_FromStringAndSize(export.stacks.data, (intptr_t)export.stacks.used);
+    Object *unclaimed = stacks ? py.PyBytes_FromStringAndSize(export.unclaimed.data, (intptr_t)export.unclaimed.used) : NULL;
+    if (export.stacks.has_failed || export.unclaimed.has_failed) py.PyErr_NoMemory();
+    else if (unclaimed) py.Py_DecRef(py.PyObject_CallMethod(walk->driver, "take_samples", "OnO", stacks, used, unclaimed));
+    py.Py_DecRef(stacks);
+    py.Py_DecRef(unclaimed);
+    buffer_free(&export.stacks);
+    buffer_free(&export.unclaimed);
+    map_free(&export.numbers);
+    map_free(&headers);
+}
