@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from snapdiff.analysis.detect.exemptions import exemption_of
-from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.merge import merge_suspects
 from snapdiff.analysis.detect.noise_rules import set_aside_by
-from snapdiff.analysis.detect.suspects import MOST_BOUNDED, find_levelled, find_suspects
+from snapdiff.analysis.detect.suspects import MOST_BOUNDED, Suspects, find_levelled, find_suspects
 from snapdiff.analysis.explain.caveats import caveats, not_understood, warnings
 from snapdiff.analysis.explain.findings import bounded_finding, leak_finding
 from snapdiff.analysis.explain.recognisers import runtime_of
@@ -22,18 +22,20 @@ from snapdiff.analysis.explain.tree_view import tree_view
 from snapdiff.analysis.process_memory.balance import balance, explain_process_growth
 from snapdiff.analysis.process_memory.churn import churn_note, find_churn
 from snapdiff.analysis.process_memory.mappings import find_mapped_growth
+from snapdiff.analysis.process_memory.native_sites import library_detail
 from snapdiff.analysis.process_memory.unattributed import (
     UnattributedGrowth,
     find_unattributed,
     native_finding,
     opaque_gain,
+    pinning_gain,
 )
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import History
 from snapdiff.analysis.series.summary import Summary
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.holders import HolderTree
-from snapdiff.model.arrays import Ints, Mask, mask_of
+from snapdiff.model.arrays import Ints, mask_of
 from snapdiff.model.config import Rule
 from snapdiff.model.report import Finding, Report, verdict_of, with_notes
 from snapdiff.storage.schema import Root
@@ -59,8 +61,11 @@ def analyze(
         thresholds = thresholds._replace(objects=1)
     set_aside = growth.is_newly_imported | (growth.kinds == Root.PROFILER)
     is_comparable = growth.is_one_process and len({heap.about.parts for heap in growth.heaps}) == 1
-    native = find_unattributed(growth, thresholds, runtime_of(growth.snapshot.about)) if is_comparable else None
-    leaks, exempt = _detect(growth, thresholds, set_aside, native)
+    suspects = find_suspects(growth, thresholds, set_aside)
+    has_lost = any(len(suspect.lost_counts) for suspect in suspects.leaking)
+    runtime = runtime_of(growth.snapshot.about)
+    native = find_unattributed(growth, thresholds, runtime, has_lost) if is_comparable else None
+    leaks, exempt = _detect(suspects, thresholds, native)
     findings, native_bytes = _findings(growth, leaks, exempt, native)
 
     leaking_nodes, exempt_nodes = _nodes(leak.nodes for leak in leaks), _nodes(leak.nodes for leak, _ in exempt)
@@ -103,10 +108,9 @@ def analyze(
 
 
 def _detect(
-    growth: Growth, thresholds: Thresholds, set_aside: Mask, native: UnattributedGrowth | None
+    suspects: Suspects, thresholds: Thresholds, native: UnattributedGrowth | None
 ) -> tuple[list[Leak], list[tuple[Leak, Exemption]]]:
     """Return the leaks, and the growth that has not levelled but is exempt."""
-    suspects = find_suspects(growth, thresholds, set_aside)
     exempt = [(Leak([suspect], []), exemption) for suspect, exemption in suspects.exempt]
     leaks = []
     for leak in merge_suspects(suspects.leaking):
@@ -114,7 +118,7 @@ def _detect(
             exempt.append((leak, exemption))
         else:
             leaks.append(leak)
-    if native and native.stands_alone and not any(map(opaque_gain, leaks)):
+    if native and native.stands_alone and not any(pinning_gain(leak, native) for leak in leaks):
         # A few small wrappers may each own a great deal.
         wrappers = (suspect for suspect in suspects.small if opaque_gain(Leak([suspect], [])) > 1)
         leaks += merge_suspects([suspect for suspect in wrappers if not exemption_of(suspect, thresholds)])
@@ -145,10 +149,13 @@ def _findings(
 
     Native memory that no object explains goes first to the leaked objects of unknown size, by their number.
     """
-    gains = [opaque_gain(leak) for leak in leaks]
+    gains = [pinning_gain(leak, native) for leak in leaks]
     all_gains = sum(gains) + sum(opaque_gain(leak) for leak, _ in exempt)
     shares = [native.series * gain // all_gains if native and gain else None for gain in gains]
-    findings = [leak_finding(leak, share) for leak, share in zip(leaks, shares, strict=True)]
+    findings = [
+        leak_finding(leak, share, library_detail(native.sites if native else []))
+        for leak, share in zip(leaks, shares, strict=True)
+    ]
     native_bytes = sum(int(share[-1]) for share in shares if share is not None)
     if native and native.stands_alone and not all_gains:
         findings.append(native_finding(native, growth, runtime_of(growth.snapshot.about)))
@@ -169,5 +176,5 @@ def _largest_bounded(exempt: list[tuple[Leak, Exemption]]) -> list[Finding]:
     """Return findings for the largest exempt growths. Those that have no limit are never crowded out."""
     ranked = sorted(exempt, key=lambda entry: entry[0].bytes[0] - entry[0].bytes[-1])
     slight = [entry for entry in ranked if entry[1].kind in SLIGHT_KINDS]
-    others = [entry for entry in ranked if entry[1].kind not in SLIGHT_KINDS]
+    others = [entry for entry in ranked if entry[1].kind not in (*SLIGHT_KINDS, WITHIN_SAMPLING_ERROR.kind)]
     return [bounded_finding(*entry) for entry in (*slight[:MOST_BOUNDED], *others[:MOST_BOUNDED])]

@@ -107,7 +107,7 @@ class Balance:
 class Churn:
     """Much is allocated and dropped, and nothing is kept."""
 
-    dropped_bytes_per_second: int | None  # a lower bound
+    dropped_bytes_per_second: int | None  # an estimate
     collected_objects_per_second: int
     collector_share: float | None  # of the time
     sites: list[str]

@@ -149,15 +149,24 @@ class Snapshot:
         return used
 
     @cached_property
-    def made_outside_imports(self) -> Mask | None:
-        """Whether the user's code made each object outside any import. None if not all objects were traced."""
-        if self.stack_of is None or self.about.has_partial_stacks:
+    def made_outside_imports(self) -> Ints | None:
+        """For each object that the user's code made outside any import, how many it stands for; else 0.
+
+        It is None if stacks were not recorded all along.
+        """
+        if self.stack_of is None or self.about.is_window:
             return None
         stacks = self.stacks
         is_import = np.array([frame.file.startswith(_IMPORT_MACHINERY) for frame in stacks.frames], np.bool_)
         import_frames = np.diff(np.append(0, is_import[stacks.entries].cumsum())[stacks.starts])
         is_users = np.array([*(frame.origin == Origin.USER for frame in stacks.frames), False])
-        return np.asarray((is_users[stacks.sites] & (import_frames == 0))[self.stack_of])
+        weights = 1 if stacks.weights is None else stacks.weights
+        return np.asarray(((is_users[stacks.sites] & (import_frames == 0)) * weights)[self.stack_of])
+
+    @property
+    def lost_objects(self) -> Ints:
+        """The rows that are samples of objects to which nothing on the heap refers."""
+        return self.notes.get(Note.COUNT, NO_NOTES).objects
 
     def sources_of(self, refs: Ints) -> Ints:
         return np.searchsorted(self.ref_starts, refs, "right") - 1

@@ -12,7 +12,7 @@ from snapdiff.analysis.series.growth import BeforeAfter, Growth
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.hashing import factorize, pair
 from snapdiff.model.arrays import NONE, Ints, Mask, commonest, mask_of, starts_of, sum_by
-from snapdiff.storage.schema import Ref, Trait
+from snapdiff.storage.schema import Note, Ref, Root, Trait
 
 # A parent accounts for a child that grows at most this many times faster than its new objects would make it.
 _ACCOUNTED = 5
@@ -99,6 +99,12 @@ class Suspect:
         totals = inside.totals_by(inside.keys)
         totals = totals.where(totals.bytes_delta > 0)
         return list(totals.keys[np.argsort(-totals.bytes_delta, kind="stable")].tolist())
+
+    @cached_property
+    def lost_counts(self) -> Ints:
+        """How many lost objects each of its samples stands for."""
+        counts = self.growth.snapshot.noted(Note.COUNT, self.objects if self.kind == Root.NATIVE else self.tops[:0])
+        return np.asarray(counts[counts != NONE])
 
     def share_with(self, trait: Trait) -> float:
         """Return the share of the gained bytes that is in types with this trait."""

@@ -14,9 +14,11 @@ from snapdiff.analysis.detect.exemptions.exemption import BELOW_THRESHOLDS, LEVE
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.model.arrays import Mask
+from snapdiff.storage.schema import Root
 
 MOST_LEAKING = 200  # a limit on the work of explaining. Exempt suspects do not count, so it cannot change a verdict.
 MOST_BOUNDED = 10
+_MOST_PARTS = 8
 _INTERVALS_THAT_ADD_UP = 16  # growth below the thresholds is a suspect once it totals this many intervals' worth
 
 
@@ -45,8 +47,23 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
                 exempt.append((suspect, exemption))
             else:
                 leaking.append(suspect)
+    leaking = _without_parts_of(exempt, leaking)
     small = (sure if len(growth.heaps) > 2 else undecided).suspects(taken, are_large=False)
     return Suspects(leaking, exempt, islice(small, MOST_LEAKING))
+
+
+def _without_parts_of(exempt: list[tuple[Suspect, Exemption]], leaking: list[Suspect]) -> list[Suspect]:
+    """Drop the lost objects that one line made along with exempt ones, and in like numbers.
+
+    Many C types do not tell the collector what they hold, and then their parts only seem to be lost.
+    """
+
+    def is_part(lost: Suspect, owner: Suspect) -> bool:
+        gains = (suspect.by_type.count_delta.sum() for suspect in (lost, owner))
+        return bool(set(lost.sites[:1]) & set(owner.sites)) and next(gains) <= _MOST_PARTS * next(gains)
+
+    owners = [suspect for suspect, _ in exempt if suspect.kind != Root.NATIVE]
+    return [one for one in leaking if not (len(one.lost_counts) and any(is_part(one, owner) for owner in owners))]
 
 
 def find_levelled(growth: Growth, thresholds: Thresholds, taken: Mask) -> Iterable[tuple[Suspect, Exemption]]:

@@ -68,7 +68,7 @@ def bounded_finding(leak: Leak, exemption: Exemption) -> Finding:
     return Finding(**fields, trend=_fit_of(leak).trend, bound_bytes=exemption.bound_bytes)
 
 
-def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
+def leak_finding(leak: Leak, native_bytes: Ints | None, native_details: Sequence[str] = ()) -> Finding:
     """Return the finding for a leak. `native_bytes` is the series of native memory attributed to its objects."""
     evidence = Evidence(leak)
     diagnosis = diagnose(evidence)
@@ -99,6 +99,10 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
         details.append(
             f"{size(estimate)} per interval of this is an estimate: native memory that these objects seem to own."
         )
+        details += native_details
+    if any(part.lost_counts.max(initial=0) > 1 for part in leak.parts):
+        estimate += round(per_interval(leak.growth.series(leak.growth.bytes, _lost_nodes(leak))))
+        details.append("The figures for objects that nothing refers to are estimates, from a sample of allocations.")
     bound, has_graph = evidence.bound, evidence.snapshot.about.has_graph
     entries = np.concatenate([part.entries for part in leak.parts])
     graph = referrer_graph(evidence.tree, leak.growth.node_of, entries, leak.objects, others) if has_graph else None
@@ -117,6 +121,10 @@ def leak_finding(leak: Leak, native_bytes: Ints | None) -> Finding:
         bound_bytes=bound[1] if bound else None,
         graph=graph,
     )
+
+
+def _lost_nodes(leak: Leak) -> Ints:
+    return np.concatenate([part.nodes for part in leak.parts if len(part.lost_counts)])
 
 
 def _fit_of(leak: Leak) -> TrendFit:

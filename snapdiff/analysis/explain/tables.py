@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from snapdiff.analysis.series.growth import BeforeAfter, Growth
-from snapdiff.analysis.series.history import metric
+from snapdiff.analysis.series.history import delta_of_tables
 from snapdiff.model.arrays import NONE
 from snapdiff.model.report import Noise, Row
 from snapdiff.model.stacks import site_text
@@ -75,7 +75,6 @@ def noise_totals(growth: Growth) -> list[Noise]:
             noise.append(
                 Noise(reason, [row.key for row in rows[:_MOST_NOISE_TYPES] if row.bytes_delta > 0], bytes_delta)
             )
-    tables = metric(growth.heaps, "profiler_bytes")
-    if tables is not None and tables[-1] != tables[0]:
-        noise.append(Noise("profiler tables", [], int(tables[-1] - tables[0])))
+    if tables_delta := delta_of_tables(growth.heaps):
+        noise.append(Noise("profiler tables", [], tables_delta))
     return sorted(noise, key=lambda entry: (-entry.bytes_delta, entry.reason))

@@ -6,7 +6,7 @@ import numpy as np
 
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.series.history import is_in_process, metric
+from snapdiff.analysis.series.history import delta_of_tables, is_in_process, metric
 from snapdiff.analysis.trend.snapshots import per_interval
 from snapdiff.model.arrays import Ints
 from snapdiff.model.notes import ReportNote, note
@@ -27,9 +27,7 @@ def balance(growth: Growth, leaking_nodes: Ints, native_bytes: int, noise: list[
     in_process = is_in_process(growth.types, growth.snapshot.about)[groups.keys]
     leaked = int(groups.bytes_delta[in_process & np.isin(groups.nodes, leaking_nodes)].sum())
     set_aside = sum(entry.bytes_delta for entry in noise)
-    other = (
-        growth.heaps[-1].bytes - growth.heaps[0].bytes - leaked - set_aside + (_delta(growth, "profiler_bytes") or 0)
-    )
+    other = growth.heaps[-1].bytes - growth.heaps[0].bytes - leaked - set_aside + delta_of_tables(growth.heaps)
     process, slack = _delta(growth, "resident_bytes"), _delta(growth, "free_bytes")
     unexplained = None if process is None else process - leaked - native_bytes - other - set_aside - (slack or 0)
     return Balance(process, leaked + native_bytes, other, set_aside, slack, unexplained)

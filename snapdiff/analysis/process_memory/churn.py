@@ -39,7 +39,7 @@ def find_churn(growth: Growth) -> Churn | None:
 def churn_note(churn: Churn) -> ReportNote:
     facts = []
     if churn.dropped_bytes_per_second:
-        facts.append(f"at least {size(churn.dropped_bytes_per_second)} a second is allocated and dropped again")
+        facts.append(f"about {size(churn.dropped_bytes_per_second)} a second is allocated and dropped again")
     if churn.collected_objects_per_second:
         facts.append(f"{churn.collected_objects_per_second:,} objects a second die in reference cycles")
     if churn.collector_share is not None:
@@ -50,7 +50,7 @@ def churn_note(churn: Churn) -> ReportNote:
 
 
 def _sites(growth: Growth) -> list[str]:
-    """Return the lines that made most of what was alive at the windows' peaks, or waits for the collector."""
+    """Return the lines that made most of what was dropped, or waits for the collector."""
     totals: Counter[Frame] = Counter()
     for heap in growth.heaps[1:]:
         for total in heap.about.churn_sites:
@@ -59,7 +59,7 @@ def _sites(growth: Growth) -> list[str]:
         garbage = change.where(growth.kinds[change.nodes] == Root.GARBAGE)
         for key, size_bytes in zip(garbage.keys, garbage.bytes_before + garbage.bytes_after, strict=True):
             totals[growth.sites[key]] += int(size_bytes)
-    # A window knows no function's name, and a snapshot knows those of the lines that it has.
+    # In older files a site of churn has no function's name, and a snapshot knows those of the lines that it has.
     named = {Frame(site.file, site.line): site for site in sorted(growth.sites, key=lambda site: len(site.function))}
     merged: Counter[Frame] = Counter()
     for site, size_bytes in totals.items():

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from collections import Counter, defaultdict
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +9,16 @@ import numpy as np
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.explain.diagnosis import Runtime
 from snapdiff.analysis.explain.findings import finding_id, site_fields, trend_fields
+from snapdiff.analysis.process_memory.native_sites import library_detail, native_sites
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, metric
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
-from snapdiff.model.stacks import site_of
+from snapdiff.model.stacks import site_key, site_of
 from snapdiff.model.timeline import TrendFit
 from snapdiff.model.units import size
-from snapdiff.storage.schema import Frame, SiteTotal, Trait
+from snapdiff.storage.schema import SiteTotal, Trait
 
 # Thresholds per interval, as multiples of that for objects. The allocator's totals are exact; the system's move in
 # arenas of a megabyte, and with whatever a capture in the same process left behind.
@@ -32,7 +30,6 @@ _ERROR_OF_SIZES = 0.15
 _ERROR_OF_TRACER = 0.5
 _ERROR_OF_WALKS = 0.01  # of what walks in the process left behind: malloc counts its own small free blocks as in use
 _NATIVE_PER_IMPORTED_BYTE = 4  # a library's code and tables come along with its objects
-_MINOR_SHARE = 0.05
 
 
 class UnattributedGrowth(NamedTuple):
@@ -40,6 +37,7 @@ class UnattributedGrowth(NamedTuple):
     fit: TrendFit
     stands_alone: bool  # too large to be an error of measurement, and so a finding if no leak accounts for it
     is_malloc: bool
+    sites: list[SiteTotal]
 
 
 def _or_zero(heaps: list[HeapTotals], name: str) -> Ints:
@@ -47,13 +45,22 @@ def _or_zero(heaps: list[HeapTotals], name: str) -> Ints:
     return np.zeros(len(heaps), np.int64) if values is None else values
 
 
-def find_unattributed(growth: Growth, thresholds: Thresholds, runtime: Runtime) -> UnattributedGrowth | None:
-    """Return the native growth, or None."""
+def find_unattributed(
+    growth: Growth, thresholds: Thresholds, runtime: Runtime, with_lost: bool
+) -> UnattributedGrowth | None:
+    """Return the native growth, or None.
+
+    The bytes of lost objects are estimates. They explain growth only `with_lost`: when they are themselves a finding.
+    """
     heaps, imported_bytes = growth.heaps, growth.series(growth.bytes, np.flatnonzero(growth.is_newly_imported))
     imported = _NATIVE_PER_IMPORTED_BYTE * (imported_bytes - imported_bytes[0])
-    objects, tracer = np.array([heap.bytes for heap in heaps]), _or_zero(heaps, "profiler_bytes")
+    lost = np.array([heap.lost_bytes for heap in heaps])
+    objects, tracer = (
+        np.array([heap.bytes for heap in heaps]) - lost * (not with_lost),
+        _or_zero(heaps, "profiler_bytes"),
+    )
     counts = np.array([heap.objects for heap in heaps])
-    error = sum(
+    error = with_lost * _ERROR_OF_SIZES * abs(per_interval(lost)) + sum(
         share * abs(per_interval(values))
         for share, values in ((_ERROR_PER_OBJECT_BYTES, counts), (_ERROR_OF_SIZES, objects), (_ERROR_OF_TRACER, tracer))
     )
@@ -71,7 +78,8 @@ def find_unattributed(growth: Growth, thresholds: Thresholds, runtime: Runtime) 
         # Memory that was asked for long ago and is only now touched raises the one total, and a mere reservation
         # the other. A leak raises both.
         committed = metric(heaps, "committed_bytes")
-        both = [values - values[0] for values in (resident, committed) if values is not None]
+        own = _or_zero(heaps, "sampler_bytes")
+        both = [values - values[0] - (own - own[0]) for values in (resident, committed) if values is not None]
         taken = min(both, key=lambda values: values[-1]) - imported
         # Memory that was once used stays with the process, so what counts is the most that was needed so far.
         kept = _or_zero(heaps, "capture_bytes" if metric(heaps, "free_bytes") is None else "free_bytes")
@@ -84,7 +92,8 @@ def find_unattributed(growth: Growth, thresholds: Thresholds, runtime: Runtime) 
         if (rate := min(per_interval(series), growth.trends.rise(series, least_floor * thresholds.bytes))) > 0:
             chance = drift / (len(heaps) - 1) if fit.state == "growing" else drift
             stands_alone = bool(rate >= alone_floor * thresholds.bytes + error + chance)
-            found.append(UnattributedGrowth(series - series[0], fit, stands_alone, alone_floor == _ALLOCATOR_FLOOR))
+            is_malloc, sites = alone_floor == _ALLOCATOR_FLOOR, native_sites(growth, per_interval(series))
+            found.append(UnattributedGrowth(series - series[0], fit, stands_alone, is_malloc, sites))
     if len(found) == 2 and found[1].stands_alone and found[1].series[-1] > 2 * found[0].series[-1]:
         return found[1]  # most of it bypasses malloc
     return found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
@@ -96,33 +105,20 @@ def opaque_gain(leak: Leak) -> int:
     return max(int(leak.by_type.count_delta[is_opaque[leak.by_type.keys]].sum()), 0)
 
 
-def malloc_sites(growth: Growth, bytes_per_interval: float) -> list[SiteTotal]:
-    """Return the lines whose unfreed memory, beyond that of their objects, comes closest to the growth.
+def pinning_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
+    """Return how many objects the leak has gained that may account for the native growth.
 
-    The largest need not be the leak: what a native cache replaces all the time is unfreed at each snapshot too.
+    Besides those of unknown size, these are lost objects from a line that also leaves native memory behind.
     """
-    records = [heap.about.malloc_sites for heap in growth.heaps[1:] if heap.about.malloc_sites is not None]
-    amounts: defaultdict[Frame, list[int]] = defaultdict(list)
-    stacks = {}
-    for total in chain.from_iterable(records):
-        amounts[site_of(total.stack)].append(total.size_bytes)
-        stacks[site_of(total.stack)] = total.stack
-    in_objects: Counter[tuple[str, int]] = Counter()
-    if (change := growth.by_site) is not None:
-        totals = change.totals_by(change.keys)
-        for key, gain in zip(totals.keys.tolist(), totals.bytes_delta.tolist(), strict=True):
-            in_objects[growth.sites[key].file, growth.sites[key].line] += max(gain, 0) // (len(growth.heaps) - 1)
-    found = []
-    for site, sizes in amounts.items():
-        usual = float(np.median([*sizes, *[0] * (len(records) - len(sizes))])) or sum(sizes) / len(records)
-        usual -= in_objects[site.file, site.line]
-        if usual >= _MINOR_SHARE * bytes_per_interval:
-            found.append(SiteTotal(int(usual), stacks[site]))
-    return sorted(found, key=lambda total: abs(math.log((total.size_bytes + 1) / (bytes_per_interval + 1))))[:3]
+    lines = {site_key(site_of(total.stack)) for total in native.sites} if native else set()
+    for part in leak.parts:
+        if len(part.lost_counts) and lines.intersection(leak.growth.sites[site] for site in part.sites):
+            return max(int(leak.by_type.count_delta.sum()), 0)
+    return opaque_gain(leak)
 
 
 def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
-    heaps, sites = growth.heaps, malloc_sites(growth, max(per_interval(unattributed_growth.series), 0))
+    heaps, sites = growth.heaps, unattributed_growth.sites
     advice = runtime.native_advice
     if sites:
         advice = (
@@ -130,7 +126,7 @@ def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runt
             "release. With ctypes, a restype of c_char_p drops the pointer: take a c_void_p, and free it."
         )
     source = "malloc has handed it out" if unattributed_growth.is_malloc else "The process has taken it from the system"
-    details = [f"{source}, and it has not been given back."]
+    details = [f"{source}, and it has not been given back.", *library_detail(sites)]
     if (resident := metric(heaps, "resident_bytes")) is not None:
         process, tracked = size(resident[-1] - resident[0], True), size(heaps[-1].bytes - heaps[0].bytes, True)
         details.append(f"From the first snapshot to the last: the process {process}, all that is tracked {tracked}.")

@@ -145,11 +145,12 @@ class Growth:
         if not is_new.any():
             return np.asarray(is_new)
         counts = np.bincount(self.node_of, minlength=len(nodes))
+        # Without stacks, nothing shows when the entries of the user's own containers came.
+        is_item = (np.array([label.flags for label in self.labels]) & Ref.ITEM != 0)[self.node_labels]
+        is_later = is_item & (self.kinds == Root.USER)
         if (by_program := self.snapshot.made_outside_imports) is not None:
-            is_later = 2 * sum_by(self.node_of, by_program, len(nodes)) > counts
-        else:  # nothing shows when the entries of the user's own containers came
-            is_item = (np.array([label.flags for label in self.labels]) & Ref.ITEM != 0)[self.node_labels]
-            is_later = is_item & (self.kinds == Root.USER)
+            has_no_sample = self.snapshot.about.is_sampled & ~mask_of(self.sampled_sites.nodes, len(nodes))
+            is_later = np.where(has_no_sample, is_later, 2 * sum_by(self.node_of, by_program, len(nodes)) > counts)
         has_grown = sum_by(self.changed, self.bytes[:, -1] > self.bytes[:, -2], len(nodes)) > 0
         is_later = np.where(self.first_seen[module_of] == last, is_later, has_grown)
         return np.asarray(is_new & ~is_later)

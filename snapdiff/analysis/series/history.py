@@ -69,12 +69,19 @@ class HeapTotals(NamedTuple):
     objects: int
     bytes: int
     unfilled: dict[int, int]
+    lost_bytes: int
 
 
 def metric(heaps: list[HeapTotals], name: str) -> Ints | None:
     """Return one of the process's statistics for each snapshot, or None if any snapshot lacks it."""
     values = [getattr(heap.about.metrics, name) for heap in heaps]
     return None if None in values else np.array(values, np.int64)
+
+
+def delta_of_tables(heaps: list[HeapTotals]) -> int:
+    """Return by how many bytes the native tables of profilers, snapdiff's sampler among them, have grown."""
+    series = (metric(heaps, name) for name in ("profiler_bytes", "sampler_bytes"))
+    return sum(int(values[-1] - values[0]) for values in series if values is not None)
 
 
 def is_in_process(types: list[TypeInfo], about: SnapshotInfo) -> Mask:
@@ -118,7 +125,7 @@ class History:
         self.summaries = [*self.summaries[:1], *self.summaries[1:][-1:], numbered]
         in_process = is_in_process(summary.types, summary.about)[summary.by_type.keys]
         objects, size_bytes = int(by_type.counts.sum()), int(by_type.bytes[in_process].sum())
-        self.heaps.append(HeapTotals(summary.about, objects, size_bytes, summary.unfilled))
+        self.heaps.append(HeapTotals(summary.about, objects, size_bytes, summary.unfilled, summary.lost_bytes))
 
     def _add_window(self, by_site: GroupTotals) -> None:
         is_known = by_site.keys != NONE

@@ -63,6 +63,7 @@ class Summary:
     by_name: GroupTotals
     members: Members
     unfilled: dict[int, int]  # the untouched bytes of large buffers, by id
+    lost_bytes: int  # an estimate, which the other totals include
 
 
 def object_sites(tree: HolderTree) -> Ints | None:
@@ -99,6 +100,7 @@ def summarize(tree: HolderTree) -> Summary:
         *_totals_by_name(tree),
         _members(tree, sum_by(by_type.nodes, by_type.counts, len(tree.nodes))),
         _unfilled(snapshot),
+        int(snapshot.sizes[snapshot.lost_objects].sum()),
     )
 
 

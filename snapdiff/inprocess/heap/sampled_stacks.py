@@ -33,7 +33,8 @@ def _all_classes() -> dict[int, type]:
     found: dict[int, type] = {id(object): object}
     waiting: list[type] = [object]
     while waiting:
-        new = {id(cls): cls for cls in type.__subclasses__(waiting.pop()) if id(cls) not in found}
+        subclasses: list[type] = type.__subclasses__(waiting.pop())
+        new = {id(cls): cls for cls in subclasses if id(cls) not in found}
         found |= new
         waiting += new.values()
     return found

@@ -100,7 +100,11 @@ def _facts(main_interpreter: int) -> Facts:
     return Facts(
         sys.version_info[1],
         main_interpreter,
-        *map(id, (CodeType, str, int, NoneType, ref)),  # type: ignore[call-arg]
+        code_type=id(CodeType),
+        str_type=id(str),
+        int_type=id(int),
+        none_type=id(NoneType),
+        weakref_type=id(ref),
         code_file=_offset_of(id(code.co_filename), code, "Q"),
         code_name=_offset_of(id(getattr(code, "co_qualname", code.co_name)), code, "Q"),
         code_lines=_offset_of(id(code.co_linetable), code, "Q"),

@@ -11,8 +11,7 @@ enum { SAMPLE_WORK = 40, WORK_PER_CHECK = 1 << 13 };
 
 /* `Mode` in sites/sampler.py has the same fields, and explains them. */
 typedef struct {
-    uint64_t first_blocks, longest_period, certain_bytes, ns_per_pass, first_deaths, resting_turns, watched_types,
-        most_frames;
+    uint64_t first_blocks, certain_bytes, ns_per_pass, first_deaths, resting_turns, watched_types, most_frames;
 } Mode;
 
 Gate gates[1 + GATE_COUNT];
@@ -20,6 +19,8 @@ static Mode mode;
 static atomic_bool is_on;
 static uint32_t *counters;
 static _Atomic uintptr_t excused[MOST_EXCUSED];
+
+static inline int log2_of(uint64_t value) { return 63 - __builtin_clzll(value | 1); }
 
 static inline uint32_t random_number(Gate *gate) {
     gate->random = gate->random * 6364136223846793005u + 1442695040888963407u;
@@ -83,18 +84,15 @@ bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *
     if (!block || (thread && thread->interpreter != facts.main_interpreter)) return false;
 
     /* The size tells apart the objects that one call makes. A size that keeps changing must not look ever new. */
-    uint64_t size_class = bytes <= 128 ? (bytes + 15) / 16 : 64 - (uint64_t)__builtin_clzll(bytes);
+    uint64_t size_class = bytes <= 128 ? (bytes + 15) / 16 : (uint64_t)log2_of(bytes) + 2;
     uint64_t place = (thread ? position_of(thread) : 0) + (uintptr_t)caller + (size_class << 56);
     uint64_t count = counters[(place * 0x9E3779B97F4A7C15u) >> (64 - COUNTER_BITS)]++;
-    uint64_t period = mode.longest_period;
-    if (count < mode.first_blocks * period) period = count / mode.first_blocks + 1;
-    if (period * bytes > mode.certain_bytes) period = mode.certain_bytes / bytes + 1;
-    if (period > 1) {
-        period = (uint64_t)1 << (63 - __builtin_clzll(period)); /* few distinct weights keep the file small */
-        if (random_number(gate) & (period - 1)) return false;
-    }
+    /* Periods are powers of two: that needs no division, and few distinct weights keep the file small. */
+    int by_count = log2_of((count >> log2_of(mode.first_blocks)) + 1);
+    int by_bytes = log2_of(mode.certain_bytes) - log2_of(bytes * weight), shift = by_count < by_bytes ? by_count : by_bytes;
+    if (shift > 0 && random_number(gate) >> (32 - shift)) return false;
     gate->work += SAMPLE_WORK;
-    return take(domain, block, bytes, weight * (uint32_t)period, thread, caller);
+    return take(domain, block, bytes, shift > 0 ? weight << shift : weight, thread, caller);
 }
 
 /* Make every place in the code count as new again. */

@@ -18,8 +18,7 @@ class Mode(NamedTuple):
     """How densely to sample. `Mode` in native/sampler.c has the same fields."""
 
     first_blocks: int  # of each place in the code since the last snapshot, so many are all taken
-    longest_period: int  # later on, at least one in so many is
-    certain_bytes: int  # and at least one for so many bytes
+    certain_bytes: int  # later on, about one is taken for so many bytes at least, or every one for 0
     ns_per_pass: int  # the gate lets one small block through in this time, or every one for 0
     first_deaths: int  # so many dead objects after a snapshot bypass the free lists; see native/free_lists.c
     resting_turns: int  # later on, one turn in so many and one does
@@ -29,9 +28,9 @@ class Mode(NamedTuple):
 
 _RECYCLED_TYPES = words(*map(id, (dict, list, tuple, float)))
 
-LIGHT = Mode(16, 2048, 512 << 10, 1000, 1 << 15, 31, 3)
-DENSE = Mode(128, 512, 128 << 10, 0, 1 << 18, 7, 4)
-EXACT = Mode(1, 1, 0, 0, 0, 0, 4)
+LIGHT = Mode(16, 128 << 10, 1000, 1 << 15, 31, 3)
+DENSE = Mode(128, 32 << 10, 0, 1 << 18, 7, 4)
+EXACT = Mode(1, 0, 0, 0, 0, 4)
 
 
 class Sampler:
@@ -52,7 +51,7 @@ class Sampler:
         if self.mode is None:
             self.started_at, self.has_weights, self._churn_since = unix_time(), False, monotonic()
         self.mode = mode
-        self.has_weights |= mode.longest_period > 1
+        self.has_weights |= mode.certain_bytes > 0
         core.free_lists_watch(_RECYCLED_TYPES, mode.watched_types)
         self.renew_hooks()
 

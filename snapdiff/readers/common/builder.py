@@ -105,7 +105,9 @@ class Builder:
 
     def stacks(self, **rules: bool) -> Stacks:
         entries = np.array([frame for stack in self._stacks for frame in stack], np.int32)
-        return Stacks(starts_of(np.array(list(map(len, self._stacks)))), entries, list(self._frames), **rules)
+        return Stacks(
+            starts_of(np.array(list(map(len, self._stacks)))), entries, list(self._frames), weights=None, **rules
+        )
 
     def finish(
         self, about: SnapshotInfo, references: References | None = None, counts: Ints | None = None, **rules: bool

@@ -14,6 +14,7 @@ from snapdiff.analysis.trend.snapshots import per_interval as per_interval
 _CHECKS = (
     measurement.unrecorded,
     measurement.footprint,
+    measurement.sampling_error,
     bounded.collectable,
     bounded.declared,
     bounded.imported,

@@ -14,3 +14,4 @@ class Exemption(NamedTuple):
 
 LEVELLED = Exemption("plateau", "stopped growing", "Nothing to fix, unless it rises again in later snapshots.")
 BELOW_THRESHOLDS = Exemption("plateau", "now grows by less than the thresholds", "Lower --min-bytes to follow it.")
+WITHIN_SAMPLING_ERROR = Exemption("sampling", "differs by no more than the error of sampling", "Nothing to fix.")

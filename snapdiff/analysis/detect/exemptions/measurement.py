@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from snapdiff.analysis.detect.blame import Suspect
-from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 
 _FOOTPRINT_OBJECT_BYTES = 150
+_STANDARD_ERRORS = 4
 
 
 def unrecorded(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
@@ -18,6 +21,17 @@ def unrecorded(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
         was_left_out = suspect.top_series[-1] <= 2 * first.cutoff[0] or 0 < suspect.bytes[-1] <= 2 * first.cutoff[1]
     advice = "Record every snapshot in the same way, and in full."
     return Exemption("unrecorded", "is missing from the first snapshot", advice) if was_left_out else None
+
+
+def sampling_error(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt a gain of lost objects that a few samples could make by chance, such as of a running call's temporaries.
+
+    If they do leak, their memory still counts as native growth.
+    """
+    counts = suspect.lost_counts.astype(np.float64)
+    error = np.sqrt((counts * (counts - 1)).sum())
+    gain = suspect.growth.series(suspect.growth.counts, suspect.tops)
+    return WITHIN_SAMPLING_ERROR if error and gain.max() - gain[0] < _STANDARD_ERRORS * error else None
 
 
 def footprint(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
