@@ -2,8 +2,8 @@
 
 PYTHONPATH=. python tests/stress/soak.py [CAPTURES]
 
-It works with threads, asyncio, logging, imports and, if it is installed, torch. A capture forks only while there is one
-thread, so the threads of the forked half end before each capture, and those of the other half run through it.
+It works with threads, asyncio, logging, imports and, if it is installed, torch. Half of the captures fork, and the
+threads run through all of them, with the sampler on.
 """
 
 import asyncio
@@ -26,6 +26,7 @@ from snapdiff.inprocess.system.memory_stats import process_stats
 
 torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
 WARM_UP = 20  # captures
+ALL_CHILDREN = 0x40000000 * (sys.platform == "linux")  # __WALL
 OWN = threading.local()
 logging.basicConfig(filename=os.devnull, level=logging.INFO)
 
@@ -74,19 +75,16 @@ def usual_rise(values, stretch=10):
 
 
 def soak(count, is_forked, path):
-    faults, memory, forks = [], [], len(FORKS)
+    faults, memory = [], []
     for _ in range(count):
         stop = threading.Event()
         threads = [threading.Thread(target=work, args=(stop, faults, number == 0)) for number in range(2)]
         for thread in threads:
             thread.start()
-        if not is_forked:
-            snapdiff.capture(path, fork=False)
+        snapdiff.capture(path, fork=is_forked)
         stop.set()
         for thread in threads:
             thread.join()
-        if is_forked:
-            snapdiff.capture(path)
         gc.collect()
         metrics = process_stats()
         memory.append((sys.getallocatedblocks(), metrics.get("allocated_bytes", 0), metrics["resident_bytes"]))
@@ -95,7 +93,7 @@ def soak(count, is_forked, path):
         return
     blocks, allocated, resident = (usual_rise(column[WARM_UP:]) for column in zip(*memory, strict=True))
     print(
-        f"{'forked' if is_forked else 'in-process'}: {len(FORKS) - forks} forks; {blocks:+.1f} blocks, "
+        f"{'forked' if is_forked else 'in-process'}: {blocks:+.1f} blocks, "
         f"{allocated / 1e3:+.1f} kB allocated and {resident / 1e3:+.1f} kB resident a capture"
     )
     # The resident size also has the freed memory that allocators keep, which wanders by a few megabytes.
@@ -108,6 +106,7 @@ if __name__ == "__main__":
         os.register_at_fork(before=lambda: FORKS.append(None))
         signal.signal(signal.SIGALRM, lambda number, _: signals.add(number))
         signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+    snapdiff.start()
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         for way in (True, False):
@@ -116,9 +115,9 @@ if __name__ == "__main__":
     if sys.platform != "win32":
         signal.setitimer(signal.ITIMER_REAL, 0)
         try:
-            sys.exit(f"A child is left: {os.waitpid(-1, os.WNOHANG)}")
+            sys.exit(f"A child is left: {os.waitpid(-1, os.WNOHANG | ALL_CHILDREN)}")
         except ChildProcessError:
-            assert signals
+            assert signals and not FORKS
     print(
         f"Python {sys.version.split()[0]}{' with torch' * bool(torch)}: unharmed after {time.monotonic() - began:.0f} s"
     )

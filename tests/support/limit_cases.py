@@ -16,7 +16,7 @@ import types
 from snapdiff.inprocess.heap.capacities import Capacities
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.dicts import Dicts
-from snapdiff.inprocess.heap.frontier import Frontier
+from snapdiff.inprocess.heap.frontier import PythonFrontier
 from snapdiff.inprocess.heap.recorder import Recorder
 from snapdiff.inprocess.heap.referents import Referents
 
@@ -39,7 +39,7 @@ def capacities_in(batch):
     """The capacities that a capture records for a batch of one class, by the address of the container."""
     found, recorder = {}, Recorder(None)
     recorder.bound = lambda address, capacity, length: found.update({address: capacity})
-    context = Context(recorder, None, None, Frontier(), alone=True)
+    context = Context(recorder, None, None, PythonFrontier(), alone=True)
     dicts, cls = Dicts(context), type(batch[0])
     Capacities(context, dicts).recorder_for(cls, Referents(context, dicts, cls))(batch)
     return found

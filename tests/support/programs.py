@@ -27,6 +27,8 @@ slow = pytest.mark.slow
 OTHER_PYTHONS = [path for path in os.environ.get("SNAPDIFF_TEST_PYTHONS", "").split(os.pathsep) if path]
 every_python = pytest.mark.parametrize("interpreter", [sys.executable, *OTHER_PYTHONS])
 both_ways = pytest.mark.parametrize("fork", [True, False], ids=["forked", "in-process"])
+PURE_PYTHON = {"SNAPDIFF_PURE_PYTHON": "1"}
+with_and_without_library = pytest.mark.parametrize("environment", [{}, PURE_PYTHON], ids=["native", "pure-python"])
 
 SERIES = """
 import snapdiff

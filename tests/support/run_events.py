@@ -4,8 +4,8 @@
 """
 
 import os
+import sys
 import time
-import tracemalloc
 
 _first_number = None  # of the first snapshot after start-up
 
@@ -30,15 +30,9 @@ def wait_for_snapshots(count):
         time.sleep(0.02)
 
 
-def wait_for_window():
-    """Wait until snapdiff traces allocations, as it does before each snapshot. Return an object that it has traced."""
-    while not tracemalloc.get_object_traceback(marker := bytes(1000)):
-        time.sleep(0.01)
-    return marker
-
-
 def wait_until_snapshot_was_due():
-    """Wait until a window has ended, which it does once its snapshot has been taken or refused."""
-    marker = wait_for_window()
-    while tracemalloc.get_object_traceback(marker):
+    """Wait until one more snapshot has fallen due, and has been taken or refused."""
+    (taker,) = sys.modules["snapdiff.inprocess.scheduler.safe_point"]._kept_alive
+    began_at = taker.began_at
+    while taker.began_at == began_at or taker._busy.locked():
         time.sleep(0.01)

@@ -3,7 +3,7 @@
 import textwrap
 
 _WAITS = '''\
-import os, signal, time, tracemalloc
+import os, signal, sys, time
 def wait_until(condition):
     deadline = time.monotonic() + 300  # it only ends a hang
     while not (outcome := condition()):
@@ -11,8 +11,9 @@ def wait_until(condition):
         time.sleep(0.01)
     return outcome
 def is_traced():
-    """Whether allocations are traced now. tracemalloc.is_tracing() does not tell of snapdiff's windows."""
-    return tracemalloc.get_object_traceback(bytearray(1)) is not None
+    """Whether snapdiff, or its probe, records allocation sites now."""
+    names = [f"{package}.inprocess.sites.tracing" for package in ("snapdiff", "_snapdiff_probe")]
+    return any(sys.modules[name].current_mode() for name in names if name in sys.modules)
 def thread_count():
     """On Linux, with snapdiff's helper threads."""
     return len(os.listdir("/proc/self/task"))

@@ -38,6 +38,8 @@ def identical_objects(snapshot: Snapshot, leading: Ints, owned: Ints) -> float |
 
     Files hold no values, so two equal numbers or short strings that are separate objects count as different.
     """
+    if np.isin(leading, snapshot.lost_objects).any():  # the file does not say what those hold
+        return None
     leading = leading[-_MOST_COMPARED:]
     parts, is_owned = leading, Index(owned)
     frontier = leading

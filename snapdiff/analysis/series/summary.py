@@ -72,12 +72,13 @@ def object_sites(tree: HolderTree) -> Ints | None:
     if snapshot.stack_of is None:
         return None
     own = snapshot.stacks.sites[snapshot.stack_of]
-    if snapshot.about.has_partial_stacks:  # most objects have no stack, and that says nothing of their holders
-        return np.where(snapshot.stacks.by_profiler[snapshot.stack_of], NONE, own).astype(np.int32)
     if not snapshot.stacks.are_inherited:
         return own
     inherited = tree.objects.inherit(np.where(snapshot.stacks.is_cut_short[snapshot.stack_of], NONE, own))
-    return np.where(inherited == NONE, own, inherited)
+    sites = np.where(inherited == NONE, own, inherited)
+    if snapshot.about.has_partial_stacks:  # most objects have no stack, and that says nothing of their holders
+        sites[(own == NONE) | snapshot.stacks.by_profiler[snapshot.stack_of]] = NONE
+    return sites
 
 
 def summarize(tree: HolderTree) -> Summary:

@@ -9,22 +9,26 @@
 #ifdef __linux__
 #include <errno.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
-#include <time.h>
 #include <unistd.h>
 
-enum { HOOK_LISTS = 3, SEARCHED_WORDS = 4096, STALLED_S = 3, LEAST_PROGRESS_NS = 1000000 };
+enum { HOOK_LISTS = 3, SEARCHED_WORDS = 4096, STALLED_S = 3, LEAST_PROGRESS_US = 1000 };
 
-/* A lock that another thread held at the fork is never released. So a child that stops using the CPU is ended. */
+static int64_t microseconds(struct timeval time) { return (int64_t)time.tv_sec * 1000000 + time.tv_usec; }
+
+/* A lock that another thread held at the fork is never released. So a child is ended if it neither runs nor wakes,
+ * except for this handler. */
 static void end_if_stalled(int number) {
-    static int64_t before_ns;
+    static int64_t used_us, wakings;
     static int idle_s;
-    struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    int64_t used_ns = (int64_t)used.tv_sec * 1000000000 + used.tv_nsec;
-    idle_s = used_ns - before_ns < LEAST_PROGRESS_NS ? idle_s + 1 : 0;
-    before_ns = used_ns;
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    int64_t now_us = microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
+    idle_s = now_us - used_us < LEAST_PROGRESS_US && usage.ru_nvcsw - wakings <= 2 ? idle_s + 1 : 0;
+    used_us = now_us;
+    wakings = usage.ru_nvcsw;
     if (idle_s >= STALLED_S) {
         signal(number, SIG_DFL);
         kill(getpid(), number);

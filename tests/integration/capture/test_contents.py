@@ -92,7 +92,7 @@ def test_counts_and_sizes_agree_with_objgraph_pympler_and_tracemalloc(tmp_path):
     import json, objgraph, snapdiff, tracemalloc
     from pympler import asizeof
     class Body: pass
-    snapdiff.start()
+    tracemalloc.start()
     bodies = [Body() for _ in range(1234)]
     table = [(str(n) * 9, n * 1.5, bytes(n + 2), [n + 1000]) for n in range(10, 2000)]
     blocks = [bytearray(10_000) for _ in range(300)]

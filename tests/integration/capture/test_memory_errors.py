@@ -8,7 +8,7 @@ from tests.support.waits import with_waits
 pytestmark = linux_only
 
 
-@pytest.mark.parametrize("failing", ["safe_point.headroom_of", "safe_point.tracing.close_window"])
+@pytest.mark.parametrize("failing", ["safe_point.headroom_of", "safe_point.SnapshotTaker._is_program_running"])
 def test_memory_error_within_a_capture_on_the_main_thread_is_not_the_programs(tmp_path, failing):
     source = f"""
     import os

@@ -7,7 +7,6 @@ import pytest
 
 from snapdiff import readers
 from tests.support.programs import both_ways, python, require, run, slow, write_probe, write_program
-from tests.support.waits import with_waits
 
 # The helper polls its folder with the stat() of the built-in module behind `os`. The mocks stay for six of those polls.
 WATCHED = """
@@ -15,8 +14,7 @@ import os, sys, threading
 from unittest import mock
 system, polls, is_over = sys.modules[os.name], [], threading.Event()
 def counting_stat(path, stat=system.stat):
-    if {is_counted}:
-        polls.append(path)
+    polls.append(path)
     if len(polls) >= 6:
         is_over.set()
     return stat(path)
@@ -66,8 +64,7 @@ def test_snapshot_goes_to_the_real_disk_under_pyfakefs(tmp_path, fork):
 
 @slow
 def test_run_calls_no_mock_between_snapshots(tmp_path):
-    """The polls count from when allocations are traced, since the helper does most then."""
-    write_program(tmp_path, with_waits(WATCHED.format(is_counted="is_traced()")))
+    write_program(tmp_path, WATCHED)
     done = python(tmp_path, "-m", "snapdiff", "run", "--every", "60s", "--out", "out", "--", sys.executable, "app.py")
     assert "calls: 0 0 0\n" in done.stdout
 
@@ -75,5 +72,5 @@ def test_run_calls_no_mock_between_snapshots(tmp_path):
 @slow
 def test_exported_probe_calls_no_mock_while_it_waits(tmp_path):
     write_probe(tmp_path)
-    source = "import probe" + WATCHED.format(is_counted=True)
+    source = "import probe" + WATCHED
     assert run(tmp_path, source, env={"SNAPDIFF_PROBE": "taken"}) == "calls: 0 0 0\n"

@@ -8,27 +8,28 @@ BLOCKS = {
     "track": "with snapdiff.track(fork=False): pass",
     "repetition": "repetition._take_snapshots(int, '.', contextlib.nullcontext)",
 }
-# What is on before the block, and whether tracemalloc and the collector's timer are on after it.
+# What is on before the block; and after it, whether sites are recorded as before, tracemalloc and the collector's timer.
 BEFORE = {
-    "nothing": ("pass", "False False"),
-    "a window of run": ("gc_timer.start(); tracemalloc_shim.hide_windows(); tracing.open_window(5)", "False True"),
-    "snapdiff.start": ("snapdiff.start()", "True True"),
-    "the program's tracemalloc": ("tracemalloc.start()", "True False"),
+    "nothing": ("pass", "True False False"),
+    "run": ("gc_timer.start(); tracing.set_mode(sampler.LIGHT)", "True False True"),
+    "snapdiff.start": ("snapdiff.start()", "True False True"),
+    "the program's tracemalloc": ("tracemalloc.start()", "True True False"),
 }
 
 
 @pytest.mark.parametrize(
-    ("block", "before"), [*(("track", name) for name in BEFORE), ("repetition", "a window of run")]
+    ("block", "before"), [*(("track", name) for name in BEFORE), ("repetition", "run")]
 )
 def test_block_ends_only_what_it_began(tmp_path, block, before):
     source = f"""
     import contextlib, snapdiff, tracemalloc
     from _tracemalloc import is_tracing
-    from snapdiff.inprocess.sites import tracemalloc_shim, tracing
+    from snapdiff.inprocess.sites import sampler, tracing
     from snapdiff.inprocess.system.gc_timer import gc_timer
     from snapdiff.testing import repetition
     {BEFORE[before][0]}
+    mode = tracing.current_mode()
     {BLOCKS[block]}
-    print(is_tracing(), bool(gc_timer.metrics()))
+    print(tracing.current_mode() == mode, is_tracing(), bool(gc_timer.metrics()))
     """
     assert run(tmp_path, source).strip() == BEFORE[before][1]

@@ -121,7 +121,6 @@ def test_data_loader_worker_that_leaks_is_named(tmp_path):
                     self.seen.append(torch.ones(2000))  # site
                     time.sleep(0.005)
                 yield 1
-    # With orders in hand, the worker is not idle through its windows while its parent is being captured.
     for _ in torch.utils.data.DataLoader(Frames(), num_workers=1, prefetch_factor=200):
         if glob.glob("out/process-*/2.snapdiff"):
             break

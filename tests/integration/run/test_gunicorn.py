@@ -22,7 +22,7 @@ from tests.support.programs import (
 )
 
 APP = '''
-import _tracemalloc, ctypes, glob, os, snapdiff, time
+import ctypes, glob, os, snapdiff, time
 sleep_with_gil = ctypes.PyDLL(None).usleep
 sessions, role = [], []
 class Ballast: pass
@@ -49,8 +49,8 @@ def is_the_one():
     return role[0]
 def app(environ, start_response):
     Session()
-    # It keeps as many for each snapshot, made while allocations are traced, however few requests it has served.
-    if is_the_one() and _tracemalloc.get_traced_memory()[0]:
+    # It keeps as many for each snapshot, however few requests it has served.
+    if is_the_one():
         wanted = 100 * (1 + len(glob.glob(f"out/process-{os.getpid()}/*.snapdiff")))
         while len(sessions) < wanted:
             sessions.append(Session())

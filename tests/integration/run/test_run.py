@@ -74,13 +74,11 @@ def test_no_snapshot_is_taken_once_the_script_has_ended(tmp_path):
 @pytest.mark.parametrize("interpreter", [sys.executable, *OTHER_PYTHONS[-1:]])
 def test_program_that_forks_waits_and_traces_by_itself_is_undisturbed(tmp_path, interpreter):
     source = """
-    import os, time, tracemalloc, run_events
+    import os, time, tracemalloc
     mine = bytearray(100_000)
     while not os.path.exists("out/0.snapdiff"):
         assert not tracemalloc.is_tracing()
         time.sleep(0.01)
-    run_events.wait_for_window()
-    assert not tracemalloc.is_tracing()
     tracemalloc.start()
     mine = bytearray(100_000)
     if not (pid := os.fork()):
@@ -94,21 +92,14 @@ def test_program_that_forks_waits_and_traces_by_itself_is_undisturbed(tmp_path, 
 
 
 @slow
-def test_busy_program_is_traced_only_in_windows_and_the_site_is_still_named(tmp_path):
-    """Its CPU clock is the wall clock, so that it counts as busy however little of a core it gets."""
+def test_slow_leak_beside_a_line_that_allocates_all_the_time_has_its_site(tmp_path):
     source = """
-    import _tracemalloc, os, sys, time
-    timer = sys.modules["snapdiff.inprocess.scheduler.timer"]
-    assert timer.process_time is time.process_time
-    timer.process_time = time.monotonic
-    kept, steps, traced_steps, began_at = [], 0, 0, time.monotonic()
+    import os, time
+    kept, began_at = [], time.monotonic()
     while not os.path.exists("out/3.snapdiff"):
         rows = [{"n": str(n)} for n in range(200)]
-        steps += 1
-        traced_steps += bool(_tracemalloc.get_traced_memory()[0])
-        while len(kept) < 500 * (time.monotonic() - began_at):
+        while len(kept) < 50 * (time.monotonic() - began_at):
             kept.append(bytes(2500))  # site
-    assert traced_steps < steps / 5
     """
     report, done = report_of(tmp_path, source, every="2s")
     assert done.returncode == 0, done.stderr
