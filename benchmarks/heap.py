@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import sys
+import threading
 import time
 
 import guppy
@@ -53,20 +54,30 @@ def child_peak_bytes(path):
             peak = max(peak, child.memory_full_info().uss)
         except psutil.Error:
             break
-        time.sleep(0.1)
+        time.sleep(0.02)
     return peak
+
+
+def keep_busy():
+    while True:
+        sum(number * number for number in range(1000))
 
 
 work, objects, path = sys.argv[1], int(sys.argv[2]), sys.argv[3]
 capture = snapdiff.capture
 world = []
 add_entities(objects // OBJECTS_PER_ENTITY)
+work, _, company = work.partition(" beside ")
+for _ in range(4 if company else 0):
+    threading.Thread(target=keep_busy, daemon=True).start()
 figures, began_user = {}, os.times().user
 resident, began_cpu, began = psutil.Process().memory_info().rss, cpu_s(), time.perf_counter()
 if work == "pympler":
     summary.summarize(muppy.get_objects())
 elif work == "guppy":
-    guppy.hpy().heap()
+    heap = guppy.hpy().heap()
+    figures["heap_cpu_s"], figures["heap_wall_s"] = cpu_s() - began_cpu, time.perf_counter() - began
+    str(heap)  # its table by type
 elif work == "pause":
     capture(path, wait=False)
 elif work == "child-memory":

@@ -18,7 +18,7 @@ def step(n):
         profile()
 """
 TOOLS = {
-    "tracemalloc": "import tracemalloc\ndef profile(): kept.append(tracemalloc.take_snapshot())",
+    "tracemalloc": "import tracemalloc\ntracemalloc.start()\ndef profile(): kept.append(tracemalloc.take_snapshot())",
     "pympler": """
         from pympler import summary
         def profile(): kept.append(summary.summarize(list(vars(summary.sys).values()) + orders))
@@ -82,6 +82,7 @@ def test_program_that_a_tool_runs_is_not_that_tools_noise(tmp_path, host):
 def test_noise_is_decided_by_owner_and_not_by_type(tmp_path):
     source = """
     import tracemalloc
+    tracemalloc.start()
     profiles, rows = [], []
     def step(n):
         rows.append((n, "row"))

@@ -44,6 +44,8 @@ def _is_any_entry(label: Label) -> bool:
 
 def set_aside_by(rules: Sequence[Rule], growth: Growth) -> None:
     """Mark as noise the nodes that match a rule, all that they hold, and the storage and keys of their container."""
+    if not rules:
+        return
     is_item = np.array(list(map(_is_any_entry, growth.labels)))[growth.node_labels]
     for rule in rules:
         matching = np.flatnonzero(_matching(growth, rule))

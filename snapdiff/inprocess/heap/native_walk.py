@@ -86,20 +86,29 @@ class _Driver:
             self.samples.record(stacks, used, unclaimed)
 
 
-class NativeWalk:
-    """One walk. Making it lists the objects that the collector tracks.
+def begin_native_walk(alone: bool, is_still: bool, has_samples: bool) -> NativeWalk:
+    """List the objects that the collector tracks, before the walk has any of its own.
 
     `is_still` promises that nothing but the walk runs in this process. `has_samples` says that the sampler is on.
     """
+    if has_samples:
+        _clear_type_cache()
+    walk = core.walk_begin(not is_still, alone, id(tuple))
+    if not walk:
+        raise MemoryError
+    try:
+        return NativeWalk(walk, has_samples)
+    except BaseException:
+        core.walk_end(walk)
+        raise
 
-    def __init__(self, alone: bool, is_still: bool, has_samples: bool) -> None:
-        self._has_samples = has_samples
-        if has_samples:
-            _clear_type_cache()
-        self._walk = core.walk_begin(not is_still, alone, id(tuple))
-        if not self._walk:
-            raise MemoryError
-        self.frontier = NativeFrontier(self._walk)
+
+class NativeWalk:
+    """One walk, which must be closed."""
+
+    def __init__(self, walk: int, has_samples: bool) -> None:
+        self._walk, self._has_samples = walk, has_samples
+        self.frontier = NativeFrontier(walk)
         self._driver: _Driver | None = None
 
     def describe_objects(
@@ -132,6 +141,6 @@ class NativeWalk:
         core.walk_flush(self._walk)
 
     def close(self) -> None:
-        walk, self._walk, self._driver = self._walk, None, None
+        walk, self._walk, self._driver = self._walk, 0, None
         if walk:
             core.walk_end(walk)

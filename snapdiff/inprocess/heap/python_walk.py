@@ -18,11 +18,15 @@ from snapdiff.inprocess.heap.type_handlers import TypeHandlers
 from snapdiff.storage.schema import IMMORTAL
 
 
-class PythonWalk:
-    """One walk. Making it lists the objects that the collector tracks."""
+def begin_python_walk(alone: bool) -> PythonWalk:
+    """List the objects that the collector tracks, before the walk has any of its own."""
+    return PythonWalk(tracked_objects(with_tuples=alone))
 
-    def __init__(self, alone: bool) -> None:
-        tracked = tracked_objects(with_tuples=alone)
+
+class PythonWalk:
+    """One walk, which must be closed."""
+
+    def __init__(self, tracked: list[Any]) -> None:
         self.frontier = PythonFrontier()
         self.frontier.add(tracked)
         # Every object is kept until the end, so that no address is used twice.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from snapdiff.inprocess.heap.context import Context, Extension
 from snapdiff.inprocess.heap.duplicate_buffers import DuplicateBuffers
-from snapdiff.inprocess.heap.native_walk import NativeWalk
-from snapdiff.inprocess.heap.python_walk import PythonWalk
+from snapdiff.inprocess.heap.native_walk import NativeWalk, begin_native_walk
+from snapdiff.inprocess.heap.python_walk import PythonWalk, begin_python_walk
 from snapdiff.inprocess.heap.recorder import Recorder
 from snapdiff.inprocess.heap.roots import Roots
 from snapdiff.inprocess.heap.sampled_stacks import SampledStacks
@@ -30,8 +30,8 @@ class WalkOptions(NamedTuple):
 
 def write_heap(path: str, draft: str, header: Mapping[str, object], options: WalkOptions) -> None:
     """Walk the heap into the file `draft`, and rename that to `path` when it is complete."""
-    # Made first, so that it lists none of the walk's own objects.
-    walk = NativeWalk(options.alone, options.is_still, options.has_samples) if core else PythonWalk(options.alone)
+    alone, is_still, has_samples, _, _ = options
+    walk = begin_native_walk(alone, is_still, has_samples) if core else begin_python_walk(alone)
     try:
         with writing(path, draft) as writer:
             _write(walk, Recorder(writer), header, options)

@@ -77,6 +77,10 @@ void frontier_free(Walk *walk) {
         if (!*flags) continue;
         char *start = (char *)((key_of(flags) - 1) << REGION_BITS);
         for (size_t slot = 0; slot < 2 * REGION_BYTES; slot++) {
+            if (slot % 16 == 0 && !(FIELD(uint64_t, *flags, slot / 2) & PINNED * 0x1111111111111111u)) {
+                slot += 15;
+                continue;
+            }
             unsigned found = (*flags)[slot / 2] >> (slot % 2 * 4);
             if (found & PINNED) py.Py_DecRef((Object *)(start + (slot << SLOT_BITS) + (found & ODD_WORD ? 8 : 0)));
         }

@@ -61,10 +61,17 @@ static bool leave_to_python(Walk *walk, Object *object, Type *type, bool is_desc
 
 static inline void add_row(Walk *walk, Object *object, uint64_t type_number, uint64_t bytes, uint64_t degree) {
     PUSH(&walk->rows, Object *, object);
-    column_add(walk, ID, (uintptr_t)object);
-    column_add(walk, TYPE, type_number);
-    column_add(walk, SIZE, bytes);
-    column_add(walk, DEGREE, degree);
+    column_add(walk, ID, type_number, (uintptr_t)object);
+    column_add(walk, TYPE, type_number, type_number);
+    column_add(walk, SIZE, type_number, bytes);
+    column_add(walk, DEGREE, type_number, degree);
+}
+
+static inline void add_reference(Walk *walk, uint64_t type_number, size_t place, uint64_t target, uint32_t label) {
+    enum { DISTINCT_PLACES = 16 }; /* beyond these come the items of a container, or its keys and values in turn */
+    uint64_t lane = type_number * 23 + (place < DISTINCT_PLACES ? place : DISTINCT_PLACES + place % 2);
+    column_add(walk, TARGET, lane, target);
+    column_add(walk, LABEL, lane, label);
 }
 
 static inline int64_t size_of(Object *object, const Plan *plan) {
@@ -92,10 +99,9 @@ static bool describe(Walk *walk, Object *object, bool may_wait) {
     if (listing != LISTED) return listing == NEEDS_PYTHON && leave_to_python(walk, object, type, true);
     size_t degree = COUNT(&walk->references, Reference);
     add_row(walk, object, (uint64_t)plan->type_number, (uint64_t)bytes, degree);
-    for (size_t index = 0; index < degree; index++) {
-        column_add(walk, TARGET, (uintptr_t)ITEMS(&walk->references, Reference)[index].target);
-        column_add(walk, LABEL, ITEMS(&walk->references, Reference)[index].label);
-    }
+    const Reference *found = ITEMS(&walk->references, Reference);
+    for (size_t index = 0; index < degree; index++)
+        add_reference(walk, (uint64_t)plan->type_number, index, (uintptr_t)found[index].target, found[index].label);
     return !is_inspected || bytes < plan->least_inspected_bytes || leave_to_python(walk, object, type, false);
 }
 
@@ -182,10 +188,8 @@ EXPORT void walk_add_rows(Walk *walk, Object *batch, uint32_t type_number, const
                           const uint32_t *degrees, const uint64_t *targets, const uint32_t *labels) {
     for (intptr_t index = 0; index < length_of(batch); index++) {
         add_row(walk, py.PyList_GetItem(batch, index), type_number, sizes[index], degrees[index]);
-        for (uint32_t reference = 0; reference < degrees[index]; reference++) {
-            column_add(walk, TARGET, *targets++);
-            column_add(walk, LABEL, *labels++);
-        }
+        for (uint32_t place = 0; place < degrees[index]; place++)
+            add_reference(walk, type_number, place, *targets++, *labels++);
     }
 }
 
@@ -208,7 +212,7 @@ EXPORT void walk_count_references(Walk *walk) {
         if (row + 8 < count) __builtin_prefetch(rows[row + 8]);
         uint32_t references = (uint32_t)rows[row]->refcount;
         bool is_pinned = walk->pins_all || flags_of(walk, rows[row]) & PINNED;
-        column_add(walk, REFCOUNT, references >= IMMORTAL ? IMMORTAL : references - is_pinned);
+        column_add(walk, REFCOUNT, 0, references >= IMMORTAL ? IMMORTAL : references - is_pinned);
     }
 }
 

@@ -25,10 +25,13 @@ typedef struct {
 /* In the order of `_COLUMNS` in heap/native_walk.py. */
 typedef enum { ID, TYPE, SIZE, DEGREE, REFCOUNT, STACK, TARGET, LABEL, COLUMN_COUNT } ColumnName;
 
-/* Values are stored as differences from the one before, zigzag-coded, seven bits to a byte. */
+/* Each value is stored as its difference from the last one in the same lane; see docs/file-format.md. With a lane for
+ * each type or field, the differences repeat, and so compress quickly. */
+enum { LANE_BITS = 6, LANES = 1 << LANE_BITS };
+
 typedef struct {
     Buffer packed;
-    uint64_t last;
+    uint64_t last[LANES];
     intptr_t count;
 } Column;
 
@@ -83,14 +86,15 @@ Listing list_references(Walk *walk, Object *object, const Plan *plan);
 /* Return the plan for a type, or NULL with an exception set. */
 const Plan *plan_of(Walk *walk, Type *type);
 
-static inline void column_add(Walk *walk, ColumnName name, uint64_t value) {
+static inline void column_add(Walk *walk, ColumnName name, uint64_t lane, uint64_t value) {
     Column *column = &walk->columns[name];
     if (!buffer_reserve(&column->packed, 10)) return;
-    uint64_t change = value - column->last, zigzag = (change << 1) ^ -(change >> 63);
+    lane %= LANES;
+    uint64_t change = value - column->last[lane], code = ((change << 1) ^ -(change >> 63)) << LANE_BITS | lane;
     uint8_t *out = (uint8_t *)column->packed.data + column->packed.used;
-    for (; zigzag >= 0x80; zigzag >>= 7) *out++ = (uint8_t)(zigzag | 0x80);
-    *out++ = (uint8_t)zigzag;
+    for (; code >= 0x80; code >>= 7) *out++ = (uint8_t)(code | 0x80);
+    *out++ = (uint8_t)code;
     column->packed.used = (size_t)((char *)out - column->packed.data);
-    column->last = value;
+    column->last[lane] = value;
     column->count++;
 }

@@ -92,7 +92,7 @@ EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_co
         const Object *object = ITEMS(&walk->rows, Object *)[row];
         if (object->type != type) plan = known_plan(walk, type = object->type);
         const Sample *sample = has_lock && plan ? sample_of(object, plan) : NULL;
-        column_add(walk, STACK, sample ? number_of(&export, sample) : 0);
+        column_add(walk, STACK, 0, sample ? number_of(&export, sample) : 0);
     }
     intptr_t used = (intptr_t)export.numbers.count;
     if (has_lock) {

@@ -56,13 +56,13 @@ class Archive:
         parts = [self._info(part_member(name, part)) for part in range(typed(entry["parts"], int))]
         packed = typed(entry.get("packed", 0), int)
         packed_bytes, plain_bytes = (sum(part.file_size for part in some) for some in (parts[:packed], parts[packed:]))
-        count = entry["length"] - plain_bytes // dtype.itemsize  # of the packed values, which take 1 to 10 bytes each
-        is_right = plain_bytes % dtype.itemsize == 0 and 0 <= count <= packed_bytes <= 10 * count
+        count = entry["length"] - plain_bytes // dtype.itemsize  # of the packed values, which take 1 to 9 bytes each
+        is_right = plain_bytes % dtype.itemsize == 0 and 0 <= count <= packed_bytes <= 9 * count
         require(is_right, f"column {name} has the wrong length")
         values = np.empty(entry["length"], dtype)
         if count:
             data = self._read_into(np.empty(packed_bytes, np.uint8), parts[:packed])
-            require(unpack(data, values[:count]) == count, f"column {name} has the wrong length")
+            require(unpack(data, values[:count]), f"column {name} has the wrong length")
         self._read_into(values[count:].view(np.uint8), parts[packed:])
         return values
 

@@ -32,16 +32,16 @@ def test_trigger_stays_if_the_program_exits_before_the_snapshot_is_taken(tmp_pat
     source = """
     import atexit, sys, threading, time
     # It runs after the probe's handler, and lets the helper go on to its end.
-    atexit.register(lambda: print(wait_until(lambda: thread_count() == 2)))
+    atexit.register(lambda: print(wait_until(lambda: thread_count() == 1)))
     import probe
     walking = threading.Event()
-    def write_heap(path, draft, header, alone, heartbeat, *_):
+    def write_heap(path, draft, header, options):
         walking.set()
         while True:
-            heartbeat()
+            options.heartbeat()
             time.sleep(0.01)
     sys.modules["_snapdiff_probe.inprocess.capture"].write_heap = write_heap
-    threading.Thread(target=threading.Event().wait, daemon=True).start()  # no fork beside a second thread
+    sys.modules["_snapdiff_probe.inprocess.system.forking"].is_safe = lambda *_, **__: False
     open("taken/trigger", "w").close()
     walking.wait()
     """

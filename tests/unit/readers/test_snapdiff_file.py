@@ -41,7 +41,7 @@ def test_spoilt_file(cli, good, tmp_path, command, spoil, cause):
 
 
 def test_newer_version(cli, tmp_path):
-    assert_refused(cli("show", Heap().write(tmp_path / "new", version=3)), "new has format version 3", "Upgrade")
+    assert_refused(cli("show", Heap().write(tmp_path / "new", version=4)), "new has format version 4", "Upgrade")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,67 @@
+"""Measures how much recording slows a program: `run` and `start()`, beside tracemalloc and memray. Linux only.
+
+The program runs twice at the same time, alone and recorded, each on a core of its own. All that the recorder does shares
+the program's core. The two swap cores four times a second, since no two cores of a shared machine are equally fast.
+
+python benchmarks/overhead.py [--run-seconds 100] [--seconds 10] [--works ...] [--recorders ...]
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import workloads
+
+RECORDERS = ("run", "start", "tracemalloc", "memray", "memray-objects")
+
+
+def check_report(report):
+    """A time means nothing unless the answer is right."""
+    lines = Path(workloads.__file__).read_text().splitlines()
+    line = next(number for number, text in enumerate(lines, 1) if "audit.append" in text)
+    found = [(finding["holder"], *finding["sites"][:1]) for finding in report["findings"]]
+    if found != [("__main__.audit[*]", f"leak workloads.py:{line}")]:
+        sys.exit(f"The run found {found}, and not the planted leak.")
+
+
+def slowdown(work, recorder, seconds, folder):
+    def start(name, *wrapper):
+        command = [*wrapper, sys.executable, workloads.__file__, work, str(seconds), folder / name, name]
+        return psutil.Popen(command, stdout=subprocess.PIPE, cwd=Path(__file__).parent)
+
+    snapdiff = (sys.executable, "-m", "snapdiff", "run", "--out", folder / "out", "--format", "json", "--")
+    runs = (start("plain"), start(recorder, *(snapdiff if recorder == "run" else ())))
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    while runs[0].poll() is None:
+        cores.reverse()
+        for core, run in zip(cores, runs, strict=True):
+            with contextlib.suppress(psutil.Error, OSError):
+                for process in (run, *run.children(recursive=True)):
+                    for thread in process.threads():
+                        os.sched_setaffinity(thread.id, [core])
+        time.sleep(0.25)
+    printed = runs[1].communicate()[0]
+    ratio = int((folder / "plain").read_text()) / int((folder / recorder).read_text())
+    print(f"{work:11} {recorder:15} {ratio:6.3f} times as long", flush=True)
+    if recorder == "run":
+        check_report(json.loads(printed))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--run-seconds", type=int, default=100, help="for run, whose snapshots are 30 s apart")
+    parser.add_argument("--seconds", type=int, default=10, help="for the others")
+    parser.add_argument("--works", nargs="+", choices=workloads.WORKS, default=workloads.WORKS)
+    parser.add_argument("--recorders", nargs="+", choices=RECORDERS, default=RECORDERS)
+    options = parser.parse_args()
+    for work in options.works:
+        for recorder in options.recorders:
+            with tempfile.TemporaryDirectory() as name:
+                slowdown(work, recorder, options.run_seconds if recorder == "run" else options.seconds, Path(name))
