@@ -29,8 +29,7 @@ def measure(objects, repeats, folder):
     timed_diff(first, second)  # compiles the kernels, if they are not cached yet
     count = python("-m", "snapdiff", "show", first, "--format", "json")["objects"]
     rounds = [
-        {work: python(HEAP, work, objects, scratch) for work in WORKS}
-        | {"diff": timed_diff(first, second)}
+        {work: python(HEAP, work, objects, scratch) for work in WORKS} | {"diff": timed_diff(first, second)}
         for _ in range(repeats)
     ]
     scratch.unlink()

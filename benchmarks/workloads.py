@@ -52,7 +52,9 @@ def service():
     app, database = flask.Flask(__name__), sqlite3.connect(":memory:")
     database.execute("create table orders (id integer primary key, item text, price real)")
     database.executemany("insert into orders values (?, ?, ?)", ((n, f"item {n}", n / 7) for n in range(10_000)))
-    page = app.jinja_env.from_string("{% for id, item, price in rows %}<li>{{ item }}: {{ price|round(2) }}{% endfor %}")
+    page = app.jinja_env.from_string(
+        "{% for id, item, price in rows %}<li>{{ item }}: {{ price|round(2) }}{% endfor %}"
+    )
 
     @app.post("/orders")
     def orders():

@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 import snapdiff
+from snapdiff.inprocess.native.library import core, why_missing
 from snapdiff.monitor.attach.single_file_probe import probe_source
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -27,6 +28,9 @@ slow = pytest.mark.slow
 OTHER_PYTHONS = [path for path in os.environ.get("SNAPDIFF_TEST_PYTHONS", "").split(os.pathsep) if path]
 every_python = pytest.mark.parametrize("interpreter", [sys.executable, *OTHER_PYTHONS])
 both_ways = pytest.mark.parametrize("fork", [True, False], ids=["forked", "in-process"])
+needs_library = pytest.mark.skipif(
+    not core and not os.environ.get("SNAPDIFF_TEST_ALL"), reason=f"needs the C library, and {why_missing}"
+)
 PURE_PYTHON = {"SNAPDIFF_PURE_PYTHON": "1"}
 with_and_without_library = pytest.mark.parametrize("environment", [{}, PURE_PYTHON], ids=["native", "pure-python"])
 

@@ -30,7 +30,7 @@ extern Map samples; /* by address */
 extern uint32_t allocation_clock;
 
 static inline size_t filter_index(const Filter *filter, const void *block) {
-    return (((uintptr_t)block >> 4) + ((uintptr_t)block >> 20) * 0x9E37) & filter->mask;
+    return (uintptr_t)block >> 4 & filter->mask; /* neighbouring blocks share a line of the cache */
 }
 
 static inline bool may_be_sampled(const void *block) {

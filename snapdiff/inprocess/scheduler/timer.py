@@ -23,7 +23,8 @@ from snapdiff.inprocess.system.threads import start_helper
 from snapdiff.storage import timeline
 from snapdiff.storage.original_os import system, unix_time
 
-_CAPTURE_SHARE = 0.04  # of the interval
+# Captures may take this share of the time: more for the first few, which a verdict needs.
+_FIRST_SNAPSHOTS, _FIRST_SHARE, _LATER_SHARE = 4, 0.04, 0.005
 _TICK_S = 0.25
 _TIMEOUT_S, _LONGEST_TIMEOUT_S = 0.5, 20
 _LEASE_S = 15
@@ -128,7 +129,8 @@ class Timer:
         resumed_at = monotonic()
         wait_for_children()  # so that captures that take longer than the interval do not pile up
         if self._settings.may_slow_down and self._taker.began_at:
-            self._every_s = max(self._every_s, (monotonic() - self._taker.began_at) / _CAPTURE_SHARE)
+            share = _FIRST_SHARE if self._attempts < _FIRST_SNAPSHOTS else _LATER_SHARE
+            self._every_s = max(self._every_s, (monotonic() - self._taker.began_at) / share)
         with contextlib.suppress(OSError):
             enforce_disk_budget(self._settings.folder, self._settings.disk_bytes)
         return max(resumed_at + self._every_s, monotonic() + min(_TICK_S, self._every_s))

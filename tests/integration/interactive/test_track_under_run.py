@@ -17,9 +17,7 @@ BEFORE = {
 }
 
 
-@pytest.mark.parametrize(
-    ("block", "before"), [*(("track", name) for name in BEFORE), ("repetition", "run")]
-)
+@pytest.mark.parametrize(("block", "before"), [*(("track", name) for name in BEFORE), ("repetition", "run")])
 def test_block_ends_only_what_it_began(tmp_path, block, before):
     source = f"""
     import contextlib, snapdiff, tracemalloc

@@ -1,0 +1,157 @@
+"""Which line the sampler names, and what it leaves alone."""
+
+import sys
+
+import pytest
+
+import snapdiff
+from tests.support.programs import every_python, line_of, linux_only, needs_library, run, slow
+
+pytestmark = needs_library
+
+SERIES = """
+import snapdiff
+from snapdiff.inprocess.sites import sampler, tracing
+tracing.set_mode(sampler.{mode})
+for number in range(4):
+    for n in range({steps}):
+        step(n)
+    snapdiff.capture(f"{{number}}.snapdiff", fork=number % 2)
+"""
+LOSE = "import ctypes\nlose = lambda obj: ctypes.pythonapi.Py_IncRef(ctypes.py_object(obj))\n"
+LIBC = """import ctypes
+libc = ctypes.CDLL(None)
+libc.malloc.restype = libc.strdup.restype = libc.mmap.restype = ctypes.c_void_p
+libc.free.argtypes = [ctypes.c_void_p]
+"""
+
+
+def report_on(folder, source, steps, mode="DENSE", **options):
+    run(folder, source + SERIES.format(mode=mode, steps=steps), **options)
+    return snapdiff.diff(*sorted(folder.glob("*.snapdiff")))
+
+
+@every_python
+@pytest.mark.smoke
+def test_recycled_object_has_the_line_that_took_it_from_the_free_list(tmp_path, interpreter):
+    """The first line has all the blocks first, and the allocator never hears from the others."""
+    source = """pairs, records = [], []
+def step(n):
+    passing = [((n, None), {"n": None}) for _ in range(40)]; del passing
+    pair = (None, step)  # pair
+    record = {"n": None}  # record
+    pairs.append(pair), records.append(record)
+"""
+    report = report_on(tmp_path, source, 200, interpreter=interpreter)
+    sites = {leak.types[0]: leak.sites[0] for leak in report.findings}
+    assert sites == {"tuple": f"step {line_of(source, '# pair')}", "dict": f"step {line_of(source, '# record')}"}
+
+
+def test_rare_event_beside_a_busy_line_has_its_site_and_the_shares_are_scaled(tmp_path):
+    source = """kept, rare = [], []
+def step(n):
+    kept.append(bytes(100))  # busy
+    if n % 20 == 0:
+        kept.append(bytes(100))  # seldom
+    if n % 1000 == 0:
+        rare.append(bytes(400))  # rare
+"""
+    report = report_on(tmp_path, source, 40_000)
+    busy, rare = report.findings
+    assert rare.sites[0] == f"step {line_of(source, '# rare')}"
+    gains = {row.key: row.count_delta for row in report.growth["site"]}
+    assert gains[f"step {line_of(source, '# busy')}"] == pytest.approx(120_000, rel=0.05)
+    assert gains[f"step {line_of(source, '# seldom')}"] == pytest.approx(6000, rel=0.3)
+    assert busy.count_per_interval == 42_000
+
+
+@pytest.mark.parametrize(
+    ("made", "name"),
+    [("f'row {n}'", "str"), ("n + 10**12", "int"), ("bytes(600 + n % 9)", "bytes"), ("(n + 1000, None)", "tuple")],
+)
+def test_lost_objects_are_one_finding_with_their_type_line_and_rate(tmp_path, made, name):
+    source = LOSE + f"def step(n):\n    lose({made})  # site\n"
+    (leak,) = report_on(tmp_path, source, 5000).findings
+    assert (leak.kind, leak.types[0], leak.sites[0]) == ("native-held", name, f"step {line_of(source, '# site')}")
+    assert leak.count_per_interval == pytest.approx(5000, rel=0.3)
+    assert leak.estimated_bytes_per_interval > 0 and leak.identical_share is None
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        LOSE + "def step(n):\n    lose(row := f'row {n}'); ctypes.pythonapi.Py_DecRef(ctypes.py_object(row))\n",
+        # A range does not tell the collector of its numbers.
+        "import collections\nlast = collections.deque(maxlen=50_000)\ndef step(n):\n    last.append(range(n + 10**12))\n",
+    ],
+    ids=["released", "parts of a bounded container's entries"],
+)
+def test_objects_that_only_seem_lost_are_no_leak(tmp_path, source):
+    assert report_on(tmp_path, source, 5000).verdict == "no-leak"
+
+
+@linux_only
+def test_native_memory_that_lost_objects_pin_goes_to_their_finding(tmp_path):
+    source = LOSE + "import numpy\ndef step(n):\n    lose(numpy.ones(10_000))  # site\n"
+    (leak,) = report_on(tmp_path, source, 100).findings
+    assert (leak.types[0], leak.sites[0]) == ("numpy.ndarray", f"step {line_of(source, '# site')}")
+    assert leak.bytes_per_interval == pytest.approx(8_000_000, rel=0.1)
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("call", "library"),
+    [
+        ("libc.strdup(b'x' * 20_000)", "libc"),
+        ("libc.malloc(20_000)", None),
+        pytest.param("ctypes.memset(libc.mmap(None, 40_960, 3, 0x22, -1, 0), 1, 40_960)", None, marks=slow),
+    ],
+)
+def test_native_leak_has_its_line_and_its_library_without_memray(tmp_path, call, library):
+    source = LIBC + f"def step(n):\n    libc.free(libc.malloc(500_000))\n    {call}  # site\n"
+    (leak,) = report_on(tmp_path, source, 200, "LIGHT").findings
+    assert (leak.kind, leak.sites) == ("native", [f"step {line_of(source, '# site')}"])
+    named = [detail for detail in leak.details if "is allocated by" in detail]
+    assert [library in detail for detail in named] == [True] * bool(library)
+
+
+@linux_only
+def test_samplers_own_tables_are_no_native_leak(tmp_path):
+    """Every block of the filling deque is in the table, which grows by megabytes."""
+    source = "import collections\nlast = collections.deque(maxlen=10**6)\ndef step(n):\n    last.append(n + 1000)\n"
+    report = report_on(tmp_path, source, 100_000, "EXACT")
+    assert report.verdict == "no-leak"
+    assert [entry.bytes_delta > 10_000_000 for entry in report.noise if entry.reason == "profiler tables"] == [True]
+
+
+def test_program_with_its_own_tracemalloc_keeps_its_traces_and_snapdiff_its_sites(tmp_path):
+    source = """import tracemalloc
+tracemalloc.start()
+kept = []
+def step(n):
+    if number == 1 and n == 0:
+        assert tracemalloc.get_object_traceback(kept[-1])[0].lineno == 8
+        tracemalloc.stop()  # this drops the hooks that came after it
+    kept.append(bytes(1000))  # site
+"""
+    (leak,) = report_on(tmp_path, source, 100).findings
+    assert leak.sites == [f"step {line_of(source, '# site')}"]
+
+
+def test_stop_leaves_the_programs_own_tracing_on(tmp_path):
+    source = """
+    import snapdiff, tracemalloc
+    tracemalloc.start(), snapdiff.start(), snapdiff.stop()
+    print(tracemalloc.get_object_traceback(bytes(99)) is not None)
+    """
+    assert run(tmp_path, source) == "True\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a file name needs a fixed encoding")
+def test_names_in_any_script_survive(tmp_path):
+    source = """kept = []
+exec(compile("def 関数(n):\\n    kept.append(bytes(1000))", "é😀.py", "exec"))
+step = 関数
+"""
+    (leak,) = report_on(tmp_path, source, 100).findings
+    assert leak.sites[0] == "関数 é😀.py:2"

@@ -1,0 +1,63 @@
+"""The walk in C gives the same file as the walk in Python."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from snapdiff import readers
+from snapdiff.readers.snapdiff_file.archive import opened
+from snapdiff.storage.schema import Note, Ref
+from tests.support.programs import PURE_PYTHON, every_python, needs_library, python, run, slow
+
+pytestmark = needs_library
+GENERATOR = Path(__file__).with_name("generated_heap.py")
+PARTS = {"dict", "tuple", "list", "set", "cell", "weakref.ReferenceType", "weakref.KeyedRef"}
+
+
+def described(path, made):
+    """All that the file says of the generated objects and of their parts, by address."""
+    snapshot = readers.read(str(path))
+    with opened(str(path)) as archive:
+        refcounts = archive.column("object_refcount")
+    ids, found = snapshot.ids.tolist(), {}
+    waiting = [row for row, address in enumerate(ids) if address in made]
+    while waiting:
+        row = waiting.pop()
+        refs = range(snapshot.ref_starts[row], snapshot.ref_starts[row + 1])
+        edges = [(snapshot.labels[snapshot.ref_labels[ref]], int(snapshot.ref_targets[ref])) for ref in refs]
+        info = snapshot.types[snapshot.type_of[row]]
+        notes = [int(snapshot.noted(kind, np.array([row]))[0]) for kind in (Note.CAPACITY, Note.SPARE_BYTES)]
+        items = [ids[target] for label, target in edges if label.flags & Ref.ITEM]
+        # The capture's own code shares small values and constants, and so moves their counts.
+        refcount = int(refcounts[row]) if edges and ids[row] in made else None
+        references = Counter((label, ids[target]) for label, target in edges)
+        found[ids[row]] = info, int(snapshot.sizes[row]), refcount, notes, items, references
+        waiting += [
+            target
+            for label, target in edges
+            if ids[target] not in found
+            and snapshot.types[snapshot.type_of[target]].name in PARTS
+            and not label.flags & Ref.LAST_RESORT
+        ]
+    return found
+
+
+@every_python
+@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.smoke), pytest.param(1, marks=slow)])
+def test_native_walk_agrees_with_the_python_walk(tmp_path, interpreter, seed):
+    made = set(map(int, python(tmp_path, GENERATOR, seed, interpreter=interpreter).stdout.split()))
+    expected = described(tmp_path / "python.snapdiff", made)
+    assert made <= expected.keys()
+    for name in ("native", "forked"):
+        actual = described(tmp_path / f"{name}.snapdiff", made)
+        assert actual.keys() == expected.keys()
+        assert [(actual[key], expected[key]) for key in expected if actual[key] != expected[key]][:1] == []
+
+
+@pytest.mark.parametrize("environment", [{}, PURE_PYTHON])
+def test_walk_records_none_of_its_own_objects(tmp_path, environment):
+    run(tmp_path, "import snapdiff; snapdiff.start(); snapdiff.capture('0.snapdiff', fork=False)", env=environment)
+    names = {info.name.rpartition(".")[2] for info in readers.read(str(tmp_path / "0.snapdiff")).types}
+    assert "Sampler" in names and not names & {"Writer", "Recorder", "NativeWalk", "PythonWalk", "ZipFile"}
