@@ -9,7 +9,7 @@
 #include "free_lists.h"
 
 enum { DICT, LIST, TUPLE, FLOAT, TYPE_COUNT };
-enum { TURN_DEATHS = 8192, TYPE_BYTES = 408, GC_HEADER_BYTES = 16 };
+enum { TURN_DEATHS = 8192, MOST_UNGUARDED_DEPTH = 16, TYPE_BYTES = 408, GC_HEADER_BYTES = 16 };
 
 static Type *types[TYPE_COUNT];
 /* CPython recycles only the exact types, so an object that dies as an instance of a copy is freed. The copy has the
@@ -21,6 +21,9 @@ static union {
 static int64_t deaths_left;
 static uint64_t resting_turns;
 static bool is_bypassing;
+/* How many deallocators are running without that guard. It is unsigned, so that a race between interpreters, which
+ * share no GIL, can only turn the guard on too early. */
+static uint32_t unguarded_depth;
 
 void free_lists_bypass(uint64_t deaths, uint64_t rest) {
     is_bypassing = true;
@@ -28,23 +31,32 @@ void free_lists_bypass(uint64_t deaths, uint64_t rest) {
     resting_turns = rest;
 }
 
+static inline void die_unguarded(Object *object, int index) {
+    unguarded_depth++;
+    copies[index].type.deallocate(object);
+    unguarded_depth--;
+}
+
 static __attribute__((noinline)) void die_slowly(Object *object, int index) {
     if (deaths_left <= 0) {
         is_bypassing = !is_bypassing || !resting_turns || sampler_has_time();
         deaths_left = is_bypassing ? TURN_DEATHS : (int64_t)sampler_random(2 * resting_turns * TURN_DEATHS);
     }
-    if (object->type == types[index]) {
-        if (is_bypassing) object->type = &copies[index].type;
-        else samples_mark_recycled((char *)object - (index == FLOAT ? 0 : GC_HEADER_BYTES));
+    if (object->type == types[index] && (is_bypassing || unguarded_depth > MOST_UNGUARDED_DEPTH)) {
+        object->type = &copies[index].type;
+        copies[index].type.deallocate(object);
+        return;
     }
-    copies[index].type.deallocate(object);
+    if (object->type == types[index]) samples_mark_recycled((char *)object - (index == FLOAT ? 0 : GC_HEADER_BYTES));
+    die_unguarded(object, index);
 }
 
-#define WRAPPER(index, header_bytes)                                                              \
-    static void die_##index(Object *object) {                                                     \
-        if (--deaths_left <= 0 || is_bypassing || may_be_sampled((char *)object - header_bytes)) \
-            die_slowly(object, index);                                                            \
-        else copies[index].type.deallocate(object);                                               \
+#define WRAPPER(index, header_bytes)                                                        \
+    static void die_##index(Object *object) {                                               \
+        if (--deaths_left <= 0 || is_bypassing || unguarded_depth > MOST_UNGUARDED_DEPTH || \
+            may_be_sampled((char *)object - header_bytes))                                  \
+            die_slowly(object, index);                                                      \
+        else die_unguarded(object, index);                                                  \
     }
 
 WRAPPER(DICT, GC_HEADER_BYTES)

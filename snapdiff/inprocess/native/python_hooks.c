@@ -22,7 +22,8 @@ static inline bool enter(Domain domain, size_t bytes) {
 }
 
 static inline bool leave(Domain domain, void *block, size_t bytes) {
-    if (domain != RAW && bytes > LARGEST_SMALL_BYTES) atomic_store_explicit(&thread_in_pymalloc, 0, memory_order_relaxed);
+    if (domain != RAW && bytes > LARGEST_SMALL_BYTES)
+        atomic_store_explicit(&thread_in_pymalloc, 0, memory_order_relaxed);
     return consider(gate_for(domain), domain, block, bytes, NULL);
 }
 

@@ -89,7 +89,8 @@ bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *
     uint64_t count = counters[(place * 0x9E3779B97F4A7C15u) >> (64 - COUNTER_BITS)]++;
     /* Periods are powers of two: that needs no division, and few distinct weights keep the file small. */
     int by_count = log2_of((count >> log2_of(mode.first_blocks)) + 1);
-    int by_bytes = log2_of(mode.certain_bytes) - log2_of(bytes * weight), shift = by_count < by_bytes ? by_count : by_bytes;
+    int by_bytes = log2_of(mode.certain_bytes) - log2_of(bytes * weight);
+    int shift = by_count < by_bytes ? by_count : by_bytes;
     if (shift > 0 && random_number(gate) >> (32 - shift)) return false;
     gate->work += SAMPLE_WORK;
     return take(domain, block, bytes, shift > 0 ? weight << shift : weight, thread, caller);

@@ -147,12 +147,19 @@ def other_profiler():
 
 def deep_nesting():
     """Freeing these must not recurse, whether or not the free lists are bypassed."""
-    for mode in MODES:
-        tracing.set_mode(mode)
-        for wrap in (lambda inner: [inner], lambda inner: (inner,), lambda inner: {0: inner}):
+
+    def build_and_free():
+        for wrap in (lambda inner: [inner], lambda inner: ((), [], inner), lambda inner: {0: inner}):
             chain = None
             for _ in range(200_000):
                 chain = wrap(chain)
+            tracing.set_mode(mode)
+
+    threading.stack_size(4 << 20)
+    for mode in (*MODES, sampler.LIGHT._replace(first_deaths=0, ns_per_pass=0, resting_turns=1000)):  # noqa: B007
+        thread = threading.Thread(target=build_and_free)
+        thread.start()
+        thread.join()
 
 
 HAZARDS = (threads, fork, subinterpreters, signals, exit_, failing_allocation, other_profiler, deep_nesting)
