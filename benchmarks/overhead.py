@@ -1,7 +1,8 @@
 """Measures how much recording slows a program: `run` and `start()`, beside tracemalloc and memray. Linux only.
 
-The program runs twice at the same time, alone and recorded, each on a core of its own. All that the recorder does shares
-the program's core. The two swap cores four times a second, since no two cores of a shared machine are equally fast.
+The program runs twice at the same time, alone and recorded, each on a core of its own. All that the recorder does
+shares the program's core. The two swap cores four times a second, since no two cores of a shared machine are equally
+fast.
 
 python benchmarks/overhead.py [--run-seconds 100] [--seconds 10] [--works ...] [--recorders ...]
 """

@@ -16,7 +16,7 @@ from snapdiff.inprocess.interpreter import object_layout
 from snapdiff.inprocess.libraries import find_extensions
 from snapdiff.inprocess.libraries.registry import has_registrations
 from snapdiff.inprocess.native.library import core, why_missing
-from snapdiff.inprocess.sites import malloc_sites, tracing
+from snapdiff.inprocess.sites import malloc_sites, tracing, untraced_child
 from snapdiff.inprocess.sites.sampler import sampler
 from snapdiff.inprocess.sites.tracemalloc_overhead import tracemalloc_overhead
 from snapdiff.inprocess.system import forking
@@ -167,6 +167,8 @@ def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool) -> None
 
     def work(heartbeat: Callable[[], object]) -> None:
         is_child = os.getpid() != pid
+        if is_child:
+            untraced_child.restore_allocators()
         is_still = is_child and not has_registrations()  # the user's own functions might change the heap
         has_samples = sampler.mode is not None
         write_heap(

@@ -12,6 +12,7 @@ from weakref import ref
 
 from snapdiff.inprocess.heap.context import Context, References
 from snapdiff.inprocess.interpreter import classes
+from snapdiff.inprocess.interpreter.object_layout import IS_FREE_THREADED
 from snapdiff.storage.schema import Note, Ref
 
 _MOST_FIELDS = 64
@@ -47,9 +48,11 @@ class Dicts:
 
     def references(self, batch: list[Any]) -> References:
         """Return the keys and values of a batch of dicts, with their labels."""
+        items: list[Any] = list(map(dict.items, batch))
+        if IS_FREE_THREADED:
+            items = list(map(list, items))  # each dict is locked while its items are copied
         # One unpacking runs no bytecode, so no other thread can change a dict between the two readings.
-        entries = chain.from_iterable(chain.from_iterable(map(dict.items, batch)))
-        lengths, flat = map(list, (map(dict.__len__, batch), entries))
+        lengths, flat = map(list, (map(len, items), chain.from_iterable(chain.from_iterable(items))))
         addresses = array("Q", map(id, flat))
         labels, degrees, start = array("I"), [], 0
         is_namespace, shapes = self._context.frontier.is_namespace, self._shapes

@@ -20,12 +20,8 @@ from snapdiff.inprocess.interpreter import classes
 
 WORD = ctypes.sizeof(ctypes.c_void_p)
 _VERSION = sys.version_info[:2]
-KNOWN = (
-    (3, 10) <= _VERSION <= (3, 15)
-    and WORD == 8
-    and object.__basicsize__ == 2 * WORD
-    and not sysconfig.get_config_var("Py_GIL_DISABLED")
-)
+IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+KNOWN = (3, 10) <= _VERSION <= (3, 15) and WORD == 8 and object.__basicsize__ == 2 * WORD and not IS_FREE_THREADED
 _FRAME_DATA_WORD = 3  # PyFrameObject.f_frame, from 3.11
 _UNTAG = ~3  # from 3.14, a frame keeps flags in the low bits of its pointers
 _DEFINITION_WORD = 5  # of a descriptor: its PyMemberDef or PyMethodDef

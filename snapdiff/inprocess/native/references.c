@@ -144,7 +144,8 @@ static Listing list_entries(Walk *walk, Object *dict) {
         if ((end = learn_shape(walk, entries, count, is_namespace)) < 0) return FAILED;
         if ((known = map_add(&walk->shapes, shape))) *known = end;
     }
-    if (!end) return is_weak_reference(entries[0].target) || is_weak_reference(entries[1].target) ? NEEDS_PYTHON : LISTED;
+    if (!end)
+        return is_weak_reference(entries[0].target) || is_weak_reference(entries[1].target) ? NEEDS_PYTHON : LISTED;
     const uint32_t *labels = ITEMS(&walk->shape_labels, uint32_t) + end - count;
     for (size_t index = 0; index < count; index++) entries[index].label = labels[index];
     return LISTED;

@@ -224,7 +224,8 @@ EXPORT void walk_end(Walk *walk) {
     }
     map_free(&walk->types);
     map_free(&walk->shapes);
-    Buffer *buffers[] = {&walk->pending, &walk->dicts, &walk->rows, &walk->references, &walk->names, &walk->shape_labels};
+    Buffer *buffers[] = {&walk->pending, &walk->dicts, &walk->rows, &walk->references,
+                         &walk->names, &walk->shape_labels};
     for (size_t index = 0; index < sizeof buffers / sizeof *buffers; index++) buffer_free(buffers[index]);
     for (int name = 0; name < COLUMN_COUNT; name++) buffer_free(&walk->columns[name].packed);
     frontier_free(walk);

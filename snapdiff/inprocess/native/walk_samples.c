@@ -100,9 +100,11 @@ EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_co
         samples_unlock();
     }
     Object *stacks = py.PyBytes_FromStringAndSize(export.stacks.data, (intptr_t)export.stacks.used);
-    Object *unclaimed = stacks ? py.PyBytes_FromStringAndSize(export.unclaimed.data, (intptr_t)export.unclaimed.used) : NULL;
+    Object *unclaimed =
+        stacks ? py.PyBytes_FromStringAndSize(export.unclaimed.data, (intptr_t)export.unclaimed.used) : NULL;
     if (export.stacks.has_failed || export.unclaimed.has_failed) py.PyErr_NoMemory();
-    else if (unclaimed) py.Py_DecRef(py.PyObject_CallMethod(walk->driver, "take_samples", "OnO", stacks, used, unclaimed));
+    else if (unclaimed)
+        py.Py_DecRef(py.PyObject_CallMethod(walk->driver, "take_samples", "OnO", stacks, used, unclaimed));
     py.Py_DecRef(stacks);
     py.Py_DecRef(unclaimed);
     buffer_free(&export.stacks);

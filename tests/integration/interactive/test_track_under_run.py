@@ -8,7 +8,7 @@ BLOCKS = {
     "track": "with snapdiff.track(fork=False): pass",
     "repetition": "repetition._take_snapshots(int, '.', contextlib.nullcontext)",
 }
-# What is on before the block; and after it, whether sites are recorded as before, tracemalloc and the collector's timer.
+# What is on before the block; and after it, the recording of sites, tracemalloc and the collector's timer.
 BEFORE = {
     "nothing": ("pass", "True False False"),
     "run": ("gc_timer.start(); tracing.set_mode(sampler.LIGHT)", "True False True"),

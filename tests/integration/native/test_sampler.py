@@ -10,13 +10,13 @@ from tests.support.programs import every_python, line_of, linux_only, needs_libr
 pytestmark = needs_library
 
 SERIES = """
-import snapdiff
+from snapdiff import capture
 from snapdiff.inprocess.sites import sampler, tracing
 tracing.set_mode(sampler.{mode})
 for number in range(4):
     for n in range({steps}):
         step(n)
-    snapdiff.capture(f"{{number}}.snapdiff", fork=number % 2)
+    capture(f"{{number}}.snapdiff", fork=number % 2)
 """
 LOSE = "import ctypes\nlose = lambda obj: ctypes.pythonapi.Py_IncRef(ctypes.py_object(obj))\n"
 LIBC = """import ctypes
@@ -82,7 +82,7 @@ def test_lost_objects_are_one_finding_with_their_type_line_and_rate(tmp_path, ma
     [
         LOSE + "def step(n):\n    lose(row := f'row {n}'); ctypes.pythonapi.Py_DecRef(ctypes.py_object(row))\n",
         # A range does not tell the collector of its numbers.
-        "import collections\nlast = collections.deque(maxlen=50_000)\ndef step(n):\n    last.append(range(n + 10**12))\n",
+        "from collections import deque\nlast = deque(maxlen=50_000)\ndef step(n):\n    last.append(range(n + 10**12))",
     ],
     ids=["released", "parts of a bounded container's entries"],
 )
