@@ -91,6 +91,7 @@ def analyze(
         warnings=warnings(growth),
         churn=None if findings else find_churn(growth),
         is_conclusive=not growth.is_one_state,
+        sites_are_estimated=growth.has_sampled_sites,
         _tree=tree_view(growth, leaking_nodes, keep_noise),
         _used_rules=frozenset(growth.noise_by_rule),
         _bounded_bytes=sum(max(int(leak.bytes[-1] - leak.bytes[0]), 0) for leak, _ in exempt),

@@ -10,7 +10,7 @@ import numpy as np
 from snapdiff.analysis.detect.referrers import referrers_of
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.explain.retention_graph import referrer_graph
-from snapdiff.analysis.series.summary import object_sites
+from snapdiff.analysis.series.summary import object_sites, scaled_samples
 from snapdiff.errors import SnapdiffError
 from snapdiff.graph.dominators import dominator_tree
 from snapdiff.graph.hashing import factorize
@@ -22,6 +22,8 @@ from snapdiff.model.retention_graph import ReferrerGraph
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.model.stacks import site_text
 from snapdiff.model.units import short_name
+
+_ESTIMATED_SITES = "The figures by allocation site are estimated from a sample of the allocations."
 
 
 def _largest(groups: Ints, sizes: Ints, top: int, weights: Ints | None = None) -> list[tuple[int, int, int]]:
@@ -49,8 +51,9 @@ def contents(snapshot: Snapshot, top: int) -> Contents:
     tree = holder_tree(snapshot)
     sites = []
     if (site_of := object_sites(tree)) is not None:
-        known = site_of != NONE
-        largest = _largest(site_of[known], snapshot.sizes[known], top)
+        known = np.flatnonzero(site_of != NONE)
+        weights, site_sizes = scaled_samples(snapshot, known) or (None, snapshot.sizes[known])
+        largest = _largest(site_of[known], site_sizes, top, weights)
         sites = [Total(site_text(snapshot.stacks.frames[frame]), *metrics) for frame, *metrics in largest]
     holders = [
         Total(str(node_path(tree.nodes, tree.node_labels, tree.labels, node)), *metrics)
@@ -69,7 +72,7 @@ def contents(snapshot: Snapshot, top: int) -> Contents:
         sites=sites,
         holders=holders,
         gpu=about.gpu or (Gpu(reserved=None, allocated=None, requested=gpu_bytes) if gpu_bytes else None),
-        notes=list(map(str, about.report_notes)),
+        notes=[*map(str, about.report_notes), *[_ESTIMATED_SITES] * about.is_sampled],
         warnings=[f"{about.source} {warning}" for warning in about.warnings],
     )
 

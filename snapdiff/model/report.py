@@ -178,6 +178,7 @@ class Report:
     ending: Ending | None = None
     is_conclusive: bool = True  # False for one state alone, a run too short to judge, or a file not understood
     gate: Gate | None = None
+    sites_are_estimated: bool = False  # the figures by site are scaled from a sample of the allocations
     _tree: list[Branch] = field(default_factory=list, repr=False, compare=False, metadata=PRIVATE)  # depth first
     _used_rules: frozenset[Rule] = field(default=frozenset(), repr=False, compare=False, metadata=PRIVATE)
     _timeline: TrendFit | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)

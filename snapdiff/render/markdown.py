@@ -47,7 +47,7 @@ def _sections(report: Report) -> dict[str, list[str]]:
     for by, rows in report.growth.items():
         if rows:
             title = phrases.TABLE_TITLES[by]
-            sections[f"Top growth by {title}"] = _table(
+            sections[phrases.growth_title(report, by)] = _table(
                 (title, *phrases.GROWTH_HEADINGS), map(phrases.growth_row, rows)
             )
     if report.bounded:

@@ -115,6 +115,10 @@ def process_row(process: ProcessVerdict) -> tuple[str, ...]:
     return known(process.pid, str), str(process.snapshots), *metrics, outcome, process.name
 
 
+def growth_title(report: Report, by: str) -> str:
+    return f"Top growth by {TABLE_TITLES[by]}{' (estimated)' * (by == 'site' and report.sites_are_estimated)}"
+
+
 def leading_notes(report: Report) -> list[str]:
     """Return the notes that come before the findings: the gate, how the program ended, and the report's own."""
     return [*filter(None, (gate(report), report.ending.explanation if report.ending else "")), *report.notes]

@@ -24,7 +24,7 @@ def call_of(function):
 def test_public_functions_keep_their_parameters():
     functions = {name: getattr(snapdiff, name) for name in snapdiff.__all__ if name.islower()}
     assert {name: call_of(function) for name, function in functions.items()} == {
-        "start": "(frames=25, *, native=False)",
+        "start": "(frames=64, *, native=False)",
         "stop": "()",
         "capture": "(path, *, fork=True, wait=True)",
         "register": "(cls, *, size=None, name=None, references=None, space='native')",

@@ -40,6 +40,20 @@ def test_copy_of_version_2_and_key_of_version_1_open(tmp_path, cli):
     assert "app.items[*]" in cli("reveal", tmp_path / "why.txt", "--key", FORMATS / "key-1.jsonl").out
 
 
+def test_file_of_format_version_3_opens_whole():
+    """A synthetic file with packed columns, a sample that stands for 10 objects, and one for 7 lost ones."""
+    snapshot = snapdiff.load(FORMATS / "version-3.snapdiff")
+    assert (snapshot.ids.tolist(), snapshot.sizes.tolist()) == ([1 << 40, 32, 48, 64], [64, 72, 100, 350])
+    tree = holder_tree(snapshot)
+    paths = ["app", "app.items", "app.items[*]", "<native code: Item>"]
+    assert [str(object_path(tree, obj)) for obj in range(4)] == paths
+    assert snapshot.stacks.weights[snapshot.stack_of].tolist() == [0, 0, 10, 7]
+    assert snapshot.counts.tolist() == [1, 1, 1, 7]
+    about = snapshot.about
+    assert (about.is_sampled, about.metrics.sampler_bytes, about.warnings) == (True, 4096, ("is synthetic.",))
+    assert [(total.size_bytes, total.stack) for total in about.native_sites] == [(9000, (Frame("app.py", 8),))]
+
+
 def header_keys(path):
     """List the keys of a snapshot's header, those of nested objects too."""
 
@@ -52,11 +66,20 @@ def header_keys(path):
         return sorted(keys(json.loads(archive.read("header.json")), ""))
 
 
-def test_redacted_copy_has_the_header_keys_of_version_2(tmp_path, cli):
+def test_redacted_copy_has_the_header_keys_of_version_2_and_those_that_version_3_adds(tmp_path, cli):
     """The keys come from the names of fields, so renaming a field could change the format unnoticed."""
     assert cli("redact", FORMATS / "version-1.snapdiff", "--out", tmp_path / "copy.snapdiff").status == 0
-    optional = ["cpu_share"]  # released readers ignore keys that they do not know
-    assert header_keys(tmp_path / "copy.snapdiff") == sorted([*header_keys(FORMATS / "version-2.snapdiff"), *optional])
+    added = ["cpu_share", "is_sampled", "native_sites", "figures.sampler_bytes", "columns.stack_weight"]
+    added += ["columns.stack_weight.length", "columns.stack_weight.parts"]
+    added += [f"columns.{name}.packed" for name in schema.COLUMNS]
+    assert header_keys(tmp_path / "copy.snapdiff") == sorted([*header_keys(FORMATS / "version-2.snapdiff"), *added])
+
+
+def test_redacted_copy_of_version_3_keeps_the_weights_of_its_samples(tmp_path, cli):
+    assert cli("redact", FORMATS / "version-3.snapdiff", "--out", tmp_path / "copy.snapdiff").status == 0
+    for path in (FORMATS / "version-3.snapdiff", tmp_path / "copy.snapdiff"):
+        sites = cli("show", path, "--format", "json").json["sites"]
+        assert [(site["count"], site["bytes"]) for site in sites] == [(17, 1350)]
 
 
 def test_timeline_of_version_1_opens_also_when_its_last_row_is_cut_off(tmp_path, cli):

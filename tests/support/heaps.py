@@ -19,6 +19,19 @@ FORMATS = Path(__file__).parents[1] / "data" / "formats"
 LEAKING, LEVEL = (100, 400, 700, 1000), (100, 100, 100, 100)
 
 
+def packed(values, lane=0):
+    """Pack a column as docs/file-format.md describes, with all values in one lane."""
+    data = bytearray()
+    for before, value in zip([0, *values], values, strict=False):
+        change = value - before
+        code = (2 * change if change >= 0 else -2 * change - 1) << 6 | lane
+        while code >= 0x80:
+            data.append(code & 0x7F | 0x80)
+            code >>= 7
+        data.append(code)
+    return bytes(data)
+
+
 class Heap:
     def __init__(self, module_name="app"):
         self.objects, self.roots = [], []

@@ -118,16 +118,21 @@ def _group_totals(tree: HolderTree, keys: Ints) -> GroupTotals:
     return GroupTotals(tree.node_of[firsts], keys[firsts], counts, *totals)
 
 
-def _totals_by_site(tree: HolderTree, sites: Ints) -> GroupTotals:
-    """Return the totals by site, with each sample scaled up to the objects that it stands for."""
-    snapshot = tree.snapshot
+def scaled_samples(snapshot: Snapshot, objects: Ints) -> tuple[Ints, Ints] | None:
+    """Return the count and the bytes that each of these sampled objects stands for, or None if all have stacks."""
     if not snapshot.about.is_sampled or snapshot.stacks.weights is None or snapshot.stack_of is None:
-        return _group_totals(tree, sites)
+        return None
+    counts = snapshot.stacks.weights[snapshot.stack_of[objects]].astype(np.int64)
+    scale = counts if snapshot.counts is None else counts // snapshot.counts[objects]  # a lost object is scaled already
+    return counts, snapshot.sizes[objects] * scale
+
+
+def _totals_by_site(tree: HolderTree, sites: Ints) -> GroupTotals:
     sampled = np.flatnonzero(sites != NONE)
-    counts = snapshot.stacks.weights[snapshot.stack_of[sampled]].astype(np.int64)
-    scale = counts if snapshot.counts is None else counts // snapshot.counts[sampled]  # a lost object is scaled already
+    if (scaled := scaled_samples(tree.snapshot, sampled)) is None:
+        return _group_totals(tree, sites)
     nodes, keys = tree.node_of[sampled], sites[sampled]
-    firsts, _, counts, sizes = pair_totals(nodes, keys, counts, snapshot.sizes[sampled] * scale).T.copy()
+    firsts, _, counts, sizes = pair_totals(nodes, keys, *scaled).T.copy()
     return GroupTotals(nodes[firsts], keys[firsts], counts, sizes, sizes)
 
 

@@ -41,7 +41,7 @@ def report_text(report: Report, width: int) -> Text:
 
     for by, rows in report.growth.items():
         if cells := list(map(phrases.growth_row, rows)):
-            layout.table(f"Top growth by {phrases.TABLE_TITLES[by]}", phrases.GROWTH_HEADINGS, cells)
+            layout.table(phrases.growth_title(report, by), phrases.GROWTH_HEADINGS, cells)
 
     if report.bounded:
         layout.gap()

@@ -47,7 +47,7 @@ def step(n):
     assert sites == {"tuple": f"step {line_of(source, '# pair')}", "dict": f"step {line_of(source, '# record')}"}
 
 
-def test_rare_event_beside_a_busy_line_has_its_site_and_the_shares_are_scaled(tmp_path):
+def test_rare_event_beside_a_busy_line_has_its_site_and_the_shares_are_scaled(tmp_path, cli):
     source = """kept, rare = [], []
 def step(n):
     kept.append(bytes(100))  # busy
@@ -63,6 +63,10 @@ def step(n):
     assert gains[f"step {line_of(source, '# busy')}"] == pytest.approx(120_000, rel=0.05)
     assert gains[f"step {line_of(source, '# seldom')}"] == pytest.approx(6000, rel=0.3)
     assert busy.count_per_interval == 42_000
+    assert report.sites_are_estimated and "by allocation site (estimated)" in str(report)
+    shown = cli("show", tmp_path / "3.snapdiff", "--format", "json").json
+    assert shown["sites"][0]["count"] == pytest.approx(160_000, rel=0.2)  # about 650 samples
+    assert "estimated" in shown["notes"][0]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +124,7 @@ def test_samplers_own_tables_are_no_native_leak(tmp_path):
     """Every block of the filling deque is in the table, which grows by megabytes."""
     source = "import collections\nlast = collections.deque(maxlen=10**6)\ndef step(n):\n    last.append(n + 1000)\n"
     report = report_on(tmp_path, source, 100_000, "EXACT")
-    assert report.verdict == "no-leak"
+    assert (report.verdict, report.sites_are_estimated) == ("no-leak", False)
     assert [entry.bytes_delta > 10_000_000 for entry in report.noise if entry.reason == "profiler tables"] == [True]
 
 

@@ -5,8 +5,9 @@ import random
 import pytest
 
 import snapdiff
+from snapdiff.storage.writer import draft_path, writing
 from tests.support.commands import assert_refused
-from tests.support.heaps import Heap, list_series, rewritten
+from tests.support.heaps import Heap, list_series, packed, rewritten
 from tests.support.programs import slow
 
 
@@ -67,6 +68,19 @@ def test_no_index_reaches_a_kernel_unchecked(tmp_path, column, value):
 
     with pytest.raises(snapdiff.SnapdiffError, match="is corrupt"):
         snapdiff.load(list_series(tmp_path, (5,), change=change)[0])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [packed([16, 32]), packed([16, 32, 48, 64]), packed([16, 32, 48]) + b"\x80", b"\x80" * 10 + bytes(3)],
+    ids=["too few", "too many", "cut off", "too long a value"],
+)
+def test_malformed_packed_column(tmp_path, cli, data):
+    path = str(tmp_path / "bad.snapdiff")
+    with writing(path, draft_path(path)) as writer:
+        writer.extend_packed("object_id", data, 3)
+        writer.finish({"runtime": "cpython"}, {"types": [], "labels": [], "names": [], "frames": []})
+    assert_refused(cli("show", path), "bad.snapdiff", "column object_id has the wrong length")
 
 
 @slow
