@@ -22,7 +22,6 @@ from snapdiff.analysis.explain.tree_view import tree_view
 from snapdiff.analysis.process_memory.balance import balance, explain_process_growth
 from snapdiff.analysis.process_memory.churn import churn_note, find_churn
 from snapdiff.analysis.process_memory.mappings import find_mapped_growth
-from snapdiff.analysis.process_memory.native_sites import library_detail
 from snapdiff.analysis.process_memory.unattributed import (
     UnattributedGrowth,
     find_unattributed,
@@ -154,8 +153,7 @@ def _findings(
     all_gains = sum(gains) + sum(opaque_gain(leak) for leak, _ in exempt)
     shares = [native.series * gain // all_gains if native and gain else None for gain in gains]
     findings = [
-        leak_finding(leak, share, library_detail(native.sites if native else []))
-        for leak, share in zip(leaks, shares, strict=True)
+        leak_finding(leak, share, native.sites if native else []) for leak, share in zip(leaks, shares, strict=True)
     ]
     native_bytes = sum(int(share[-1]) for share in shares if share is not None)
     if native and native.stands_alone and not all_gains:

@@ -167,10 +167,10 @@ def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool) -> None
 
     def work(heartbeat: Callable[[], object]) -> None:
         is_child = os.getpid() != pid
-        if is_child:
-            untraced_child.restore_allocators()
         is_still = is_child and not has_registrations()  # the user's own functions might change the heap
         has_samples = sampler.mode is not None
+        if is_child and not has_samples:
+            untraced_child.restore_allocators()
         write_heap(
             path, draft, header, WalkOptions(alone or is_child, is_still, has_samples, heartbeat, find_extensions)
         )

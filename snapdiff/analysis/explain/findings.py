@@ -18,15 +18,16 @@ from snapdiff.analysis.explain.doubts import doubt_of
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.recognisers import diagnose, runtime_of
 from snapdiff.analysis.explain.retention_graph import referrer_graph
+from snapdiff.analysis.process_memory.native_sites import library_detail
 from snapdiff.analysis.trend.rule import worst
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE, Ints, commonest
 from snapdiff.model.paths import HolderPath
 from snapdiff.model.report import Finding, Sample
-from snapdiff.model.stacks import site_key, site_text
+from snapdiff.model.stacks import site_key, site_of, site_text
 from snapdiff.model.timeline import TrendFit
 from snapdiff.model.units import size
-from snapdiff.storage.schema import Frame, Ref, Root, Trait
+from snapdiff.storage.schema import Frame, Ref, Root, SiteTotal, Trait
 
 _SAMPLED_OBJECTS = 200
 _LONGEST_SAMPLED_PATH = 200
@@ -68,7 +69,7 @@ def bounded_finding(leak: Leak, exemption: Exemption) -> Finding:
     return Finding(**fields, trend=_fit_of(leak).trend, bound_bytes=exemption.bound_bytes)
 
 
-def leak_finding(leak: Leak, native_bytes: Ints | None, native_details: Sequence[str] = ()) -> Finding:
+def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[SiteTotal] = ()) -> Finding:
     """Return the finding for a leak. `native_bytes` is the series of native memory attributed to its objects."""
     evidence = Evidence(leak)
     diagnosis = diagnose(evidence)
@@ -99,7 +100,10 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_details: Sequence
         details.append(
             f"{size(estimate)} per interval of this is an estimate: native memory that these objects seem to own."
         )
-        details += native_details
+        details += library_detail(native_sites)
+        if native_sites and not fields["sites"]:  # as for autograd nodes, which only C++ allocates
+            fields |= site_fields([site_of(total.stack) for total in native_sites], native_sites[0].stack)
+            details = [detail for detail in details if detail != _NOT_SAMPLED]
     if any(part.lost_counts.max(initial=0) > 1 for part in leak.parts):
         estimate += round(per_interval(leak.growth.series(leak.growth.bytes, _lost_nodes(leak))))
         details.append("The figures for objects that nothing refers to are estimates, from a sample of allocations.")

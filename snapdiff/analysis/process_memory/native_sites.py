@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
@@ -61,7 +62,7 @@ def _recorded(growth: Growth) -> list[SiteTotal]:
     return found
 
 
-def library_detail(sites: list[SiteTotal]) -> list[str]:
+def library_detail(sites: Sequence[SiteTotal]) -> list[str]:
     """Return the sentence that names the shared library behind the first site, if one is known."""
     innermost = sites[0].stack[0] if sites else None
     return [f"The native memory is allocated by {innermost.file}."] if innermost and not innermost.line else []

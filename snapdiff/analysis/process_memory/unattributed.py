@@ -28,7 +28,7 @@ _SYSTEM_FLOOR = 128
 _ERROR_PER_OBJECT_BYTES = 48
 _ERROR_OF_SIZES = 0.15
 _ERROR_OF_TRACER = 0.5
-_ERROR_OF_WALKS = 0.01  # of what walks in the process left behind: malloc counts its own small free blocks as in use
+_THREAD_CACHE_BYTES = 240_000  # malloc counts so many free bytes as in use, and walks in the process fill that cache
 _NATIVE_PER_IMPORTED_BYTE = 4  # a library's code and tables come along with its objects
 
 
@@ -68,8 +68,8 @@ def find_unattributed(
         error += _ERROR_OF_TRACER * np.ptp(tracer) / (len(heaps) - 1)
     allocated = metric(heaps, "allocated_bytes")
     # Without the allocator's totals, as on Windows, later walks take about as much again before their blocks fit.
-    error_of_walks = 1 if allocated is None else _ERROR_OF_WALKS
-    error += error_of_walks * _or_zero(heaps, "capture_bytes").max() / (len(heaps) - 1)
+    left_by_walks = _or_zero(heaps, "capture_bytes").max()
+    error += (left_by_walks if allocated is None else min(left_by_walks, _THREAD_CACHE_BYTES)) / (len(heaps) - 1)
     drift = runtime.least_native_share * (heaps[0].about.metrics.resident_bytes or 0)
     candidates = []
     if allocated is not None:

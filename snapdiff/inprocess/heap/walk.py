@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -30,6 +31,14 @@ class WalkOptions(NamedTuple):
 
 def write_heap(path: str, draft: str, header: Mapping[str, object], options: WalkOptions) -> None:
     """Walk the heap into the file `draft`, and rename that to `path` when it is complete."""
+    if options.is_still and core:
+        # Such a walk fails in this way too if an object is freed after all, as by a cache that the walk's code uses.
+        with contextlib.suppress(MemoryError):
+            return _walk(path, draft, header, options)
+    return _walk(path, draft, header, options._replace(is_still=False))
+
+
+def _walk(path: str, draft: str, header: Mapping[str, object], options: WalkOptions) -> None:
     alone, is_still, has_samples, _, _ = options
     walk = begin_native_walk(alone, is_still, has_samples) if core else begin_python_walk(alone)
     try:

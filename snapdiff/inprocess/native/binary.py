@@ -27,7 +27,7 @@ def loadable_path() -> Iterator[str]:
     """Yield a path from which the library can be loaded within the block."""
     if not PACKED:
         yield built_path()
-    elif sys.platform == "linux":  # in memory, since a container may have no folder to write in
+    elif hasattr(os, "memfd_create"):  # in memory, since a container may have no folder to write in
         with open(os.memfd_create("snapdiff"), "wb", buffering=0) as file:
             file.write(binascii.a2b_base64(PACKED))
             # The dynamic linker remembers the path, so it is spelled as no other code would spell it.

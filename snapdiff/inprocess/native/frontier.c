@@ -2,9 +2,12 @@
  * copies few pages. */
 #include "walk.h"
 
+#include "samples.h"
+
 /* No object is smaller than 16 bytes, and each has half a byte of flags. */
 enum { REGION_BITS = 20, SLOT_BITS = 4, REGION_BYTES = 1 << (REGION_BITS - SLOT_BITS - 1) };
-/* The walk's own Python code changes, and may free, what the capture made just before it. */
+/* The walk's own Python code changes, and may free, what the capture made just before it. It also empties the caches
+ * of abstract base classes, so weak references are pinned too. */
 enum { PINNED_YOUNGEST = 4096 };
 
 static inline uint8_t *flag_byte(Walk *walk, const Object *object, bool may_add) {
@@ -66,13 +69,37 @@ void list_tracked(Walk *walk, bool with_tuples, Type *tuple_type) {
             Object *object = (Object *)(links + 1);
             bool is_dying = !(uint32_t)object->refcount;
             if (!is_dying && (with_tuples || object->type != tuple_type))
-                discover(walk, object, count++ < PINNED_YOUNGEST ? PINNED : 0);
+                discover(walk, object, count++ < PINNED_YOUNGEST || object->type == facts.weakref_type ? PINNED : 0);
         }
     }
 }
 
+static Walk *guarded;
+static Allocator unguarded;
+
+/* The memory of a seen object is never used again, so that the walk can still read it on its way out. */
+static void guarded_free(void *context, void *block) {
+    for (size_t header = 0; block && header <= 32; header += 16) {
+        const Object *object = (const Object *)((char *)block + header);
+        if (flags_of(guarded, object) && !object->refcount) {
+            guarded->has_failed = true;
+            return;
+        }
+    }
+    unguarded.free(context, block);
+}
+
+void guard_unpinned(Walk *walk) {
+    guarded = walk;
+    py.PyMem_GetAllocator(OBJECT, &unguarded);
+    Allocator guard = unguarded;
+    guard.free = guarded_free;
+    py.PyMem_SetAllocator(OBJECT, &guard);
+}
+
 /* Let go of the pinned objects. */
 void frontier_free(Walk *walk) {
+    if (!walk->pins_all) py.PyMem_SetAllocator(OBJECT, &unguarded);
     for (uint8_t **flags = NULL; (flags = map_next(&walk->regions, flags));) {
         if (!*flags) continue;
         char *start = (char *)((key_of(flags) - 1) << REGION_BITS);

@@ -83,12 +83,16 @@ static inline int64_t size_of(Object *object, const Plan *plan) {
     return plan->fixed_bytes + (bytes < 0 ? 0 : bytes);
 }
 
+EXPORT bool walk_flush(Walk *walk);
+
 static bool describe(Walk *walk, Object *object, bool may_wait) {
     Type *type;
     const Plan *plan;
     do { /* another thread may give the object a new class while Python makes the plan */
         if (!(plan = plan_of(walk, type = object->type))) return false;
     } while (type != object->type);
+    walk->has_failed |= !object->refcount; /* it is on a free list */
+    if (walk->has_failed) return walk_flush(walk);
     /* Dicts wait until their owners have said which of them are namespaces. */
     if (plan->kind == DICT && may_wait) return PUSH(&walk->dicts, Object *, object) || py.PyErr_NoMemory();
     if (plan->kind == IN_PYTHON) return leave_to_python(walk, object, type, true);
@@ -129,7 +133,7 @@ static bool describe_pending(Walk *walk) {
         Object **next = ITEMS(&walk->pending, Object *) + COUNT(&walk->pending, Object *);
         if (walk->pending.used >= 4 * sizeof(Object *)) __builtin_prefetch(next[-4]);
         if (!describe(walk, *next, true)) return false;
-        if ((walk->has_failed || walk->columns[ID].count >= ROWS_PER_FLUSH) && !walk_flush(walk)) return false;
+        if (walk->columns[ID].count >= ROWS_PER_FLUSH && !walk_flush(walk)) return false;
     }
     return true;
 }
@@ -170,6 +174,7 @@ EXPORT Walk *walk_begin(bool pins_all, bool with_tuples, Type *tuple_type) {
     walk->regions.value_bytes = walk->shapes.value_bytes = sizeof(uint64_t);
     walk->types.value_bytes = sizeof(TypeEntry);
     list_tracked(walk, with_tuples, tuple_type);
+    if (!pins_all) guard_unpinned(walk);
     return walk;
 }
 
@@ -195,7 +200,7 @@ EXPORT void walk_add_rows(Walk *walk, Object *batch, uint32_t type_number, const
 
 /* Return a list of the described objects from row `start` on, which is empty after the last. */
 EXPORT Object *walk_objects(Walk *walk, size_t start) {
-    Object *objects = py.PyList_New(0);
+    Object *objects = walk->has_failed ? py.PyErr_NoMemory() : py.PyList_New(0);
     for (size_t row = start; objects && row < start + BATCH && row < COUNT(&walk->rows, Object *); row++) {
         if (py.PyList_Append(objects, ITEMS(&walk->rows, Object *)[row]) < 0) {
             py.Py_DecRef(objects);

@@ -6,7 +6,7 @@ from snapdiff.monitor.attach import injection
 from snapdiff.monitor.attach.single_file_probe import probe_source
 from tests.support.attach_targets import THREE_SNAPSHOTS, WITHOUT_SNAPDIFF
 from tests.support.green_threads import SERVER, either_library, either_order, in_order, patch_of
-from tests.support.programs import HANG_S, linux_only, python, run, slow, started, write_program
+from tests.support.programs import HANG_S, PURE_PYTHON, linux_only, python, run, slow, started, write_program
 
 pytestmark = linux_only
 
@@ -31,7 +31,8 @@ def beat():
     beats.append(None)
 """
     server = SERVER.format(is_done="glob.glob('taken/*/0.snapdiff')", step="beat()")
-    printed = run(tmp_path, patch_of(library) + start + server + "print(answered)", env={"SNAPDIFF_PROBE": "taken"})
+    environment = {"SNAPDIFF_PROBE": "taken", **PURE_PYTHON}  # the C library could fork this server
+    printed = run(tmp_path, patch_of(library) + start + server + "print(answered)", env=environment)
     assert printed == "served\n[True]\n"
 
 

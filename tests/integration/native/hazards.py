@@ -96,9 +96,9 @@ def signals():
     references = sys.getrefcount(marker)
     for delay_s in (0.001, 0.005, 0.02, 0.05):
         with contextlib.suppress(Interrupted):
-            armed.append(Interrupted)
             signal.setitimer(signal.ITIMER_REAL, delay_s, 0.01)
             while True:
+                armed[:] = [Interrupted]  # again, since a weak reference's callback may have swallowed it
                 snapdiff.capture("0.snapdiff", fork=False)
     capture_both_ways()
     signal.setitimer(signal.ITIMER_REAL, 0)

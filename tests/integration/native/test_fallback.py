@@ -18,8 +18,9 @@ def step(n):
 """
 MEDDLER = """
 def meddle():
+    entries = dict.fromkeys(range(1000))
     while True:
-        table.update(dict.fromkeys(range(1000))), table.clear()
+        table.update(entries), table.clear()
 threading.Thread(target=meddle, daemon=True).start()
 """
 

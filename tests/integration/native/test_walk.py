@@ -9,7 +9,8 @@ import pytest
 from snapdiff import readers
 from snapdiff.readers.snapdiff_file.archive import opened
 from snapdiff.storage.schema import Note, Ref
-from tests.support.programs import PURE_PYTHON, every_python, needs_library, python, run, slow
+from tests.support.heaps import Contents
+from tests.support.programs import PURE_PYTHON, every_python, linux_only, needs_library, python, run, slow
 
 pytestmark = needs_library
 GENERATOR = Path(__file__).with_name("generated_heap.py")
@@ -61,3 +62,23 @@ def test_walk_records_none_of_its_own_objects(tmp_path, environment):
     run(tmp_path, "import snapdiff; snapdiff.start(); snapdiff.capture('0.snapdiff', fork=False)", env=environment)
     names = {info.name.rpartition(".")[2] for info in readers.read(str(tmp_path / "0.snapdiff")).types}
     assert "Sampler" in names and not names & {"Writer", "Recorder", "NativeWalk", "PythonWalk", "ZipFile"}
+
+
+@linux_only
+@pytest.mark.parametrize("victim", ["Victim()", "[n]", "str(n)"])
+def test_forked_walk_survives_when_its_own_code_frees_objects(tmp_path, victim):
+    """A library's cache may drop old entries when the walk calls it. An audit hook stands in for that."""
+    source = f"""
+    import os, snapdiff, sys
+    class Victim: pass
+    class Kept: pass
+    cache, kept, pid = [{victim} for n in range(20_000)], [Kept() for _ in range(20_000)], os.getpid()
+    def evict(event, arguments):
+        if event == "open" and os.getpid() != pid and ".part" in str(arguments[0]):
+            cache[:] = [None]
+            cache[:] = [bytes(n % 40) for n in range(20_000)]
+    sys.addaudithook(evict)
+    snapdiff.capture("0.snapdiff")
+    """
+    run(tmp_path, source)
+    assert Contents(tmp_path / "0.snapdiff").paths("Kept") == {"__main__.kept[*]": 20_000}
