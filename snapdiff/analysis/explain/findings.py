@@ -18,7 +18,6 @@ from snapdiff.analysis.explain.doubts import doubt_of
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.recognisers import diagnose, runtime_of
 from snapdiff.analysis.explain.retention_graph import referrer_graph
-from snapdiff.analysis.process_memory.native_sites import library_detail
 from snapdiff.analysis.trend.rule import worst
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE, Ints, commonest
@@ -57,6 +56,12 @@ def site_fields(sites: Sequence[Frame], stack: Sequence[Frame]) -> dict[str, Any
         "_sites": tuple(map(site_key, sites)),
         "_stack": tuple(map(site_key, stack)),
     }
+
+
+def library_detail(sites: Sequence[SiteTotal]) -> list[str]:
+    """Return the sentence that names the shared library behind the first site, if one is known."""
+    innermost = sites[0].stack[0] if sites else None
+    return [f"The native memory is allocated by {innermost.file}."] if innermost and not innermost.line else []
 
 
 def bounded_finding(leak: Leak, exemption: Exemption) -> Finding:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
@@ -60,9 +59,3 @@ def _recorded(growth: Growth) -> list[SiteTotal]:
         usual = float(np.median([*sizes, *[0] * (len(records) - len(sizes))])) or sum(sizes) / len(records)
         found.append(SiteTotal(int(usual - in_objects[site.file, site.line]), stacks[site]))
     return found
-
-
-def library_detail(sites: Sequence[SiteTotal]) -> list[str]:
-    """Return the sentence that names the shared library behind the first site, if one is known."""
-    innermost = sites[0].stack[0] if sites else None
-    return [f"The native memory is allocated by {innermost.file}."] if innermost and not innermost.line else []

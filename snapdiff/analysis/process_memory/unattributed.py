@@ -8,8 +8,8 @@ import numpy as np
 
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.explain.diagnosis import Runtime
-from snapdiff.analysis.explain.findings import finding_id, site_fields, trend_fields
-from snapdiff.analysis.process_memory.native_sites import library_detail, native_sites
+from snapdiff.analysis.explain.findings import finding_id, library_detail, site_fields, trend_fields
+from snapdiff.analysis.process_memory.native_sites import native_sites
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, metric
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
