@@ -14,7 +14,7 @@ from snapdiff.analysis.detect.merge import merge_suspects
 from snapdiff.analysis.detect.noise_rules import set_aside_by
 from snapdiff.analysis.detect.suspects import MOST_BOUNDED, Suspects, find_levelled, find_suspects
 from snapdiff.analysis.explain.caveats import caveats, not_understood, warnings
-from snapdiff.analysis.explain.findings import bounded_finding, leak_finding
+from snapdiff.analysis.explain.findings import bounded_finding, leak_finding, with_likely_sites
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.explain.severity import SLIGHT_KINDS, severity_of, slight_note, too_slight
 from snapdiff.analysis.explain.tables import growth_tables, noise_totals
@@ -22,6 +22,7 @@ from snapdiff.analysis.explain.tree_view import tree_view
 from snapdiff.analysis.process_memory.balance import balance, explain_process_growth
 from snapdiff.analysis.process_memory.churn import churn_note, find_churn
 from snapdiff.analysis.process_memory.mappings import find_mapped_growth
+from snapdiff.analysis.process_memory.native_sites import live_sites
 from snapdiff.analysis.process_memory.unattributed import (
     UnattributedGrowth,
     find_unattributed,
@@ -155,6 +156,7 @@ def _findings(
     findings = [
         leak_finding(leak, share, native.sites if native else []) for leak, share in zip(leaks, shares, strict=True)
     ]
+    findings = [with_likely_sites(found, live_sites(growth, found.bytes_per_interval)) for found in findings]
     native_bytes = sum(int(share[-1]) for share in shares if share is not None)
     if native and native.stands_alone and not all_gains:
         findings.append(native_finding(native, growth, runtime_of(growth.snapshot.about)))

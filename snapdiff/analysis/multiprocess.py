@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +13,10 @@ import numpy as np
 from snapdiff.analysis.detect.suspects import MOST_BOUNDED
 from snapdiff.analysis.explain.findings import finding_id, trend_fields
 from snapdiff.analysis.explain.severity import severity_by_time
+from snapdiff.analysis.process_memory.peak import peak_of
 from snapdiff.analysis.timeline.exit_cause import exit_cause_of
 from snapdiff.analysis.timeline.forecast import VERDICTS, cause_of
+from snapdiff.analysis.timeline.helpers import brief_helpers
 from snapdiff.analysis.trend.timelines import judge_metric
 from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.report import Balance, Finding, ProcessVerdict, Report, verdict_of, with_notes
@@ -27,7 +29,7 @@ _FEWEST_READINGS, _SHORTEST_S = 8, 2
 _POINTS = 9
 _MISSED_INTERVALS = 3
 _UNSEEN_ADVICE = (
-    "Only its total is known, since it takes no Python snapshots. Take snapshots with its own tools, such as Unity's "
+    "Only its total is known, since it took no snapshots. Take snapshots with its own tools, such as Unity's "
     "Memory Profiler or v8.writeHeapSnapshot(), and diff those."
 )
 
@@ -50,9 +52,13 @@ class _Process(NamedTuple):
         return self.covered.name + ("" if self.covered.pid is None else f" (pid {self.covered.pid})")
 
 
-def combine(members: list[Member], timeline: Timeline | None) -> Report:
-    """Return one report for all the processes that have snapshots, and any others in the timeline."""
-    tracks = {track.pid: track for track in timeline.processes} if timeline else {}
+def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[Sequence[SnapshotInfo]] = ()) -> Report:
+    """Return one report for all the processes that have snapshots, and any others in the timeline.
+
+    `abouts` has every snapshot of each process, judged or not, for the peak.
+    """
+    brief = brief_helpers(timeline) if timeline else set()
+    tracks = {track.pid: track for track in timeline.processes if track.pid not in brief} if timeline else {}
     reports = [member.report for member in members if member.report]
     # What levelled off in a worker that lived longer was only warm-up in one with two snapshots.
     settled = {entry.id for report in reports if len(report.snapshots) > 2 for entry in report.bounded}
@@ -86,6 +92,7 @@ def combine(members: list[Member], timeline: Timeline | None) -> Report:
     if len(reports) > 1:
         owner = next(p for p, member in zip(processes, members, strict=False) if member.report is lead)
         notes.append(note("input", f"The tables and the balance are those of {owner.name}."))
+    peak = peak_of(abouts, timeline.totals[0].metrics.get("memory_bytes") if timeline else None, findings)
     combined = dataclasses.replace(
         lead,
         verdict=verdict,
@@ -100,6 +107,7 @@ def combine(members: list[Member], timeline: Timeline | None) -> Report:
         processes=sorted((process.covered for process in processes), key=lambda row: not row.findings),
         ending=exit_cause_of(timeline, findings, rise_bytes if findings or not reports else 0) if timeline else None,
         is_conclusive=is_judged,
+        peak=peak,
         _timeline=total,
         _used_rules=frozenset().union(*(report._used_rules for report in reports)),
     )

@@ -21,11 +21,11 @@ from snapdiff.inprocess.scheduler.settings import DISK_BYTES, Settings
 from snapdiff.model.config import Config
 from snapdiff.model.units import plural
 
-_EVERY = "30s"
+_EVERY = "30s"  # for a count of snapshots, and for probes that cannot follow events
 
 Every = Annotated[
     str | None,
-    typer.Option(metavar="TIME", help=f"The time between snapshots; else {_EVERY}, or more where they take long."),
+    typer.Option(metavar="TIME", help="A fixed time between snapshots; else they follow the program's growth."),
 ]
 Folder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="The folder to record in; else a new one.")]
 When = Annotated[
@@ -47,6 +47,14 @@ def settings_of(every: str | None, out: Path | None, sites: Sites, native: bool,
     return Settings(str(folder), seconds(every or _EVERY), every is None, sites.value, native, size_bytes(disk))
 
 
+def _why_no_verdict(settings: Settings, taken: int) -> str:
+    advice = "Let it run longer." if settings.may_slow_down else "Let it run longer, or leave out --every."
+    unmeasured = "" if taken else " A Python with -E, -I or -S takes none."
+    return (
+        f"that was too short to judge, with {plural(taken, 'snapshot')}, where a process needs 2. {advice}{unmeasured}"
+    )
+
+
 def report_on(settings: Settings, is_own_folder: bool, outputs: Outputs, config: Config) -> int:
     """Analyse a finished recording, write its report, and return the exit status for --fail-on-leak."""
     from snapdiff.monitor.recording import snapshots_in
@@ -58,12 +66,10 @@ def report_on(settings: Settings, is_own_folder: bool, outputs: Outputs, config:
         report = diff_named([settings.folder], options, step)
     output.warn(report.warnings)
     taken = len(snapshots_in(Path(settings.folder)))
-    is_informative = report.is_conclusive or (report.ending is not None and report.ending.cause != "unknown")
+    has_cause = report.ending is not None and report.ending.cause != "unknown"
+    is_informative = report.is_conclusive or has_cause or bool(report.peak and report.peak._leads)
     if not report.is_conclusive:
-        output.tell(
-            f"warning: that was too short to judge, with {plural(taken, 'snapshot')}, where a process needs 2. Let it "
-            f"run longer, or lower --every from {settings.every_s:g}s. A Python with -E, -I or -S takes none."
-        )
+        output.tell(f"warning: {_why_no_verdict(settings, taken)}")
     if is_informative or taken or not is_own_folder:
         output.tell(f"The timeline and {plural(taken, 'snapshot')} are in {settings.folder}")
     else:

@@ -44,6 +44,7 @@ class CaptureOptions(NamedTuple):
     facts: Mapping[str, object] = {}  # for the file's header
     heartbeat: Callable[[], object] = lambda: None  # called throughout a walk in this process, and may raise to end it
     is_scheduled: bool = False  # the program did not ask for it, and so does not wait for it at its exit
+    is_last: bool = False  # the program is exiting, so nothing watches a forked child
 
 
 class _State:
@@ -130,6 +131,8 @@ def _failure(name: str, cause: str) -> CaptureError:
 
 def _header() -> dict[str, Any]:
     metrics = process_stats() | gc_timer.metrics()
+    if metrics.get("peak_bytes", 0) <= sampler.earlier_peak_bytes:
+        metrics.pop("peak_bytes", None)  # it came before the part of the program that is measured
     metrics["profiler_bytes"] = tracemalloc_overhead.estimate_bytes() + (_state.warm_up_bytes or 0)
     metrics["sampler_bytes"] = core.sampler_own_bytes() if core else 0
     metrics["capture_bytes"] = _state.left_behind_bytes
@@ -171,9 +174,8 @@ def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool) -> None
         has_samples = sampler.mode is not None
         if is_child and not has_samples:
             untraced_child.restore_allocators()
-        write_heap(
-            path, draft, header, WalkOptions(alone or is_child, is_still, has_samples, heartbeat, find_extensions)
-        )
+        walk = WalkOptions(alone or is_child, is_still, has_samples, heartbeat, find_extensions, sampler.peak)
+        write_heap(path, draft, header, walk)
 
     def report(cause: str) -> None:
         discard(draft)
@@ -187,6 +189,8 @@ def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool) -> None
             child = forking.Child(work)
     _state.has_stalled = False
     if child is not None:
+        if options.is_last:
+            return
         if not wait and child.wait_in_background(report, delays_exit=not options.is_scheduled):
             return
         try:

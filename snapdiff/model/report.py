@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from snapdiff.model.paths import HolderPath
     from snapdiff.model.retention_graph import ReferrerGraph
     from snapdiff.model.timeline import TrendFit
-    from snapdiff.storage.schema import Frame
+    from snapdiff.storage.schema import Frame, SiteTotal
 
 
 @dataclass(frozen=True)
@@ -114,6 +114,20 @@ class Churn:
 
 
 @dataclass(frozen=True)
+class Peak:
+    """The highest memory of a run, and the lines whose memory was alive then."""
+
+    bytes: int
+    sites: list[str]
+    site_bytes: list[int]  # an estimate for each of the sites
+    elapsed_s: float | None  # when it came
+    usual_bytes: int
+    pid: int | None  # the process whose lines these are, in a report of several
+    _stacks: tuple[SiteTotal, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
+    _leads: bool = field(default=False, repr=False, compare=False, metadata=PRIVATE)  # it dwarfs the growth
+
+
+@dataclass(frozen=True)
 class ProcessVerdict:
     """One process of a run or a fleet."""
 
@@ -179,6 +193,7 @@ class Report:
     is_conclusive: bool = True  # False for one state alone, a run too short to judge, or a file not understood
     gate: Gate | None = None
     sites_are_estimated: bool = False  # the figures by site are scaled from a sample of the allocations
+    peak: Peak | None = None
     _tree: list[Branch] = field(default_factory=list, repr=False, compare=False, metadata=PRIVATE)  # depth first
     _used_rules: frozenset[Rule] = field(default=frozenset(), repr=False, compare=False, metadata=PRIVATE)
     _timeline: TrendFit | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)

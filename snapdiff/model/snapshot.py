@@ -13,7 +13,7 @@ from snapdiff.model.arrays import NONE, Ints, Mask
 from snapdiff.model.notes import ReportNote
 from snapdiff.model.query_results import Gpu
 from snapdiff.model.stacks import Stacks
-from snapdiff.storage.schema import Label, Note, Origin, SiteTotal, Trait, TypeInfo
+from snapdiff.storage.schema import Label, Note, Origin, SiteTotal, Trait, Trigger, TypeInfo
 
 _IMPORT_MACHINERY = "<frozen importlib._bootstrap"
 
@@ -36,6 +36,7 @@ class ProcessStats(NamedTuple):
     segment_bytes: int | None = None  # named segments of shared memory, mapped or not
     inherited_bytes: int | None = None  # what a forked worker still shares with its parent
     sampler_bytes: int | None = None  # the tables of snapdiff's sampler, which no allocator counts
+    peak_bytes: int | None = None  # the most that it has had resident
 
 
 class SnapshotInfo(NamedTuple):
@@ -68,6 +69,15 @@ class SnapshotInfo(NamedTuple):
     cpu_share: float | None = None  # the program's CPU time since the snapshot before, as a share of that time
     is_sampled: bool = False  # only a sample of the allocations has stacks, with weights
     native_sites: tuple[SiteTotal, ...] = ()  # the estimated bytes that are allocated and belong to no object
+    live_sites: tuple[SiteTotal, ...] = ()  # the estimated bytes that are allocated, where objects have no stacks
+    trigger: Trigger | None = None  # why a scheduler took it
+    peak_at: float | None = None  # when the sampled memory was highest so far
+    peak_stacks: tuple[SiteTotal, ...] = ()  # the estimated bytes that were allocated then
+
+    @property
+    def follows_events(self) -> bool:
+        """Whether its scheduler chose the moments itself."""
+        return self.trigger not in (None, "interval")
 
     @property
     def has_partial_stacks(self) -> bool:

@@ -11,12 +11,12 @@ from snapdiff.inprocess.scheduler.run_folder import FIRST_PROCESS_MARK
 from snapdiff.inprocess.scheduler.settings import LEASE
 from snapdiff.monitor.sampling.timeline_file import TimelineFile
 from snapdiff.storage import timeline
-from snapdiff.storage.schema import SUFFIX
+from snapdiff.storage.schema import SUFFIX, V8_SUFFIX
 
 
 def snapshots_in(folder: Path) -> list[Path]:
     """Return the snapshots of all processes in the folder of a run."""
-    return [*folder.glob(f"*{SUFFIX}"), *folder.glob(f"process-*/*{SUFFIX}")]
+    return [*folder.glob(f"*{SUFFIX}"), *folder.glob(f"process-*/*{SUFFIX}"), *folder.glob(f"process-*/*{V8_SUFFIX}")]
 
 
 @contextlib.contextmanager
@@ -44,7 +44,7 @@ def recording(folder: Path) -> Iterator[TimelineFile]:
         raise
     finally:
         file.close()
-        drafts = [*folder.glob(f".*{SUFFIX}.*.part"), *folder.glob(f"process-*/.*{SUFFIX}.*.part")]
+        drafts = [*folder.glob(f".*{SUFFIX}.*.part"), *folder.glob("process-*/.*.part")]
         with contextlib.suppress(OSError):
             for leftover in (folder / LEASE, folder / FIRST_PROCESS_MARK, *([path] if has_failed else drafts)):
                 leftover.unlink(missing_ok=True)

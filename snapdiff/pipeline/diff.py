@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import glob
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -11,16 +12,20 @@ from typing import NamedTuple
 from snapdiff import readers
 from snapdiff.analysis.analyze import analyze
 from snapdiff.analysis.gate import gated
+from snapdiff.analysis.process_memory.peak import peak_of
+from snapdiff.analysis.series.selection import selections
 from snapdiff.analysis.series.summary import Summary, summarize
+from snapdiff.analysis.timeline.helpers import brief_helpers
 from snapdiff.analysis.trend.snapshots import Thresholds, thresholds_from
 from snapdiff.errors import SnapdiffError
 from snapdiff.graph.holders import HolderTree, holder_tree
 from snapdiff.model.config import Budget, Config
 from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.report import Report, with_notes
-from snapdiff.model.snapshot import Snapshot
+from snapdiff.model.snapshot import Snapshot, SnapshotInfo
+from snapdiff.model.timeline import Timeline
 from snapdiff.pipeline.summaries import Summaries
-from snapdiff.readers.series import Inputs, Source, find_inputs
+from snapdiff.readers.series import Source, find_inputs
 from snapdiff.storage.timeline import GPU_DUMPS
 
 
@@ -48,13 +53,18 @@ def diff_named(
 ) -> Report:
     """Analyse the named snapshots and return the gated report. `step` gets a progress message for each file."""
     inputs = find_inputs(named, options.accepts_one)
-    longer = [series for series in inputs.series if len(series) > 1]
+    timeline = _read_timeline(inputs.timeline_path) if inputs.timeline_path else None
+    is_folder = all(isinstance(entry, str) and os.path.isdir(entry) for entry in named)
+    brief = brief_helpers(timeline) if timeline else set()
+    processes = [series for series in inputs.series if series[0].about.pid not in brief]
+    choices = [_choices(series) if is_folder else [series] for series in processes]
+    longer = [series for series, *_ in choices if len(series) > 1]
     total, done = sum(map(len, longer)), 0
 
     def announce(source: Source) -> None:
         nonlocal done
         done += 1
-        step(f"Analysing {done} of {total}: {source.about.source}")
+        step(f"Analysing {min(done, total)} of {total}: {source.about.source}")
 
     def earlier(series: list[Source]) -> Iterator[Summary]:
         for source in series[:-1]:
@@ -74,11 +84,30 @@ def diff_named(
 
         return analyze(earlier(series), last, options.thresholds, options.keep_noise, options.top, options.config.noise)
 
+    def first_with_findings(choice: list[list[Source]]) -> Report | None:
+        first = report_of(choice[0]) if len(choice[0]) > 1 else None
+        if first is None or first.findings:
+            return first
+        return next((report for report in map(report_of, choice[1:]) if report.findings), first)
+
     with _summaries([source for series in longer for source in series[:-1]], options) as summaries:
-        reports = [report_of(series) if len(series) > 1 else None for series in inputs.series]
-    if len(reports) == 1 and reports[0] and not inputs.timeline_path:
-        return gated(reports[0], options.config)
-    return gated(_combined(inputs, reports), options.config)
+        reports = list(map(first_with_findings, choices))
+    abouts = [[source.about for source in series] for series in processes]
+    if len(reports) == 1 and reports[0] and not timeline:
+        report = dataclasses.replace(reports[0], peak=peak_of(abouts, None, reports[0].findings))
+    else:
+        report = _combined(abouts, reports, timeline)
+    return gated(report, options.config)
+
+
+def _choices(series: list[Source]) -> list[list[Source]]:
+    return [[series[at] for at in chosen] for chosen in selections([source.about for source in series])]
+
+
+def _read_timeline(path: str) -> Timeline:
+    from snapdiff.readers.memory_logs import read_timeline  # two plain files need none of that
+
+    return read_timeline(path)
 
 
 @contextlib.contextmanager
@@ -105,16 +134,13 @@ def _summaries(sources: list[Source], options: Options) -> Iterator[Summaries]:
         yield Summaries(sources, cache, workers)
 
 
-def _combined(inputs: Inputs, reports: list[Report | None]) -> Report:
+def _combined(abouts: list[list[SnapshotInfo]], reports: list[Report | None], timeline: Timeline | None) -> Report:
     from snapdiff.analysis.multiprocess import Member, combine
-    from snapdiff.readers.memory_logs import read_timeline
 
-    members = [
-        Member(series[-1].about, len(series), report) for series, report in zip(inputs.series, reports, strict=True)
-    ]
-    report = combine(members, read_timeline(inputs.timeline_path) if inputs.timeline_path else None)
-    if inputs.timeline_path:
-        return with_notes(report, [*_gpu_dumps(os.path.dirname(inputs.timeline_path)), *report._notes])
+    members = [Member(series[-1], len(series), report) for series, report in zip(abouts, reports, strict=True)]
+    report = combine(members, timeline, abouts)
+    if timeline:
+        return with_notes(report, [*_gpu_dumps(os.path.dirname(timeline.source)), *report._notes])
     return report
 
 

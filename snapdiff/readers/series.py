@@ -16,9 +16,9 @@ from snapdiff.model.snapshot import Loader, Snapshot, SnapshotInfo
 from snapdiff.readers import describe, read, read_series, reader_of
 from snapdiff.readers.common.reader import Reader
 from snapdiff.storage import timeline
-from snapdiff.storage.schema import SUFFIX
+from snapdiff.storage.schema import SUFFIX, V8_SUFFIX
 
-_SUFFIXES = (SUFFIX, ".heapsnapshot")
+_SUFFIXES = (SUFFIX, V8_SUFFIX)
 
 
 class Source(NamedTuple):
@@ -102,7 +102,7 @@ def _snapshots_in(folder: str) -> list[SnapshotInfo]:
     def matching(*steps: str) -> list[str]:
         return glob.glob(os.path.join(glob.escape(folder), *steps))
 
-    workers = _snapshots_among(matching("process-*", f"*{SUFFIX}"))
+    workers = _snapshots_among([path for suffix in _SUFFIXES for path in matching("process-*", f"*{suffix}")])
     if _timeline_in(folder):
         return _snapshots_among(matching(f"*{SUFFIX}")) + workers
     if own := _snapshots_among(matching("*")):
@@ -148,7 +148,8 @@ def find_inputs(named: Sequence[str | Snapshot], accepts_one: bool = False) -> I
     # Single snapshots of different processes are compared with one another, as the user must mean.
     longer = sum(len(series) > 1 for series in by_process.values())
     if timeline_path or (len(by_process) > 1 and longer >= (1 if folders else 2)):
-        _check_one_runtime(found)
+        for series in by_process.values() if timeline_path else [found]:  # a run may start both Python and Node
+            _check_one_runtime(series)
         return Inputs([sources(_in_time_order(series)) for series in by_process.values()], timeline_path)
     if len(found) == 1 and not loaded and (history := read_series(found[0].source)):
         return Inputs([[Source(found[0], load, False) for load in history]])

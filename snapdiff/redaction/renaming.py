@@ -164,6 +164,8 @@ class Renaming:
             malloc_sites=about.malloc_sites and totals(about.malloc_sites),
             churn_sites=totals(about.churn_sites),
             native_sites=totals(about.native_sites),
+            live_sites=totals(about.live_sites),
+            peak_stacks=totals(about.peak_stacks),
         )
 
 

@@ -42,6 +42,9 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
 
 def _sections(report: Report) -> dict[str, list[str]]:
     sections = {}
+    if peak := phrases.shown_peak(report):
+        table = _table((phrases.peak_heading(peak), "bytes"), phrases.peak_rows(peak))
+        sections[f"Peak: {phrases.peak(peak)}"] = table if peak.sites else ["No line was recorded."]
     if len(report.processes) > 1:
         sections["Processes"] = _table(("name", *phrases.PROCESS_HEADINGS), map(phrases.process_row, report.processes))
     for by, rows in report.growth.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from snapdiff.model.report import Balance, Finding, ProcessVerdict, Report, Row
+from snapdiff.model.report import Balance, Finding, Peak, ProcessVerdict, Report, Row
 from snapdiff.model.units import change, duration, plural, short_name, size, speed
 
 if TYPE_CHECKING:
@@ -46,6 +46,32 @@ def verdict(report: Report) -> str:
 
 def headline(report: Report) -> str:
     """Return the one-line summary that follows a report's verdict."""
+    if not (report.peak and report.peak._leads):
+        return _growth_headline(report)
+    return f"Memory peaked at {size(report.peak.bytes)}. {_growth_headline(report)}"
+
+
+def peak(found: Peak) -> str:
+    """Return how high the memory was at its peak, and when."""
+    when = "" if found.elapsed_s is None else f" after {duration(found.elapsed_s)}"
+    usual = f", from a usual {size(found.usual_bytes)}" if found._leads else ""
+    return f"{size(found.bytes)}{when}{usual}"
+
+
+def peak_heading(found: Peak) -> str:
+    return f"Alive then{'' if found.pid is None else f' in process {found.pid}'}, by allocation site (estimated)"
+
+
+def peak_rows(found: Peak) -> list[tuple[str, str]]:
+    return [(size(size_bytes), site) for size_bytes, site in zip(found.site_bytes, found.sites, strict=True)]
+
+
+def shown_peak(report: Report) -> Peak | None:
+    """Return the peak if it is worth showing: always for a run, and else only if it dwarfs the growth."""
+    return report.peak if report.peak and (report.peak._leads or report.processes) else None
+
+
+def _growth_headline(report: Report) -> str:
     span = plural(len(report.snapshots), "snapshot") if report.snapshots else "the timeline"
     if report.elapsed_s is not None and report.elapsed_s > 0:
         span += f" ({duration(report.elapsed_s)})"

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from enum import IntEnum, IntFlag
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 FORMAT = "snapdiff"
 VERSION = 3
 SUFFIX = ".snapdiff"
+# Under `run`, a JSON file beside each of Node's snapshots has the facts that V8 leaves out.
+V8_SUFFIX, V8_FACTS_SUFFIX = ".heapsnapshot", ".json"
+V8_FACTS_FORMAT, V8_FACTS_VERSION = "snapdiff-v8-facts", 1
 # A fixed first member makes the file recognisable even when its end, and so the zip index, is cut off.
 MAGIC_MEMBER = "snapdiff-snapshot"
 HEADER_MEMBER = "header.json"
@@ -40,6 +43,10 @@ COLUMNS = {
     "stack_frame": "I",
     "stack_weight": "I",
 }
+
+
+# Why a scheduler took a snapshot: at a fixed interval, or by the events that it follows when it has none.
+Trigger = Literal["interval", "time", "growth", "limit", "exit"]
 
 
 class Origin(IntEnum):

@@ -18,6 +18,7 @@ from snapdiff.model.verdicts import Verdict
 from snapdiff.storage.schema import Root
 
 _WORTH_A_NOTE_BYTES = 100_000
+_RECORDED_WITHOUT_SITES = "has no allocation sites, so no line is named. --sites always records them."
 
 
 def warnings(growth: Growth) -> list[str]:
@@ -81,7 +82,7 @@ def caveats(growth: Growth, verdict: Verdict) -> Iterator[ReportNote]:
             "input", f"{last.source} was taken before {first.source}. Name the earlier one first to see what grew."
         )
     if growth.by_site is None and runtime.without_sites:
-        yield note("format", f"{last.source} {runtime.without_sites}")
+        yield note("format", f"{last.source} {_RECORDED_WITHOUT_SITES if last.every_s else runtime.without_sites}")
     if verdict == "no-leak" and first.gpu and last.gpu:
         reserved = (last.gpu.reserved or 0) - (first.gpu.reserved or 0)
         if reserved > _WORTH_A_NOTE_BYTES:

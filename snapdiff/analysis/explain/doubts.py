@@ -22,8 +22,8 @@ _DOUBTS = {
     ),
 }
 _BELOW_THRESHOLDS = (
-    "It grows by less than --min-count and --min-bytes in each interval, but that has added up. Lower them, or take "
-    "snapshots further apart."
+    "It grows by less than --min-count and --min-bytes in each interval, but that has added up. Lower them, or "
+    "measure for longer, with the snapshots further apart."
 )
 
 

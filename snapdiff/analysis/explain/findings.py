@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -33,7 +34,8 @@ _LONGEST_SAMPLED_PATH = 200
 _MOST_OTHER_HOLDERS = 5
 _MINOR_SITE_SHARE = 0.02
 _PLAIN_KINDS = ("container", "cache", "clones", "tensors")
-_NOT_SAMPLED = "None of them is among the sampled allocations. To name the line, use --sites always."
+_NOT_SAMPLED = "None of them is among the sampled allocations. snapdiff run --sites always records every one."
+_SITE_BY_SIZE = "The site is the first line of a function whose sampled memory grew by about as much."
 _SITE_OF_HOLDER = "These objects have no allocation stack, so the site is that of their nearest holder."
 
 
@@ -102,10 +104,9 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
         estimate = round(per_interval(native_bytes))
         fields["bytes_per_interval"] += estimate
         fields["bytes_by_snapshot"] = (leak.bytes + native_bytes).tolist()
-        details.append(
-            f"{size(estimate)} per interval of this is an estimate: native memory that these objects seem to own."
-        )
-        details += library_detail(native_sites)
+        if estimate >= _MINOR_SITE_SHARE * fields["bytes_per_interval"]:
+            owned = "per interval of this is an estimate: native memory that these objects seem to own."
+            details += [f"{size(estimate)} {owned}", *library_detail(native_sites)]
         if native_sites and not fields["sites"]:  # as for autograd nodes, which only C++ allocates
             fields |= site_fields([site_of(total.stack) for total in native_sites], native_sites[0].stack)
             details = [detail for detail in details if detail != _NOT_SAMPLED]
@@ -130,6 +131,14 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
         bound_bytes=bound[1] if bound else None,
         graph=graph,
     )
+
+
+def with_likely_sites(finding: Finding, totals: Sequence[SiteTotal]) -> Finding:
+    """Return the finding with these sites, if it has none of its own."""
+    if finding.sites or not totals:
+        return finding
+    fields = site_fields([site_of(total.stack) for total in totals], totals[0].stack)
+    return replace(finding, **fields, details=[*finding.details, _SITE_BY_SIZE])
 
 
 def _lost_nodes(leak: Leak) -> Ints:

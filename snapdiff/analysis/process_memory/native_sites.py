@@ -1,9 +1,10 @@
-"""Finds the lines behind native growth: from memray's record where there is one, or else from the sampler's."""
+"""Finds the lines behind growth that no object's stack explains, from the totals that a profiler keeps by site."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
@@ -12,7 +13,7 @@ from snapdiff.analysis.series.growth import Growth
 from snapdiff.model.stacks import site_of
 from snapdiff.storage.schema import Frame, SiteTotal
 
-_MINOR_SHARE = 0.05
+_MINOR_SHARE, _ALIKE = 0.05, 4
 
 
 def native_sites(growth: Growth, bytes_per_interval: float) -> list[SiteTotal]:
@@ -20,25 +21,33 @@ def native_sites(growth: Growth, bytes_per_interval: float) -> list[SiteTotal]:
 
     The largest need not be the leak: what a native cache replaces all the time is unfreed at each snapshot too.
     """
-    is_exact = any(heap.about.malloc_sites is not None for heap in growth.heaps[1:])
-    found = [
-        total
-        for total in (_recorded(growth) if is_exact else _sampled(growth))
-        if total.size_bytes >= max(_MINOR_SHARE * bytes_per_interval, 1)
-    ]
+    first, last = growth.heaps[0].about, growth.heaps[-1].about
+    if any(heap.about.malloc_sites is not None for heap in growth.heaps[1:]):
+        return _closest(_recorded(growth), bytes_per_interval)
+    before = first.native_sites if first.tracing_since == last.tracing_since else ()
+    return _closest(_gains(before, last.native_sites, growth), bytes_per_interval)
+
+
+def live_sites(growth: Growth, bytes_per_interval: float) -> list[SiteTotal]:
+    """Return the sites whose sampled memory grew about as much as a leak, where its objects have no stacks."""
+    gains = _gains(growth.heaps[0].about.live_sites, growth.heaps[-1].about.live_sites, growth)
+    alike = [total for total in gains if 1 / _ALIKE < total.size_bytes / max(bytes_per_interval, 1) < _ALIKE]
+    return _closest(alike, bytes_per_interval)
+
+
+def _closest(gains: list[SiteTotal], bytes_per_interval: float) -> list[SiteTotal]:
+    found = [total for total in gains if total.size_bytes >= max(_MINOR_SHARE * bytes_per_interval, 1)]
     return sorted(found, key=lambda total: abs(math.log((total.size_bytes + 1) / (bytes_per_interval + 1))))[:3]
 
 
-def _sampled(growth: Growth) -> list[SiteTotal]:
-    """Return each line's gain per interval. A snapshot has all that the line has left allocated so far."""
-    first, last = growth.heaps[0].about, growth.heaps[-1].about
-    before = {site_of(total.stack): total.size_bytes for total in first.native_sites}
-    if first.tracing_since != last.tracing_since:
-        before.clear()
-    return [
-        total._replace(size_bytes=(total.size_bytes - before.get(site_of(total.stack), 0)) // (len(growth.heaps) - 1))
-        for total in last.native_sites
-    ]
+def _gains(before: Sequence[SiteTotal], after: Sequence[SiteTotal], growth: Growth) -> list[SiteTotal]:
+    """Return each line's gain per interval, from all that it has left allocated at the first snapshot and the last."""
+    gains: Counter[Frame] = Counter()
+    for sign, totals in ((-1, before), (1, after)):
+        for total in totals:
+            gains[site_of(total.stack)] += sign * total.size_bytes
+    heaviest = {site_of(total.stack): total.stack for total in sorted(after, key=lambda total: total.size_bytes)}
+    return [SiteTotal(gains[site] // (len(growth.heaps) - 1), stack) for site, stack in heaviest.items()]
 
 
 def _recorded(growth: Growth) -> list[SiteTotal]:

@@ -18,6 +18,7 @@ _WINDOWS_FAULTS = 0x80000000  # from here on, a status is known by its hexadecim
 _WINDOWS_NO_MEMORY = (0xC0000017, 0xC000012D)
 _NEARLY_FULL = 0.1
 _SPIKE_S, _SPIKE_BYTES = 15, 30_000_000
+_PART_OF_SPIKE = 0.25
 _LAST_MOMENTS_S = 30
 _LIMITS = {
     "container": "the container's limit",
@@ -55,7 +56,12 @@ def _end(timeline: Timeline) -> _End | None:
     return _End(status, happened, how)
 
 
-def _spike(timeline: Timeline) -> str | None:
+class _Spike(NamedTuple):
+    size_bytes: float
+    text: str
+
+
+def _spike(timeline: Timeline) -> _Spike | None:
     """Describe a leap at the very end that dwarfs the growth before it, or return None."""
     if (series := timeline.totals[0].metrics.get("memory_bytes")) is None or len(series.values) < 5:
         return None
@@ -66,7 +72,12 @@ def _spike(timeline: Timeline) -> str | None:
     leap, earlier = values[is_late].max() - before[-1], before[-1] - np.median(before)
     if leap < max(_SPIKE_BYTES, 0.3 * before[-1], 3 * earlier):
         return None
-    return f"memory leapt from {size(before[-1])} to {size(values[is_late].max())} in the last {duration(span_s)}"
+    text = f"memory leapt from {size(before[-1])} to {size(values[is_late].max())} in the last {duration(span_s)}"
+    return _Spike(leap, text)
+
+
+def _gain(finding: Finding) -> int:
+    return finding.bytes_by_snapshot[-1] - finding.bytes_by_snapshot[0]
 
 
 def _leaking_worker(timeline: Timeline, leaks: list[Finding]) -> str | None:
@@ -122,12 +133,20 @@ def exit_cause_of(timeline: Timeline, leaks: list[Finding], rise_bytes: float) -
         "Look for one large allocation: a whole file read at once, a copy of a large array, or an outsized batch."
     )
     if spike := _spike(timeline):
-        return Ending(status, "spike", f"{start} a spike: {spike}. {spike_advice}{room}")
-    gained = max(sum(leak.bytes_by_snapshot[-1] - leak.bytes_by_snapshot[0] for leak in leaks), rise_bytes)
+        # The last snapshot came some time before the end, so a finding has only a part of the leap.
+        largest = max(leaks, key=_gain, default=None)
+        if largest is None or _gain(largest) < _PART_OF_SPIKE * spike.size_bytes:
+            return Ending(status, "spike", f"{start} a spike: {spike.text}. {spike_advice}{room}")
+        if not largest._is_sure:
+            where = f" The last snapshot shows it building up in {largest.holder}." if largest.holder else ""
+            return Ending(status, "spike", f"{start} a spike: {spike.text}.{where}{room}")
+    leaks = sorted(leaks, key=lambda leak: -_gain(leak))
+    gained = max(sum(map(_gain, leaks)), rise_bytes)
     # A slight leak is not why a request failed that was larger than all that was left.
     if gained and (not is_certain or gained >= _NEARLY_FULL * (left or 0)):
         which = f": {leaks[0].title}" if leaks else ": memory rose steadily to the end"
-        return Ending(status, "leak", f"{start} a leak{which}.{room}")
+        sudden = f" It came on suddenly: {spike.text}." if spike else ""
+        return Ending(status, "leak", f"{start} a leak{which}.{sudden}{room}")
     if is_full or (is_certain and limit and left is not None and left < limit / 3):
         text = (
             f"{start} the limit itself: nothing leaks, and the program needs more.{room} Raise it, or use fewer "

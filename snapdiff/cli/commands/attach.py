@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -41,14 +42,20 @@ def attach(
 
     Example: snapdiff attach 4242 --every 1m --count 4
     """
+    from snapdiff.cli.live_status import live_status
     from snapdiff.config import find_config
     from snapdiff.monitor.attach.session import attach_with_snapshots
     from snapdiff.monitor.watch import process_with
 
-    settings = settings_of(every, out, sites, native, disk)._replace(snapshots=count)
+    settings = settings_of(every, out, sites, native, disk)
+    # By events, a few snapshots would all be taken within the first seconds.
+    settings = settings._replace(snapshots=count, may_slow_down=settings.may_slow_down and not count)
     outputs, config = Outputs(form, top, svg=svg, html=html), find_config(config_file)
     outputs.check()
     plan = f"Taking {plural(count, 'snapshot')}" if count else "Taking snapshots until Ctrl+C"
-    attach_with_snapshots(process_with(pid), settings, lambda: output.tell(f"Attached to {pid}. {plan}."))
+    with live_status(Path(settings.folder)) as on_sample:
+        attach_with_snapshots(
+            process_with(pid), settings, lambda: output.tell(f"Attached to {pid}. {plan}."), on_sample
+        )
     outcome = report_on(settings, out is None, outputs, config)
     raise typer.Exit(outcome if fail_on_leak else 0)

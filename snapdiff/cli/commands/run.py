@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -40,14 +41,16 @@ def run(
 
     Example: snapdiff run -- python train.py
     """
+    from snapdiff.cli.live_status import live_status
     from snapdiff.config import find_config
     from snapdiff.monitor.launch.run import run_with_snapshots
 
     settings = settings_of(every, out, sites, native, disk)
     outputs, config = Outputs(form, top, svg=svg, html=html), find_config(config_file)
     outputs.check()
-    # The program's own output would spoil a report that another program is to read.
-    status = run_with_snapshots(command, settings, keeps_stdout=form == ReportFormat.text)
+    with live_status(Path(settings.folder)) as on_sample:
+        # The program's own output would spoil a report that another program is to read.
+        status = run_with_snapshots(command, settings, form == ReportFormat.text, on_sample)
     try:
         outcome = report_on(settings, out is None, outputs, config)
     except SnapdiffError as error:

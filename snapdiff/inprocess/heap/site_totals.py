@@ -10,6 +10,7 @@ from snapdiff.inprocess.native.exports import RawFrame
 from snapdiff.storage.schema import Frame, Origin, SiteTotal
 
 _MOST_FRAMES = 25
+_MOST_STACKS, _FRAMES_BELOW_SITE = 100, 3
 
 
 def program_site(origins: Origins, stack: Sequence[RawFrame]) -> int | None:
@@ -45,6 +46,23 @@ def largest_sites(
     return [
         SiteTotal(total, tuple(_frame(origins, *frame) for frame in heaviest[site][1]))
         for site, total in totals.most_common()[:most]
+    ]
+
+
+def largest_stacks(allocations: Iterable[tuple[int, Sequence[RawFrame]]]) -> list[SiteTotal]:
+    """Return the program's stacks that allocated most. Each of the others is cut down to its site, and added up."""
+    origins = Origins()
+    totals: Counter[tuple[tuple[RawFrame, ...], RawFrame]] = Counter()
+    for size_bytes, stack in allocations:
+        if (depth := program_site(origins, stack)) is not None:
+            kept = tuple(stack[max(depth - _FRAMES_BELOW_SITE, 0) : depth + _MOST_FRAMES])
+            totals[kept, stack[depth]] += size_bytes
+    merged: Counter[tuple[RawFrame, ...]] = Counter()
+    for rank, ((kept, site), size_bytes) in enumerate(totals.most_common()):
+        merged[kept if rank < _MOST_STACKS else (site,)] += size_bytes
+    return [
+        SiteTotal(total, tuple(_frame(origins, *frame) for frame in kept))
+        for kept, total in merged.most_common()[: 2 * _MOST_STACKS]
     ]
 
 

@@ -27,6 +27,7 @@ class WalkOptions(NamedTuple):
     has_samples: bool
     heartbeat: Callable[[], object]  # called now and then, and may raise to end the walk
     find_extensions: FindExtensions
+    later_facts: Callable[[], Mapping[str, object]]  # for the header; called after the walk, which must not see them
 
 
 def write_heap(path: str, draft: str, header: Mapping[str, object], options: WalkOptions) -> None:
@@ -39,7 +40,7 @@ def write_heap(path: str, draft: str, header: Mapping[str, object], options: Wal
 
 
 def _walk(path: str, draft: str, header: Mapping[str, object], options: WalkOptions) -> None:
-    alone, is_still, has_samples, _, _ = options
+    alone, is_still, has_samples, *_ = options
     walk = begin_native_walk(alone, is_still, has_samples) if core else begin_python_walk(alone)
     try:
         with writing(path, draft) as writer:
@@ -67,7 +68,7 @@ def _write(
     if isinstance(stacks, SampledStacks):
         _write_leaves(recorder.writer, stacks.lost, True)
         header = {**header, "native_sites": stacks.native_sites}
-    recorder.finish(header, frames)
+    recorder.finish({**header, **options.later_facts()}, frames)
 
 
 def _write_leaves(writer: Writer, rows: Iterable[tuple[int, int, int, int]], has_stacks: bool) -> None:

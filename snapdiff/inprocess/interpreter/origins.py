@@ -68,6 +68,16 @@ def _tool_or(path: str, tools: dict[str, str], otherwise: Origin) -> Source:
     return Source(path, Origin.PROFILER if tool else otherwise, tool)
 
 
+def _notebook_cells() -> dict[str, int]:
+    """Return the number of the cell behind each file name that IPython has made up. This runs none of its code."""
+    with contextlib.suppress(KeyError, TypeError, AttributeError):
+        found = type.__getattribute__(loaded_module("IPython.core.interactiveshell")["InteractiveShell"], "_instance")
+        for name in ("compile", "_filename_map"):
+            found = object.__getattribute__(found, "__dict__")[name]
+        return dict.copy(found)
+    return {}
+
+
 class Origins:
     """Classifies files and modules as the user's, a library's, the runtime's or a profiler's."""
 
@@ -79,7 +89,7 @@ class Origins:
             folders = [os.getcwd(), *sorted(import_roots, key=len, reverse=True)]
             self._user_folders = [folder for folder in folders if os.path.dirname(folder) != folder]
         self._files: dict[str, Source] = {}
-        self._distributions = Distributions()
+        self._distributions, self._cells = Distributions(), _notebook_cells()
 
     def of_file(self, filename: str) -> Source:
         filename = str.__str__(filename)
@@ -107,6 +117,8 @@ class Origins:
         return self.of_globals(loaded_module(name), name)
 
     def _classify(self, filename: str) -> Source:
+        if type(cell := self._cells.get(filename)) is int:
+            return Source(f"Cell In[{cell}]", Origin.USER)
         if filename.startswith("<"):
             # Besides `python -c`, "<string>" is the generated code of dataclasses and named tuples.
             origin = Origin.USER if filename.startswith(_TYPED_BY_USER) else Origin.RUNTIME

@@ -44,7 +44,5 @@ EXPORT Object *sampler_take_churn(void) {
         churn_clear();
         samples_unlock();
     }
-    Object *words = out.has_failed ? py.PyErr_NoMemory() : py.PyBytes_FromStringAndSize(out.data, (intptr_t)out.used);
-    buffer_free(&out);
-    return words;
+    return exported_words(&out);
 }

@@ -40,6 +40,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "sampler_own_bytes": (c_size_t,),
     "sampler_frame": (py_object, c_uint32),
     "sampler_take_churn": (py_object,),
+    "sampler_peak": (py_object,),
     "fork_walker": (c_long, c_char_p),
     "walk_begin": (c_void_p, c_bool, c_bool, c_void_p),
     "walk_add": (None, c_void_p, c_void_p, c_bool),

@@ -75,7 +75,9 @@ static int hooked_posix_memalign(void **block, size_t align, size_t bytes) {
 
 static void *hooked_mmap(void *address, size_t bytes, int protection, int flags, int file, off_t offset) {
     void *block = real.mmap(address, bytes, protection, flags, file, offset);
-    bool is_memory = block != MAP_FAILED && flags & MAP_ANONYMOUS && protection & PROT_WRITE;
+    /* Allocators reserve gigabytes of addresses with MAP_NORESERVE, and use few of them. */
+    bool is_memory =
+        block != MAP_FAILED && flags & MAP_ANONYMOUS && !(flags & MAP_NORESERVE) && protection & PROT_WRITE;
     return is_memory ? SEEN(block, bytes) : block;
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "churn.h"
+#include "peak.h"
 
 #ifndef _WIN32
 #include <pthread.h>
@@ -43,6 +44,7 @@ static void after_fork_in_child(void) {
     samples = (Map){.value_bytes = sizeof(Sample), .account = &sampler_bytes};
     atomic_store(&sample_filter, &empty.filter);
     churn_abandon();
+    peak_abandon();
     stacks_abandon();
     samples_unlock();
 }
@@ -69,15 +71,21 @@ static bool fit_filter(void) {
     return true;
 }
 
+static void release_stack_of(const Sample *sample) {
+    peak_change(sample->stack, -(int64_t)sample->bytes * sample->weight);
+    stack_release(sample->stack);
+}
+
 void samples_add(void *block, size_t bytes, Domain domain, uint32_t weight, Stack *stack) {
     Sample *sample = fit_filter() ? map_add(&samples, (uintptr_t)block) : NULL;
     if (!sample) {
         stack_release(stack);
         return;
     }
-    if (sample->stack) stack_release(sample->stack); /* freed by code that has no hook */
+    if (sample->stack) release_stack_of(sample); /* freed by code that has no hook */
     else count(atomic_load(&sample_filter), block, 1);
     *sample = (Sample){stack, bytes, domain, false, false, weight, allocation_clock};
+    peak_change(stack, (int64_t)bytes * weight);
     allocation_clock += (uint32_t)((bytes * weight) >> 10) + 1;
 }
 
@@ -87,7 +95,7 @@ void samples_forget(void *block) {
         Sample *sample = map_find(&samples, (uintptr_t)block);
         if (sample) {
             churn_add(sample);
-            stack_release(sample->stack);
+            release_stack_of(sample);
             map_remove(&samples, sample);
             count(atomic_load(&sample_filter), block, -1);
         }
@@ -109,6 +117,7 @@ void samples_clear(void) {
     memset(filter->counts, 0, filter->mask + 1);
     map_free(&samples);
     churn_clear();
+    peak_abandon();
     stacks_clear();
     samples_unlock();
 }
@@ -116,6 +125,13 @@ void samples_clear(void) {
 void export_stack(Buffer *out, const Stack *stack) {
     PUSH(out, uint64_t, stack->depth);
     for (uint32_t index = 0; index < stack->depth; index++) PUSH(out, uint64_t, stack->frames[index]);
+}
+
+Object *exported_words(Buffer *out) {
+    Object *words =
+        out->has_failed ? py.PyErr_NoMemory() : py.PyBytes_FromStringAndSize(out->data, (intptr_t)out->used);
+    buffer_free(out);
+    return words;
 }
 
 /* Return the record of an exported frame, as bytes. */

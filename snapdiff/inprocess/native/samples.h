@@ -51,3 +51,6 @@ void samples_clear(void);
 void samples_add(void *block, size_t bytes, Domain domain, uint32_t weight, Stack *stack);
 /* Append a stack as Python reads it: its depth, and then its frames. */
 void export_stack(Buffer *out, const Stack *stack);
+
+/* Free the buffer, and return its content as bytes. This needs the GIL, and not the lock. */
+Object *exported_words(Buffer *out);

@@ -144,6 +144,8 @@ void stack_release(Stack *stack) {
     free_stacks[stack->depth] = stack;
 }
 
+Stack **stacks_next(Stack **last) { return map_next(&stacks, last); }
+
 void stacks_clear(void) {
     while (chunk) {
         char *before = *(char **)chunk;

@@ -11,6 +11,8 @@ typedef struct Stack {
         uint64_t hash;
         struct Stack *next_free;
     };
+    uint64_t live_bytes, peak_bytes, saved_for; /* see peak.c */
+    struct Stack *next_saved;
     uint32_t uses, depth;
     uint32_t frames[]; /* innermost first; each is the offset of a `FrameRecord` */
 } Stack;
@@ -33,6 +35,8 @@ static inline uintptr_t position_of(const ThreadState *thread);
 /* Return the thread's stack with one more use, or NULL. `native_frame`, unless 0, becomes its innermost frame. */
 Stack *stack_of(const ThreadState *thread, uint32_t native_frame, uint32_t most_frames);
 void stack_release(Stack *stack);
+/* Iterate over the stacks that are in use, as `map_next` does. */
+Stack **stacks_next(Stack **last);
 uint32_t library_frame(const char *file);
 /* Copy a frame's record with its names, and return its length. */
 size_t copy_frame(uint32_t frame, char *out);

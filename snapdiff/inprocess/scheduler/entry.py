@@ -26,23 +26,24 @@ _GOLDEN_RATIO = 0.618
 def start_under_run() -> None:
     """Start the timer with the settings that `run` put in the environment, here and in each forked worker."""
     settings = Settings.from_text(os.environ[RUN_VARIABLE])
-    timers = [Timer(settings, get_ident())]
+    timers = [Timer(settings, settings.every_s, get_ident())]
 
     def start_in_worker() -> None:
         timers[0].abandon()
-        timers[0] = Timer(settings, get_ident(), is_forked=True)
         # Workers that were forked together are staggered, so that their captures do not need memory all at once.
-        timers[0].start(settings.every_s * (0.5 + os.getpid() * _GOLDEN_RATIO % 0.5))
+        first_after_s = settings.every_s * (0.5 + os.getpid() * _GOLDEN_RATIO % 0.5)
+        timers[0] = Timer(settings, first_after_s, get_ident(), is_forked=True)
+        timers[0].start()
 
-    _start_or_warn(lambda: timers[0].start(settings.every_s), settings.folder)
+    _start_or_warn(timers[0].start, settings.folder)
     _follow_forks(lambda: _start_or_warn(start_in_worker, settings.folder))
 
 
 def start_attached(settings_text: str) -> None:
     """Start the timer with the settings that `attach` sent. It does not run in workers that are forked later."""
     settings = Settings.from_text(settings_text)
-    timer = Timer(settings, None)
-    timer.start(min(settings.every_s, 1))
+    timer = Timer(settings, min(settings.every_s, 1), None)
+    timer.start()
     _follow_forks(timer.abandon)
 
 

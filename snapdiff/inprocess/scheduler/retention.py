@@ -7,11 +7,11 @@ import os
 import re
 from typing import NamedTuple
 
-from snapdiff.storage.schema import SUFFIX
+from snapdiff.storage.schema import SUFFIX, V8_FACTS_SUFFIX, V8_SUFFIX
 
 MOST_PER_PROCESS = 100  # more add nothing to a trend, and make the report wait
 FEWEST_PER_PROCESS = 4
-_IS_OWN_FILE = re.compile(rf"(\d+){re.escape(SUFFIX)}").fullmatch
+_IS_OWN_FILE = re.compile(rf"(\d+)({re.escape(SUFFIX)}|{re.escape(V8_SUFFIX)})").fullmatch
 _IS_OWN_FOLDER = re.compile(r"process-\d+(-\d+)?").fullmatch
 
 
@@ -33,8 +33,8 @@ def _series_in(folder: str) -> list[_File]:
 
 
 def _most_redundant(files: list[_File]) -> _File:
-    """Return the snapshot whose deletion leaves the smallest gap, which is never the first or the last."""
-    return files[min(range(1, len(files) - 1), key=lambda at: files[at + 1].number - files[at - 1].number)]
+    """Return the snapshot whose deletion leaves the shortest gap in time, which is never the first or the last."""
+    return files[min(range(1, len(files) - 1), key=lambda at: files[at + 1].written_at - files[at - 1].written_at)]
 
 
 def enforce_disk_budget(folder: str, budget_bytes: int) -> None:
@@ -58,6 +58,7 @@ def enforce_disk_budget(folder: str, budget_bytes: int) -> None:
             excess_bytes -= file.size_bytes
             with contextlib.suppress(OSError):
                 os.unlink(file.path)
+                os.unlink(file.path + V8_FACTS_SUFFIX)  # only Node's have one
 
 
 def _ended_first(series: dict[str, list[_File]]) -> list[_File] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import ctypes
 import os
 import sys
@@ -77,6 +78,16 @@ def _belongs_to_script(outermost: FrameType) -> bool:
     return not any(scope.get("_SHUTTING_DOWN") for scope in scopes)
 
 
+def _needed_bytes(per_block: int) -> int:
+    return _FIXED_BYTES + per_block * sys.getallocatedblocks()
+
+
+def spare_bytes() -> float:
+    """Return by how much this process can grow, and still have the memory for a snapshot."""
+    headroom = headroom_of(os.getpid())
+    return headroom.available_bytes - _needed_bytes(_BYTES_PER_BLOCK) if headroom else float("inf")
+
+
 class _Abandoned(Exception):
     """The program is exiting."""
 
@@ -96,6 +107,7 @@ class SnapshotTaker:
         atexit.register(setattr, self, "is_closed", True)  # for an exit with too little memory to call close()
         self.taken = 0
         self.began_at = 0.0  # of the last snapshot
+        self.spare_bytes = float("inf")  # as `spare_bytes` gave it then
 
     def take(self, facts: Mapping[str, object], timeout_s: float, is_wanted: Callable[[], bool]) -> None:
         """Take one snapshot, with `facts` in its header. Call this on a helper thread.
@@ -126,6 +138,19 @@ class SnapshotTaker:
         with self._busy:
             pass
 
+    def take_last(self, facts: Mapping[str, object], may_pause: bool) -> None:
+        """Take a snapshot on this thread as the program exits, if there is memory for it. Call `close` first.
+
+        Without `may_pause`, it is taken only if a child can be forked for it.
+        """
+        can_fork = forking.is_safe(is_alone=len(program_frames()) == 1, is_unasked=True)
+        with contextlib.suppress(Exception):  # the program must end as it would have
+            if (can_fork or may_pause) and spare_bytes() > 0:
+                path, options = self._folder.snapshot_path(self.taken), CaptureOptions(facts, is_scheduled=True)
+                began_at = monotonic()
+                capture_with(options._replace(is_last=True), path, fork=True, wait=False)
+                self._folder.record(f"{timeline.PAUSED} {monotonic() - began_at:.3f}")
+
     def __bool__(self) -> bool:
         """Take the snapshot that is due. The pending call runs this on the main thread."""
         # A pending call of PyObject_IsTrue, unlike a ctypes callback, passes a KeyboardInterrupt on to the program.
@@ -152,8 +177,8 @@ class SnapshotTaker:
             self._busy.release()
 
     def _capture(self, facts: Mapping[str, object]) -> None:
-        headroom, blocks = headroom_of(os.getpid()), sys.getallocatedblocks()
-        needed_bytes = _FIXED_BYTES + _BYTES_PER_BLOCK * blocks
+        headroom, needed_bytes = headroom_of(os.getpid()), _needed_bytes(_BYTES_PER_BLOCK)
+        self.spare_bytes = headroom.available_bytes - needed_bytes if headroom else float("inf")
         if headroom and headroom.available_bytes < needed_bytes:
             cause = (
                 f"it needs about {needed_bytes / 1e6:,.0f} MB of memory, and the {headroom.kind} has "
@@ -161,7 +186,7 @@ class SnapshotTaker:
             )
             self._folder.skipped(cause, "memory")
             return
-        can_afford_fork = not headroom or headroom.available_bytes >= _FIXED_BYTES + _FORKED_BYTES_PER_BLOCK * blocks
+        can_afford_fork = not headroom or headroom.available_bytes >= _needed_bytes(_FORKED_BYTES_PER_BLOCK)
         try:
             path = self._folder.snapshot_path(self.taken)
             capture_with(

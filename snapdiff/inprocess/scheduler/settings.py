@@ -18,12 +18,13 @@ class Settings(NamedTuple):
 
     folder: str
     every_s: float
-    may_slow_down: bool = False  # lengthen the interval, where captures would take much of it
+    may_slow_down: bool = False  # follow events instead of `every_s`, which only earlier probes then use
     sites: str = "windows"  # which means sampled; or "always", or "never"
     native: bool = False
     disk_bytes: int = DISK_BYTES
     snapshots: int = 0  # how many; 0 for no end
     is_attached: bool = False
+    began_at: float = 0  # the Unix time at which the run began
 
     def as_text(self) -> str:
         return json.dumps(self._asdict())

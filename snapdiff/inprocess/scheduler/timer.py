@@ -1,10 +1,11 @@
-"""Takes a snapshot at each interval, and records allocation sites all the while."""
+"""Takes snapshots as they fall due, and records allocation sites all the while."""
 
 from __future__ import annotations
 
 import atexit
 import contextlib
 import os
+import sys
 from time import monotonic
 
 from snapdiff.inprocess.native.library import core
@@ -12,22 +13,24 @@ from snapdiff.inprocess.scheduler.gil_fairness import FairSleeper
 from snapdiff.inprocess.scheduler.oom_recorder import OomRecorder
 from snapdiff.inprocess.scheduler.retention import enforce_disk_budget
 from snapdiff.inprocess.scheduler.run_folder import RunFolder
-from snapdiff.inprocess.scheduler.safe_point import SnapshotTaker
+from snapdiff.inprocess.scheduler.safe_point import SnapshotTaker, spare_bytes
+from snapdiff.inprocess.scheduler.schedule import LEAST_GROWTH_BYTES, EventSchedule, FixedSchedule
 from snapdiff.inprocess.scheduler.settings import LEASE, Settings
 from snapdiff.inprocess.sites import malloc_sites, tracing
 from snapdiff.inprocess.sites.sampler import EXACT, LIGHT, Mode, sampler
 from snapdiff.inprocess.system.cpu_use import CpuMeter
 from snapdiff.inprocess.system.forking import wait_for_children
 from snapdiff.inprocess.system.gc_timer import gc_timer
+from snapdiff.inprocess.system.memory_stats import peak_bytes, used_bytes
 from snapdiff.inprocess.system.threads import start_helper
 from snapdiff.storage import timeline
 from snapdiff.storage.original_os import system, unix_time
+from snapdiff.storage.schema import Trigger
 
-# Captures may take this share of the time: more for the first few, which a verdict needs.
-_FIRST_SNAPSHOTS, _FIRST_SHARE, _LATER_SHARE = 4, 0.04, 0.005
 _TICK_S = 0.25
 _TIMEOUT_S, _LONGEST_TIMEOUT_S = 0.5, 20
 _LEASE_S = 15
+_LONGEST_EXIT_S = 2  # a supervisor ends a worker that is slow to exit
 _TRACEMALLOC_FRAMES = 8  # it records every allocation, and each frame adds to the cost
 
 
@@ -40,21 +43,33 @@ def _mode_of(settings: Settings) -> Mode | None:
     return LIGHT if core else LIGHT._replace(most_frames=_TRACEMALLOC_FRAMES)
 
 
-class Timer:
-    """Takes snapshots at an interval on a helper thread, until the lease ends or the count is reached."""
+def _schedule_of(settings: Settings, first_after_s: float) -> EventSchedule | FixedSchedule:
+    if not settings.may_slow_down:
+        return FixedSchedule(settings.every_s, monotonic() + first_after_s)
+    run_age_s = unix_time() - settings.began_at if settings.began_at else 0
+    return EventSchedule(monotonic(), run_age_s, used_bytes(), spare_bytes())
 
-    def __init__(self, settings: Settings, script_thread: int | None, is_forked: bool = False) -> None:
+
+class Timer:
+    """Takes snapshots on a helper thread, until the lease ends or the count is reached.
+
+    `first_after_s` is the wait for the first snapshot at a fixed interval.
+    """
+
+    def __init__(
+        self, settings: Settings, first_after_s: float, script_thread: int | None, is_forked: bool = False
+    ) -> None:
         self._settings, self._is_forked, self._mode = settings, is_forked, _mode_of(settings)
         self._folder = RunFolder(settings.folder, may_be_first=not is_forked)
         self._taker, self._oom_recorder = SnapshotTaker(self._folder, script_thread), OomRecorder(self._folder)
-        self._every_s, self._lease = settings.every_s, os.path.join(settings.folder, LEASE)
-        self._sleeper, self._attempts = FairSleeper(), 0
+        self._schedule, self._lease = _schedule_of(settings, first_after_s), os.path.join(settings.folder, LEASE)
+        self._sleeper, self._attempts, self._cost_s, self._first_bytes = FairSleeper(), 0, 0.0, used_bytes()
 
-    def start(self, first_after_s: float) -> None:
+    def start(self) -> None:
         atexit.register(self._at_exit)
         if not self._settings.is_attached:  # before the program's first line
             self._keep_recording()
-        start_helper(lambda: self._run(monotonic() + first_after_s))
+        start_helper(self._run)
         self._folder.record(timeline.MEASURED)
 
     def abandon(self) -> None:
@@ -66,12 +81,19 @@ class Timer:
             self._stop_recording()
 
     def _at_exit(self) -> None:
-        """Stop taking snapshots, and record an out-of-memory ending.
+        """Record an out-of-memory ending, and take a last snapshot unless the process was brief and small.
 
-        No snapshot is taken at exit: by then the variables of main() are gone, and a leak with them.
+        By now the variables of main() are gone, so the analysis never lets that snapshot clear a leak.
         """
+        is_wanted = self._settings.may_slow_down and self._is_wanted()
         self._taker.close()
         self._oom_recorder.at_exit()
+        with contextlib.suppress(MemoryError):
+            if is_wanted and (self._attempts or peak_bytes() > self._first_bytes + 2 * LEAST_GROWTH_BYTES):
+                self._taker.take_last(self._facts("exit"), may_pause=self._cost_s < _LONGEST_EXIT_S)
+
+    def _facts(self, trigger: Trigger) -> dict[str, object]:
+        return {"trigger": trigger, "every_s": self._schedule.every_s}
 
     def _is_wanted(self) -> bool:
         settings = self._settings
@@ -92,7 +114,7 @@ class Timer:
         if tracing.current_mode() in (None, self._mode):
             tracing.stop()
 
-    def _run(self, due: float) -> None:
+    def _run(self) -> None:
         gc_timer.start()
         if self._settings.native:
             malloc_sites.start()
@@ -100,9 +122,8 @@ class Timer:
             with tracing.own_allocations_left_out():
                 while self._is_wanted():
                     cpu = CpuMeter(is_on_helper_thread=True)
-                    self._wait_until(due)
-                    if self._is_wanted():
-                        due = self._take({"cpu_share": cpu.share(), **sampler.take_churn()})
+                    if trigger := self._wait_for_trigger():
+                        self._take({**self._facts(trigger), "cpu_share": cpu.share(), **sampler.take_churn()})
         except MemoryError:
             self._folder.skipped("no memory is left, and no more will be taken.", "ended")
         finally:
@@ -114,23 +135,26 @@ class Timer:
                 with contextlib.suppress(OSError):
                     os.unlink(self._lease)
 
-    def _wait_until(self, due: float) -> None:
-        while self._is_wanted() and (left_s := due - monotonic()) > 0:
+    def _wait_for_trigger(self) -> Trigger | None:
+        """Wait until a snapshot is due and return why, or return None once no more are wanted."""
+        follows_memory = self._settings.may_slow_down
+        while self._is_wanted():
+            if trigger := self._schedule.trigger(monotonic(), used_bytes() if follows_memory else 0, len(sys.modules)):
+                return trigger
             self._keep_recording()
             self._oom_recorder.observe_cuda()
-            self._sleeper.sleep(min(_TICK_S, left_s))
+            self._sleeper.sleep(min(_TICK_S, self._schedule.pause_s(monotonic())))
+        return None
 
-    def _take(self, facts: dict[str, object]) -> float:
-        """Take a snapshot, delete any over the disk budget, and return when the next one is due."""
+    def _take(self, facts: dict[str, object]) -> None:
+        """Take a snapshot, delete any over the disk budget, and plan the next."""
         # A walk within a forked worker would copy every page that it shares with its parent, so it is worth waiting.
-        timeout_s = max(_TIMEOUT_S, min(0.6 * self._every_s, _LONGEST_TIMEOUT_S) * self._is_forked)
-        self._taker.take({**facts, "every_s": self._every_s}, timeout_s, self._is_wanted)
+        timeout_s = max(_TIMEOUT_S, min(0.6 * self._schedule.every_s, _LONGEST_TIMEOUT_S) * self._is_forked)
+        self._taker.take(facts, timeout_s, self._is_wanted)
         self._attempts += 1
-        resumed_at = monotonic()
+        resumed_at, size_bytes = monotonic(), used_bytes()
         wait_for_children()  # so that captures that take longer than the interval do not pile up
-        if self._settings.may_slow_down and self._taker.began_at:
-            share = _FIRST_SHARE if self._attempts < _FIRST_SNAPSHOTS else _LATER_SHARE
-            self._every_s = max(self._every_s, (monotonic() - self._taker.began_at) / share)
+        self._cost_s = monotonic() - (self._taker.began_at or resumed_at)
         with contextlib.suppress(OSError):
             enforce_disk_budget(self._settings.folder, self._settings.disk_bytes)
-        return max(resumed_at + self._every_s, monotonic() + min(_TICK_S, self._every_s))
+        self._schedule.taken(resumed_at, monotonic(), self._cost_s, size_bytes, self._taker.spare_bytes)

@@ -8,9 +8,10 @@ import sys
 from time import monotonic
 from typing import NamedTuple
 
-from snapdiff.inprocess.heap.site_totals import largest_sites
+from snapdiff.inprocess.heap.site_totals import largest_sites, largest_stacks
 from snapdiff.inprocess.native.exports import exported_stacks
 from snapdiff.inprocess.native.library import core, words
+from snapdiff.inprocess.system.memory_stats import peak_bytes
 from snapdiff.storage.original_os import allocate_lock, unix_time
 
 
@@ -40,6 +41,7 @@ class Sampler:
         self.mode: Mode | None = None
         self.started_at = 0.0  # when the table of samples was last empty
         self.has_weights = False  # since then, not every block was taken
+        self.earlier_peak_bytes = 0  # the most that the process had used before sampling began
         self._is_exiting = False
         self._churn_since = 0.0
         self._hooking = allocate_lock()
@@ -50,6 +52,7 @@ class Sampler:
             return
         if self.mode is None:
             self.started_at, self.has_weights, self._churn_since = unix_time(), False, monotonic()
+            self.earlier_peak_bytes = peak_bytes()
         self.mode = mode
         self.has_weights |= mode.certain_bytes > 0
         core.free_lists_watch(_RECYCLED_TYPES, mode.watched_types)
@@ -88,6 +91,15 @@ class Sampler:
         rate = int.from_bytes(data[:8], sys.byteorder) / max(self._churn_since - since, 1e-3)
         return {"dropped_bytes_per_s": int(rate) or None, "churn_sites": largest_sites(exported_stacks(data[8:]))}
 
+    def peak(self) -> dict[str, object]:
+        """Return when the sampled memory was highest and its stacks then, as entries for a snapshot's header."""
+        if self.mode is None:
+            return {}
+        data = core.sampler_peak()
+        reached_at = unix_time() - int.from_bytes(data[:8], sys.byteorder) / 1e9
+        stacks = largest_stacks(exported_stacks(data[8:]))
+        return {"peak_at": reached_at, "peak_stacks": stacks} if stacks else {}
+
     def at_exit(self) -> None:
         """Take no more samples, since Python is about to free the frames of threads that may still allocate."""
         self._is_exiting = True
@@ -99,7 +111,7 @@ class Sampler:
             self._hooking.release()
 
     def after_fork(self) -> None:
-        self._hooking = allocate_lock()
+        self._hooking, self.earlier_peak_bytes = allocate_lock(), 0
 
 
 sampler = Sampler()

@@ -14,6 +14,7 @@ from snapdiff.inprocess.interpreter.c_api import python_function, system_library
 from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.system.memory_limits import headroom_of
 from snapdiff.inprocess.system.page_stats import inherited_stats, segment_stats, sizes_in
+from snapdiff.storage.original_os import system
 
 
 def process_stats() -> dict[str, int]:
@@ -36,10 +37,31 @@ def allocated_bytes() -> int | None:
     return None
 
 
+def used_bytes() -> int:
+    """Return the memory that this process uses, or 0 if that is unknown. It is quick, and calls no mock of `open`."""
+    with contextlib.suppress(OSError, AttributeError, KeyError, ValueError, IndexError):
+        if sys.platform != "linux":
+            return _READERS[sys.platform][0]()["resident_bytes"]
+        descriptor = system.open("/proc/self/statm", os.O_RDONLY | os.O_CLOEXEC)
+        try:
+            return int(system.read(descriptor, 200).split()[1]) * system.sysconf("SC_PAGE_SIZE")
+        finally:
+            system.close(descriptor)
+    return 0
+
+
+def peak_bytes() -> int:
+    """Return the most memory that this process has ever used, or 0 if that is unknown."""
+    with contextlib.suppress(OSError, AttributeError, KeyError, ValueError):
+        return _READERS[sys.platform][0]()["peak_bytes"]
+    return 0
+
+
 def _linux_memory() -> dict[str, int]:
     sizes = sizes_in("/proc/self/status")
     return {
         "resident_bytes": sizes["VmRSS"] + sizes.get("VmSwap", 0),
+        "peak_bytes": sizes.get("VmHWM", 0),
         "committed_bytes": sizes["VmData"],
         "shared_memory_bytes": sizes.get("RssShmem", 0),
     }
@@ -113,7 +135,10 @@ def macos_footprint(pid: int) -> int:
 
 
 def _macos_memory() -> dict[str, int]:
-    return {"resident_bytes": macos_footprint(os.getpid())}
+    usage = (ctypes.c_uint64 * 37)()  # rusage_info_v4, whose 31st word is the highest footprint
+    if system_library("CDLL", None).proc_pid_rusage(os.getpid(), 4, usage):
+        raise OSError("proc_pid_rusage failed")
+    return {"resident_bytes": int(usage[9]), "peak_bytes": int(usage[30])}
 
 
 class _WindowsCounters(ctypes.Structure):
@@ -122,7 +147,8 @@ class _WindowsCounters(ctypes.Structure):
     _fields_ = (
         ("size", ctypes.c_uint32),
         ("page_faults", ctypes.c_uint32),
-        ("others", ctypes.c_size_t * 8),
+        ("others", ctypes.c_size_t * 7),
+        ("peak_private_bytes", ctypes.c_size_t),
         ("private_bytes", ctypes.c_size_t),
     )
 
@@ -133,7 +159,8 @@ def _windows_memory() -> dict[str, int]:
     if not kernel.K32GetProcessMemoryInfo(ctypes.c_void_p(-1), ctypes.byref(counters), counters.size):
         raise OSError("GetProcessMemoryInfo failed")
     # Private bytes, because Windows trims the working set at will.
-    return {"resident_bytes": counters.private_bytes, "committed_bytes": counters.private_bytes}
+    used = counters.private_bytes
+    return {"resident_bytes": used, "committed_bytes": used, "peak_bytes": counters.peak_private_bytes}
 
 
 _READERS = {

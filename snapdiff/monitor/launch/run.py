@@ -1,33 +1,38 @@
-"""Starts a command with the scheduler inside each of its Python processes, and follows it to its end."""
+"""Starts a command with the scheduler inside each of its Python and Node processes, and follows it to its end."""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import psutil
 
 from snapdiff.errors import SnapdiffError
+from snapdiff.inprocess.scheduler.retention import enforce_disk_budget
 from snapdiff.inprocess.scheduler.settings import RUN_VARIABLE, Settings
 from snapdiff.monitor.launch.signal_forwarding import forwarding_signals
 from snapdiff.monitor.recording import recording
 from snapdiff.monitor.sampling.loop import sampling_delays
-from snapdiff.monitor.sampling.sampler import Sampler
+from snapdiff.monitor.sampling.sampler import Sample, Sampler
 from snapdiff.monitor.sampling.windows_launchers import behind_launchers
 from snapdiff.storage import timeline
 
 _BOOTSTRAP = str(Path(__file__).absolute().with_name("bootstrap"))
-_LAUNCHER_S, _WALK_S = 5, 120
+_NODE_PRELOAD = json.dumps(os.path.join(_BOOTSTRAP, "node_preload.cjs"), ensure_ascii=False)  # quoted as Node reads it
+_LAUNCHER_S, _WALK_S, _THINNING_S = 5, 120, 10
 
 
 def _start(command: Sequence[str], settings: Settings, keeps_stdout: bool) -> subprocess.Popen[bytes]:
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(filter(None, (_BOOTSTRAP, os.environ.get("PYTHONPATH")))),
+        "NODE_OPTIONS": f"{os.environ.get('NODE_OPTIONS', '')} --require {_NODE_PRELOAD}".lstrip(),
         RUN_VARIABLE: settings.as_text(),
     }
     try:
@@ -43,12 +48,15 @@ def _start(command: Sequence[str], settings: Settings, keeps_stdout: bool) -> su
         raise SnapdiffError(f"{command[0]} cannot be started: {error.strerror}. {hint}") from None
 
 
-def run_with_snapshots(command: Sequence[str], settings: Settings, keeps_stdout: bool) -> int:
+def run_with_snapshots(
+    command: Sequence[str], settings: Settings, keeps_stdout: bool, on_sample: Callable[[Sample], object]
+) -> int:
     """Run a command while recording snapshots and a timeline, and return its exit status as a shell would."""
     pids: list[int] = []
     with recording(Path(settings.folder)) as file:
         with forwarding_signals(pids):
-            program = _start(command, settings._replace(folder=os.path.abspath(settings.folder)), keeps_stdout)
+            sent = settings._replace(folder=os.path.abspath(settings.folder), began_at=time.time())
+            program, thinned_at = _start(command, sent, keeps_stdout), time.monotonic()
             pids.append(program.pid)
             try:
                 process = behind_launchers(psutil.Process(program.pid), _LAUNCHER_S)
@@ -56,7 +64,11 @@ def run_with_snapshots(command: Sequence[str], settings: Settings, keeps_stdout:
             except psutil.NoSuchProcess:  # it has ended already
                 pid, sampler = program.pid, Sampler([])
             file.event(sampler.now_s(), pid, timeline.LAUNCHED, {"name": os.path.basename(command[0])})
-            for pause_s in sampling_delays(file, sampler, settings.every_s):
+            for pause_s in sampling_delays(file, sampler, settings.every_s, on_sample):
+                if time.monotonic() > thinned_at + _THINNING_S:  # Node leaves that to snapdiff
+                    thinned_at = time.monotonic()
+                    with contextlib.suppress(OSError):
+                        enforce_disk_budget(settings.folder, settings.disk_bytes)
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     program.wait(pause_s)
                     break

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from snapdiff.monitor.sampling.sampler import Sample, Sampler
 from snapdiff.monitor.sampling.timeline_file import TimelineFile
@@ -27,13 +27,16 @@ def sample_into(file: TimelineFile, sampler: Sampler) -> Sample | None:
     return sample
 
 
-def sampling_delays(file: TimelineFile, sampler: Sampler, snapshots_every_s: float) -> Iterator[float]:
+def sampling_delays(
+    file: TimelineFile, sampler: Sampler, snapshots_every_s: float, on_sample: Callable[[Sample], object]
+) -> Iterator[float]:
     """Take a sample and yield how long to wait for the next, again and again until no process is left."""
     began_at = time.monotonic()
     while True:
         cpu_s = time.thread_time()
-        if not sample_into(file, sampler):
+        if not (sample := sample_into(file, sampler)):
             return
+        on_sample(sample)
         wanted_s = min(
             _USUAL_S, snapshots_every_s / _SAMPLES_PER_SNAPSHOT, (time.monotonic() - began_at) / _QUICK_AT_FIRST
         )

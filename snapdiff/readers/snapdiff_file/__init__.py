@@ -15,8 +15,9 @@ from snapdiff.model.snapshot import Notes, ProcessStats, Roots, Snapshot, Snapsh
 from snapdiff.model.stacks import Stacks
 from snapdiff.readers.common.builder import with_links
 from snapdiff.readers.common.implied_roots import with_implied_roots
+from snapdiff.readers.common.json_values import trigger_of, typed
 from snapdiff.readers.common.reader import LARGEST_HEAP_BYTES, Reader, require
-from snapdiff.readers.snapdiff_file.archive import Archive, opened, typed
+from snapdiff.readers.snapdiff_file.archive import Archive, opened
 from snapdiff.storage.schema import (
     MAGIC_MEMBER,
     SPACES,
@@ -120,6 +121,10 @@ def _about(path: str, header: dict[str, Any]) -> SnapshotInfo:
         churn_sites=_site_totals(header.get("churn_sites", [])),
         is_sampled=typed(header.get("is_sampled", False), bool),
         native_sites=_site_totals(header.get("native_sites", [])),
+        live_sites=_site_totals(header.get("live_sites", [])),
+        trigger=trigger_of(header.get("trigger")),
+        peak_at=typed(header.get("peak_at"), int, float, optional=True),
+        peak_stacks=_site_totals(header.get("peak_stacks", [])),
         warnings=_texts(header.get("warnings", [])),
         report_notes=tuple(note("format", text) for text in _texts(header.get("remarks", []))),
         **_copied_facts(header),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 import zipfile
 import zlib
@@ -16,6 +15,7 @@ import numpy as np
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.arrays import Ints
 from snapdiff.readers.common.files import AGAIN, unpacked
+from snapdiff.readers.common.json_values import typed
 from snapdiff.readers.common.limits import check_expansion, check_rows
 from snapdiff.readers.common.reader import require
 from snapdiff.readers.snapdiff_file.packing import unpack
@@ -25,15 +25,6 @@ _DTYPES: dict[str, np.dtype[Any]] = {"I": np.dtype("<i4"), "Q": np.dtype("<i8")}
 _LARGEST_MEMBER_BYTES = 1 << 30
 _SINCE_VERSION_3 = ("stack_weight",)
 _DEFLATE_RATIO = 1100  # the most that deflate can achieve
-
-
-def typed(value: Any, *kinds: type, optional: bool = False) -> Any:
-    """Return a value from the file's JSON, after checking its type and, for a number, its range."""
-    if value is None and optional:
-        return None
-    require(type(value) in kinds, "a field has the wrong type")
-    require(type(value) not in (int, float) or (abs(value) < 1 << 62 and math.isfinite(value)), "a number is too large")
-    return value
 
 
 class Archive:

@@ -1,7 +1,8 @@
 """Reads the `.heapsnapshot` files of Node and Chrome.
 
 `scanner` and `tables` parse the file. `classes` types its nodes, `steps` labels its edges, `roots` chooses where paths
-begin, `scripts` reads allocation stacks, and `retention` has the rules for retained sizes.
+begin, `scripts` reads allocation stacks, and `retention` has the rules for retained sizes. `facts` reads what
+`snapdiff run` has recorded beside the file.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.common.implied_roots import with_implied_roots
 from snapdiff.readers.common.reader import Reader
 from snapdiff.readers.v8.classes import FUNCTION, GROUP, classify
+from snapdiff.readers.v8.facts import with_facts
 from snapdiff.readers.v8.retention import Retention
 from snapdiff.readers.v8.roots import add_roots, module_scopes
 from snapdiff.readers.v8.scripts import stacks_of_nodes
@@ -29,7 +31,7 @@ _START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"snapshot"\s*:\s*\{.*?"(meta|node_
 
 
 def _describe(path: str) -> SnapshotInfo:
-    return SnapshotInfo(path, "v8")
+    return with_facts(SnapshotInfo(path, "v8"))
 
 
 def _read(path: str) -> Snapshot:

@@ -17,6 +17,7 @@ from snapdiff.model.stacks import site_text
 from snapdiff.render import charts, phrases
 from snapdiff.render.escaping import printable
 from snapdiff.render.graphviz import Panel, as_svg
+from snapdiff.render.html.flame_graph import flame_boxes
 from snapdiff.render.html.sources import Sources
 
 MOST_ROWS = 1000  # in each table
@@ -73,6 +74,8 @@ def report_html(report: Report, source_folders: Sequence[Path] = ()) -> str:
         "graphs": [_graph(finding) if finding.graph else None for finding in findings[:_MOST_GRAPHS]],
         "chart": _chart,
         "timeline": report._timeline and Markup(charts.trend_chart(report._timeline)),
+        "peak": phrases.shown_peak(report),
+        "flames": flame_boxes(report.peak._stacks) if report.peak else [],
         "sources": Sources([*source_folders, Path.cwd(), *(Path(name).parent for name in report.snapshots[-1:])]),
         "processes": report.processes[:_MOST_PROCESSES],
         "style": Markup(style),

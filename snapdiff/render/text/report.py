@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rich.text import Text
 
-from snapdiff.model.report import Finding, Report
+from snapdiff.model.report import Finding, Peak, Report
 from snapdiff.model.units import plural
 from snapdiff.render import phrases
 from snapdiff.render.text.layout import TextLayout
@@ -25,6 +25,9 @@ def report_text(report: Report, width: int) -> Text:
             layout.line(finding.title + names, lead=f"{number}. ".rjust(len(verdict) + 3), lead_style="")
     for note in phrases.leading_notes(report):
         layout.line(note, lead=" " * len(verdict))
+    peak = phrases.shown_peak(report)
+    if peak and peak._leads:
+        _peak_text(layout, peak)
     for number, finding in enumerate(report.findings[:_MOST_FINDINGS], 1):
         finding_text(layout, number, finding, report.gate is not None)
     if len(report.findings) > _MOST_FINDINGS:
@@ -50,6 +53,8 @@ def report_text(report: Report, width: int) -> Text:
             layout.line(phrases.bounded(finding), lead=f"{phrases.bounded_gain(finding):>11}  ", lead_style="")
             if advice := phrases.bounded_advice(finding):
                 layout.line(" ".join([*finding.details, advice]), lead=" " * 13)
+    if peak and not peak._leads:
+        _peak_text(layout, peak)
     if not report.snapshots:
         return layout.text
     layout.gap()
@@ -59,6 +64,15 @@ def report_text(report: Report, width: int) -> Text:
         )
     layout.line(phrases.balance_sum(report.balance))
     return layout.text
+
+
+def _peak_text(layout: TextLayout, peak: Peak) -> None:
+    layout.gap()
+    layout.line(f"Peak: {phrases.peak(peak)}", "bold")
+    if peak.sites:
+        layout.line(phrases.peak_heading(peak), "dim", "  ")
+    for amount, site in phrases.peak_rows(peak):
+        layout.line(site, lead=f"{amount:>10}  ", lead_style="")
 
 
 def finding_text(

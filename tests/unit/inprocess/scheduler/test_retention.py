@@ -10,6 +10,7 @@ def test_thinning_keeps_the_ends_and_an_even_spread_within_the_budget(tmp_path):
     (tmp_path / "mine.snapdiff").write_bytes(bytes(9000))
     for number in range(200):
         (tmp_path / f"{number}.snapdiff").write_bytes(bytes(100))
+        os.utime(tmp_path / f"{number}.snapdiff", (1000 + number,) * 2)
         enforce_disk_budget(str(tmp_path), 1000)
     kept = sorted(int(path.stem) for path in tmp_path.glob("[0-9]*"))
     gaps = [after - before for before, after in itertools.pairwise(kept)]

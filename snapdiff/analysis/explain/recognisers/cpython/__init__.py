@@ -35,7 +35,7 @@ RUNTIME = Runtime(
     native_advice=(
         "Look at what the loop calls in C extensions, ctypes or cffi: a result that needs a matching free or "
         "close, or a library's own cache or table. "
-        "snapdiff run --native, or snapdiff.start(native=True), names the line."
+        "snapdiff run --native records every malloc, with its line."
     ),
     can_fragment=True,
     slack_advice=(

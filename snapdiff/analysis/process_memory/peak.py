@@ -1,0 +1,62 @@
+"""Finds the highest memory of a run, and the lines whose memory was alive then."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import median
+
+from snapdiff.model.report import Finding, Peak
+from snapdiff.model.snapshot import SnapshotInfo
+from snapdiff.model.stacks import site_key, site_of, site_text
+from snapdiff.model.timeline import Series
+from snapdiff.storage.schema import Frame
+
+_MOST_SITES, _MINOR_SHARE = 5, 0.02
+_LEAST_EXCESS_BYTES, _LEAST_EXCESS_SHARE, _TIMES_THE_GROWTH = 32_000_000, 0.5, 3
+
+
+def _highest_bytes(series: Sequence[SnapshotInfo]) -> int:
+    return max(max(about.metrics.peak_bytes or 0, about.metrics.resident_bytes or 0) for about in series)
+
+
+def peak_of(
+    processes: Sequence[Sequence[SnapshotInfo]], total: Series | None, findings: Sequence[Finding]
+) -> Peak | None:
+    """Return the peak, or None if nothing recorded it.
+
+    `processes` has all the snapshots of each process, and `total` the readings of them all together. The lines are
+    those of the process that grew largest.
+    """
+    series = max(processes, key=_highest_bytes, default=())
+    if not any(about.metrics.peak_bytes or about.peak_stacks for about in series):
+        return None
+    traced = next((about for about in reversed(series) if about.peak_stacks), series[-1])
+    sizes = [about.metrics.resident_bytes or 0 for about in series if about.trigger != "exit"]
+    # Only the last snapshot may be at the peak itself, and then the findings and the tables explain it.
+    usual_bytes = max(median(sizes), sizes[-1]) if sizes else series[-1].metrics.resident_bytes or 0
+    highest_bytes, reached_at, began_at = _highest_bytes(series), traced.peak_at, series[0].tracing_since
+    if total is not None:
+        began_at = float(total.times_s[0])
+        if total.values.max() > highest_bytes:
+            highest_bytes = int(total.values.max())
+            if len(processes) > 1 or reached_at is None:
+                reached_at = float(total.times_s[total.values.argmax()])
+                usual_bytes = max(usual_bytes, median(total.values.tolist()), total.values[-1])
+
+    by_site: Counter[Frame] = Counter()
+    for stack in traced.peak_stacks:
+        by_site[site_key(site_of(stack.stack))] += stack.size_bytes
+    sites = [entry for entry in by_site.most_common(_MOST_SITES) if entry[1] >= _MINOR_SHARE * by_site.total()]
+    growth_bytes = sum(finding.bytes_by_snapshot[-1] - finding.bytes_by_snapshot[0] for finding in findings)
+    least_excess = max(_LEAST_EXCESS_BYTES, _LEAST_EXCESS_SHARE * usual_bytes, _TIMES_THE_GROWTH * growth_bytes)
+    return Peak(
+        highest_bytes,
+        [site_text(site) for site, _ in sites],
+        [size_bytes for _, size_bytes in sites],
+        None if reached_at is None or began_at is None else round(max(reached_at - began_at, 0), 3),
+        int(usual_bytes),
+        traced.pid if len(processes) > 1 else None,
+        _stacks=traced.peak_stacks,
+        _leads=bool(highest_bytes - usual_bytes >= least_excess),
+    )

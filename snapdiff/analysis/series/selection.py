@@ -1,0 +1,52 @@
+"""Chooses the snapshots to judge, out of those that a scheduler took by following events."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from snapdiff.model.snapshot import SnapshotInfo
+
+ENOUGH = 4
+_START_UP_SHARE = 0.2
+# A little less than the scheduler's own intervals, so that only the snapshots that it took early are left out.
+_LEAST_GAP_SHARE, _LEAST_GAP_S = 0.2, 300
+
+
+def selections(abouts: Sequence[SnapshotInfo]) -> list[list[int]]:
+    """Return the positions of the snapshots to judge. Any further list is judged if the one before has no finding.
+
+    The snapshot at exit may lack what `main()` held, so it serves only where the others are too few, and never clears
+    a leak that they show.
+    """
+    everything = list(range(len(abouts)))
+    if not all(about.follows_events and about.taken_at for about in abouts):
+        return [everything]
+    running = [at for at in everything if abouts[at].trigger != "exit"]
+    if len(running) >= ENOUGH:
+        return [_without_start_up(abouts, _spaced(abouts, running))]
+    return [everything, running] if 2 <= len(running) < len(abouts) else [everything]
+
+
+def _spaced(abouts: Sequence[SnapshotInfo], positions: list[int]) -> list[int]:
+    """Leave out snapshots that come shortly before another, or one spike would look like a steady rise."""
+    ages = [(about.taken_at or 0) - (abouts[0].taken_at or 0) for about in abouts]
+    kept = [positions[-1]]
+    for at in reversed(positions[:-1]):
+        if ages[kept[-1]] - ages[at] >= min(_LEAST_GAP_SHARE * ages[kept[-1]], _LEAST_GAP_S):
+            kept.append(at)
+    return kept[::-1] if len(kept) >= ENOUGH else positions
+
+
+def _without_start_up(abouts: Sequence[SnapshotInfo], positions: list[int]) -> list[int]:
+    """Leave out the first snapshot, and those that are early both by the clock and by the program's CPU time.
+
+    By the clock alone, a load test that is followed by a long idle spell would be taken for start-up.
+    """
+    gaps = np.diff([about.taken_at or 0 for about in abouts])
+    is_early = np.ones(len(positions), np.bool_)
+    for shares in (1.0, np.array([about.cpu_share or 0 for about in abouts[1:]])):
+        spent = np.append(0, gaps * shares).cumsum()[positions]
+        is_early &= spent <= _START_UP_SHARE * spent[-1]
+    return positions[min(int(is_early.sum()), len(positions) - ENOUGH) :]

@@ -1,0 +1,23 @@
+"""Finds the helper processes that lived for a moment, which would only clutter a report."""
+
+from __future__ import annotations
+
+from snapdiff.model.timeline import Timeline
+from snapdiff.storage import timeline as events
+
+_BRIEF_SHARE, _BRIEF_S = 0.2, 30
+
+
+def brief_helpers(timeline: Timeline) -> set[int | None]:
+    """Return the pids that were seen for only a small part of the run.
+
+    The command itself is never among them, nor the largest process, nor one that ran out of memory.
+    """
+    if (whole := timeline.totals[0].metrics.get("memory_bytes")) is None:
+        return set()
+    seen = {track.pid: series for track in timeline.processes if (series := track.metrics.get("memory_bytes"))}
+    notable = (events.LAUNCHED, events.OOM_KILL, events.MEMORY_ERROR, events.GPU_OUT_OF_MEMORY)
+    kept = {event.pid for event in timeline.events if event.kind in notable}
+    kept.add(max(seen, key=lambda pid: seen[pid].values.max(), default=None))
+    kept.update(pid for pid, series in seen.items() if series.span_s >= min(_BRIEF_SHARE * whole.span_s, _BRIEF_S))
+    return {track.pid for track in timeline.processes} - kept

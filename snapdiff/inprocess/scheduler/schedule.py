@@ -1,0 +1,75 @@
+"""Decides when the next snapshot is due. monitor/launch/bootstrap/node_preload.cjs does the same for Node."""
+
+from __future__ import annotations
+
+from snapdiff.storage.schema import Trigger
+
+SHORTEST_S, _LONGEST_S = 0.6, 600
+_AGE_SHARE = 1 / 3  # of the time so far
+_LEAST_COSTS, _MOST_COSTS = 3, 200  # an interval, in units of the time that a capture takes
+_LATE_SHARE, _LONGEST_LATE_S = 0.1, 30
+_GROWTH_SHARE, LEAST_GROWTH_BYTES = 0.25, 32_000_000
+_QUIET_S, _LONGEST_IMPORT_S = 0.3, 10
+
+
+class FixedSchedule:
+    """A snapshot at every interval."""
+
+    def __init__(self, every_s: float, first_at: float) -> None:
+        self.every_s, self._due = every_s, first_at
+
+    def pause_s(self, now: float) -> float:
+        """Return how long there is nothing to do."""
+        return self._due - now
+
+    def trigger(self, now: float, used_bytes: int, modules: int) -> Trigger | None:
+        """Return why a snapshot is due now, or None. `modules` is how many are imported."""
+        return "interval" if now >= self._due else None
+
+    def taken(self, resumed_at: float, now: float, cost_s: float, used_bytes: int, spare_bytes: float) -> None:
+        """Plan the next snapshot. The program resumed at `resumed_at`, and the file was whole `now`."""
+        self._due = max(resumed_at + self.every_s, now + min(0.25, self.every_s))
+
+
+class EventSchedule:
+    """Snapshots early and often, then ever more rarely, and whenever memory has grown much or nears its limit.
+
+    `run_age_s` is how long the run had lasted when this process began. Workers that come and go all through a long
+    run would otherwise spend their lives on early snapshots. `spare_bytes` is by how much the process can grow, and
+    still have room for a capture.
+    """
+
+    def __init__(self, now: float, run_age_s: float, used_bytes: int, spare_bytes: float) -> None:
+        self._began_at = self._imported_at = self._free_at = now
+        self.every_s = self._shortest_s = min(max(SHORTEST_S, _LATE_SHARE * run_age_s), _LONGEST_LATE_S)
+        self._due, self._modules = now + self.every_s, 0
+        self._highest_bytes, self._near_limit_bytes = used_bytes, _halfway(used_bytes, spare_bytes)
+
+    def pause_s(self, now: float) -> float:
+        return 0.1
+
+    def trigger(self, now: float, used_bytes: int, modules: int) -> Trigger | None:
+        if modules != self._modules:
+            self._modules, self._imported_at = modules, now
+        if now < self._free_at:
+            return None
+        if used_bytes >= self._near_limit_bytes:
+            return "limit"
+        if now < min(self._imported_at + _QUIET_S, self._due + _LONGEST_IMPORT_S):
+            return None  # a snapshot amid imports would show only start-up
+        if now >= self._due:
+            return "time"
+        growth_bytes = used_bytes - self._highest_bytes
+        return "growth" if growth_bytes >= max(_GROWTH_SHARE * self._highest_bytes, LEAST_GROWTH_BYTES) else None
+
+    def taken(self, resumed_at: float, now: float, cost_s: float, used_bytes: int, spare_bytes: float) -> None:
+        by_age_s = min(_AGE_SHARE * (now - self._began_at), max(_LONGEST_S, _MOST_COSTS * cost_s))
+        self.every_s = max(self._shortest_s, _LEAST_COSTS * cost_s, by_age_s)
+        self._due, self._free_at = resumed_at + self.every_s, resumed_at + cost_s
+        self._highest_bytes = max(self._highest_bytes, used_bytes)
+        self._near_limit_bytes = _halfway(self._highest_bytes, spare_bytes - (self._highest_bytes - used_bytes))
+
+
+def _halfway(used_bytes: int, spare_bytes: float) -> float:
+    """Return the size at which half of the spare memory is gone, unless that is too little for another snapshot."""
+    return used_bytes + spare_bytes / 2 if spare_bytes > LEAST_GROWTH_BYTES else float("inf")

@@ -1,0 +1,144 @@
+// Node loads this at start-up, because `snapdiff run` names it in NODE_OPTIONS. It writes V8 heap snapshots into the
+// run's folder, on the schedule that inprocess/scheduler/schedule.py explains. It opens no port.
+"use strict";
+
+const fs = require("fs");
+const os = require("os");
+const path = require("path");
+const v8 = require("v8");
+
+// Copied now, since a test runner may replace them later.
+const { appendFileSync, existsSync, mkdirSync, renameSync, rmSync, writeFileSync } = fs;
+const { cpuUsage, memoryUsage, uptime } = process;
+const startedAt = Date.now() / 1000 - uptime();
+
+const SHORTEST_S = 0.6, LONGEST_S = 600, AGE_SHARE = 1 / 3, LEAST_COSTS = 3, MOST_COSTS = 200;
+const LATE_SHARE = 0.1, LONGEST_LATE_S = 30, GROWTH_SHARE = 0.25, LEAST_GROWTH_BYTES = 32e6;
+const TICK_MS = 100, LONGEST_EXIT_S = 2;
+const NEEDED_PER_HEAP_BYTE = 6; // what V8 takes while it writes a snapshot
+const SAMPLE_BYTES = 32768, MOST_SITES = 200, MOST_FRAMES = 25;
+// They only wait for the program that they start.
+const LAUNCHERS = /^(npm|npx|yarn|pnpm|corepack)(-cli)?(\.[cm]?js)?$/;
+
+/** Samples live allocations by function, through an inspector session within this thread. */
+function startSampling() {
+  const session = new (require("inspector").Session)();
+  session.connect();
+  session.post("HeapProfiler.startSampling", { samplingInterval: SAMPLE_BYTES });
+  return session;
+}
+
+function liveSites(session) {
+  const sites = [];
+  session.post("HeapProfiler.getSamplingProfile", (error, result) => {
+    const waiting = error ? [] : [[result.profile.head, []]];
+    while (waiting.length) {
+      const [{ callFrame, selfSize, children }, callers] = waiting.pop();
+      if (callFrame.url.endsWith(path.basename(__filename))) continue;
+      const frame = [callFrame.url, callFrame.lineNumber + 1, callFrame.functionName];
+      const stack = callFrame.url ? [frame, ...callers.slice(0, MOST_FRAMES - 1)] : callers;
+      if (selfSize && stack.length) sites.push([Math.round(selfSize), stack]);
+      for (const child of children) waiting.push([child, stack]);
+    }
+  });
+  return sites.sort((a, b) => b[0] - a[0]).slice(0, MOST_SITES);
+}
+
+function follow(settings) {
+  const followsEvents = settings.may_slow_down;
+  const late = LATE_SHARE * (startedAt - settings.began_at);
+  const shortest = followsEvents ? Math.min(Math.max(SHORTEST_S, late), LONGEST_LATE_S) : settings.every_s;
+  const token = `${process.pid}-${startedAt}`;
+  const session = settings.sites === "never" || !process.features.inspector ? null : startSampling();
+  let every = shortest, due = shortest, freeAt = 0, cost = 0, taken = 0, highest = usedBytes();
+  let resumedAt = uptime(), resumedCpu = cpuUsage(), folder = null, hasWarned = false;
+
+  function usedBytes() {
+    const { used_heap_size: heap, external_memory: external = 0 } = v8.getHeapStatistics();
+    return heap + external;
+  }
+
+  // The columns after the event stay empty, as in storage/timeline.py.
+  function record(event) {
+    const row = `${(startedAt + uptime()).toFixed(3)},${process.pid},,,${event}${",".repeat(17)}\n`;
+    appendFileSync(path.join(settings.folder, "timeline.csv"), row);
+  }
+
+  function ownFolder() {
+    for (let attempt = 1; !folder; attempt++) {
+      const name = path.join(settings.folder, `process-${process.pid}${attempt > 1 ? `-${attempt}` : ""}`);
+      if (!existsSync(name)) mkdirSync((folder = name), 0o700); // V8's snapshots hold the program's strings
+    }
+    return folder;
+  }
+
+  function write(trigger) {
+    const began = uptime(), cpu = cpuUsage(resumedCpu), { heapUsed } = memoryUsage();
+    const available = process.availableMemory ? process.availableMemory() : os.freemem();
+    if (available < NEEDED_PER_HEAP_BYTE * heapUsed) {
+      throw new Error(`it needs about ${Math.round((NEEDED_PER_HEAP_BYTE * heapUsed) / 1e6)} MB of memory`);
+    }
+    const name = `${taken}.heapsnapshot`, draft = path.join(ownFolder(), `.${name}.0.part`);
+    try {
+      session?.post("Runtime.discardConsoleEntries"); // with a session, V8 keeps what console.log was given
+      v8.writeHeapSnapshot(draft);
+      const facts = {
+        format: "snapdiff-v8-facts",
+        version: 1,
+        runtime_version: process.versions.node,
+        process: token,
+        pid: process.pid,
+        taken_at: startedAt + began,
+        trigger,
+        every_s: every,
+        cpu_share: (cpu.user + cpu.system) / 1e6 / Math.max(began - resumedAt, 1e-3),
+        limit_bytes: Math.min(v8.getHeapStatistics().heap_size_limit, os.totalmem()),
+        live_sites: session ? liveSites(session) : [],
+      };
+      writeFileSync(path.join(folder, `${name}.json`), JSON.stringify(facts));
+      renameSync(draft, path.join(folder, name));
+    } finally {
+      rmSync(draft, { force: true });
+    }
+    taken++;
+    record(`paused ${(uptime() - began).toFixed(3)}`);
+  }
+
+  function take(trigger) {
+    const began = uptime();
+    highest = Math.max(highest, usedBytes());
+    try {
+      if (!existsSync(path.join(settings.folder, ".recording"))) return clearInterval(timer);
+      write(trigger);
+    } catch (error) {
+      const cause = `${error.code ?? error.message}.`.replace(/[,"\n]/g, " ");
+      try {
+        record(`skipped ${cause}`);
+        if (!hasWarned) fs.writeSync(2, `snapdiff: warning: a snapshot of process ${process.pid} was skipped: ${cause}\n`);
+      } catch {} // the program must get no error of ours
+      hasWarned = true;
+    }
+    [resumedAt, resumedCpu] = [uptime(), cpuUsage()];
+    cost = resumedAt - began;
+    const byAge = Math.min(AGE_SHARE * resumedAt, Math.max(LONGEST_S, MOST_COSTS * cost));
+    if (followsEvents) every = Math.max(shortest, LEAST_COSTS * cost, byAge);
+    [due, freeAt] = [resumedAt + every, resumedAt + cost];
+  }
+
+  function tick() {
+    if (uptime() >= due) return take(followsEvents ? "time" : "interval");
+    const hasGrown = usedBytes() - highest >= Math.max(GROWTH_SHARE * highest, LEAST_GROWTH_BYTES);
+    if (followsEvents && hasGrown && uptime() >= freeAt) take("growth");
+  }
+
+  const timer = setInterval(tick, TICK_MS).unref();
+  process.on("exit", () => followsEvents && taken && cost < LONGEST_EXIT_S && take("exit"));
+  record("measured");
+}
+
+try {
+  const isProgram = require("worker_threads").isMainThread && !LAUNCHERS.test(path.basename(process.argv[1] ?? ""));
+  if (isProgram && process.env.SNAPDIFF_RUN) follow(JSON.parse(process.env.SNAPDIFF_RUN));
+} catch (error) {
+  fs.writeSync(2, `snapdiff: warning: process ${process.pid} takes no snapshots: ${error.message}\n`);
+}
