@@ -85,7 +85,7 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
     faults = [entry for report in reports for entry in report._notes if entry.kind == "not-understood"]
     if faults and not findings:
         verdict, is_judged = "suspect", False
-    notes = [*_timeline_notes(timeline, processes)] if timeline else []
+    notes = [*_timeline_notes(timeline, processes, members)] if timeline else []
     if lead.verdict == verdict:
         notes += lead._notes
     notes = list(dict.fromkeys([*faults, *notes]))
@@ -138,7 +138,7 @@ def _of_member(member: Member, track: Track | None, settled: set[str]) -> _Proce
         track.name if track else os.path.basename(os.path.dirname(os.path.abspath(about.source))),
         member.snapshots,
         verdict_of(findings) if member.report and report.is_conclusive else None,
-        about.metrics.resident_bytes,
+        about.metrics.resident_bytes or (int(track.last("memory_bytes") or 0) if track else 0) or None,
         round(growth / report.elapsed_s, 2) if growth is not None and report.elapsed_s else None,
         [finding.id for finding in findings],
     )
@@ -244,14 +244,19 @@ def _merged(processes: list[_Process], part: str) -> list[Finding]:
     return sorted(merged, key=lambda f: (part == "findings" and not f._is_sure, -_rate(f), f.id))
 
 
-def _timeline_notes(timeline: Timeline, processes: list[_Process]) -> Iterator[ReportNote]:
+def _timeline_notes(timeline: Timeline, processes: list[_Process], members: list[Member]) -> Iterator[ReportNote]:
     left, has_exit = timeline.totals[0].last("available_bytes"), any(e.kind == events.EXITED for e in timeline.events)
     rate = sum(leak.bytes_per_second or 0 for process in processes for leak in process.findings if leak._is_sure)
+    kind, leaking = timeline.limit_kind, [at for at, process in enumerate(processes) if process.findings]
+    if len(leaking) == 1 and leaking[0] < len(members):
+        heap_left = members[leaking[0]].about.metrics.heap_left_bytes
+        if heap_left is not None and left is not None and heap_left < left:
+            left, kind = heap_left, "heap"
     if rate > 0 and left is not None:
         yield note(
             "forecast",
             f"The leaks take {speed(rate, signed=False)}, leaving out bounded growth and noise. At that rate, the "
-            f"{size(left)} that the {timeline.limit_kind} "
+            f"{size(left)} that the {kind} "
             f"{'had left would last' if has_exit else 'has left will last'} {duration(left / rate)}.",
         )
     names = {process.covered.pid: process.name for process in processes}

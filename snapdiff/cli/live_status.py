@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import json
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 import psutil
 
@@ -37,11 +37,10 @@ class _EarlyAnalysis:
             return
         self._seen, self._free_at = snapshots, float("inf")
         command = [sys.executable, "-m", "snapdiff", "diff", str(self._folder), "--format", "json", "--top", "1"]
-        quiet = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with contextlib.suppress(OSError, psutil.Error):
-            self._process = process = psutil.Popen(command, stdout=subprocess.PIPE, **quiet)
+            self._process = process = psutil.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL)
             threading.Thread(target=self._read, args=(process, time.monotonic()), daemon=True).start()
-            process.nice(psutil.IDLE_PRIORITY_CLASS if sys.platform == "win32" else 19)
+            process.nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
 
     def _read(self, process: psutil.Popen, began_at: float) -> None:
         with contextlib.suppress(ValueError):  # it was ended, or has refused a file

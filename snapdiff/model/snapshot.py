@@ -37,6 +37,7 @@ class ProcessStats(NamedTuple):
     inherited_bytes: int | None = None  # what a forked worker still shares with its parent
     sampler_bytes: int | None = None  # the tables of snapdiff's sampler, which no allocator counts
     peak_bytes: int | None = None  # the most that it has had resident
+    heap_left_bytes: int | None = None  # under the runtime's own limit on its heap
 
 
 class SnapshotInfo(NamedTuple):

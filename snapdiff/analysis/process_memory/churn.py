@@ -24,7 +24,8 @@ def find_churn(growth: Growth) -> Churn | None:
     heaps, elapsed_s = growth.heaps, growth.elapsed_s
     if not elapsed_s or elapsed_s < 0:
         return None
-    dropped = float(np.median([heap.about.dropped_bytes_per_s or 0 for heap in heaps[1:]]))
+    # The lower quartile, since a single peak may span two intervals.
+    dropped = sorted(heap.about.dropped_bytes_per_s or 0 for heap in heaps[1:])[(len(heaps) - 1) // 4]
     collected, clock = metric(heaps, "collected_objects"), metric(heaps, "collector_ns")
     usual = 0 if collected is None else float(np.median(np.diff(collected)))
     collected_per_s = usual * (len(heaps) - 1) / elapsed_s

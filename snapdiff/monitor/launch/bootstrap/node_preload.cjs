@@ -1,5 +1,6 @@
 // Node loads this at start-up, because `snapdiff run` names it in NODE_OPTIONS. It writes V8 heap snapshots into the
-// run's folder, on the schedule that inprocess/scheduler/schedule.py explains. It opens no port.
+// run's folder, on the schedule that inprocess/scheduler/schedule.py explains. It opens no port. Its syntax is that of
+// Node 10, since an error in it would end the program.
 "use strict";
 
 const fs = require("fs");
@@ -19,6 +20,8 @@ const NEEDED_PER_HEAP_BYTE = 6; // what V8 takes while it writes a snapshot
 const SAMPLE_BYTES = 32768, MOST_SITES = 200, MOST_FRAMES = 25;
 // They only wait for the program that they start.
 const LAUNCHERS = /^(npm|npx|yarn|pnpm|corepack)(-cli)?(\.[cm]?js)?$/;
+
+const warn = (text) => fs.writeSync(2, `snapdiff: warning: ${text}\n`);
 
 /** Samples live allocations by function, through an inspector session within this thread. */
 function startSampling() {
@@ -80,7 +83,7 @@ function follow(settings) {
     }
     const name = `${taken}.heapsnapshot`, draft = path.join(ownFolder(), `.${name}.0.part`);
     try {
-      session?.post("Runtime.discardConsoleEntries"); // with a session, V8 keeps what console.log was given
+      if (session) session.post("Runtime.discardConsoleEntries"); // V8 keeps what console.log was given
       v8.writeHeapSnapshot(draft);
       const facts = {
         format: "snapdiff-v8-facts",
@@ -92,7 +95,7 @@ function follow(settings) {
         trigger,
         every_s: every,
         cpu_share: (cpu.user + cpu.system) / 1e6 / Math.max(began - resumedAt, 1e-3),
-        limit_bytes: Math.min(v8.getHeapStatistics().heap_size_limit, os.totalmem()),
+        heap_left_bytes: v8.getHeapStatistics().total_available_size,
         live_sites: session ? liveSites(session) : [],
       };
       writeFileSync(path.join(folder, `${name}.json`), JSON.stringify(facts));
@@ -111,10 +114,10 @@ function follow(settings) {
       if (!existsSync(path.join(settings.folder, ".recording"))) return clearInterval(timer);
       write(trigger);
     } catch (error) {
-      const cause = `${error.code ?? error.message}.`.replace(/[,"\n]/g, " ");
+      const cause = `${error.code || error.message}.`.replace(/[,"\n]/g, " ");
       try {
         record(`skipped ${cause}`);
-        if (!hasWarned) fs.writeSync(2, `snapdiff: warning: a snapshot of process ${process.pid} was skipped: ${cause}\n`);
+        if (!hasWarned) warn(`a snapshot of process ${process.pid} was skipped: ${cause}`);
       } catch {} // the program must get no error of ours
       hasWarned = true;
     }
@@ -137,8 +140,8 @@ function follow(settings) {
 }
 
 try {
-  const isProgram = require("worker_threads").isMainThread && !LAUNCHERS.test(path.basename(process.argv[1] ?? ""));
+  const isProgram = require("worker_threads").isMainThread && !LAUNCHERS.test(path.basename(process.argv[1] || ""));
   if (isProgram && process.env.SNAPDIFF_RUN) follow(JSON.parse(process.env.SNAPDIFF_RUN));
 } catch (error) {
-  fs.writeSync(2, `snapdiff: warning: process ${process.pid} takes no snapshots: ${error.message}\n`);
+  warn(`process ${process.pid} takes no snapshots: ${error.message}`);
 }
