@@ -59,18 +59,19 @@ def too_slight(leak: Leak) -> Exemption | None:
     growth, snapshot, rate = leak.growth, leak.growth.snapshot, per_interval(leak.bytes)
     if not snapshot.about.has_graph or rate <= 0:
         return None
-    is_low, limit_bytes = severity_of(rate, growth) == "low", snapshot.about.metrics.limit_bytes or 0
+    severity, is_by_timer = severity_of(rate, growth), growth.trends.is_by_timer
     held = [snapshot.types[number] for number in np.unique(snapshot.type_of[leak.objects])]
     if all(not {info.name, *info.bases}.isdisjoint(_NUMBERS) for info in held):
-        lasts_a_month = rate * 30 * _DAY_S < (growth.interval_s or 0) * limit_bytes
-        if (is_low or lasts_a_month) and (growth.trends.is_by_timer or _is_field_of_a_library(leak)):
-            advice = "It has no limit, so clear it now and then in a program that runs for weeks."
+        lasts_a_month = rate * 30 * _DAY_S < (growth.interval_s or 0) * (snapshot.about.metrics.limit_bytes or 0)
+        is_librarys_record = not is_by_timer and (severity == "low" or lasts_a_month) and _is_field_of_a_library(leak)
+        if (is_by_timer and severity != "high") or is_librarys_record:
+            advice = "It has no limit, so clear it now and then in a program that runs for days."
             return Exemption("statistics", "is a running record of numbers, too slight to matter", advice)
     # Without a timer, a small leak may stand for one step of millions. So growth is slight only if it may never recur
     # and is a library's own, as when a runtime loads a module late.
     is_librarys = leak.main.kind in (Root.LIBRARY, Root.RUNTIME) and all(info.origin != Origin.USER for info in held)
     is_once = is_librarys and not leak.is_sure and leak.bytes[-1] - leak.bytes[0] < 1e-4 * _size_bytes(growth)
-    if ((is_low and growth.trends.is_by_timer) or is_once) and not leak.main.share_with(Trait.OPAQUE):
+    if ((severity == "low" and is_by_timer) or is_once) and not leak.main.share_with(Trait.OPAQUE):
         return Exemption("slight", "grows too little to matter", "Lower --min-bytes to see it as a finding.")
     return None
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from snapdiff.model.snapshot import SnapshotInfo
 
-ENOUGH = 4
+_FEWEST, _ENOUGH = 3, 4
 _START_UP_SHARE = 0.2
 # A little less than the scheduler's own intervals, so that only the snapshots that it took early are left out.
 _LEAST_GAP_SHARE, _LEAST_GAP_S = 0.2, 300
@@ -24,9 +24,9 @@ def selections(abouts: Sequence[SnapshotInfo]) -> list[list[int]]:
     if not all(about.follows_events and about.taken_at for about in abouts):
         return [everything]
     running = [at for at in everything if abouts[at].trigger != "exit"]
-    if len(running) >= ENOUGH:
+    if len(running) >= _FEWEST:
         return [_without_start_up(abouts, _spaced(abouts, running))]
-    return [everything, running] if 2 <= len(running) < len(abouts) else [everything]
+    return [everything, running] if len(running) == 2 < len(abouts) else [everything]
 
 
 def _spaced(abouts: Sequence[SnapshotInfo], positions: list[int]) -> list[int]:
@@ -36,7 +36,7 @@ def _spaced(abouts: Sequence[SnapshotInfo], positions: list[int]) -> list[int]:
     for at in reversed(positions[:-1]):
         if ages[kept[-1]] - ages[at] >= min(_LEAST_GAP_SHARE * ages[kept[-1]], _LEAST_GAP_S):
             kept.append(at)
-    return kept[::-1] if len(kept) >= ENOUGH else positions
+    return kept[::-1] if len(kept) >= _ENOUGH else positions
 
 
 def _without_start_up(abouts: Sequence[SnapshotInfo], positions: list[int]) -> list[int]:
@@ -49,4 +49,4 @@ def _without_start_up(abouts: Sequence[SnapshotInfo], positions: list[int]) -> l
     for shares in (1.0, np.array([about.cpu_share or 0 for about in abouts[1:]])):
         spent = np.append(0, gaps * shares).cumsum()[positions]
         is_early &= spent <= _START_UP_SHARE * spent[-1]
-    return positions[min(int(is_early.sum()), len(positions) - ENOUGH) :]
+    return positions[max(min(int(is_early.sum()), len(positions) - _ENOUGH), 0) :]

@@ -44,6 +44,7 @@ _KNOWN_LIMITS = {
     "queue.Queue": {"queue": _own("maxsize")},
     "asyncio.queues.Queue": {"_queue": _own("_maxsize")},
     "cachetools.Cache": dict.fromkeys(_CACHETOOLS_TABLES, _CACHETOOLS_ENTRIES),
+    "django.core.cache.backends.locmem.LocMemCache": dict.fromkeys(("_cache", "_expire_info"), _own("_max_entries")),
 }
 
 

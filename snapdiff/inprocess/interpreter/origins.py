@@ -135,6 +135,8 @@ class Origins:
         for folder in self._standard_folders:
             if relative := _inside(path, folder):
                 return _tool_or(relative, _STANDARD_TOOLS, Origin.RUNTIME)
+        if sys.prefix != sys.base_prefix and os.path.dirname(path) == os.path.dirname(sys.executable):
+            return Source(parts[-1], Origin.RUNTIME)  # a launcher that pip has written, such as gunicorn's
         if relative := self._distributions.installed_path(path):  # as by pip install --target
             return _tool_or(relative, _INSTALLED_TOOLS, Origin.LIBRARY)
         relatives = (_inside(path, folder) for folder in self._user_folders)

@@ -21,6 +21,7 @@ _LIBRARIES = (
     ("threading", stdlib.threads),
     ("mmap", stdlib.memory_maps),
     ("re", stdlib.pattern_cache),
+    ("_sqlite3", stdlib.sqlite_connections),
     ("numpy", arrays.numpy_arrays),
     ("pyarrow.lib", arrays.arrow_arrays),
     ("jax._src.array", arrays.jax_arrays),

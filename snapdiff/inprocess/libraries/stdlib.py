@@ -24,6 +24,7 @@ _WORTH_A_NOTE_BYTES = 256
 _LONG_LIST = 128
 _BYTEARRAY_DATA_WORD = 4
 _MAP_DATA_WORD = 2
+_MOST_DEAD_CURSORS = 202
 _STRING_IO_TEXT_WORDS = (7, 8)  # up to 3.11, the lists in which a StringIO gathers what is written
 
 
@@ -161,6 +162,18 @@ def memory_maps(context: Context, module: dict[str, Any]) -> Described:
         context.buffers.note_untouched(id(obj), address, length(obj))
 
     yield module["mmap"], Extension(length, (inspect,), space="native")
+
+
+def sqlite_connections(context: Context, module: dict[str, Any]) -> Described:
+    """Yield the extension that bounds a connection's list of cursors, which drops its dead ones now and then."""
+
+    def inspect(connection: Any) -> None:
+        for held in get_referents(connection):
+            if type(held) is list and all(type(entry) is ref for entry in held):
+                alive = sum(entry() is not None for entry in held)
+                context.recorder.bound(id(held), alive + _MOST_DEAD_CURSORS, len(held))
+
+    yield module["Connection"], Extension(inspectors=(inspect,), traits=Trait.OPAQUE)
 
 
 def pattern_cache(context: Context, module: dict[str, Any]) -> Described:

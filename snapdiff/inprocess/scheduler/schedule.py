@@ -6,10 +6,11 @@ from snapdiff.storage.schema import Trigger
 
 SHORTEST_S, _LONGEST_S = 0.6, 600
 _AGE_SHARE = 1 / 3  # of the time so far
-_LEAST_COSTS, _MOST_COSTS = 3, 200  # an interval, in units of the time that a capture takes
+_LEAST_PAUSES = 3  # an interval, in units of the time for which a capture stops the program
+_MOST_COSTS = 200  # the longest interval, in units of the whole time that a capture takes
 _LATE_SHARE, _LONGEST_LATE_S = 0.1, 30
 _GROWTH_SHARE, LEAST_GROWTH_BYTES = 0.25, 32_000_000
-_QUIET_S, _LONGEST_IMPORT_S = 0.3, 10
+_QUIET_S, _QUIET_WITHIN_IMPORT_S, _LONGEST_IMPORT_S = 0.3, 2, 30
 
 
 class FixedSchedule:
@@ -22,11 +23,11 @@ class FixedSchedule:
         """Return how long there is nothing to do."""
         return self._due - now
 
-    def trigger(self, now: float, used_bytes: int, modules: int) -> Trigger | None:
+    def trigger(self, now: float, used_bytes: int, modules: int, is_importing: bool) -> Trigger | None:
         """Return why a snapshot is due now, or None. `modules` is how many are imported."""
         return "interval" if now >= self._due else None
 
-    def taken(self, resumed_at: float, now: float, cost_s: float, used_bytes: int, spare_bytes: float) -> None:
+    def taken(self, began_at: float, resumed_at: float, now: float, used_bytes: int, spare_bytes: float) -> None:
         """Plan the next snapshot. The program resumed at `resumed_at`, and the file was whole `now`."""
         self._due = max(resumed_at + self.every_s, now + min(0.25, self.every_s))
 
@@ -48,24 +49,26 @@ class EventSchedule:
     def pause_s(self, now: float) -> float:
         return 0.1
 
-    def trigger(self, now: float, used_bytes: int, modules: int) -> Trigger | None:
+    def trigger(self, now: float, used_bytes: int, modules: int, is_importing: bool) -> Trigger | None:
         if modules != self._modules:
             self._modules, self._imported_at = modules, now
         if now < self._free_at:
             return None
         if used_bytes >= self._near_limit_bytes:
             return "limit"
-        if now < min(self._imported_at + _QUIET_S, self._due + _LONGEST_IMPORT_S):
+        quiet_s = _QUIET_WITHIN_IMPORT_S if is_importing else _QUIET_S  # a program may do all its work in an import
+        if now < min(self._imported_at + quiet_s, self._due + _LONGEST_IMPORT_S):
             return None  # a snapshot amid imports would show only start-up
         if now >= self._due:
             return "time"
         growth_bytes = used_bytes - self._highest_bytes
         return "growth" if growth_bytes >= max(_GROWTH_SHARE * self._highest_bytes, LEAST_GROWTH_BYTES) else None
 
-    def taken(self, resumed_at: float, now: float, cost_s: float, used_bytes: int, spare_bytes: float) -> None:
+    def taken(self, began_at: float, resumed_at: float, now: float, used_bytes: int, spare_bytes: float) -> None:
+        cost_s = now - began_at
         by_age_s = min(_AGE_SHARE * (now - self._began_at), max(_LONGEST_S, _MOST_COSTS * cost_s))
-        self.every_s = max(self._shortest_s, _LEAST_COSTS * cost_s, by_age_s)
-        self._due, self._free_at = resumed_at + self.every_s, resumed_at + cost_s
+        self.every_s = max(self._shortest_s, _LEAST_PAUSES * (resumed_at - began_at), cost_s, by_age_s)
+        self._due, self._free_at = resumed_at + self.every_s, now + resumed_at - began_at
         self._highest_bytes = max(self._highest_bytes, used_bytes)
         self._near_limit_bytes = _halfway(self._highest_bytes, spare_bytes - (self._highest_bytes - used_bytes))
 

@@ -8,6 +8,7 @@ import os
 import sys
 from time import monotonic
 
+from snapdiff.inprocess.interpreter.origins import loaded_module
 from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.scheduler.gil_fairness import FairSleeper
 from snapdiff.inprocess.scheduler.oom_recorder import OomRecorder
@@ -30,6 +31,8 @@ from snapdiff.storage.schema import Trigger
 _TICK_S = 0.25
 _TIMEOUT_S, _LONGEST_TIMEOUT_S = 0.5, 20
 _LEASE_S = 15
+_SHORT_SERIES = 3  # a longer one is judged without the snapshot at exit
+_IMPORT_LOCKS = loaded_module("_frozen_importlib").get("_module_locks")  # of the modules being imported
 _LONGEST_EXIT_S = 2  # a supervisor ends a worker that is slow to exit
 _TRACEMALLOC_FRAMES = 8  # it records every allocation, and each frame adds to the cost
 
@@ -81,14 +84,18 @@ class Timer:
             self._stop_recording()
 
     def _at_exit(self) -> None:
-        """Record an out-of-memory ending, and take a last snapshot unless the process was brief and small.
+        """Stop taking snapshots, and record an out-of-memory ending."""
+        self._take_last()
+        self._oom_recorder.at_exit()
+
+    def _take_last(self) -> None:
+        """Stop taking snapshots, after a last one unless the process was brief and small.
 
         By now the variables of main() are gone, so the analysis never lets that snapshot clear a leak.
         """
-        is_wanted = self._settings.may_slow_down and self._is_wanted()
-        self._taker.close()
-        self._oom_recorder.at_exit()
         with contextlib.suppress(MemoryError):
+            is_wanted = self._settings.may_slow_down and self._is_wanted()
+            self._taker.close()
             if is_wanted and (self._attempts or peak_bytes() > self._first_bytes + 2 * LEAST_GROWTH_BYTES):
                 self._taker.take_last(self._facts("exit"), may_pause=self._cost_s < _LONGEST_EXIT_S)
 
@@ -132,6 +139,7 @@ class Timer:
                 self._stop_recording()
             if self._settings.is_attached:
                 atexit.unregister(self._at_exit)
+                atexit.unregister(self._take_last)
                 with contextlib.suppress(OSError):
                     os.unlink(self._lease)
 
@@ -139,7 +147,8 @@ class Timer:
         """Wait until a snapshot is due and return why, or return None once no more are wanted."""
         follows_memory = self._settings.may_slow_down
         while self._is_wanted():
-            if trigger := self._schedule.trigger(monotonic(), used_bytes() if follows_memory else 0, len(sys.modules)):
+            size_bytes = used_bytes() if follows_memory else 0
+            if trigger := self._schedule.trigger(monotonic(), size_bytes, len(sys.modules), bool(_IMPORT_LOCKS)):
                 return trigger
             self._keep_recording()
             self._oom_recorder.observe_cuda()
@@ -154,7 +163,10 @@ class Timer:
         self._attempts += 1
         resumed_at, size_bytes = monotonic(), used_bytes()
         wait_for_children()  # so that captures that take longer than the interval do not pile up
-        self._cost_s = monotonic() - (self._taker.began_at or resumed_at)
+        began_at = self._taker.began_at or resumed_at
+        self._cost_s = monotonic() - began_at
+        if self._settings.may_slow_down and self._attempts <= _SHORT_SERIES:
+            atexit.register(self._take_last)  # again, so that it runs before the program's own handlers tidy up
         with contextlib.suppress(OSError):
             enforce_disk_budget(self._settings.folder, self._settings.disk_bytes)
-        self._schedule.taken(resumed_at, monotonic(), self._cost_s, size_bytes, self._taker.spare_bytes)
+        self._schedule.taken(began_at, resumed_at, monotonic(), size_bytes, self._taker.spare_bytes)

@@ -15,6 +15,7 @@ _CHECKS = (
     measurement.unrecorded,
     measurement.footprint,
     measurement.sampling_error,
+    measurement.caught_in_a_call,
     bounded.collectable,
     bounded.declared,
     bounded.imported,

@@ -7,9 +7,12 @@ import numpy as np
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
+from snapdiff.model.arrays import NONE
+from snapdiff.storage.schema import Root
 
 _FOOTPRINT_OBJECT_BYTES = 150
 _STANDARD_ERRORS = 4
+_WORKING_SHARE = 0.02  # of the process; more may be the start of a spike
 
 
 def unrecorded(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
@@ -32,6 +35,20 @@ def sampling_error(suspect: Suspect, thresholds: Thresholds) -> Exemption | None
     error = np.sqrt((counts * (counts - 1)).sum())
     gain = suspect.growth.series(suspect.growth.counts, suspect.tops)
     return WITHIN_SAMPLING_ERROR if error and gain.max() - gain[0] < _STANDARD_ERRORS * error else None
+
+
+def caught_in_a_call(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt a little memory in a variable that only the last snapshot saw, since a timer stops a program anywhere."""
+    growth, node = suspect.growth, int(suspect.tops[0])
+    if suspect.kind != Root.STACK or not growth.trends.is_by_timer or len(growth.heaps) < 3:
+        return None
+    parents = growth.nodes.parents
+    while parents[node] != NONE and parents[parents[node]] != NONE:  # up to the variable, below its function
+        node = int(parents[node])
+    is_new = growth.series(growth.counts, np.array([node]))[-2] == 0
+    if not is_new or suspect.bytes[-1] > _WORKING_SHARE * (growth.snapshot.about.metrics.resident_bytes or 0):
+        return None
+    return Exemption("working", "belongs to a call that the last snapshot interrupted", "Nothing to fix.")
 
 
 def footprint(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
