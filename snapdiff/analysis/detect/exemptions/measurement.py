@@ -45,7 +45,7 @@ def caught_in_a_call(suspect: Suspect, thresholds: Thresholds) -> Exemption | No
     parents = growth.nodes.parents
     while parents[node] != NONE and parents[parents[node]] != NONE:  # up to the variable, below its function
         node = int(parents[node])
-    is_new = growth.series(growth.counts, np.array([node]))[-2] == 0
+    is_new = growth.row_of[node] != NONE and growth.counts[growth.row_of[node], -2] == 0
     if not is_new or suspect.bytes[-1] > _WORKING_SHARE * (growth.snapshot.about.metrics.resident_bytes or 0):
         return None
     return Exemption("working", "belongs to a call that the last snapshot interrupted", "Nothing to fix.")
