@@ -1,7 +1,7 @@
 """A bound comes from the code that enforces it, under any name, and covers only the container that it limits."""
 
 import snapdiff
-from tests.support.programs import every_python, record
+from tests.support.programs import every_python, record, require
 
 SOURCE = """
 import collections, queue
@@ -59,3 +59,22 @@ def test_enforced_limits_are_bounds_and_the_lists_beside_them_are_leaks(tmp_path
     assert {entry.holder for entry in report.bounded if entry.kind == "declared-bound"} == {
         f"__main__.{name}[*]" for name in ("pool.open", "connections.open", "experience.steps", "pages", "jobs.queue")
     }
+
+
+def test_dead_cursors_of_sqlite_are_bounded_and_live_ones_are_a_leak(tmp_path):
+    source = "import sqlite3\ndb, kept = sqlite3.connect(':memory:'), []\ndef step(n):\n    {}(db.cursor())\n"
+    assert snapdiff.diff(*record(tmp_path, source.format("id"), steps=40)).verdict == "no-leak"
+    (leak,) = snapdiff.diff(*record(tmp_path, source.format("kept.append"), steps=40)).findings
+    assert leak.holder == "__main__.kept[*]"
+
+
+def test_cache_of_django_is_bounded(tmp_path):
+    require("django")
+    source = """
+from django.core.cache.backends.locmem import LocMemCache
+cache = LocMemCache("", {"OPTIONS": {"MAX_ENTRIES": 5000}})
+def step(n):
+    cache.set(f"key{n}", bytes(1000))
+"""
+    report = snapdiff.diff(*record(tmp_path, source))
+    assert report.verdict == "no-leak" and "5,000 entries" in report.bounded[0].title

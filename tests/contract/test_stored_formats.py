@@ -6,7 +6,10 @@ The files in `tests/data/formats` are never written again: a new version gets a 
 import json
 import zipfile
 
+import pytest
+
 import snapdiff
+from snapdiff import readers
 from snapdiff.graph.holders import holder_tree
 from snapdiff.graph.paths import object_path
 from snapdiff.storage import schema, timeline
@@ -17,6 +20,7 @@ from tests.support.heaps import FORMATS
 def test_tests_keep_a_file_of_each_version_of_each_stored_format():
     wanted = [f"version-{n + 1}.snapdiff" for n in range(schema.VERSION)]
     wanted += [f"timeline-{n + 1}.csv" for n in range(timeline.VERSION)]
+    wanted += [f"v8-facts-{n + 1}.json" for n in range(schema.V8_FACTS_VERSION)]
     assert sorted(path.name for path in FORMATS.iterdir()) == sorted([*wanted, "key-1.jsonl"])
 
 
@@ -54,6 +58,21 @@ def test_file_of_format_version_3_opens_whole():
     assert [(total.size_bytes, total.stack) for total in about.native_sites] == [(9000, (Frame("app.py", 8),))]
 
 
+def test_facts_of_version_1_beside_a_v8_snapshot_open_and_damaged_ones_are_refused(tmp_path):
+    (snapshot := tmp_path / "0.heapsnapshot").write_text('{"snapshot":{"meta":')
+    whole = (FORMATS / "v8-facts-1.json").read_text()
+    (facts := tmp_path / "0.heapsnapshot.json").write_text(whole)
+    about = readers.describe(str(snapshot))
+    assert (about.pid, about.taken_at, about.trigger, about.metrics.heap_left_bytes) == (7, 1000.5, "time", 4 * 10**9)
+    assert [(site.size_bytes, site.stack[0]) for site in about.live_sites] == [
+        (65536, Frame("server.js", 3, "Session"))
+    ]
+    for text, cause in ((whole[:150], "is damaged"), (whole.replace('"version":1', '"version":2'), "Upgrade")):
+        facts.write_text(text)
+        with pytest.raises(snapdiff.SnapdiffError, match=f"0.heapsnapshot.json .*{cause}"):
+            readers.describe(str(snapshot))
+
+
 def header_keys(path):
     """List the keys of a snapshot's header, those of nested objects too."""
 
@@ -69,7 +88,8 @@ def header_keys(path):
 def test_redacted_copy_has_the_header_keys_of_version_2_and_those_that_version_3_adds(tmp_path, cli):
     """The keys come from the names of fields, so renaming a field could change the format unnoticed."""
     assert cli("redact", FORMATS / "version-1.snapdiff", "--out", tmp_path / "copy.snapdiff").status == 0
-    added = ["cpu_share", "is_sampled", "native_sites", "figures.sampler_bytes", "columns.stack_weight"]
+    added = ["cpu_share", "is_sampled", "native_sites", "live_sites", "trigger", "peak_at", "peak_stacks"]
+    added += ["figures.sampler_bytes", "figures.peak_bytes", "figures.heap_left_bytes", "columns.stack_weight"]
     added += ["columns.stack_weight.length", "columns.stack_weight.parts"]
     added += [f"columns.{name}.packed" for name in schema.COLUMNS]
     assert header_keys(tmp_path / "copy.snapdiff") == sorted([*header_keys(FORMATS / "version-2.snapdiff"), *added])

@@ -131,7 +131,7 @@ def exit_cause_of(timeline: Timeline, leaks: list[Finding], rise_bytes: float) -
     start = f"{end.how} {'If it died, the' if end.status is None else 'The'} likeliest cause is"
     spike_advice = (
         "Look for one large allocation: a whole file read at once, a copy of a large array, or an outsized batch."
-    )
+    ) + " The growth below is too small to explain it." * any(leak._is_sure for leak in leaks)
     if spike := _spike(timeline):
         # The last snapshot came some time before the end, so a finding has only a part of the leap.
         largest = max(leaks, key=_gain, default=None)

@@ -57,3 +57,11 @@ def test_real_kernel_shows_html_and_its_own_holders_are_named_with_a_remedy_that
 
     shown = kernel("snapdiff.diff('[012].snapdiff')")
     assert shown["text/plain"].startswith("LEAK") and "<h1>" in html.unescape(shown["text/html"])
+
+
+@slow
+def test_site_in_a_notebook_is_a_cell_and_a_line(tmp_path, kernel):
+    kernel("import snapdiff\nsnapdiff.start()\nkept = []")
+    kernel("def work():\n    kept.extend(bytearray(1000) for _ in range(200))")
+    kernel("for number in range(3):\n    work()\n    snapdiff.capture(f'{number}.snapdiff')")
+    assert [leak.sites[0] for leak in snapdiff.diff(tmp_path).findings] == ["work Cell In[2]:2"]

@@ -1,8 +1,10 @@
 """One report on the snapshots and the timeline of several processes. All are synthetic."""
 
+import pytest
+
 import snapdiff
 from snapdiff.storage import timeline
-from tests.support.heaps import LEAKING, LEVEL, series_folder
+from tests.support.heaps import LEAKING, LEVEL, list_series, series_folder
 from tests.support.logs import write_timeline
 
 
@@ -23,3 +25,29 @@ def test_shell_that_holds_still_does_not_vouch_for_a_python_without_snapshots(tm
     with (tmp_path / timeline.FILE_NAME).open("a") as file:
         file.writelines(map(timeline.row_text, [{"time": 1000, "pid": 2, "event": timeline.MEASURED}, *rows]))
     assert not snapdiff.diff(tmp_path).is_conclusive
+
+
+@pytest.mark.parametrize(("seconds", "memory_bytes", "is_listed"), [(3, 1e6, False), (60, 1e6, True), (3, 9e8, True)])
+def test_helper_is_left_out_if_it_was_brief_and_not_the_largest(tmp_path, seconds, memory_bytes, is_listed):
+    write_timeline(tmp_path, [100] * 100, "exited 0")
+    rows = [
+        {"time": 1000 + n, "pid": 2, "parent": 1, "name": "cc", "memory_bytes": memory_bytes} for n in range(seconds)
+    ]
+    with (tmp_path / timeline.FILE_NAME).open("a") as file:
+        file.writelines(map(timeline.row_text, rows))
+    assert ("cc" in [process.name for process in snapdiff.diff(tmp_path).processes]) == is_listed
+
+
+@pytest.mark.parametrize(
+    ("counts", "cause", "words"),
+    [
+        ((0, 100, 300, 700), "leak", "It came on suddenly"),
+        ((0, 0, 0, 700), "spike", "building up in app.items[*]"),
+        ((0, 1, 2, 3), "spike", "too small to explain it"),
+    ],
+)
+def test_cause_of_death_agrees_with_the_findings(tmp_path, counts, cause, words):
+    write_timeline(tmp_path, [200] * 97 + [400, 700, 950], "memory-error", "exited 1")
+    list_series(tmp_path, counts, size=1_000_000, times=(60, 73, 86, 99), pid=1)
+    ending = snapdiff.diff(tmp_path).ending
+    assert ending.cause == cause and words in ending.explanation

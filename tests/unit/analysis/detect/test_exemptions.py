@@ -119,3 +119,21 @@ def test_heap_full_of_cycles_that_wait_for_the_collector_gets_a_verdict(tmp_path
 def test_one_state_never_passes_the_gate(tmp_path, cli, times):
     (path,) = list_series(tmp_path, (500,))
     assert [cli("diff", *[path] * times, *flag).status for flag in ((), ("--fail-on-leak",))] == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("counts", "verdict"),
+    [((None, None, None, 100), "no-leak"), ((None, None, None, 10_000), "suspect"), ((0, 0, 0, 100), "suspect")],
+    ids=["a little, in a new variable", "much", "in a variable that was there before"],
+)
+def test_variable_that_a_timer_caught_in_a_call(tmp_path, counts, verdict):
+    def on_the_stack(columns, _):
+        columns["root_kind"] = [Root.STACK]
+
+    for number, count in enumerate(counts):
+        heap = Heap("app.update()")
+        if count is not None:
+            heap.add_list("batch", "Item", count, 1000)
+        facts = {"taken_at": 1000 + number, "every_s": 1, "figures": {"resident_bytes": 100_000_000}}
+        heap.write(tmp_path / f"{number}.snapdiff", change=on_the_stack, **facts)
+    assert snapdiff.diff(tmp_path).verdict == verdict

@@ -67,3 +67,8 @@ def test_small_growth_of_a_library_in_a_large_heap_is_a_note_unless_it_recurs(tm
         heap.add_list("modules", "Module", count)
         heap.write(tmp_path / f"{number}.snapdiff", change=change)
     assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(("size", "verdict"), [(2000, "no-leak"), (20_000, "leak")])
+def test_record_of_numbers_is_a_finding_only_where_its_severity_is_high(tmp_path, size, verdict):
+    assert snapdiff.diff(*timed_run(tmp_path, size, "float")).verdict == verdict

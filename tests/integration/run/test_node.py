@@ -1,0 +1,53 @@
+"""`snapdiff run` on Node programs."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from tests.support.javascript import NODES, every_node
+from tests.support.programs import skip_unless, slow
+from tests.support.runs import snapdiff_run
+
+APP = """
+const fs = require("fs"), sessions = new Map();
+class Session { constructor() { this.cart = Array.from({ length: 40 }, (_, i) => ({ i })); } }
+let number = 0;
+const timer = setInterval(() => {
+  for (let n = 0; n < 5; n++) sessions.set(++number, new Session());
+  console.log({ number, session: sessions.get(number) });
+  if (!process.env.LEAKS) sessions.clear();
+  if (fs.existsSync(`out/process-${process.pid}/4.heapsnapshot`)) clearInterval(timer);
+}, 10);
+process.exitCode = 3;
+"""
+
+
+def node_report(folder, *command, leaks):
+    (folder / "app.js").write_text(APP)
+    done = snapdiff_run(folder, "--out", "out", "--format", "json", "--", *command, env={"LEAKS": "1" * leaks})
+    assert done.returncode == 3 and "warning" not in done.stderr
+    return json.loads(done.stdout)
+
+
+@slow
+@every_node
+@pytest.mark.parametrize("leaks", [True, False])
+def test_leak_is_named_with_its_function_and_its_twin_is_quiet(tmp_path, node, leaks):
+    skip_unless(node, "node")
+    report = node_report(tmp_path, node, "app.js", leaks=leaks)
+    assert (report["verdict"], report["is_conclusive"]) == ("leak" if leaks else "no-leak", True)
+    assert [(leak["holder"], leak["types"][0]) for leak in report["findings"]] == [("sessions[*]", "Session")] * leaks
+    assert all(leak["sites"][0].split()[-1].startswith("app.js:") for leak in report["findings"])
+    assert any("that the heap had left" in note for note in report["notes"]) == leaks
+
+
+@slow
+def test_child_of_npm_takes_snapshots_and_npm_none(tmp_path):
+    skip_unless(NODES and shutil.which("npm"), "npm")
+    (tmp_path / "package.json").write_text('{"scripts": {"start": "node app.js"}}')
+    (tmp_path / ".npmrc").write_text("update-notifier=false\n")
+    report = node_report(tmp_path, "npm", "start", leaks=True)
+    assert [leak["holder"] for leak in report["findings"]] == ["sessions[*]"]
+    assert sum(name.startswith("process-") for name in os.listdir(tmp_path / "out")) == 1
