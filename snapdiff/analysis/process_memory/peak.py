@@ -29,7 +29,7 @@ def peak_of(
     those of the process that grew largest.
     """
     series = max(processes, key=_highest_bytes, default=())
-    if not any(about.metrics.peak_bytes or about.peak_stacks for about in series):
+    if not any(about.metrics.resident_bytes and (about.metrics.peak_bytes or about.peak_stacks) for about in series):
         return None
     traced = next((about for about in reversed(series) if about.peak_stacks), series[-1])
     sizes = [about.metrics.resident_bytes or 0 for about in series if about.trigger != "exit"]
