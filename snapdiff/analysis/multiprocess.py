@@ -148,7 +148,7 @@ def _of_member(member: Member, track: Track | None, settled: set[str]) -> _Proce
 def _after_last_snapshot(member: Member, track: Track | None) -> Track | None:
     """Return the rest of a process's track if its snapshots stopped early, as when memory became too short for them."""
     series, about = track and track.metrics.get("memory_bytes"), member.about
-    if not track or not series or not member.report or not about.taken_at or not about.every_s:
+    if not track or not series or not about.taken_at or not about.every_s:
         return None
     if series.times_s[-1] - about.taken_at < _MISSED_INTERVALS * about.every_s:
         return None

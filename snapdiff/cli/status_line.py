@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 
@@ -60,8 +61,27 @@ class _StatusLine:
 
 
 def _write(text: str) -> None:
-    sys.stderr.write(text)  # in one piece, so that none of the program's output comes in between
-    sys.stderr.flush()
+    os.write(2, text.encode("ascii", "replace"))  # in one piece, so that none of the program's output comes in between
+
+
+@contextlib.contextmanager
+def _before_suspending(tidy: Callable[[], None]) -> Iterator[None]:
+    """Call `tidy` when Ctrl+Z stops this process within the block."""
+    if sys.platform == "win32" or signal.getsignal(signal.SIGTSTP) != signal.SIG_DFL:
+        yield
+        return
+
+    def suspend(*_: object) -> None:
+        tidy()
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTSTP)
+        signal.signal(signal.SIGTSTP, suspend)
+
+    signal.signal(signal.SIGTSTP, suspend)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
 
 
 @contextlib.contextmanager
@@ -69,6 +89,7 @@ def status_line() -> Iterator[Callable[[str], None]]:
     """Yield a function that shows a line of text until the block ends."""
     line = _StatusLine()
     try:
-        yield line.show
+        with _before_suspending(line.remove):
+            yield line.show
     finally:
         line.remove()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from snapdiff import readers
 from snapdiff.analysis.analyze import analyze
+from snapdiff.analysis.explain.doubts import as_freed_later
 from snapdiff.analysis.gate import gated
 from snapdiff.analysis.process_memory.peak import peak_of
 from snapdiff.analysis.series.selection import selections
@@ -88,6 +89,9 @@ def diff_named(
         first = report_of(choice[0]) if len(choice[0]) > 1 else None
         if first is None or first.findings:
             return first
+        if first._after_the_work and choice[0][-1].about.follows_events and is_folder:
+            before = report_of(choice[0][: -first._after_the_work])
+            return as_freed_later(before) if before.findings else first
         return next((report for report in map(report_of, choice[1:]) if report.findings), first)
 
     with _summaries([source for series in longer for source in series[:-1]], options) as summaries:

@@ -11,14 +11,14 @@ from snapdiff.analysis.explain.doubts import TWO_SNAPSHOTS
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.trend.snapshots import SnapshotTrends
-from snapdiff.model.arrays import Ints
 from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.units import size
 from snapdiff.model.verdicts import Verdict
 from snapdiff.storage.schema import Root
 
 _WORTH_A_NOTE_BYTES = 100_000
-_RECORDED_WITHOUT_SITES = "has no allocation sites, so no line is named. --sites always records them."
+_MOST_AFTER_THE_WORK = 2
+_RECORDED_WITHOUT_SITES = "has no allocation sites, so no line is named."
 
 
 def warnings(growth: Growth) -> list[str]:
@@ -39,16 +39,18 @@ def warnings(growth: Growth) -> list[str]:
     return found
 
 
-def _gone_at_the_end(growth: Growth) -> Ints:
-    """Return the nodes that grew steadily and are empty in the last snapshot, largest first.
+def freed_at_the_end(growth: Growth) -> tuple[int, int] | None:
+    """Return the largest node that grew steadily and is empty at the end, and how many snapshots lack it; or None.
 
-    A last snapshot that was taken after the work had ended hides a leak.
+    Snapshots that were taken after the work had ended hide a leak.
     """
-    rows = np.flatnonzero((growth.counts[:, -1] == 0) & (growth.kinds[growth.changed] <= Root.STACK))
-    before_last = SnapshotTrends([heap.about for heap in growth.heaps[:-1]])
-    rates, are_sure = before_last.rises(growth.bytes[rows, :-1], _WORTH_A_NOTE_BYTES)
-    order = np.argsort(-rates, kind="stable")
-    return np.asarray(growth.changed[rows[order[(are_sure & (rates >= _WORTH_A_NOTE_BYTES))[order]]]])
+    for lacking in range(1, min(_MOST_AFTER_THE_WORK, len(growth.heaps) - 3) + 1):
+        rows = np.flatnonzero(~growth.counts[:, -lacking:].any(axis=1) & (growth.kinds[growth.changed] <= Root.STACK))
+        earlier = SnapshotTrends([heap.about for heap in growth.heaps[:-lacking]])
+        rates, are_sure = earlier.rises(growth.bytes[rows, :-lacking], _WORTH_A_NOTE_BYTES)
+        if (rates * are_sure).max(initial=0) >= _WORTH_A_NOTE_BYTES:
+            return int(growth.changed[rows[(rates * are_sure).argmax()]]), lacking
+    return None
 
 
 def not_understood(growth: Growth) -> ReportNote | None:
@@ -92,9 +94,9 @@ def caveats(growth: Growth, verdict: Verdict) -> Iterator[ReportNote]:
     yield from last.report_notes
     if verdict == "no-leak" and runtime.blind_spots:
         yield note("format", runtime.blind_spots)
-    if len(growth.heaps) > 3 and len(gone := _gone_at_the_end(growth)):
-        path = growth.path(int(gone[0]))
-        yield note("input", f"{path} grew steadily, but was gone by the last snapshot. Leave that one out to see it.")
+    if freed := freed_at_the_end(growth):
+        when = "snapshot. Leave that one" if freed[1] == 1 else "two snapshots. Leave those"
+        yield note("input", f"{growth.path(freed[0])} grew steadily, but was gone by the last {when} out to see it.")
     groups = growth.by_type
     if (imported_bytes := int(groups.bytes_delta[imported[groups.nodes]].sum())) > _WORTH_A_NOTE_BYTES:
         yield note("warm-up", f"{size(imported_bytes)} came with newly imported modules, and counts as warm-up.")

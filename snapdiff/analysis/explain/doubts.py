@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from snapdiff.model.report import Report
 from snapdiff.model.timeline import TrendFit
 
 TWO_SNAPSHOTS = "Two snapshots cannot tell a leak from warm-up or a filling cache. A third would: a leak grows again."
@@ -21,6 +24,10 @@ _DOUBTS = {
         "freed the memory itself, it is not. Follow one process to tell."
     ),
 }
+_FREED_LATER = (
+    "It grew steadily, and was freed near the end of the run, as when main() returns. That is harmless only if the "
+    "program needs all of it at once. Run it on twice the work, and see whether the peak doubles."
+)
 _BELOW_THRESHOLDS = (
     "It grows by less than --min-count and --min-bytes in each interval, but that has added up. Lower them, or "
     "measure for longer, with the snapshots further apart."
@@ -30,3 +37,9 @@ _BELOW_THRESHOLDS = (
 def doubt_of(fit: TrendFit) -> str:
     """Return the sentences for growth that is a suspect. One that is surely growing is so only for being slow."""
     return _BELOW_THRESHOLDS if fit.state == "growing" else _DOUBTS.get(fit.shape, _DOUBTS["noisy"])
+
+
+def as_freed_later(report: Report) -> Report:
+    """Return the report on the earlier part of a run, with its findings as suspects: they were gone at its end."""
+    findings = [replace(found, trend="unknown", details=[*found.details, _FREED_LATER]) for found in report.findings]
+    return replace(report, verdict="suspect", findings=findings)

@@ -18,6 +18,7 @@ from snapdiff.model.verdicts import Severity
 from snapdiff.storage.schema import Origin, Root, Trait
 
 _HOUR_S, _DAY_S = 3600, 86400
+_PASSING_BYTES = 1_000_000  # a timer also catches requests that are under way, and a runtime's own start-up
 _NUMBERS = ("float", "int", "numpy.number", "list")
 SLIGHT_KINDS = ("statistics", "slight")
 
@@ -70,7 +71,8 @@ def too_slight(leak: Leak) -> Exemption | None:
     # Without a timer, a small leak may stand for one step of millions. So growth is slight only if it may never recur
     # and is a library's own, as when a runtime loads a module late.
     is_librarys = leak.main.kind in (Root.LIBRARY, Root.RUNTIME) and all(info.origin != Origin.USER for info in held)
-    is_once = is_librarys and not leak.is_sure and leak.bytes[-1] - leak.bytes[0] < 1e-4 * _size_bytes(growth)
+    least_bytes = max(1e-4 * _size_bytes(growth), _PASSING_BYTES * is_by_timer)
+    is_once = is_librarys and not leak.is_sure and leak.bytes[-1] - leak.bytes[0] < least_bytes
     if ((severity == "low" and is_by_timer) or is_once) and not leak.main.share_with(Trait.OPAQUE):
         return Exemption("slight", "grows too little to matter", "Lower --min-bytes to see it as a finding.")
     return None

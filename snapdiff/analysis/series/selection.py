@@ -9,7 +9,7 @@ import numpy as np
 from snapdiff.model.snapshot import SnapshotInfo
 
 _FEWEST, _ENOUGH = 3, 4
-_START_UP_SHARE = 0.2
+_START_UP_SHARE, _LATE_SHARE, _FALLEN_BACK = 0.2, 0.3, 1.25
 # A little less than the scheduler's own intervals, so that only the snapshots that it took early are left out.
 _LEAST_GAP_SHARE, _LEAST_GAP_S = 0.2, 300
 
@@ -20,13 +20,26 @@ def selections(abouts: Sequence[SnapshotInfo]) -> list[list[int]]:
     The snapshot at exit may lack what `main()` held, so it serves only where the others are too few, and never clears
     a leak that they show.
     """
-    everything = list(range(len(abouts)))
     if not all(about.follows_events and about.taken_at for about in abouts):
-        return [everything]
+        return [list(range(len(abouts)))]
+    everything = _without_last_peak(abouts)
     running = [at for at in everything if abouts[at].trigger != "exit"]
     if len(running) >= _FEWEST:
         return [_without_start_up(abouts, _spaced(abouts, running))]
-    return [everything, running] if len(running) == 2 < len(abouts) else [everything]
+    return [everything, running] if len(running) == 2 < len(everything) else [everything]
+
+
+def _without_last_peak(abouts: Sequence[SnapshotInfo]) -> list[int]:
+    """Leave out the snapshots of a late spike that was gone again at exit. The report gives it as the peak."""
+    began_at, ended_at = abouts[0].taken_at or 0, abouts[-1].taken_at or 0
+    first = len(abouts) - 1
+    while first > 2 and abouts[first - 1].trigger == "growth":
+        first -= 1
+    before, after = (abouts[at].metrics.resident_bytes for at in (first - 1, -1))
+    is_late = (abouts[first].taken_at or 0) >= ended_at - _LATE_SHARE * (ended_at - began_at)
+    if abouts[-1].trigger == "exit" and first and is_late and before and after and after < _FALLEN_BACK * before:
+        return [*range(first), len(abouts) - 1]
+    return list(range(len(abouts)))
 
 
 def _spaced(abouts: Sequence[SnapshotInfo], positions: list[int]) -> list[int]:

@@ -5,6 +5,10 @@
 #include "free_lists.h"
 #include "malloc_hooks.h"
 
+#ifndef _WIN32
+#include <pthread.h>
+#endif
+
 enum { COUNTER_BITS = 16, MOST_EXCUSED = 8, IDLE_COUNTDOWN = 1 << 12, LONGEST_GATE_PERIOD = 1 << 10 };
 /* Work is counted in passes through the gate. A sample costs about as much as this many. */
 enum { SAMPLE_WORK = 40, WORK_PER_CHECK = 1 << 13 };
@@ -55,6 +59,16 @@ static bool is_excused(void) {
         if (excused[index] == self) return true;
     return false;
 }
+
+#ifndef _WIN32
+/* The child's new threads get the ids of those that are gone. */
+static void forget_other_threads(void) {
+    for (int index = 0; index < MOST_EXCUSED; index++)
+        if (excused[index] != this_thread()) excused[index] = 0;
+}
+
+__attribute__((constructor)) static void follow_forks(void) { pthread_atfork(NULL, NULL, forget_other_threads); }
+#endif
 
 static __attribute__((noinline)) bool take(Domain domain, void *block, size_t bytes, uint32_t weight,
                                            const ThreadState *thread, const void *caller) {

@@ -159,3 +159,26 @@ step = 関数
 """
     (leak,) = report_on(tmp_path, source, 100).findings
     assert leak.sites[0] == "関数 é😀.py:2"
+
+
+@linux_only
+def test_thread_of_a_forked_worker_is_sampled_although_it_has_the_id_of_the_parents_helper(tmp_path):
+    source = """
+    import os, snapdiff, threading
+    from snapdiff.inprocess.sites import tracing
+    snapdiff.start()
+    def helper():
+        with tracing.own_allocations_left_out():
+            is_inside.set(), threading.Event().wait()
+    is_inside, kept = threading.Event(), []
+    threading.Thread(target=helper, daemon=True).start(), is_inside.wait()
+    if not os.fork():
+        def work():
+            for number in range(3):
+                kept.extend(bytes(1000) for _ in range(100))  # site
+                snapdiff.capture(f"{number}.snapdiff")
+        (worker := threading.Thread(target=work)).start(), worker.join(), os._exit(0)
+    os.wait()
+    """
+    run(tmp_path, source)
+    assert [leak.sites for leak in snapdiff.diff(tmp_path).findings] == [[f"work {line_of(source, '# site')}"]]

@@ -51,3 +51,28 @@ def test_child_of_npm_takes_snapshots_and_npm_none(tmp_path):
     report = node_report(tmp_path, "npm", "start", leaks=True)
     assert [leak["holder"] for leak in report["findings"]] == ["sessions[*]"]
     assert sum(name.startswith("process-") for name in os.listdir(tmp_path / "out")) == 1
+
+
+@slow
+@every_node
+def test_console_keeps_nothing_that_it_is_given(tmp_path, node):
+    skip_unless(node, "node")
+    source = """
+    const logged = new WeakRef(((row) => (console.log(row), row))({ number: 1 }));
+    setTimeout(() => (gc(), console.log(logged.deref())), 0);
+    """
+    done = snapdiff_run(tmp_path, "--", node, "--expose-gc", "-e", source)
+    assert done.stdout == "{ number: 1 }\nundefined\n"
+
+
+@slow
+def test_modules_that_node_loads_late_are_no_finding(tmp_path):
+    skip_unless(NODES, "node")
+    (tmp_path / "late.js").write_text("""
+    const timer = setInterval(() => {
+      if (!require("fs").existsSync(`out/process-${process.pid}/1.heapsnapshot`)) return;
+      clearInterval(timer), require("http"), require("crypto"), console.log("done");
+    }, 10);
+    """)
+    done = snapdiff_run(tmp_path, "--out", "out", "--format", "json", "--", NODES[0], "late.js")
+    assert [json.loads(done.stdout)[key] for key in ("verdict", "is_conclusive")] == ["no-leak", True]

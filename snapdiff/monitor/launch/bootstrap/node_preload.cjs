@@ -16,7 +16,7 @@ const startedAt = Date.now() / 1000 - uptime();
 const SHORTEST_S = 0.6, LONGEST_S = 600, AGE_SHARE = 1 / 3, LEAST_COSTS = 3, MOST_COSTS = 200;
 const LATE_SHARE = 0.1, LONGEST_LATE_S = 30, GROWTH_SHARE = 0.25, LEAST_GROWTH_BYTES = 32e6;
 const TICK_MS = 100, LONGEST_EXIT_S = 2;
-const NEEDED_PER_HEAP_BYTE = 6; // what V8 takes while it writes a snapshot
+const NEEDED_PER_HEAP_BYTE = 20; // what V8 takes while it writes a snapshot of small objects
 const SAMPLE_BYTES = 32768, MOST_SITES = 200, MOST_FRAMES = 25;
 // They only wait for the program that they start.
 const LAUNCHERS = /^(npm|npx|yarn|pnpm|corepack)(-cli)?(\.[cm]?js)?$/;
@@ -25,7 +25,14 @@ const warn = (text) => fs.writeSync(2, `snapdiff: warning: ${text}\n`);
 
 /** Samples live allocations by function, through an inspector session within this thread. */
 function startSampling() {
-  const session = new (require("inspector").Session)();
+  const inspector = require("inspector");
+  if (inspector.url()) return null;
+  // With a session, V8 would keep all that the console is given. These are Node's own methods, without that step.
+  const own = console.Console.prototype;
+  for (const name of Object.keys(inspector.console)) {
+    if (typeof own[name] === "function") console[name] = own[name].bind(console);
+  }
+  const session = new inspector.Session();
   session.connect();
   session.post("HeapProfiler.startSampling", { samplingInterval: SAMPLE_BYTES });
   return session;
@@ -53,13 +60,15 @@ function follow(settings) {
   const shortest = followsEvents ? Math.min(Math.max(SHORTEST_S, late), LONGEST_LATE_S) : settings.every_s;
   const token = `${process.pid}-${startedAt}`;
   const session = settings.sites === "never" || !process.features.inspector ? null : startSampling();
-  let every = shortest, due = shortest, freeAt = 0, cost = 0, taken = 0, highest = usedBytes();
+  let every = shortest, due = shortest, cost = 0, costedBytes = 1, taken = 0, highest = usedBytes();
   let resumedAt = uptime(), resumedCpu = cpuUsage(), folder = null, hasWarned = false;
 
   function usedBytes() {
     const { used_heap_size: heap, external_memory: external = 0 } = v8.getHeapStatistics();
     return heap + external;
   }
+
+  const expectedCost = () => (cost * v8.getHeapStatistics().used_heap_size) / costedBytes;
 
   // The columns after the event stay empty, as in storage/timeline.py.
   function record(event) {
@@ -83,7 +92,6 @@ function follow(settings) {
     }
     const name = `${taken}.heapsnapshot`, draft = path.join(ownFolder(), `.${name}.0.part`);
     try {
-      if (session) session.post("Runtime.discardConsoleEntries"); // V8 keeps what console.log was given
       v8.writeHeapSnapshot(draft);
       const facts = {
         format: "snapdiff-v8-facts",
@@ -103,7 +111,7 @@ function follow(settings) {
     } finally {
       rmSync(draft, { force: true });
     }
-    taken++;
+    if (!taken++) record("measured"); // not before, so that a loop that never yields is judged by its timeline
     record(`paused ${(uptime() - began).toFixed(3)}`);
   }
 
@@ -122,21 +130,22 @@ function follow(settings) {
       hasWarned = true;
     }
     [resumedAt, resumedCpu] = [uptime(), cpuUsage()];
-    cost = resumedAt - began;
+    [cost, costedBytes] = [resumedAt - began, v8.getHeapStatistics().used_heap_size];
     const byAge = Math.min(AGE_SHARE * resumedAt, Math.max(LONGEST_S, MOST_COSTS * cost));
     if (followsEvents) every = Math.max(shortest, LEAST_COSTS * cost, byAge);
-    [due, freeAt] = [resumedAt + every, resumedAt + cost];
+    due = resumedAt + every;
   }
 
   function tick() {
-    if (uptime() >= due) return take(followsEvents ? "time" : "interval");
+    if (!followsEvents) return uptime() >= due && take("interval");
+    if (uptime() - resumedAt < expectedCost()) return;
+    if (uptime() >= due) return take("time");
     const hasGrown = usedBytes() - highest >= Math.max(GROWTH_SHARE * highest, LEAST_GROWTH_BYTES);
-    if (followsEvents && hasGrown && uptime() >= freeAt) take("growth");
+    if (hasGrown) take("growth");
   }
 
   const timer = setInterval(tick, TICK_MS).unref();
-  process.on("exit", () => followsEvents && taken && cost < LONGEST_EXIT_S && take("exit"));
-  record("measured");
+  process.on("exit", () => followsEvents && taken && expectedCost() < LONGEST_EXIT_S && take("exit"));
 }
 
 try {

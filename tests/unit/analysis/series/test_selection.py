@@ -14,6 +14,7 @@ def run_of(folder, rows):
         heap = Heap()
         heap.add_list("items", "Item", int(count), 1000)
         facts = {"taken_at": 1000 + time_s, "trigger": trigger, "every_s": 1, "cpu_share": cpu_share}
+        facts["figures"] = {"resident_bytes": 20_000_000 + 1000 * int(count)}
         heap.write(folder / f"{number}.snapdiff", **facts)
     return snapdiff.diff(folder)
 
@@ -48,6 +49,19 @@ def test_snapshot_at_exit_completes_a_short_series(tmp_path):
 def test_snapshots_within_one_spike_are_no_steady_rise(tmp_path):
     spike = [(26 + step / 2, 1000 * 2**step, "growth", 1) for step in range(4)]
     assert run_of(tmp_path, [*((t, 100, "time", 1) for t in TIMES), *spike]).verdict == "suspect"
+
+
+@pytest.mark.parametrize(("at_exit", "verdict"), [(100, "no-leak"), (50_000, "suspect")])
+def test_late_spike_is_only_a_peak_if_it_is_gone_at_exit(tmp_path, at_exit, verdict):
+    ending = [(28, 50_000, "growth", 1), (29, at_exit, "exit", 1)]
+    assert run_of(tmp_path, [*((t, 100, "time", 1) for t in TIMES), *ending]).verdict == verdict
+
+
+@pytest.mark.parametrize("afterwards", [1, 2])
+def test_growth_that_is_freed_before_the_program_ends_is_a_suspect(tmp_path, afterwards):
+    report = run_of(tmp_path, [(t, 500 * t * (t < TIMES[-afterwards]), "time", 1) for t in TIMES])
+    (leak,) = report.findings
+    assert (report.verdict, leak.holder) == ("suspect", "app.items[*]") and "freed near the end" in leak.details[-1]
 
 
 def test_every_snapshot_of_a_fixed_interval_is_judged(tmp_path):
