@@ -57,7 +57,7 @@ def slowdown(work, recorder, seconds, folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--run-seconds", type=int, default=100, help="for run, whose snapshots are 30 s apart")
+    parser.add_argument("--run-seconds", type=int, default=100, help="for run, whose snapshots get rarer with time")
     parser.add_argument("--seconds", type=int, default=10, help="for the others")
     parser.add_argument("--works", nargs="+", choices=workloads.WORKS, default=workloads.WORKS)
     parser.add_argument("--recorders", nargs="+", choices=RECORDERS, default=RECORDERS)

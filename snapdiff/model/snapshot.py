@@ -38,6 +38,7 @@ class ProcessStats(NamedTuple):
     sampler_bytes: int | None = None  # the tables of snapdiff's sampler, which no allocator counts
     peak_bytes: int | None = None  # the most that it has had resident
     heap_left_bytes: int | None = None  # under the runtime's own limit on its heap
+    loaded_modules: int | None = None  # where the graph does not show which objects a module's loading made
 
 
 class SnapshotInfo(NamedTuple):

@@ -83,7 +83,8 @@ def caveats(growth: Growth, verdict: Verdict) -> Iterator[ReportNote]:
         yield note(
             "input", f"{last.source} was taken before {first.source}. Name the earlier one first to see what grew."
         )
-    if growth.by_site is None and not last.live_sites and runtime.without_sites:
+    wants_sites = verdict != "no-leak" or not last.every_s
+    if wants_sites and growth.by_site is None and not last.live_sites and runtime.without_sites:
         yield note("format", f"{last.source} {_RECORDED_WITHOUT_SITES if last.every_s else runtime.without_sites}")
     if verdict == "no-leak" and first.gpu and last.gpu:
         reserved = (last.gpu.reserved or 0) - (first.gpu.reserved or 0)

@@ -32,9 +32,9 @@ def peak_of(
     if not any(about.metrics.resident_bytes and (about.metrics.peak_bytes or about.peak_stacks) for about in series):
         return None
     traced = next((about for about in reversed(series) if about.peak_stacks), series[-1])
-    sizes = [about.metrics.resident_bytes or 0 for about in series if about.trigger != "exit"]
-    # Only the last snapshot may be at the peak itself, and then the findings and the tables explain it.
-    usual_bytes = max(median(sizes), sizes[-1]) if sizes else series[-1].metrics.resident_bytes or 0
+    sizes = [about.metrics.resident_bytes or 0 for about in series]
+    # What the process still had at its end is no passing peak. The findings and the tables explain it.
+    usual_bytes = max(median(sizes), sizes[-1])
     highest_bytes, reached_at, began_at = _highest_bytes(series), traced.peak_at, series[0].tracing_since
     if total is not None:
         began_at = float(total.times_s[0])

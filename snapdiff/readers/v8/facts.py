@@ -41,7 +41,7 @@ def _completed(about: SnapshotInfo, path: str, facts: dict[str, Any]) -> Snapsho
         process=typed(facts["process"], str),
         pid=typed(facts["pid"], int),
         trigger=trigger_of(facts["trigger"]),
-        metrics=ProcessStats(heap_left_bytes=typed(facts["heap_left_bytes"], int)),
+        metrics=ProcessStats(**{name: typed(facts[name], int) for name in ("heap_left_bytes", "loaded_modules")}),
         live_sites=tuple(site for site in sites if any(frame.origin < Origin.RUNTIME for frame in site.stack)),
         **{name: typed(facts[name], int, float) for name in ("taken_at", "every_s", "cpu_share")},
     )

@@ -65,5 +65,5 @@ def test_free_threaded_build_takes_the_fallback_beside_a_thread_that_changes_the
     interpreter = os.environ.get("SNAPDIFF_TEST_FREE_THREADED", "").rstrip(os.pathsep)
     skip_unless(interpreter, "a free-threaded Python")
     report = snapdiff.diff(*record(tmp_path, LEAK + MEDDLER, steps=1000, interpreter=interpreter))
-    assert ("__main__.Order", "__main__.orders[*]") in [(leak.types[0], leak.holder) for leak in report.findings]
+    assert (["__main__.Order"], "__main__.orders[*]") in [(leak.types[:1], leak.holder) for leak in report.findings]
     assert report.warnings and lacks_library(report)

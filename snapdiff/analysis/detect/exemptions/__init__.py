@@ -19,6 +19,7 @@ _CHECKS = (
     bounded.collectable,
     bounded.declared,
     bounded.imported,
+    bounded.loaded_late,
     bounded.engine,
     bounded.one_each,
     conserved.larger_numbers,

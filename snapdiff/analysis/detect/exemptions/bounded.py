@@ -7,12 +7,14 @@ import numpy as np
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.bounds import declared_bound, unbounded_lists
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.series.history import metric
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE
 from snapdiff.model.units import size
 from snapdiff.storage.schema import Ref, Root, Trait
 
 _ENGINE_FLOOR, _ENGINE_RATIO, _FAR_BEYOND = 128, 1.5, 10
+_MODULE_BYTES = 5_000_000
 _MOST_UNSWEPT = _FREE_LIST_LENGTH = 2000
 
 
@@ -65,6 +67,16 @@ def imported(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     if suspect.bytes[-1] - suspect.bytes[0] > imported[-1] - imported[0]:
         return None
     return Exemption("import", "grew along with an import", "A later snapshot would confirm that it has stopped.")
+
+
+def loaded_late(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt a library's or the runtime's modest growth, if it came only in intervals in which modules were loaded."""
+    modules = metric(suspect.growth.heaps, "loaded_modules")
+    if modules is None or suspect.kind not in (Root.LIBRARY, Root.RUNTIME) or np.ptp(suspect.bytes) > _MODULE_BYTES:
+        return None
+    if ((np.diff(suspect.bytes) > 0) & (np.diff(modules) <= 0)).any():
+        return None
+    return Exemption("import", "came with modules that were loaded late", "Nothing to fix.")
 
 
 def engine(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:

@@ -103,6 +103,7 @@ function follow(settings) {
         trigger,
         every_s: every,
         cpu_share: (cpu.user + cpu.system) / 1e6 / Math.max(began - resumedAt, 1e-3),
+        loaded_modules: (process.moduleLoadList || []).length + Object.keys(require.cache).length,
         heap_left_bytes: v8.getHeapStatistics().total_available_size,
         live_sites: session ? liveSites(session) : [],
       };

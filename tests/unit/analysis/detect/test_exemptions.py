@@ -137,3 +137,20 @@ def test_variable_that_a_timer_caught_in_a_call(tmp_path, counts, verdict):
         facts = {"taken_at": 1000 + number, "every_s": 1, "figures": {"resident_bytes": 100_000_000}}
         heap.write(tmp_path / f"{number}.snapdiff", change=on_the_stack, **facts)
     assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("root", "modules", "verdict"),
+    [
+        (Root.LIBRARY, (9, 9, 12, 30), "no-leak"),
+        (Root.LIBRARY, (9, 12, 12, 30), "leak"),
+        (Root.USER, (9, 9, 12, 30), "leak"),
+    ],
+    ids=["with modules", "also without them", "the user's own"],
+)
+def test_growth_that_comes_with_late_modules(tmp_path, root, modules, verdict):
+    def held_by(columns, _):
+        columns["root_kind"] = [root]
+
+    paths = list_series(tmp_path, (10, 10, 300, 600), size=1000, metrics={"loaded_modules": modules}, change=held_by)
+    assert snapdiff.diff(*paths).verdict == verdict
