@@ -20,7 +20,7 @@ from pathlib import Path
 import psutil
 import workloads
 
-RECORDERS = ("run", "start", "tracemalloc", "memray", "memray-objects")
+RECORDERS = ("run", "run-between", "start", "tracemalloc", "memray", "memray-objects")
 
 
 def check_report(report):
@@ -37,8 +37,10 @@ def slowdown(work, recorder, seconds, folder):
         command = [*wrapper, sys.executable, workloads.__file__, work, str(seconds), folder / name, name]
         return psutil.Popen(command, stdout=subprocess.PIPE, cwd=Path(__file__).parent)
 
-    snapdiff = (sys.executable, "-m", "snapdiff", "run", "--out", folder / "out", "--format", "json", "--")
-    runs = (start("plain"), start(recorder, *(snapdiff if recorder == "run" else ())))
+    snapdiff = (sys.executable, "-m", "snapdiff", "run", "--out", folder / "out", "--format", "json")
+    # The second measures the time between snapshots, which is nearly all of a long run.
+    wrappers = {"run": (*snapdiff, "--"), "run-between": (*snapdiff, "--every", "1h", "--")}
+    runs = (start("plain"), start(recorder, *wrappers.get(recorder, ())))
     cores = sorted(os.sched_getaffinity(0))[:2]
     while runs[0].poll() is None:
         cores.reverse()

@@ -5,9 +5,10 @@ from __future__ import annotations
 from snapdiff.storage.schema import Trigger
 
 SHORTEST_S, _LONGEST_S = 0.6, 600
-_AGE_SHARE = 1 / 3  # of the time so far
+_AGE_SHARE, _MOST_AGE_SHARE = 1 / 3, 2 / 3  # of the time so far
+_FIRST_SNAPSHOTS = 4  # a verdict needs them, whatever they cost
 _LEAST_PAUSES = 3  # an interval, in units of the time for which a capture stops the program
-_MOST_COSTS = 200  # the longest interval, in units of the whole time that a capture takes
+_USUAL_COSTS, _MOST_COSTS = 20, 200  # intervals, in units of the whole time that a capture takes
 _LATE_SHARE, _LONGEST_LATE_S = 0.1, 30
 _GROWTH_SHARE, LEAST_GROWTH_BYTES = 0.25, 32_000_000
 _QUIET_S, _QUIET_WITHIN_IMPORT_S, _LONGEST_IMPORT_S = 0.3, 2, 30
@@ -43,7 +44,7 @@ class EventSchedule:
     def __init__(self, now: float, run_age_s: float, used_bytes: int, spare_bytes: float) -> None:
         self._began_at = self._imported_at = self._free_at = now
         self.every_s = self._shortest_s = min(max(SHORTEST_S, _LATE_SHARE * run_age_s), _LONGEST_LATE_S)
-        self._due, self._modules = now + self.every_s, 0
+        self._due, self._modules, self._taken = now + self.every_s, 0, 0
         self._highest_bytes, self._near_limit_bytes = used_bytes, _halfway(used_bytes, spare_bytes)
 
     def pause_s(self, now: float) -> float:
@@ -65,8 +66,11 @@ class EventSchedule:
         return "growth" if growth_bytes >= max(_GROWTH_SHARE * self._highest_bytes, LEAST_GROWTH_BYTES) else None
 
     def taken(self, began_at: float, resumed_at: float, now: float, used_bytes: int, spare_bytes: float) -> None:
-        cost_s = now - began_at
-        by_age_s = min(_AGE_SHARE * (now - self._began_at), max(_LONGEST_S, _MOST_COSTS * cost_s))
+        self._taken += 1
+        cost_s, age_s = now - began_at, now - self._began_at
+        by_age_s = min(_AGE_SHARE * age_s, max(_LONGEST_S, _MOST_COSTS * cost_s))
+        if self._taken >= _FIRST_SNAPSHOTS:
+            by_age_s = max(by_age_s, min(_USUAL_COSTS * cost_s, _MOST_AGE_SHARE * age_s))
         self.every_s = max(self._shortest_s, _LEAST_PAUSES * (resumed_at - began_at), cost_s, by_age_s)
         self._due, self._free_at = resumed_at + self.every_s, now + resumed_at - began_at
         self._highest_bytes = max(self._highest_bytes, used_bytes)

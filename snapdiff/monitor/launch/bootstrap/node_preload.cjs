@@ -14,6 +14,7 @@ const { cpuUsage, memoryUsage, uptime } = process;
 const startedAt = Date.now() / 1000 - uptime();
 
 const SHORTEST_S = 0.6, LONGEST_S = 600, AGE_SHARE = 1 / 3, LEAST_COSTS = 3, MOST_COSTS = 200;
+const FIRST_SNAPSHOTS = 4, MOST_AGE_SHARE = 2 / 3, USUAL_COSTS = 20;
 const LATE_SHARE = 0.1, LONGEST_LATE_S = 30, GROWTH_SHARE = 0.25, LEAST_GROWTH_BYTES = 32e6;
 const TICK_MS = 100, LONGEST_EXIT_S = 2;
 const NEEDED_PER_HEAP_BYTE = 20; // what V8 takes while it writes a snapshot of small objects
@@ -133,7 +134,8 @@ function follow(settings) {
     [resumedAt, resumedCpu] = [uptime(), cpuUsage()];
     [cost, costedBytes] = [resumedAt - began, v8.getHeapStatistics().used_heap_size];
     const byAge = Math.min(AGE_SHARE * resumedAt, Math.max(LONGEST_S, MOST_COSTS * cost));
-    if (followsEvents) every = Math.max(shortest, LEAST_COSTS * cost, byAge);
+    const byCost = taken < FIRST_SNAPSHOTS ? 0 : Math.min(USUAL_COSTS * cost, MOST_AGE_SHARE * resumedAt);
+    if (followsEvents) every = Math.max(shortest, LEAST_COSTS * cost, byAge, byCost);
     due = resumedAt + every;
   }
 
