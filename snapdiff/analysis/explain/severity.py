@@ -72,7 +72,9 @@ def too_slight(leak: Leak) -> Exemption | None:
     # and is a library's own, as when a runtime loads a module late.
     is_librarys = leak.main.kind in (Root.LIBRARY, Root.RUNTIME) and all(info.origin != Origin.USER for info in held)
     least_bytes = max(1e-4 * _size_bytes(growth), _PASSING_BYTES * is_by_timer)
-    is_once = is_librarys and not leak.is_sure and leak.bytes[-1] - leak.bytes[0] < least_bytes
+    # What a running expression is building, such as a comprehension's list, seems to be held from native code.
+    is_unfinished = is_by_timer and leak.main.kind == Root.NATIVE and not len(leak.main.lost_counts)
+    is_once = (is_librarys or is_unfinished) and not leak.is_sure and leak.bytes[-1] - leak.bytes[0] < least_bytes
     if ((severity == "low" and is_by_timer) or is_once) and not leak.main.share_with(Trait.OPAQUE):
         return Exemption("slight", "grows too little to matter", "Lower --min-bytes to see it as a finding.")
     return None
