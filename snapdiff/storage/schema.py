@@ -46,7 +46,7 @@ COLUMNS = {
 
 
 # Why a scheduler took a snapshot: at a fixed interval, or by the events that it follows when it has none.
-Trigger = Literal["interval", "time", "growth", "limit", "exit"]
+Trigger = Literal["interval", "time", "growth", "fall", "limit", "exit"]
 
 
 class Origin(IntEnum):

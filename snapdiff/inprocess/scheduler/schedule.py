@@ -46,6 +46,7 @@ class EventSchedule:
         self.every_s = self._shortest_s = min(max(SHORTEST_S, _LATE_SHARE * run_age_s), _LONGEST_LATE_S)
         self._due, self._modules, self._taken = now + self.every_s, 0, 0
         self._highest_bytes, self._near_limit_bytes = used_bytes, _halfway(used_bytes, spare_bytes)
+        self._fallen_bytes = -1.0
 
     def pause_s(self, now: float) -> float:
         return 0.1
@@ -62,8 +63,9 @@ class EventSchedule:
             return None  # a snapshot amid imports would show only start-up
         if now >= self._due:
             return "time"
-        growth_bytes = used_bytes - self._highest_bytes
-        return "growth" if growth_bytes >= max(_GROWTH_SHARE * self._highest_bytes, LEAST_GROWTH_BYTES) else None
+        if used_bytes <= self._fallen_bytes:  # or the last snapshot of a run could be one from within a spike
+            return "fall"
+        return "growth" if used_bytes >= self._highest_bytes + _much_of(self._highest_bytes) else None
 
     def taken(self, began_at: float, resumed_at: float, now: float, used_bytes: int, spare_bytes: float) -> None:
         self._taken += 1
@@ -73,8 +75,14 @@ class EventSchedule:
             by_age_s = max(by_age_s, min(_USUAL_COSTS * cost_s, _MOST_AGE_SHARE * age_s))
         self.every_s = max(self._shortest_s, _LEAST_PAUSES * (resumed_at - began_at), cost_s, by_age_s)
         self._due, self._free_at = resumed_at + self.every_s, now + resumed_at - began_at
+        is_in_spike = used_bytes <= self._fallen_bytes or used_bytes >= self._highest_bytes + LEAST_GROWTH_BYTES
+        self._fallen_bytes = used_bytes - _much_of(used_bytes) if is_in_spike else -1
         self._highest_bytes = max(self._highest_bytes, used_bytes)
         self._near_limit_bytes = _halfway(self._highest_bytes, spare_bytes - (self._highest_bytes - used_bytes))
+
+
+def _much_of(used_bytes: int) -> float:
+    return max(_GROWTH_SHARE * used_bytes, LEAST_GROWTH_BYTES)
 
 
 def _halfway(used_bytes: int, spare_bytes: float) -> float:

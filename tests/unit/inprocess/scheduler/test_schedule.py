@@ -37,13 +37,10 @@ def test_program_that_each_capture_stops_runs_for_most_of_the_time():
     assert len(taken) > 3 and min(after[0] - before[0] for before, after in pairwise(taken)) >= 8
 
 
-def test_growth_brings_a_snapshot_forward_and_a_sawtooth_does_so_only_once():
-    early = [
-        at
-        for at, trigger in simulate(2000, lambda t: (100 + 900 * (t > 1000 and t % 20 < 5)) * MB)
-        if trigger != "time"
-    ]
-    assert early == [pytest.approx(1001, abs=2)]
+def test_spike_gets_a_snapshot_and_one_after_it_and_a_sawtooth_gets_no_more():
+    taken = simulate(2000, lambda t: (100 + 900 * (t > 1000 and t % 20 < 5)) * MB)
+    early = [(at, trigger) for at, trigger in taken if trigger != "time"]
+    assert early == [(pytest.approx(1001, abs=2), "growth"), (pytest.approx(1006, abs=2), "fall")]
 
 
 def test_snapshot_is_taken_shortly_before_the_limit():
