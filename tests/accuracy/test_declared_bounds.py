@@ -78,3 +78,9 @@ def step(n):
 """
     report = snapdiff.diff(*record(tmp_path, source))
     assert report.verdict == "no-leak" and "5,000 entries" in report.bounded[0].title
+
+
+def test_cancelled_timers_that_wait_for_a_sweep_are_bounded_and_live_ones_are_a_leak(tmp_path):
+    source = "import asyncio\nloop = asyncio.new_event_loop()\ndef step(n):\n    loop.call_later(900, id){}\n"
+    assert snapdiff.diff(*record(tmp_path, source.format(".cancel()"), steps=24)).verdict == "no-leak"
+    assert [leak.kind for leak in snapdiff.diff(*record(tmp_path, source.format(""), steps=24)).findings] == ["timers"]

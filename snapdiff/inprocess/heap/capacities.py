@@ -39,10 +39,20 @@ _CACHETOOLS_TABLES = (
     *("_Cache__data", "_Cache__size", "_FIFOCache__order", "_LFUCache__links", "_LRUCache__order"),
     *("_RRCache__index", "_RRCache__keys", "_TTLCache__links"),
 )
+# An event loop sweeps out its cancelled timers once it has over 100 timers, and half of them are cancelled. This is 0,
+# and so no limit, while most are live.
+_TWICE_CANCELLED: Value = ("op", "*", ("const", 2), _own("_timer_cancelled_count"))
+_CANCELLED_TIMERS: Value = (
+    "op",
+    "*",
+    ("const", 101),
+    ("op", "//", _TWICE_CANCELLED, ("call", ("global", "len"), _own("_scheduled"))),
+)
 # The limits of library classes whose code is too indirect to read, by class and container.
 _KNOWN_LIMITS = {
     "queue.Queue": {"queue": _own("maxsize")},
     "asyncio.queues.Queue": {"_queue": _own("_maxsize")},
+    "asyncio.base_events.BaseEventLoop": {"_scheduled": _CANCELLED_TIMERS},
     "cachetools.Cache": dict.fromkeys(_CACHETOOLS_TABLES, _CACHETOOLS_ENTRIES),
     "django.core.cache.backends.locmem.LocMemCache": dict.fromkeys(("_cache", "_expire_info"), _own("_max_entries")),
 }

@@ -159,9 +159,10 @@ class Timer:
         """Take a snapshot, delete any over the disk budget, and plan the next."""
         # A walk within a forked worker would copy every page that it shares with its parent, so it is worth waiting.
         timeout_s = max(_TIMEOUT_S, min(0.6 * self._schedule.every_s, _LONGEST_TIMEOUT_S) * self._is_forked)
+        size_bytes = used_bytes()  # before, since a spike that the snapshot has may be gone a moment later
         self._taker.take(facts, timeout_s, self._is_wanted)
         self._attempts += 1
-        resumed_at, size_bytes = monotonic(), used_bytes()
+        resumed_at = monotonic()
         wait_for_children()  # so that captures that take longer than the interval do not pile up
         began_at = self._taker.began_at or resumed_at
         self._cost_s = monotonic() - began_at
