@@ -9,7 +9,7 @@ import numpy as np
 from snapdiff.model.snapshot import SnapshotInfo
 
 _FEWEST, _ENOUGH = 3, 4
-_START_UP_SHARE, _LATE_SHARE, _FALLEN_BACK = 0.2, 0.3, 1.25
+_START_UP_SHARE, _LATE_SHARE, _SAME_LEVEL = 0.2, 0.3, 1.25
 # A little less than the scheduler's own intervals, so that only the snapshots that it took early are left out.
 _LEAST_GAP_SHARE, _LEAST_GAP_S = 0.2, 300
 
@@ -30,15 +30,20 @@ def selections(abouts: Sequence[SnapshotInfo]) -> list[list[int]]:
 
 
 def _without_last_peak(abouts: Sequence[SnapshotInfo]) -> list[int]:
-    """Leave out the snapshots of a late spike that was gone again at exit. The report gives it as the peak."""
-    began_at, ended_at = abouts[0].taken_at or 0, abouts[-1].taken_at or 0
+    """Leave out the snapshots of a last spike that was gone again at exit. The report gives it as the peak.
+
+    A rise counts as a spike if it came late, or if it began from a level and was seen to fall.
+    """
     first = len(abouts) - 1
-    while first > 2 and abouts[first - 1].trigger == "growth":
+    while first > 2 and abouts[first - 1].trigger in ("growth", "fall"):
         first -= 1
-    before, after = (abouts[at].metrics.resident_bytes for at in (first - 1, -1))
-    is_late = (abouts[first].taken_at or 0) >= ended_at - _LATE_SHARE * (ended_at - began_at)
-    if abouts[-1].trigger == "exit" and first and is_late and before and after and after < _FALLEN_BACK * before:
-        return [*range(first), len(abouts) - 1]
+    if abouts[-1].trigger == "exit" and first >= 2:
+        began_at, rose_at, ended_at = (abouts[at].taken_at or 0 for at in (0, first, -1))
+        earlier, before, after = (abouts[at].metrics.resident_bytes or 0 for at in (first - 2, first - 1, -1))
+        is_late = rose_at >= ended_at - _LATE_SHARE * (ended_at - began_at)
+        has_fallen = before < _SAME_LEVEL * earlier and any(about.trigger == "fall" for about in abouts[first:])
+        if (is_late or has_fallen) and after < _SAME_LEVEL * before:
+            return [*range(first), len(abouts) - 1]
     return list(range(len(abouts)))
 
 

@@ -18,6 +18,7 @@ from typing import Any
 
 from snapdiff.inprocess.heap.roots import stack_of
 from snapdiff.inprocess.interpreter.origins import loaded_module
+from snapdiff.inprocess.system.threads import is_only_thread
 from snapdiff.storage.original_os import get_ident, sleep
 
 Position = tuple[FrameType, int]  # a frame, and the offset of its instruction
@@ -56,7 +57,8 @@ class SafeReader:
     """Reads a field only while `is_busy` is false for the stack of every other thread."""
 
     def __init__(self, is_busy: Callable[[list[Position]], bool], alone: bool) -> None:
-        self._is_busy, self._alone, self._timeout_s = is_busy, alone, _TIMEOUT_S
+        # In a forked child the other threads stand still, perhaps halfway through freeing, and waiting cannot help.
+        self._is_busy, self._alone, self._timeout_s = is_busy, alone and is_only_thread(), 0 if alone else _TIMEOUT_S
         # Where the other threads were when none of them was busy.
         self._frames: dict[int, FrameType] = {}
         self._offsets: list[int] = []

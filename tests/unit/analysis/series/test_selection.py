@@ -57,6 +57,11 @@ def test_late_spike_is_only_a_peak_if_it_is_gone_at_exit(tmp_path, at_exit, verd
     assert run_of(tmp_path, [*((t, 100, "time", 1) for t in TIMES), *ending]).verdict == verdict
 
 
+def test_spike_that_was_seen_to_fall_is_only_a_peak_although_its_last_snapshot_has_a_part_of_it(tmp_path):
+    ending = [(12, 50_000, "growth", 1), (16, 20_000, "fall", 1), (29, 100, "exit", 1)]
+    assert run_of(tmp_path, [*((t, 100, "time", 1) for t in TIMES[:6]), *ending]).verdict == "no-leak"
+
+
 @pytest.mark.parametrize("afterwards", [1, 2])
 def test_growth_that_is_freed_before_the_program_ends_is_a_suspect(tmp_path, afterwards):
     report = run_of(tmp_path, [(t, 500 * t * (t < TIMES[-afterwards]), "time", 1) for t in TIMES])
