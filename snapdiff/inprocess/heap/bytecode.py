@@ -33,6 +33,7 @@ _ALWAYS_JUMPS = ("JUMP_FORWARD", "JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_BACKWAR
 _RETURNS = ("RETURN_VALUE", "RETURN_CONST")
 _ENDS = frozenset((*_RETURNS, "RAISE_VARARGS", "RERAISE", *_ALWAYS_JUMPS))
 _IGNORED = frozenset(("NOP", "RESUME", "EXTENDED_ARG", "PRECALL", "KW_NAMES", "TO_BOOL", "NOT_TAKEN"))
+_COMMON_CONSTANTS = {"None": None, "-1": -1}  # from 3.15
 _CALLS = frozenset(("CALL", "CALL_KW", "CALL_FUNCTION", "CALL_FUNCTION_KW", "CALL_FUNCTION_EX", "CALL_METHOD"))
 _OPERATORS = {"BINARY_SUBSCR": "[]"} | {
     f"{form}_{name}": symbol
@@ -270,6 +271,8 @@ class _Reader:
         match name:
             case "LOAD_CONST" | "LOAD_SMALL_INT":
                 return _constant(argument), 0
+            case "LOAD_COMMON_CONSTANT" if instruction.argrepr in _COMMON_CONSTANTS:
+                return ("const", _COMMON_CONSTANTS[instruction.argrepr]), 0
             case "LOAD_GLOBAL":
                 return ("global", argument), 0
             case "PUSH_NULL":
