@@ -138,7 +138,7 @@ def test_child_that_is_not_python_is_judged_by_its_timeline(tmp_path):
     (tmp_path / "player.js").write_text(PLAYER)
     source = """
     import os, subprocess, time
-    subprocess.Popen(["node", "player.js"])
+    subprocess.Popen(["node", "player.js"], env={**os.environ, "NODE_OPTIONS": ""})  # so it takes no snapshots
     while not os.path.exists("stopped"):
         time.sleep(0.05)
     """
