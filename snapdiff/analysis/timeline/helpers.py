@@ -5,13 +5,14 @@ from __future__ import annotations
 from snapdiff.model.timeline import Timeline
 from snapdiff.storage import timeline as events
 
-_BRIEF_SHARE, _BRIEF_S = 0.2, 30
+_BRIEF_SHARE, _BRIEF_S, _SHUTDOWN_S = 0.2, 30, 5
 
 
 def brief_helpers(timeline: Timeline) -> set[int | None]:
     """Return the pids that were seen for only a small part of the run.
 
-    The command itself is never among them, nor the largest process, nor one that ran out of memory.
+    The command itself is never among them, nor the largest process, nor one that ran out of memory. Nor is a
+    worker that is brief only because the run ended.
     """
     if (whole := timeline.totals[0].metrics.get("memory_bytes")) is None:
         return set()
@@ -20,4 +21,7 @@ def brief_helpers(timeline: Timeline) -> set[int | None]:
     kept = {event.pid for event in timeline.events if event.kind in notable}
     kept.add(max(seen, key=lambda pid: seen[pid].values.max(), default=None))
     kept.update(pid for pid, series in seen.items() if series.span_s >= min(_BRIEF_SHARE * whole.span_s, _BRIEF_S))
+    names = {track.name for track in timeline.processes if track.pid in kept}
+    at_the_end = {pid for pid, series in seen.items() if series.times_s[-1] >= whole.times_s[-1] - _SHUTDOWN_S}
+    kept.update(track.pid for track in timeline.processes if track.pid in at_the_end and track.name in names)
     return {track.pid for track in timeline.processes} - kept
