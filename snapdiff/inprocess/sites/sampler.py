@@ -29,7 +29,7 @@ class Mode(NamedTuple):
 
 _RECYCLED_TYPES = words(*map(id, (dict, list, tuple, float)))
 
-LIGHT = Mode(16, 128 << 10, 10_000, 1 << 15, 63, 3)
+LIGHT = Mode(16, 128 << 10, 3000, 1 << 15, 31, 3)
 DENSE = Mode(128, 32 << 10, 0, 1 << 18, 7, 4)
 EXACT = Mode(1, 0, 0, 0, 0, 4)
 
