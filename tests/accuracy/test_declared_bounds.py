@@ -1,7 +1,7 @@
 """A bound comes from the code that enforces it, under any name, and covers only the container that it limits."""
 
 import snapdiff
-from tests.support.programs import every_python, record, require
+from tests.support.programs import every_python, record, require, slow
 
 SOURCE = """
 import collections, queue
@@ -61,6 +61,7 @@ def test_enforced_limits_are_bounds_and_the_lists_beside_them_are_leaks(tmp_path
     }
 
 
+@slow
 def test_dead_cursors_of_sqlite_are_bounded_and_live_ones_are_a_leak(tmp_path):
     source = "import sqlite3\ndb, kept = sqlite3.connect(':memory:'), []\ndef step(n):\n    {}(db.cursor())\n"
     assert snapdiff.diff(*record(tmp_path, source.format("id"), steps=40)).verdict == "no-leak"
@@ -80,6 +81,7 @@ def step(n):
     assert report.verdict == "no-leak" and "5,000 entries" in report.bounded[0].title
 
 
+@slow
 def test_cancelled_timers_that_wait_for_a_sweep_are_bounded_and_live_ones_are_a_leak(tmp_path):
     source = "import asyncio\nloop = asyncio.new_event_loop()\ndef step(n):\n    loop.call_later(900, id){}\n"
     assert snapdiff.diff(*record(tmp_path, source.format(".cancel()"), steps=24)).verdict == "no-leak"

@@ -42,6 +42,7 @@ def test_with_the_library_the_report_says_nothing_of_it(tmp_path):
     assert not lacks_library(snapdiff.diff(*record(tmp_path, LEAK, snapshots=2)))
 
 
+@slow
 def test_unknown_layout_is_a_warning(tmp_path):
     disguise = "from snapdiff.inprocess.interpreter import object_layout\nobject_layout.KNOWN = False\n"
     report = snapdiff.diff(*record(tmp_path, disguise + LEAK, snapshots=3))

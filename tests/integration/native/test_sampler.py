@@ -47,6 +47,7 @@ def step(n):
     assert sites == {"tuple": f"step {line_of(source, '# pair')}", "dict": f"step {line_of(source, '# record')}"}
 
 
+@slow
 def test_rare_event_beside_a_busy_line_has_its_site_and_the_shares_are_scaled(tmp_path, cli):
     source = """kept, rare = [], []
 def step(n):
@@ -90,11 +91,13 @@ def test_lost_objects_are_one_finding_with_their_type_line_and_rate(tmp_path, ma
     ],
     ids=["released", "parts of a bounded container's entries"],
 )
+@slow
 def test_objects_that_only_seem_lost_are_no_leak(tmp_path, source):
     assert report_on(tmp_path, source, 5000).verdict == "no-leak"
 
 
 @linux_only
+@slow
 def test_native_memory_that_lost_objects_pin_goes_to_their_finding(tmp_path):
     source = LOSE + "import numpy\ndef step(n):\n    lose(numpy.ones(10_000))  # site\n"
     (leak,) = report_on(tmp_path, source, 100).findings
@@ -111,6 +114,7 @@ def test_native_memory_that_lost_objects_pin_goes_to_their_finding(tmp_path):
         pytest.param("ctypes.memset(libc.mmap(None, 40_960, 3, 0x22, -1, 0), 1, 40_960)", None, marks=slow),
     ],
 )
+@slow
 def test_native_leak_has_its_line_and_its_library_without_memray(tmp_path, call, library):
     source = LIBC + f"def step(n):\n    libc.free(libc.malloc(500_000))\n    {call}  # site\n"
     (leak,) = report_on(tmp_path, source, 200, "LIGHT").findings
@@ -120,6 +124,7 @@ def test_native_leak_has_its_line_and_its_library_without_memray(tmp_path, call,
 
 
 @linux_only
+@slow
 def test_samplers_own_tables_are_no_native_leak(tmp_path):
     """Every block of the filling deque is in the table, which grows by megabytes."""
     source = "import collections\nlast = collections.deque(maxlen=10**6)\ndef step(n):\n    last.append(n + 1000)\n"
@@ -128,6 +133,7 @@ def test_samplers_own_tables_are_no_native_leak(tmp_path):
     assert [entry.bytes_delta > 10_000_000 for entry in report.noise if entry.reason == "profiler tables"] == [True]
 
 
+@slow
 def test_program_with_its_own_tracemalloc_keeps_its_traces_and_snapdiff_its_sites(tmp_path):
     source = """import tracemalloc
 tracemalloc.start()
@@ -152,6 +158,7 @@ def test_stop_leaves_the_programs_own_tracing_on(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a file name needs a fixed encoding")
+@slow
 def test_names_in_any_script_survive(tmp_path):
     source = """kept = []
 exec(compile("def 関数(n):\\n    kept.append(bytes(1000))", "é😀.py", "exec"))
@@ -162,6 +169,7 @@ step = 関数
 
 
 @linux_only
+@slow
 def test_thread_of_a_forked_worker_is_sampled_although_it_has_the_id_of_the_parents_helper(tmp_path):
     source = """
     import os, snapdiff, threading

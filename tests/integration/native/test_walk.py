@@ -58,6 +58,7 @@ def test_native_walk_agrees_with_the_python_walk(tmp_path, interpreter, seed):
 
 
 @pytest.mark.parametrize("environment", [{}, PURE_PYTHON])
+@slow
 def test_walk_records_none_of_its_own_objects(tmp_path, environment):
     run(tmp_path, "import snapdiff; snapdiff.start(); snapdiff.capture('0.snapdiff', fork=False)", env=environment)
     names = {info.name.rpartition(".")[2] for info in readers.read(str(tmp_path / "0.snapdiff")).types}
