@@ -55,7 +55,7 @@ def test_example_configuration_accepts_the_sample(tmp_path, cli):
 
 
 def test_example_log_is_read(tmp_path, cli):
-    (tmp_path / "log").write_text(blocks("docs/following.md", "text")[-1])
+    (tmp_path / "log").write_text(blocks("docs/logs.md", "text")[-1])
     assert "+900.0 MB" in cli("trend", tmp_path / "log").out
 
 
