@@ -11,7 +11,7 @@ import numpy as np
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.jit import kernel
 from snapdiff.graph.trees import Forest
-from snapdiff.model.arrays import NONE, Ints, starts_of
+from snapdiff.model.arrays import NONE, Ints, Mask, starts_of
 from snapdiff.storage.schema import Ref, Root
 
 
@@ -23,14 +23,10 @@ def dominator_tree(tree: HolderTree) -> Forest:
     snapshot, count = tree.snapshot, len(tree.snapshot)
     if snapshot.retention:
         return dominators(count, *snapshot.retention(snapshot))
-    sources = np.repeat(np.arange(count, dtype=np.int32), np.diff(snapshot.ref_starts))
-    targets = snapshot.ref_targets
-    holds = snapshot.label_flags[snapshot.ref_labels] & (Ref.WEAK | Ref.LAST_RESORT) == 0
-    holds &= ~np.isin(tree.kind_of, (Root.PROFILER, Root.GARBAGE))[sources] | (
-        tree.kind_of[sources] == tree.kind_of[targets]
-    )
-    holds |= tree.objects.parents[targets] == sources
-    return dominators(count, sources[holds], targets[holds], np.flatnonzero(tree.objects.parents == NONE))
+    is_strong = snapshot.label_flags & (Ref.WEAK | Ref.LAST_RESORT) == 0
+    is_idle = np.isin(tree.kind_of, (Root.PROFILER, Root.GARBAGE))
+    references = snapshot.ref_starts, snapshot.ref_targets, snapshot.ref_labels
+    return _forest(*_holding_references(*references, is_strong, is_idle, tree.kind_of, tree.objects.parents))
 
 
 def dominators(count: int, sources: Ints, targets: Ints, roots: Ints) -> Forest:
@@ -38,12 +34,53 @@ def dominators(count: int, sources: Ints, targets: Ints, roots: Ints) -> Forest:
 
     `sources` must be sorted, and every object reachable from `roots`.
     """
-    sources = np.concatenate([sources, np.full(len(roots), count)]).astype(np.int32)
-    targets = np.concatenate([targets, roots]).astype(np.int32)
-    by_target = np.argsort(targets, kind="stable")
-    successors, predecessors = (starts_of(np.bincount(ends, minlength=count + 1)) for ends in (sources, targets))
-    order, parents = _semi_nca(successors, targets, predecessors, sources[by_target])
-    return Forest(np.where(parents == count, NONE, parents)[:count], order[1:])
+    starts = starts_of(np.append(np.bincount(sources, minlength=count), len(roots)))
+    return _forest(starts, np.concatenate([targets, roots], dtype=np.int32, casting="unsafe"))
+
+
+def _forest(starts: Ints, targets: Ints) -> Forest:
+    """Return the dominator forest of a graph whose last vertex stands for the roots' common parent."""
+    count = len(starts) - 2
+    order, parents = _semi_nca(starts, targets, *_reversed(starts, targets))
+    parents[parents == count] = NONE
+    return Forest(parents[:count], order[1:])
+
+
+@kernel
+def _holding_references(
+    starts: Ints, targets: Ints, labels: Ints, is_strong: Mask, is_idle: Mask, kind_of: Ints, claimed_by: Ints
+) -> tuple[Ints, Ints]:
+    """Return the graph of the references that keep their targets alive, and a last vertex that holds the roots."""
+    count = len(claimed_by)
+    new_starts, ends, used = np.zeros(count + 2, np.int64), np.empty(len(targets) + count, np.int32), 0
+    for source in range(count):
+        for ref in range(starts[source], starts[source + 1]):
+            target = targets[ref]
+            holds = is_strong[labels[ref]] and (not is_idle[source] or kind_of[source] == kind_of[target])
+            if holds or claimed_by[target] == source:
+                ends[used] = target
+                used += 1
+        new_starts[source + 1] = used
+    for root in range(count):
+        if claimed_by[root] == NONE:
+            ends[used] = root
+            used += 1
+    new_starts[count + 1] = used
+    return new_starts, ends[:used]
+
+
+@kernel
+def _reversed(starts: Ints, targets: Ints) -> tuple[Ints, Ints]:
+    in_starts, sources = np.zeros(len(starts) + 1, np.int64), np.empty(len(targets), np.int32)
+    for target in targets:
+        in_starts[target + 2] += 1
+    for vertex in range(2, len(in_starts)):
+        in_starts[vertex] += in_starts[vertex - 1]
+    for source in range(len(starts) - 1):
+        for edge in range(starts[source], starts[source + 1]):
+            sources[in_starts[targets[edge] + 1]] = source
+            in_starts[targets[edge] + 1] += 1
+    return in_starts[:-1], sources
 
 
 @kernel
