@@ -19,6 +19,7 @@ FORMATS = [
     Format("snapdiff_file", ("cpython",), advice="cpython", redaction="cpython"),
     Format("unity", ("unity",), advice="unity", redaction="unity"),
     Format("v8", ("v8",), advice="javascript", redaction="v8"),
+    Format("v8", ("bun",), advice="bun", redaction="v8"),
     Format("cuda", ("pytorch-cuda",), advice="cuda", redaction="cpython"),
     Format("tracemalloc_dump", ("tracemalloc",), advice="tracemalloc", redaction="cpython"),
     Format("type_totals", ("pympler", "objgraph"), advice="type_totals", redaction="cpython"),

@@ -10,6 +10,7 @@ import re
 
 TOKEN = r"x_[0-9a-f]{12}"
 CLONE_MARKS = ("(Instance)", "(Clone)", " Instance")  # what Unity appends to the name of a copy
+UNKNOWN_COLLECTION = "a Map or Set"  # begins the root of entries whose collection the file does not show
 NO_HOLDER = "no holder"  # begins the root of engine objects that nothing refers to
 
 

@@ -14,6 +14,7 @@ from snapdiff.formats import FORMATS
 from snapdiff.model.snapshot import Loader, Snapshot, SnapshotInfo
 from snapdiff.readers.common.files import AGAIN, explained, start_of
 from snapdiff.readers.common.reader import Reader
+from snapdiff.readers.unsupported import explanation
 
 
 def reader_of(path: str) -> Reader | None:
@@ -33,11 +34,20 @@ def _required_reader(path: str) -> Reader:
         raise SnapdiffError(f"{path} is empty. {AGAIN}")
     from snapdiff.readers.common import pickles
 
+    if message := why_unsupported(path):
+        raise SnapdiffError(message)
     if name := pickles.first_global(start_of(path)):
         raise pickles.refusal(path, name)
     raise SnapdiffError(
-        f"{path} is not a snapshot that snapdiff reads. Take one with snapdiff.capture() or snapdiff run."
+        f"{path} is not a snapshot that snapdiff reads. Take one with snapdiff run or snapdiff.capture(), with "
+        "Unity's Memory Profiler or in Chrome's Memory panel."
     )
+
+
+def why_unsupported(path: str) -> str | None:
+    """Return what a file is and what to record instead, if it is of a known kind that no reader takes."""
+    with explained(path):
+        return explanation(path, start_of(path))
 
 
 def describe(path: str) -> SnapshotInfo:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.snapshot import Loader, Snapshot, SnapshotInfo
-from snapdiff.readers import describe, read, read_series, reader_of
+from snapdiff.readers import describe, read, read_series, reader_of, why_unsupported
 from snapdiff.readers.common.reader import Reader
 from snapdiff.storage import timeline
 from snapdiff.storage.schema import SUFFIX, V8_SUFFIX
@@ -110,18 +110,31 @@ def _snapshots_in(folder: str) -> list[SnapshotInfo]:
     return _snapshots_among(matching("*", "*") + matching("*", "process-*", f"*{SUFFIX}"))
 
 
+def _advice_among(paths: list[str]) -> str | None:
+    """Return what to record instead, if one of these files is a profile or a dump that snapdiff does not read."""
+    for path in filter(os.path.isfile, sorted(paths)):
+        with contextlib.suppress(SnapdiffError):
+            if message := why_unsupported(path):
+                return message
+    return None
+
+
 def _expand(name: str | SnapshotInfo) -> list[SnapshotInfo]:
     if isinstance(name, SnapshotInfo):
         return [name]
     if os.path.isdir(name):
         found = _snapshots_in(name)
         if not found and not _timeline_in(name):
-            raise SnapdiffError(f"{name} holds no snapshots. Name the folder that has the snapshot files.")
+            advice = _advice_among(glob.glob(os.path.join(glob.escape(name), "*")))
+            raise SnapdiffError(
+                f"{name} holds no snapshots. {advice or 'Name the folder that has the snapshot files.'}"
+            )
         return found
     if not os.path.exists(name) and glob.escape(name) != name:  # Windows shells leave wildcards to the program
         found = _snapshots_among(glob.glob(name))
         if not found:
-            raise SnapdiffError(f"{name} matches no snapshots. Check the pattern and the working directory.")
+            advice = _advice_among(glob.glob(name)) or "Check the pattern and the working directory."
+            raise SnapdiffError(f"{name} matches no snapshots. {advice}")
         return found
     return [describe(name)]
 

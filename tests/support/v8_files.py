@@ -36,10 +36,41 @@ def heap(items=0, code=0, logged=0, fields=FIELDS):
         *[("code", "hot", 1000, [])] * code,
         *[("object", "Item", 100, [])] * logged,
     ]
+    return tables_of(nodes, fields, detached=7)
+
+
+def bun_heap(in_array=0, in_map=0, timers=0, in_cycles=0):
+    """As Bun writes it: there is no native context, and no edge leads from a Map to its entries."""
+    sessions, timeouts = range(9, 9 + in_array), range(9 + in_array, 9 + in_array + timers)
+    variables = [("context", "list", 5), ("context", "byId", 6), ("internal", "", 4)]
+    first = timeouts.stop + in_map
+    nodes = [
+        ("synthetic", "", 0, [("element", 0, 1), ("shortcut", "", 2)]),
+        ("synthetic", "(GC roots)", 0, [("internal", "", 2), ("internal", "", 8)]),
+        ("object", "GlobalObject", 100, [("internal", "", 3)]),
+        ("object", "system / JSGlobalLexicalEnvironment", 64, variables),
+        ("hidden", "SymbolTable", 80, []),
+        ("object", "Array", 16, [("element", n, n) for n in sessions]),
+        ("object", "Map", 32, [("internal", "", 7)]),
+        ("hidden", "Cell Butterfly", 1 << 16, []),
+        ("hidden", "StrongRootBlock", 100, [("internal", "", n) for n in timeouts]),
+        *[("object", "Session", 100, [])] * in_array,
+        *[("native", "Timeout", 100, [])] * timers,
+        *[("object", "Order", 100, [])] * in_map,
+    ]
+    for n in range(first, first + 2 * in_cycles, 2):
+        nodes += [
+            ("object", "Peer", 100, [("property", "link", n + 1)]),
+            ("object", "Link", 9, [("property", "up", n)]),
+        ]
+    return tables_of(nodes)
+
+
+def tables_of(nodes, fields=FIELDS, detached=None):
     texts = (text for _, name, _, edges in nodes for text in (name, *(edge[1] for edge in edges)))
     strings = ["<dummy>", *dict.fromkeys(text for text in texts if type(text) is str)]
     values = [
-        (NODE_TYPES.index(kind), strings.index(name), 2 * n + 1, size, len(edges), 2 * (n == 7))
+        (NODE_TYPES.index(kind), strings.index(name), 2 * n + 1, size, len(edges), 2 * (n == detached))
         for n, (kind, name, size, edges) in enumerate(nodes)
     ]
     rows = [dict(zip(FIELDS, row, strict=True)) for row in values]

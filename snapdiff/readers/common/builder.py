@@ -40,14 +40,18 @@ class _Rows:
     def add(self, *columns: Any) -> None:
         """Append rows, given as columns. A single value stands for a whole column."""
         for parts, column in zip(self._parts, columns, strict=True):
-            parts.append(np.broadcast_to(column, len(columns[0])))
+            is_whole = isinstance(column, np.ndarray) and column.shape == (len(columns[0]),)
+            parts.append(column if is_whole else np.broadcast_to(column, len(columns[0])))
 
     def columns(self) -> list[Ints]:
         """Return the joined columns. Call this only once: each part is released as soon as it is copied."""
-        return [
-            np.concatenate([np.zeros(0, dtype), *self._parts.pop(0)], dtype=dtype, casting="unsafe")
-            for dtype in self._dtypes
-        ]
+        return [_joined(self._parts.pop(0), dtype) for dtype in self._dtypes]
+
+
+def _joined(parts: list[Ints], dtype: type) -> Ints:
+    if len(parts) == 1:  # a whole column needs no copy
+        return np.require(parts[0], dtype, ["C", "W"])
+    return np.concatenate([np.zeros(0, dtype), *parts], dtype=dtype, casting="unsafe")
 
 
 class Builder:

@@ -1,8 +1,8 @@
-"""Reads the `.heapsnapshot` files of Node and Chrome.
+"""Reads the `.heapsnapshot` files of Node, Chrome, Deno and Bun.
 
 `scanner` and `tables` parse the file. `classes` types its nodes, `steps` labels its edges, `roots` chooses where paths
 begin, `scripts` reads allocation stacks, and `retention` has the rules for retained sizes. `facts` reads what
-`snapdiff run` has recorded beside the file.
+`snapdiff run` has recorded beside the file, and `other_engines` chooses the roots where V8 did not write it.
 """
 
 from __future__ import annotations
@@ -18,7 +18,8 @@ from snapdiff.model.snapshot import Snapshot, SnapshotInfo
 from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.common.implied_roots import with_implied_roots
 from snapdiff.readers.common.reader import Reader
-from snapdiff.readers.v8.classes import FUNCTION, GROUP, classify
+from snapdiff.readers.v8 import other_engines
+from snapdiff.readers.v8.classes import FUNCTION, GROUP, REALM, classify
 from snapdiff.readers.v8.facts import with_facts
 from snapdiff.readers.v8.retention import Retention
 from snapdiff.readers.v8.roots import add_roots, module_scopes
@@ -38,17 +39,24 @@ def _read(path: str) -> Snapshot:
     tables, builder = read_tables(path), Builder()
     type_of, roles = classify(tables, builder)
     builder.add(tables.nodes["id"], type_of, tables.nodes["self_size"], stacks_of_nodes(tables, builder))
-    is_module, weak_edges = module_scopes(tables, roles), weak_table_edges(tables)
+    is_v8s, weak_edges = bool((roles == REALM).any()), weak_table_edges(tables)
+    is_module = module_scopes(tables, roles) if is_v8s else other_engines.single_scopes(tables, roles)
     labels = label_edges(tables, builder, type_of, roles, is_module)
     labels[weak_edges] = builder.label("", Ref.WEAK | Ref.HIDDEN)
     builder.note(Note.SPARE_BYTES, np.unique(tables.sources_of(weak_edges)), sys.maxsize)
-    add_roots(tables, builder, type_of, roles, is_module, labels)
+    about = _describe(path)
+    if is_v8s:
+        add_roots(tables, builder, type_of, roles, is_module, labels)
+    else:
+        other_engines.add_roots(tables, builder, type_of, roles, is_module, labels)
+        if other_engines.is_buns(tables):
+            about = about._replace(runtime="bun", report_notes=(other_engines.BUN_NOTE,))
     _name_functions(tables, builder, np.flatnonzero(roles == FUNCTION))
 
     groups = np.flatnonzero(roles == GROUP)
     documents = groups[np.isin(tables.names_of(groups), "(Document DOM trees)")]
     retention = Retention(tables.root, tables.edge_kinds, weak_edges, documents)
-    snapshot = builder.finish(_describe(path), (tables.starts, tables.targets, labels))
+    snapshot = builder.finish(about, (tables.starts, tables.targets, labels))
     return with_implied_roots(dataclasses.replace(snapshot, retention=retention))
 
 

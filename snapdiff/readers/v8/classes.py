@@ -8,7 +8,7 @@ import numpy as np
 
 from snapdiff.graph.hashing import factorize
 from snapdiff.graph.reach import reachable
-from snapdiff.model.arrays import Ints, Mask, mask_of
+from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
 from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.v8.tables import HIDDEN, PROPERTY, WEAK, Tables
 from snapdiff.storage.schema import Origin, Trait, TypeInfo
@@ -17,6 +17,8 @@ OBJECT, RECORD, FUNCTION, VALUE, STORE, SCOPE, REALM, INTERNALS, EMBEDDER, ELEME
 PROPERTY_STORE, TIMER, LISTENER, BROWSER, DETACHED_ELEMENT = range(11, 16)
 COMPILER, INSPECTOR, ENGINE = "the JIT compiler", "the inspector", "the engine"
 DETACHED = "detached DOM node"
+BUN_MODULE_SCOPES = ("system / JSModuleEnvironment", "system / JSGlobalLexicalEnvironment")
+BUN_SCOPES = (*BUN_MODULE_SCOPES, "system / JSLexicalEnvironment")
 
 _CLASS_OF_KIND = {"closure": "Function", "regexp": "RegExp", "code": "(compiled code)", "hidden": "(system)"}
 _ROLE_OF_KIND = {"closure": FUNCTION, "array": STORE, "synthetic": GROUP}
@@ -73,7 +75,7 @@ def _describe(kind: str, name: str, is_detached: bool) -> tuple[TypeInfo, int]:
     if kind not in ("object", "native"):
         tool = COMPILER if kind in ("code", "object shape") else ""
         return plumbing._replace(name=_CLASS_OF_KIND.get(kind, f"({kind})"), tool=tool), _ROLE_OF_KIND.get(kind, VALUE)
-    if name.startswith("system / Context"):
+    if name.startswith(("system / Context", *BUN_SCOPES)):
         return plumbing._replace(name="system / Context"), SCOPE
     if kind == "object":
         if _IS_BUFFER(name):
@@ -106,21 +108,22 @@ def _are_detached(tables: Tables, is_native: Mask) -> Mask:
     if states is None or not (is_native & (states == _DETACHED)).any():
         return np.zeros(len(tables), np.bool_)
     is_open = is_native & (states == 0)
-    is_plain = (tables.edge_kinds != HIDDEN) & (tables.edge_kinds != WEAK)
+    edges = spans(tables.starts, np.flatnonzero(is_native))[0]
+    edges = edges[(tables.edge_kinds[edges] != HIDDEN) & (tables.edge_kinds[edges] != WEAK)]
     for state in (_ATTACHED, _DETACHED):
         starts = np.flatnonzero(is_native & (states == state))
-        reached = reachable(tables.starts, tables.targets, is_plain & is_open[tables.targets], starts)
+        follows = mask_of(edges[is_open[tables.targets[edges]]], len(tables.targets))
+        reached = reachable(tables.starts, tables.targets, follows, starts)
         is_open &= ~reached
     return reached
 
 
 def _marks(tables: Tables, places: Ints) -> dict[int, list[str]]:
-    is_property = tables.edge_kinds == PROPERTY
-    strings = np.flatnonzero(mask_of(tables.edge_names[is_property], len(tables.strings)))
     found: dict[int, list[str]] = {}
-    for string, text in zip(strings.tolist(), tables.strings.decode(strings), strict=True):
-        if text in _MARKS:
-            marked = places[tables.sources_of(np.flatnonzero(is_property & (tables.edge_names == string)))]
+    for text in _MARKS:
+        if (string := tables.strings.number_of(text)) != NONE:
+            edges = np.flatnonzero(tables.edge_names == string)
+            marked = places[tables.sources_of(edges[tables.edge_kinds[edges] == PROPERTY])]
             distinct, counts = np.unique(marked, return_counts=True)
             for place in distinct[counts > np.bincount(places)[distinct] / 2].tolist():
                 found.setdefault(place, []).append(_MARKS[text])

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import bisect
 import json
 import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from snapdiff.graph.jit import lean_kernel
-from snapdiff.model.arrays import Ints
+from snapdiff.model.arrays import NONE, Ints
 from snapdiff.readers.common.reader import CutOff, Damaged, require
 
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES = 1 << 18  # a piece and its numbers stay in the processor's cache
 _KEY = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:[{,]\s*"(\w+)"\s*:\s*|\})').match
 _LARGEST = 1 << 53
 _MOST_KEYS = 200  # each costs a copy of a piece
 _DEPTH, _PENDING, _IN_STRING, _COUNT = range(4)
 _ENDS_TOO_SOON = "it ends in the middle of its data"
+_EACH_BYTE = 0x0101010101010101
 
 
 class Strings:
@@ -31,6 +34,15 @@ class Strings:
 
     def __len__(self) -> int:
         return len(self._bounds)
+
+    def number_of(self, name: str) -> int:
+        """Return the number of the string that is this plain ASCII name, or NONE."""
+        quoted, at = f'"{name}"'.encode(), -1
+        while (at := self._text.find(quoted, at + 1)) >= 0:
+            number = bisect.bisect_left(self._bounds[:, 0], at)
+            if number < len(self) and self._bounds[number, 0] == at:
+                return number
+        return NONE
 
     def decode(self, numbers: Ints) -> list[str]:
         joined = b",".join([self._text[start : end + 1] for start, end in self._bounds[numbers].tolist()])
@@ -72,7 +84,8 @@ class Scanner:
 
     def skip_value(self) -> None:
         if self._rest.startswith((b"[", b"{")):
-            self.strings()
+            for _ in self._quoted_pieces():
+                pass
         else:
             self.small_value()
 
@@ -82,7 +95,9 @@ class Scanner:
         state = np.array([0, -1, 0, 0], np.int64)
         values, depths = np.empty(_PIECE_BYTES + 2, np.int64), np.empty(_PIECE_BYTES + 2, np.int32)
         for piece in self._pieces():
-            end = _scan_numbers(np.frombuffer(piece, np.uint8), state, values, depths)
+            text = np.frombuffer(piece, np.uint8)
+            words: Ints = np.ndarray((max(len(text) - 8, 0),), "<i8", text, strides=(1,))
+            end = _scan_numbers(text, words, state, values, depths)
             require(end >= 0, "a table holds something other than whole numbers")
             self._rest = piece[end:]
             yield values[: state[_COUNT]], depths[: state[_COUNT]]
@@ -91,16 +106,21 @@ class Scanner:
 
     def strings(self) -> Strings:
         require(self._rest.startswith((b"[", b"{")), "a table is not an array")
-        state, quotes = np.zeros(4, np.int64), np.empty(2 * _PIECE_BYTES, np.int64)
         text, bounds = bytearray(), []
+        for piece, quotes in self._quoted_pieces():
+            bounds.append(quotes + len(text))
+            text += piece
+        return Strings(text, np.concatenate(bounds))
+
+    def _quoted_pieces(self) -> Iterator[tuple[memoryview, Ints]]:
+        """Yield the text of an array or an object in pieces, each with the positions of the quotes around strings."""
+        state, quotes = np.zeros(4, np.int64), np.empty(2 * _PIECE_BYTES, np.int64)
         for piece in self._pieces():
             end = _scan_strings(np.frombuffer(piece, np.uint8), state, quotes)
-            bounds.append(quotes[: state[_COUNT]] + len(text))
-            text += piece[:end]
             self._rest = piece[end:]
+            yield memoryview(piece)[:end], quotes[: state[_COUNT]]
             if not state[_DEPTH]:
-                break
-        return Strings(text, np.concatenate(bounds))
+                return
 
     def _fill(self) -> None:
         if len(self._rest) < _PIECE_BYTES:
@@ -115,11 +135,37 @@ class Scanner:
 
 
 @lean_kernel
-def _scan_numbers(text: Ints, state: Ints, values: Ints, depths: Ints) -> int:
-    """Parse numbers into `values`. Return how much of the text belongs to the array, or -1 if it is malformed."""
-    depth, pending, count, end = state[_DEPTH], state[_PENDING], 0, len(text)
-    for position in range(len(text)):
+def _value_of(digits: Any) -> Any:
+    """Return the number whose eight digits are the bytes of a word, the first digit in the lowest byte."""
+    digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF
+    digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF
+    return (digits * 10_000 + (digits >> 32)) & 0xFFFFFFFF
+
+
+@lean_kernel
+def _scan_numbers(text: Ints, words: Ints, state: Ints, values: Ints, depths: Ints) -> int:
+    """Parse numbers into `values`. Return how much of the text belongs to the array, or -1 if it is malformed.
+
+    `words` has the eight bytes at each position of the text.
+    """
+    depth, pending, count, end, position = state[_DEPTH], state[_PENDING], 0, len(text), 0
+    while position < len(text):
+        # Nearly every number has at most eight digits, and then a comma or a line break and a comma. Reading it as
+        # one word avoids a branch for each digit, which the processor cannot predict.
+        while pending < 0 and position + 1 < len(words):
+            digits = words[np.uint64(position)] ^ 48 * _EACH_BYTE
+            length = trailing_zeros((digits | (digits + 6 * _EACH_BYTE)) & ~(15 * _EACH_BYTE)) >> 3
+            after = position + length
+            if text[np.uint64(after)] == 10:
+                after += 1
+            if not length or text[np.uint64(after)] != 44:
+                break
+            values[np.uint64(count)], depths[np.uint64(count)] = _value_of(digits << (64 - 8 * length)), depth
+            count, position = count + 1, after + 1
+        if position == len(text):
+            break
         byte = np.int64(text[position])
+        position += 1
         if 48 <= byte <= 57:
             pending = max(pending, 0) * 10 + byte - 48
             if pending > _LARGEST:
@@ -134,7 +180,7 @@ def _scan_numbers(text: Ints, state: Ints, values: Ints, depths: Ints) -> int:
             return -1
         depth += 92 - byte  # a bracket opens or closes
         if not depth:
-            end = position + 1
+            end = position
             break
     state[_DEPTH], state[_PENDING], state[_COUNT] = depth, pending, count
     return end

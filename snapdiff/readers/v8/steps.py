@@ -41,6 +41,7 @@ _PART, _ITEM, _WEAK, _LAST_RESORT, _TIMERS, _LISTENERS, _CALLBACK, _FIRST_NAMED 
 # Any other label is a string and one of these uses of it.
 _PROPERTY, _KEY, _CAPTURED, _FIELD = range(4)
 _FEWEST_SIMILAR_VALUES = 8
+_PIECE = 1 << 16
 _DOM = classes.ELEMENT
 _IS_NAME = re.compile(r"#?[^\W\d][\w$]*|\$[\w$]*|<symbol .*>").fullmatch
 _WEAK_MAP_ENTRY = re.compile(r"\d+ / part of key .* pair in WeakMap \(table @(\d{1,15})\)", re.DOTALL).fullmatch
@@ -70,14 +71,16 @@ def label_edges(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is
     is_field = mask_of(
         np.array([s for t, s in tables.internal_names.items() if t in _FIELDS], np.int64), len(tables.strings)
     )
-    edges = tables.starts, tables.targets, tables.edge_kinds, tables.edge_names
-    _encode(*edges, tables.strings.are_numbers, is_field, type_of, roles, is_module, codes)
     labels = np.zeros(_FIRST_NAMED + 4 * len(tables.strings), np.int32)
+    edges, is_used = (tables.starts, tables.targets, tables.edge_kinds, tables.edge_names), np.zeros_like(labels, bool)
+    _encode(*edges, tables.strings.are_numbers, is_field, type_of, roles, is_module, codes, is_used)
     labels[:_FIRST_NAMED] = [builder.labels[label] for label in _FIXED]
-    used = np.flatnonzero(mask_of(codes, len(labels))[_FIRST_NAMED:])
+    used = np.flatnonzero(is_used[_FIRST_NAMED:])
     named = map(_label, tables.strings.decode(used // 4), (used % 4).tolist())
     labels[_FIRST_NAMED + used] = [builder.labels[label] for label in named]
-    return np.asarray(labels[codes])
+    for piece in np.array_split(codes, len(codes) // _PIECE + 1):  # in place, since this is the widest column
+        piece[:] = labels.take(piece)
+    return codes
 
 
 def _label(name: str, use: int) -> Label:
@@ -118,6 +121,7 @@ def _encode(
     roles: Ints,
     is_module: Ints,
     codes: Ints,
+    is_used: Ints,
 ) -> None:
     for source in range(len(roles)):
         first, last, role = starts[source], starts[source + 1], roles[source]
@@ -146,4 +150,4 @@ def _encode(
                 code = _ITEM
             else:
                 code = named + _FIELD if kind == INTERNAL and is_field[names[edge]] else _PART
-            codes[edge] = code
+            codes[edge], is_used[code] = code, True

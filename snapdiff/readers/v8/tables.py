@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, starts_of
+from snapdiff.graph.jit import kernel
+from snapdiff.model.arrays import NONE, Ints, Mask, spans, starts_of
 from snapdiff.readers.common.files import streamed
 from snapdiff.readers.common.reader import Damaged, require
 from snapdiff.readers.v8.scanner import Scanner, Strings
@@ -53,7 +55,7 @@ class Tables:
 
     def are(self, *kinds: str) -> Mask:
         """Return a mask of the nodes of the given kinds."""
-        return np.asarray(np.isin(self.node_kinds, kinds)[self.nodes["type"]])
+        return _translated(self.nodes["type"], [kind in kinds for kind in self.node_kinds]).view(np.bool_)
 
     def names_of(self, nodes: Ints) -> list[str]:
         return self.strings.decode(self.nodes["name"][nodes])
@@ -63,29 +65,47 @@ class Tables:
         return np.searchsorted(self.starts, edges, "right") - 1
 
     @cached_property
-    def _internal_edges(self) -> tuple[Ints, Ints, dict[str, int]]:
-        """Return the internal edges whose name is not a number, their names, and each name's string index."""
-        edges = np.flatnonzero((self.edge_kinds == INTERNAL) & ~self.strings.are_numbers[self.edge_names])
-        names = self.edge_names[edges]
-        strings = np.flatnonzero(mask_of(names, len(self.strings)))
-        return edges.astype(np.int32), names, dict(zip(self.strings.decode(strings), strings.tolist(), strict=True))
+    def _internal_edges(self) -> tuple[Ints, Ints, Ints]:
+        """Return the internal edges whose name is not a number, grouped by name: starts, edges and their sources."""
+        starts = np.zeros(len(self.strings) + 2, np.int32)
+        edges, sources = _group_by_name(self.starts, self.edge_kinds, self.edge_names, self.strings.are_numbers, starts)
+        return starts[:-1], edges, sources
 
-    @property
+    @cached_property
     def internal_names(self) -> dict[str, int]:
-        """Return the string index of each name that an internal edge has."""
-        return self._internal_edges[2]
+        """The string index of each name that an internal edge has."""
+        strings = np.flatnonzero(np.diff(self._internal_edges[0]))
+        return dict(zip(self.strings.decode(strings), strings.tolist(), strict=True))
 
     def internal_edges(self, strings: list[int]) -> Ints:
-        """Return the internal edges whose name is one of these string indexes."""
-        edges, names, _ = self._internal_edges
-        return np.asarray(edges[np.isin(names, strings)])
+        """Return the internal edges whose name is one of these string indexes, grouped by name."""
+        starts, edges, _ = self._internal_edges
+        return np.asarray(edges[spans(starts, np.array(strings, np.int64))[0]])
 
     def field(self, *names: str) -> Ints:
         """Return what each node has in the engine's field of that name, or NONE. Indexing with NONE gives NONE."""
-        edges = self.internal_edges([self.internal_names[name] for name in names if name in self.internal_names])
+        starts, edges, sources = self._internal_edges
         found = np.full(len(self) + 1, NONE, np.int32)
-        found[self.sources_of(edges)] = self.targets[edges]
+        for string in (self.internal_names[name] for name in names if name in self.internal_names):
+            rows = slice(starts[string], starts[string + 1])
+            found[sources[rows]] = self.targets.take(edges[rows])
         return found
+
+
+@kernel
+def _group_by_name(edge_starts: Ints, kinds: Ints, names: Ints, is_number: Mask, starts: Ints) -> tuple[Ints, Ints]:
+    """Sort the named internal edges by counting. Return them and their sources, and fill `starts` for each name."""
+    for edge in range(len(kinds)):
+        starts[names[edge] + 2] += (kinds[edge] == INTERNAL) & ~is_number[names[edge]]
+    for name in range(2, len(starts)):
+        starts[name] += starts[name - 1]
+    edges, sources = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int32)
+    for source in range(len(edge_starts) - 1):
+        for edge in range(edge_starts[source], edge_starts[source + 1]):
+            if kinds[edge] == INTERNAL and not is_number[names[edge]]:
+                row = starts[names[edge] + 1]
+                edges[row], sources[row], starts[names[edge] + 1] = edge, source, row + 1
+    return edges, sources
 
 
 def read_tables(path: str) -> Tables:
@@ -122,7 +142,8 @@ def _read(scanner: Scanner) -> Tables:
     nodes, edges, root = found["nodes"], found["edges"], header.get("root_index", 0) // len(node_fields)
     node_kinds = [str(kind) for kind in meta["node_types"][node_fields.index("type")]]
     kinds = [EDGE_KINDS.index(k) if k in EDGE_KINDS else HIDDEN for k in meta["edge_types"][edge_fields.index("type")]]
-    edge_kinds, starts = np.array(kinds, np.uint8)[edges["type"]], starts_of(nodes.pop("edge_count"))
+    require(edges["type"].max(initial=0) < len(kinds), "an edge is of an unknown type")
+    edge_kinds, starts = _translated(edges.pop("type"), kinds), starts_of(nodes.pop("edge_count"))
     nodes["self_size"][nodes["self_size"] >> 31 == _NEGATIVE_SIZE] &= 0xFFFFFFFF
     edge_names = edges["name_or_index"]
     edge_names *= (edge_kinds != ELEMENT) & (edge_kinds != HIDDEN)
@@ -130,11 +151,17 @@ def _read(scanner: Scanner) -> Tables:
     require(starts[-1] == len(edge_kinds), "its edges do not match their counts")
     require(edges["to_node"].max(initial=0) < len(starts) - 1, "an edge leads to no node")
     require(max(nodes["name"].max(), edge_names.max(initial=0)) < len(strings), "a name is not among its strings")
-    require(nodes["type"].max() < len(node_kinds), "a node is of an unknown type")
+    # Some versions of V8 write a kind of node that their header does not list. Such kinds are the engine's own.
+    node_kinds += ["hidden"] * (int(nodes["type"].max()) + 1 - len(node_kinds))
     functions, trace = small["trace_function_infos"][0], small["trace_tree"]
     return Tables(
         meta, root, node_kinds, nodes, starts, edge_kinds, edge_names, edges["to_node"], strings, functions, trace
     )
+
+
+def _translated(codes: Ints, table: Sequence[int]) -> Ints:
+    """Return `table[code]` for a column of bytes, several times faster than indexing does."""
+    return np.frombuffer(bytearray(codes.data).translate(bytes(table[:256]).ljust(256, b"\0")), np.uint8)
 
 
 def _columns(
@@ -143,12 +170,14 @@ def _columns(
     require(type(count) is int and 0 <= count < 1 << 31, "its counts are not real")
     columns = {name: np.empty(count, dtype) for name, dtype in wanted.items() if name in fields}
     width, seen = len(fields), 0
+    places = [(name, column, fields.index(name), np.iinfo(column.dtype).max) for name, column in columns.items()]
     for values, _ in scanner.numbers():
         require(seen + len(values) <= count * width, "a table is longer than its header says")
-        for name, column in columns.items():
-            first = (fields.index(name) - seen) % width
-            own = values[first::width] // node_width if name == "to_node" else values[first::width]
-            require(own.max(initial=0) <= np.iinfo(column.dtype).max, f"a value of {name} is out of range")
+        highest = values.max(initial=0)
+        for name, column, place, limit in places:
+            first = (place - seen) % width
+            own = values[first::width].copy() // node_width if name == "to_node" else values[first::width]
+            require(highest <= limit or own.max(initial=0) <= limit, f"a value of {name} is out of range")
             column[(seen + first) // width :][: len(own)] = own
         seen += len(values)
     require(seen == count * width, "a table is shorter than its header says")

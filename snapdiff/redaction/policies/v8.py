@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from snapdiff.model.arrays import spans
+from snapdiff.model.name_patterns import UNKNOWN_COLLECTION
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.redaction.policies.base import Policy
 from snapdiff.storage.schema import Frame, Origin, Root, TypeInfo
@@ -60,6 +61,9 @@ class V8(Policy):
             return text
         if text in _ROOTS or text == "<scope>" or (kind == Root.RUNTIME and _IS_ENGINES(text)):
             return text
+        category, _, name = text[1:-1].partition(": ")
+        if kind == Root.NATIVE and category in (UNKNOWN_COLLECTION, "native code"):
+            return f"<{category}: {self.type_name(name, None)}>"
         return f"<{self.token(text[1:-1])}>" if text.startswith("<") else self.hide_file(text)
 
     def frame(self, frame: Frame) -> Frame:

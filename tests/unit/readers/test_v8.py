@@ -1,6 +1,7 @@
 """The V8 reader, on synthetic files small enough to add up by eye."""
 
 import gzip
+import io
 import json
 import os
 import random
@@ -11,7 +12,7 @@ import snapdiff
 from snapdiff.readers.v8 import scanner
 from tests.support.commands import assert_refused
 from tests.support.programs import slow
-from tests.support.v8_files import ENTRY, FIELDS, V8_START, heap, write
+from tests.support.v8_files import ENTRY, FIELDS, V8_START, bun_heap, heap, write
 
 
 @pytest.mark.parametrize("piece_bytes", [1000, 1 << 20])
@@ -69,9 +70,60 @@ def test_cut_off_file(cli, tmp_path, kept):
 
 
 @pytest.mark.parametrize(
+    ("where", "kind", "type_name", "holder"),
+    [
+        ("in_array", "container", "Session", "list[*]"),
+        ("in_map", "cache", "Order", "<a Map or Set: Order>"),
+        ("in_cycles", "cache", "Peer", "<a Map or Set: Peer>"),
+        ("timers", "timers", "Timeout", "<native code: Timeout>"),
+    ],
+)
+def test_leaks_in_buns_files(tmp_path, where, kind, type_name, holder):
+    def report(*counts):
+        return snapdiff.diff(*(write(tmp_path / str(n), bun_heap(**{where: c})) for n, c in enumerate(counts)))
+
+    (leak,) = report(200, 400, 600).findings
+    assert (leak.kind, leak.types[0], leak.holder, leak.count_per_interval) == (kind, type_name, holder, 200)
+    assert ("Large enough to hold them: byId." in leak.advice) == (kind == "cache")
+    quiet = report(200, 190, 200)
+    assert quiet.verdict == "no-leak" and any("no references from a Map" in note for note in quiet.notes)
+
+
+def test_kind_of_node_that_the_header_does_not_list_is_the_engines(cli, tmp_path):
+    data = heap()
+    data["nodes"][9 * len(FIELDS)] = 15
+    assert cli("show", write(tmp_path / "a", data), "--format", "json").json["bytes"] == 532
+
+
+@pytest.mark.parametrize("separator", [",", "\n,", ", ", ",\r\n"])
+def test_numbers_of_every_length_are_read_across_pieces(monkeypatch, separator):
+    monkeypatch.setattr(scanner, "_PIECE_BYTES", 61)
+    numbers = [int("9876543210123456"[at : at + length]) for at in range(1, 16) for length in range(1, 16)]
+    reader = scanner.Scanner(io.BytesIO(f'{{"a":[{separator.join(map(str, numbers))}],"b":1}}'.encode()))
+    assert reader.next_key() == "a"
+    assert [number for values, _ in reader.numbers() for number in values.tolist()] == numbers
+    assert reader.next_key() == "b"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "advice"),
+    [
+        ("a.json", b'{"head":{"callFrame":{"functionName":"(root)"},"selfSize":0}}', "v8.writeHeapSnapshot()"),
+        ("a", b'{"version":3,"type":"Inspector","nodes":[0]}', "JavaScriptCore"),
+        ("A.MEMSNAP2", b"\0\1\0\0\0\xff\xff", "com.unity.memoryprofiler"),
+        ("a.memsnap3", b'{"m_NativeTypes":[]}', "com.unity.memoryprofiler"),
+    ],
+)
+def test_file_of_another_kind_is_named_with_what_to_record(cli, tmp_path, name, content, advice):
+    (tmp_path / name).write_bytes(content)
+    for argument in (tmp_path / name, tmp_path, tmp_path / "*"):
+        assert_refused(cli("diff", argument), tmp_path / name, advice)
+
+
+@pytest.mark.parametrize(
     ("table", "place"), [("nodes", 0), ("nodes", 1), ("nodes", 4), ("edges", 0), ("edges", 4), ("edges", 2)]
 )
-@pytest.mark.parametrize("value", [200, 2**40, 0.5, "x"])
+@pytest.mark.parametrize("value", [256, 2**40, 0.5, "x"])
 def test_no_index_reaches_a_kernel_unchecked(cli, tmp_path, table, place, value):
     data = heap()
     data[table][place] = value
