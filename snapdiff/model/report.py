@@ -56,6 +56,8 @@ class Finding:
     processes: list[int] = field(default_factory=list)  # the pids that have it, in a report of several
     accepted: str | None = None  # the reason, if the configuration accepts it
     severity: Severity | None = None  # what it will cost; None for growth that is no leak
+    # How much of `bound_bytes` is in use, where that is not the last of `bytes_by_snapshot`.
+    _used_bytes: int | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
     # What `holder`, `sites` and `stack` display. Logic reads these, and never the text.
     _holder: HolderPath | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
     _sites: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
@@ -165,7 +167,7 @@ class Branch:
 
     depth: int
     step: str
-    type: str
+    type: str  # empty for a row that only gathers the smaller of many siblings
     count: int
     bytes: int
     count_delta: int

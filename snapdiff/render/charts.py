@@ -1,4 +1,7 @@
-"""Line charts as SVG. Text goes in as XML text, so no name is ever read as markup."""
+"""Line charts as SVG. Text goes in as XML text, so no name is ever read as markup.
+
+The classes let the HTML report replace the colours with those of its theme.
+"""
 
 from __future__ import annotations
 
@@ -28,8 +31,9 @@ class _Frame(NamedTuple):
 
 
 def _add(parent: Element, tag: str, text: str = "", **attributes: object) -> Element:
-    values = {name.replace("_", "-"): f"{v:.1f}" if isinstance(v, float) else str(v) for name, v in attributes.items()}
-    element = SubElement(parent, tag, values)
+    element = SubElement(parent, tag)
+    for name, value in attributes.items():
+        element.set(name.rstrip("_").replace("_", "-"), f"{value:.1f}" if isinstance(value, float) else str(value))
     element.text = printable(text) or None
     return element
 
@@ -58,8 +62,9 @@ def _frame(
         lambda y: height - _BELOW - (y - levels[0]) / (levels[-1] - levels[0]) * (height - _BELOW - top),
     )
     for level in levels:
-        _add(svg, "line", x1=_LEFT, x2=width - _RIGHT, y1=frame.y(level), y2=frame.y(level), stroke=_GRID)
-        _add(svg, "text", _level_text(level, levels), x=_LEFT - 8, y=frame.y(level) + 4, text_anchor="end")
+        y = frame.y(level)
+        _add(svg, "line", x1=_LEFT, x2=width - _RIGHT, y1=y, y2=y, stroke=_GRID, class_="grid")
+        _add(svg, "text", _level_text(level, levels), x=_LEFT - 8, y=y + 4, text_anchor="end")
     for tick in _ticks(first, first + span, width // 70, 1 if axis == "snapshot" else 0):
         if first <= tick <= first + span * 1.001:
             _add(svg, "text", f"{tick:g}", x=frame.x(tick), y=height - _BELOW + 17, text_anchor="middle")
@@ -73,29 +78,30 @@ def _level_text(level: float, levels: list[float]) -> str:
     return f"{round(level / 1000**power, 4):g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
 
 
-def _line(frame: _Frame, xs: Floats, ys: Floats, colour: str) -> None:
+def _line(frame: _Frame, xs: Floats, ys: Floats) -> None:
     if len(xs) > 2 * _MOST_COLUMNS:  # the lowest and the highest of each column keep a sawtooth's outline
         columns = np.array_split(np.arange(len(xs)), _MOST_COLUMNS)
         kept = np.unique([rows[pick(ys[rows])] for rows in columns for pick in (np.argmin, np.argmax)])
         xs, ys = xs[kept], ys[kept]
     points = [(frame.x(x), frame.y(y)) for x, y in zip(xs.tolist(), ys.tolist(), strict=True)]
     path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-    _add(frame.svg, "polyline", points=path, fill="none", stroke=colour, stroke_width="1.8", stroke_linejoin="round")
+    group = _add(frame.svg, "g", class_="series", color=_BLUE, fill="currentColor")
+    _add(group, "polyline", points=path, fill="none", stroke="currentColor", stroke_width=1.8, stroke_linejoin="round")
     for x, y in points if len(points) <= 30 else ():
-        _add(frame.svg, "circle", cx=x, cy=y, r=3, fill=colour)
+        _add(group, "circle", cx=x, cy=y, r=3)
 
 
-def growth_chart(bytes_by_snapshot: Sequence[int], is_leak: bool, axis: str = "snapshot") -> str:
+def growth_chart(bytes_by_snapshot: Sequence[int], axis: str = "snapshot") -> str:
     """Return a small SVG chart of a finding's size at each snapshot."""
     values = np.array(bytes_by_snapshot, np.float64)
     numbers = np.arange(1.0, len(values) + 1)
     label = f"From {size(values[0])} to {size(values[-1])}"
-    frame = _frame(400, 200, 14, numbers, float(values.max()), min(float(values.min()), 0), axis, label)
-    _line(frame, numbers, values, _RED if is_leak else _BLUE)
+    frame = _frame(340, 160, 14, numbers, float(values.max()), min(float(values.min()), 0), axis, label)
+    _line(frame, numbers, values)
     return tostring(frame.svg, encoding="unicode")
 
 
-def _trend_frame(fit: TrendFit, limit_bytes: int | None, width: int, top: int, label: str) -> _Frame:
+def _trend_frame(fit: TrendFit, limit_bytes: int | None, width: int, height: int, top: int, label: str) -> _Frame:
     times, values, _ = fit.series
     unit_s, unit = next((unit_s, name) for least_s, unit_s, name in _TIME_UNITS if fit.series.span_s >= least_s)
     xs = (times - times[0]) / unit_s
@@ -104,12 +110,12 @@ def _trend_frame(fit: TrendFit, limit_bytes: int | None, width: int, top: int, l
     shown = np.concatenate([values, fitted if fit.state == "growing" else [], [limit] if limit else []])
     # An axis that began just under a level series would blow its jitter up into a trend.
     lowest = 0.0 if shown.min() < 0.7 * shown.max() or fit.state != "growing" else float(shown.min())
-    frame = _frame(width, top + 280, top, xs, float(shown.max()), lowest, unit, label)
-    _line(frame, xs, values, _BLUE)
+    frame = _frame(width, height, top, xs, float(shown.max()), lowest, unit, label)
+    _line(frame, xs, values)
     if fit.state == "growing":
         ends = {"x1": frame.x((fit.line.since - times[0]) / unit_s), "x2": frame.x(xs[-1])}
         ends |= {"y1": frame.y(fitted[0]), "y2": frame.y(fitted[1])}
-        _add(frame.svg, "line", "", **ends, stroke=_RED, stroke_width="1.8", stroke_dasharray="7 5")
+        _add(frame.svg, "line", "", **ends, stroke=_RED, stroke_width="1.8", stroke_dasharray="7 5", class_="trend")
     if limit:
         y = frame.y(limit)
         _add(frame.svg, "line", x1=_LEFT, x2=frame.x(xs[-1]), y1=y, y2=y, stroke=_INK, stroke_dasharray="2 3")
@@ -117,15 +123,15 @@ def _trend_frame(fit: TrendFit, limit_bytes: int | None, width: int, top: int, l
     return frame
 
 
-def trend_chart(fit: TrendFit) -> str:
+def trend_chart(fit: TrendFit, width: int) -> str:
     """Return an SVG chart of memory over time, with the fitted line if it rises."""
-    return tostring(_trend_frame(fit, None, 1020, 14, "Memory over time").svg, encoding="unicode")
+    return tostring(_trend_frame(fit, None, width, 210, 14, "Memory over time").svg, encoding="unicode")
 
 
 def forecast_chart(forecast: Forecast) -> str:
     """Return a standalone SVG chart of memory over time, with the verdict and any limit that is near."""
     title = f"{phrases.VERDICTS[forecast.verdict]}: {phrases.shape(forecast)}"
-    svg = _trend_frame(forecast.fit, forecast.limit_bytes, 760, 70, title).svg
+    svg = _trend_frame(forecast.fit, forecast.limit_bytes, 760, 350, 70, title).svg
     colour = _GREEN if forecast.verdict == "no-leak" else _RED
     _add(svg, "text", title[:90], x=16, y=26, font_size=15, font_weight="bold", fill=colour)
     _add(

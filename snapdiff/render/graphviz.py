@@ -22,7 +22,7 @@ _FILL_AND_BORDER = {
     "root": ("#ddf4ff", "#0969da"),
     "holder": ("#ffffff", "#8c959f"),
     "leaked": ("#ffebe9", _RED),
-    "kept": ("#fff8e5", "#d4a72c"),
+    "kept": ("#e6e8ea", "#d8dee4"),
 }
 _LONGEST_NAME = 44
 _CAPTION_WIDTH = 56
@@ -68,19 +68,20 @@ def _small(text: str) -> str:
 
 
 def _box(name: str, fields: dict[str, Any]) -> str:
-    fill, border = _FILL_AND_BORDER[fields["role"]]
+    role = fields["role"]
+    fill, border = _FILL_AND_BORDER[role]
     rows = [f"<B>{_text(fields['label'])}</B>"]
-    if fields["role"] != "root":
+    if role != "root":
         count = f"{fields['count']:,} objects, " if fields["count"] != 1 else ""
         rows.append(_small(count + size(fields["bytes"])))
-    width = 2 if fields["role"] == "leaked" else 1
-    return f'{name} [label={_rows(*rows)}, fillcolor="{fill}", color="{border}", penwidth={width}];'
+    width = 2 if role == "leaked" else 1
+    return f'{name} [label={_rows(*rows)}, fillcolor="{fill}", color="{border}", penwidth={width}, class={role}];'
 
 
 def _arrow(source: str, target: str, fields: dict[str, Any]) -> str:
     label = _text(fields["label"])
     if fields["cut"]:
-        style = f'color="{_RED}", fontcolor="{_RED}", penwidth=2.5'
+        style = f'color="{_RED}", fontcolor="{_RED}", penwidth=2.5, class=cut'
         return f"{source} -> {target} [label=<<B>&#160;&#160;{label}&#160;&#160;cut here</B>>, {style}];"
     return f"{source} -> {target} [label=<&#160;&#160;{label}&#160;>];"
 

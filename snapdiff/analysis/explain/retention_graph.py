@@ -20,6 +20,7 @@ from snapdiff.storage.schema import Note, Ref, Root
 _MOST_BOXES = 25
 _FEWEST_BOXES = 6
 _MOST_KEPT_BOXES = 9
+_MOST_SIDE_BY_SIDE = 3  # kept boxes beneath one box; more would shrink the path that matters
 _MOST_WAYS = 4
 _LONGEST_WAY = 9
 _LONGEST_NAME = 36
@@ -94,7 +95,9 @@ def referrer_graph(
     room = min(_MOST_KEPT_BOXES, _MOST_BOXES - len(graph))
     for box in sorted(beneath, key=lambda box: -weights[box]):
         parent = int(boxes.forest.parents[box])
-        if room and parent in graph and (weights[box] >= floor or len(graph) < _FEWEST_BOXES):
+        if not room or parent not in graph:
+            continue
+        if len(graph) < _FEWEST_BOXES or (weights[box] >= floor and graph.out_degree(parent) < _MOST_SIDE_BY_SIDE):
             boxes.add_to(graph, box, "kept")
             graph.add_edge(parent, box, label=boxes.step_into(box), count=int(boxes.counts[box]), cut=False)
             room -= 1

@@ -12,7 +12,7 @@ from snapdiff.model.report import Branch
 from snapdiff.storage.schema import Root
 
 _MOST_CHANGED, _MOST_LARGE = 1200, 1200
-_MOST_CHILDREN = 40
+_MOST_CHILDREN = 12  # the rest go beneath one row
 
 
 def tree_view(growth: Growth, leaking_nodes: Ints, keep_noise: bool) -> list[Branch]:
@@ -33,27 +33,29 @@ def tree_view(growth: Growth, leaking_nodes: Ints, keep_noise: bool) -> list[Bra
     chosen = np.unique(np.concatenate([_largest(weights, most) for weights, most in rankings]))
     leads_to_leak = forest.subtree_totals(mask_of(leaking_nodes, len(forest))) > 0
     children: defaultdict[int, list[int]] = defaultdict(list)
-    for node in chosen[np.lexsort((-metrics[chosen, 1], -metrics[chosen, 3]))].tolist():
+    for node in chosen[np.lexsort((-metrics[chosen, 1], -metrics[chosen, 3], ~leads_to_leak[chosen]))].tolist():
         children[int(forest.parents[node])].append(node)
 
     branches: list[Branch] = []
 
-    def add(parent: int, depth: int) -> None:
-        shown, rest = children[parent][:_MOST_CHILDREN], children[parent][_MOST_CHILDREN:]
-        for node in shown:
-            step, info = growth.labels[growth.node_labels[node]].text, growth.types[growth.node_types[node]]
-            count, size_bytes, count_delta, bytes_delta = metrics[node].tolist()
-            branches.append(
-                Branch(depth, step, info.name, count, size_bytes, count_delta, bytes_delta, bool(leads_to_leak[node]))
-            )
-            add(node, depth + 1)
-        if rest:
-            count, size_bytes, count_delta, bytes_delta = metrics[rest].sum(axis=0).tolist()
-            branches.append(
-                Branch(depth, f"{len(rest):,} more", "", count, size_bytes, count_delta, bytes_delta, False)
-            )
+    def add_row(depth: int, step: str, type_name: str, nodes: list[int]) -> None:
+        count, size_bytes, count_delta, bytes_delta = metrics[nodes].sum(axis=0).tolist()
+        is_leaking = bool(leads_to_leak[nodes].any())
+        branches.append(Branch(depth, step, type_name, count, size_bytes, count_delta, bytes_delta, is_leaking))
 
-    add(NONE, 0)
+    def add_nodes(nodes: list[int], depth: int) -> None:
+        for node in nodes:
+            step, info = growth.labels[growth.node_labels[node]].text, growth.types[growth.node_types[node]]
+            add_row(depth, step, info.name, [node])
+            add_children(node, depth + 1)
+
+    def add_children(parent: int, depth: int) -> None:
+        add_nodes(children[parent][:_MOST_CHILDREN], depth)
+        if rest := children[parent][_MOST_CHILDREN:]:
+            add_row(depth, f"{len(rest):,} more", "", rest)
+            add_nodes(rest, depth + 1)
+
+    add_children(NONE, 0)
     return branches
 
 

@@ -82,6 +82,7 @@ def _paging_in(growth: Growth, filling: dict[int, Ints], leaking_nodes: Ints) ->
         f"{size(full_bytes - untouched[-1])} of {size(full_bytes)} so far"
     )
     fields = {"types": [type_name], "holder": holder, "other_holders": others, "bound_bytes": full_bytes}
+    fields["_used_bytes"] = full_bytes - int(untouched[-1])
     return MappedGrowth(_finding(growth, "paging-in", title, advice, -untouched, **fields), is_too_large)
 
 

@@ -1,4 +1,4 @@
-"""Renders a report as one HTML file that needs no network, from the template, style and script in this folder."""
+"""Renders a report as one HTML file that needs no network, from the templates, style and script in this folder."""
 
 from __future__ import annotations
 
@@ -16,14 +16,16 @@ from snapdiff.model.report import Finding, Report
 from snapdiff.model.stacks import site_text
 from snapdiff.render import charts, phrases
 from snapdiff.render.escaping import printable
-from snapdiff.render.graphviz import Panel, as_svg
+from snapdiff.render.html.bounded import bounded_groups
 from snapdiff.render.html.flame_graph import flame_boxes
+from snapdiff.render.html.referrers import drawing_of
 from snapdiff.render.html.sources import Sources
 
 MOST_ROWS = 1000  # in each table
 _MOST_FINDINGS, _MOST_GRAPHS, _MOST_PROCESSES = 50, 20, 500
 _LONGEST_TEXT = 400
 _LARGEST_BYTES = 4_500_000
+_TIMELINE_WIDTHS = {"wide": 760, "narrow": 340}
 _HERE = Path(__file__).parent
 
 
@@ -43,20 +45,21 @@ def _steps(path: str) -> list[str]:
     return re.findall(r".[^.\[/]*", _brief(path), re.DOTALL)
 
 
-def _graph(finding: Finding) -> Markup:
-    svg = as_svg([Panel("", [], finding.graph)])
-    return Markup(re.sub(r' id="[\w]+"', "", svg[svg.index("<svg") :]))
-
-
 def _chart(finding: Finding) -> Markup:
     axis = "part of the run" if finding.kind == "process" else "snapshot"
-    return Markup(charts.growth_chart(finding.bytes_by_snapshot, finding.accepted is None, axis))
+    return Markup(charts.growth_chart(finding.bytes_by_snapshot, axis))
+
+
+def _timeline(report: Report) -> dict[str, Markup]:
+    """Return the timeline's chart in each width. Scaling one chart down would make its labels too small to read."""
+    fit = report._timeline
+    return {name: Markup(charts.trend_chart(fit, width)) for name, width in _TIMELINE_WIDTHS.items() if fit}
 
 
 def report_html(report: Report, source_folders: Sequence[Path] = ()) -> str:
     """Return the HTML page of a report. `source_folders` are searched first for the source lines of its sites."""
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_HERE),
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=_shown,
@@ -64,16 +67,18 @@ def report_html(report: Report, source_folders: Sequence[Path] = ()) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"size": units.size, "change": units.change, "brief": _brief, "steps": _steps}
-    environment.filters["site"] = site_text
+    environment.filters |= {"site": site_text, "duration": units.duration}
     style, script = ((_HERE / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
     findings = report.findings[:_MOST_FINDINGS]
     fields = {
         "report": report,
         "phrases": phrases,
         "findings": findings,
-        "graphs": [_graph(finding) if finding.graph else None for finding in findings[:_MOST_GRAPHS]],
+        "graphs": {number: drawing_of(f.graph) for number, f in enumerate(findings[:_MOST_GRAPHS], 1) if f.graph},
         "chart": _chart,
-        "timeline": report._timeline and Markup(charts.trend_chart(report._timeline)),
+        "timeline": _timeline(report),
+        "bounded": bounded_groups(report.bounded),
+        "tables": {by: rows for by, rows in report.growth.items() if rows},
         "peak": phrases.shown_peak(report),
         "flames": flame_boxes(report.peak._stacks) if report.peak else [],
         "sources": Sources([*source_folders, Path.cwd(), *(Path(name).parent for name in report.snapshots[-1:])]),
