@@ -30,4 +30,5 @@ def diff(
     include what profilers own. Raises `SnapdiffError` for bad input.
     """
     named = [entry if isinstance(entry, Snapshot) else os.fspath(entry) for entry in snapshots]
-    return Report(**vars(diff_named(named, Options(thresholds_from(min_count, min_bytes), keep_noise))))
+    options = Options(thresholds_from(min_count, min_bytes), keep_noise, with_treemap=True)
+    return Report(**vars(diff_named(named, options)))

@@ -18,7 +18,8 @@ from snapdiff.analysis.explain.findings import bounded_finding, leak_finding, wi
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.explain.severity import SLIGHT_KINDS, severity_of, slight_note, too_slight
 from snapdiff.analysis.explain.tables import growth_tables, noise_totals
-from snapdiff.analysis.explain.tree_view import tree_view
+from snapdiff.analysis.explain.tree_view import leak_nodes, tree_view
+from snapdiff.analysis.explain.treemap import treemap
 from snapdiff.analysis.process_memory.balance import balance, explain_process_growth
 from snapdiff.analysis.process_memory.churn import churn_note, find_churn
 from snapdiff.analysis.process_memory.mappings import find_mapped_growth
@@ -50,6 +51,7 @@ def analyze(
     keep_noise: bool = False,
     top: int = 0,
     noise_rules: Sequence[Rule] = (),
+    with_treemap: bool = False,
 ) -> Report:
     """Return the report on one process.
 
@@ -77,7 +79,7 @@ def analyze(
     findings = [replace(finding, severity=severity_of(finding.bytes_per_interval, growth)) for finding in findings]
     bounded = [*_largest_bounded(exempt), *(finding for finding, is_leak in mapped if not is_leak)]
 
-    noise = noise_totals(growth)
+    noise, marks = noise_totals(growth), leak_nodes(growth, leaks)
     report = Report(
         verdict_of(findings),
         _ranked(findings, growth),
@@ -92,7 +94,8 @@ def analyze(
         churn=None if findings else find_churn(growth),
         is_conclusive=not growth.is_one_state,
         sites_are_estimated=growth.has_sampled_sites,
-        _tree=tree_view(growth, leaking_nodes, keep_noise),
+        _tree=tree_view(growth, marks, keep_noise),
+        _treemap=treemap(growth, marks, keep_noise) if with_treemap else None,
         _used_rules=frozenset(growth.noise_by_rule),
         _bounded_bytes=sum(max(int(leak.bytes[-1] - leak.bytes[0]), 0) for leak, _ in exempt),
         _after_the_work=0 if findings else (freed_at_the_end(growth) or (0, 0))[1],

@@ -62,7 +62,13 @@ def report_on(settings: Settings, is_own_folder: bool, outputs: Outputs, config:
     with output.progress() as step:
         from snapdiff.pipeline.diff import Options, diff_named, thresholds_of
 
-        options = Options(thresholds_of(config), top=outputs.rows_needed, is_cached=True, config=config)
+        options = Options(
+            thresholds_of(config),
+            top=outputs.rows_needed,
+            is_cached=True,
+            config=config,
+            with_treemap=bool(outputs.html),
+        )
         report = diff_named([settings.folder], options, step)
     output.warn(report.warnings)
     taken = len(snapshots_in(Path(settings.folder)))

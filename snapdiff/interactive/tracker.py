@@ -60,7 +60,7 @@ class Tracker:
 
             paths = self._paths if len(self._paths) > 1 else [self._on_entry, *self._paths]
             with tracing.own_allocations_left_out():
-                self._report = Report(**vars(diff_named(list(map(str, paths)), Options())))
+                self._report = Report(**vars(diff_named(list(map(str, paths)), Options(with_treemap=True))))
         return self._report
 
 

@@ -172,7 +172,19 @@ class Branch:
     bytes: int
     count_delta: int
     bytes_delta: int
-    leads_to_leak: bool
+    verdict: Verdict | None  # of the worst finding at or beneath it
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Like objects in the treemap. Their bytes are their retained size, which includes the tiles within."""
+
+    path: str
+    type: str
+    count: int
+    bytes: int
+    verdict: Verdict | None  # of the finding that they belong to
+    tiles: list[Tile]  # largest first
 
 
 @dataclass(frozen=True)
@@ -197,6 +209,7 @@ class Report:
     sites_are_estimated: bool = False  # the figures by site are scaled from a sample of the allocations
     peak: Peak | None = None
     _tree: list[Branch] = field(default_factory=list, repr=False, compare=False, metadata=PRIVATE)  # depth first
+    _treemap: Tile | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
     _used_rules: frozenset[Rule] = field(default=frozenset(), repr=False, compare=False, metadata=PRIVATE)
     _timeline: TrendFit | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
     _notes: tuple[ReportNote, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)  # see `with_notes`

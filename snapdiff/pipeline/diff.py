@@ -42,6 +42,7 @@ class Options(NamedTuple):
     scheduler: str | None = None
     config: Config = Config()
     accepts_one: bool = False  # a single snapshot gives a report without a verdict, and no error
+    with_treemap: bool = False  # only the HTML report shows it, and it costs a dominator tree
 
 
 def thresholds_of(config: Config, min_count: int | None = None, min_bytes: int | None = None) -> Thresholds:
@@ -83,7 +84,15 @@ def diff_named(
             summaries.keep(series[-1], summary := summarize(tree))
             return tree, summary
 
-        return analyze(earlier(series), last, options.thresholds, options.keep_noise, options.top, options.config.noise)
+        return analyze(
+            earlier(series),
+            last,
+            options.thresholds,
+            options.keep_noise,
+            options.top,
+            options.config.noise,
+            options.with_treemap,
+        )
 
     def first_with_findings(choice: list[list[Source]]) -> Report | None:
         first = report_of(choice[0]) if len(choice[0]) > 1 else None

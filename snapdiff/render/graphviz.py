@@ -22,7 +22,7 @@ _FILL_AND_BORDER = {
     "root": ("#ddf4ff", "#0969da"),
     "holder": ("#ffffff", "#8c959f"),
     "leaked": ("#ffebe9", _RED),
-    "kept": ("#e6e8ea", "#d8dee4"),
+    "kept": ("#fff8e5", "#d4a72c"),
 }
 _LONGEST_NAME = 44
 _CAPTION_WIDTH = 56

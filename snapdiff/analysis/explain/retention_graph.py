@@ -20,7 +20,7 @@ from snapdiff.storage.schema import Note, Ref, Root
 _MOST_BOXES = 25
 _FEWEST_BOXES = 6
 _MOST_KEPT_BOXES = 9
-_MOST_SIDE_BY_SIDE = 3  # kept boxes beneath one box; more would shrink the path that matters
+_MOST_SIDE_BY_SIDE = 3  # branches of kept boxes; a wider graph would shrink the path that matters
 _MOST_WAYS = 4
 _LONGEST_WAY = 9
 _LONGEST_NAME = 36
@@ -95,9 +95,10 @@ def referrer_graph(
     room = min(_MOST_KEPT_BOXES, _MOST_BOXES - len(graph))
     for box in sorted(beneath, key=lambda box: -weights[box]):
         parent = int(boxes.forest.parents[box])
-        if not room or parent not in graph:
+        if not room or parent not in graph or (weights[box] < floor and len(graph) >= _FEWEST_BOXES):
             continue
-        if len(graph) < _FEWEST_BOXES or (weights[box] >= floor and graph.out_degree(parent) < _MOST_SIDE_BY_SIDE):
+        branch_ends = [end for end in graph if not graph.out_degree(end)]
+        if parent in branch_ends or len(branch_ends) < _MOST_SIDE_BY_SIDE or len(graph) < _FEWEST_BOXES:
             boxes.add_to(graph, box, "kept")
             graph.add_edge(parent, box, label=boxes.step_into(box), count=int(boxes.counts[box]), cut=False)
             room -= 1

@@ -3,19 +3,41 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.model.arrays import NONE, Ints, mask_of, sum_by
+from snapdiff.model.arrays import NONE, Ints, Mask, sum_by
 from snapdiff.model.report import Branch
+from snapdiff.model.verdicts import Verdict
 from snapdiff.storage.schema import Root
 
 _MOST_CHANGED, _MOST_LARGE = 1200, 1200
 _MOST_CHILDREN = 12  # the rest go beneath one row
 
 
-def tree_view(growth: Growth, leaking_nodes: Ints, keep_noise: bool) -> list[Branch]:
+class LeakNodes(NamedTuple):
+    """Which nodes belong to a finding, and which to one that surely keeps growing."""
+
+    is_found: Mask
+    is_sure: Mask
+
+    def verdict(self, nodes: int | list[int]) -> Verdict | None:
+        return "leak" if self.is_sure[nodes].any() else "suspect" if self.is_found[nodes].any() else None
+
+
+def leak_nodes(growth: Growth, leaks: Sequence[Leak]) -> LeakNodes:
+    marks = LeakNodes(*np.zeros((2, len(growth.nodes)), np.bool_))
+    for leak in leaks:
+        marks.is_found[leak.nodes] = True
+        marks.is_sure[leak.nodes] |= leak.is_sure
+    return marks
+
+
+def tree_view(growth: Growth, leaks: LeakNodes, keep_noise: bool) -> list[Branch]:
     """Return the nodes that changed most and the largest ones, depth first."""
     if not growth.snapshot.about.has_graph:
         return []
@@ -31,17 +53,18 @@ def tree_view(growth: Growth, leaking_nodes: Ints, keep_noise: bool) -> list[Bra
     # Each ranking has a parent before its children, so what is chosen hangs together.
     rankings = ((totals(np.abs(groups.bytes_delta)), _MOST_CHANGED), (metrics[:, 1], _MOST_LARGE))
     chosen = np.unique(np.concatenate([_largest(weights, most) for weights, most in rankings]))
-    leads_to_leak = forest.subtree_totals(mask_of(leaking_nodes, len(forest))) > 0
+    beneath = LeakNodes(*(forest.subtree_totals(marks) > 0 for marks in leaks))
     children: defaultdict[int, list[int]] = defaultdict(list)
-    for node in chosen[np.lexsort((-metrics[chosen, 1], -metrics[chosen, 3], ~leads_to_leak[chosen]))].tolist():
+    for node in chosen[np.lexsort((-metrics[chosen, 1], -metrics[chosen, 3], ~beneath.is_found[chosen]))].tolist():
         children[int(forest.parents[node])].append(node)
 
     branches: list[Branch] = []
 
     def add_row(depth: int, step: str, type_name: str, nodes: list[int]) -> None:
         count, size_bytes, count_delta, bytes_delta = metrics[nodes].sum(axis=0).tolist()
-        is_leaking = bool(leads_to_leak[nodes].any())
-        branches.append(Branch(depth, step, type_name, count, size_bytes, count_delta, bytes_delta, is_leaking))
+        branches.append(
+            Branch(depth, step, type_name, count, size_bytes, count_delta, bytes_delta, beneath.verdict(nodes))
+        )
 
     def add_nodes(nodes: list[int], depth: int) -> None:
         for node in nodes:

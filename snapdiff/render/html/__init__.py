@@ -1,4 +1,4 @@
-"""Renders a report as one HTML file that needs no network, from the templates, style and script in this folder."""
+"""Renders a report as one HTML file that needs no network, from the templates, style and scripts in this folder."""
 
 from __future__ import annotations
 
@@ -29,6 +29,10 @@ _TIMELINE_WIDTHS = {"wide": 760, "narrow": 340}
 _HERE = Path(__file__).parent
 
 
+def _read(name: str) -> str:
+    return (_HERE / name).read_text(encoding="utf-8")
+
+
 def _shown(value: object) -> object:
     """Make a value printable. Every value in the template passes through here, and is then HTML-escaped."""
     if isinstance(value, Markup) or not isinstance(value, str):
@@ -36,8 +40,8 @@ def _shown(value: object) -> object:
     return printable(value)
 
 
-def _brief(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT // 2]} ... {text[-_LONGEST_TEXT // 2 :]}"
+def _brief(text: str, longest: int = _LONGEST_TEXT) -> str:
+    return text if len(text) <= longest else f"{text[: longest // 2]} ... {text[-longest // 2 :]}"
 
 
 def _steps(path: str) -> list[str]:
@@ -68,7 +72,7 @@ def report_html(report: Report, source_folders: Sequence[Path] = ()) -> str:
     )
     environment.filters |= {"size": units.size, "change": units.change, "brief": _brief, "steps": _steps}
     environment.filters |= {"site": site_text, "duration": units.duration}
-    style, script = ((_HERE / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
+    style, script = _read("report.css"), _read("report.js") + _read("treemap.js")
     findings = report.findings[:_MOST_FINDINGS]
     fields = {
         "report": report,

@@ -28,6 +28,6 @@ def drawing_of(graph: ReferrerGraph) -> Drawing:
     return Drawing(
         Markup(svg),
         is_wide=float(re.findall(r'width="([\d.]+)pt"', svg)[0]) > _WIDEST_IN_COLUMN_PT,
-        roles={role for _, role in graph.nodes(data="role")},
-        has_cut=any(is_cut for _, _, is_cut in graph.edges(data="cut")),
+        roles={fields["role"] for _, fields in graph.nodes(data=True)},
+        has_cut=any(fields["cut"] for _, _, fields in graph.edges(data=True)),
     )

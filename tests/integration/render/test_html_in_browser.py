@@ -1,61 +1,10 @@
-"""The HTML report in real Chromium."""
-
-import pytest
+"""What can be done with the HTML report, in real Chromium."""
 
 from tests.support.heaps import Heap
-from tests.support.javascript import chromium
 from tests.support.programs import SAMPLES, slow, wait_until
 from tests.support.reports import HOSTILE_HTML, hostile_series, html_report
 
-KEYS = {"Enter": 13, "ArrowLeft": 37, "ArrowRight": 39, "ArrowDown": 40, "/": 191, "Tab": 9}
-
-
-class Browser:
-    def __init__(self, page):
-        self.page = page
-        for domain in ("Runtime", "Log", "Network"):
-            page.ask(f"{domain}.enable")
-
-    def open(self, path):
-        self.page.events.clear()
-        self.page.ask("Page.navigate", url=path.as_uri())
-        wait_until(lambda: self.value("document.readyState + location.href") == f"complete{path.as_uri()}")
-
-    def value(self, expression):
-        return self.page.ask("Runtime.evaluate", expression=expression, returnByValue=True)["result"].get("value")
-
-    def press(self, key):
-        text = {"Enter": "\r", "/": "/"}.get(key, "")
-        for kind in ("keyDown", "keyUp"):
-            self.page.ask(
-                "Input.dispatchKeyEvent",
-                type=kind,
-                key=key,
-                windowsVirtualKeyCode=KEYS[key],
-                text=text * (kind == "keyDown"),
-            )
-
-    def column(self, table, number=0):
-        return self.value(
-            f"[...document.querySelectorAll('#{table} tbody tr:not([hidden])')].map(r => r.cells[{number}].textContent)"
-        )
-
-    def assert_quiet(self, path):
-        """No error in the console, and no request but for the file itself."""
-        events = self.page.events
-        assert not [
-            e
-            for e in events
-            if e["method"] in ("Runtime.exceptionThrown", "Log.entryAdded", "Runtime.consoleAPICalled")
-        ]
-        requested = {e["params"]["request"]["url"] for e in events if e["method"] == "Network.requestWillBeSent"}
-        assert requested - {"data:,"} == {path.as_uri()}
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("browser")) as page:
-        yield Browser(page)
+FOCUSED = "document.activeElement.querySelector('.step').textContent"
 
 
 @slow
@@ -65,8 +14,7 @@ def test_sorting_search_and_drilling_down_from_the_keyboard(browser, tmp_path, c
     browser.value("document.querySelector('#by-type th button').focus()")
     browser.press("Enter")
     assert browser.column("by-type") == sorted(names, key=str.lower) != names
-    for key in ("Tab", "Tab", "Tab", "Tab", "Enter"):
-        browser.press(key)
+    browser.press("Tab", "Tab", "Tab", "Tab", "Enter")
     counts = [int(text.replace(",", "")) for text in browser.column("by-type", 4)]
     assert counts == sorted(counts, reverse=True)
 
@@ -74,18 +22,12 @@ def test_sorting_search_and_drilling_down_from_the_keyboard(browser, tmp_path, c
     browser.page.ask("Input.insertText", text="MATERIAL")
     assert browser.column("by-type") == ["__main__.Material"] and browser.column("by-site") == []
 
-    def visible_steps():
-        return browser.value(
-            "[...document.querySelectorAll('#tree code')].filter(c => c.checkVisibility()).map(c => c.textContent)"
-        )
-
-    assert visible_steps()[:4] == ["__main__", ".game", ".renderer", ".materials"]
+    assert browser.each("#tree code")[:4] == ["__main__", ".game", ".renderer", ".materials"]
     browser.value("document.querySelector('#tree summary').focus()")
-    for key in ("ArrowDown", "ArrowLeft"):
-        browser.press(key)
-    assert ".renderer" not in visible_steps()
+    browser.press("ArrowDown", "ArrowLeft")
+    assert ".renderer" not in browser.each("#tree code")
     browser.press("ArrowRight")
-    assert ".renderer" in visible_steps()
+    assert ".renderer" in browser.each("#tree code")
     browser.assert_quiet(path)
 
 
@@ -107,4 +49,69 @@ def test_report_stays_under_5_mb_whatever_the_heap_has(tmp_path, browser, cli):
         heap.write(tmp_path / f"{number}.snapdiff")
     browser.open(path := html_report(cli, tmp_path, tmp_path))
     assert path.stat().st_size < 5e6 and len(browser.column("by-type")) > 100
+    browser.assert_quiet(path)
+
+
+@slow
+def test_keys_reach_every_row_of_the_tree_and_open_the_smaller_ones(browser, tmp_path, cli):
+    browser.open(html_report(cli, tmp_path, SAMPLES / "clones"))
+    rows, reached = browser.each("#tree .step"), []
+    assert browser.each("#tree div.row .step"), "the sample has no row without children"
+    browser.value("document.querySelector('#tree summary').focus()")
+    for _ in rows:
+        reached.append(browser.value(FOCUSED))
+        browser.press("ArrowDown")
+    assert reached == rows
+
+    number, word = rows[-1].split()
+    browser.press("Home", "End", "ArrowRight")
+    assert word == "more" and len(browser.each("#tree .step")) == len(rows) + int(number)
+    browser.press("ArrowRight", "ArrowLeft")
+    assert browser.value(FOCUSED) == rows[-1]
+
+
+@slow
+def test_sorting_shows_the_first_row(browser, tmp_path, cli):
+    for number in range(2):
+        heap = Heap()
+        for kind in range(80):
+            heap.add(f"Kind{kind}", 100 + number * kind, heap.module, f".field{kind}")
+        heap.write(tmp_path / f"{number}.snapdiff")
+    browser.open(html_report(cli, tmp_path, tmp_path))
+    scrolled = "document.getElementById('by-type').parentElement.scrollTop"
+    assert browser.value(f"{scrolled} = 500; {scrolled}") == 500
+    browser.click("#by-type th button")
+    assert browser.value(scrolled) == 0
+
+
+@slow
+def test_search_box_and_tables_agree_after_back(browser, tmp_path, cli):
+    browser.open(path := html_report(cli, tmp_path, SAMPLES / "clones"))
+    names = browser.column("by-type")
+    browser.press("/")
+    browser.page.ask("Input.insertText", text="material")
+    (other := tmp_path / "other.html").write_text("<!doctype html>")
+    browser.open(other)
+    browser.back(path)
+    browser.value("requestAnimationFrame(() => setTimeout(() => (window.isRestored = true)))")
+    wait_until(lambda: browser.value("window.isRestored"))
+    (text,) = browser.each("#search", "e.value")
+    assert browser.column("by-type") == [name for name in names if text in name.lower()]
+
+
+@slow
+def test_treemap_has_areas_by_retained_size_and_zooms(browser, tmp_path, cli):
+    browser.open(path := html_report(cli, tmp_path, SAMPLES / "unity_race_track"))
+    (whole,), (total,) = browser.boxes(".map"), browser.each(".map", "+e.dataset.bytes")
+    top = ".map > .tiles > .tile"
+    boxes, sizes = browser.boxes(top), browser.each(top, "+e.dataset.bytes")
+    for box, size in zip(boxes, sizes, strict=True):
+        assert abs(box["width"] * box["height"] / (whole["width"] * whole["height"]) - size / total) < 0.002
+        assert box["right"] <= whole["right"] + 1 and box["bottom"] <= whole["bottom"] + 1
+    assert len({(box["x"], box["y"]) for box in boxes}) == len(boxes) > 5
+
+    browser.click(".tile.leak button")
+    assert browser.boxes(top) == [whole] and "no holder" in browser.each(".zoom code")[0]
+    browser.click(".zoom button")
+    assert browser.boxes(top) == boxes
     browser.assert_quiet(path)
