@@ -13,7 +13,7 @@ SAMPLE = Path(__file__).resolve().parent.parent / "sample_snapshots" / "clones"
 PAIRS = {
     "snapdiff --help": (("-m", "snapdiff", "--help"), "import typer, rich.console"),
     "import snapdiff": (("-c", "import snapdiff"), "pass"),
-    "diff of the README's sample": (("-m", "snapdiff", "diff", SAMPLE), "import numpy, numba"),
+    "diff of a sample": (("-m", "snapdiff", "diff", SAMPLE), "import numpy, numba"),
     "the same without cached summaries": (("-m", "snapdiff", "diff", SAMPLE, "--no-cache"), "import numpy, numba"),
 }
 

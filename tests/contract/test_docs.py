@@ -19,27 +19,32 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_readme_opens_with_the_real_report(cli):
     assert blocks("README.md", "text")[0] == cli("diff", SAMPLES / "clones", "--top", 2).out
-
-
-def test_readme_example_finds_its_leak(tmp_path):
-    run(tmp_path, blocks("README.md", "python")[0])
-    assert [leak.holder for leak in snapdiff.diff(tmp_path / "snapshots").findings] == ["__main__.history[*]"]
 
 
 def test_api_examples_run(tmp_path):
     printed = run(tmp_path, "\n".join(blocks("docs/api.md", "python")))
     assert printed.startswith("leak\n") and "Ticket(title='ticket 0'" in printed
+    assert [leak.holder for leak in snapdiff.diff(tmp_path / "snapshots").findings] == ["__main__.history[*]"]
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    def is_there(name, anchor):
+        target = page.parent / name if name else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not is_there(*link)] == []
 
 
-@pytest.mark.parametrize("page", ["commands", "following", "sharing", "testing"])
+@pytest.mark.parametrize("page", ["commands", "following", "html-report", "sharing", "testing"])
 def test_shell_examples_run(tmp_path, cli, monkeypatch, page):
     for sample in ("clones", "no_leak"):
         shutil.copytree(SAMPLES / sample, tmp_path / "sample_snapshots" / sample)
@@ -63,6 +68,23 @@ def test_example_log_is_read(tmp_path, cli):
 def test_example_tests_run(tmp_path):
     (tmp_path / "test_example.py").write_text("".join(blocks("docs/testing.md", "python")))
     assert "test_example.sessions[*]" in python(tmp_path, "-m", "pytest", check=False).stdout
+
+
+@slow
+def test_first_hunt_finds_its_leak_and_confirms_its_fix(tmp_path, cli):
+    def fails_and_holders(folder):
+        python(tmp_path, "-m", "snapdiff", "run", "--out", folder, "--", sys.executable, "arena.py", "10")
+        holders = [leak.holder for leak in snapdiff.diff(tmp_path / folder).findings]
+        return python(tmp_path, "-m", "pytest", check=False).returncode, holders
+
+    _, fix, test = blocks("docs/first-hunt.md", "python")
+    (tmp_path / "test_arena.py").write_text(test)
+    source = (ROOT / "docs" / "examples" / "arena.py").read_text()
+    (tmp_path / "arena.py").write_text(source)
+    assert fails_and_holders("before") == (1, ["__main__.listeners[*]"])
+    (tmp_path / "arena.py").write_text(source.replace("    def close(self):\n", fix))
+    assert fails_and_holders("after") == (0, [])
+    assert cli("compare", tmp_path / "before", tmp_path / "after").out.startswith("FIXED")
 
 
 def test_example_format_needs_one_registration_and_its_recogniser_one_more_line(tmp_path, monkeypatch):
