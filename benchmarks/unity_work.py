@@ -63,13 +63,14 @@ def summarise(path):
 def crawl_plainly(path, limit):
     """The same crawl in plain Python, up to a number of objects. It finds no holders, and its set-up is not timed."""
     container = Container(path)
-    types = ManagedTypes(container, read_machine(container))
+    types = ManagedTypes(container, read_machine(container), 18)
     block, offsets = container.extents(19)
     sections = sorted(zip((container.numbers(18) & (1 << 63) - 1).tolist(), offsets.tolist(), strict=False))
     starts, chunks, data = [start for start, _ in sections], block.positions.tolist(), container.data.data
     type_at = dict(zip(types.addresses.tolist(), range(len(types)), strict=True))
     slots = [[at for at, holds in types.slots(n) if isinstance(holds, Label)] for n in range(len(types))]
-    sizes = [types.size(number) for number in range(len(types))]
+    is_array = types.is_array.tolist()
+    sizes = types.sizes.tolist()
 
     def read(address, layout="<Q"):
         start, offset = sections[bisect_right(starts, address) - 1]
@@ -86,7 +87,7 @@ def crawl_plainly(path, limit):
             type_at[header] = type_at[read(header)]
         number = type_at[header]
         size, places = sizes[number], slots[number]
-        if types.is_array[number]:
+        if is_array[number]:
             length = read(address + 24, "<i")
             size, places = 32 + length * size, [32 + n * size + at for at in places for n in range(length)]
         elif types.names[number] == "System.String":

@@ -100,13 +100,18 @@ def _growth_headline(report: Report) -> str:
     # The size of that data is only known roughly, and the error lands in what is unexplained.
     others = parts.other_objects - report._bounded_bytes
     total = parts.findings + max(others, 0) + max((parts.unexplained or 0) - abs(parts.noise) // 2, 0)
-    if parts.findings <= 0:
+    # A finding that names no object and no line only measures growth, and does not explain it.
+    unnamed = sum(f.bytes_by_snapshot[-1] for f in report.findings if f.kind == "native" and not f.types + f.sites)
+    explained = parts.findings - unnamed
+    if (unexplained := total - explained - max(others, 0)) > max(explained, others, 0):
+        return f"{plural(count, 'finding')} over {span}, but {unexplained / total:.0%} of the growth is unexplained"
+    if explained <= 0:
         return f"{plural(count, 'finding')} over {span}"
     left_out = [
         name for name, is_there in (("bounded growth", report._bounded_bytes), ("noise", parts.noise)) if is_there
     ]
     without = f", leaving out {' and '.join(left_out)}" if left_out else ""
-    return f"{subject} {parts.findings / total:.0%} of the growth over {span}{without}"
+    return f"{subject} {explained / total:.0%} of the growth over {span}{without}"
 
 
 def rate(finding: Finding, interval: str = "interval") -> str:

@@ -63,6 +63,17 @@ def held_native_arrays(game, count):
     game.static("Terrain.chunks", game.list("Chunk", chunks))
 
 
+def native_list(game, buffer_bytes):
+    """C# points to its header, and only the header to its buffer."""
+    game.define("Episode", {"m_ListData": "System.Void*"})
+    game.allocate(PERSISTENT_MEMORY, buffer_bytes)
+    return game.new("Episode", m_ListData=game.allocate(PERSISTENT_MEMORY, 32))
+
+
+def native_lists(game, count):
+    game.static("Replay.episodes", game.list("Episode", [native_list(game, 4096) for _ in range(count)]))
+
+
 def dropped_native_arrays(game, count):
     for _ in range(count):
         game.allocate(PERSISTENT_MEMORY, 4000, STACK)
@@ -103,7 +114,7 @@ def components(game, count):
 
 def scriptable_objects(game, count):
     for _ in range(count):
-        game.shell("Stats", game.native("MonoBehaviour", "Stats(Clone)"))
+        game.shell("Stats", game.native("ScriptableObject", "Stats(Clone)"))
 
 
 def unity_event(game, count):
@@ -150,6 +161,7 @@ CASES = {
     loaded_assets: ("assets", "Texture2D", "<loaded asset: Texture2D>", "UnloadUnusedAssets"),
     tensors: ("tensors", "Unity.Sentis.Tensor<System.Single>", "Brain.Inputs[*]", "Dispose()"),
     held_native_arrays: ("native-containers", "Chunk", "Terrain.chunks[*]", "Dispose()"),
+    native_lists: ("native-containers", "Episode", "Replay.episodes[*]", "Dispose()"),
     dropped_native_arrays: ("native-containers", PERSISTENT_MEMORY, None, "Dispose()"),
     destroyed_subscribers: ("destroyed-objects", "Enemy", "Events.OnReset[*]", "-="),
     destroyed_in_a_list: ("destroyed-objects", "Enemy", "Spawner.all[*]", "OnDestroy"),
@@ -157,7 +169,7 @@ CASES = {
     game_objects: ("game-objects", "GameObject", "Main/Level/Bullets/Bullet(Clone)", "Destroy(gameObject)"),
     listed_game_objects: ("game-objects", "GameObject", "Main/Enemy #", "Destroy(gameObject)"),
     components: ("components", "MeshRenderer", "Main/Player:MeshRenderer", "AddComponent"),
-    scriptable_objects: ("clones", "MonoBehaviour", None, "Destroy"),
+    scriptable_objects: ("clones", "ScriptableObject", None, "Destroy"),
     unity_event: (
         "listeners",
         "UnityEngine.Events.InvokableCall",
@@ -318,6 +330,92 @@ def test_process_growth_is_a_finding_unless_it_is_only_reserved(tmp_path, where)
         (leak,) = report.findings
         assert (leak.types, leak.bytes_per_interval) == ([], 50 * MB) and "plug-ins" in leak.advice
         assert "the process +100.0 MB, all that is tracked 0 B" in leak.details[-1]
+
+
+@pytest.mark.parametrize(
+    ("where", "verdict", "sentence"),
+    [
+        ("only_mapped", "no-leak", "maps 50.0 MB more per interval"),
+        ("file_pages", "no-leak", "Process 0 B"),
+        ("paged_in", "leak", "address space that was reserved earlier"),
+    ],
+)
+def test_only_the_processes_own_resident_memory_can_leak(cli, tmp_path, where, verdict, sentence):
+    paths = unity_series(tmp_path, lambda game, count: setattr(game, where, count * MB))
+    assert snapdiff.diff(*paths).verdict == verdict and sentence in " ".join(cli("diff", *paths).out.split())
+
+
+def test_reserve_of_unitys_allocators_that_is_paged_in_is_no_leak(tmp_path):
+    def play(game, count):
+        game.reserved, game.paged_in = 200 * MB, count * MB
+
+    assert leaks_in(unity_series(tmp_path, play)) == []
+
+
+@pytest.mark.parametrize(("untracked", "words"), [(MB, "but 100% of the growth is unexplained"), (0, "explains 100%")])
+def test_headline_does_not_claim_to_explain_what_no_object_does(cli, tmp_path, untracked, words):
+    def play(game, count):
+        meshes(game, count)
+        game.untracked = count * untracked
+
+    assert words in " ".join(cli("diff", *unity_series(tmp_path, play)).out.split())
+
+
+def test_buffer_of_one_living_list_is_not_called_dropped(tmp_path):
+    (leak,) = leaks_in(unity_series(tmp_path, lambda game, n: game.static("Replay.steps", native_list(game, n * MB))))
+    assert leak.title == "A native buffer gets ever larger" and "headers at Replay.steps." in leak.details[0]
+
+
+def test_dropped_buffers_are_still_told_beside_living_lists(tmp_path):
+    def play(game, count):
+        native_lists(game, 5)
+        dropped_native_arrays(game, count)
+
+    (leak,) = leaks_in(unity_series(tmp_path, play))
+    assert "dropped without Dispose" in leak.title
+
+
+def test_dropped_buffers_are_not_joined_to_held_ones_that_are_too_large_for_headers(tmp_path):
+    def play(game, count):
+        game.define("Chunk", {"m_Buffer": "System.Void*"})
+        pairs = [[game.allocate(PERSISTENT_MEMORY, size) for size in (4000, 9000)] for _ in range(count)]
+        game.static("Terrain.chunks", game.list("Chunk", [game.new("Chunk", m_Buffer=held) for held, _ in pairs]))
+
+    assert [leak.holder for leak in leaks_in(unity_series(tmp_path, play))] == [None, "Terrain.chunks[*]"]
+
+
+@pytest.mark.parametrize("dropped_bytes", [0, 4000, 300 * MB])
+def test_snapshot_that_is_open_in_the_profiler_is_not_the_games_leak(tmp_path, dropped_bytes):
+    def play(game, count):
+        opened = game.define("Unity.MemoryProfiler.Editor.CachedSnapshot", {"m_Data": "System.Void*"})
+        game.handles.append(game.new(opened, m_Data=game.allocate(PERSISTENT_MEMORY, 64)))
+        game.allocate(PERSISTENT_MEMORY, count * MB)
+        for _ in range(count * bool(dropped_bytes)):
+            game.allocate(PERSISTENT_MEMORY, dropped_bytes)
+
+    report = snapdiff.diff(*unity_series(tmp_path, play, editor=True))
+    assert [leak.bytes_per_interval for leak in report.findings] == [50 * dropped_bytes] * bool(dropped_bytes)
+    assert any("A snapshot was open in the Memory Profiler. 150.0 MB" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("kind", ["ScriptableObject", "MonoBehaviour"])
+def test_scriptable_objects_are_named_after_their_class(tmp_path, kind):
+    def play(game, count):
+        for _ in range(count):
+            game.shell("EpisodeStats", game.native(kind))
+
+    (leak,) = leaks_in(unity_series(tmp_path, play))
+    assert leak.title == "EpisodeStats objects made at run time are never destroyed"
+
+
+def test_render_textures_have_their_dimensions_and_all_their_graphics_memory(tmp_path):
+    def play(game, count):
+        for _ in range(count):
+            made = game.native("RenderTexture", "", 500, gpu=MB, record=struct.pack("<3i16x", 3, 1920, 1080))
+            game.natives[made]["size"] = 500
+
+    (leak,) = leaks_in(unity_series(tmp_path, play))
+    assert leak.bytes_per_interval == 50 * (MB + 500) and "Most have 1920 x 1080 pixels." in leak.details
 
 
 @pytest.mark.parametrize(("size", "kinds"), [(2000, []), (200_000, ["engine"])])

@@ -1,4 +1,8 @@
-"""Writes synthetic Unity `.snap` files."""
+"""Writes synthetic Unity `.snap` files.
+
+Each has the oddities that Unity's package guards against: a stale GC handle, far more address space than is resident,
+and ScriptableObject types at the end of the table.
+"""
 
 import struct
 from collections import defaultdict
@@ -10,8 +14,10 @@ NATIVE_TYPES = {
     **dict.fromkeys(("Object", "GameObject", "Component", "Material", "Texture", "Mesh", "Manager"), "Object"),
     **dict.fromkeys(("Transform", "MonoBehaviour", "MeshRenderer"), "Component"),
     **dict.fromkeys(("Texture2D", "RenderTexture"), "Texture"),
+    **dict.fromkeys(("ScriptableObject", "EditorScriptableObject"), "Object"),
 }
 PERSISTENT = 2
+STALE = 0x7F00_1000
 GENERIC = "System.Collections.Generic"
 
 
@@ -51,12 +57,14 @@ def write_entries(path, entries, chunk_bytes=512):
 class Capture:
     """A managed object is known by its address, and a native one by its id. Every field takes one word."""
 
-    def __init__(self, version=18, word=8, mono=True, editor=False, minute=0, cached_pointer=True):
-        self.version, self.word, self.mono, self.editor, self.minute = version, word, mono, editor, minute
+    def __init__(self, version=18, word=8, mono=True, editor=False, minute=0, cached_pointer=True, coreclr=False):
+        self.version, self.word, self.editor, self.minute = version, word, editor, minute
+        self.mono, self.coreclr, self.header_words = mono and not coreclr, coreclr, 1 if coreclr else 2
+        self.objects, self.on_stacks = {}, []  # each object's type and words, which CoreCLR lists; its stack roots
         self.heap, self.types, self.handles = bytearray(2 * word), {}, []
         self.natives, self.uses, self.children, self.tops = {}, defaultdict(list), defaultdict(list), []
         self.roots, self.allocations, self.graphics, self.stacks = {"System:ExecutableAndDlls": 0}, [], [], []
-        self.untracked = self.reserved = 0
+        self.untracked = self.reserved = self.only_mapped = self.paged_in = self.file_pages = 0
         self.define("System.Object", base=None)
         self.define("System.String")
         self.define("System.Void*", size=word)
@@ -73,13 +81,13 @@ class Capture:
     def define(self, name, fields=(), base="System.Object", size=None, assembly="Assembly-CSharp"):
         """With a size, it is a value type."""
         inherited = self.types[base]["offsets"] if base and size is None and not name.endswith("]") else {}
-        own = {field: (2 + len(inherited) + place) * self.word for place, field in enumerate(fields)}
+        own = {field: (self.header_words + len(inherited) + place) * self.word for place, field in enumerate(fields)}
         offsets = inherited | own
         self.types.setdefault(name, {
             "number": len(self.types), "base": base, "offsets": offsets, "assembly": assembly, "statics": bytearray(),
             "fields": [(field, own[field], fields[field], 0) for field in own],
             "flags": 2 if name.endswith("]") else int(size is not None),
-            "size": (2 + len(offsets)) * self.word if size is None else size,
+            "size": (self.header_words + len(offsets)) * self.word if size is None else size,
         })  # fmt: skip
         return name
 
@@ -97,18 +105,23 @@ class Capture:
 
     def new(self, name, **fields):
         self.define(name, dict.fromkeys(fields, "System.Object"))
-        return self.place(self.pack(self.header(name), 0, *(fields.get(f, 0) for f in self.types[name]["offsets"])))
+        return self._object(name, self.pack(*(fields.get(field, 0) for field in self.types[name]["offsets"])))
+
+    def _object(self, name, body):
+        address = self.place(self.pack(self.header(name), 0)[: self.header_words * self.word] + body)
+        if self.coreclr:
+            self.objects[address] = name, np.frombuffer(body, f"<u{self.word}", len(body) // self.word).tolist()
+        return address
 
     def string(self, text):
-        return self.place(
-            self.pack(self.header("System.String"), 0) + struct.pack("<i", len(text)) + text.encode("utf-16-le")
-        )
+        return self._object("System.String", struct.pack("<i", len(text)) + text.encode("utf-16-le"))
 
     def array(self, element, data, length=None):
         data = data if isinstance(data, bytes) else self.pack(*data)
         stride = self.types[element]["size"] if self.types[element]["flags"] == 1 else self.word
         name = self.define(f"{element}[]", base=element)
-        return self.place(self.pack(self.header(name), 0, 0, len(data) // stride if length is None else length) + data)
+        bounds = [] if self.coreclr else [0]
+        return self._object(name, self.pack(*bounds, len(data) // stride if length is None else length) + data)
 
     def list(self, element, items):
         """Its array doubles, as a real one does."""
@@ -179,8 +192,8 @@ class Capture:
         return address + 16
 
     def write(self, path, without=(), chunk_bytes=512, replace=None):
-        entries = self._metadata() | self._managed() | self._native() | self._memory()
-        last = {8: 57, 9: 57, 10: 58, 11: 60, 12: 61, 13: 68, 14: 80}.get(self.version, 97)
+        entries = self._metadata() | self._managed() | self._native() | self._memory() | self._listed()
+        last = {8: 57, 9: 57, 10: 58, 11: 60, 12: 61, 13: 68, 14: 80, 15: 82}.get(self.version, 104)
         kept = {number: value for number, value in entries.items() if number <= last and number not in without}
         return write_entries(path, kept | (replace or {}), chunk_bytes)
 
@@ -188,15 +201,18 @@ class Capture:
         platform = "WindowsEditor" if self.editor else "WindowsPlayer"
         used = len(self.heap) + sum(self.roots.values()) + sum(size for size, _ in self.graphics)
         reserved = used + self.reserved
+        process, layout = 10**8 + reserved + self.untracked, (1, 1, 2, 2, 1, 1) if self.coreclr else (1, 2, 4, 2, 3, 2)
         return {
             0: struct.pack("<I", self.version),
             1: struct.pack("<q", 638_700_000_000_000_000 + self.minute * 600_000_000),
             2: struct.pack("<ii", 0, len(platform)) + platform.encode("utf-16-le"),
-            4: struct.pack("<6I", *(self.word * words for words in (1, 2, 4, 2, 3, 2))),
+            4: struct.pack("<6I", *(self.word * words for words in layout)),
             59: struct.pack("<Ii8xQ", 1234, 7 if self.editor else 2, 1 << 34).ljust(512, b"\0"),
-            60: struct.pack("<7Q", 10**8 + reserved + self.untracked, used, reserved, 0, 0, 0, len(self.heap)).ljust(
-                264, b"\0"
-            ),
+            60: struct.pack("<7Q", process, used, reserved, 0, 0, 0, len(self.heap)).ljust(264, b"\0"),
+            83: np.arange(3, dtype="<u8") << 40,
+            84: np.array([process, 8 * 10**9 + self.only_mapped, 10**9], "<u8"),
+            85: np.array([process, self.paged_in, self.file_pages], "<u8"),
+            86: np.array([0, 0, 1], "<u2"),
         }
 
     def _managed(self):
@@ -204,16 +220,20 @@ class Capture:
         fields = [field for info in infos for field in info["fields"]]
         ends = np.cumsum([len(info["fields"]) for info in infos])
         number = {None: -1} | {name: info["number"] for name, info in self.types.items()}
+        words = [
+            np.frombuffer(bytes(info["statics"]), f"<u{self.word}").tolist() for info in infos if self.version >= 20
+        ]
+        counted = [b"".join(struct.pack("<Q", 1) + self.pack(word) for word in own) for own in words]
         vtables = b"".join(bytes(32) + self.pack(VM + 64 * n).ljust(32, b"\0") for n in range(len(infos)))
         return {
-            15: np.array(self.handles, "<u8"),
+            15: np.array([*self.handles, STALE], "<u8"),
             18: np.array([HEAP, VM | (self.version >= 12) << 63], "<u8"),
             19: [self.heap, vtables],
             22: np.array([info["flags"] for info in infos], "<u4"),
             23: list(self.types),
             24: [info["assembly"] for info in infos],
             25: [own.tobytes() for own in np.split(np.arange(len(fields), dtype="<i4"), ends[:-1])],
-            26: [info["statics"] for info in infos],
+            **({102: counted} if self.version >= 20 else {26: [info["statics"] for info in infos]}),
             27: np.array([number[info["base"]] for info in infos], "<i4"),
             28: np.array([info["size"] for info in infos], "<i4"),
             29: np.array([VM + 64 * n for n in range(len(infos))], "<u8"),
@@ -223,13 +243,29 @@ class Capture:
             34: np.array([field[3] for field in fields], "u1"),
         }  # fmt: skip
 
+    def _listed(self):
+        if not self.coreclr:
+            return {}
+        row_of = {address: row for row, address in enumerate(self.objects)}
+        pairs = [
+            (row_of[at], row_of[word]) for at, (_, words) in self.objects.items() for word in words if word in row_of
+        ]
+        return {
+            93: np.array(list(self.objects), "<u8"),
+            94: np.array([self.types[name]["number"] for name, _ in self.objects.values()], "<u2"),
+            95: np.array([*map(row_of.get, self.on_stacks), 0xFFFF], "<u2"),
+            96: np.ones(len(self.on_stacks) + 1, "<u4"),
+            98: np.array([pair[0] for pair in pairs], "<u4"),
+            99: np.array([pair[1] for pair in pairs], "<u4"),
+        }
+
     def _native(self):
         rows, id_type = list(self.natives.values()), "<i8" if self.version >= 18 else "<i4"
         pairs = [(source, target) for source, targets in self.uses.items() for target in targets]
         down = [(parent, child) for parent, children in self.children.items() for child in children]
         pairs += down + [(child, parent) for parent, child in down]
         if self.version < 10:
-            row_of = {number: len(self.handles) + row for row, number in enumerate(self.natives)}
+            row_of = {number: len(self.handles) + 1 + row for row, number in enumerate(self.natives)}
             pairs = [(row_of[source], row_of[target]) for source, target in pairs]
         columns = {7: "kind", 8: "hide", 9: "flags", 12: "address", 13: "size", 14: "root", 58: "handle"}
         return {

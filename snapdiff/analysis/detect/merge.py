@@ -10,6 +10,7 @@ import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.leaks import Leak
+from snapdiff.analysis.detect.native_headers import behind_headers
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.model.arrays import NONE, Ints, commonest
@@ -120,6 +121,7 @@ def merge_suspects(suspects: list[Suspect]) -> list[Leak]:
         related.add_edges_from(_made_together(suspects))
 
     related.add_edges_from(_owned_natively(suspects))
+    related.add_edges_from(behind_headers(suspects))
 
     of_object = suspect_of[growth.node_of]
     inward = [

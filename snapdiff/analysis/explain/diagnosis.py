@@ -36,6 +36,7 @@ class Runtime(NamedTuple):
     native_title: str = "The process grows, and no object explains it"
     native_advice: str = "Look at native libraries and drivers."
     least_native_share: float = 0  # of the process's size, below which its growth is the usual drift
+    commits_address_space: bool = False  # `committed_bytes` includes ranges that are only reserved, often by gigabytes
     slack_advice: str = ""
     can_fragment: bool = False  # whether growing slack is fragmentation, and not memory reserved on purpose
     known_holder: Callable[[HolderPath], Diagnosis | None] = lambda path: None  # one with its own remedy, leak or not

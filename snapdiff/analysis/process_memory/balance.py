@@ -33,11 +33,24 @@ def balance(growth: Growth, leaking_nodes: Ints, native_bytes: int, noise: list[
     return Balance(process, leaked + native_bytes, other, set_aside, slack, unexplained)
 
 
+def _address_space_note(growth: Growth) -> ReportNote | None:
+    mapped = metric(growth.heaps, "committed_bytes")
+    if mapped is None or not runtime_of(growth.snapshot.about).commits_address_space:
+        return None
+    if not growth.trends.rise(mapped, _WORTH_EXPLAINING_BYTES):
+        return None
+    return note(
+        "process-growth",
+        f"The process maps {size(per_interval(mapped))} more per interval, but its resident memory does not grow. That "
+        "is harmless, unless the machine is short of memory and is swapping it out.",
+    )
+
+
 def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding]) -> ReportNote | None:
     """Return a note on why the process keeps growing, if it does, so that it never gets a bare "no leak"."""
     resident = metric(growth.heaps, "resident_bytes")
     if resident is None or not growth.trends.rise(resident, _WORTH_EXPLAINING_BYTES):
-        return None
+        return _address_space_note(growth)
     committed, own = _delta(growth, "committed_bytes"), _delta(growth, "capture_bytes") or 0
     # What a walk has freed counts as slack where the allocator reports its totals, and is unexplained elsewhere.
     slack, unexplained = (parts.allocator_slack or 0) - own, parts.unexplained or 0

@@ -77,7 +77,9 @@ def find_unattributed(
     if (resident := metric(heaps, "resident_bytes")) is not None:
         # Memory that was asked for long ago and is only now touched raises the one total, and a mere reservation
         # the other. A leak raises both.
-        committed = metric(heaps, "committed_bytes")
+        committed = None if runtime.commits_address_space else metric(heaps, "committed_bytes")
+        if _fills_old_mappings(heaps, runtime):  # so much of that may be the allocators' own reserve
+            error += _or_zero(heaps, "free_bytes")[0] / (len(heaps) - 1)
         own = _or_zero(heaps, "sampler_bytes")
         both = [values - values[0] - (own - own[0]) for values in (resident, committed) if values is not None]
         taken = min(both, key=lambda values: values[-1]) - imported
@@ -97,6 +99,14 @@ def find_unattributed(
     if len(found) == 2 and found[1].stands_alone and found[1].series[-1] > 2 * found[0].series[-1]:
         return found[1]  # most of it bypasses malloc
     return found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
+
+
+def _fills_old_mappings(heaps: list[HeapTotals], runtime: Runtime) -> bool:
+    """Whether most of the new resident memory lies in address space that was mapped at the first snapshot already."""
+    resident, mapped = metric(heaps, "resident_bytes"), metric(heaps, "committed_bytes")
+    if not runtime.commits_address_space or resident is None or mapped is None:
+        return False
+    return bool(2 * (mapped[-1] - mapped[0]) < resident[-1] - resident[0])
 
 
 def opaque_gain(leak: Leak) -> int:
@@ -130,6 +140,8 @@ def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runt
     if (resident := metric(heaps, "resident_bytes")) is not None:
         process, tracked = size(resident[-1] - resident[0], True), size(heaps[-1].bytes - heaps[0].bytes, True)
         details.append(f"From the first snapshot to the last: the process {process}, all that is tracked {tracked}.")
+    if _fills_old_mappings(heaps, runtime):
+        details.append("It fills address space that was reserved earlier. If that is one buffer, it stops when full.")
     return Finding(
         id=finding_id("native"),
         kind="native",

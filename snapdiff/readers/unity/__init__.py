@@ -1,7 +1,8 @@
-"""Reads the `.snap` files of Unity's Memory Profiler, formats 8 to 18.
+"""Reads the `.snap` files of Unity's Memory Profiler, formats 8 to 20.
 
-`container` unpacks the file. `managed`, `layouts` and `crawl` read the C# heap; `natives`, `hierarchy` and `engine` the
-engine's objects; and `allocations` and `sites` the raw native memory. A shell is the C# half of a native object.
+`container` unpacks the file. `managed`, `layouts`, `crawl` and `listed` read the C# heap; `natives`, `hierarchy` and
+`engine` the engine's objects; and `allocations` and `sites` the raw native memory. A shell is the C# half of a native
+object.
 """
 
 from __future__ import annotations
@@ -12,7 +13,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from snapdiff.model.arrays import NONE
+from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.snapshot import ProcessStats, Snapshot, SnapshotInfo
+from snapdiff.model.units import size
 from snapdiff.model.unity_bases import MANAGED_OBJECTS, NATIVE_ALLOCATIONS, NATIVE_OBJECTS
 from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.common.implied_roots import with_implied_roots
@@ -24,7 +27,9 @@ from snapdiff.readers.unity.hierarchy import read_hierarchy
 from snapdiff.readers.unity.managed import Managed, Readings
 from snapdiff.readers.unity.metadata import Metadata, read_metadata
 from snapdiff.readers.unity.natives import Natives
+from snapdiff.readers.unity.ownership import MEMORY_PROFILER
 
+_USUAL_STALE_HANDLES, _USUAL_STALE_SHARE = 3, 0.05
 _WITHOUT = {
     MANAGED_OBJECTS: "leaks in C# objects cannot be seen",
     NATIVE_OBJECTS: "leaked materials, textures and game objects cannot be seen",
@@ -38,7 +43,8 @@ def _describe(path: str) -> SnapshotInfo:
 
 def _read(path: str) -> Snapshot:
     container, builder = Container(path), Builder()
-    metadata, managed = read_metadata(path, container), Managed(container, builder)
+    metadata = read_metadata(path, container)
+    managed = Managed(container, builder, metadata.version)
     natives = Natives(container, metadata.version, len(managed.handle_targets))
     allocations, hierarchy = Allocations(container, builder), read_hierarchy(container, natives)
     shells, pointers = shells_of(natives, managed), managed.pointers
@@ -50,12 +56,15 @@ def _read(path: str) -> Snapshot:
     engine.add_holders(hierarchy)
     pointers = Readings(*map(np.concatenate, zip(pointers, managed.add_statics(), strict=True)))
     managed.add_handles(shells)
-    allocations.add(allocations.rows_of_roots(natives.root_ids), pointers)
+    roots = allocations.rows_of_roots(natives.root_ids)
+    opened_bytes = allocations.add(roots, pointers, managed.pointers_of(MEMORY_PROFILER))
 
     recorded = {MANAGED_OBJECTS: len(managed), NATIVE_OBJECTS: len(natives), NATIVE_ALLOCATIONS: len(allocations)}
     parts = tuple(part for part, count in recorded.items() if count)
     about = metadata.about._replace(
-        parts=parts, warnings=(*metadata.about.warnings, *_warnings(parts, managed, natives))
+        parts=parts,
+        warnings=(*metadata.about.warnings, *_warnings(parts, managed, natives), *_losses(container, managed)),
+        report_notes=(*[_open_snapshot_note(opened_bytes)] * bool(opened_bytes), *metadata.about.report_notes),
     )
     snapshot = builder.finish(about, managed.references, are_inherited=False)
     metrics = _process_stats(metadata, managed, allocations.has_roots)
@@ -70,8 +79,30 @@ def _warnings(parts: tuple[str, ...], managed: Managed, natives: Natives) -> Ite
             yield f"has no {part}, so {consequence}. Turn that capture flag on."
     if not len(natives.sources) and natives.are("GameObject").any():
         yield "has no connections between native objects, so those that are in use look as if nothing held them."
-    if managed.bad_pointers:
-        yield "has managed references that lead to no object. They are skipped, and what lies behind them is missing."
+
+
+def _losses(container: Container, managed: Managed) -> Iterator[str]:
+    """Yield a warning for each part of the file that could not be read."""
+    if container.lost_details:
+        yield f"has malformed entries, so the result lacks {' and '.join(sorted(container.lost_details))}."
+    if managed.is_from_lists:
+        yield "lists its managed objects, but their bytes cannot be read. Fields have no names, and arrays no lengths."
+    # Handles and the heap are recorded at different moments, so a few handles always outlive their objects.
+    stale = managed.stale_handles
+    is_usual = stale <= max(_USUAL_STALE_HANDLES, _USUAL_STALE_SHARE * len(managed.handle_targets))
+    if bad := managed.faults.bad_references + managed.bad_statics + (0 if is_usual else stale):
+        yield f"has managed references that lead to no object ({bad:,}). What lies behind them is missing."
+    if cut := managed.faults.cut_objects:
+        yield f"has managed arrays or strings whose end was not captured ({cut:,}). The part that is there was read."
+
+
+def _open_snapshot_note(opened_bytes: int) -> ReportNote:
+    return note(
+        "input",
+        f"A snapshot was open in the Memory Profiler. {size(opened_bytes)} of native buffers that nothing points to "
+        "are taken for its data and set aside. That could hide a large buffer of the game's, so close all snapshots "
+        "before you capture.",
+    )
 
 
 def _process_stats(metadata: Metadata, managed: Managed, lists_profiler: bool) -> ProcessStats:

@@ -18,7 +18,8 @@ from snapdiff.storage.schema import Origin, Ref, Root, Trait, TypeInfo
 _ROOT_ID, _ROOT_AREA, _ROOT_NAME, _ROOT_SIZE = range(35, 39)
 _ROOT, _SITE, _ADDRESS, _SIZE, _OVERHEAD, _PADDING = range(40, 46)
 _GRAPHICS_ID, _GRAPHICS_SIZE, _GRAPHICS_ROOT = range(70, 73)
-_LARGEST_BYTES = 1 << 48
+_MOST_OPEN, _BUFFERS_EACH = 2, 8  # the window compares two snapshots
+_SMALLEST_OPENED_BYTES = 1 << 20
 _GRAPHICS_IDS, _ROOT_IDS = 1 << 60, 1 << 59  # above every address
 
 
@@ -31,18 +32,18 @@ class Allocations:
         areas, names = (container.texts(entry, len(root_ids)) for entry in (_ROOT_AREA, _ROOT_NAME))
         self._root_names = [*(f"{area}:{name}" for area, name in zip(areas, names, strict=True)), "(unrooted)"]
         self._root_ids, self._index = root_ids, Index(root_ids)
-        self._root_sizes = _sizes(container, _ROOT_SIZE, len(root_ids))
+        self._root_sizes = container.sizes(_ROOT_SIZE, len(root_ids))
 
         addresses = container.numbers(_ADDRESS, signed=False)
         order, count = np.argsort(addresses, kind="stable"), len(addresses)
-        self._addresses, self._sizes = addresses[order], _sizes(container, _SIZE, count)[order]
-        self._spans = self._sizes + (_sizes(container, _OVERHEAD, count) + _sizes(container, _PADDING, count))[order]
+        self._addresses, self._sizes = addresses[order], container.sizes(_SIZE, count)[order]
+        self._spans = self._sizes + (container.sizes(_OVERHEAD, count) + container.sizes(_PADDING, count))[order]
         self._roots = self.rows_of_roots(container.column(_ROOT, count))[order]
         self._stacks = stacks_of_sites(container, builder, container.column(_SITE, count))[order]
         self._sites = builder.site_names()
 
         self._graphics_ids = container.numbers(_GRAPHICS_ID, signed=False)
-        self._graphics_sizes = _sizes(container, _GRAPHICS_SIZE, len(self._graphics_ids))
+        self._graphics_sizes = container.sizes(_GRAPHICS_SIZE, len(self._graphics_ids))
         self._graphics_roots = self.rows_of_roots(container.column(_GRAPHICS_ROOT, len(self._graphics_ids)))
 
     def __len__(self) -> int:
@@ -70,29 +71,61 @@ class Allocations:
         """Return the allocation stack of each address, or 0 if it is unknown."""
         return np.asarray(np.append(self._stacks, 0)[self.containing(addresses)])
 
-    def graphics_bytes(self, roots: Ints, sizes: Ints, are_listed: bool) -> Ints:
-        """Return the part of native objects' sizes that is graphics memory. Older files leave it to be inferred."""
-        if are_listed:
-            rooted = self._graphics_roots != NONE
-            by_root = sum_by(self._graphics_roots[rooted], self._graphics_sizes[rooted], len(self._root_names))
-            return np.asarray(np.minimum(by_root[roots], sizes))
-        in_memory = np.append(self._root_sizes, 0)[roots]
-        return np.where(in_memory > 0, np.maximum(sizes - in_memory, 0), 0)
+    def sizes_of_objects(self, roots: Ints, stated: Ints, lists_graphics: bool) -> tuple[Ints, Ints]:
+        """Return the native and the graphics bytes of the native objects that have these roots and stated sizes.
 
-    def add(self, roots_of_objects: Ints, pointers: Readings) -> None:
-        """Add allocations as objects, except those booked to a native object, whose size includes them already."""
+        A stated size is an estimate of both together. As in Unity's package, the tables win wherever they exist.
+        """
+        if not lists_graphics:
+            in_memory = np.append(self._root_sizes, 0)[roots]
+            graphics = np.where(in_memory > 0, np.maximum(stated - in_memory, 0), 0)
+            return stated - graphics, graphics
+        owners = np.where(mask_of(factorize(roots)[1], len(roots)), roots, NONE)  # a shared root counts once
+        graphics = self._by_root(self._graphics_roots, self._graphics_sizes)[owners]
+        booked = self._by_root(self._roots, self._sizes)[owners]
+        return np.where(booked > 0, booked, np.maximum(stated - graphics, 0)), graphics
+
+    def add(self, roots_of_objects: Ints, pointers: Readings, profilers_pointers: Ints) -> int:
+        """Add allocations as objects, except those booked to a native object, whose size includes them already.
+
+        Return the bytes that were put down to a snapshot that is open in the Memory Profiler.
+        """
         is_free = ~mask_of(roots_of_objects[roots_of_objects != NONE], len(self._root_names))
-        rows = np.flatnonzero(is_free[self._roots])
+        rows, pointed_to = np.flatnonzero(is_free[self._roots]), self.containing(pointers.values)
         object_of = np.full(len(self) + 1, NONE, np.int32)
         object_of[rows] = self._add(self._addresses[rows], self._roots[rows], self._sizes[rows], self._stacks[rows])
-        owned = object_of[self.containing(pointers.values)]
+        owned = object_of[pointed_to]
         self._builder.link(pointers.objects[owned != NONE], owned[owned != NONE], self._builder.label("", Ref.HIDDEN))
+        opened = self._of_open_snapshots(rows[~mask_of(pointed_to, len(self) + 1)[rows]], profilers_pointers)
+        self._builder.root(object_of[opened], self._builder.label(f"<{MEMORY_PROFILER}>"), Root.PROFILER)
         if not len(self):  # each root's total is all there is
             rows = np.flatnonzero(is_free[:-1] & (self._root_ids > 0))
             self._add(self._root_ids[rows] ^ _ROOT_IDS, rows, self._root_sizes[rows], 0)
         rows = np.flatnonzero(is_free[self._graphics_roots])
         ids = self._graphics_ids[rows] ^ _GRAPHICS_IDS
         self._add(ids, self._graphics_roots[rows], self._graphics_sizes[rows], 0, "gpu")
+        return int(self._sizes[opened].sum())
+
+    def _of_open_snapshots(self, unheld: Ints, profilers_pointers: Ints) -> Ints:
+        """Return the allocations among `unheld` that look like the contents of snapshots open in the Memory Profiler.
+
+        Its window points to small native tables, and some of those point to one large buffer each, such as the opened
+        heap. The buffers differ in size, whereas a leak repeats one. A call stack, where there is one, decides instead.
+        """
+        tables = np.setdiff1d(self.containing(profilers_pointers), [NONE])
+        if not len(tables):
+            return tables
+        is_containers = np.array([_is_container_memory(name) for name in self._root_names], np.bool_)
+        rows = unheld[is_containers[self._roots[unheld]] & (self._stacks[unheld] == 0)]
+        rows = rows[self._sizes[rows] > max(_SMALLEST_OPENED_BYTES, self._sizes[tables].min())]
+        _, places, repeats = np.unique(self._sizes[rows], return_inverse=True, return_counts=True)
+        rows = rows[repeats[places] <= _MOST_OPEN]
+        largest_first: Ints = rows[np.argsort(-self._sizes[rows], kind="stable")]
+        return largest_first[: min(len(tables), _MOST_OPEN * _BUFFERS_EACH)]
+
+    def _by_root(self, roots: Ints, sizes: Ints) -> Ints:
+        """Return the total of each root, and then a 0 for NONE."""
+        return sum_by(roots[roots != NONE], sizes[roots != NONE], len(self._root_names))
 
     def _add(self, ids: Ints, roots: Ints, sizes: Ints, stacks: Ints | int, space: str = "native") -> Ints:
         builder = self._builder
@@ -111,9 +144,8 @@ class Allocations:
         return objects
 
 
-def _sizes(container: Container, entry: int, count: int) -> Ints:
-    sizes = container.column(entry, count)
-    return np.where((sizes < 0) | (sizes > _LARGEST_BYTES), 0, sizes)
+def _is_container_memory(root: str) -> bool:
+    return root.startswith("UnsafeUtility") and "(Temp)" not in root  # the pool for temporary memory levels off
 
 
 def _info(root: str, space: str) -> TypeInfo:
@@ -121,7 +153,7 @@ def _info(root: str, space: str) -> TypeInfo:
     if "Profil" in root:
         tool = MEMORY_PROFILER if "MemoryProfiler" in root.replace(" ", "") else PROFILER
         return TypeInfo(root, space, Origin.PROFILER, int(traits), tuple(bases), tool)
-    if root.startswith("UnsafeUtility") and "(Temp)" not in root:  # the pool for temporary memory levels off
+    if _is_container_memory(root):
         bases.append(CONTAINER_MEMORY)
     elif space == "gpu" and ("ComputeBuffer" in root or "GraphicsBuffer" in root):
         bases += [GRAPHICS_BUFFER, "UnityEngine.ComputeBuffer", "UnityEngine.GraphicsBuffer"]

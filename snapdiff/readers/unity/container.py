@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,12 +11,21 @@ import numpy as np
 
 from snapdiff.model.arrays import Ints
 from snapdiff.readers.common.files import mapped
-from snapdiff.readers.common.reader import CutOff, require
+from snapdiff.readers.common.reader import CutOff, Damaged, require
 
 MAGIC = b"\xcd\xcd\xab\xae"
 _END, _DIRECTORY = b"\xae\xcd\xcd\xab", 0xCDCDAEAB
 _FOOTER_BYTES = 12
+_LARGEST_BYTES = 1 << 48
 _ABSENT, _SINGLE, _FIXED, _VARIABLE = range(4)
+# The entries that only add detail, each with what is lost without it.
+_DISPENSABLE = {
+    **dict.fromkeys((1, 2, 59), "the capture's time and platform"),
+    **dict.fromkeys((41, 53, 55, 56, 57), "call stacks"),
+    **dict.fromkeys((60, 84, 85, 86, 96, 97), "the size of the process"),
+    **dict.fromkeys((62, 66, 67, 68), "scenes"),
+    **dict.fromkeys((81, 82), "the dimensions of textures and meshes"),
+}
 
 
 class Block(NamedTuple):
@@ -24,6 +34,52 @@ class Block(NamedTuple):
     chunk_bytes: int
     total_bytes: int
     positions: Ints
+
+
+class _Entry(NamedTuple):
+    block: Block
+    elements: int
+    offsets: Ints  # of the boundaries between its elements in the block; only the outer two if they have one size
+
+
+_NO_ENTRY = _Entry(Block(1, 0, np.zeros(0, np.int64)), 0, np.zeros(1, np.int64))
+
+
+class Blobs:
+    """The elements of an entry, cut out only on demand. An Editor has a million names, of which few are needed."""
+
+    def __init__(self, joined: bytes, offsets: Ints) -> None:
+        self._joined, self._offsets = joined, offsets
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, row: int) -> bytes:
+        return self._joined[self._offsets[row] : self._offsets[row + 1]]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return (self._joined[start:end] for start, end in pairwise(self._offsets.tolist()))
+
+    def rows_of(self, blob: bytes) -> list[int]:
+        """Return the rows that equal `blob`."""
+        return [row for row in np.flatnonzero(np.diff(self._offsets) == len(blob)).tolist() if self[row] == blob]
+
+    def nonzero_rows(self) -> list[int]:
+        """Return the rows that have a byte other than 0."""
+        rows = np.flatnonzero(np.diff(self._offsets))
+        highest = np.maximum.reduceat(np.frombuffer(self._joined, np.uint8), self._offsets[rows])
+        return list(rows[highest > 0].tolist())
+
+
+class Texts(dict[int, str]):
+    """The strings of an entry by row, each decoded when it is first asked for."""
+
+    def __init__(self, blobs: Blobs) -> None:
+        self.blobs = blobs
+
+    def __missing__(self, row: int) -> str:
+        text = self[row] = self.blobs[row].decode(errors="replace")
+        return text
 
 
 class Container:
@@ -39,6 +95,7 @@ class Container:
         self._descriptors = self._positions(directory + 20, slots)
         self._block_positions = self._positions(block_table + 8, self._fields("<II", block_table)[1])
         self._blocks: dict[int, Block] = {}
+        self.lost_details: set[str] = set()
 
     def has_entries_from(self, entry: int) -> bool:
         """Return whether the file has any entry with this number or a higher one."""
@@ -46,47 +103,56 @@ class Container:
 
     def value(self, entry: int) -> bytes:
         """Return the bytes of an entry that holds a single value."""
-        kind, block, at = self._descriptor(entry, _SINGLE)
-        if kind == _ABSENT:
-            return b""
-        length, offset = self._fields("<IQ", at)
-        return self._bytes(block, offset, offset + length).tobytes()
+        found = self._entry(entry)
+        return self._bytes(found.block, int(found.offsets[0]), int(found.offsets[-1])).tobytes()
 
     def numbers(self, entry: int, signed: bool = True) -> Ints:
         """Return an entry's integers, of any width, as int64. An unsigned one of 8 bytes keeps its bits."""
-        kind, block, at = self._descriptor(entry, _FIXED)
-        width, count = self._fields("<II", at) if kind != _ABSENT else (0, 0)
-        if not count:
+        block, count, offsets = self._entry(entry)
+        width, rest = divmod(int(offsets[-1] - offsets[0]), count or 1)
+        if not count or not self._check(entry, width in (1, 2, 4, 8) and not rest, f"has numbers of {width} bytes"):
             return np.zeros(0, np.int64)
-        require(width in (1, 2, 4, 8), f"entry {entry} has numbers of {width} bytes")
-        return self._bytes(block, 0, width * count).view(f"<{'i' if signed else 'u'}{width}").astype(np.int64)
+        stored = self._bytes(block, int(offsets[0]), int(offsets[-1]))
+        return stored.view(f"<{'i' if signed else 'u'}{width}").astype(np.int64)
 
     def column(self, entry: int, length: int, default: int = 0, signed: bool = True) -> Ints:
         """Return an entry as a column of a table with `length` rows, filled with `default` if it is absent."""
         values = self.numbers(entry, signed)
-        require(len(values) in (0, length) or not length, f"entry {entry} does not match its table")
-        return values[:length] if len(values) else np.full(length, default, np.int64)
+        return values[:length] if self._has_rows(entry, len(values), length) else np.full(length, default, np.int64)
 
     def extents(self, entry: int) -> tuple[Block, Ints]:
-        """Return the block of an entry whose elements vary in size, and the offsets of their boundaries in it."""
-        kind, block, at = self._descriptor(entry, _VARIABLE)
-        if kind == _ABSENT or not (count := self._fields("<I", at)[0]):
-            return block, np.zeros(1, np.int64)
-        offsets = self._positions(at + 4, count + 1)
-        require((np.diff(offsets) >= 0).all() and offsets[-1] <= block.total_bytes, f"entry {entry} overruns its block")
+        """Return the block of an entry, and the offsets in it of the boundaries between its elements."""
+        block, count, offsets = self._entry(entry)
+        if len(offsets) != count + 1:
+            offsets = np.arange(count + 1) * (offsets[-1] // count)
         return block, offsets
 
-    def blobs(self, entry: int, length: int | None = None) -> list[bytes]:
-        """Return the elements of an entry whose elements vary in size."""
+    def blobs(self, entry: int, length: int | None = None) -> Blobs:
+        """Return the elements of an entry. Given the `length` of its table, they are empty if the entry is absent."""
         block, offsets = self.extents(entry)
-        if length is not None and (len(offsets) == 1 or not length):
-            return [b""] * length
-        require(length in (None, len(offsets) - 1), f"entry {entry} does not match its table")
-        joined = self._bytes(block, int(offsets[0]), int(offsets[-1])).tobytes()
-        return [joined[start:end] for start, end in pairwise((offsets - offsets[0]).tolist())]
+        if length is not None:
+            is_whole = self._has_rows(entry, len(offsets) - 1, length)
+            offsets = offsets[: length + 1] if is_whole else np.zeros(length + 1, np.int64)
+        return Blobs(self._bytes(block, int(offsets[0]), int(offsets[-1])).tobytes(), offsets - offsets[0])
+
+    def sizes(self, entry: int, length: int) -> Ints:
+        """Return a column of sizes. One that wrapped around in the engine's bookkeeping counts as 0."""
+        sizes = self.column(entry, length)
+        return np.where((sizes < 0) | (sizes > _LARGEST_BYTES), 0, sizes)
 
     def texts(self, entry: int, length: int | None = None) -> list[str]:
         return [blob.decode(errors="replace") for blob in self.blobs(entry, length)]
+
+    def _has_rows(self, entry: int, count: int, length: int) -> bool:
+        """Return whether an entry fills its table. Unity reads as many rows as it needs, and ignores any more."""
+        return bool(count) and self._check(entry, count >= length, "is shorter than its table")
+
+    def _check(self, entry: int, is_sound: object, fault: str) -> bool:
+        """Return whether an entry is sound. A faulty one refuses the file, unless the result can do without it."""
+        require(is_sound or entry in _DISPENSABLE, f"entry {entry} {fault}")
+        if not is_sound:
+            self.lost_details.add(_DISPENSABLE[entry])
+        return bool(is_sound)
 
     def _fields(self, layout: str, position: int) -> tuple[Any, ...]:
         require(position + struct.calcsize(layout) <= len(self.data), "its index points outside the file")
@@ -98,15 +164,32 @@ class Container:
         require(values.max(initial=0) <= len(self.data), "its index points outside the file")
         return values.astype(np.int64)
 
-    def _descriptor(self, entry: int, expected: int) -> tuple[int, Block, int]:
+    def _entry(self, entry: int) -> _Entry:
+        try:
+            return self._described(entry)
+        except Damaged as fault:
+            self._check(entry, False, f"is malformed: {fault}")
+            return _NO_ENTRY
+
+    def _described(self, entry: int) -> _Entry:
+        """Return an entry of whichever kind the file gives it. Descriptions of the format disagree on some."""
         position = int(self._descriptors[entry]) if entry < len(self._descriptors) else 0
-        kind, number = self._fields("<HI", position) if position else (_ABSENT, 0)
-        if kind == _ABSENT:
-            return kind, Block(1, 0, np.zeros(0, np.int64)), 0
-        require(kind == expected and number < len(self._block_positions), f"entry {entry} is malformed")
+        kind, number, first = self._fields("<HII", position) if position else (_ABSENT, 0, 0)
+        if kind == _ABSENT or not first:
+            return _NO_ENTRY
+        require(kind <= _VARIABLE and number < len(self._block_positions), "it has an unknown kind or block")
         if number not in self._blocks:
             self._blocks[number] = self._block(int(self._block_positions[number]))
-        return kind, self._blocks[number], position + 6
+        block = self._blocks[number]
+        if kind == _VARIABLE:
+            count, offsets = first, self._positions(position + 10, first + 1)
+        else:
+            (second,) = self._fields("<Q" if kind == _SINGLE else "<I", position + 10)
+            count, ends = (1, (second, second + first)) if kind == _SINGLE else (second, (0, first * second))
+            require(ends[1] <= block.total_bytes, "it overruns its block")
+            offsets = np.array(ends, np.int64)
+        require((np.diff(offsets) >= 0).all() and offsets[-1] <= block.total_bytes, "it overruns its block")
+        return _Entry(block, count, offsets) if count else _NO_ENTRY
 
     def _block(self, position: int) -> Block:
         chunk_bytes, total_bytes = self._fields("<QQ", position)
@@ -118,7 +201,6 @@ class Container:
         return Block(chunk_bytes, total_bytes, positions)
 
     def _bytes(self, block: Block, start: int, end: int) -> Ints:
-        require(end <= block.total_bytes, "an entry overruns its block")
         pieces = [np.zeros(0, np.uint8)]
         while start < end:
             chunk, within = divmod(start, block.chunk_bytes)

@@ -1,17 +1,19 @@
 """Finds the live objects of a managed heap. The file has only raw bytes, which are full of dead objects.
 
 The crawl is breadth-first, straight from the mapped file. Any pointer may be bad: an object is accepted only if it has
-a known type and lies wholly within one section, and every slot lies within its object.
+a known type and most of it is in the file, and every slot lies within its object. The kernel pauses whenever it has met
+new types, for Python to work out their slots.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from snapdiff.graph.jit import lean_kernel
-from snapdiff.model.arrays import NONE, Ints, starts_of
+from snapdiff.model.arrays import NONE, Ints
 from snapdiff.readers.common.reader import require
 from snapdiff.readers.unity.container import Container
 from snapdiff.readers.unity.layouts import LENGTH, ManagedTypes
@@ -22,8 +24,9 @@ _PAGE_BITS = 8  # the objects that have been seen are kept in pages, so that a l
 _PAGE = 1 << _PAGE_BITS
 _CACHED_HEADERS = 1 << 14
 _LOW_HALF = 0xFFFFFFFF
-# The crawl's counters. They let it go on after its tables have been enlarged.
-_OBJECTS, _REFS, _READINGS, _PAGES, _ROOT, _SCANNED, _ELEMENT, _BAD, _BUDGET, _SECTION = range(10)
+# The crawl's counters. They let it go on after a pause.
+_OBJECTS, _REFS, _READINGS, _PAGES, _ROOT, _SCANNED, _ELEMENT, _BAD, _CUT, _BUDGET, _SECTION, _NEW_TYPES = range(12)
+_UNMET, _MET = -2, -1  # in place of where a type's slots begin
 
 
 class _Heap(NamedTuple):
@@ -35,7 +38,6 @@ class _Heap(NamedTuple):
     lengths: Ints
     offsets: Ints  # in the block
     pointer_bytes: int
-    array_header_bytes: int
     length_offset: int
 
 
@@ -44,7 +46,10 @@ class _Types(NamedTuple):
     at_address: Ints
     kinds: Ints
     sizes: Ints
+    header_sizes: Ints
+    newly_met: Ints
     slot_starts: Ints
+    slot_ends: Ints
     slot_offsets: Ints
     slot_labels: Ints  # negative for a slot that is read and not followed
     cached_headers: Ints
@@ -66,16 +71,21 @@ class Crawled(NamedTuple):
     roots: Ints  # the object at each address that was given, or NONE
 
 
-def crawl(
-    container: Container, types: ManagedTypes, slots: list[list[tuple[int, int]]], roots: Ints
-) -> tuple[Crawled, int]:
-    """Return the objects reachable from the addresses in `roots`, and how many bad pointers were met.
+class Faults(NamedTuple):
+    """What a crawl could not read."""
 
-    `slots` has the offsets and labels of each type.
-    """
+    bad_references: int = 0  # in fields and arrays
+    cut_objects: int = 0  # whose end is not in the file
+
+
+SlotsOf = Callable[[int], list[tuple[int, int]]]  # gives the offsets and the labels of a type's slots
+
+
+def crawl(container: Container, types: ManagedTypes, slots_of: SlotsOf, roots: Ints) -> tuple[Crawled, Faults]:
+    """Return the objects reachable from the addresses in `roots`."""
     heap, total_bytes = _heap(container, types)
-    tables, widest = _types(types, slots), max(map(len, slots), default=0) + 1
-    counters = np.zeros(10, np.int64)
+    tables, slot_count, widest = _types(types), 0, 1
+    counters = np.zeros(12, np.int64)
     counters[_PAGES] = 1
     counters[_BUDGET] = 2 * total_bytes  # objects of a sound heap do not overlap
     directory = np.zeros(total_bytes // (2 * heap.pointer_bytes * _PAGE) + 1, np.int32)
@@ -86,12 +96,29 @@ def crawl(
     seen = np.zeros(guess + guess // 8 + (2 + widest) * _PAGE, np.int32)
     found.ref_starts[0] = 0
     while not _crawl(heap, tables, roots, found, directory, seen, counters, widest):
+        for number in tables.newly_met[: counters[_NEW_TYPES]].tolist():
+            slots = [] if tables.kinds[number] == _STRING else slots_of(number)
+            tables = _with_slots(tables, number, slots, slot_count)
+            slot_count, widest = slot_count + len(slots), max(widest, len(slots) + 1)
+        counters[_NEW_TYPES] = 0
         # One column at a time, so that only one is ever there twice.
         for name, length in zip(Crawled._fields[:-1], _lengths(counters), strict=True):
             found = found._replace(**{name: _with_capacity(getattr(found, name), length + widest + 2)})
         seen = _with_capacity(seen, (counters[_PAGES] + widest + 1) * _PAGE)
     columns = (column[:length] for column, length in zip(found[:-1], _lengths(counters), strict=True))
-    return Crawled._make([*columns, found.roots]), int(counters[_BAD])
+    return Crawled._make([*columns, found.roots]), Faults(int(counters[_BAD]), int(counters[_CUT]))
+
+
+def _with_slots(types: _Types, number: int, slots: list[tuple[int, int]], start: int) -> _Types:
+    """Return the tables with a type's slots added at `start`."""
+    end = start + len(slots)
+    if end >= len(types.slot_offsets):
+        offsets, labels = (_with_capacity(column, end) for column in (types.slot_offsets, types.slot_labels))
+        types = types._replace(slot_offsets=offsets, slot_labels=labels)
+    if slots:
+        types.slot_offsets[start:end], types.slot_labels[start:end] = zip(*slots, strict=True)
+    types.slot_starts[number], types.slot_ends[number] = start, end
+    return types
 
 
 def _lengths(counters: Ints) -> list[int]:
@@ -118,28 +145,27 @@ def _heap(container: Container, types: ManagedTypes) -> tuple[_Heap, int]:
     order = np.flatnonzero((lengths > 0) & (addresses > 0))
     order = order[np.argsort(addresses[order], kind="stable")]
     words: Ints = np.ndarray((len(container.data) - 7,), "<i8", container.data, strides=(1,))
-    pointer_bytes, _, *array_layout = types.machine
+    layout = types.machine.pointer_bytes, types.machine.length_offset
     sections = addresses[order], lengths[order], offsets[order]
     chunking = block.chunk_bytes, block.chunk_bytes.bit_length() - 1 if block.chunk_bytes.bit_count() == 1 else 0
-    return _Heap(words, block.positions, *chunking, *sections, pointer_bytes, *array_layout), int(offsets[-1])
+    return _Heap(words, block.positions, *chunking, *sections, *layout), int(offsets[-1])
 
 
-def _types(types: ManagedTypes, slots: list[list[tuple[int, int]]]) -> _Types:
-    order = np.argsort(types.addresses, kind="stable")
-    kinds = [
-        _ARRAY if is_array else _STRING if name == "System.String" else _INSTANCE
-        for is_array, name in zip(types.is_array, types.names, strict=True)
-    ]
-    slots = [[] if kind == _STRING else own for kind, own in zip(kinds, slots, strict=True)]
-    offsets, labels = np.array([slot for own in slots for slot in own], np.int64).reshape(-1, 2).T.copy()
+def _types(types: ManagedTypes) -> _Types:
+    order, count = np.argsort(types.addresses, kind="stable"), len(types)
+    kinds = np.where(types.is_array, _ARRAY, _INSTANCE).astype(np.int8)
+    kinds[types.names.blobs.rows_of(b"System.String")] = _STRING
     return _Types(
         types.addresses[order],
         order,
-        np.array(kinds, np.int8),
-        np.array([types.size(number) for number in range(len(types))], np.int64),
-        starts_of(np.array(list(map(len, slots)), np.int64)),
-        offsets,
-        labels,
+        kinds,
+        types.sizes,
+        types.header_sizes,
+        np.zeros(count, np.int64),
+        np.full(count, _UNMET, np.int64),
+        np.zeros(count, np.int64),
+        np.zeros(0, np.int64),
+        np.zeros(0, np.int64),
         np.zeros(_CACHED_HEADERS, np.int64),
         np.full(_CACHED_HEADERS, NONE, np.int64),
     )
@@ -212,11 +238,10 @@ def _visit(
     heap: _Heap, types: _Types, found: Crawled, directory: Ints, seen: Ints, counters: Ints, address: Any
 ) -> Any:
     """Return the object at an address, which is added if it is new, or NONE."""
-    header_bytes = 2 * heap.pointer_bytes
     offset, bytes_left = _locate(heap, counters, address)
-    if bytes_left < header_bytes:
+    if bytes_left < heap.pointer_bytes:
         return NONE
-    cell = offset >> (4 if header_bytes == 16 else 3)  # no two objects begin within one header's length
+    cell = offset >> (4 if heap.pointer_bytes == 8 else 3)  # no two objects begin within two words
     page = directory[np.uint64(cell >> _PAGE_BITS)]
     known = seen[np.uint64((page << _PAGE_BITS) + (cell & (_PAGE - 1)))] - 1  # page 0 stays empty
     if known != NONE:
@@ -225,15 +250,25 @@ def _visit(
     number = _type_of(heap, types, counters, _read(heap, offset, heap.pointer_bytes))
     if number == NONE:
         return NONE
-    size = types.sizes[number]
-    if types.kinds[number] == _STRING:
-        size = header_bytes + 4 + (2 * _read(heap, offset + header_bytes, 4) if bytes_left >= header_bytes + 4 else 0)
-    elif types.kinds[number] == _ARRAY:
-        length = _read(heap, offset + heap.length_offset, 4) if bytes_left >= heap.array_header_bytes else 0
-        size = heap.array_header_bytes + length * size if length < 1 << 31 else bytes_left + 1
-    if size > bytes_left or size > counters[_BUDGET]:
+    size, header_bytes = types.sizes[number], types.header_sizes[number]
+    if types.kinds[number] != _INSTANCE:
+        is_string = types.kinds[number] == _STRING
+        at = header_bytes if is_string else heap.length_offset
+        length = _read(heap, offset + at, 4) if bytes_left >= at + 4 else 1 << 31
+        if length >= 1 << 31:
+            return NONE
+        size = header_bytes + (4 + 2 * length if is_string else length * size)
+    if size > counters[_BUDGET]:
         return NONE
+    # An object may run on into the next section, or a little past what was captured. What it holds still counts.
+    if size > bytes_left and _locate(heap, counters, address + size - 1)[1] <= 0:
+        if size >= 2 * bytes_left or types.kinds[number] == _INSTANCE:
+            return NONE
+        counters[_CUT] += 1
 
+    if types.slot_starts[number] == _UNMET:
+        types.slot_starts[number], types.newly_met[counters[_NEW_TYPES]] = _MET, number
+        counters[_NEW_TYPES] += 1
     if not page:
         page = directory[cell >> _PAGE_BITS] = counters[_PAGES]
         counters[_PAGES] += 1
@@ -259,33 +294,40 @@ def _is_full(found: Crawled, seen: Ints, counters: Ints, widest: int) -> Any:
 def _crawl(
     heap: _Heap, types: _Types, roots: Ints, found: Crawled, directory: Ints, seen: Ints, counters: Ints, widest: int
 ) -> bool:
-    """Continue the crawl. Return True when it is done, or False when a table is nearly full."""
+    """Continue the crawl. Return True when it is done, or False if a table is nearly full or a type needs its slots."""
     while counters[_ROOT] < len(roots):
         if _is_full(found, seen, counters, widest):
             return False
         address = roots[counters[_ROOT]]
         if address != 0:
             found.roots[counters[_ROOT]] = _visit(heap, types, found, directory, seen, counters, address)
-            counters[_BAD] += found.roots[counters[_ROOT]] == NONE
         counters[_ROOT] += 1
 
     while counters[_SCANNED] < counters[_OBJECTS]:
         obj = counters[_SCANNED]
         number = found.types[obj]
-        first, last = types.slot_starts[number], types.slot_starts[number + 1]
+        first, last = types.slot_starts[number], types.slot_ends[number]
+        if first == _MET:
+            return False
         if first < last:
-            offset, elements, stride = _locate(heap, counters, found.addresses[obj])[0], 1, types.sizes[number]
+            offset, bytes_left = _locate(heap, counters, found.addresses[obj])
+            start, elements, stride = 0, 1, types.sizes[number]
             if types.kinds[number] == _ARRAY:
-                offset += heap.array_header_bytes
-                elements = (found.sizes[obj] - heap.array_header_bytes) // stride
+                start = types.header_sizes[number]
+                elements = (found.sizes[obj] - start) // stride
             for element in range(counters[_ELEMENT], elements):
                 if _is_full(found, seen, counters, widest):
                     counters[_ELEMENT] = element
                     return False
                 for slot in range(first, last):
                     label = types.slot_labels[slot]
-                    at = offset + element * stride + types.slot_offsets[slot]
-                    value = _read(heap, at, 4 if label == LENGTH else heap.pointer_bytes)
+                    within = start + element * stride + types.slot_offsets[slot]
+                    at, width = offset + within, 4 if label == LENGTH else heap.pointer_bytes
+                    if within + width > bytes_left:
+                        at, there = _locate(heap, counters, found.addresses[obj] + within)
+                        if there < width:
+                            continue
+                    value = _read(heap, at, width)
                     if value == 0 and label != LENGTH:
                         continue
                     if label < 0:

@@ -15,7 +15,7 @@ from snapdiff.graph.reach import reachable_by_pairs
 from snapdiff.model.arrays import NONE, Ints, mask_of
 from snapdiff.model.name_patterns import CLONE_MARKS, NO_HOLDER
 from snapdiff.model.units import short_name
-from snapdiff.model.unity_bases import NATIVE_OBJECTS
+from snapdiff.model.unity_bases import NATIVE_OBJECTS, SCRIPTS
 from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.unity.allocations import Allocations
 from snapdiff.readers.unity.hierarchy import Hierarchy
@@ -50,16 +50,16 @@ class Engine:
         self._shapes = dict(natives.shapes())
         # A script is named after its C# class.
         self._kinds = [natives.type_names[number] for number in natives.types.tolist()]
-        for obj in np.flatnonzero(natives.are("MonoBehaviour") & (shells != NONE)).tolist():
+        for obj in np.flatnonzero(natives.are(*SCRIPTS) & (shells != NONE)).tolist():
             self._kinds[obj] = short_name(managed.type_name(shells[obj]))
 
     def add_objects(self, allocations: Allocations) -> None:
         """Add each native object, linked to its graphics memory and to its managed shell."""
         builder, natives, objects = self._builder, self._natives, self._objects
         roots = allocations.rows_of_roots(natives.root_ids)
-        graphics = allocations.graphics_bytes(roots, natives.sizes, self._metadata.version >= _LISTS_GRAPHICS)
+        sizes, graphics = allocations.sizes_of_objects(roots, natives.sizes, self._metadata.version >= _LISTS_GRAPHICS)
         stacks, part = allocations.stacks_at(natives.addresses), builder.label("", Ref.HIDDEN)
-        builder.add(natives.ids, self._types(natives.types, "native"), natives.sizes - graphics, stacks)
+        builder.add(natives.ids, self._types(natives.types, "native"), sizes, stacks)
         drawn = np.flatnonzero(graphics)
         ids, types = natives.ids[drawn] ^ _GRAPHICS_PART_IDS, self._types(natives.types[drawn], "gpu")
         builder.link(objects[drawn], builder.add(ids, types, graphics[drawn], stacks[drawn]), part)

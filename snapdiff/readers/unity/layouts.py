@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.model.arrays import NONE
+from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.unity_bases import MANAGED_OBJECTS
 from snapdiff.readers.common.reader import require
-from snapdiff.readers.unity.container import Container
+from snapdiff.readers.unity.container import Container, Texts
 from snapdiff.readers.unity.ownership import owner_of
 from snapdiff.storage.schema import Label, Ref, Trait, TypeInfo
 
@@ -23,7 +23,15 @@ POINTER, NATIVE_OBJECT, LENGTH = -1, -2, -3
 _VM = 4
 _FLAGS, _NAME, _ASSEMBLY, _FIELDS, _STATICS, _BASE, _SIZE, _ADDRESS = range(22, 30)
 _FIELD_OFFSET, _FIELD_TYPE, _FIELD_NAME, _FIELD_IS_STATIC = range(31, 35)
-_COUNTED_STATICS, _COUNT_BYTES = 102, 8  # from format 20, in place of _STATICS
+_FIELD_MARK, _MARKS_FIELDS = 100, 19  # an entry, and the format version that adds it
+_COUNTED_STATICS = 102  # from format 20, in place of _STATICS
+_COUNT_BYTES, _BOUNDS_BYTES = 8, 8
+_FUNCTION_POINTER_MARK, _ARRAY_MARK = (
+    0x1B,
+    0x1D,
+)  # element types of ECMA-335; the next byte counts the stars of a pointer
+_ANY_POINTER, _ANY_ARRAY = -2, -3  # in place of a field's type
+_POINTER_TYPES = ("System.IntPtr", "System.UIntPtr")
 _VALUE_TYPE, _ARRAY = 1, 2
 _DEEPEST, _MOST_SLOTS = 64, 5_000_000
 _COLLECTIONS = ("System.Collections.", "System.MulticastDelegate", "System.Array")
@@ -42,6 +50,7 @@ class Machine(NamedTuple):
     header_bytes: int
     array_header_bytes: int
     length_offset: int
+    has_bounds_inline: bool = False  # CoreCLR puts the dimensions of an array between its header and its elements
 
 
 class Slot(NamedTuple):
@@ -52,49 +61,59 @@ class Slot(NamedTuple):
 
 
 def read_machine(container: Container) -> Machine | None:
-    """Return the runtime's layout, or None if it is an unknown one, such as that of CoreCLR."""
+    """Return the runtime's layout, or None if it is an unknown one."""
     stored = container.value(_VM)
-    pointer, header, array_header, _, length = struct.unpack_from("<5I", stored) if len(stored) >= 20 else (0,) * 5
-    is_known = pointer in (4, 8) and header == 2 * pointer and header <= length <= array_header - 4 <= 256
-    return Machine(pointer, header, array_header, length) if is_known else None
+    pointer, header, array_header, bounds, length = struct.unpack_from("<5I", stored.ljust(20, b"\0"))
+    is_known = pointer in (4, 8) and header in (pointer, 2 * pointer) and header <= length <= array_header - 4 <= 256
+    return Machine(pointer, header, array_header, length, bounds == array_header) if is_known else None
 
 
 class ManagedTypes:
-    """The C# types of a capture, by number."""
+    """The C# types of a capture, by number.
 
-    def __init__(self, container: Container, machine: Machine) -> None:
+    An Editor lists some 170,000, and few have an instance. So only numbers are read for all of them, as columns.
+    """
+
+    def __init__(self, container: Container, machine: Machine, version: int) -> None:
         self.machine = machine
-        self.names = container.texts(_NAME)
-        count = len(self.names)
+        self.names = Texts(container.blobs(_NAME))
+        count = len(self.names.blobs)
         self.addresses = container.column(_ADDRESS, count, signed=False)
-        self.static_bytes = container.blobs(_STATICS, count)
-        self._are_statics_counted = not any(self.static_bytes) and container.has_entries_from(_COUNTED_STATICS)
-        if self._are_statics_counted:
-            self.static_bytes = container.blobs(_COUNTED_STATICS, count)
-        self._assemblies, self._own_fields = container.texts(_ASSEMBLY, count), container.blobs(_FIELDS, count)
+        self._are_statics_counted = bool(container.extents(_COUNTED_STATICS)[1][-1])
+        self.static_bytes = container.blobs(_COUNTED_STATICS if self._are_statics_counted else _STATICS, count)
+        self._assemblies, self._own_fields = Texts(container.blobs(_ASSEMBLY, count)), container.blobs(_FIELDS, count)
         flags, bases, sizes = (
             container.column(*entry) for entry in ((_FLAGS, count), (_BASE, count, NONE), (_SIZE, count))
         )
         bases[(bases < 0) | (bases >= count)] = NONE
         sizes[(sizes < 0) & (bases == NONE)] += machine.header_bytes  # IL2CPP subtracts it once too often
-        self.is_array: list[bool] = (flags & _ARRAY != 0).tolist()
-        self._is_value: list[bool] = (flags & (_VALUE_TYPE | _ARRAY) == _VALUE_TYPE).tolist()
+        sizes, header = sizes.clip(0, (1 << 31) - 1), machine.header_bytes
+        self.is_array, is_value = flags & _ARRAY != 0, flags & (_VALUE_TYPE | _ARRAY) == _VALUE_TYPE
+        self._is_value: list[bool] = is_value.tolist()
         self._bases: list[int] = bases.tolist()
-        self._sizes: list[int] = sizes.clip(0, (1 << 31) - 1).tolist()
+        self._widths = np.append(np.where(is_value, sizes, machine.pointer_bytes), machine.pointer_bytes)  # as a field
+        # The bytes of an instance with its header, or of an array's element.
+        self.sizes = np.where(
+            self.is_array, self._widths[bases], np.where(is_value, sizes + header, sizes.clip(header))
+        )
+        ranks = flags >> 16 & 0xFFFF
+        bounds = _BOUNDS_BYTES * ranks * (ranks > 1) * machine.has_bounds_inline
+        self.header_sizes = np.where(self.is_array, machine.array_header_bytes + bounds, header)
 
-        names = container.texts(_FIELD_NAME)
-        columns = (container.column(entry, len(names), NONE) for entry in (_FIELD_OFFSET, _FIELD_TYPE))
-        is_static = container.column(_FIELD_IS_STATIC, len(names)) != 0
-        self._fields = list(zip(names, *(column.tolist() for column in (*columns, is_static)), strict=True))
+        self._field_names = Texts(container.blobs(_FIELD_NAME))
+        self._fields = self._read_fields(container, version)
         self._contents: dict[int, list[Slot]] = {}
+        self._owners: dict[int, tuple[int, str]] = {}
         self._budget = _MOST_SLOTS
 
     def __len__(self) -> int:
-        return len(self.names)
+        return len(self.addresses)
 
     def owner(self, number: int) -> tuple[int, str]:
         """Return a type's origin, and the tool that it belongs to, if any."""
-        return owner_of(self.names[number], self._assemblies[number])
+        if number not in self._owners:
+            self._owners[number] = owner_of(self.names[number], self._assemblies[number])
+        return self._owners[number]
 
     def info(self, number: int) -> TypeInfo:
         name, bases = self.names[number], self._base_names(number)
@@ -109,19 +128,13 @@ class ManagedTypes:
     def has_native_address(self, number: int) -> bool:
         return any(slot.holds == NATIVE_OBJECT for slot in self.slots(number))
 
-    def size(self, number: int) -> int:
-        """Return the bytes of an instance with its header, or of an array's element."""
-        if self.is_array[number]:
-            element = self._bases[number]
-            return self._sizes[element] if element != NONE and self._is_value[element] else self.machine.pointer_bytes
-        header = self.machine.header_bytes
-        return self._sizes[number] + header if self._is_value[number] else max(self._sizes[number], header)
-
     def slots(self, number: int) -> list[Slot]:
         """Return a type's slots, with offsets from the start of an instance or of an array's element."""
         if not self.is_array[number]:
             header = self.machine.header_bytes
-            return self._within(self.size(number), [Slot(header + at, holds) for at, holds in self._inside(number)])
+            return self._within(
+                int(self.sizes[number]), [Slot(header + at, holds) for at, holds in self._inside(number)]
+            )
         element = self._bases[number]
         if element == NONE:
             return []
@@ -131,12 +144,10 @@ class ManagedTypes:
             if isinstance(holds, Label):
                 holds = Label((is_entry and _ENTRY_STEPS.get(holds.text)) or f"[*]{holds.text}", int(Ref.ITEM))
             slots.append(Slot(at, holds))
-        return self._within(self.size(number), slots)
+        return self._within(int(self.sizes[number]), slots)
 
     def static_slots(self, number: int) -> list[Slot]:
         """Return the slots in a type's static fields."""
-        if not self.static_bytes[number]:
-            return []
         fields = self._counted_statics(number) if self._are_statics_counted else self._declared(number, static=True)
         slots = [
             Slot(offset + at, holds)
@@ -157,15 +168,27 @@ class ManagedTypes:
         fitting = (slot for slot in slots if 0 <= slot.offset <= size_bytes - (4 if slot.holds == LENGTH else pointer))
         return sorted({slot.offset: slot for slot in fitting}.values(), key=lambda slot: slot.offset)
 
+    def _read_fields(self, container: Container, version: int) -> Ints:
+        """Return a row for each field: its offset, its type and whether it is static."""
+        count = len(self._field_names.blobs)
+        offsets, kinds = (container.column(entry, count, NONE) for entry in (_FIELD_OFFSET, _FIELD_TYPE))
+        kinds[(kinds < 0) | (kinds >= len(self))] = NONE
+        if version >= _MARKS_FIELDS:  # for these two, CoreCLR names the type that the field leads to, or none
+            marks = container.column(_FIELD_MARK, count, signed=False)
+            kinds[(marks > 0xFF) | (marks == _FUNCTION_POINTER_MARK)] = _ANY_POINTER
+            kinds[marks & 0xFF == _ARRAY_MARK] = _ANY_ARRAY
+        return np.stack([offsets, kinds, container.column(_FIELD_IS_STATIC, count) != 0], axis=1, dtype=np.int32)
+
     def _listed(self, number: int) -> list[tuple[str, int, int, bool]]:
         listed = self._own_fields[number]
-        rows = np.frombuffer(listed, "<u4", len(listed) // 4).tolist()
-        return [self._fields[row] for row in rows if row < len(self._fields)]
+        rows = [row for row in struct.unpack_from(f"<{len(listed) // 4}I", listed) if row < len(self._fields)]
+        fields = zip(rows, self._fields[rows].tolist(), strict=True)
+        return [(self._field_names[row], offset, kind, is_static) for row, (offset, kind, is_static) in fields]
 
     def _declared(self, number: int, static: bool) -> Iterator[tuple[str, int, int]]:
         for name, offset, kind, is_static in self._listed(number):
             # A thread-static field has a negative offset, and its value is not in the file.
-            if is_static == static and offset >= 0 and 0 <= kind < len(self):
+            if is_static == static and offset >= 0 and kind != NONE:
                 yield name, offset, kind
 
     def _counted_statics(self, number: int) -> list[tuple[str, int, int]]:
@@ -180,10 +203,9 @@ class ManagedTypes:
         for fields in (statics, without_own):
             found, at = [], 0
             for name, kind in fields:
-                is_known, count = 0 <= kind < len(self), int.from_bytes(stored[at : at + 2], "little")
-                width = self._sizes[kind] if is_known and self._is_value[kind] else self.machine.pointer_bytes
+                count, width = int.from_bytes(stored[at : at + 2], "little"), int(self._widths[max(kind, NONE)])
                 first, at = at + _COUNT_BYTES, at + _COUNT_BYTES + count * width
-                if is_known and width:
+                if kind != NONE and width:
                     found += [(name, offset, kind) for offset in range(first, min(at, len(stored)), width)]
             if at == len(stored):
                 break
@@ -191,7 +213,9 @@ class ManagedTypes:
 
     def _embedded(self, kind: int, step: str, depth: int) -> list[Slot]:
         """Return the slots that a field of this type holds."""
-        if self.names[kind].endswith("*") or self.names[kind] in ("System.IntPtr", "System.UIntPtr"):
+        if kind == _ANY_ARRAY:
+            return [Slot(0, Label(step))]
+        if kind == _ANY_POINTER or self.names[kind].endswith("*") or self.names[kind] in _POINTER_TYPES:
             return [Slot(0, POINTER)]
         if not self._is_value[kind]:
             return [Slot(0, Label(step))]
@@ -213,13 +237,17 @@ class ManagedTypes:
         slots = self._spend(list(self._inside(base, depth + 1))) if inherits else []
         for name, offset, kind in self._declared(number, static=False):
             at, word = offset - self.machine.header_bytes, name.removeprefix("m_").lstrip("_")
-            is_collection = owner.startswith(_COLLECTIONS)
+            is_collection, kind_name = owner.startswith(_COLLECTIONS), self.names[kind] if kind >= 0 else ""
             if owner == ENGINE_OBJECT and name == "m_CachedPtr":
                 slots.append(Slot(at, NATIVE_OBJECT))
-            elif is_collection and word in _LENGTHS and self.names[kind] == "System.Int32":
+            elif is_collection and word in _LENGTHS and kind_name == "System.Int32":
                 slots.append(Slot(at, LENGTH))
-            elif is_collection and word in _STORAGE and not self._is_value[kind]:
+            elif (
+                is_collection and word in _STORAGE and (kind == _ANY_ARRAY or (kind >= 0 and not self._is_value[kind]))
+            ):
                 slots.append(Slot(at, Label("", int(Ref.HIDDEN))))
+            elif owner.startswith("Unity.Entities.") and kind_name in ("System.Int64", "System.UInt64"):
+                slots.append(Slot(at, POINTER))  # that package keeps pointers in integers
             else:
                 borrows = owner.startswith(_BORROWERS) and "InteropServices" not in owner
                 found = self._embedded(kind, _step(name), depth)

@@ -17,6 +17,15 @@ _TYPE_NAME, _TYPE_BASE, _TYPE, _HIDE_FLAGS, _FLAGS, _ID, _NAME, _ADDRESS, _SIZE,
 _FROM, _TO, _HANDLE, _RECORD_OF, _RECORDS = 16, 17, 58, 81, 82
 _CONNECTS_BY_ID = 10  # the format version
 _DEEPEST = 32
+# By type and by the version of its record: where the dimensions are, and how they read.
+_PIXELS = "<ii", "{} x {} pixels"
+_SHAPES = {
+    ("Texture2D", 1): (12, *_PIXELS),
+    ("RenderTexture", 1): (12, *_PIXELS),
+    ("RenderTexture", 2): (4, *_PIXELS),
+    ("RenderTexture", 3): (4, *_PIXELS),
+    ("Mesh", 1): (4, "<i", "{:,} vertices"),
+}
 
 
 class Natives:
@@ -32,7 +41,7 @@ class Natives:
         self.ids = ids[self._order]
         self.types = _checked(self._column(_TYPE, NONE), known) % (known + 1)
         self.flags, self.hide_flags, self.root_ids = map(self._column, (_FLAGS, _HIDE_FLAGS, _ROOT))
-        self.addresses, self.sizes = self._column(_ADDRESS), self._column(_SIZE)
+        self.addresses, self.sizes = self._column(_ADDRESS), container.sizes(_SIZE, len(ids))[self._order]
         self.handles = _checked(self._column(_HANDLE, NONE), handle_count)
         names = container.texts(_NAME, len(ids))
         self.names = [names[row] for row in self._order.tolist()]
@@ -73,11 +82,10 @@ class Natives:
         record_of = _checked(self._column(_RECORD_OF, NONE), len(records))
         for obj in np.flatnonzero(record_of != NONE).tolist():
             record, name = records[record_of[obj]], self.type_names[self.types[obj]]
-            if len(record) >= 20 and record.startswith(b"\1\0\0\0"):
-                if name in ("Texture2D", "RenderTexture"):
-                    yield obj, "{} x {} pixels".format(*struct.unpack_from("<ii", record, 12))
-                elif name == "Mesh":
-                    yield obj, "{:,} vertices".format(*struct.unpack_from("<i", record, 4))
+            if shape := _SHAPES.get((name, int.from_bytes(record[:4], "little"))):
+                at, layout, text = shape
+                if len(record) >= at + struct.calcsize(layout):
+                    yield obj, text.format(*struct.unpack_from(layout, record, at))
 
     def _column(self, entry: int, default: int = 0) -> Ints:
         return self._container.column(entry, len(self._order), default)[self._order]

@@ -10,7 +10,7 @@ import pytest
 import snapdiff
 from tests.support.commands import assert_refused
 from tests.support.programs import slow
-from tests.support.unity_files import HEAP, Capture, small_game, unity_series
+from tests.support.unity_files import HEAP, VM, Capture, small_game, unity_series
 
 
 def totals(outcome):
@@ -21,7 +21,7 @@ def shown(cli, path):
     return cli("show", path, "--format", "json", "--top", 0)
 
 
-@pytest.mark.parametrize("version", range(8, 19))
+@pytest.mark.parametrize("version", range(8, 21))
 @pytest.mark.parametrize(
     ("word", "mono", "chunk_bytes"), [(8, True, 13), (8, False, 512), (4, True, 512), (4, False, 7)]
 )
@@ -84,7 +84,8 @@ def test_bad_pointers_and_repeated_handles_are_skipped_with_a_warning(cli, tmp_p
         ({"without": range(5, 15)}, "has no native objects", ("Derived", "heap")),
         ({"without": range(35, 58)}, "has no native allocations", ("Texture2D", "native")),
         ({"replace": {4: bytes(24)}}, "neither Mono's nor IL2CPP's", ("Texture2D", "gpu")),
-        ({"replace": {0: struct.pack("<I", 19), 120: b"new"}}, "newer than 18", ("Derived", "heap")),
+        ({"replace": {0: struct.pack("<I", 21), 120: b"new"}}, "newer than 20", ("Derived", "heap")),
+        ({"replace": {81: np.zeros(1, "S3")}}, "lacks the dimensions of textures", ("Texture2D", "gpu")),
         ({"replace": {120: b"new"}}, "entries of an unknown kind", ("Derived", "heap")),
     ],
 )
@@ -103,6 +104,74 @@ def test_static_fields_of_format_20_are_read_for_every_thread(cli, tmp_path, wor
     path = game.write(tmp_path / "new", without=(26,), replace=newer)
     assert totals(shown(cli, path)) == totals(shown(cli, game.write(tmp_path / "old")))
     assert cli("why", path, "Derived", "--format", "json").json["paths"] == ["World.derived"]
+
+
+def test_coreclr_heap_is_crawled_with_its_own_layout(cli, tmp_path):
+    game = small_game(version=20, coreclr=True)
+    game.on_stacks.append(game.new("Local"))
+    game.types[game.define("Cell[,]", base="System.Object")]["flags"] |= 2 << 16
+    bounds = struct.pack("<4i", 1, 2, 0, 0)
+    game.static(
+        "World.grid", game.place(game.pack(game.header("Cell[,]"), 2) + bounds + game.pack(0, game.new("Cell")))
+    )
+    outcome = shown(cli, path := game.write(tmp_path / "a"))
+    sizes = {name: size for (name, space), (_, size) in totals(outcome).items() if space == "heap"}
+    words = {"Pose[]": 6, "InStructArray": 1, "Derived": 3, "Pinned": 1, "UnityEngine.Texture2D": 2, "Local": 1}
+    assert outcome.err == ""
+    assert sizes == {name: 8 * count for name, count in words.items()} | {"System.String": 20, "Cell[,]": 48, "Cell": 8}
+    assert cli("why", path, "Cell", "--format", "json").json["paths"] == ["World.grid[*]"]
+
+
+def test_coreclr_capture_without_bytes_is_read_from_its_lists(tmp_path):
+    def play(game, count):
+        game.static("Replay.steps", game.list("Step", [game.new("Step", next=0) for _ in range(count)]))
+        for _ in range(count):
+            game.new("Garbage")
+
+    report = snapdiff.diff(*unity_series(tmp_path, play, without=(18, 19), version=20, coreclr=True))
+    assert [(leak.types[0], leak.holder) for leak in report.findings] == [("Step", "Replay.steps[*]")]
+    assert "their bytes cannot be read" in report.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "oddity",
+    [
+        {81: np.full(2, -1, "<i4")},
+        {81: [struct.pack("<i", -1)]},
+        {2: [b"\0" * 8], 0: np.array([18], "<u4")},
+        {13: np.array([2**64 - 5], "<u8")},
+        {11: ["Sky", "One name too many"]},
+    ],
+    ids=["longer column", "numbers of variable size", "values as arrays", "wrapped size", "longer texts"],
+)
+def test_what_unity_tolerates_changes_nothing(cli, tmp_path, oddity):
+    outcome = shown(cli, small_game().write(tmp_path / "odd", replace=oddity))
+    assert outcome.err == "" and totals(outcome) == totals(shown(cli, small_game().write(tmp_path / "plain")))
+
+
+def test_column_that_the_result_needs_must_be_whole(cli, tmp_path):
+    assert_refused(cli("show", small_game().write(tmp_path / "a", replace={28: np.zeros(2, "<i4")})), "entry 28")
+
+
+@pytest.mark.parametrize("continues", [True, False])
+def test_array_that_runs_past_its_section_keeps_what_is_there(cli, tmp_path, continues):
+    game = Capture()
+    game.static("Replay.steps", game.array("System.Object", [game.new("Step") for _ in range(10)]))
+    sections = {18: np.array([HEAP, VM, HEAP + len(game.heap) - 16], "<u8")}
+    sections[19] = [game.heap[:-16], game._managed()[19][1], game.heap[-16:] * continues]
+    outcome = shown(cli, game.write(tmp_path / "a", replace=sections))
+    assert totals(outcome)["Step", "heap"][0] == (10 if continues else 8)
+    assert ("whose end was not captured (1)" in outcome.err) != continues
+
+
+def test_types_without_an_instance_are_never_laid_out(tmp_path, monkeypatch):
+    monkeypatch.setattr("snapdiff.readers.unity.layouts._MOST_SLOTS", 100)
+    game = small_game()
+    for number in range(200):
+        game.define(f"Unused{number}", base="System.MulticastDelegate")
+        game.static(f"Unused{number}.s_Instance", 0)
+    snapshot = snapdiff.load(game.write(tmp_path / "a"))
+    assert len(snapshot) == len(snapdiff.load(small_game().write(tmp_path / "b")))
 
 
 def test_missing_connections_get_a_warning(cli, tmp_path):

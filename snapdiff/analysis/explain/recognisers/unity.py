@@ -7,6 +7,7 @@ import re
 import numpy as np
 
 from snapdiff.analysis.detect.leaks import part_holder
+from snapdiff.analysis.detect.native_headers import buffer_gain, headers_among
 from snapdiff.analysis.explain.diagnosis import Diagnosis, Runtime
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.model.arrays import NONE, commonest
@@ -20,8 +21,9 @@ from snapdiff.model.unity_bases import (
     MANAGED_OBJECTS,
     NATIVE_ALLOCATIONS,
     NATIVE_OBJECTS,
+    SCRIPTS,
 )
-from snapdiff.storage.schema import Note, Trait
+from snapdiff.storage.schema import Note, Root, Trait
 
 _TENSOR = re.compile(r"(Unity\.)?(Barracuda|Sentis|InferenceEngine)\.Tensor(Float|Int|<.*>)?").fullmatch
 _UNHELD = "Nothing refers to them, and Unity never collects native objects."
@@ -29,6 +31,18 @@ _MATERIAL_ADVICE = (
     "Reading renderer.material makes a copy, which lives until it is destroyed. Use renderer.sharedMaterial, set "
     "per-object values with a MaterialPropertyBlock, or call Destroy(copy) in OnDestroy."
 )
+_DISPOSE_ADVICE = (
+    "Call Dispose() on every NativeArray, other native container and tensor, or use Allocator.Temp within a frame. "
+    "Leak Detection in the Jobs preferences, set to stack traces, names the line."
+)
+_LIMIT_ADVICE = (
+    "Look for a NativeList, a NativeHashMap or a buffer that is only added to. Clear it, or limit its length."
+)
+_BEHIND_HEADERS = (
+    "C# points only to the small header of a NativeList or a NativeHashMap, so a capture does not show whose buffer is "
+    "whose."
+)
+_MOST_CANDIDATES = 3
 _ASSET_ADVICE = {
     "RenderTexture": "Call Release() and Destroy() on each, pair GetTemporary with ReleaseTemporary, or reuse one.",
     "Texture": "Call Destroy(texture) before you replace it, or fill one texture again with SetPixels or ReadPixels.",
@@ -120,16 +134,40 @@ def undisposed(evidence: Evidence) -> Diagnosis | None:
             wrapper,
             is_held=not _is_unheld(evidence),
         )
-    advice = (
-        "Call Dispose() on every NativeArray, other native container and tensor, or use Allocator.Temp within a frame. "
-        "Leak Detection in the Jobs preferences, set to stack traces, names the line."
-    )
     if _is_unheld(evidence):
+        return _unheld_buffers(evidence)
+    if evidence.grows_in_size:
+        title = f"The native memory of {evidence.holder_name} gets ever larger"
+        return Diagnosis("native-containers", title, _LIMIT_ADVICE)
+    advice = f"Remove them from {evidence.holder_name}. {_DISPOSE_ADVICE}"
+    title = "Native containers are never disposed"
+    if buffer_gain(evidence.leak.growth, evidence.leak.by_type) > 0:
+        joined = f"{_BEHIND_HEADERS} The buffers are counted here because their number grows in step."
+        return Diagnosis("native-containers", title, advice, evidence.entry_type, (*details, joined))
+    return Diagnosis("native-containers", title, advice, details=details)
+
+
+def _unheld_buffers(evidence: Evidence) -> Diagnosis:
+    """Native memory that no C# object points to. It was dropped only if no header can account for it."""
+    growth = evidence.leak.growth
+    headers, gain = headers_among(growth, growth.by_type), buffer_gain(growth, evidence.leak.by_type)
+    if not {MANAGED_OBJECTS, NATIVE_ALLOCATIONS} <= set(evidence.snapshot.about.parts):
+        advice = f"Capture managed objects and native allocations, to see what holds it. {_DISPOSE_ADVICE}"
+        return Diagnosis("native-containers", "The memory of native containers keeps growing", advice, is_held=False)
+    if gain <= 0:
+        title, advice = "A native buffer gets ever larger", _LIMIT_ADVICE
+    elif gain <= headers.count_delta.clip(0).sum():
+        title, advice = "The buffers of native collections pile up", _DISPOSE_ADVICE
+        headers = headers.where(headers.count_delta > 0)
+    else:
         title = "Native containers or tensors were dropped without Dispose"
-        unheld = _if_recorded(evidence, "No C# object points to them.", MANAGED_OBJECTS, NATIVE_ALLOCATIONS)
-        return Diagnosis("native-containers", title, advice, details=tuple(unheld), is_held=False)
-    advice = f"Remove them from {evidence.holder_name}. {advice}"
-    return Diagnosis("native-containers", "Native containers are never disposed", advice, details=details)
+        details = ("No C# object points to them, and too few collections were added to hold them.",)
+        return Diagnosis("native-containers", title, _DISPOSE_ADVICE, details=details, is_held=False)
+    nodes = headers.nodes[growth.kinds[headers.nodes] == Root.USER].tolist()
+    paths = sorted({str(growth.path(node)) for node in nodes})
+    more = f" and {len(paths) - _MOST_CANDIDATES} more" if len(paths) > _MOST_CANDIDATES else ""
+    candidates = f" Your code has such headers at {', '.join(paths[:_MOST_CANDIDATES])}{more}." if paths else ""
+    return Diagnosis("native-containers", title, advice, details=(_BEHIND_HEADERS + candidates,), is_held=False)
 
 
 def assets(evidence: Evidence) -> Diagnosis | None:
@@ -153,7 +191,7 @@ def assets(evidence: Evidence) -> Diagnosis | None:
 
     advice = next((text for base, text in _ASSET_ADVICE.items() if asset.is_a(base, f"{base}2D")), "")
     advice = advice or "Call Destroy on each when it is done with."
-    script = evidence.find("UnityEngine.Object") if asset.is_a("MonoBehaviour") else None  # a ScriptableObject
+    script = evidence.find("UnityEngine.Object") if asset.is_a(*SCRIPTS) else None
     name = (script or asset).name
     kind, title = "assets", f"{name} objects made at run time are never destroyed"
     if evidence.grows_in_size:
@@ -221,5 +259,6 @@ RUNTIME = Runtime(
         "snapdiff watch Unity.exe gives the rate of each try, without a capture."
     ),
     least_native_share=0.02,
+    commits_address_space=True,
     slack_advice="Growth in reserved memory alone is not a leak.",
 )
