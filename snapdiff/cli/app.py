@@ -2,21 +2,64 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import gc
 import sys
-from typing import Annotated
+import traceback
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from snapdiff import __version__
 from snapdiff.cli import output
 from snapdiff.cli.commands import attach, compare, diff, probe, redact, reveal, run, schema, show, trend, watch, why
 from snapdiff.errors import SnapdiffError
 
-_BAD_INPUT_STATUS = 2
+_FAILURE_STATUS, _INTERRUPTED_STATUS = 2, 130
 _COLLECT_AFTER_OBJECTS = 500_000
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+@contextlib.contextmanager
+def _system_failures_explained() -> Iterator[None]:
+    """Explain a failure of the system before typer sees it. It would exit with status 1, which means a leak."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        output.tell("Interrupted.")
+        sys.exit(_INTERRUPTED_STATUS)
+    except MemoryError:
+        raise SnapdiffError("snapdiff ran out of memory. Use fewer --jobs, or a machine that has more.") from None
+    except OSError as error:
+        output.drop_unwritten()
+        raise SnapdiffError(_explanation(error)) from None
+
+
+def _explanation(error: OSError) -> str:
+    subject = error.filename or "The output"
+    if isinstance(error, BrokenPipeError):
+        return "The output was closed before all of it was written. Use --out FILE to keep it whole."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{subject} cannot be written, because the disk is full. Free some space, or write elsewhere."
+    return f"{error.filename or 'A call to the system'} failed: {error.strerror or error}. Check that, and try again."
+
+
+class _Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with _system_failures_explained():  # --help prints here
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _system_failures_explained():
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(diff.diff)
 app.command()(show.show)
 app.command()(why.why)
@@ -51,7 +94,7 @@ def dispatch(arguments: list[str]) -> None:
         app(arguments, prog_name="snapdiff")
     except SnapdiffError as error:
         output.tell(f"error: {error}")
-        sys.exit(_BAD_INPUT_STATUS)
+        sys.exit(_FAILURE_STATUS)
 
 
 def main() -> None:
@@ -60,5 +103,8 @@ def main() -> None:
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     try:
         dispatch(sys.argv[1:])
+    except Exception:  # a bug, for which Python would exit with the status of a leak
+        traceback.print_exc()
+        sys.exit(_FAILURE_STATUS)
     finally:
         gc.freeze()

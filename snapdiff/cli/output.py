@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.graph.compile_status import has_compiled
@@ -34,8 +34,24 @@ def tolerate_any_console() -> None:
 
 
 def tell(message: str) -> None:
-    """Print a message on stderr."""
-    print(printable(message), file=sys.stderr, flush=True)
+    """Print a message on stderr. If that cannot be written, the work and its exit status must not suffer."""
+    try:
+        print(printable(message), file=sys.stderr, flush=True)
+    except OSError:
+        _discard(sys.stderr)
+
+
+def drop_unwritten() -> None:
+    """Drop what stdout cannot take. Python would try it again at exit, and print a second error."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _discard(sys.stdout)
+
+
+def _discard(stream: TextIO) -> None:
+    with contextlib.suppress(OSError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -6,9 +6,11 @@ import asyncio
 import contextlib
 import multiprocessing
 import os
-from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
-from typing import NamedTuple
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from typing import Any, NamedTuple
 
 from snapdiff.errors import SnapdiffError
 
@@ -21,6 +23,17 @@ class Workers(NamedTuple):
     executor: Executor
     jobs: int
     budget_bytes: float  # for the files in hand at one time
+
+
+class _Pool(ProcessPoolExecutor):
+    """A pool whose workers start with Ctrl+C blocked. It reaches them too, and each would print a traceback."""
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        with contextlib.ExitStack() as stack:
+            if sys.platform != "win32":
+                before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+                stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+            return super().submit(fn, *args, **kwargs)
 
 
 @contextlib.contextmanager
@@ -36,9 +49,14 @@ def local_workers(jobs: int, budget_bytes: int | None) -> Iterator[Workers]:
     headroom = headroom_of(os.getpid())
     free_bytes = headroom.available_bytes if headroom else psutil.virtual_memory().available
     count = min(jobs or os.cpu_count() or 1, 61)  # the most that Windows can wait for
-    executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+    others = set(multiprocessing.active_children())
+    executor = _Pool(count, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN))
     try:
         yield Workers(executor, count, budget_bytes or free_bytes / 2)
+    except BaseException:
+        for worker in set(multiprocessing.active_children()) - others:  # or else each would finish its file first
+            worker.terminate()
+        raise
     finally:
         executor.shutdown(cancel_futures=True)
 
