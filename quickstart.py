@@ -35,7 +35,8 @@ def set_up(job: str) -> None:
     print(f"Installing snapdiff into {VENV}. This takes a minute or two, once.", file=sys.stderr, flush=True)
     if not any(VENV.glob("*/pip*")) and not succeeds(sys.executable, "-m", "venv", str(VENV)):
         sys.exit("error: no virtual environment could be made. On Debian and Ubuntu, install python3-venv.")
-    if not succeeds(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-e", JOBS[job][0]):
+    options = ("--quiet", "--disable-pip-version-check", "--prefer-binary")
+    if not succeeds(PYTHON, "-m", "pip", "install", *options, "-e", JOBS[job][0]):
         sys.exit("error: the installation failed. Check the network connection, or delete .venv, and try again.")
     stamp.write_text(wanted)
 

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import html
+import importlib.util
 import os
 import re
+import shutil
+import subprocess
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from snapdiff.errors import SnapdiffError
 from snapdiff.model.report import Report
 from snapdiff.model.retention_graph import ReferrerGraph
 from snapdiff.model.units import size
@@ -130,10 +134,26 @@ def _native_messages_dropped() -> Iterator[None]:
         os.close(saved)
 
 
-def as_svg(panels: Sequence[Panel]) -> str:
+def can_draw() -> bool:
+    """Return whether Graphviz is there. pygraphviz bundles it, but has no wheel for some platforms."""
+    return bool(importlib.util.find_spec("pygraphviz") or shutil.which("dot"))
+
+
+def _drawn(dot: str) -> bytes:
+    if not can_draw():
+        raise SnapdiffError("Drawing an SVG needs Graphviz. Install it, so that dot is on the PATH, or use --dot.")
+    if not importlib.util.find_spec("pygraphviz"):
+        done = subprocess.run(["dot", "-Tsvg"], input=dot.encode(), capture_output=True, check=False)
+        if done.returncode:
+            raise SnapdiffError(f"Graphviz's dot failed with status {done.returncode}. Reinstall it, or use --dot.")
+        return done.stdout.replace(b"\r\n", b"\n")
     import pygraphviz  # slow to load, and needed for nothing else
 
     with _native_messages_dropped():
-        svg: str = pygraphviz.AGraph(string=as_dot(panels)).draw(format="svg", prog="dot").decode()
+        return bytes(pygraphviz.AGraph(string=dot).draw(format="svg", prog="dot"))
+
+
+def as_svg(panels: Sequence[Panel]) -> str:
+    svg = _drawn(as_dot(panels)).decode()
     # The titles are the internal names of boxes, which a browser would show as tooltips.
     return re.sub(r"<title>[^<]*</title>\n|<!--.*?-->\n", "", svg, flags=re.DOTALL)

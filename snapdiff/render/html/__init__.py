@@ -16,6 +16,7 @@ from snapdiff.model.report import Finding, Report
 from snapdiff.model.stacks import site_text
 from snapdiff.render import charts, phrases
 from snapdiff.render.escaping import printable
+from snapdiff.render.graphviz import can_draw
 from snapdiff.render.html.bounded import bounded_groups
 from snapdiff.render.html.flame_graph import flame_boxes
 from snapdiff.render.html.referrers import drawing_of
@@ -78,7 +79,9 @@ def report_html(report: Report, source_folders: Sequence[Path] = ()) -> str:
         "report": report,
         "phrases": phrases,
         "findings": findings,
-        "graphs": {number: drawing_of(f.graph) for number, f in enumerate(findings[:_MOST_GRAPHS], 1) if f.graph},
+        "graphs": {
+            number: drawing_of(f.graph) for number, f in enumerate(findings[: _MOST_GRAPHS * can_draw()], 1) if f.graph
+        },
         "chart": _chart,
         "timeline": _timeline(report),
         "bounded": bounded_groups(report.bounded),
