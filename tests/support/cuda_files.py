@@ -40,8 +40,8 @@ class Gpu:
             for action in ("free_requested", "free_completed"):
                 self.event(action, addr=address, size=size, frames=frames(99))
 
-    def dump(self, path, keep_last=0, annotated=True):
-        data = {"segments": [segment(*self.live.values())], "device_traces": [self.trace[-keep_last:]]}
+    def dump(self, path, keep_last=0, annotated=True, **of_segment):
+        data = {"segments": [segment(*self.live.values()) | of_segment], "device_traces": [self.trace[-keep_last:]]}
         path.write_bytes(pickle.dumps(data | {"external_annotations": self.notes * annotated}))
         return path
 

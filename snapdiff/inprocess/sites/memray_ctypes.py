@@ -7,6 +7,7 @@ allocator does nothing but call the same functions through such a table, so ctyp
 from __future__ import annotations
 
 import ctypes
+import gc
 import os
 import sys
 from itertools import compress, repeat
@@ -15,6 +16,7 @@ from typing import Any
 
 from snapdiff.inprocess.heap.frontier import tracked_objects
 from snapdiff.inprocess.interpreter.c_api import system_library
+from snapdiff.inprocess.interpreter.object_layout import IS_FREE_THREADED
 
 _FUNCTION_CLASS: Any = type(ctypes.CFUNCTYPE(None))
 _STAND_INS = {name: f"PyMem_Raw{name.capitalize()}" for name in ("malloc", "calloc", "free")}
@@ -24,6 +26,17 @@ def _pointer(function: Any) -> ctypes.c_void_p:
     return ctypes.c_void_p.from_address(ctypes.addressof(function))
 
 
+def _with_frozen(tracked: list[Any]) -> list[Any]:
+    """Add what the modules lead to, if `gc.freeze()` has taken objects off the collector's list."""
+    found: dict[int, Any] = {}
+    level: list[Any] = [sys.modules] if gc.get_freeze_count() else []
+    while level:
+        found.update(zip(map(id, level), level, strict=True))
+        referents = filter(gc.is_tracked, gc.get_referents(*level))
+        level = list({id(obj): obj for obj in referents if id(obj) not in found}.values())
+    return [*tracked, *found.values()]
+
+
 class Redirection:
     """Points the existing ctypes functions for malloc, calloc and free at CPython's raw allocator, until `undo`."""
 
@@ -31,10 +44,12 @@ class Redirection:
         self._originals: list[tuple[Any, int | None]] = []
         if sys.flags.dev_mode or hasattr(sys, "gettotalrefcount") or "debug" in os.environ.get("PYTHONMALLOC", ""):
             return  # there, the raw allocator puts a header before each block
+        if IS_FREE_THREADED and sys.version_info >= (3, 15):
+            return  # there, it is mimalloc, whose blocks libc cannot free
         libc = system_library("CDLL", None)
         ends = [(libc[name], ctypes.pythonapi[stand_in]) for name, stand_in in _STAND_INS.items()]
         stand_ins = {_pointer(real).value: _pointer(stand_in).value for real, stand_in in ends}
-        objects = tracked_objects(with_tuples=False)
+        objects = _with_frozen(tracked_objects(with_tuples=False))
         for function in compress(objects, map(is_, map(type, map(type, objects)), repeat(_FUNCTION_CLASS))):
             if (address := _pointer(function).value) in stand_ins:
                 self._originals.append((function, address))

@@ -7,14 +7,15 @@ import ctypes
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from snapdiff.inprocess.interpreter.c_api import system_library
 
-# The files of a control group: its limit, its usage, and the key of the cached pages that the kernel would drop.
-_VERSION_2 = ("memory.max", "memory.current", "inactive_file")
-_VERSION_1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
+# The files of a control group: its limit and its usage. The third is what begins the keys of its statistics.
+_VERSION_2 = ("memory.max", "memory.current", "")
+_VERSION_1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
+_PAGING_KEY = r"SYSTEM\CurrentControlSet\Control\Session Manager\Memory Management"
 _OWN_LIMITS = (("Max address space", "VmSize:"), ("Max data size", "VmData:"))
 
 
@@ -84,10 +85,12 @@ def _groups(pid: int, root: str) -> Iterator[tuple[str, tuple[str, str, str]]]:
 
 
 def _container_headrooms(pid: int, root: str) -> Iterator[Headroom]:
-    for folder, (limit_file, usage_file, droppable) in _groups(pid, root):
+    for folder, (limit_file, usage_file, prefix) in _groups(pid, root):
         with contextlib.suppress(OSError, ValueError):  # "max" is no limit
             limit = int(_text(folder, limit_file))
-            used = int(_text(folder, usage_file)) - _number(_text(folder, "memory.stat"), droppable)
+            # The kernel drops cached pages of files before it kills, also those that were read more than once.
+            cached = re.findall(rf"^{prefix}(?:in)?active_file (\d+)", _text(folder, "memory.stat"), re.MULTILINE)
+            used = max(int(_text(folder, usage_file)) - sum(map(int, cached)), 0)
             yield Headroom(max(limit - used, 0), limit, "container")
 
 
@@ -115,8 +118,44 @@ class _WindowsMemory(ctypes.Structure):
 
 
 def _windows_headroom() -> Headroom | None:
-    """Return the headroom under the commit limit (RAM plus page file), at which Windows refuses memory."""
+    """Return the headroom under the commit limit (RAM plus page files), once the page files have grown all they can."""
     memory = _WindowsMemory(ctypes.sizeof(_WindowsMemory))
     if not system_library("WinDLL", "kernel32").GlobalMemoryStatusEx(ctypes.byref(memory)):
         return None
-    return Headroom(memory.commit_available, memory.commit_limit, "machine")
+    growth = page_file_growth(_page_file_settings(), memory.physical[0], memory.commit_limit, _volume_of)
+    return Headroom(memory.commit_available + growth, memory.commit_limit + growth, "machine")
+
+
+def page_file_growth(
+    settings: list[str], ram_bytes: int, commit_limit: int, volume_of: Callable[[str], tuple[int, int]]
+) -> int:
+    """Return how much Windows can still add to its page files. `volume_of` gives a drive's size and free bytes.
+
+    A setting is a path with the least and the most MiB. Without those, Windows manages the file, and lets it grow to
+    three times the RAM or 4 GiB, but to no more than an eighth of its volume.
+    """
+    most_bytes = free_bytes = 0
+    for setting in filter(None, settings):
+        sizes = re.search(r"\s\d+\s+(\d+)\s*$", setting)
+        volume_bytes, free = volume_of(os.environ.get("SYSTEMDRIVE", "C:") if setting[0] == "?" else setting[:2])
+        most_bytes += (int(sizes[1]) << 20 if sizes else 0) or min(max(3 * ram_bytes, 4 << 30), volume_bytes // 8)
+        free_bytes += free
+    return max(min(most_bytes - max(commit_limit - ram_bytes, 0), free_bytes), 0)
+
+
+def _page_file_settings() -> list[str]:
+    if sys.platform == "win32":
+        import winreg
+
+        with contextlib.suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _PAGING_KEY) as key:
+            settings = winreg.QueryValueEx(key, "PagingFiles")[0]
+            return settings if type(settings) is list else []
+    return []
+
+
+def _volume_of(drive: str) -> tuple[int, int]:
+    total, free = ctypes.c_uint64(), ctypes.c_uint64()  # both stay 0 if the call fails
+    system_library("WinDLL", "kernel32").GetDiskFreeSpaceExW(
+        drive + "\\", None, ctypes.byref(total), ctypes.byref(free)
+    )
+    return total.value, free.value

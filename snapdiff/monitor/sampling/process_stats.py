@@ -128,14 +128,12 @@ def _linux_memory(pid: int) -> Metrics:
     Pages of files do not count as its cost: the kernel drops them at need, and any process may come to share them.
     """
     sizes = sizes_in(f"/proc/{pid}/status")
-    own_bytes = sizes["RssAnon"] + sizes["RssShmem"] + sizes.get("VmSwap", 0)
-    metrics: Metrics = {
-        "own_bytes": own_bytes,
-        "memory_bytes": own_bytes,
-        "resident_bytes": sizes["VmRSS"],
-        "committed_bytes": sizes["VmData"],
-        "shared_memory_bytes": sizes["RssShmem"],
-    }
+    # gVisor gives only the total. It is missing in any kernel once the process has let go of its memory.
+    own_bytes = sizes.get("RssAnon", sizes["VmRSS"]) + sizes.get("RssShmem", 0) + sizes.get("VmSwap", 0)
+    metrics: Metrics = {"own_bytes": own_bytes, "memory_bytes": own_bytes, "resident_bytes": sizes["VmRSS"]}
+    for name, key in (("committed_bytes", "VmData"), ("shared_memory_bytes", "RssShmem")):
+        if key in sizes:
+            metrics[name] = sizes[key]
     with contextlib.suppress(OSError, KeyError):  # another user's process
         shares = sizes_in(f"/proc/{pid}/smaps_rollup")
         metrics["private_bytes"] = shares["Private_Dirty"] + shares["Private_Clean"]

@@ -50,8 +50,9 @@ class _Dump:
             pickles.require_distinct(data.get("device_traces", []))
             self._allocator = allocator = Allocator(data["segments"], self._stacks)
             self._history = history = History(data.get("device_traces", []), allocator, self._stacks)
-            found = [notes.out_of_memory(failure, history, self._stacks) for failure in history.failures[-1:]]
-            found += [notes.usage(device, allocator.totals(device)) for device in allocator.devices]
+            expands = allocator.is_expandable
+            found = [notes.out_of_memory(failure, history, self._stacks, expands) for failure in history.failures[-1:]]
+            found += [notes.usage(device, allocator.totals(device), expands) for device in allocator.devices]
             self._addresses = np.array([block.address for block in allocator.blocks], np.int64)
         self._about = _describe(path)._replace(gpu=allocator.totals(), report_notes=(*found, note("format", _NO_GRAPH)))
 

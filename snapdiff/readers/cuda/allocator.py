@@ -24,6 +24,7 @@ class Allocator:
 
     def __init__(self, segments: list[Any], stacks: StackTable) -> None:
         self.blocks: list[Block] = []
+        self.is_expandable = any(segment.get("is_expandable") for segment in segments)
         self._totals: defaultdict[int, Counter[str]] = defaultdict(Counter)
         for segment in segments:
             self._add(segment, stacks)

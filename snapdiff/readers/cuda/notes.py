@@ -11,12 +11,19 @@ from snapdiff.readers.cuda.history import Failure, History
 from snapdiff.readers.cuda.stacks import StackTable
 from snapdiff.storage.schema import Frame
 
-_EXPANDABLE = "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
+_EXPANDABLE = (
+    "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. On Windows, where PyTorch may ignore that, set it to "
+    "max_split_size_mb:128."
+)
+_EXPANDABLE_ALREADY = (
+    "That would be enough, and expandable segments are on already. So it lies in pages that live tensors share, or "
+    "in the pools of other streams or CUDA graphs: lower the batch size."
+)
 _MIB = 1 << 20
 _DRIVER_MARGIN_BYTES = 20 * _MIB
 
 
-def usage(device: int, totals: Gpu) -> ReportNote:
+def usage(device: int, totals: Gpu, is_expandable: bool) -> ReportNote:
     """Return a note that splits a device's reserved memory into live, cached and fragmented."""
     reserved, live, cached, fragmented = (
         value or 0 for value in (totals.reserved, totals.allocated, totals.cached, totals.fragmented)
@@ -29,7 +36,7 @@ def usage(device: int, totals: Gpu) -> ReportNote:
         text += " nvidia-smi counts all of it as used, but PyTorch keeps freed memory for reuse, and that is no leak. "
         text += (
             "torch.cuda.empty_cache() gives the cached part back, but for the pools of CUDA graphs."
-            if cached >= fragmented
+            if cached >= fragmented or is_expandable
             else _EXPANDABLE
         )
     return note("gpu", text)
@@ -40,7 +47,7 @@ def _segment_for(wanted: int) -> int:
     return 20 * _MIB if _MIB < wanted < 10 * _MIB else -(-wanted // (2 * _MIB)) * 2 * _MIB
 
 
-def out_of_memory(failure: Failure, history: History, stacks: StackTable) -> ReportNote:
+def out_of_memory(failure: Failure, history: History, stacks: StackTable, is_expandable: bool) -> ReportNote:
     """Return a note that gives the cause of a failed request, and a remedy."""
     device, _, wanted, stack = failure.request
     by_site: Counter[Frame] = Counter()
@@ -55,7 +62,8 @@ def out_of_memory(failure: Failure, history: History, stacks: StackTable) -> Rep
     if (free or 0) >= _segment_for(wanted) + _DRIVER_MARGIN_BYTES:
         cause = ["The device had room, so look for a limit such as set_per_process_memory_fraction()."]
     elif unused >= wanted or unused + (free or 0) >= _segment_for(wanted):
-        cause = [f"The cause is fragmentation: that is enough, but not in one piece. {_EXPANDABLE}"]
+        fragmentation = f"The cause is fragmentation: that is enough, but not in one piece. {_EXPANDABLE}"
+        cause = [_EXPANDABLE_ALREADY if is_expandable else fragmentation]
     elif wanted >= live:
         cause = ["The cause is that one request: check its shape, or lower the batch size."]
     else:

@@ -21,3 +21,19 @@ def test_forked_worker_records_its_own_native_sites(tmp_path):
         print(sites[0].size_bytes // 1_000_000)
     """
     assert run(tmp_path, source).split() == ["2", "3"]
+
+
+@linux_only
+def test_malloc_through_ctypes_is_seen_after_gc_freeze(tmp_path):
+    require("memray")
+    source = """
+    import ctypes, gc, snapdiff
+    from snapdiff.inprocess.sites import malloc_sites
+    malloc = ctypes.CDLL(None).malloc
+    gc.freeze()
+    snapdiff.start(native=True)
+    malloc(3_000_000)
+    with malloc_sites.collected() as sites:
+        print(sites[0].size_bytes // 1_000_000)
+    """
+    assert run(tmp_path, source).split() == ["3"]

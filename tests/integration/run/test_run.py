@@ -130,3 +130,15 @@ def test_churn_is_named_as_no_leak(tmp_path, step, is_churn):
     if is_churn:
         assert report["churn"]["sites"][0].endswith(line_of(source, "# site"))
         assert 0 < report["churn"]["collector_share"] < 1
+
+
+@slow
+@every_python
+def test_subinterpreters_start_without_a_word(tmp_path, interpreter):
+    (tmp_path / "pool.py").write_text(
+        "import concurrent.futures as futures\n"
+        "with getattr(futures, 'InterpreterPoolExecutor', futures.ThreadPoolExecutor)(2) as pool:\n"
+        "    print(sum(pool.map(abs, [1, -2])))"
+    )
+    done = snapdiff_run(tmp_path, "--", interpreter, "pool.py")
+    assert done.stdout.startswith("3\n") and "sitecustomize" not in done.stderr

@@ -91,6 +91,16 @@ def test_out_of_memory_event_gets_its_cause(cli, tmp_path, wanted, idle, free, c
     assert "when main work/train.py:21 asked for" in note and "300.0 MB were live" in note and cause in note
 
 
+@pytest.mark.parametrize("is_expandable", [True, False])
+def test_expandable_segments_are_advised_only_where_they_are_off(cli, tmp_path, is_expandable):
+    gpu = train(Gpu(), 1, leaks=False)
+    gpu.live[0] = block(400 * MB, "inactive")
+    gpu.event("oom", size=10 * MB, device_free=MB, frames=frames(21))
+    notes = cli("show", gpu.dump(tmp_path / "a", is_expandable=is_expandable), "--format", "json").json["notes"]
+    assert ["expandable_segments:True. On Windows" in note for note in notes[:2]] == [not is_expandable] * 2
+    assert ("cause is fragmentation" in notes[0]) != is_expandable
+
+
 def test_block_that_still_waits_for_another_stream_was_live_until_it_was_freed(cli, tmp_path):
     gpu = Gpu()
     address = gpu.alloc(70 * MB, frames(5))

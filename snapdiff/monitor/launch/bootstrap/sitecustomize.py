@@ -19,6 +19,16 @@ def _load(name: str, folders: "list[str]") -> None:
         spec.loader.exec_module(module)
 
 
+def _is_subinterpreter() -> bool:
+    """Only the main interpreter may call this function of signals. At start-up, the call changes nothing."""
+    signals = importlib.import_module("_signal")
+    try:
+        signals.set_wakeup_fd(signals.set_wakeup_fd(-1))
+    except ValueError:
+        return True
+    return False
+
+
 def _begin() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
@@ -28,7 +38,7 @@ def _begin() -> None:
         if sys.implementation.name != "cpython" or sys.hexversion < 0x030A0000:
             sys.stderr.write("snapdiff: no snapshots are taken, because that needs CPython 3.10 or newer.\n")
             return
-        if any(helper in " ".join(sys.orig_argv[1:]) for helper in _HELPERS):
+        if _is_subinterpreter() or any(helper in " ".join(sys.orig_argv[1:]) for helper in _HELPERS):
             return
         _load("snapdiff", [here.rpartition(os.path.join(os.sep, "snapdiff", ""))[0] + os.sep])
         entry = importlib.import_module("snapdiff.package_layout").ENTRY_MODULE

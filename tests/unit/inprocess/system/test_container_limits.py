@@ -1,8 +1,8 @@
-"""The memory limit of a container, from synthetic copies of the kernel's files."""
+"""The memory limits of a container and of Windows, from synthetic copies of what the system reports."""
 
 import pytest
 
-from snapdiff.inprocess.system.memory_limits import Headroom, headroom_of, oom_kills
+from snapdiff.inprocess.system.memory_limits import Headroom, headroom_of, oom_kills, page_file_growth
 from tests.support.programs import linux_only
 
 
@@ -15,7 +15,7 @@ from tests.support.programs import linux_only
             {
                 "pod/memory.max": "1000",
                 "pod/memory.current": "900",
-                "pod/memory.stat": "inactive_file 200",
+                "pod/memory.stat": "file 250\ninactive_file 50\nactive_file 150",
                 "pod/app/memory.max": "max",
                 "pod/app/memory.events": "oom 3\noom_kill 2",
             },
@@ -25,7 +25,7 @@ from tests.support.programs import linux_only
             {
                 "memory/memory.limit_in_bytes": "1000",
                 "memory/memory.usage_in_bytes": "900",
-                "memory/memory.stat": "inactive_file 1\ntotal_inactive_file 200",
+                "memory/memory.stat": "inactive_file 1\ntotal_inactive_file 50\ntotal_active_file 150",
                 "memory/memory.oom_control": "oom_kill_disable 0\noom_kill 2",
             },
         ),
@@ -40,3 +40,20 @@ def test_limit_of_a_container_is_found_and_cached_pages_count_as_free(tmp_path, 
         (tmp_path / name).write_text(text)
     assert (headroom_of(7, str(tmp_path)), oom_kills(7, str(tmp_path))) == (Headroom(300, 1000, "container"), 2)
     assert headroom_of(8, str(tmp_path)) == Headroom(51200, 102400, "machine")
+
+
+@pytest.mark.parametrize(
+    ("settings", "volume_gib", "free_gib", "growth_gib"),
+    [
+        ([r"?:\pagefile.sys"], 1000, 500, 46),
+        ([r"C:\pagefile.sys 0 0"], 80, 50, 8),
+        ([r"C:\pagefile.sys 0 0"], 1000, 3, 3),
+        ([r"C:\pagefile.sys 2048 8192"], 1000, 500, 6),
+        ([r"C:\pagefile.sys 2048 2048"], 1000, 500, 0),
+        ([""], 1000, 500, 0),
+    ],
+    ids=["managed", "small volume", "full volume", "with a maximum", "fixed", "none"],
+)
+def test_page_file_of_windows_can_grow(settings, volume_gib, free_gib, growth_gib):
+    growth = page_file_growth(settings, 16 << 30, 18 << 30, lambda _: (volume_gib << 30, free_gib << 30))
+    assert growth == growth_gib << 30

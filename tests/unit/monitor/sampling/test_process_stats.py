@@ -9,6 +9,7 @@ import pytest
 
 from snapdiff.monitor.sampling.process_stats import ProcessReader
 from tests.support.clocks import Clock
+from tests.support.programs import linux_only
 
 
 def test_memory_on_windows_is_the_commit_charge_under_the_name_that_every_psutil_has(monkeypatch):
@@ -19,6 +20,23 @@ def test_memory_on_windows_is_the_commit_charge_under_the_name_that_every_psutil
     process.oneshot = contextlib.nullcontext
     metrics = ProcessReader(process).read()
     assert [metrics[f"{name}_bytes"] for name in ("memory", "private", "resident")] == [30, 30, 10]
+
+
+@linux_only
+def test_process_under_gvisor_has_ended_only_when_its_total_is_gone(monkeypatch):
+    status = {"VmSize": 9000, "VmRSS": 5000, "VmData": 7000}
+
+    def sizes_in(path):
+        if not path.endswith("/status"):
+            raise FileNotFoundError(path)
+        return status
+
+    monkeypatch.setattr("snapdiff.monitor.sampling.process_stats.sizes_in", sizes_in)
+    reader = ProcessReader(psutil.Process())
+    assert reader.read()["memory_bytes"] == 5000
+    status.clear()
+    with pytest.raises(psutil.NoSuchProcess):
+        reader.read()
 
 
 def set_cpu_times(process, seconds_by_thread):
