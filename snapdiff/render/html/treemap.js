@@ -1,6 +1,6 @@
 // The treemap's tiles are nested in the page, largest first. This places them, since that depends on the screen.
 
-const SMALLEST_PX = { tile: [6, 6], label: [60, 22], frame: [150, 80] }; // a frame also shows the tiles within it
+const SMALLEST_PX = { tile: [6, 6], tabStop: [72, 20], frame: [150, 80] }; // a frame also shows the tiles within it
 
 // Yields [left, top, width, height] for each area, as near to square as may be
 // (Bruls, Huizing and van Wijk, "Squarified Treemaps", 2000).
@@ -48,8 +48,7 @@ function layOut(parent, zoomed) {
     if (tile.hidden) return;
     place(tile, box, width, height);
     tile.classList.toggle("passed", tile === only && tile !== zoomed);
-    tile.classList.toggle("unlabelled", !fits(SMALLEST_PX.label));
-    tile.firstChild.tabIndex = fits(SMALLEST_PX.label) ? 0 : -1;
+    tile.firstChild.tabIndex = fits(SMALLEST_PX.tabStop) ? 0 : -1;
     const isFrame = tile.lastElementChild.childElementCount > 0 && fits(SMALLEST_PX.frame);
     if (tile.classList.toggle("frame", isFrame)) layOut(tile, zoomed);
   });
