@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import gc
 import os
@@ -135,6 +136,7 @@ def _header() -> dict[str, Any]:
         metrics.pop("peak_bytes", None)  # it came before the part of the program that is measured
     metrics["profiler_bytes"] = tracemalloc_overhead.estimate_bytes() + (_state.warm_up_bytes or 0)
     metrics["sampler_bytes"] = core.sampler_own_bytes() if core else 0
+    metrics["exit_hooks"] = atexit._ncallbacks()
     metrics["capture_bytes"] = _state.left_behind_bytes
     metrics["collector_enabled"] = _state.paused_collector and gc.get_threshold()[0] > 0
     return {

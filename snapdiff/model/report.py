@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from snapdiff.model.serialize import PRIVATE, SCHEMA, as_data
 from snapdiff.model.verdicts import Severity, Trend, Verdict
+from snapdiff.storage.schema import Library
 
 if TYPE_CHECKING:
     from snapdiff.model.config import Rule
@@ -26,6 +27,16 @@ class Sample:
     process: str | None = None
     objects: tuple[tuple[int, str], ...] = ()  # id and type
     holders: tuple[int, ...] = ()  # the ids on the way to them from a root
+
+
+@dataclass(frozen=True)
+class ForAuthors:
+    """What a library's authors need to know of its leak, without the user's files and variables."""
+
+    runtime: str
+    holder: str | None
+    reasons: tuple[str, ...]
+    stack: tuple[Frame, ...]  # up to the user's call
 
 
 @dataclass(frozen=True)
@@ -58,10 +69,15 @@ class Finding:
     severity: Severity | None = None  # what it will cost; None for growth that is no leak
     # How much of `bound_bytes` is in use, where that is not the last of `bytes_by_snapshot`.
     _used_bytes: int | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
+    library: Library | None = None  # the one that keeps or loses the objects; None where the program's own code does
+    library_sites: list[str] = field(default_factory=list)  # that library's lines that store or make them
+    stored_at: list[str] = field(default_factory=list)  # the lines that put them into the holder, the user's first
     # What `holder`, `sites` and `stack` display. Logic reads these, and never the text.
     _holder: HolderPath | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
     _sites: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
     _stack: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
+    _stored_at: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
+    _for_authors: ForAuthors | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
 
     @property
     def _is_sure(self) -> bool:

@@ -13,7 +13,7 @@ from snapdiff.model.arrays import NONE, Ints, Mask
 from snapdiff.model.notes import ReportNote
 from snapdiff.model.query_results import Gpu
 from snapdiff.model.stacks import Stacks
-from snapdiff.storage.schema import Label, Note, Origin, SiteTotal, Trait, Trigger, TypeInfo
+from snapdiff.storage.schema import Frame, Label, Library, Note, Origin, Root, SiteTotal, Trait, Trigger, TypeInfo
 
 _IMPORT_MACHINERY = "<frozen importlib._bootstrap"
 
@@ -39,6 +39,7 @@ class ProcessStats(NamedTuple):
     peak_bytes: int | None = None  # the most that it has had resident
     heap_left_bytes: int | None = None  # under the runtime's own limit on its heap
     loaded_modules: int | None = None  # where the graph does not show which objects a module's loading made
+    exit_hooks: int | None = None  # how many functions atexit keeps
 
 
 class SnapshotInfo(NamedTuple):
@@ -75,6 +76,9 @@ class SnapshotInfo(NamedTuple):
     trigger: Trigger | None = None  # why a scheduler took it
     peak_at: float | None = None  # when the sampled memory was highest so far
     peak_stacks: tuple[SiteTotal, ...] = ()  # the estimated bytes that were allocated then
+    libraries: tuple[tuple[str, Library], ...] = ()  # each after a package, module or namespace that is its own
+    compiled_libraries: tuple[str, ...] = ()  # the names of those that have loaded an extension module
+    line_names: tuple[tuple[str, int, tuple[str, ...]], ...] = ()  # a file, a line, and the names that it uses
 
     @property
     def follows_events(self) -> bool:
@@ -179,6 +183,30 @@ class Snapshot:
     def lost_objects(self) -> Ints:
         """The rows that are samples of objects to which nothing on the heap refers."""
         return self.notes.get(Note.COUNT, NO_NOTES).objects
+
+    def library_of(self, name: str) -> Library | None:
+        """Return the library of a module, a type or a file, by the longest start of its name that a library has."""
+        name = name.replace("/", ".")
+        while name and name not in self._libraries:
+            name = name.rpartition(".")[0]
+        return self._libraries.get(name)
+
+    @cached_property
+    def _libraries(self) -> dict[str, Library]:
+        return {name.replace("/", "."): library for name, library in self.about.libraries}
+
+    def names_on(self, frame: Frame) -> tuple[str, ...]:
+        """Return the globals and attributes that a line of the user's code uses, if they were recorded."""
+        return next((names for *place, names in self.about.line_names if place == [frame.file, frame.line]), ())
+
+    @cached_property
+    def roots_by_label(self) -> dict[str, list[int]]:
+        """The modules, classes and other named roots of the user's code and of libraries."""
+        named = np.flatnonzero(self.roots.kinds <= Root.LIBRARY)
+        found: dict[str, list[int]] = {}
+        for obj, label in zip(self.roots.objects[named].tolist(), self.roots.labels[named].tolist(), strict=True):
+            found.setdefault(self.labels[label].text, []).append(obj)
+        return found
 
     def sources_of(self, refs: Ints) -> Ints:
         return np.searchsorted(self.ref_starts, refs, "right") - 1

@@ -23,7 +23,12 @@ def site_key(frame: Frame) -> Frame:
 
 def site_of(stack: tuple[Frame, ...]) -> Frame:
     """Return the innermost frame of the user's code, or else of a library, or else of any code."""
-    return min(stack, key=lambda frame: frame.origin)
+    return min(stack, key=_rank)
+
+
+def _rank(frame: Frame) -> int:
+    """Order frames by how well they stand for a stack. A shared library has no line, and comes last."""
+    return frame.origin + (frame.origin == Origin.RUNTIME and not frame.line) * len(Origin)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +51,7 @@ class Stacks:
     @cached_property
     def sites(self) -> Ints:
         """For each stack its innermost frame of user or profiler code, or else of a library, or else of any code."""
-        origins = np.array([frame.origin for frame in self.frames], np.int64)
+        origins = np.array(list(map(_rank, self.frames)), np.int64)
         ranks = np.where(origins == Origin.PROFILER, Origin.USER, origins)[self.entries] * (not self.is_by_line)
         known = np.flatnonzero(np.diff(self.starts))
         sites = np.full(len(self.starts) - 1, NONE, np.int32)
@@ -58,7 +63,8 @@ class Stacks:
     @cached_property
     def is_cut_short(self) -> Mask:
         """The stacks that reached the tracer's limit before any frame of the user's."""
-        depths = np.diff(self.starts)
+        has_line = np.array([frame.line > 0 for frame in self.frames], np.bool_)
+        depths = np.diff(np.append(0, has_line[self.entries].cumsum())[self.starts])
         is_library = np.array([*(frame.origin in (Origin.LIBRARY, Origin.RUNTIME) for frame in self.frames), False])
         return np.asarray((depths == depths.max(initial=0)) & is_library[self.sites])
 

@@ -53,6 +53,7 @@ def store(snapshot: Snapshot, path: str) -> None:
         "figures": about.metrics._asdict(),
         "remarks": list(map(str, about.report_notes)),
         "gpu": about.gpu and dataclasses.asdict(about.gpu),
+        "libraries": [(module, library.name, library.version) for module, library in about.libraries],
         "stacks": {"are_inherited": stacks.are_inherited, "is_by_line": stacks.is_by_line},
     }
     del header["source"]

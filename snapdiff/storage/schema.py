@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 from typing import Literal, NamedTuple
 
@@ -108,7 +109,13 @@ class Note(IntEnum):
     SHAPE = 6  # index into the table of names: the dimensions of a texture or a mesh
     UNTOUCHED_BYTES = 7  # the part of a large buffer that was never written to, and so takes no memory yet
     COUNT = 8  # the row is a sample that stands for so many lost objects, and its size is that of them all
+    STORAGE_STACK = 9  # the number of the stack that last enlarged a container's storage, and so stores into it
+    IS_FINISHED = 10  # 1 for a task that is done, a weak reference that is dead or a tensor that is disposed; else 0
+    SCRIPT = 11  # index into the table of names: the script that defines a JavaScript function
+    NAMES_HOLDER = 12  # index into the table of names: what to call the native list that holds this object
 
+
+NAMING_NOTES = (Note.NAME, Note.SHAPE, Note.SCRIPT, Note.NAMES_HOLDER)
 
 SPACES = ("heap", "native", "gpu")
 
@@ -146,6 +153,17 @@ class SiteTotal(NamedTuple):
 
     size_bytes: int
     stack: tuple[Frame, ...]  # innermost first
+
+
+@dataclass(frozen=True)
+class Library:
+    """An installed distribution or package. Its version is None where that is not known."""
+
+    name: str
+    version: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}" if self.version else self.name
 
 
 def part_member(column: str, part: int) -> str:

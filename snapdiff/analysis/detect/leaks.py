@@ -9,9 +9,9 @@ import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.referrers import Referrers
+from snapdiff.analysis.detect.routes import Link, Route, path_along, route_to
 from snapdiff.analysis.series.growth import BeforeAfter, Growth
 from snapdiff.analysis.series.history import ITEM_LABEL
-from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import NONE, Ints, mask_of
 from snapdiff.model.paths import HolderPath, repeat_of, steps_of
 from snapdiff.storage.schema import Label, Ref
@@ -55,6 +55,15 @@ class Leak:
         return BeforeAfter(*map(np.concatenate, zip(*(part.by_type for part in self.parts), strict=True)))
 
 
+def route_of(part: Suspect) -> Route:
+    """Return the way from a root to the entry that stands for a suspect."""
+    tree = part.growth.tree
+    parent = int(tree.objects.parents[part.example])
+    if part.grows_in_size or part.gains_only_parts or parent == NONE:
+        return route_to(part.growth, part.example)
+    return [*route_to(part.growth, parent), Link(part.example, tree.labels[tree.claimed_as[part.example]])]
+
+
 def part_holder(leak: Leak, number: int) -> HolderPath:
     """Return the holder path of one of the leak's parts. A chain's path ends in its repeated link."""
     part, tree = leak.parts[number], leak.growth.tree
@@ -63,7 +72,8 @@ def part_holder(leak: Leak, number: int) -> HolderPath:
     # The series may have shown the entry's name to be data.
     is_data = step == ITEM_LABEL and part.entry_flags & (Ref.ITEM | Ref.KEY | Ref.HIDDEN) not in (Ref.ITEM, Ref.HIDDEN)
     is_data &= parent != NONE
-    path = object_path(tree, parent, step) if is_data else object_path(tree, part.example)
+    route = route_of(part)
+    path = path_along(leak.growth, route[:-1], step) if is_data else path_along(leak.growth, route)
     # Most entries of a chain hang from one another, and not from the container.
     links = part.entries[tree.objects.parents[part.entries] != NONE]
     is_nested = not part.grows_in_size and len(links) > 2 * len(part.containers) + 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator
 from itertools import takewhile
 
@@ -12,12 +13,14 @@ from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.native_headers import behind_headers
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
+from snapdiff.analysis.detect.storing import storing_stack, users_frame
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.model.arrays import NONE, Ints, commonest
 from snapdiff.storage.schema import Origin, Ref, Root, Trait
 
 _NEIGHBOURING_LINES = 2
 _VALUE_BYTES = 100
+_ALIKE_RATES = 1.1
 
 
 def _gain(suspect: Suspect) -> int:
@@ -105,6 +108,29 @@ def _owned_natively(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
                 break
 
 
+def _nested(suspects: list[Suspect], of_object: Ints) -> Iterator[tuple[int, int]]:
+    """Yield pairs of a suspect and another whose objects hold most of its entries.
+
+    The holder tree takes a list within the entry of a list for a chain, and so puts it beside that entry.
+    """
+    parents = suspects[0].growth.tree.objects.parents
+    for number, suspect in enumerate(suspects):
+        holders = np.append(of_object[parents[suspect.entries][parents[suspect.entries] != NONE]], NONE)
+        is_above = suspect.growth.node_of[parents[suspect.entries]] < suspect.tops.min()
+        if (other := commonest(holders)) not in (NONE, number) and is_above.mean() < 0.5:
+            yield number, other
+
+
+def _stored_together(suspects: list[Suspect]) -> Iterator[tuple[int, Hashable]]:
+    """Yield merge keys for containers into which one call of a library stores, at the same rate."""
+    for number, suspect in enumerate(suspects):
+        stack = storing_stack(suspect.growth, suspect.containers, suspect.entries)
+        if (line := users_frame(stack)) and (depth := stack.index(line)) and stack[depth - 1].origin == Origin.LIBRARY:
+            gain = max(int(suspect.top_series[-1] - suspect.top_series[0]), 1)
+            step = math.floor(math.log(gain, _ALIKE_RATES))
+            yield from ((number, (line, stack[depth - 1].file, step + offset)) for offset in (0, 1))
+
+
 def merge_suspects(suspects: list[Suspect]) -> list[Leak]:
     """Return the leaks that these suspects make up."""
     if not suspects:
@@ -123,7 +149,10 @@ def merge_suspects(suspects: list[Suspect]) -> list[Leak]:
     related.add_edges_from(_owned_natively(suspects))
     related.add_edges_from(behind_headers(suspects))
 
+    related.add_edges_from(_stored_together(suspects))
+
     of_object = suspect_of[growth.node_of]
+    related.add_edges_from(_nested(suspects, of_object))
     inward = [
         referrers
         for referrers in referrers_of(growth.tree, growth.node_of, of_object)

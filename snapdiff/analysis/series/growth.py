@@ -247,6 +247,24 @@ class Growth:
         return mask_of(targets[self.tree.objects.parents[targets] != lists[places]], len(snapshot))
 
     @cached_property
+    def weak_items(self) -> Ints:
+        """The references from weak tables to their entries in the last snapshot, sorted by target."""
+        flags = self.snapshot.label_flags
+        is_weak_item = (flags & Ref.ITEM != 0) & (flags & (Ref.WEAK | Ref.LAST_RESORT) != 0)
+        return self._by_target(np.flatnonzero(is_weak_item[self.snapshot.ref_labels]))
+
+    @cached_property
+    def library_globals(self) -> Ints:
+        """The references that are variables of a library's module or class in the last snapshot, sorted by target."""
+        tree = self.tree
+        is_scope = (tree.kind_of == Root.LIBRARY) & (tree.objects.parents[tree.host] == NONE)
+        refs, _ = spans(self.snapshot.ref_starts, np.flatnonzero(is_scope))
+        return self._by_target(refs[self.snapshot.label_flags[self.snapshot.ref_labels[refs]] == Ref.PLAIN])
+
+    def _by_target(self, refs: Ints) -> Ints:
+        return np.asarray(refs[np.argsort(self.snapshot.ref_targets[refs], kind="stable")])
+
+    @cached_property
     def type_numbers(self) -> Ints:
         """The series' number for each type of the last snapshot."""
         return self._history.types.number(self.snapshot.types)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any, NamedTuple, Protocol
 
 from snapdiff.inprocess.heap.duplicate_buffers import DuplicateBuffers
@@ -76,3 +77,4 @@ class Context:
     layout: Layout = field(default_factory=Layout)
     origins: Origins = field(default_factory=Origins)
     running_frames: set[int] = field(default_factory=set)
+    users_code: list[tuple[str, CodeType]] = field(default_factory=list)  # each after its file

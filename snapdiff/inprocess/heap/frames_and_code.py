@@ -14,7 +14,7 @@ from typing import Any
 from snapdiff.inprocess.heap.context import Context, Labelled
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.package_layout import is_capture_code
-from snapdiff.storage.schema import Ref
+from snapdiff.storage.schema import Origin, Ref
 
 LRU_CACHE: Any = type(functools.lru_cache(len))
 _CODE_OF = {
@@ -80,7 +80,9 @@ class FrameAndCodeReferents:
         # Fields such as co_code and co_varnames are left out: reading them builds objects, and some of those stay.
         own = (code.co_consts, code.co_names, code.co_linetable)
         shared = (code.co_name, code.co_filename, getattr(code, "co_qualname", None))
-        recorder = self._recorder
+        recorder, source = self._recorder, self._context.origins.of_file(code.co_filename)
+        if source.origin == Origin.USER:
+            self._context.users_code.append((source.path, code))
         return [(recorder.part, target) for target in own] + [(recorder.scaffolding, target) for target in shared]
 
     def _frame(self, frame: FrameType) -> Labelled:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from enum import IntEnum
 from itertools import chain
 from typing import NamedTuple
@@ -33,6 +34,7 @@ class Plan(NamedTuple):
     size_of: int  # the address of a `__sizeof__` whose result is added, or 0
     header_bytes: int
     storage_word: int
+    has_blocks: bool  # it is a deque
     least_inspected_bytes: int  # an instance of this size is shown to Python
     unnamed_label: int = 0
     has_entries: bool = False  # it is a dict
@@ -56,6 +58,7 @@ def plan_for(cls: type, handler: TypeHandler, layout: Layout) -> bytes:
         size_of,
         handler.header_bytes,
         handler.storage_word,
+        classes.derives(cls, deque),
         handler.least_inspected_bytes,
     )
     referents, in_python = handler.referents, words(*plan._replace(kind=Kind.IN_PYTHON))

@@ -81,9 +81,9 @@ class _Driver:
         self._heartbeat()
         self._context.recorder.writer.extend_packed(_COLUMNS[column], packed, count)
 
-    def take_samples(self, stacks: bytes, used: int, unclaimed: bytes) -> None:
+    def take_samples(self, stacks: bytes, used: int, stores: bytes, unclaimed: bytes) -> None:
         if self.samples:
-            self.samples.record(stacks, used, unclaimed)
+            self.samples.record(stacks, used, stores, unclaimed)
 
 
 def begin_native_walk(alone: bool, is_still: bool, has_samples: bool) -> NativeWalk:

@@ -56,10 +56,12 @@ class SampledStacks:
         for address, cls in self._classes.items():
             yield from (address, header_bytes(cls))
 
-    def record(self, exported: bytes, used: int, unclaimed: bytes) -> None:
+    def record(self, exported: bytes, used: int, stores: bytes, unclaimed: bytes) -> None:
         """Write the first `used` of the exported stacks, which are those of objects, and sort the unclaimed blocks."""
         stacks = dict(enumerate(exported_stacks(exported), 1))
         numbers = {number: self._add(*stacks[number]) for number in range(1, used + 1)}
+        for address, number in zip(*[iter(array("Q", stores))] * 2, strict=True):
+            self._context.recorder.note(address, Note.STORAGE_STACK, numbers.get(number, 0))
         native_bytes: Counter[int] = Counter()
         is_programs: dict[int, bool] = {}
         buffers, fields = self._context.buffers.addresses(), iter(array("Q", unclaimed))

@@ -44,7 +44,7 @@ def largest_sites(
                 heaviest[site] = size_bytes, stack[: max(_MOST_FRAMES, depth + 1)]
     # most_common(n) would import heapq, and the program may have no file descriptor left.
     return [
-        SiteTotal(total, tuple(_frame(origins, *frame) for frame in heaviest[site][1]))
+        SiteTotal(total, tuple(frame_of(origins, *frame) for frame in heaviest[site][1]))
         for site, total in totals.most_common()[:most]
     ]
 
@@ -61,13 +61,13 @@ def largest_stacks(allocations: Iterable[tuple[int, Sequence[RawFrame]]]) -> lis
     for rank, ((kept, site), size_bytes) in enumerate(totals.most_common()):
         merged[kept if rank < _MOST_STACKS else (site,)] += size_bytes
     return [
-        SiteTotal(total, tuple(_frame(origins, *frame) for frame in kept))
+        SiteTotal(total, tuple(frame_of(origins, *frame) for frame in kept))
         for kept, total in merged.most_common()[: 2 * _MOST_STACKS]
     ]
 
 
-def _frame(origins: Origins, filename: str, line: int, function: str) -> Frame:
-    if not line:  # a shared library
-        return Frame(filename, 0, function, int(Origin.RUNTIME))
+def frame_of(origins: Origins, filename: str, line: int, function: str) -> Frame:
+    if not line and not filename.startswith("<"):  # a shared library
+        return Frame(origins.of_shared_library(filename), 0, function, int(Origin.RUNTIME))
     source = origins.of_file(filename)
     return Frame(source.path, line, "" if function.startswith("<") else function, int(source.origin), source.tool)

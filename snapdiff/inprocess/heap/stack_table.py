@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 
 from snapdiff.inprocess.heap.context import Context
+from snapdiff.inprocess.heap.site_totals import frame_of
 from snapdiff.inprocess.interpreter.origins import HOSTS
 from snapdiff.package_layout import is_library_support_code
 from snapdiff.storage.interning import Table
@@ -29,7 +30,8 @@ class StackTable:
     def add(self, traceback: Traceback) -> int:
         """Write a stack, and return its number."""
         # A wrapper that the capture asked a library for stands for the program's memory, not snapdiff's.
-        frames = () if is_library_support_code(traceback[0][0]) else self._without_host(traceback)
+        innermost = next((filename for filename, line in traceback if line), "")
+        frames = () if is_library_support_code(innermost) else self._without_host(traceback)
         self._writer.extend("stack_depth", (len(frames),))
         self._writer.extend("stack_frame", map(self._places.__getitem__, frames))
         self._count += 1
@@ -41,7 +43,9 @@ class StackTable:
         Then only the tool's own allocations carry its frames.
         """
         in_program = False
-        for depth, (filename, _) in enumerate(traceback):
+        for depth, (filename, line) in enumerate(traceback):
+            if not line:
+                continue
             source = self._origins.of_file(filename)
             if in_program and source.tool in HOSTS:
                 # The one frame that tells a fixture's allocations from a test's is kept.
@@ -54,10 +58,4 @@ class StackTable:
 
     def frames(self, functions: Mapping[Place, str]) -> list[Frame]:
         """Return the table of frames, given the function at each place."""
-        frames = []
-        for filename, line in self._places:
-            source = self._origins.of_file(filename)
-            frames.append(
-                Frame(source.path, line, functions.get((filename, line), ""), int(source.origin), source.tool)
-            )
-        return frames
+        return [frame_of(self._origins, *place, functions.get(place, "")) for place in self._places]

@@ -15,10 +15,11 @@ from snapdiff.inprocess.heap.stack_table import StackTable, Traceback
 from snapdiff.inprocess.heap.type_handlers import TypeHandler
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.c_api import python_function
-from snapdiff.storage.schema import Frame
+from snapdiff.storage.schema import Frame, Note
 
 _of_object: Any = _tracemalloc._get_object_traceback
 _of_block = python_function("_PyTraceMalloc_GetTraceback", ctypes.py_object, ctypes.c_uint, ctypes.c_size_t)
+_SMALL_BYTES = 240  # up to this size, a dict has the table that it began with
 _GROWN_BYTES = 1024  # below this size, a container's storage was most likely made along with it
 
 
@@ -43,9 +44,13 @@ class TracedStacks:
             numbers = list(map(self._number, map(_of_object, batch)))
         if _of_block and handler.storage_word:
             for position, size in enumerate(handler.sizes(batch)):
-                if size > _GROWN_BYTES:
-                    storage = self._context.layout.word(id(batch[position]), handler.storage_word)
-                    numbers[position] = self._number(_of_block(0, storage)) or numbers[position]
+                if size > _SMALL_BYTES:
+                    address = id(batch[position])
+                    number = self._number(_of_block(0, self._context.layout.word(address, handler.storage_word)))
+                    if number and (size > _GROWN_BYTES or number != numbers[position]):
+                        self._context.recorder.note(address, Note.STORAGE_STACK, number)
+                    if number and size > _GROWN_BYTES:
+                        numbers[position] = number
         self._context.recorder.writer.extend("object_stack", numbers)
 
     def _number(self, traceback: Traceback | None) -> int:

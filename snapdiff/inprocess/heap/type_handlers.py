@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from array import array
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from io import BytesIO, StringIO
@@ -37,6 +38,7 @@ _WRAPPER_TYPES = frozenset(("PyCapsule", "_ctypes._Pointer", "xml.etree.ElementT
 _NEED_INIT = frozenset(("_struct.Struct",))  # until then, their __sizeof__ crashes or raises
 # The word that points to a container's storage. Its stack is the line that made the container grow.
 _STORAGE_WORD = {id(list): 3, id(array): 3, id(bytearray): 4, id(dict): 4, id(set): 5, id(BytesIO): 2, id(StringIO): 2}
+_STORAGE_WORD[id(deque)] = 4  # its last block
 _BATCH_BYTES = 1 << 20
 _LARGEST_OBJECT = 1 << 48
 _MOST_SCANNED_WORDS = 32

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from snapdiff.inprocess.heap.context import Context, Extension
 from snapdiff.inprocess.heap.duplicate_buffers import DuplicateBuffers
+from snapdiff.inprocess.heap.interpreter_lists import name_fork_hooks
+from snapdiff.inprocess.heap.line_names import line_names
 from snapdiff.inprocess.heap.native_walk import NativeWalk, begin_native_walk
 from snapdiff.inprocess.heap.python_walk import PythonWalk, begin_python_walk
 from snapdiff.inprocess.heap.recorder import Recorder
@@ -56,19 +58,22 @@ def _write(
     handlers = TypeHandlers(context, options.find_extensions(context))
     try:
         Roots(context).record()
+        name_fork_hooks(recorder)
         stacks = walk.describe_objects(context, handlers, options.heartbeat)
     finally:
         handlers.close()
     options.heartbeat()
     context.duplicates.record()
     frames = stacks.frames() if stacks else []
+    header = {**header, "line_names": line_names(context.users_code, frames)}
+    context.users_code.clear()
     # A count above the references in the file tells a reader that native code holds the object.
     walk.count_references(context)
     _write_leaves(recorder.writer, ((*buffer, 0) for buffer in context.buffers.resolve()), stacks is not None)
     if isinstance(stacks, SampledStacks):
         _write_leaves(recorder.writer, stacks.lost, True)
         header = {**header, "native_sites": stacks.native_sites}
-    recorder.finish({**header, **options.later_facts()}, frames)
+    recorder.finish({**header, **context.origins.libraries(), **options.later_facts()}, frames)
 
 
 def _write_leaves(writer: Writer, rows: Iterable[tuple[int, int, int, int]], has_stacks: bool) -> None:

@@ -116,6 +116,25 @@ class Origins:
             return Source(name, Origin.USER)
         return self.of_globals(loaded_module(name), name)
 
+    def of_shared_library(self, path: str) -> str:
+        """Return the path of a shared library within the folder that it was installed into, or else its name."""
+        source = self.of_file(path)
+        return source.path if source.origin == Origin.LIBRARY else os.path.basename(path)
+
+    def libraries(self) -> dict[str, object]:
+        """Return the libraries of the files that were classified so far, as entries for a snapshot's header."""
+        found, compiled = {}, set()
+        for filename, (path, origin, _) in self._files.items():
+            if origin == Origin.LIBRARY:
+                module, library = self._distributions.library_of(self._absolute(filename)[: -len(path) - 1], path)
+                found[module] = module, library.name, library.version
+                if path.endswith((".so", ".pyd")):
+                    compiled.add(library.name)
+        return {"libraries": list(found.values()), "compiled_libraries": sorted(compiled)}
+
+    def _absolute(self, filename: str) -> str:
+        return os.path.abspath(filename) if self._user_folders else filename
+
     def _classify(self, filename: str) -> Source:
         if type(cell := self._cells.get(filename)) is int:
             return Source(f"Cell In[{cell}]", Origin.USER)
@@ -123,7 +142,7 @@ class Origins:
             # Besides `python -c`, "<string>" is the generated code of dataclasses and named tuples.
             origin = Origin.USER if filename.startswith(_TYPED_BY_USER) else Origin.RUNTIME
             return Source(classes.without_folders(filename), origin)
-        path = os.path.abspath(filename) if self._user_folders else filename
+        path = self._absolute(filename)
         parts = path.split(os.sep)
         if own := _inside(path, PACKAGE_FOLDER):
             return Source(f"snapdiff/{own}", Origin.PROFILER, "pytest" if is_test_runner_code(own) else "snapdiff")

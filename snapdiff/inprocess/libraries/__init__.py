@@ -19,6 +19,7 @@ _LIBRARIES = (
     ("builtins", stdlib.containers),
     ("builtins", stdlib.functions),
     ("threading", stdlib.threads),
+    ("_asyncio", stdlib.futures),
     ("mmap", stdlib.memory_maps),
     ("re", stdlib.pattern_cache),
     ("_sqlite3", stdlib.sqlite_connections),

@@ -111,6 +111,8 @@ def containers(context: Context, _: dict[str, Any]) -> Described:
     def of_weak_reference(obj: Any) -> None:
         if (target := ref.__call__(obj)) is not None:
             recorder.link(id(target), id(obj), of_target)
+        else:
+            recorder.note(id(obj), Note.IS_FINISHED, 1)
 
     yield list, Extension(inspectors=(of_list,), least_bytes=_LONG_LIST * WORD)
     yield deque, Extension(inspectors=(of_deque,))
@@ -150,6 +152,16 @@ def functions(context: Context, _: dict[str, Any]) -> Described:
 def threads(_: Context, module: dict[str, Any]) -> Described:
     """Yield the extension that marks a Thread as owning native memory of unknown size."""
     yield module["Thread"], Extension(traits=Trait.OPAQUE)  # its stack
+
+
+def futures(context: Context, module: dict[str, Any]) -> Described:
+    """Yield the extension that notes whether an asyncio task or future is done."""
+    is_done = module["Future"].done
+
+    def inspect(future: Any) -> None:
+        context.recorder.note(id(future), Note.IS_FINISHED, is_done(future))
+
+    yield module["Future"], Extension(inspectors=(inspect,))
 
 
 def memory_maps(context: Context, module: dict[str, Any]) -> Described:

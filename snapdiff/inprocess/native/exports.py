@@ -13,7 +13,7 @@ RawFrame = tuple[str, int, str]  # file, line and function
 
 _RECORD = Struct("=IHHHH")  # `FrameRecord` in stacks.h
 # libffi makes the calls of ctypes and cffi, and is not their cause.
-_CALLS_FOR_OTHERS = "libffi"
+_CALLS_FOR_OTHERS = "/libffi"
 
 
 def _text(data: bytes, width: int) -> str:
@@ -48,5 +48,5 @@ def exported_stacks(data: bytes) -> Iterator[tuple[int, tuple[RawFrame, ...]]]:
     while at < len(values):
         end = at + 2 + values[at + 1]
         stack = tuple(map(frames.__getitem__, values[at + 2 : end]))
-        yield values[at], stack[not stack[0][1] and stack[0][0].startswith(_CALLS_FOR_OTHERS) :]
+        yield values[at], stack[not stack[0][1] and _CALLS_FOR_OTHERS in stack[0][0] :]
         at = end

@@ -1,8 +1,7 @@
 /* A shared library calls malloc through a slot of its global offset table, so the slot is pointed at a hook. The hooks
  * stay once they are in, and pass everything on while the sampler is off. */
 #define _GNU_SOURCE
-#include "malloc_hooks.h"
-
+#include "libraries.h"
 #include "sampler.h"
 
 #if defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
@@ -17,22 +16,7 @@ enum { DATA_SLOT = R_X86_64_GLOB_DAT, JUMP_SLOT = R_X86_64_JUMP_SLOT };
 enum { DATA_SLOT = R_AARCH64_GLOB_DAT, JUMP_SLOT = R_AARCH64_JUMP_SLOT };
 #endif
 
-enum { MOST_LIBRARIES = 4096, LONGEST_PATH = 1024 };
-
-typedef struct {
-    uintptr_t start, end;
-    char name[64];
-} Library;
-
-static Library libraries[MOST_LIBRARIES];
-static size_t library_count;
-
-uint32_t frame_of_library(const void *code) {
-    for (size_t index = library_count; index--;)
-        if ((uintptr_t)code - libraries[index].start < libraries[index].end - libraries[index].start)
-            return library_frame(libraries[index].name);
-    return 0;
-}
+enum { LONGEST_PATH = 1024 };
 
 static struct {
     void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t), (*free)(void *);
@@ -112,7 +96,7 @@ static void hooked_ffi_call(void *interface, void *function, void *result, void 
 /* One loaded object, as the dynamic linker describes it. */
 typedef struct {
     char path[LONGEST_PATH];
-    uintptr_t base, start, end, read_only_start, read_only_end;
+    uintptr_t base, start, end, code_start, code_end, read_only_start, read_only_end;
     const Elf64_Dyn *dynamic;
     void *handle;
 } Image;
@@ -129,6 +113,10 @@ static int list_image(struct dl_phdr_info *info, size_t size, void *images) {
         uintptr_t start = image.base + header->p_vaddr, end = start + header->p_memsz;
         if (header->p_type == PT_LOAD && start < image.start) image.start = start;
         if (header->p_type == PT_LOAD && end > image.end) image.end = end;
+        if (header->p_type == PT_LOAD && header->p_flags & PF_X) {
+            if (!image.code_start) image.code_start = start;
+            image.code_end = end;
+        }
         if (header->p_type == PT_DYNAMIC) image.dynamic = (const Elf64_Dyn *)start;
         if (header->p_type == PT_GNU_RELRO) image.read_only_start = start & page, image.read_only_end = end & page;
     }
@@ -195,19 +183,6 @@ static void hook_slots(const Image *image, Elf64_Sxword table, Elf64_Sxword tabl
     }
 }
 
-/* Note a library's place, and return whether it is new. */
-static bool add_library(const Image *image) {
-    Library library = {.start = image->start, .end = image->end};
-    const char *name = strrchr(image->path, '/') + 1;
-    memcpy(library.name, name, strnlen(name, sizeof library.name - 1));
-    for (size_t index = 0; index < library_count; index++)
-        if (!memcmp(&libraries[index], &library, sizeof library)) return false;
-    if (library_count == MOST_LIBRARIES || !samples_lock()) return false;
-    libraries[library_count++] = library;
-    samples_unlock();
-    return true;
-}
-
 static int count_loads(struct dl_phdr_info *info, size_t size, void *loads) {
     (void)size;
     *(unsigned long long *)loads = info->dlpi_adds;
@@ -229,7 +204,8 @@ EXPORT void malloc_hooks_install(void) {
         /* The handle waits until the library is fully loaded, and keeps it so. */
         if (!(image->handle = dlopen(image->path, RTLD_LAZY | RTLD_NOLOAD))) continue;
         struct link_map *map = NULL;
-        if (!dlinfo(image->handle, RTLD_DI_LINKMAP, &map) && map->l_ld == image->dynamic && add_library(image)) {
+        if (!dlinfo(image->handle, RTLD_DI_LINKMAP, &map) && map->l_ld == image->dynamic &&
+            libraries_add(image->path, image->code_start, image->code_end)) {
             hook_slots(image, DT_JMPREL, DT_PLTRELSZ);
             hook_slots(image, DT_RELA, DT_RELASZ);
         }
@@ -240,10 +216,5 @@ EXPORT void malloc_hooks_install(void) {
 }
 
 #else
-uint32_t frame_of_library(const void *code) {
-    (void)code;
-    return 0;
-}
-
 EXPORT void malloc_hooks_install(void) {}
 #endif

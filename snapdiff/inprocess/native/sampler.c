@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "free_lists.h"
-#include "malloc_hooks.h"
+#include "libraries.h"
 
 #ifndef _WIN32
 #include <pthread.h>
@@ -76,7 +76,10 @@ static __attribute__((noinline)) bool take(Domain domain, void *block, size_t by
     Stack *stack = NULL;
     if (!is_excused() && samples_lock()) {
         /* Once sampling has stopped, Python may be freeing the frames of its threads. */
-        if (is_on) stack = stack_of(thread, caller ? frame_of_library(caller) : 0, (uint32_t)mode.most_frames);
+        if (is_on) {
+            const uint32_t native[] = {frame_of_library(caller), frame_of_extension(thread, __builtin_frame_address(0))};
+            stack = stack_of(thread, native, (uint32_t)mode.most_frames);
+        }
         if (stack) samples_add(block, bytes, domain, weight, stack);
         samples_unlock();
     }

@@ -58,7 +58,7 @@ static Text text_of(const String *string) {
 }
 
 uint32_t library_frame(const char *file) {
-    return intern_frame(clipped(file, strlen(file), 0), (Text){"malloc", 6, 1}, 0);
+    return intern_frame(clipped(file, strlen(file), 0), (Text){"native", 6, 1}, 0);
 }
 
 size_t copy_frame(uint32_t frame, char *out) {
@@ -111,11 +111,12 @@ static Stack *new_stack(uint32_t depth) {
     return (Stack *)(chunk + chunk_used - bytes);
 }
 
-Stack *stack_of(const ThreadState *thread, uint32_t native_frame, uint32_t most_frames) {
+Stack *stack_of(const ThreadState *thread, const uint32_t native[2], uint32_t most_frames) {
     static uint32_t found[MOST_FRAMES];
     if (!cache && !(cache = map_pages(CACHED_FRAMES * sizeof(CachedFrame), &sampler_bytes))) return NULL;
     uint32_t depth = 0;
-    if (native_frame) found[depth++] = native_frame;
+    if (native[0]) found[depth++] = native[0];
+    if (native[1] && native[1] != native[0]) found[depth++] = native[1];
     most_frames = most_frames + depth < MOST_FRAMES ? most_frames + depth : MOST_FRAMES;
     for (void *frame = thread ? innermost_frame(thread) : NULL; frame && depth < most_frames; frame = caller_of(frame))
         if ((found[depth] = stored_frame(frame))) depth++;

@@ -32,8 +32,8 @@ static inline uintptr_t position_of(const ThreadState *thread);
 
 /* The rest needs the sampler's lock. */
 
-/* Return the thread's stack with one more use, or NULL. `native_frame`, unless 0, becomes its innermost frame. */
-Stack *stack_of(const ThreadState *thread, uint32_t native_frame, uint32_t most_frames);
+/* Return the thread's stack with one more use, or NULL. Those of `native` that are not 0 come first in it. */
+Stack *stack_of(const ThreadState *thread, const uint32_t native[2], uint32_t most_frames);
 void stack_release(Stack *stack);
 /* Iterate over the stacks that are in use, as `map_next` does. */
 Stack **stacks_next(Stack **last);

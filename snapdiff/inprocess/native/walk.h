@@ -11,7 +11,7 @@ typedef enum { NO_REFERENCES, ALL_ALIKE, SET, NAMED, DICT, IN_PYTHON } Kind;
 typedef struct {
     int64_t kind, type_number, fixed_bytes;
     Object *(*size_of)(Object *, Object *);
-    int64_t header_bytes, storage_word, least_inspected_bytes;
+    int64_t header_bytes, storage_word, has_blocks, least_inspected_bytes;
     int64_t unnamed_label, has_entries, dict_offset, has_managed_dict;
     int64_t member_count, inline_count, field_count;
     int64_t names[]; /* an offset and a label for each member, then the labels of inline attributes and of fields */

@@ -8,11 +8,11 @@
 /* Below this size, a container's storage was most likely made along with it. */
 enum { GROWN_BYTES = 1024 };
 /* The smallest table of a dict has a free list of its own. */
-enum { RECYCLED_TABLE_BYTES = 160, MOST_REFERENCES = 1 << 24 };
+enum { RECYCLED_TABLE_BYTES = 160, FIRST_LIST_BYTES = 32, MOST_REFERENCES = 1 << 24 };
 
 typedef struct {
     Map numbers; /* of each pair of a stack and a weight */
-    Buffer stacks, unclaimed;
+    Buffer stacks, stores, unclaimed;
 } Export;
 
 static uint64_t number_of(Export *export, const Sample *sample) {
@@ -36,13 +36,30 @@ static const Plan *known_plan(Walk *walk, const Type *type) {
     return entry ? py.PyBytes_AsString(entry->plan) : NULL;
 }
 
+/* Return the sample of a container's storage. A deque has a chain of blocks, and the last sampled one stands for all. */
+static const Sample *storage_of(const Object *object, const Plan *plan) {
+    if (!plan->storage_word) return NULL;
+    const void *block = word_at(object, plan->storage_word);
+    const Sample *storage = claim(block);
+    while (plan->has_blocks && block && block != word_at(object, plan->storage_word - 1)) {
+        const Sample *earlier = claim(block = word_at(block, 0));
+        if (!storage) storage = earlier;
+    }
+    return storage;
+}
+
 /* The stack of a large container's storage is the line that made it grow, which says more than where it began. */
-static const Sample *sample_of(const Object *object, const Plan *plan) {
-    const Sample *own = claim((const char *)object - plan->header_bytes);
-    const Sample *storage = plan->storage_word ? claim(word_at(object, plan->storage_word)) : NULL;
+static const Sample *sample_of(Export *export, const Object *object, const Plan *plan) {
+    const Sample *own = claim((const char *)object - plan->header_bytes), *storage = storage_of(object, plan);
     if (own && (own->is_recycled || is_recycled_unseen(object->type))) own = NULL;
+    if (!storage) return own;
+    bool has_grown = storage->bytes > (plan->has_entries ? RECYCLED_TABLE_BYTES : FIRST_LIST_BYTES);
+    if (storage->bytes > GROWN_BYTES || (has_grown && (!own || own->stack != storage->stack))) {
+        const uint64_t row[] = {(uintptr_t)object, number_of(export, storage)};
+        buffer_add(&export->stores, row, sizeof row);
+    }
     uint64_t least_bytes = own ? GROWN_BYTES : plan->has_entries ? RECYCLED_TABLE_BYTES : 0;
-    return storage && storage->bytes > least_bytes ? storage : own;
+    return storage->bytes > least_bytes ? storage : own;
 }
 
 /* Return the object in a block, or NULL. `headers` has the size of the header, plus one, for every type there is. */
@@ -74,9 +91,10 @@ static void export_unclaimed(Walk *walk, Export *export, const Map *headers) {
 
 /* Fill the column of stack numbers, and call the driver's `take_samples`.
  *
- * That gets the weight and the frames of each stack from number 1 on; how many of those the objects have; and the
- * address, the type or 0, the size and the stack of each unclaimed block, and whether it is recycled. `types` has the
- * address and the header's size of each type. */
+ * That gets the weight and the frames of each stack from number 1 on; how many of those the objects have; the
+ * address of each container that has grown, with the stack of its storage; and the address, the type or 0, the size and
+ * the stack of each unclaimed block, and whether it is recycled. `types` has the address and the header's size of each
+ * type. */
 EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_count) {
     Export export = {.numbers = {.value_bytes = sizeof(uint64_t)}};
     Map headers = {.value_bytes = sizeof(uint64_t)};
@@ -91,7 +109,7 @@ EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_co
     for (size_t row = 0; row < COUNT(&walk->rows, Object *); row++) {
         const Object *object = ITEMS(&walk->rows, Object *)[row];
         if (object->type != type) plan = known_plan(walk, type = object->type);
-        const Sample *sample = has_lock && plan ? sample_of(object, plan) : NULL;
+        const Sample *sample = has_lock && plan ? sample_of(&export, object, plan) : NULL;
         column_add(walk, STACK, 0, sample ? number_of(&export, sample) : 0);
     }
     intptr_t used = (intptr_t)export.numbers.count;
@@ -99,16 +117,13 @@ EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_co
         export_unclaimed(walk, &export, &headers);
         samples_unlock();
     }
-    Object *stacks = py.PyBytes_FromStringAndSize(export.stacks.data, (intptr_t)export.stacks.used);
-    Object *unclaimed =
-        stacks ? py.PyBytes_FromStringAndSize(export.unclaimed.data, (intptr_t)export.unclaimed.used) : NULL;
-    if (export.stacks.has_failed || export.unclaimed.has_failed) py.PyErr_NoMemory();
-    else if (unclaimed)
-        py.Py_DecRef(py.PyObject_CallMethod(walk->driver, "take_samples", "OnO", stacks, used, unclaimed));
+    Object *stacks = exported_words(&export.stacks), *stores = exported_words(&export.stores);
+    Object *unclaimed = exported_words(&export.unclaimed);
+    if (stacks && stores && unclaimed)
+        py.Py_DecRef(py.PyObject_CallMethod(walk->driver, "take_samples", "OnOO", stacks, used, stores, unclaimed));
     py.Py_DecRef(stacks);
+    py.Py_DecRef(stores);
     py.Py_DecRef(unclaimed);
-    buffer_free(&export.stacks);
-    buffer_free(&export.unclaimed);
     map_free(&export.numbers);
     map_free(&headers);
 }

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from snapdiff.model.arrays import Ints, mask_of
-from snapdiff.model.snapshot import Roots, Snapshot
-from snapdiff.storage.schema import IMMORTAL, Label, Ref, Root, Trait
+from snapdiff.model.snapshot import NO_NOTES, Roots, Snapshot
+from snapdiff.storage.schema import IMMORTAL, Label, Note, Ref, Root, Trait
 
 
 def with_implied_roots(snapshot: Snapshot, refcounts: Ints | None = None) -> Snapshot:
@@ -54,4 +54,11 @@ def _natively_held(snapshot: Snapshot, refcounts: Ints | None) -> Iterator[tuple
         known -= np.bincount(uncounted, minlength=len(snapshot))
         surplus = (refcounts > known) & (refcounts < IMMORTAL)
         held = np.flatnonzero(surplus & snapshot.types_with(Trait.COLLECTED)[snapshot.type_of])
-        yield Root.NATIVE, held, [f"<native code: {info.name}>" for info in snapshot.types], snapshot.type_of[held]
+        texts, text_of = [f"<native code: {info.name}>" for info in snapshot.types], snapshot.type_of[held]
+        marks = snapshot.notes.get(Note.NAMES_HOLDER, NO_NOTES).objects
+        refs = np.flatnonzero(mask_of(marks, len(snapshot))[snapshot.ref_targets])
+        names = snapshot.noted(Note.NAMES_HOLDER, snapshot.ref_targets[refs])
+        for holder, name in zip(snapshot.sources_of(refs), names, strict=True):
+            text_of[held == holder] = len(texts)
+            texts.append(f"<interpreter: {snapshot.names[name]}>")
+        yield Root.NATIVE, held, texts, text_of

@@ -6,7 +6,7 @@ import math
 from typing import Any, get_args
 
 from snapdiff.readers.common.reader import require
-from snapdiff.storage.schema import Trigger
+from snapdiff.storage.schema import Library, Trigger
 
 
 def typed(value: Any, *kinds: type, optional: bool = False) -> Any:
@@ -21,3 +21,11 @@ def typed(value: Any, *kinds: type, optional: bool = False) -> Any:
 def trigger_of(value: Any) -> Trigger | None:
     """Return why a snapshot was taken, or None if that is not said, or is something that this version does not know."""
     return value if value in get_args(Trigger) else None
+
+
+def libraries_of(rows: Any) -> tuple[tuple[str, Library], ...]:
+    """Return the libraries in a list of [module, name, version]."""
+    return tuple(
+        (typed(module, str), Library(typed(name, str), typed(version, str, optional=True)))
+        for module, name, version in typed(rows, list)
+    )

@@ -15,11 +15,12 @@ from snapdiff.model.snapshot import Notes, ProcessStats, Roots, Snapshot, Snapsh
 from snapdiff.model.stacks import Stacks
 from snapdiff.readers.common.builder import with_links
 from snapdiff.readers.common.implied_roots import with_implied_roots
-from snapdiff.readers.common.json_values import trigger_of, typed
+from snapdiff.readers.common.json_values import libraries_of, trigger_of, typed
 from snapdiff.readers.common.reader import LARGEST_HEAP_BYTES, Reader, require
 from snapdiff.readers.snapdiff_file.archive import Archive, opened
 from snapdiff.storage.schema import (
     MAGIC_MEMBER,
+    NAMING_NOTES,
     SPACES,
     Frame,
     Label,
@@ -125,6 +126,12 @@ def _about(path: str, header: dict[str, Any]) -> SnapshotInfo:
         trigger=trigger_of(header.get("trigger")),
         peak_at=typed(header.get("peak_at"), int, float, optional=True),
         peak_stacks=_site_totals(header.get("peak_stacks", [])),
+        libraries=libraries_of(header.get("libraries", [])),
+        compiled_libraries=_texts(header.get("compiled_libraries", [])),
+        line_names=tuple(
+            (typed(file, str), typed(line, int), _texts(names))
+            for file, line, names in typed(header.get("line_names", []), list)
+        ),
         warnings=_texts(header.get("warnings", [])),
         report_notes=tuple(note("format", text) for text in _texts(header.get("remarks", []))),
         **_copied_facts(header),
@@ -198,7 +205,7 @@ def _snapshot(path: str, archive: Archive) -> Snapshot:
         types,
         labels,
         names,
-        _notes(archive, index, len(names)),
+        _notes(archive, index, len(names), len(stacks.starts) - 1),
         stack_of if len(stack_of) else None,
         stacks,
     )
@@ -226,9 +233,10 @@ def _stacks(archive: Archive, tables: dict[str, Any]) -> Stacks:
     return stacks
 
 
-def _notes(archive: Archive, index: Index, name_count: int) -> dict[Note, Notes]:
+def _notes(archive: Archive, index: Index, name_count: int, stack_count: int) -> dict[Note, Notes]:
     objects, kinds, values = _table(archive, "note", object=None, kind=None, value=1 << 63)
-    require((values[np.isin(kinds, (Note.NAME, Note.SHAPE))] < name_count).all(), "an object has an unknown name")
+    require((values[np.isin(kinds, NAMING_NOTES)] < name_count).all(), "an object has an unknown name")
+    require((values[kinds == Note.STORAGE_STACK] < stack_count).all(), "a container has an unknown stack")
     objects, notes = index.find(objects), {}
     for kind in Note:
         rows = np.flatnonzero((kinds == kind) & (objects != NONE))

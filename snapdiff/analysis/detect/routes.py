@@ -1,0 +1,75 @@
+"""Chooses the way to a container that its owner would recognise.
+
+The holder tree takes the first way that it finds from the user's variables. That can be a detour to something which a
+library's module names directly, or lead through the key of a weak table.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.series.growth import Growth
+from snapdiff.model.arrays import NONE, Ints
+from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
+from snapdiff.storage.schema import Label, Origin, Ref, Root
+
+_MOST_DIRECT_STEPS = 3
+
+
+class Link(NamedTuple):
+    """An object, and the label of the root or the reference that leads to it."""
+
+    obj: int
+    label: Label
+
+
+Route = list[Link]
+
+
+def route_to(growth: Growth, obj: int) -> Route:
+    """Return the clearest way from a root to an object."""
+    route = _claimed(growth, obj)
+    objects, refs = np.array([link.obj for link in route]), growth.snapshot.ref_labels
+    by_table, by_global = (_first_ref(growth, some, objects) for some in (growth.weak_items, growth.library_globals))
+    for at in reversed(range(1, len(route))):
+        is_by_key = by_table[at] != NONE and route[at].label.flags & Ref.HIDDEN
+        if is_by_key or (by_global[at] != NONE and _is_detour(growth, route[: at + 1])):
+            ref = by_table[at] if is_by_key else by_global[at]
+            start = _claimed(growth, int(growth.snapshot.sources_of(ref)))
+            if not set(objects[at:].tolist()).intersection(link.obj for link in start):
+                return [*start, Link(route[at].obj, growth.snapshot.labels[refs[ref]]), *route[at + 1 :]]
+    return route
+
+
+def path_along(growth: Growth, route: Route, *further: Label) -> HolderPath:
+    """Return the path of a route. A module's `this` is no name that anyone knows, so its class stands for it."""
+    labels, snapshot = [link.label for link in route], growth.snapshot
+    if len(route) > 1 and labels[1].text == ".this":
+        labels[1] = Label(f".<{snapshot.types[snapshot.type_of[route[1].obj]].name}>")
+    return path_of([*labels, *further])
+
+
+def _claimed(growth: Growth, obj: int) -> Route:
+    tree = growth.tree
+    return [Link(one, tree.labels[tree.claimed_as[one]]) for one in tree.objects.lineage(obj)]
+
+
+def _first_ref(growth: Growth, refs: Ints, objects: Ints) -> Ints:
+    """Return one of `refs`, which are sorted by target, for each object that has any."""
+    if not len(refs):
+        return np.full(len(objects), NONE)
+    targets = growth.snapshot.ref_targets[refs]
+    at = np.minimum(np.searchsorted(targets, objects), len(refs) - 1)
+    return np.where(targets[at] == objects, refs[at], NONE)
+
+
+def _is_detour(growth: Growth, route: Route) -> bool:
+    """Whether a route from the user's code is long or passes through containers, and ends at none of their objects."""
+    snapshot, end = growth.snapshot, route[-1].obj
+    is_users = snapshot.types[snapshot.type_of[end]].origin == Origin.USER
+    if is_users or growth.tree.kind_of[end] != Root.USER:
+        return False
+    steps = [step for link in route if not link.label.flags & Ref.HIDDEN for step in steps_of(link.label)]
+    return len(steps) > _MOST_DIRECT_STEPS or any(step.kind in (StepKind.ITEM, StepKind.CLOSURE) for step in steps)

@@ -1,0 +1,104 @@
+"""Finds the call that takes back what another call has added, among the members that a class or a module really has."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from snapdiff.analysis.explain.authors import author_of_object
+from snapdiff.graph.members import members_of, prototypes_of
+from snapdiff.model.snapshot import Snapshot
+from snapdiff.model.units import short_name
+from snapdiff.storage.schema import Frame, Library
+
+_REMOVING = ("remove", "discard", "delete", "expunge", "pop", "clear")
+_OPPOSITES = {
+    **dict.fromkeys(("add", "append", "insert", "extend", "push", "update", "labels"), _REMOVING),
+    **dict.fromkeys(("listen", "listens", "on"), ("unlisten", "off", "remove_listener", "remove")),
+    **{verb: (f"un{verb}", "remove") for verb in ("subscribe", "bind", "watch", "observe", "install", "hook")},
+    "register": ("unregister", "deregister", "remove"),
+    "schedule": ("unschedule", "cancel"),
+    "connect": ("disconnect",),
+    "attach": ("detach", "remove"),
+    "put": ("get",),
+    "set": ("clear", "unset", "delete"),
+    "create": ("destroy", "delete", "remove"),
+    "load": ("unload",),
+}
+_VERB = re.compile(rf"({'|'.join(_OPPOSITES)})((?:[A-Z_]\w*)?)").fullmatch
+_LEAVING = ("remove", "unsubscribe", "disconnect", "cancel", "kill", "detach", "removeFromParent")
+_CLOSING = ("close", "shutdown", "dispose", "destroy", "stop", "terminate", "end")
+
+
+class Call(NamedTuple):
+    """A call into a library, and the one that undoes it, as a reader would write them."""
+
+    name: str
+    undo: str | None = None
+    adds: bool = False  # its name says that it stores what it is given
+
+
+def _opposite(name: str, members: Collection[str]) -> str | None:
+    match = _VERB(name)
+    if match is None:
+        return None
+    candidates = [opposite + match[2] for opposite in _OPPOSITES[match[1]]]
+    if match[1] != "set" and not match[2][:1].isupper():  # add_job is undone by remove_job, and add_all by remove
+        candidates += _OPPOSITES[match[1]]
+    return next((candidate for candidate in candidates if candidate in members), None)
+
+
+def _class_members(snapshot: Snapshot, obj: int) -> set[str]:
+    """Return the members that an object has from the classes of libraries."""
+    info = snapshot.types[snapshot.type_of[obj]]
+    found = {member for name in (info.name, *info.bases) for member in members_of(snapshot, name)}
+    for members in prototypes_of(snapshot, obj):
+        if isinstance(author_of_object(snapshot, members.get("constructor", obj)), Library):
+            found.update(members)
+    return found
+
+
+def _method(snapshot: Snapshot, obj: int, name: str) -> str:
+    return f"{short_name(snapshot.types[snapshot.type_of[obj]].name)}.{name}()"
+
+
+def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) -> Call:
+    """Describe the outermost of one library's frames. `owners` are the objects that it may be a method of."""
+    frame = next((frame for frame in reversed(frames) if frame.function and "<" not in frame.function), frames[-1])
+    module = frame.file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    cls, _, name = frame.function.rpartition(".")
+    if name in ("__init__", "__new__"):
+        return Call(f"{cls or module}()", adds=True)
+    if name == "__setitem__":
+        return Call(f"{cls or module}[key] = ...", "del", True)
+    if not cls and name in members_of(snapshot, module):
+        while name in members_of(snapshot, module.rpartition(".")[0]):  # as the package exports it
+            module = module.rpartition(".")[0]
+        undo = _opposite(name, members_of(snapshot, module))
+        return Call(f"{module}.{name}()", undo and f"{module}.{undo}()", bool(_VERB(name)))
+    undo = _opposite(name, members_of(snapshot, f"{module}.{cls}"))
+    inherited = call_of_method(snapshot, [name], owners)
+    return Call(f"{frame.function}()", f"{cls}.{undo}()" if undo else inherited and inherited.undo, bool(_VERB(name)))
+
+
+def call_of_method(snapshot: Snapshot, names: Iterable[str], owners: Iterable[int]) -> Call | None:
+    """Return the first of these names that is a method of one of the objects, and has an opposite there."""
+    for owner in owners:
+        members = _class_members(snapshot, owner)
+        for name in names:
+            if name in members and (undo := _opposite(name, members)):
+                return Call(_method(snapshot, owner, name), _method(snapshot, owner, undo), True)
+    return None
+
+
+def way_to_leave(snapshot: Snapshot, entry: int) -> str | None:
+    """Return the method by which an entry takes itself out of what holds it."""
+    members = _class_members(snapshot, entry)
+    return next((_method(snapshot, entry, name) for name in _LEAVING if name in members), None)
+
+
+def way_to_close(snapshot: Snapshot, obj: int) -> str | None:
+    """Return the method that ends an object's use."""
+    members = _class_members(snapshot, obj)
+    return next((_method(snapshot, obj, name) for name in _CLOSING if name in members), None)

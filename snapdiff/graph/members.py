@@ -1,0 +1,37 @@
+"""Looks up what single objects refer to by name: attributes, the members of a class, and the variables of a module."""
+
+from __future__ import annotations
+
+from snapdiff.model.snapshot import Snapshot
+from snapdiff.storage.schema import Ref
+
+_MOST_REFERENCES = 5000
+
+
+def attributes_of(snapshot: Snapshot, obj: int, looks_in_dict: bool = True) -> dict[str, int]:
+    """Return the objects that one object refers to, by the name of the attribute."""
+    found, start = {}, snapshot.ref_starts[obj]
+    refs = slice(start, min(snapshot.ref_starts[obj + 1], start + _MOST_REFERENCES))
+    for label, target in zip(snapshot.ref_labels[refs].tolist(), snapshot.ref_targets[refs].tolist(), strict=True):
+        text, flags = snapshot.labels[label]
+        if text == ".__dict__" and looks_in_dict:
+            found |= attributes_of(snapshot, target, False)
+        elif text.startswith(".") and not flags & Ref.ITEM:
+            found[text[1:]] = target
+    return found
+
+
+def members_of(snapshot: Snapshot, name: str) -> dict[str, int]:
+    """Return the members of the module or the library's class that has this name."""
+    found: dict[str, int] = {}
+    for obj in snapshot.roots_by_label.get(name, ()):
+        found |= attributes_of(snapshot, obj)
+    return found
+
+
+def prototypes_of(snapshot: Snapshot, obj: int, most: int = 6) -> list[dict[str, int]]:
+    """Return the members of each prototype of a JavaScript object, the nearest first."""
+    found, members = [], attributes_of(snapshot, obj)
+    while "__proto__" in members and len(found) < most:
+        found.append(members := attributes_of(snapshot, members["__proto__"]))
+    return found
