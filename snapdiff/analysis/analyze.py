@@ -14,7 +14,7 @@ from snapdiff.analysis.detect.merge import merge_suspects
 from snapdiff.analysis.detect.noise_rules import set_aside_by
 from snapdiff.analysis.detect.suspects import MOST_BOUNDED, Suspects, find_levelled, find_suspects
 from snapdiff.analysis.explain.caveats import caveats, freed_at_the_end, not_understood, warnings
-from snapdiff.analysis.explain.findings import bounded_finding, leak_finding, with_likely_sites
+from snapdiff.analysis.explain.findings import apart_from, bounded_finding, leak_finding, with_likely_sites
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.explain.severity import SLIGHT_KINDS, severity_of, slight_note, too_slight
 from snapdiff.analysis.explain.tables import growth_tables, noise_totals
@@ -78,6 +78,7 @@ def analyze(
     findings += [finding for finding, is_leak in mapped if is_leak]
     findings = [replace(finding, severity=severity_of(finding.bytes_per_interval, growth)) for finding in findings]
     bounded = [*_largest_bounded(exempt), *(finding for finding, is_leak in mapped if not is_leak)]
+    bounded = apart_from(findings, bounded)
 
     noise, marks = noise_totals(growth), leak_nodes(growth, leaks)
     report = Report(

@@ -10,7 +10,8 @@ _MOST_REFERENCES = 5000
 
 def attributes_of(snapshot: Snapshot, obj: int, looks_in_dict: bool = True) -> dict[str, int]:
     """Return the objects that one object refers to, by the name of the attribute."""
-    found, start = {}, snapshot.ref_starts[obj]
+    found: dict[str, int] = {}
+    start = snapshot.ref_starts[obj]
     refs = slice(start, min(snapshot.ref_starts[obj + 1], start + _MOST_REFERENCES))
     for label, target in zip(snapshot.ref_labels[refs].tolist(), snapshot.ref_targets[refs].tolist(), strict=True):
         text, flags = snapshot.labels[label]
@@ -31,7 +32,8 @@ def members_of(snapshot: Snapshot, name: str) -> dict[str, int]:
 
 def prototypes_of(snapshot: Snapshot, obj: int, most: int = 6) -> list[dict[str, int]]:
     """Return the members of each prototype of a JavaScript object, the nearest first."""
-    found, members = [], attributes_of(snapshot, obj)
+    found: list[dict[str, int]] = []
+    members = attributes_of(snapshot, obj)
     while "__proto__" in members and len(found) < most:
         found.append(members := attributes_of(snapshot, members["__proto__"]))
     return found

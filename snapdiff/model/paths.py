@@ -120,6 +120,23 @@ class HolderPath:
         """The last of `names`, such as `actors` for `game.arena.actors[*]`; or the whole path, if it has no name."""
         return self.names[-1] if self.names else str(self)
 
+    @property
+    def container(self) -> HolderPath:
+        """The path without the steps into the entries at its end."""
+        steps = list(self.steps)
+        while len(steps) > 1 and steps[-1].kind in (StepKind.ITEM, StepKind.KEY):
+            steps.pop()
+        return HolderPath(tuple(steps))
+
+    @property
+    def is_private(self) -> bool:
+        """Whether it has a step that code outside the owner is not meant to take, or cannot."""
+        hidden = (StepKind.CLOSURE, StepKind.INTERNAL, StepKind.SPECIAL_ROOT)
+        return any(
+            step.kind in hidden or (step.name.startswith(("_", "#")) and step.name != "__main__")
+            for step in self.unrolled()
+        )
+
     def before(self, attribute: str) -> HolderPath | None:
         """Return the path to the first object on it that is left by this attribute, or None if there is none."""
         steps = tuple(self.unrolled())

@@ -18,12 +18,13 @@ from snapdiff.model.stacks import site_text
 from snapdiff.model.units import short_name
 from snapdiff.redaction.policies.base import Policy
 from snapdiff.storage.interning import Table
-from snapdiff.storage.schema import Frame, Label, Note, Root, SiteTotal, TypeInfo
+from snapdiff.storage.schema import NAMING_NOTES, Frame, Label, Note, Root, SiteTotal, TypeInfo
 
 # The shapes of label that the capture code and the readers make.
 _FIXED = re.compile(
     r"|\[\*\]|\.keys\(\)\[\*\]|\.<(timers|listeners|callback|bound this|bound function)>(\[\*\])?"
     r"|<(constants|garbage|scene|untitled scene)>"
+    r"|<interpreter: os\.register_at_fork\((before|after_in_parent|after_in_child)\)>"
 ).fullmatch
 _ONE_NAME = re.compile(r'(\.<closure |\["|\[Symbol\()(.*)(>|"\]|\)\])', re.DOTALL).fullmatch
 _COMPONENT = re.compile(r"(:|->)(.*)", re.DOTALL).fullmatch
@@ -143,12 +144,18 @@ class Renaming:
         stem = name.removesuffix(mark).rstrip() if mark else name
         return (self._policy.token(stem) if stem else "") + name[len(stem) :]
 
+    def _root_name(self, name: str) -> str:
+        return name if _FIXED(f"<interpreter: {name}>") else self._policy.token(name)
+
     def _names(self) -> tuple[list[str], dict[Note, Notes]]:
         names: Table[str] = Table()
         notes = dict(self._snapshot.notes)
-        for kind in {Note.NAME, Note.SHAPE} & notes.keys():
+        renamings = {Note.SCRIPT: self._policy.script, Note.NAMES_HOLDER: self._root_name}
+        for kind in notes.keys() & NAMING_NOTES:
             distinct, places = np.unique(notes[kind].values, return_inverse=True)
-            numbers = [names[self._name(self._snapshot.names[number])] for number in distinct.tolist()]
+            numbers = [
+                names[renamings.get(kind, self._name)(self._snapshot.names[number])] for number in distinct.tolist()
+            ]
             notes[kind] = notes[kind]._replace(values=np.array([*numbers, NONE], np.int64)[places])
         return list(names), notes
 
@@ -159,7 +166,11 @@ class Renaming:
         def renamed(entry: ReportNote) -> ReportNote:
             return note(entry.kind, *(part if isinstance(part, str) else self._frame(part) for part in entry.parts))
 
+        libraries = tuple(entry for entry in about.libraries if self._policy.keeps_library(entry[0]))
         return about._replace(
+            libraries=libraries,
+            compiled_libraries=tuple({one.name for _, one in libraries}.intersection(about.compiled_libraries)),
+            line_names=(),
             report_notes=tuple(map(renamed, about.report_notes)),
             malloc_sites=about.malloc_sites and totals(about.malloc_sites),
             churn_sites=totals(about.churn_sites),

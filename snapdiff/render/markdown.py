@@ -9,6 +9,7 @@ from snapdiff.model.report import Finding, Report
 from snapdiff.model.units import plural
 from snapdiff.render import phrases
 from snapdiff.render.escaping import markdown_code, markdown_text
+from snapdiff.render.for_authors import finding_for_authors
 
 _MOST_FINDINGS = 10
 _LONGEST = 60_000  # characters; GitHub refuses a comment of more than 65,536
@@ -22,6 +23,8 @@ def _text(text: str) -> str:
 def _finding(number: int, finding: Finding) -> list[str]:
     lines = ["", f"### {number}. {_text(finding.title)}", ""]
     lines += [f"- **Accepted:** {_text(finding.accepted)}"] if finding.accepted else []
+    if finding._for_authors:
+        return [*lines, *finding_for_authors(finding, finding._for_authors)]
     lines.append(f"- **Grows** {_text(phrases.rate(finding))}")
     lines += [f"- **Severity** {finding.severity}"] if finding.severity else []
     lines += [
@@ -62,8 +65,11 @@ def _sections(report: Report) -> dict[str, list[str]]:
 
 
 def report_markdown(report: Report) -> str:
-    lines = [f"## {phrases.verdict(report)}: {phrases.headline(report)}"]
-    for note in (*phrases.leading_notes(report), *(f"Warning: {warning}" for warning in report.warnings[:10])):
+    lines = [f"## {phrases.verdict(report)}: {_text(phrases.headline(report))}"]
+    # Notes and tables name the user's files, and a report of libraries' leaks alone is for their authors.
+    is_for_authors = bool(report.findings) and report.gate is None and all(f._for_authors for f in report.findings)
+    notes = (*phrases.leading_notes(report), *(f"Warning: {warning}" for warning in report.warnings[:10]))
+    for note in () if is_for_authors else notes:
         lines += ["", _text(note)]
     shown = 0
     for finding in sorted(report.findings, key=lambda finding: finding.accepted is not None)[:_MOST_FINDINGS]:
@@ -71,6 +77,8 @@ def report_markdown(report: Report) -> str:
             lines += _finding(shown := shown + 1, finding)
     if shown < len(report.findings):
         lines += ["", f"And {plural(len(report.findings) - shown, 'finding')} more, which `--html` shows."]
+    if is_for_authors:
+        return "\n".join([*lines, "", "An interval is the time between two heap snapshots, taken with snapdiff.", ""])
     sections = _sections(report)
     share = (_LONGEST - sum(map(len, lines))) // (len(sections) + 1)
     for title, body in sections.items():

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from snapdiff.model.report import Balance, Finding, Peak, ProcessVerdict, Report, Row
+from snapdiff.model.stacks import site_text
 from snapdiff.model.units import change, duration, plural, short_name, size, speed
+from snapdiff.storage.schema import Origin
 
 if TYPE_CHECKING:
     from snapdiff.model.timeline import Forecast
@@ -46,9 +48,17 @@ def verdict(report: Report) -> str:
 
 def headline(report: Report) -> str:
     """Return the one-line summary that follows a report's verdict."""
-    if not (report.peak and report.peak._leads):
-        return _growth_headline(report)
-    return f"Memory peaked at {size(report.peak.bytes)}. {_growth_headline(report)}"
+    height = f"Memory peaked at {size(report.peak.bytes)}. " if report.peak and report.peak._leads else ""
+    return f"{height}{_whose(report.findings)}{_growth_headline(report)}"
+
+
+def _whose(findings: list[Finding]) -> str:
+    """Return the sentence that names the libraries at fault, or ""."""
+    libraries = list(dict.fromkeys(str(finding.library) for finding in findings if finding.library))
+    if not libraries:
+        return ""
+    part = "The growth" if all(finding.library for finding in findings) else "Part of the growth"
+    return f"{part} is in {' and '.join(libraries[:3])}{' and others' * (len(libraries) > 3)}. "
 
 
 def peak(found: Peak) -> str:
@@ -168,11 +178,21 @@ def gate(report: Report) -> str:
 
 
 def facts(finding: Finding) -> list[tuple[str, str]]:
-    """Return (caption, text) pairs for a finding's holders, names and allocation sites."""
+    """Return (caption, text) pairs for a finding's holders and names, and the lines that store and make its objects."""
     rows = [("held by", finding.holder)] if finding.holder else []
     rows += [("and by", holder) for holder in finding.other_holders]
     rows += [("named", ", ".join(finding.names))] if finding.names else []
-    return rows + [("and at" if position else "made at", site) for position, site in enumerate(finding.sites)]
+    made = finding.sites
+    if finding.library:
+        own = [site_text(frame) for frame in finding._stored_at if frame.origin == Origin.USER]
+        stored = [site for site in finding.stored_at if site not in own][:1]
+        rows += [*(("stored at", site) for site in stored), *(("called at", site) for site in own)]
+        made = [
+            site for site in dict.fromkeys([*made, *finding.library_sites[: not stored]]) if site not in own + stored
+        ]
+    else:
+        rows += [("through" if position else "stored at", site) for position, site in enumerate(finding.stored_at)]
+    return rows + [("and at" if position else "made at", site) for position, site in enumerate(made)]
 
 
 def bounded(finding: Finding) -> str:

@@ -72,7 +72,10 @@ def author_of_root(tree: HolderTree, root: int) -> Author:
 def makers_of(snapshot: Snapshot, objects: Ints) -> list[Author]:
     """Return, for a sample of the objects, whose code made each. Without a stack, only its class can say."""
     if snapshot.stack_of is not None and (snapshot.stack_of[objects] > 0).any() and Note.SCRIPT not in snapshot.notes:
-        stacks = (snapshot.stacks[number] for number in snapshot.stack_of[objects[snapshot.stack_of[objects] > 0]][-_MOST_EXAMINED:])
+        stacks = (
+            snapshot.stacks[number]
+            for number in snapshot.stack_of[objects[snapshot.stack_of[objects] > 0]][-_MOST_EXAMINED:]
+        )
         calls = (calls_by_author(snapshot, [frame for frame in stack if frame.line]) for stack in stacks)
         return [found[0][0] if found else Origin.RUNTIME for found in calls]
     return [author_of_object(snapshot, obj) for obj in objects[-_MOST_EXAMINED:].tolist()]

@@ -11,7 +11,7 @@ from snapdiff.storage.schema import Frame
 
 
 class Diagnosis(NamedTuple):
-    """The kind, title and advice for one leak."""
+    """What one recogniser knows of a leak. The title and the advice are for the case that the leak is the user's."""
 
     kind: str
     title: str
@@ -21,6 +21,11 @@ class Diagnosis(NamedTuple):
     is_held: bool = True  # or else the leak is that nothing holds them, and nothing frees them either
     site: Frame | None = None  # the site to name first
     is_running: bool = False  # so the interpreter holds parts of them, and there is nothing to cut there
+    reason: str = ""  # sentences that state a fact, and hold whoever is at fault
+    subject: str = ""  # completes "The library keeps ...", if not as "T objects"
+    edits_holder: bool = False  # the advice is for whoever owns the container
+    is_users: bool = False  # the library is meant to keep them until the user's code says otherwise
+    holder: HolderPath | None = None  # where the graph does not show it
 
 
 Recogniser = Callable[[Evidence], Diagnosis | None]
@@ -29,8 +34,9 @@ Recogniser = Callable[[Evidence], Diagnosis | None]
 class Runtime(NamedTuple):
     """The recognisers and the standing advice for one runtime."""
 
-    recognisers: tuple[Recogniser, ...]  # the first that answers wins
+    recognisers: tuple[Recogniser, ...]  # the most telling first. One says what holds the objects; see `reasons`.
     otherwise: Callable[[Evidence], Diagnosis]
+    reasons: tuple[Recogniser, ...] = ()  # those of the recognisers that speak of the objects, and so add up
     without_sites: str = ""  # continues a sentence that begins with the file's name
     blind_spots: str = ""  # what a clean result does not rule out
     native_title: str = "The process grows, and no object explains it"

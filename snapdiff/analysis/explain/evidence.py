@@ -9,17 +9,34 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.detect.bounds import declared_bound, unbounded_lists
-from snapdiff.analysis.detect.leaks import Leak, part_holder
+from snapdiff.analysis.detect.leaks import Leak, part_holder, route_of
+from snapdiff.analysis.detect.referrers import Referrers
+from snapdiff.analysis.detect.routes import Link, Route, path_along, route_to
+from snapdiff.analysis.detect.storing import making_stack, storing_stack
+from snapdiff.analysis.explain.authors import author_of_object
 from snapdiff.analysis.explain.duplicates import identical_buffers, identical_objects
 from snapdiff.graph.hashing import factorize
-from snapdiff.model.arrays import NONE, Ints, commonest, sum_by
+from snapdiff.graph.paths import object_path
+from snapdiff.model.arrays import NONE, Ints, commonest, spans, sum_by
 from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
 from snapdiff.model.units import short_name
-from snapdiff.storage.schema import Note, Origin, Ref, Root, Trait, TypeInfo
+from snapdiff.storage.schema import Frame, Note, Origin, Ref, Root, Trait, TypeInfo
 
 _TELLING_SHARE = 0.2
 _LONGEST_WAY = 100
 _NAMED_STEPS = (StepKind.ATTRIBUTE, StepKind.CLOSURE, StepKind.INTERNAL)
+_ALL = 0.9
+_WRAPPERS = (
+    *(
+        "queue.Queue",
+        "asyncio.queues.Queue",
+        "collections.abc.Mapping",
+        "collections.abc.Set",
+        "collections.abc.Sequence",
+    ),
+)
+_PLURALS = {"(string)": "strings", "(concatenated string)": "strings", "Object": "objects", "Function": "functions"}
+CALLABLES = ("method", "function", "functools.partial", "builtin_function_or_method", "weakref.WeakMethod", "Function")
 _SCOPES = ("function", "Function", "system / Context", "Object", "type", "types.SimpleNamespace")
 
 
@@ -49,44 +66,173 @@ class Evidence:
         self.root_kind = Root(leak.main.kind)
 
     @cached_property
-    def holder(self) -> HolderPath:
-        """The path to the container that grows."""
-        lists = unbounded_lists(self.leak.main) if declared_bound(self.leak.main) else []
-        return lists[0].path(self.tree) if lists else part_holder(self.leak, 0)
+    def _registry(self) -> Referrers | None:
+        """Another container that holds all the objects, if the one that was found first is bounded or is none."""
+        main = self.leak.main
+        if declared_bound(main):
+            return next(iter(unbounded_lists(main)), None)
+        if self.grows_in_size or (main.entry_flags & Ref.ITEM and not self.first_found_is_chain):
+            return None
+        whole = (other for other in self.leak.referrers if other.distinct_targets >= _ALL * len(main.entries))
+        return next((other for other in whole if self._holds_alone(other)), None)
+
+    def _holds_alone(self, other: Referrers) -> bool:
+        """Whether one container makes all these references."""
+        length = np.diff(self.snapshot.ref_starts[other.source : other.source + 2])[0]
+        return bool(self.tree.labels[other.label].flags & Ref.ITEM and length >= other.distinct_targets)
+
+    @property
+    def is_held_elsewhere(self) -> bool:
+        return self._registry is not None
 
     @cached_property
-    def is_held_elsewhere(self) -> bool:
-        """Whether the container that the holder tree found is bounded, and another one is the leak."""
-        return self.holder != part_holder(self.leak, 0)
+    def first_found(self) -> HolderPath:
+        """The path by which the holder tree reached the objects."""
+        return object_path(self.tree, self.leak.main.example)
+
+    @property
+    def first_found_is_chain(self) -> bool:
+        return part_holder(self.leak, 0).ends_in_chain
+
+    @cached_property
+    def route(self) -> Route:
+        """The way from a root to one entry of the container that grows."""
+        if other := self._registry:
+            return [*route_to(self.leak.growth, other.source), Link(other.target, self.tree.labels[other.label])]
+        return route_of(self.leak.main)
+
+    @cached_property
+    def holder(self) -> HolderPath:
+        """The path to the container that grows."""
+        return path_along(self.leak.growth, self.route) if self._registry else part_holder(self.leak, 0)
+
+    @property
+    def entries(self) -> Ints:
+        return self.leak.main.entries
+
+    @property
+    def containers(self) -> Ints:
+        return np.array([self._registry.source]) if self._registry else self.leak.main.containers
+
+    @property
+    def is_held_natively(self) -> bool:
+        return self.root_kind == Root.NATIVE and not self._registry and len(self.route) <= 2
+
+    @property
+    def is_unheld(self) -> bool:
+        """Whether the entries are themselves roots, which only native code refers to."""
+        return self.is_held_natively and len(self.route) == 1
 
     @property
     def bound(self) -> tuple[int, int] | None:
         return None if self.is_held_elsewhere else declared_bound(self.leak.main)
 
     @cached_property
-    def holder_name(self) -> str:
+    def storing_stack(self) -> list[Frame]:
+        return storing_stack(self.leak.growth, self.containers, self.entries)
+
+    @cached_property
+    def making_stack(self) -> list[Frame]:
+        """The commonest allocation stack of the entries."""
+        return making_stack(self.leak.growth, self.entry_type.objects)
+
+    @property
+    def other_making_stacks(self) -> list[list[Frame]]:
+        return [making_stack(self.leak.growth, found.objects) for found in (self.lead, *self.types[:3])]
+
+    @cached_property
+    def stack_numbers(self) -> Ints:
+        """The stacks of the leaked objects that have one."""
+        numbers = self.entries[:0] if self.snapshot.stack_of is None else self.snapshot.stack_of[self.leak.objects]
+        return np.asarray(numbers[numbers > 0])
+
+    def is_an_owner(self, obj: int) -> bool:
+        """Whether an object on a path has state of its own kind, unlike a plain container."""
+        is_function = self.snapshot.noted(Note.SCRIPT, np.array([obj]))[0] != NONE
+        info = self.snapshot.types[self.snapshot.type_of[obj]]
+        return bool(is_function or info.name == "Promise" or not info.traits & (Trait.COMMON | Trait.PLUMBING))
+
+    def is_users_class(self, found: Growing) -> bool:
+        return (
+            not found.info.traits & Trait.PLUMBING
+            and author_of_object(self.snapshot, int(found.objects[-1])) == Origin.USER
+        )
+
+    @property
+    def library_types(self) -> list[Growing]:
+        return [found for found in self.types if found.info.origin == Origin.LIBRARY]
+
+    @cached_property
+    def owner_name(self) -> str:
         """The last name in the path that the user's own code has, rather than a field inside a library."""
         tree, snapshot = self.tree, self.snapshot
-        if self.root_kind in (Root.USER, Root.STACK) and not self.is_held_elsewhere:
-            way = tree.objects.lineage(self.leak.main.example)[-_LONGEST_WAY:]
-            for holder, held in reversed(list(pairwise(way))):
-                owner, label = tree.host[holder], tree.labels[tree.claimed_as[held]]
+        if tree.kind_of[self.route[0].obj] in (Root.USER, Root.STACK):
+            for holder, held in reversed(list(pairwise(self.route[-_LONGEST_WAY:]))):
+                owner = tree.host[holder.obj]
                 info = snapshot.types[snapshot.type_of[owner]]
                 is_users = info.origin == Origin.USER or tree.objects.parents[owner] == NONE or info.name in _SCOPES
-                is_named = any(step.kind in _NAMED_STEPS for step in steps_of(label)[:1])
-                if is_users and is_named and not label.flags & (Ref.HIDDEN | Ref.ITEM):
-                    return path_of([label]).last_name
+                is_named = any(step.kind in _NAMED_STEPS for step in steps_of(held.label)[:1])
+                if is_users and is_named and not held.label.flags & (Ref.HIDDEN | Ref.ITEM):
+                    return path_of([held.label]).last_name
         return self.holder.last_name
+
+    @cached_property
+    def holder_name(self) -> str:
+        """The name of the container that grows. A wrapper such as a Queue stands for the container within it."""
+        owners = (link.obj for link in self.route[-2:0:-1] if self.is_an_owner(link.obj))
+        owner = next((self.snapshot.types[self.snapshot.type_of[obj]] for obj in owners), None)
+        if owner and owner.origin != Origin.USER and not {owner.name, *owner.bases}.isdisjoint(_WRAPPERS):
+            return self.owner_name
+        is_library_field = owner and owner.origin == Origin.LIBRARY
+        return self.holder.last_name if is_library_field else self.owner_name
+
+    @property
+    def subject(self) -> str:
+        """What there is ever more of, as in "Session objects"."""
+        lead = self.lead
+        if self.grows_in_size:
+            return f"one {lead.name}" if len(lead.objects) == 1 else f"{lead.name} objects"
+        if lead.is_a("type") and len(names := self.names_of(lead.objects)) == 1:
+            return f"{short_name(names[0])} classes"
+        return _PLURALS.get(lead.info.name, f"{lead.name} objects")
+
+    @cached_property
+    def loses_entries(self) -> bool | None:
+        """Whether any of the entries in the snapshot before the last has gone, or None if that is not known."""
+        growth = self.leak.growth
+        now = growth.matches[np.isin(growth.earlier_members.nodes, self.leak.main.tops)]
+        is_known = len(now) and growth.is_one_process and not self.grows_in_size and not self.is_held_elsewhere
+        return bool((now == NONE).mean() > 1 - _ALL) if is_known else None
+
+    @property
+    def turnover(self) -> str:
+        """A sentence on whether entries also leave the container."""
+        if self.loses_entries is None:
+            return f"{self.holder_name} has ever more entries."
+        if self.loses_entries:
+            return f"Entries are added to {self.holder_name} faster than they are removed."
+        return f"Entries are added to {self.holder_name}, and the earlier ones are still there."
+
+    def are_finished(self, found: Growing) -> bool | None:
+        """Whether most of these objects have ended, or None if the snapshot does not say."""
+        states = self.snapshot.noted(Note.IS_FINISHED, found.objects)
+        return None if (states == NONE).mean() > 0.5 else bool((states == 1).mean() > 0.5)
+
+    def are_running(self, threads: Growing) -> bool:
+        """Whether most of these threads have frames."""
+        refs, places = spans(self.snapshot.ref_starts, threads.objects)
+        is_frame = np.array([info.name == "frame" for info in self.snapshot.types])
+        running = np.unique(places[is_frame[self.snapshot.type_of[self.snapshot.ref_targets[refs]]]])
+        return 2 * len(running) > len(threads.objects)
 
     @cached_property
     def _container_types(self) -> list[TypeInfo]:
         """The type of what holds the entries, and that of the object which it is a part of."""
-        main, snapshot = self.leak.main, self.snapshot
-        if not len(main.containers) or not main.entry_flags & Ref.ITEM or self.is_held_elsewhere:
+        if not len(self.containers) or not (self.is_held_elsewhere or self.leak.main.entry_flags & Ref.ITEM):
             return []
         return [
-            snapshot.types[commonest(snapshot.type_of[objects])]
-            for objects in (main.containers, self.tree.host[main.containers])
+            self.snapshot.types[commonest(self.snapshot.type_of[objects])]
+            for objects in (self.containers, self.tree.host[self.containers])
         ]
 
     @property
@@ -138,7 +284,7 @@ class Evidence:
             found for found in self.types if found.share >= _TELLING_SHARE and not found.info.traits & Trait.PLUMBING
         ]
         telling.sort(key=lambda found: found.info.origin != Origin.USER and found.name.startswith("_"))
-        if self.root_kind == Root.GARBAGE:  # a cycle has no top
+        if self.root_kind == Root.GARBAGE or self.is_unheld:  # a cycle has no top
             telling += [found for found in self.types if found.info.origin == Origin.USER]
             telling.sort(key=lambda found: found.info.origin)
         # A backing store counts for its owner, and does not stand for it.
@@ -158,6 +304,14 @@ class Evidence:
         series = self.leak.main.top_series
         least = 0 if self.grows_in_size else min((series[-1] - series[0]) / 4, self.lead.count_delta / 4)
         return next((found for found in self.types if found.is_a(*names) and found.count_delta >= least), None)
+
+    def on_route(self, name: str) -> Growing | None:
+        """Return the last holder of this type, which does not itself multiply."""
+        holders = (
+            Growing(self.snapshot.types[self.snapshot.type_of[obj]], np.array([obj]), 0, 0, 1)
+            for obj, _ in self.route[::-1]
+        )
+        return next((found for found in holders if found.is_a(name)), None)
 
     def names_of(self, objects: Ints) -> list[str]:
         """Return up to three names of these objects, the fastest growing first."""

@@ -14,6 +14,7 @@ from snapdiff.storage.schema import Frame, Library, Origin, Root
 
 # With these the program calls C itself, and then the mistake may be its own.
 _BRIDGES = ("ctypes", "_ctypes", "cffi", "_cffi_backend")
+_BY_STACK = "the allocations happen during a call into it"
 
 
 class Extension(NamedTuple):
@@ -33,7 +34,7 @@ def extension_behind(tree: HolderTree, stack: list[Frame], class_author: Author 
     called = stack[: stack.index(users[0])] if users else stack
     makers = _compiled(tree, (author_of_frame(snapshot, frame) for frame in called))
     if maker := next((library for library in makers if library != class_author), None):
-        return Extension(maker, "they are allocated during a call into it")
+        return Extension(maker, _BY_STACK)
     variables = _users_variables(tree)
     names = [name for frame in users for name in snapshot.names_on(frame)]
     is_bridged = any(is_compiled(frame) and frame.file.partition(".")[0] in _BRIDGES for frame in called)
@@ -49,7 +50,7 @@ def extension_behind(tree: HolderTree, stack: list[Frame], class_author: Author 
             return Extension(others[0], reason)
         if others:
             return None
-    return Extension(makers[0], "they are allocated during a call into it") if makers else None
+    return Extension(makers[0], _BY_STACK) if makers else None
 
 
 def _compiled(tree: HolderTree, authors: Iterable[Author]) -> list[Library]:
@@ -69,7 +70,8 @@ def _users_variables(tree: HolderTree) -> dict[str, list[int]]:
 def _module_name(tree: HolderTree, obj: int) -> str:
     """Return the name of a module or a library's class, or else that of the object's type."""
     is_root = tree.objects.parents[obj] < 0 and tree.kind_of[obj] == Root.LIBRARY
-    return tree.labels[tree.claimed_as[obj]].text if is_root else tree.snapshot.types[tree.snapshot.type_of[obj]].name
+    label, info = tree.labels[int(tree.claimed_as[obj])], tree.snapshot.types[int(tree.snapshot.type_of[obj])]
+    return label.text if is_root else info.name
 
 
 def _author(tree: HolderTree, obj: int) -> Author:

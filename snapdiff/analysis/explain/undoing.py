@@ -22,7 +22,7 @@ _OPPOSITES = {
     "connect": ("disconnect",),
     "attach": ("detach", "remove"),
     "put": ("get",),
-    "set": ("clear", "unset", "delete"),
+    "set": ("delete", "clear", "unset"),
     "create": ("destroy", "delete", "remove"),
     "load": ("unload",),
 }
@@ -37,6 +37,7 @@ class Call(NamedTuple):
     name: str
     undo: str | None = None
     adds: bool = False  # its name says that it stores what it is given
+    is_constructor: bool = False
 
 
 def _opposite(name: str, members: Collection[str]) -> str | None:
@@ -44,7 +45,7 @@ def _opposite(name: str, members: Collection[str]) -> str | None:
     if match is None:
         return None
     candidates = [opposite + match[2] for opposite in _OPPOSITES[match[1]]]
-    if match[1] != "set" and not match[2][:1].isupper():  # add_job is undone by remove_job, and add_all by remove
+    if match[1] != "set" and not match[2][:1].isupper():  # add_all is undone by remove, but set_color is not by clear
         candidates += _OPPOSITES[match[1]]
     return next((candidate for candidate in candidates if candidate in members), None)
 
@@ -65,11 +66,15 @@ def _method(snapshot: Snapshot, obj: int, name: str) -> str:
 
 def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) -> Call:
     """Describe the outermost of one library's frames. `owners` are the objects that it may be a method of."""
-    frame = next((frame for frame in reversed(frames) if frame.function and "<" not in frame.function), frames[-1])
+    if not frames[-1].line:
+        return Call("")
+    frame = next(
+        (frame for frame in reversed(frames) if frame.line and frame.function and "<" not in frame.function), frames[-1]
+    )
     module = frame.file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
     cls, _, name = frame.function.rpartition(".")
     if name in ("__init__", "__new__"):
-        return Call(f"{cls or module}()", adds=True)
+        return Call(f"{cls or module}()", adds=True, is_constructor=True)
     if name == "__setitem__":
         return Call(f"{cls or module}[key] = ...", "del", True)
     if not cls and name in members_of(snapshot, module):
@@ -82,7 +87,7 @@ def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) ->
     return Call(f"{frame.function}()", f"{cls}.{undo}()" if undo else inherited and inherited.undo, bool(_VERB(name)))
 
 
-def call_of_method(snapshot: Snapshot, names: Iterable[str], owners: Iterable[int]) -> Call | None:
+def call_of_method(snapshot: Snapshot, names: Collection[str], owners: Iterable[int]) -> Call | None:
     """Return the first of these names that is a method of one of the objects, and has an opposite there."""
     for owner in owners:
         members = _class_members(snapshot, owner)
@@ -90,6 +95,11 @@ def call_of_method(snapshot: Snapshot, names: Iterable[str], owners: Iterable[in
             if name in members and (undo := _opposite(name, members)):
                 return Call(_method(snapshot, owner, name), _method(snapshot, owner, undo), True)
     return None
+
+
+def any_way_to_add(snapshot: Snapshot, owners: Iterable[int]) -> Call | None:
+    """Return a pair of methods by which one of the objects takes entries in and lets them go."""
+    return call_of_method(snapshot, ("on", "subscribe", "addListener", "add", "append", "push", "set"), owners)
 
 
 def way_to_leave(snapshot: Snapshot, entry: int) -> str | None:

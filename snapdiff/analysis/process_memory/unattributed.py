@@ -7,15 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.detect.leaks import Leak
+from snapdiff.analysis.explain.advice import ask_authors
+from snapdiff.analysis.explain.authors import author_of_frame
 from snapdiff.analysis.explain.diagnosis import Runtime
-from snapdiff.analysis.explain.findings import finding_id, library_detail, site_fields, trend_fields
+from snapdiff.analysis.explain.extensions import extension_behind
+from snapdiff.analysis.explain.findings import blame_fields, finding_id, library_detail, site_fields, trend_fields
 from snapdiff.analysis.process_memory.native_sites import native_sites
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, metric
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
-from snapdiff.model.stacks import site_key, site_of
+from snapdiff.model.stacks import site_key, site_of, site_text
 from snapdiff.model.timeline import TrendFit
 from snapdiff.model.units import size
 from snapdiff.storage.schema import SiteTotal, Trait
@@ -129,8 +132,17 @@ def pinning_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
 
 def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
     heaps, sites = growth.heaps, unattributed_growth.sites
-    advice = runtime.native_advice
-    if sites:
+    title, advice, blame = runtime.native_title, runtime.native_advice, {}
+    if sites and (found := extension_behind(growth.tree, list(sites[0].stack))):
+        title = f"{found.library} allocates native memory that is never freed"
+        advice = (
+            f"It is likely {found.library.name}'s leak: {found.reason}. If that line makes something that has a "
+            f"close or a free, check that you call it. {ask_authors(found.library)}"
+        )
+        blame = blame_fields(growth.snapshot.about, found.library, sites[0].stack, None, ())
+        own = (f for f in sites[0].stack if f.line and author_of_frame(growth.snapshot, f) == found.library)
+        blame["library_sites"] = list(map(site_text, own))[:1]
+    elif sites:
         advice = (
             "That line calls native code, and what it allocates there is never freed. Find the matching free, close or "
             "release. With ctypes, a restype of c_char_p drops the pointer: take a c_void_p, and free it."
@@ -145,8 +157,9 @@ def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runt
     return Finding(
         id=finding_id("native"),
         kind="native",
-        title=runtime.native_title,
+        title=title,
         advice=advice,
+        **blame,
         **site_fields([site_of(total.stack) for total in sites], sites[0].stack if sites else ()),
         bytes_per_interval=round(per_interval(unattributed_growth.series)),
         **trend_fields(unattributed_growth.fit, details),

@@ -19,11 +19,11 @@ from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.common.implied_roots import with_implied_roots
 from snapdiff.readers.common.reader import Reader
 from snapdiff.readers.v8 import other_engines
-from snapdiff.readers.v8.classes import FUNCTION, GROUP, REALM, classify
+from snapdiff.readers.v8.classes import FUNCTION, GROUP, REALM, classify, note_disposed
 from snapdiff.readers.v8.facts import with_facts
 from snapdiff.readers.v8.retention import Retention
 from snapdiff.readers.v8.roots import add_roots, module_scopes
-from snapdiff.readers.v8.scripts import stacks_of_nodes
+from snapdiff.readers.v8.scripts import note_scripts, stacks_of_nodes
 from snapdiff.readers.v8.steps import label_edges, weak_table_edges
 from snapdiff.readers.v8.tables import Tables, read_tables
 from snapdiff.storage.schema import Note, Ref
@@ -42,7 +42,7 @@ def _read(path: str) -> Snapshot:
     is_v8s, weak_edges = bool((roles == REALM).any()), weak_table_edges(tables)
     is_module = module_scopes(tables, roles) if is_v8s else other_engines.single_scopes(tables, roles)
     labels = label_edges(tables, builder, type_of, roles, is_module)
-    labels[weak_edges] = builder.label("", Ref.WEAK | Ref.HIDDEN)
+    labels[weak_edges] = builder.label("[*]", Ref.WEAK | Ref.ITEM)
     builder.note(Note.SPARE_BYTES, np.unique(tables.sources_of(weak_edges)), sys.maxsize)
     about = _describe(path)
     if is_v8s:
@@ -51,7 +51,10 @@ def _read(path: str) -> Snapshot:
         other_engines.add_roots(tables, builder, type_of, roles, is_module, labels)
         if other_engines.is_buns(tables):
             about = about._replace(runtime="bun", report_notes=(other_engines.BUN_NOTE,))
-    _name_functions(tables, builder, np.flatnonzero(roles == FUNCTION))
+    functions = np.flatnonzero(roles == FUNCTION)
+    _name_functions(tables, builder, functions)
+    about = about._replace(libraries=(*note_scripts(tables, builder, functions), *about.libraries))
+    note_disposed(tables, builder)
 
     groups = np.flatnonzero(roles == GROUP)
     documents = groups[np.isin(tables.names_of(groups), "(Document DOM trees)")]

@@ -10,8 +10,9 @@ from snapdiff.graph.hashing import factorize
 from snapdiff.graph.reach import reachable
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
 from snapdiff.readers.common.builder import Builder
+from snapdiff.readers.v8.scripts import is_generated
 from snapdiff.readers.v8.tables import HIDDEN, PROPERTY, WEAK, Tables
-from snapdiff.storage.schema import Origin, Trait, TypeInfo
+from snapdiff.storage.schema import Note, Origin, Trait, TypeInfo
 
 OBJECT, RECORD, FUNCTION, VALUE, STORE, SCOPE, REALM, INTERNALS, EMBEDDER, ELEMENT, GROUP = range(11)
 PROPERTY_STORE, TIMER, LISTENER, BROWSER, DETACHED_ELEMENT = range(11, 16)
@@ -65,13 +66,50 @@ def classify(tables: Tables, builder: Builder) -> tuple[Ints, Ints]:
     if len(realms) > 1:
         uses = np.bincount(tables.targets[(role_of == REALM)[tables.targets]], minlength=len(tables))[realms]
         role_of[np.delete(realms, uses.argmax())] = INTERNALS
-    return np.array(types, np.int32)[places], role_of
+    type_of = np.array(types, np.int32)[places]
+    if len(generated := _generated_code(tables)):
+        info = _describe("code", "", False)[0]._replace(tool="", bases=("generated code",))
+        type_of[generated] = builder.types[info]
+    return type_of, role_of
+
+
+def _generated_code(tables: Tables) -> Ints:
+    """Return the scripts that were compiled from strings, with their functions' definitions and bytecode.
+
+    The program makes these. All other code is the compiler's, and grows as it warms up.
+    """
+    script_of = tables.field("script", "script_or_debug_info")[:-1]
+    is_code, has_source = tables.are("code"), tables.field("source")[:-1] != NONE
+    scripts = np.flatnonzero(is_code & has_source & mask_of(script_of[script_of != NONE], len(tables)))
+    scripts = scripts[np.array(list(map(is_generated, tables.names_of(scripts))), np.bool_)]
+    found = np.flatnonzero(is_code & np.isin(script_of, scripts))
+    parts = tables.field("function_data", "trusted_function_data")[found]
+    found = np.concatenate([scripts, found, parts[parts != NONE]])
+    return np.asarray(found[is_code[found]])
+
+
+def note_disposed(tables: Tables, builder: Builder) -> None:
+    """Note whether each tensor of TensorFlow.js has been disposed."""
+    if (string := tables.strings.number_of("isDisposedInternal")) != NONE:
+        edges = np.flatnonzero((tables.edge_names == string) & (tables.edge_kinds == PROPERTY))
+        values, places = np.unique(tables.targets[edges], return_inverse=True)
+        is_true = np.array([name == "true" for name in _names_of_constants(tables, values)], np.int64)
+        builder.note(Note.IS_FINISHED, tables.sources_of(edges), is_true[places])
+
+
+def _names_of_constants(tables: Tables, constants: Ints) -> list[str]:
+    """Return "true", "false" and the like. Older versions of V8 name only the string that such a value refers to."""
+    edges, places = spans(tables.starts, constants)
+    names, is_text = tables.names_of(constants), tables.are("string")[tables.targets[edges]]
+    for place, name in zip(places[is_text].tolist(), tables.names_of(tables.targets[edges[is_text]]), strict=True):
+        names[place] = name if name in ("true", "false") else names[place]
+    return names
 
 
 def _describe(kind: str, name: str, is_detached: bool) -> tuple[TypeInfo, int]:
     plumbing = TypeInfo("", origin=Origin.RUNTIME, traits=int(Trait.COMMON | Trait.PLUMBING))
     if name.startswith("system / NativeContext") and kind in ("hidden", "native", "object"):
-        return plumbing._replace(name="(system)"), REALM
+        return plumbing._replace(name="(system)", bases=("JavaScript realm",)), REALM
     if kind not in ("object", "native"):
         tool = COMPILER if kind in ("code", "object shape") else ""
         return plumbing._replace(name=_CLASS_OF_KIND.get(kind, f"({kind})"), tool=tool), _ROLE_OF_KIND.get(kind, VALUE)

@@ -8,7 +8,7 @@ from typing import Any
 
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.snapshot import ProcessStats, SnapshotInfo
-from snapdiff.readers.common.json_values import trigger_of, typed
+from snapdiff.readers.common.json_values import libraries_of, trigger_of, typed
 from snapdiff.readers.common.reader import Damaged, require
 from snapdiff.readers.v8.scripts import script_of
 from snapdiff.storage.schema import V8_FACTS_FORMAT, V8_FACTS_SUFFIX, V8_FACTS_VERSION, Frame, Origin, SiteTotal
@@ -42,6 +42,7 @@ def _completed(about: SnapshotInfo, path: str, facts: dict[str, Any]) -> Snapsho
         pid=typed(facts["pid"], int),
         trigger=trigger_of(facts["trigger"]),
         metrics=ProcessStats(**{name: typed(facts[name], int) for name in ("heap_left_bytes", "loaded_modules")}),
+        libraries=libraries_of(facts.get("libraries", [])),
         live_sites=tuple(site for site in sites if any(frame.origin < Origin.RUNTIME for frame in site.stack)),
         **{name: typed(facts[name], int, float) for name in ("taken_at", "every_s", "cpu_share")},
     )

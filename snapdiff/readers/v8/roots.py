@@ -8,7 +8,7 @@ from snapdiff.graph.reach import reachable
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
 from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.v8.classes import ELEMENT, ENGINE, FUNCTION, GROUP, INSPECTOR, INTERNALS, REALM, SCOPE, STORE
-from snapdiff.readers.v8.scripts import script_of
+from snapdiff.readers.v8.scripts import is_generated, script_of, scripts_of
 from snapdiff.readers.v8.tables import WEAK, Tables
 from snapdiff.storage.schema import Origin, Ref, Root
 
@@ -53,7 +53,7 @@ def _add_modules(tables: Tables, builder: Builder, roles: Ints, scopes: Ints) ->
     A scope is in the script of the functions that close over it, or over a scope within it.
     """
     functions, previous = np.flatnonzero(roles == FUNCTION), tables.field("previous")
-    scripts = tables.field("script", "script_or_debug_info")[tables.field("shared")[functions]]
+    scripts = scripts_of(tables, functions)
     script_of_scope = np.full(len(tables) + 1, NONE, np.int32)
     inner = tables.field("context")[functions][scripts != NONE]
     for closed_over in (previous[previous[inner]], previous[inner], inner):
@@ -64,11 +64,16 @@ def _add_modules(tables: Tables, builder: Builder, roles: Ints, scopes: Ints) ->
     ]
     # The user's own variables need no prefix.
     labels = [
-        builder.label(path, Ref.HIDDEN) if origin == Origin.USER else builder.label(f"<{path or 'scope'}>")
+        builder.label(path, Ref.HIDDEN) if origin == Origin.USER else builder.label(f"<{path}>")
         for path, origin in places
     ]
+    # The scope of one call of a function of Node's own is gone in a moment, and that of generated code has no name.
+    is_call = np.append(roles, NONE)[previous[scopes]] == SCOPE
+    origins = np.array([origin for _, origin in places], np.int32)
+    is_named = np.array([bool(path) and not is_generated(path) for path, _ in places], np.bool_)
     order = np.argsort(tables.nodes["id"][scopes], kind="stable")
-    kinds = np.array([Root.USER if origin == Origin.USER else Root.LIBRARY for _, origin in places], np.int32)
+    order = order[(is_named & ~(is_call & (origins == Origin.RUNTIME)))[order]]
+    kinds = np.where(origins == Origin.USER, Root.USER, Root.LIBRARY)
     builder.root(scopes[order], np.array(labels, np.int32)[order], kinds[order])
 
 

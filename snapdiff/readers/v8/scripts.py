@@ -11,7 +11,7 @@ from snapdiff.model.arrays import NONE, Ints
 from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.common.reader import require
 from snapdiff.readers.v8.tables import Tables
-from snapdiff.storage.schema import Frame, Origin
+from snapdiff.storage.schema import Frame, Library, Note, Origin
 
 _DEEPEST = 40
 _FUNCTION_FIELDS = ["function_id", "name", "script_name", "script_id", "line", "column"]
@@ -26,6 +26,33 @@ def script_of(url: str) -> tuple[str, Origin]:
     if not path or path.startswith(("node:", "extensions::", "chrome-extension:", "(")):
         return path, Origin.RUNTIME
     return path.rpartition("/")[2] or path, Origin.USER
+
+
+def scripts_of(tables: Tables, functions: Ints) -> Ints:
+    """Return the node of each function's script, or NONE."""
+    return np.asarray(tables.field("script", "script_or_debug_info")[tables.field("shared")[functions]])
+
+
+def note_scripts(tables: Tables, builder: Builder, functions: Ints) -> list[tuple[str, Library]]:
+    """Note the script of each function, and return the packages among them. Only pnpm's paths tell a version."""
+    scripts = scripts_of(tables, functions)
+    functions, (distinct, places) = functions[scripts != NONE], np.unique(scripts[scripts != NONE], return_inverse=True)
+    numbers, libraries = [], {}
+    for url in tables.names_of(distinct):
+        path, origin = script_of(url)
+        numbers.append(builder.names[path] if path and not is_generated(url) else NONE)
+        if origin == Origin.LIBRARY:
+            name = "/".join(path.split("/")[: 1 + path.startswith("@")])
+            version = re.search(rf"\.pnpm/{re.escape(name.replace('/', '+'))}@([\w.+-]+?)[/_(]", url.replace("\\", "/"))
+            libraries[name] = Library(name, version[1] if version else None)
+    names = np.array(numbers, np.int64)[places]
+    builder.note(Note.SCRIPT, functions[names != NONE], names[names != NONE])
+    return list(libraries.items())
+
+
+def is_generated(url: str) -> bool:
+    """Whether a script with this name was compiled from a string, as by `new Function` or `vm`."""
+    return script_of(url)[0] in ("", "evalmachine.<anonymous>")
 
 
 def stacks_of_nodes(tables: Tables, builder: Builder) -> Ints | int:

@@ -49,6 +49,14 @@ class Policy:
         """Return a frame with its file and function redacted."""
         return frame._replace(file=self.hide_file(frame.file), function=self.hide(frame.function))
 
+    def script(self, path: str) -> str:
+        """Return the redacted name of a JavaScript function's script."""
+        return self.hide_file(path)
+
+    def keeps_library(self, package: str) -> bool:
+        """Return whether the name and the version of the library with this package stay."""
+        return False
+
     def keeps_attribute(self, word: str, owner: TypeInfo) -> bool:
         """Return whether an attribute's name stays on objects of type `owner`."""
         return False

@@ -155,6 +155,9 @@ class CPython(Policy):
             return frame._replace(file=path)
         return super().frame(frame)
 
+    def keeps_library(self, package: str) -> bool:
+        return package.partition(".")[0] in self.kept_packages and not self.is_private(package)
+
     def keeps_attribute(self, word: str, owner: TypeInfo) -> bool:
         if word == "Out" and owner.name in ("dict", "module"):  # IPython's
             return True

@@ -69,6 +69,12 @@ class V8(Policy):
     def frame(self, frame: Frame) -> Frame:
         return frame if frame.origin != Origin.USER and self._is_public_script(frame.file) else super().frame(frame)
 
+    def script(self, path: str) -> str:
+        return path if self._is_public_script(path) else self.hide_file(path)
+
+    def keeps_library(self, package: str) -> bool:
+        return not self.is_private(package)
+
     def keeps_attribute(self, word: str, owner: TypeInfo) -> bool:
         return word in _STEPS
 

@@ -81,7 +81,7 @@ def finding_text(
     """Append one finding to a layout. Under a gate, its id is shown too."""
 
     def field(caption: str, text: str, style: str = "") -> None:
-        layout.line(text, style, f"   {caption:<9}")
+        layout.line(text, style, f"   {caption:<10}")
 
     layout.gap()
     layout.line(finding.title, "bold", f"{number}. ", "bold")

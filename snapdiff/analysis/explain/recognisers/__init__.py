@@ -16,8 +16,15 @@ def runtime_of(about: SnapshotInfo) -> Runtime:
     return runtime
 
 
-def diagnose(evidence: Evidence) -> Diagnosis:
-    """Return the answer of the first recogniser that knows this leak, or else the runtime's general advice."""
+def diagnose(evidence: Evidence) -> list[Diagnosis]:
+    """Return all that is known of the objects, and one answer on their holder. The first gives the leak its kind."""
     runtime = runtime_of(evidence.snapshot.about)
-    answers = (recognise(evidence) for recognise in runtime.recognisers)
-    return runtime.known_holder(evidence.holder) or next(filter(None, answers), None) or runtime.otherwise(evidence)
+    if known := runtime.known_holder(evidence.holder):
+        return [known._replace(is_users=True)]
+    answers, knows_holder = [], False
+    for recognise in runtime.recognisers:
+        is_reason = recognise in runtime.reasons
+        if (is_reason or not knows_holder) and (answer := recognise(evidence)):
+            answers.append(answer)
+            knows_holder |= not is_reason
+    return answers if knows_holder else [*answers, runtime.otherwise(evidence)]

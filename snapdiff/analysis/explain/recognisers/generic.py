@@ -13,7 +13,7 @@ def _growth(evidence: Evidence) -> Diagnosis:
             "objects", title, "Something keeps them. This format has no references, so it cannot say what."
         )
     advice = f"Remove the entries of {evidence.holder_name} when they are finished with, or limit its size."
-    return Diagnosis("container", title, advice)
+    return Diagnosis("container", title, advice, edits_holder=True)
 
 
 RUNTIME = Runtime((), _growth)

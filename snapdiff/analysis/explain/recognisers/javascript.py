@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import re
 
+import numpy as np
+
+from snapdiff.analysis.explain.authors import script_of
 from snapdiff.analysis.explain.diagnosis import Diagnosis, Runtime
 from snapdiff.analysis.explain.evidence import Evidence, Growing
+from snapdiff.model.arrays import NONE, spans
 from snapdiff.model.name_patterns import EVENTS, THREE_ASSET
+from snapdiff.storage.schema import Frame, Note, Origin
 
 _THREE = ("three.js material", "three.js texture", "three.js geometry")
+_TENSOR = "TensorFlow.js tensor"
+_TIMER_LISTS = frozenset(("timers", "timerListMap", "timerListQueue", "_idleNext", "_idlePrev"))
 
 
 def _growing(evidence: Evidence, pattern: str) -> Growing | None:
@@ -23,19 +30,20 @@ def detached_dom(evidence: Evidence) -> Diagnosis | None:
         node.share < 0.2 and evidence.lead.share >= 0.2 and not evidence.lead.is_a("detached DOM node")
     ):
         return None
-    advice = (
-        "They were taken out of the document, and a script still refers to them. One reference keeps a whole tree: "
-        f"remove them from {evidence.holder_name}, and remove the listeners that mention them."
-    )
-    return Diagnosis("detached-dom", "Detached DOM trees are kept", advice, node)
+    advice = f"Remove them from {evidence.holder_name}, and remove the listeners that mention them."
+    reason = "They were taken out of the document, and a script still refers to them. One reference keeps a whole tree."
+    return Diagnosis("detached-dom", "Detached DOM trees are kept", advice, node, reason=reason, edits_holder=True)
 
 
 def timers(evidence: Evidence) -> Diagnosis | None:
     timer = _growing(evidence, r"Timeout|(blink::)?(DOMTimer|ScheduledAction)")
-    if timer is None:
+    if timer is None or not _TIMER_LISTS.intersection(step.name for step in evidence.holder.unrolled()):
         return None
-    advice = "Each keeps its callback's variables. Keep its id, and call clearInterval or clearTimeout when it is done."
-    return Diagnosis("timers", "Timers are started and never cleared", advice, timer)
+    advice = "Keep its id, and call clearInterval or clearTimeout when it is done."
+    reason = "Each timer is still set, and keeps its callback's variables."
+    return Diagnosis(
+        "timers", "Timers are started and never cleared", advice, timer, reason=reason, subject="timers set"
+    )
 
 
 def listeners(evidence: Evidence) -> Diagnosis | None:
@@ -44,20 +52,33 @@ def listeners(evidence: Evidence) -> Diagnosis | None:
     if evidence.grows_in_size or not (in_browser or is_event):
         return None
     advice = (
-        "Each listener keeps the variables that it closes over. Remove it with removeEventListener or off, "
-        "passing the very same function, or add it with an AbortSignal or only once."
+        "Remove it with removeEventListener or off, passing the very same function, or add it with an AbortSignal or "
+        "only once."
     )
-    return Diagnosis("listeners", "Listeners are never removed", advice)
+    reason = "Each listener keeps the variables that it closes over."
+    is_runtimes = in_browser or "_events" in evidence.holder.names
+    title = "Listeners are never removed"
+    return Diagnosis(
+        "listeners", title, advice, reason=reason, subject="adding listeners", edits_holder=not is_runtimes
+    )
 
 
 def tensors(evidence: Evidence) -> Diagnosis | None:
-    tensor = evidence.find("TensorFlow.js tensor")
-    if tensor is None:
+    tensor = evidence.find(_TENSOR)
+    if tensor is None or evidence.are_finished(tensor):
         return None
     advice = "Wrap the step in tf.tidy(), or call dispose() on each tensor. Every startScope() needs an endScope()."
     if tensor.is_a("Variable"):
         advice = "tf.tidy() never frees a variable. Call dispose() on each model and optimizer, or make only one."
-    return Diagnosis("tensors", "Tensors are never disposed", advice, tensor)
+    return Diagnosis("tensors", "Tensors are never disposed", advice, tensor, is_users=True)
+
+
+def disposed_tensors(evidence: Evidence) -> Diagnosis | None:
+    tensor = evidence.find(_TENSOR)
+    if tensor is None or not evidence.are_finished(tensor):
+        return None
+    reason = "The tensors have been disposed already, so only their JavaScript objects are left."
+    return Diagnosis("tensors", "Disposed tensors are kept", "", tensor, reason=reason, subject="disposed tensors")
 
 
 def three_clones(evidence: Evidence) -> Diagnosis | None:
@@ -86,12 +107,60 @@ def observers(evidence: Evidence) -> Diagnosis | None:
 
 
 def promises(evidence: Evidence) -> Diagnosis | None:
-    if not evidence.leak.main.gains_only_parts or not evidence.find("Promise"):
+    promise = evidence.find("Promise")
+    if not evidence.leak.main.gains_only_parts or promise is None:
         return None
-    advice = (
-        "Each then() or race() on a promise that never settles stays with it. Let it settle, or use an AbortSignal."
+    maker = _chain_maker(evidence, promise)
+    if maker is None:
+        return Diagnosis(
+            "promises",
+            "Reactions pile up on a pending promise",
+            "Let it settle, or use an AbortSignal.",
+            reason="Each then() or race() on a promise stays with it until it settles.",
+            subject="adding reactions to a pending promise",
+        )
+    return Diagnosis(
+        "promises",
+        f"A chain of promises from {maker.function}() gets ever longer",
+        f"If {maker.function}() returns or awaits a new call of itself, write it as a loop.",
+        reason="Each promise waits for the next one, so none of them can settle.",
+        site=maker,
+        subject="extending a chain of promises",
     )
-    return Diagnosis("promises", "Reactions pile up on a pending promise", advice)
+
+
+def _chain_maker(evidence: Evidence, promise: Growing) -> Frame | None:
+    """Return the function at the head of the promises, if they are a chain in which nothing else grows."""
+    snapshot, tree = evidence.snapshot, evidence.tree
+    if any(
+        not found.is_a("Promise", "(system)") for found in evidence.types if found.count_delta * 4 > promise.count_delta
+    ):
+        return None
+    is_promise = np.array([info.name == "Promise" for info in snapshot.types])[snapshot.type_of]
+    parents = tree.objects.parents
+    links = promise.objects[is_promise[parents[parents[promise.objects]]] | is_promise[parents[promise.objects]]]
+    if 2 * len(links) < len(promise.objects):
+        return None
+    # The call that is under way resolves the first promise, and is among its holders.
+    way = np.array(tree.objects.lineage(int(links[0])))[::-1]
+    nearby = snapshot.ref_targets[spans(snapshot.ref_starts, way)[0]]
+    frames = (script_of(snapshot, obj) for obj in nearby[snapshot.noted(Note.SCRIPT, nearby) != NONE].tolist())
+    return next((frame for frame in frames if frame and frame.origin < Origin.RUNTIME), None)
+
+
+def contexts(evidence: Evidence) -> Diagnosis | None:
+    if not any(found.is_a("JavaScript realm") for found in evidence.types):
+        return None
+    reason = "Each keeps a whole vm context or frame alive, with its own copy of every built-in object."
+    return Diagnosis("contexts", "vm contexts or frames are kept", "", reason=reason, subject="vm contexts")
+
+
+def generated_code(evidence: Evidence) -> Diagnosis | None:
+    if not any(found.is_a("generated code") and found.count_delta > 1 for found in evidence.types):
+        return None
+    advice = "Compile each piece of code once, and reuse the function."
+    reason = "They hold code that was compiled while the program ran, as by new Function() or vm."
+    return Diagnosis("generated-code", "Generated functions are kept", advice, reason=reason, subject="generated code")
 
 
 def attached_dom(evidence: Evidence) -> Diagnosis | None:
@@ -104,21 +173,23 @@ def attached_dom(evidence: Evidence) -> Diagnosis | None:
 
 
 def container(evidence: Evidence) -> Diagnosis:
-    name, lead = evidence.holder_name, evidence.lead
-    if evidence.grows_in_size or lead.is_a("(concatenated string)"):
-        return Diagnosis(
-            "buffer", f"{name} gets ever larger", f"Drop the part of {name} that has been used, or limit it."
-        )
+    name, subject = evidence.holder_name, evidence.subject
+    if evidence.grows_in_size or (evidence.lead.is_a("(concatenated string)") and not evidence.container_name):
+        advice = f"Drop the part of {name} that has been used, or limit it."
+        return Diagnosis("buffer", f"{name} gets ever larger", advice, edits_holder=True)
     if evidence.container_is_a("Map", "Object"):
-        advice = f"Delete each entry of {name} when it is done with, give it a size limit, or use a WeakMap."
-        return Diagnosis("cache", f"{lead.name} objects fill a map that has no limit", advice)
+        advice = f"Delete each entry of {name} when it is done with, or give it a size limit."
+        return Diagnosis("cache", f"{subject} fill a map that has no limit", advice, edits_holder=True)
     advice = f"Remove the entries of {name} when they are finished with, or keep only the latest."
-    return Diagnosis("container", f"{lead.name} objects pile up in {name}", advice)
+    return Diagnosis("container", f"{subject} pile up in {name}", advice, edits_holder=True)
 
+
+_REASONS = (disposed_tensors, contexts, generated_code)
 
 RUNTIME = Runtime(
-    (timers, observers, listeners, detached_dom, attached_dom, tensors, three_clones, promises),
+    (timers, observers, listeners, detached_dom, attached_dom, tensors, three_clones, promises, *_REASONS),
     container,
+    _REASONS,
     without_sites="has no allocation stacks, so no line is named. Track allocations while you record it.",
     blind_spots=(
         "A heap snapshot does not show GPU memory, nor tensors that were dropped without dispose(). "

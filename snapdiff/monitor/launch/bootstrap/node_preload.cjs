@@ -9,7 +9,7 @@ const path = require("path");
 const v8 = require("v8");
 
 // Copied now, since a test runner may replace them later.
-const { appendFileSync, existsSync, mkdirSync, renameSync, rmSync, writeFileSync } = fs;
+const { appendFileSync, existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } = fs;
 const { cpuUsage, memoryUsage, uptime } = process;
 const startedAt = Date.now() / 1000 - uptime();
 
@@ -19,6 +19,7 @@ const LATE_SHARE = 0.1, LONGEST_LATE_S = 30, GROWTH_SHARE = 0.25, LEAST_GROWTH_B
 const TICK_MS = 100, LONGEST_EXIT_S = 2;
 const NEEDED_PER_HEAP_BYTE = 20; // what V8 takes while it writes a snapshot of small objects
 const SAMPLE_BYTES = 32768, MOST_SITES = 200, MOST_FRAMES = 25;
+const PACKAGE_FOLDER = /^.*[\\/]node_modules[\\/](@[^\\/]+[\\/])?[^\\/]+/;
 // They only wait for the program that they start.
 const LAUNCHERS = /^(npm|npx|yarn|pnpm|corepack)(-cli)?(\.[cm]?js)?$/;
 
@@ -53,6 +54,28 @@ function liveSites(session) {
     }
   });
   return sites.sort((a, b) => b[0] - a[0]).slice(0, MOST_SITES);
+}
+
+function manifest(folder) {
+  try {
+    return JSON.parse(readFileSync(path.join(folder, "package.json"), "utf8"));
+  } catch {
+    return {};
+  }
+}
+
+/** Lists the loaded packages with their versions. Node does not list ES modules, so the program's dependencies are added. */
+function libraries() {
+  const folders = new Set(Object.keys(require.cache).map((file) => (PACKAGE_FOLDER.exec(file) || [])[0]));
+  for (let home = path.resolve(process.argv[1] || "."); home !== path.dirname(home); home = path.dirname(home)) {
+    for (const name of Object.keys(manifest(home).dependencies || {})) folders.add(path.join(home, "node_modules", name));
+  }
+  const versions = new Map();
+  for (const { name, version } of [...folders].filter(Boolean).map(manifest)) {
+    if (typeof name !== "string" || typeof version !== "string") continue;
+    versions.set(name, versions.has(name) && versions.get(name) !== version ? null : version);
+  }
+  return [...versions].map(([name, version]) => [name, name, version]);
 }
 
 function follow(settings) {
@@ -106,6 +129,7 @@ function follow(settings) {
         cpu_share: (cpu.user + cpu.system) / 1e6 / Math.max(began - resumedAt, 1e-3),
         loaded_modules: (process.moduleLoadList || []).length + Object.keys(require.cache).length,
         heap_left_bytes: v8.getHeapStatistics().total_available_size,
+        libraries: libraries(),
         live_sites: session ? liveSites(session) : [],
       };
       writeFileSync(path.join(folder, `${name}.json`), JSON.stringify(facts));

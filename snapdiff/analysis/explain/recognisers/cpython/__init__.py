@@ -3,25 +3,45 @@
 from __future__ import annotations
 
 from snapdiff.analysis.explain.diagnosis import Runtime
-from snapdiff.analysis.explain.recognisers.cpython import arrays, containers, interactive, libraries
+from snapdiff.analysis.explain.recognisers.cpython import (
+    arrays,
+    concurrency,
+    containers,
+    interactive,
+    libraries,
+    native,
+)
+
+_REASONS = (
+    concurrency.finished_threads,
+    concurrency.finished_tasks,
+    libraries.exceptions,
+    libraries.dead_references,
+    arrays.autograd_graphs,
+    arrays.pinning_views,
+)
 
 RUNTIME = Runtime(
     (
         libraries.uncollected_garbage,
-        libraries.natively_held,
+        native.fork_hooks,
+        native.exit_hooks,
+        native.native_cycle,
+        native.natively_held,
         containers.swelling_buffer,
-        libraries.threads,
-        libraries.tasks,
-        libraries.timers,
+        concurrency.running_threads,
+        concurrency.pending_tasks,
+        concurrency.timers,
         libraries.sprites,
         libraries.figures,
-        libraries.exceptions,
-        arrays.autograd_graphs,
-        arrays.pinning_views,
+        libraries.reraised_exception,
+        arrays.running_total,
+        *_REASONS,
         libraries.cached_function,
         libraries.weak_table,
         libraries.listeners,
         libraries.loggers,
+        libraries.finalizers,
         containers.asset_clones,
         arrays.tensors,
         containers.cache,
@@ -29,6 +49,7 @@ RUNTIME = Runtime(
         containers.identical_clones,
     ),
     containers.container,
+    _REASONS,
     known_holder=interactive.known_holder,
     without_sites="has no allocation sites, so no line is named. Call snapdiff.start() before capturing.",
     native_title="Native memory grows, and no Python object explains it",

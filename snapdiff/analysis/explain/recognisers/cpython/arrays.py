@@ -14,24 +14,28 @@ _PINNED_RATIO = 4
 _WAYS_TO_COPY = {"torch.Tensor": "view.clone()", "memoryview": "bytes(view)"}
 
 
-def autograd_graphs(evidence: Evidence) -> Diagnosis | None:
-    nodes = [found for found in evidence.types if found.is_a(_AUTOGRAD_NODE)]
-    if not nodes:
+def running_total(evidence: Evidence) -> Diagnosis | None:
+    nodes, tensor = [found for found in evidence.types if found.is_a(_AUTOGRAD_NODE)], evidence.holder.before("grad_fn")
+    if not nodes or tensor is None:
         return None
-    if tensor := evidence.holder.before("grad_fn"):
-        name = tensor.from_last_name()
-        advice = (
-            f"{name} is computed from its own earlier value, so it keeps the graph of every step. For a running total, "
-            "add loss.item(). For a state that is carried over, call .detach() on it between steps."
-        )
-        # The nodes are many and nameless to the user; the tensor that keeps them is the thing to look for.
-        return Diagnosis("autograd", "One tensor's autograd graph grows with every step", advice, nodes[0])
-    advice = (
-        f"Each tensor in {evidence.holder_name} keeps the graph that computed it, and the activations saved there. "
-        "Store tensor.item() or tensor.detach(), and evaluate under torch.no_grad()."
+    return Diagnosis(
+        "autograd",
+        "One tensor's autograd graph grows with every step",
+        "For a running total, add loss.item(). For a state that is carried over, call .detach() on it between steps.",
+        evidence.on_route("torch.Tensor") or nodes[0],
+        reason=f"{tensor.from_last_name()} is computed from its own earlier value, and keeps every step's graph.",
+        subject="extending one tensor's autograd graph",
     )
-    lead = evidence.lead if evidence.lead.share >= 0.5 else evidence.find("torch.Tensor")
-    return Diagnosis("autograd", "Stored tensors keep their autograd graphs", advice, lead)
+
+
+def autograd_graphs(evidence: Evidence) -> Diagnosis | None:
+    if not any(found.is_a(_AUTOGRAD_NODE) for found in evidence.types) or evidence.holder.before("grad_fn"):
+        return None
+    advice = "Store tensor.item() or tensor.detach(), and evaluate under torch.no_grad()."
+    reason = "Each tensor keeps the graph that computed it, and the activations saved there."
+    is_known = evidence.lead.share >= 0.5 and not evidence.lead.is_a(_AUTOGRAD_NODE)
+    lead = evidence.lead if is_known else evidence.find("torch.Tensor")
+    return Diagnosis("autograd", "Stored tensors keep their autograd graphs", advice, lead, reason=reason)
 
 
 def pinning_views(evidence: Evidence) -> Diagnosis | None:
@@ -48,9 +52,11 @@ def pinning_views(evidence: Evidence) -> Diagnosis | None:
         (found for found in evidence.types if found.info == snapshot.types[snapshot.type_of[views[0]]]), evidence.lead
     )
     copy = next((way for name, way in _WAYS_TO_COPY.items() if view.is_a(name)), "view.copy()")
-    advice = f"A slice keeps the whole of what it was cut from. Store {copy} in {evidence.holder_name} instead."
+    advice, reason = f"Store {copy} instead.", "A slice keeps the whole of what it was cut from."
     detail = f"Each view shows {size(shown_bytes / len(views))} and keeps {size(pinned_bytes / len(views))} alive."
-    return Diagnosis("views", f"Small {view.name} slices pin their large bases", advice, details=(detail,))
+    return Diagnosis(
+        "views", f"Small {view.name} slices pin their large bases", advice, details=(detail,), reason=reason
+    )
 
 
 def tensors(evidence: Evidence) -> Diagnosis | None:
@@ -61,4 +67,4 @@ def tensors(evidence: Evidence) -> Diagnosis | None:
         f"A tensor's memory is freed only with the last reference to it. Remove them from {evidence.holder_name} "
         "once they are used, or keep just the numbers that you need from them."
     )
-    return Diagnosis("tensors", "Tensors that are done with are never released", advice)
+    return Diagnosis("tensors", "Tensors that are done with are never released", advice, edits_holder=True)

@@ -18,10 +18,10 @@ def swelling_buffer(evidence: Evidence) -> Diagnosis | None:
         return None
     title = f"One {lead.name} keeps swelling" if len(lead.objects) == 1 else f"{lead.name} buffers keep swelling"
     advice = (
-        f"{evidence.holder_name} is added to and never shortened. Drop the part that has been used each time, "
+        f"{evidence.holder_name} gets ever longer. Drop the part that has been used each time, "
         "write it out to a file, or keep a window of fixed size."
     )
-    return Diagnosis("buffer", title, advice)
+    return Diagnosis("buffer", title, advice, edits_holder=True)
 
 
 def asset_clones(evidence: Evidence) -> Diagnosis | None:
@@ -49,17 +49,17 @@ def _clones(evidence: Evidence) -> Diagnosis:
         f"Share one {name} between its users instead of making one for each. Where each needs its own, "
         f"remove it from {evidence.holder_name} when its user goes."
     )
-    return Diagnosis("clones", f"{name} clones pile up", advice)
+    return Diagnosis("clones", f"{name} clones pile up", advice, edits_holder=True)
 
 
 def cache(evidence: Evidence) -> Diagnosis | None:
     if not evidence.container_is_a(*_MAPPINGS) and not (evidence.grows_in_size and evidence.lead.is_a(*_MAPPINGS)):
         return None
     advice = (
-        f"Entries are added to {evidence.holder_name} and never removed. Delete each when its work is done, or "
-        "give the dict a size limit and evict the oldest. If it is a cache, check that its keys ever repeat."
+        f"{evidence.turnover} Delete each when its work is done, or give the dict a size limit and evict the oldest. "
+        "If it is a cache, check that its keys ever repeat."
     )
-    return Diagnosis("cache", f"{evidence.lead.name} objects fill a dict that has no limit", advice)
+    return Diagnosis("cache", f"{evidence.subject} fill a dict that has no limit", advice, edits_holder=True)
 
 
 def chain(evidence: Evidence) -> Diagnosis | None:
@@ -68,21 +68,21 @@ def chain(evidence: Evidence) -> Diagnosis | None:
     advice = (
         "Each object links to another, so one end keeps them all. Clear the link once the older ones are not needed."
     )
-    return Diagnosis("chain", f"A chain of {evidence.lead.name} objects gets ever longer", advice)
+    return Diagnosis("chain", f"A chain of {evidence.lead.name} objects gets ever longer", advice, edits_holder=True)
 
 
 def container(evidence: Evidence) -> Diagnosis:
-    name = evidence.holder_name
-    if _is_queue(evidence):
-        advice = (
-            f"{name} is filled faster than it is emptied. Make sure that a consumer runs, or give it a maximum size."
-        )
+    name, edits_holder = evidence.holder_name, evidence.holder.last_name.lstrip("_") != "queue"
+    if _is_queue(evidence) and evidence.loses_entries:
+        advice = f"{name} is filled faster than it is emptied. Add consumers, or give it a maximum size."
+    elif _is_queue(evidence):
+        advice = f"{evidence.turnover} Make sure that a consumer runs, or give it a maximum size."
     else:
         advice = (
             f"Remove the entries of {name} when they are finished with. If only the latest matter, "
             "keep them in a collections.deque(maxlen=...)."
         )
     if evidence.grows_in_size:
-        return Diagnosis("container", f"A {evidence.lead.name} gets ever longer", advice)
+        return Diagnosis("container", f"A {evidence.lead.name} gets ever longer", advice, edits_holder=edits_holder)
     place = f" in a {evidence.container_name}" if evidence.container_is_a(*_SEQUENCES) else ""
-    return Diagnosis("container", f"{evidence.lead.name} objects pile up{place}", advice)
+    return Diagnosis("container", f"{evidence.subject} pile up{place}", advice, edits_holder=edits_holder)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from snapdiff.analysis.explain.diagnosis import Diagnosis
-from snapdiff.analysis.explain.evidence import Evidence
+from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.model.arrays import NONE, Mask, spans
 from snapdiff.model.name_patterns import CALLBACKS
 from snapdiff.model.snapshot import Snapshot
-from snapdiff.storage.schema import Note, Ref, Root
+from snapdiff.storage.schema import Note, Ref, Root, Trait
 
-_CALLABLES = ("method", "function", "functools.partial", "builtin_function_or_method", "weakref.WeakMethod")
 _MOST_EXAMINED = 200
 
 
@@ -22,102 +21,92 @@ def uncollected_garbage(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis("garbage", f"{evidence.lead.name} objects in reference cycles are never collected", advice)
 
 
-def natively_held(evidence: Evidence) -> Diagnosis | None:
-    if evidence.root_kind != Root.NATIVE or evidence.tree.objects.parents[evidence.leak.main.example] >= 0:
-        return None
-    advice = (
-        "No Python object refers to them. Find the native call that they are passed to: either it registers them "
-        "and needs a matching release or unregister, or an extension lacks a Py_DECREF."
-    )
-    return Diagnosis("native-held", f"{evidence.lead.name} objects are held from native code", advice)
-
-
-def threads(evidence: Evidence) -> Diagnosis | None:
-    thread = evidence.find("threading.Thread")
-    if thread is None:
-        return None
-    if not evidence.find("frame"):
-        advice = f"Remove each thread from {evidence.holder_name} once it has been joined."
-        return Diagnosis("threads", "Finished threads are kept", advice, thread)
-    advice = (
-        "Each keeps its stack and its variables. Give it a way to stop, such as a threading.Event, and join it; "
-        "shut each executor down, or share one."
-    )
-    return Diagnosis("threads", "Threads are started and never end", advice, thread, is_running=True)
-
-
-def tasks(evidence: Evidence) -> Diagnosis | None:
-    task = evidence.find("_asyncio.Task", "asyncio.tasks.Task")
-    if task is None:
-        return None
-    if not evidence.find("_asyncio.Future", "asyncio.futures.Future"):  # what a pending task waits on
-        advice = f"Remove each task from {evidence.holder_name} when it is done, with task.add_done_callback()."
-        return Diagnosis("tasks", "Finished asyncio tasks are kept", advice, task)
-    coroutine = evidence.find("coroutine")
-    names = evidence.names_of(coroutine.objects) if coroutine else []
-    advice = (
-        "Each keeps the variables of its coroutine. Cancel it in a finally block, so that errors cancel it too, "
-        "or give what it awaits a timeout."
-    )
-    details = tuple(f"They are waiting in {name}()." for name in names[:1])
-    return Diagnosis("tasks", "asyncio tasks are started and never end", advice, task, details)
-
-
-def timers(evidence: Evidence) -> Diagnosis | None:
-    if not evidence.entry_type.is_a("asyncio.events.TimerHandle"):
-        return None
-    advice = "Each keeps its callback and arguments until it is due. Keep the handle of call_later, and cancel() it."
-    return Diagnosis("timers", "asyncio timers are set and never cancelled", advice)
-
-
 def sprites(evidence: Evidence) -> Diagnosis | None:
     if not evidence.entry_type.is_a("pygame.sprite.Sprite") or "spritedict" not in evidence.holder.names:
         return None
     advice = (
-        f"Call kill() on each sprite that is done with. That takes it out of {evidence.holder_name} and every group."
+        f"Call kill() on each sprite that is done with. That takes it out of {evidence.owner_name} and every group."
     )
-    return Diagnosis("container", f"{evidence.entry_type.name} sprites are never killed", advice, evidence.entry_type)
+    return Diagnosis(
+        "container", f"{evidence.entry_type.name} sprites are never killed", advice, evidence.entry_type, is_users=True
+    )
 
 
 def figures(evidence: Evidence) -> Diagnosis | None:
     figure = evidence.find("matplotlib.figure.Figure")
     if figure is None:
         return None
-    advice = "pyplot keeps every figure until plt.close(figure). Call that after saving, or reuse one figure."
-    if "_pylab_helpers" not in evidence.holder.names:
-        advice = f"Remove each figure from {evidence.holder_name}, and call plt.close(figure) after saving it."
-    return Diagnosis("figures", "Figures are never closed", advice, figure)
+    if "_pylab_helpers" in evidence.holder.names:
+        advice = "pyplot keeps every figure until plt.close(figure). Call that after saving, or reuse one figure."
+        return Diagnosis("figures", "Figures are never closed", advice, figure, is_users=True)
+    advice = f"Remove each figure from {evidence.holder_name} once it is saved, or reuse one figure."
+    return Diagnosis("figures", "Figures are kept", advice, figure, edits_holder=True)
+
+
+def reraised_exception(evidence: Evidence) -> Diagnosis | None:
+    error = evidence.holder.before("__traceback__")
+    if error is None or evidence.find("BaseException") or not evidence.find("traceback"):
+        return None
+    return Diagnosis(
+        "exceptions",
+        "One exception's traceback gets ever longer",
+        "Raise a new exception each time, or raise error.with_traceback(None).",
+        reason=f"The exception in {error.from_last_name()} is raised again and again, and keeps each time's frames.",
+        subject="raising one exception, whose traceback grows",
+    )
 
 
 def exceptions(evidence: Evidence) -> Diagnosis | None:
     error, traceback = evidence.find("BaseException"), evidence.find("traceback")
     if error is None or traceback is None or traceback.share < 0.5:
         return None
-    advice = (
-        "A traceback keeps the variables of every frame that it passed. Store traceback.format_exception(error) "
-        f"in {evidence.holder_name} instead of the exception."
+    advice = "Store traceback.format_exception(error) instead of the exception." * (evidence.lead is error)
+    reason = f"Each {error.name} has a traceback, which keeps the variables of every frame that it passed."
+    return Diagnosis(
+        "exceptions",
+        "Stored exceptions keep their frames",
+        advice,
+        error,
+        reason=reason,
+        subject=f"{error.name} exceptions",
     )
-    return Diagnosis("exceptions", "Stored exceptions keep their frames", advice, error)
+
+
+def dead_references(evidence: Evidence) -> Diagnosis | None:
+    references = evidence.entry_type
+    if not references.info.traits & Trait.WEAK or not evidence.are_finished(references):
+        return None
+    return Diagnosis(
+        "container",
+        "Dead weak references pile up",
+        "A weakref.WeakSet or WeakValueDictionary drops such entries by itself.",
+        references,
+        reason="They are weak references whose targets are gone.",
+        subject="dead weak references",
+    )
 
 
 def cached_function(evidence: Evidence) -> Diagnosis | None:
     if not evidence.container_is_a("functools._lru_cache_wrapper"):
         return None
-    advice = (
-        f"The cache of {evidence.holder_name}() keeps every argument and result. Give it a maxsize that fits. On a "
-        "method it also keeps every self: use functools.cached_property, or a cache on the instance."
-    )
-    return Diagnosis("cache", f"{evidence.lead.name} objects are kept by an lru_cache", advice)
+    limit = f"has a limit of {evidence.bound[0]:,} entries" if evidence.bound else "has no limit"
+    advice = "Give it a maxsize that fits."
+    if any(evidence.is_users_class(found) for found in evidence.types):
+        advice += (
+            " If it is on a method, it keeps every self: use functools.cached_property, or a cache on the instance."
+        )
+    reason = f"The lru_cache of {evidence.holder_name}() {limit}, and keeps every argument and result."
+    return Diagnosis("cache", f"{evidence.subject} are kept by an lru_cache", advice, reason=reason)
 
 
 def weak_table(evidence: Evidence) -> Diagnosis | None:
     if evidence.leak.main.entry_flags != Ref.ITEM | Ref.LAST_RESORT:
         return None
-    advice = (
-        "Each value refers to its own key, so the key never dies and the entry stays. "
-        "Make that reference a weakref.ref, or store the value on the key itself."
+    advice = "Make that reference a weakref.ref, or store the value on the key itself."
+    reason = (
+        "Only the values of this weak-keyed dict keep its keys alive: each refers to its own key, so the entry stays."
     )
-    return Diagnosis("cache", f"{evidence.lead.name} objects never leave a weak-keyed dict", advice)
+    return Diagnosis("cache", f"{evidence.subject} never leave a weak-keyed dict", advice, reason=reason)
 
 
 def _callable_types(snapshot: Snapshot) -> Mask:
@@ -129,7 +118,7 @@ def _callable_types(snapshot: Snapshot) -> Mask:
     endings = tuple(f".{name}" for name in defining)  # a class is noted without its module
     return np.array(
         [
-            any(name in _CALLABLES or name.endswith(endings) for name in (info.name, *info.bases))
+            any(name in CALLABLES or name.endswith(endings) for name in (info.name, *info.bases))
             for info in snapshot.types
         ],
         bool,
@@ -156,22 +145,42 @@ def listeners(evidence: Evidence) -> Diagnosis | None:
         return None
     # Jobs and timers hold a callable too. The holder's name chooses between two wordings that are then both true.
     is_named_so = CALLBACKS.fits(evidence.holder_name + evidence.holder.last_name)
-    is_callback = evidence.entry_type.is_a(*_CALLABLES, "logging.Handler")
+    is_callback = evidence.entry_type.is_a(*CALLABLES, "logging.Handler")
     if not is_callback and not (is_named_so and _are_or_hold_callables(evidence)):
         return None
+    kept = "" if evidence.lead.is_a(*CALLABLES) else f", and keep {evidence.subject}"
+    title = f"Listeners are never removed{kept}"
+    if evidence.entry_type.is_a("logging.Handler") and evidence.holder.last_name == "handlers":
+        advice = "Add the handler once, or call logger.removeHandler() and close it."
+        return Diagnosis("listeners", title, advice, reason="The logger gains ever more handlers.")
     advice = (
         f"Each callback in {evidence.holder_name} keeps its object alive. Unsubscribe when the object is done with, "
         "subscribe only once, or hold the callbacks through weakref.WeakMethod."
     )
-    if evidence.entry_type.is_a("logging.Handler"):
-        advice = "A handler is added on every call. Add it once, or call logger.removeHandler() and close it."
-    kept = "" if evidence.lead.is_a(*_CALLABLES) else f", and keep {evidence.lead.name} objects"
-    return Diagnosis("listeners", f"Listeners are never removed{kept}", advice)
+    return Diagnosis("listeners", title, advice, edits_holder=True)
 
 
 def loggers(evidence: Evidence) -> Diagnosis | None:
     logger = evidence.find("logging.Logger")
-    if logger is None:
+    if logger is None or "loggerDict" not in evidence.holder.names:
         return None
-    advice = "logging keeps a logger for each name for ever. Use one fixed name, and a LoggerAdapter for what varies."
-    return Diagnosis("cache", "Loggers with ever new names pile up", advice, logger)
+    advice, reason = (
+        "Use one fixed name, and a LoggerAdapter for what varies.",
+        "logging keeps a logger for each name for ever.",
+    )
+    return Diagnosis(
+        "cache",
+        "Loggers with ever new names pile up",
+        advice,
+        logger,
+        reason=reason,
+        subject="making loggers with new names",
+    )
+
+
+def finalizers(evidence: Evidence) -> Diagnosis | None:
+    if evidence.holder.names[:3] != ["weakref", "finalize", "_registry"]:
+        return None
+    advice = "Give it a function and arguments that do not refer to the object, or call the finalizer yourself."
+    reason = "weakref.finalize keeps its function and arguments until the object dies, and these objects do not die."
+    return Diagnosis("cache", f"Finalizers never run, and keep {evidence.subject}", advice, reason=reason)

@@ -1,0 +1,75 @@
+"""Joins what the recognisers found into one title and one piece of advice, addressed to whoever can act on it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from snapdiff.analysis.explain.diagnosis import Diagnosis
+from snapdiff.analysis.explain.evidence import Evidence
+from snapdiff.analysis.explain.ownership import Ownership
+from snapdiff.storage.schema import Library, Origin
+
+
+class Wording(NamedTuple):
+    title: str
+    advice: str
+    reasons: tuple[str, ...]  # the sentences in it that hold whoever is at fault
+
+
+def ask_authors(library: Library) -> str:
+    release = f"a release after {library.version}" if library.version else "a later release"
+    return f"Look for a fix in {release}, or report it: --format markdown writes what its authors need."
+
+
+def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Ownership) -> Wording:
+    reasons = tuple(found.reason for found in diagnoses if found.reason)
+    if ownership.library:
+        return Wording(*_for_library(evidence, diagnoses[0], ownership, ownership.library, reasons), reasons)
+    remedy = _instead_of_editing(ownership)
+    sentences = [
+        text for one in diagnoses for text in (one.reason, remedy if remedy and one.edits_holder else one.advice)
+    ]
+    title = diagnoses[0].title
+    is_plural = title.partition(" ")[0] in ("strings", "objects", "functions")
+    return Wording(
+        title[0].upper() + title[1:] if is_plural else title, " ".join(dict.fromkeys(filter(None, sentences))), reasons
+    )
+
+
+def _instead_of_editing(ownership: Ownership) -> str:
+    """Return the remedy where the container is another's, or "" where the user can change it directly."""
+    owner, call = ownership.owner, ownership.call
+    adding = f"Your code adds them with {call.name}. " if call and call.name else ""
+    if call and call.undo == "del":
+        return f"{adding}Delete each key when it is done with, or use a mapping with a size limit."
+    if call and call.undo:
+        return (
+            f"{adding}Undo that with {call.undo} when each is done with, or add them only once."
+            if adding
+            else (f"Call {call.undo} on each when it is done with.")
+        )
+    if not owner.is_private and not (call and owner.author not in (Origin.USER, Origin.RUNTIME)):
+        return ""
+    keeper = owner.author.name if isinstance(owner.author, Library) else owner.path.steps[0].text.strip("<>")
+    return f"{adding}{keeper} keeps them for you. Add fewer, or look in its manual for a call that removes them."
+
+
+def _for_library(
+    evidence: Evidence, diagnosis: Diagnosis, ownership: Ownership, library: Library, reasons: Sequence[str]
+) -> tuple[str, str]:
+    owner, call = ownership.owner, ownership.call
+    subject = diagnosis.subject or evidence.subject
+    if ownership.reason:
+        cause = f"The likeliest cause is a reference that {library.name} fails to release: {ownership.reason}."
+        return f"{library} loses {subject}", " ".join([*reasons, cause, ask_authors(library)])
+    place = owner.path.container
+    is_own = owner.author == library
+    sentences = [
+        *reasons,
+        f"{library.name} keeps them in {'its own state, ' * is_own}{place}, and that is not for your code to clear up.",
+    ]
+    if call and call.name and call.is_constructor:
+        sentences.append(f"They come with each {call.name}, so make one and reuse it if you can.")
+    verb = "keeps adding to" if evidence.grows_in_size else "keeps"
+    return f"{library} {verb} {subject}", " ".join([*sentences, ask_authors(library)])

@@ -1,0 +1,77 @@
+"""Lists the paths that hold a leak's objects, so that cutting all of them frees the objects."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.leaks import Leak, part_holder
+from snapdiff.analysis.detect.referrers import Referrers, referrers_of
+from snapdiff.analysis.explain.evidence import Evidence
+from snapdiff.model.arrays import NONE
+from snapdiff.model.paths import HolderPath
+from snapdiff.storage.schema import Note, Ref, Root, Trait
+
+MOST_OTHER_HOLDERS = 5
+
+
+def other_referrers(leak: Leak, is_running: bool) -> list[Referrers]:
+    """Return the references to cut besides the first. The interpreter's hold on what is running is none of them."""
+    others = [*leak.referrers, *_other_ways_to_container(leak)]
+    return [
+        other
+        for other in others
+        if not (is_running and leak.growth.kinds[other.source_node] == Root.NATIVE)
+        and (other.then or not _is_in_bounded(leak, other.source))
+    ]
+
+
+def holders_of(evidence: Evidence, others: list[Referrers]) -> list[HolderPath]:
+    """Return the path to the container that grows, and then those of the other holders."""
+    leak = evidence.leak
+    parts = [part_holder(leak, number) for number, part in enumerate(leak.parts) if not number or _is_holder(part)]
+    if _is_in_bounded(leak, leak.main.example) and evidence.is_held_elsewhere:
+        del parts[0]
+    paths = [*parts[:1], *(other.path(evidence.tree) for other in others[:MOST_OTHER_HOLDERS]), *parts[1:]]
+    paths = [evidence.holder, *(path for path in paths if path.names or path.root_category == "native code")]
+    usual = leak.growth.first_path(int(leak.growth.node_of[leak.main.example]))
+    is_passing = usual in paths and evidence.holder == evidence.first_found
+    return _distinct([usual, *paths] if is_passing else paths)[: 1 + MOST_OTHER_HOLDERS]
+
+
+def _is_in_bounded(leak: Leak, obj: int) -> bool:
+    """Whether an object is in a container with a limit, which is going to drop it."""
+    way = np.array(leak.growth.tree.objects.lineage(obj))
+    way = way[~np.isin(leak.growth.node_of[way], leak.nodes) | (way != obj)] if obj == leak.main.example else way
+    return bool((leak.growth.snapshot.noted(Note.CAPACITY, way) != NONE).any())
+
+
+def _is_holder(part: Suspect) -> bool:
+    """Whether a part of a leak keeps its objects alive. Bookkeeping that only grows along with it does not."""
+    snapshot = part.growth.snapshot
+    is_weak = snapshot.types_with(Trait.WEAK)[snapshot.type_of[part.example]] or part.entry_flags & Ref.LAST_RESORT
+    return not is_weak and part.kind != Root.NATIVE
+
+
+def _distinct(paths: list[HolderPath]) -> list[HolderPath]:
+    """Drop the paths that lead to, or further into, a container that an earlier path names."""
+    kept: list[HolderPath] = []
+    for path in paths:
+        if not any(path.is_within(other) or path.container == other.container for other in kept):
+            kept.append(path)
+    return kept
+
+
+def _other_ways_to_container(leak: Leak) -> list[Referrers]:
+    """Return the other references to the leak's container, extended to its entries."""
+    main, growth = leak.main, leak.growth
+    containers = np.unique(main.containers)
+    if len(containers) != 1 or not (main.grows_in_size or main.entry_flags & Ref.ITEM):
+        return []
+    if not growth.tree.is_step(containers).all():
+        return []
+    group_of = np.full(len(growth.snapshot), NONE, np.int8)
+    group_of[containers] = 0
+    found = referrers_of(growth.tree, growth.node_of, group_of)
+    then = () if main.grows_in_size else (int(growth.tree.claimed_as[main.example]),)
+    return [other._replace(then=then) for other in found if other.holds and other.source_node not in leak.nodes]

@@ -1,0 +1,222 @@
+"""Decides whose a leak is: the program's own, or a library's.
+
+Two things count: whose state the growing container is, and whose code stores into it. A library is not at fault for
+keeping what it was given to keep, so a call that has an opposite passes the fault on to its caller.
+"""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.detect.storing import users_frame
+from snapdiff.analysis.explain import undoing
+from snapdiff.analysis.explain.authors import (
+    Author,
+    author_of_frame,
+    author_of_object,
+    author_of_root,
+    calls_by_author,
+    is_compiled,
+    majority,
+    makers_of,
+    script_of,
+)
+from snapdiff.analysis.explain.diagnosis import Diagnosis
+from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
+from snapdiff.analysis.explain.extensions import extension_behind
+from snapdiff.analysis.explain.undoing import Call
+from snapdiff.model.arrays import NONE, Ints, spans
+from snapdiff.model.paths import HolderPath, path_of
+from snapdiff.storage.schema import Frame, Label, Library, Note, Origin, Ref, Root, Trait
+
+_MOST_EXAMINED = 200
+
+
+class Owner(NamedTuple):
+    """Whose state a container is. Objects of the standard library count for whoever holds them."""
+
+    author: Author
+    path: HolderPath  # from the owner on
+    objects: list[int]  # the instances of other people's classes that the container is inside, the innermost first
+    is_held_by_user: bool  # the user's own variable or attribute refers to the one library object among those
+
+    @property
+    def is_private(self) -> bool:
+        """Whether the user's code could reach the container only through another's private names."""
+        is_foreign = self.author != Origin.USER or bool(self.objects)
+        return is_foreign and (self.path.is_private or self.path.root_category == "interpreter")
+
+
+class Ownership(NamedTuple):
+    owner: Owner
+    library: Library | None = None  # the one at fault
+    frames: tuple[Frame, ...] = ()  # its lines that store or make the objects
+    call: Call | None = None  # the user's call that leads there
+    reason: str = ""  # why it is that library, where no holder shows it
+
+
+def owner_of(evidence: Evidence) -> Owner:
+    tree, snapshot = evidence.tree, evidence.snapshot
+    route = evidence.route if evidence.grows_in_size else evidence.route[:-1] or evidence.route
+    labels = [link.label for link in evidence.route]
+    steps = [(at, link.obj) for at, link in enumerate(route) if at and not link.label.flags & Ref.HIDDEN]
+    foreign: list[tuple[int, int, Author]] = []
+    above: Author = author_of_root(tree, route[0].obj)
+    for at, obj in reversed(steps):
+        if not evidence.is_an_owner(obj):
+            continue
+        if (author := author_of_object(snapshot, obj)) == Origin.USER:
+            above = author
+            break
+        foreign.append((at, obj, author))
+    libraries = [one for one in foreign if one[2] != Origin.RUNTIME]
+    objects, author = [obj for _, obj, _ in foreign], libraries[0][2] if libraries else above
+    if libraries or (foreign and above == Origin.USER):
+        at, obj, _ = libraries[0] if libraries else foreign[-1]
+        function = script_of(snapshot, obj)
+        labels[: at + 1] = [Label(function.function if function else snapshot.types[snapshot.type_of[obj]].name)]
+    return Owner(author, path_of(labels), objects, above == Origin.USER and len(libraries) == 1)
+
+
+def ownership_of(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
+    owner = owner_of(evidence)
+    if diagnosis.is_users or not evidence.snapshot.about.has_graph or evidence.root_kind == Root.GARBAGE:
+        return Ownership(owner)
+    if evidence.is_unheld and diagnosis.kind == "native-held":
+        return _of_unheld(evidence, owner)
+    if owner.author == Origin.USER and not owner.objects and not _is_inherited_state(evidence):
+        return Ownership(owner)
+    if isinstance(owner.author, Library) and evidence.container_is_a("functools._lru_cache_wrapper"):
+        return _blaming(evidence, owner, owner.author)
+    if evidence.storing_stack or evidence.making_stack:
+        return _by_stack(evidence, diagnosis, owner)
+    return _by_objects(evidence, owner)
+
+
+def _blaming(evidence: Evidence, owner: Owner, library: Library, call: Call | None = None) -> Ownership:
+    snapshot = evidence.snapshot
+    stacks = (evidence.storing_stack, evidence.making_stack, *evidence.other_making_stacks)
+    own = ([f for f in stack if f.line and author_of_frame(snapshot, f) == library][:1] for stack in stacks)
+    frames = [frame for some in own for frame in some]
+    frames += [frame for frame in _functions(evidence) if author_of_frame(snapshot, frame) == library]
+    return Ownership(owner, library, tuple(dict.fromkeys(frames)), call)
+
+
+def _of_unheld(evidence: Evidence, owner: Owner) -> Ownership:
+    """Native code that holds the user's own objects was given them. Plain values, it has lost."""
+    if any(found.info.origin == Origin.USER or found.is_a(*CALLABLES) for found in evidence.types):
+        return Ownership(owner)
+    class_author = author_of_object(evidence.snapshot, evidence.leak.main.example)
+    found = extension_behind(evidence.tree, evidence.making_stack, class_author)
+    return _blaming(evidence, owner, found.library)._replace(reason=found.reason) if found else Ownership(owner)
+
+
+def _is_inherited_state(evidence: Evidence) -> bool:
+    """Whether the container is an attribute that a library's base class keeps on an object of the user's class."""
+    snapshot = evidence.snapshot
+    calls = calls_by_author(snapshot, [frame for frame in evidence.storing_stack if frame.line])
+    holders = (
+        snapshot.types[snapshot.type_of[link.obj]] for link in evidence.route[-2::-1] if evidence.is_an_owner(link.obj)
+    )
+    bases = next(holders).bases if any(evidence.is_an_owner(link.obj) for link in evidence.route[:-1]) else ()
+    return bool(calls) and isinstance(calls[0][0], Library) and calls[0][0] in map(snapshot.library_of, bases)
+
+
+def _by_stack(evidence: Evidence, diagnosis: Diagnosis, owner: Owner) -> Ownership:
+    snapshot, stack = evidence.snapshot, evidence.storing_stack or evidence.making_stack
+    # A compiled frame can be left over from an earlier call, so it counts only where the owner bears it out.
+    stack = [frame for frame in stack if not is_compiled(frame) or author_of_frame(snapshot, frame) == owner.author]
+    calls = calls_by_author(snapshot, stack)
+    if not evidence.storing_stack and calls[:1] and calls[0][0] == Origin.USER and isinstance(owner.author, Library):
+        return _by_objects(evidence, owner)  # the user's code made them, and some unknown line stores them
+    entries, users = evidence.entries[-1:].tolist(), users_frame(stack)
+    for (author, frames), (caller, _) in pairwise([*calls, (Origin.RUNTIME, [])]):
+        if author == Origin.USER:
+            break
+        named = snapshot.names_on(users) if users and is_compiled(frames[-1]) else ()
+        call = undoing.call_of_method(snapshot, named, owner.objects) or undoing.call_into(
+            snapshot, frames, owner.objects
+        )
+        if caller == Origin.USER:
+            if handed := _as_handed_over(evidence, diagnosis, owner, call):
+                return Ownership(owner, call=handed)
+        elif call.undo and caller != Origin.RUNTIME:
+            continue
+        if not isinstance(author, Library):
+            break
+        outermost = next((own for (_, own), (by, _) in pairwise(calls) if by == Origin.USER), None)
+        return _blaming(
+            evidence, owner, author, (outermost and undoing.call_into(snapshot, outermost, owner.objects)) or None
+        )
+    if users is None:
+        return Ownership(owner) if calls else _by_objects(evidence, owner)
+    called = [frame for frame in stack[: stack.index(users)] if frame.line]
+    if called and evidence.storing_stack:  # straight into the standard library
+        call = undoing.call_into(snapshot, called, owner.objects)
+        return Ownership(owner, call=call._replace(undo=call.undo or undoing.way_to_leave(snapshot, entries[0])))
+    return Ownership(owner)
+
+
+def _as_handed_over(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, call: Call) -> Call | None:
+    """Return the user's call if it asks the library to keep the objects, with what undoes it. Otherwise None."""
+    snapshot, entry = evidence.snapshot, int(evidence.entry_type.objects[-1])
+    are_users = majority(makers_of(snapshot, evidence.entry_type.objects)) == Origin.USER
+    # What is left after a call has been undone is bookkeeping: ids, empty sets and dead weak references.
+    is_content = any(not found.info.traits & Trait.PLUMBING or found.is_a(*CALLABLES) for found in evidence.types)
+    if call.undo and (are_users or is_content or _holds_users(evidence)):
+        return call
+    if are_users and (evidence.entry_type.is_a(*CALLABLES) or (owner.is_held_by_user and call.adds)):
+        return call._replace(undo=undoing.way_to_leave(snapshot, entry))
+    if owner.is_held_by_user and (leave := undoing.way_to_leave(snapshot, entry)):
+        return call._replace(undo=leave)
+    if diagnosis.is_running:
+        closers = (undoing.way_to_close(snapshot, int(found.objects[-1])) for found in evidence.library_types)
+        return next((call._replace(undo=close) for close in closers if close), None)
+    return None
+
+
+def _fields(evidence: Evidence) -> Ints:
+    """Return what the latest entries refer to, among the leaked objects."""
+    snapshot = evidence.snapshot
+    targets = snapshot.ref_targets[spans(snapshot.ref_starts, evidence.entries[-_MOST_EXAMINED:])[0]]
+    return np.asarray(targets[np.isin(evidence.leak.growth.node_of[targets], evidence.leak.nodes)])
+
+
+def _holds_users(evidence: Evidence) -> bool:
+    """Whether the entries are records, of which a good part hold something that the user's code made."""
+    makers = makers_of(evidence.snapshot, _fields(evidence))
+    return 4 * makers.count(Origin.USER) > len(makers)
+
+
+def _functions(evidence: Evidence) -> list[Frame]:
+    """Return where some of the leaked JavaScript functions are defined, those nearest to the holder first."""
+    snapshot, objects = evidence.snapshot, evidence.leak.objects
+    functions = objects[snapshot.noted(Note.SCRIPT, objects) != NONE]
+    growth = evidence.leak.growth
+    nodes, firsts, counts = np.unique(growth.node_of[functions], return_index=True, return_counts=True)
+    firsts = np.sort(firsts[(counts > 1) & (growth.row_of[nodes] != NONE)])[:_MOST_EXAMINED]
+    return [frame for obj in functions[firsts].tolist() if (frame := script_of(snapshot, obj))]
+
+
+def _by_objects(evidence: Evidence, owner: Owner) -> Ownership:
+    """Decide without a stack, from whose classes and functions the leaked objects are."""
+    snapshot, entry = evidence.snapshot, int(evidence.entry_type.objects[-1])
+    callbacks = [author_of_frame(snapshot, frame) for frame in _functions(evidence)]
+    if not isinstance(owner.author, Library):
+        # A library's callbacks in the runtime's timers, events or promises, with nothing of the user's behind them.
+        library = next((author for author in callbacks if isinstance(author, Library)), None)
+        is_librarys = library and Origin.USER not in callbacks and not any(map(evidence.is_users_class, evidence.types))
+        return _blaming(evidence, owner, library) if library and is_librarys else Ownership(owner)
+    are_users = majority(makers_of(snapshot, evidence.entry_type.objects)) == Origin.USER
+    call = undoing.any_way_to_add(snapshot, owner.objects[:2])
+    leave = undoing.way_to_leave(snapshot, entry)
+    is_callback = (are_users and evidence.entry_type.is_a(*CALLABLES)) or (
+        bool(call or leave) and Origin.USER in callbacks
+    )
+    is_member = owner.is_held_by_user and (are_users or bool(leave) or (bool(call) and not owner.path.is_private))
+    if is_callback or is_member:
+        return Ownership(owner, call=call or Call("", leave))
+    return _blaming(evidence, owner, owner.author)

@@ -1,0 +1,73 @@
+"""Leaks of threads, asyncio tasks and timers."""
+
+from __future__ import annotations
+
+from snapdiff.analysis.explain.diagnosis import Diagnosis
+from snapdiff.analysis.explain.evidence import Evidence
+
+_TASKS = ("_asyncio.Task", "asyncio.tasks.Task")
+
+
+def running_threads(evidence: Evidence) -> Diagnosis | None:
+    thread = evidence.find("threading.Thread")
+    if thread is None or not evidence.are_running(thread):
+        return None
+    return Diagnosis(
+        "threads",
+        "Threads are started and never end",
+        "Give each a way to stop, such as a threading.Event, and join it; shut each executor down, or share one.",
+        thread,
+        reason="The threads are still running, and each keeps its stack and its variables.",
+        subject="threads running",
+        is_running=True,
+        edits_holder=True,
+    )
+
+
+def finished_threads(evidence: Evidence) -> Diagnosis | None:
+    thread = evidence.entry_type
+    if not thread.is_a("threading.Thread") or evidence.are_running(thread):
+        return None
+    reason = "The threads are not running."
+    return Diagnosis("threads", "Finished threads are kept", "", thread, reason=reason, subject="finished threads")
+
+
+def pending_tasks(evidence: Evidence) -> Diagnosis | None:
+    task = evidence.find(*_TASKS)
+    if task is None or evidence.are_finished(task) is not False:
+        return None
+    coroutine = evidence.find("coroutine")
+    names = evidence.names_of(coroutine.objects) if coroutine else []
+    return Diagnosis(
+        "tasks",
+        "asyncio tasks are started and never end",
+        "Cancel it in a finally block, so that errors cancel it too, or give what it awaits a timeout.",
+        task,
+        tuple(f"They are waiting in {name}()." for name in names[:1]),
+        reason="Each task is still pending, and keeps the variables of its coroutine.",
+        subject="asyncio tasks pending",
+        is_running=True,
+    )
+
+
+def finished_tasks(evidence: Evidence) -> Diagnosis | None:
+    task = evidence.find(*_TASKS)
+    if task is None or not evidence.are_finished(task) or task.share < 0.5:
+        return None
+    advice = "task.add_done_callback() can drop each as it ends." if evidence.entry_type is task else ""
+    reason = "The tasks have finished, and each keeps its result or its exception."
+    return Diagnosis(
+        "tasks", "Finished asyncio tasks are kept", advice, task, reason=reason, subject="finished asyncio tasks"
+    )
+
+
+def timers(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.entry_type.is_a("asyncio.events.TimerHandle") or "_scheduled" not in evidence.holder.names:
+        return None
+    advice, reason = (
+        "Keep the handle of call_later, and cancel() it.",
+        "Each timer keeps its callback and arguments until it is due.",
+    )
+    return Diagnosis(
+        "timers", "asyncio timers are set and never cancelled", advice, reason=reason, subject="asyncio timers waiting"
+    )

@@ -1,0 +1,89 @@
+"""Leaks of objects that the interpreter or an extension holds."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from snapdiff.analysis.detect.storing import users_frame
+from snapdiff.analysis.explain.diagnosis import Diagnosis
+from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
+from snapdiff.analysis.explain.undoing import call_of_method
+from snapdiff.analysis.series.history import metric
+from snapdiff.graph.members import attributes_of
+from snapdiff.graph.paths import object_path
+from snapdiff.model.paths import HolderPath, path_of
+from snapdiff.model.units import short_name
+from snapdiff.storage.schema import Label, Origin, Ref, Trait
+
+_EXIT_HOOKS = path_of([Label("<interpreter: atexit.register()>"), Label("[*]", Ref.ITEM)])
+
+
+def fork_hooks(evidence: Evidence) -> Diagnosis | None:
+    if evidence.holder.root_category != "interpreter":
+        return None
+    return Diagnosis(
+        "listeners",
+        f"Fork hooks pile up, and keep {evidence.subject}",
+        "Register one function, once, and let it find the objects in a weakref.WeakSet.",
+        reason="os.register_at_fork() keeps each function for good, and has no way to remove one.",
+    )
+
+
+def exit_hooks(evidence: Evidence) -> Diagnosis | None:
+    """Recognise what atexit keeps. No object shows its table, but it gains an entry for each of the objects."""
+    hooks = metric(evidence.leak.growth.heaps, "exit_hooks")
+    gain = evidence.entry_type.count_delta
+    if hooks is None or not evidence.is_held_natively or not 0 < gain / 2 <= hooks[-1] - hooks[0] <= 2 * gain:
+        return None
+    return Diagnosis(
+        "listeners",
+        f"Exit hooks pile up, and keep {evidence.subject}",
+        "Call atexit.unregister() when each is done with, or use weakref.finalize().",
+        reason="atexit.register() keeps each function and its arguments until the program ends.",
+        holder=_EXIT_HOOKS,
+    )
+
+
+def native_cycle(evidence: Evidence) -> Diagnosis | None:
+    """Recognise objects of the user's class that native code holds, and that themselves hold a native object."""
+    snapshot, lead = evidence.snapshot, evidence.lead
+    if not evidence.is_unheld or lead.info.origin != Origin.USER:
+        return None
+    example, is_opaque = int(lead.objects[-1]), snapshot.types_with(Trait.OPAQUE)
+    wrappers = {
+        name: obj
+        for name, obj in attributes_of(snapshot, example).items()
+        if is_opaque[snapshot.type_of[obj]] and np.isin(evidence.leak.growth.node_of[obj], evidence.leak.nodes)
+    }
+    if not wrappers:
+        return None
+    line = users_frame(evidence.making_stack)
+    used = snapshot.names_on(line) if line else ()
+    name = next((name for name in wrappers if name in used), next(iter(wrappers)))
+    wrapper = short_name(snapshot.types[snapshot.type_of[wrappers[name]]].name)
+    inward = HolderPath(object_path(evidence.tree, example).steps[1:])
+    back = f"{evidence.entry_type.name}{''.join(step.text for step in inward.steps)} -> " if inward.steps else ""
+    call = call_of_method(snapshot, used, [wrappers[name]])
+    undo = f", or undo {call.name} with {call.undo}" if call else ""
+    return Diagnosis(
+        "native-held",
+        f"{lead.name} objects are held from native code",
+        f"Set {lead.name}.{name} to None when the object is done with{undo}.",
+        reason=(
+            f"Only native code refers to them, and each has a {wrapper} of its own. That is likely a cycle which the "
+            f"collector cannot see: {lead.name}.{name} -> {wrapper} -> native code -> {back}{lead.name}."
+        ),
+    )
+
+
+def natively_held(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.is_unheld:
+        return None
+    advice = (
+        "Find the native call that they are passed to: either it registers them and needs a matching release or "
+        "unregister, or an extension lacks a Py_DECREF."
+    )
+    if evidence.entry_type.is_a(*CALLABLES):
+        advice = "Find the native call that registers these callbacks, and make the matching call that removes them."
+    title = f"{evidence.lead.name} objects are held from native code"
+    return Diagnosis("native-held", title, advice, reason="No Python object refers to them.")
