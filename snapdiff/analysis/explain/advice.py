@@ -69,7 +69,9 @@ def _for_library(
         *reasons,
         f"{library.name} keeps them in {'its own state, ' * is_own}{place}, and that is not for your code to clear up.",
     ]
-    if call and call.name and call.is_constructor:
+    if evidence.lead.is_a("type"):
+        sentences.append("Each is a new class, so make the class once and reuse it if you can.")
+    elif call and call.is_constructor:
         sentences.append(f"They come with each {call.name}, so make one and reuse it if you can.")
     verb = "keeps adding to" if evidence.grows_in_size else "keeps"
     return f"{library} {verb} {subject}", " ".join([*sentences, ask_authors(library)])

@@ -10,7 +10,7 @@ import numpy as np
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.members import prototypes_of
 from snapdiff.model.arrays import NONE, Ints
-from snapdiff.model.snapshot import Snapshot
+from snapdiff.model.snapshot import NO_NOTES, Snapshot
 from snapdiff.storage.schema import Frame, Library, Note, Origin, Root
 
 # A library that the snapshot cannot name is `Origin.LIBRARY`.
@@ -46,10 +46,14 @@ def script_of(snapshot: Snapshot, obj: int) -> Frame | None:
     return Frame(file, 0, "anonymous" if name == NONE else snapshot.names[name], origin)
 
 
+def _has_scripts(snapshot: Snapshot) -> bool:
+    return len(snapshot.notes.get(Note.SCRIPT, NO_NOTES).objects) > 0
+
+
 def author_of_object(snapshot: Snapshot, obj: int) -> Author:
     """Return whose code defines an object's class, or the function itself."""
     info = snapshot.types[snapshot.type_of[obj]]
-    if Note.SCRIPT not in snapshot.notes:
+    if not _has_scripts(snapshot):
         is_librarys = info.origin == Origin.LIBRARY
         return (is_librarys and snapshot.library_of(info.name)) or Origin(min(info.origin, Origin.RUNTIME))
     # V8 has only the names of classes, so the constructor says whose one is.
@@ -71,7 +75,7 @@ def author_of_root(tree: HolderTree, root: int) -> Author:
 
 def makers_of(snapshot: Snapshot, objects: Ints) -> list[Author]:
     """Return, for a sample of the objects, whose code made each. Without a stack, only its class can say."""
-    if snapshot.stack_of is not None and (snapshot.stack_of[objects] > 0).any() and Note.SCRIPT not in snapshot.notes:
+    if snapshot.stack_of is not None and (snapshot.stack_of[objects] > 0).any() and not _has_scripts(snapshot):
         stacks = (
             snapshot.stacks[number]
             for number in snapshot.stack_of[objects[snapshot.stack_of[objects] > 0]][-_MOST_EXAMINED:]

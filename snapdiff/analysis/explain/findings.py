@@ -31,12 +31,13 @@ from snapdiff.model.snapshot import SnapshotInfo
 from snapdiff.model.stacks import site_key, site_of, site_text
 from snapdiff.model.timeline import TrendFit
 from snapdiff.model.units import size
-from snapdiff.storage.schema import Frame, Library, Origin, SiteTotal, Trait
+from snapdiff.storage.schema import Frame, Library, Origin, Ref, SiteTotal, Trait
 
 _SAMPLED_OBJECTS = 200
 _LONGEST_SAMPLED_PATH = 200
 _RUNTIMES = {"cpython": "CPython", "v8": "Node", "unity": "Unity", "bun": "Bun"}
 _MINOR_SHARE = 0.02
+_CODE = ("function", "Function", "frame")
 _PLAIN_KINDS = ("container", "cache", "clones", "tensors")
 _SITE_BY_SIZE = "The site is the first line of a function whose sampled memory grew by about as much."
 
@@ -192,7 +193,7 @@ def _common_fields(evidence: Evidence, diagnosis: Diagnosis, holder: HolderPath,
         "title": diagnosis.title,
         "advice": diagnosis.advice,
         "types": list(dict.fromkeys(found.info.name for found in (lead, *others)))[:3],
-        "names": evidence.names_of(leading) or evidence.names_of(leak.objects[-100_000:]),
+        "names": evidence.names_of(leading) or evidence.names_of(_named_things(leak)),
         **site_fields(list(dict.fromkeys(filter(None, (diagnosis.site, *sites.frames))))[:3], sites.stack),
         "holder": str(holder) if is_held else None,
         "_holder": holder if is_held else None,
@@ -204,15 +205,18 @@ def _common_fields(evidence: Evidence, diagnosis: Diagnosis, holder: HolderPath,
     }
 
 
+def _named_things(leak: Leak) -> Ints:
+    """Return the objects whose names may say what leaks. The functions and frames deep inside the entries do not."""
+    snapshot, objects = leak.growth.snapshot, leak.objects[-100_000:]
+    is_code = np.array([info.name in _CODE or "type" in (info.name, *info.bases) for info in snapshot.types], np.bool_)
+    return np.union1d(objects[~is_code[snapshot.type_of[objects]]], leak.main.entries[-100_000:])
+
+
 def _leading_objects(leak: Leak, lead: Growing) -> Ints:
     """Return the objects of the leading type, without those that others of that type hold as their parts."""
     growth = leak.growth
     groups = leak.by_type
     growing = groups.nodes[(groups.keys == _type_number(leak, lead)) & (groups.count_delta > 0)]
-    if lead.info.traits & Trait.PLUMBING and np.isin(growing, leak.main.tops).any():
-        growing = growing[
-            np.isin(growing, np.concatenate([part.tops for part in leak.parts if part.kind == leak.main.kind]))
-        ]
     leading = lead.objects[np.isin(growth.node_of[lead.objects], growth.nodes.topmost(growing))]
     return leading if len(leading) else lead.objects
 
@@ -228,6 +232,9 @@ def _count_per_interval(leak: Leak, lead: Growing, leading: Ints) -> float:
     series = growth.series(growth.counts, nodes)
     # A node holds several types, so its series gives the shape and the type's own gain gives the scale.
     rate = per_interval(series) * (gained / (series[-1] - series[0]) if series[-1] != series[0] else 1)
+    main = leak.main
+    if lead.info.traits & Trait.PLUMBING and main.entry_flags & Ref.ITEM and np.isin(nodes, main.tops).all():
+        rate *= len(main.containers) / len(main.entries)  # the rest are parts of the entries, of the same plain type
     rounded = round(float(rate), 2)
     return int(rounded) if rounded.is_integer() else rounded
 

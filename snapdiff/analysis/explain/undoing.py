@@ -21,6 +21,7 @@ _OPPOSITES = {
     "schedule": ("unschedule", "cancel"),
     "connect": ("disconnect",),
     "attach": ("detach", "remove"),
+    "use": ("eject", "unuse"),
     "put": ("get",),
     "set": ("delete", "clear", "unset"),
     "create": ("destroy", "delete", "remove"),
@@ -99,7 +100,7 @@ def call_of_method(snapshot: Snapshot, names: Collection[str], owners: Iterable[
 
 def any_way_to_add(snapshot: Snapshot, owners: Iterable[int]) -> Call | None:
     """Return a pair of methods by which one of the objects takes entries in and lets them go."""
-    return call_of_method(snapshot, ("on", "subscribe", "addListener", "add", "append", "push", "set"), owners)
+    return call_of_method(snapshot, ("on", "subscribe", "addListener", "use", "add", "append", "push", "set"), owners)
 
 
 def way_to_leave(snapshot: Snapshot, entry: int) -> str | None:

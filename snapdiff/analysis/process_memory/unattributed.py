@@ -136,7 +136,7 @@ def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runt
     if sites and (found := extension_behind(growth.tree, list(sites[0].stack))):
         title = f"{found.library} allocates native memory that is never freed"
         advice = (
-            f"It is likely {found.library.name}'s leak: {found.reason}. If that line makes something that has a "
+            f"The likeliest cause is in {found.library.name}: {found.reason}. If that line makes something that has a "
             f"close or a free, check that you call it. {ask_authors(found.library)}"
         )
         blame = blame_fields(growth.snapshot.about, found.library, sites[0].stack, None, ())

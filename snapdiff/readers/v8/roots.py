@@ -4,12 +4,26 @@ from __future__ import annotations
 
 import numpy as np
 
+from snapdiff.graph.hashing import factorize
 from snapdiff.graph.reach import reachable
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
+from snapdiff.model.snapshot import Roots
 from snapdiff.readers.common.builder import Builder
-from snapdiff.readers.v8.classes import ELEMENT, ENGINE, FUNCTION, GROUP, INSPECTOR, INTERNALS, REALM, SCOPE, STORE
+from snapdiff.readers.v8.classes import (
+    ELEMENT,
+    ENGINE,
+    FUNCTION,
+    GROUP,
+    INSPECTOR,
+    INTERNALS,
+    OBJECT,
+    REALM,
+    RECORD,
+    SCOPE,
+    STORE,
+)
 from snapdiff.readers.v8.scripts import is_generated, script_of, scripts_of
-from snapdiff.readers.v8.tables import WEAK, Tables
+from snapdiff.readers.v8.tables import PROPERTY, WEAK, Tables
 from snapdiff.storage.schema import Origin, Ref, Root
 
 _GLOBALS = ("global_object", "extension", "global_proxy_object")
@@ -28,8 +42,9 @@ def module_scopes(tables: Tables, roles: Ints) -> Mask:
 def add_roots(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_module: Mask, labels: Ints) -> None:
     """Add all roots to the builder. Also name, in `labels`, the variables that modules export."""
     realms = np.flatnonzero(roles == REALM)
-    _add_modules(tables, builder, roles, np.flatnonzero(is_module))
-    _add_exports(tables, builder, roles, labels)
+    modules = _add_modules(tables, builder, roles, np.flatnonzero(is_module))
+    _add_exports(tables, builder, roles, labels, modules)
+    _add_commonjs_exports(tables, builder, roles)
     globals_ = np.setdiff1d([tables.field(name)[realms] for name in _GLOBALS], [NONE])
     globals_ = globals_[tables.are("object", "native")[globals_]]
     texts = ["window" if name.startswith("Window") else "globalThis" for name in tables.names_of(globals_)]
@@ -47,8 +62,8 @@ def add_roots(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_m
     _add_inspector(tables, builder, labels)
 
 
-def _add_modules(tables: Tables, builder: Builder, roles: Ints, scopes: Ints) -> None:
-    """Add module scopes as roots, named after their scripts.
+def _add_modules(tables: Tables, builder: Builder, roles: Ints, scopes: Ints) -> Roots:
+    """Add module scopes as roots, named after their scripts, and return them.
 
     A scope is in the script of the functions that close over it, or over a scope within it.
     """
@@ -74,26 +89,55 @@ def _add_modules(tables: Tables, builder: Builder, roles: Ints, scopes: Ints) ->
     order = np.argsort(tables.nodes["id"][scopes], kind="stable")
     order = order[(is_named & ~(is_call & (origins == Origin.RUNTIME)))[order]]
     kinds = np.where(origins == Origin.USER, Root.USER, Root.LIBRARY)
-    builder.root(scopes[order], np.array(labels, np.int32)[order], kinds[order])
+    modules = Roots(scopes[order], np.array(labels, np.int32)[order], kinds[order])
+    builder.root(*modules)
+    return modules
 
 
-def _add_exports(tables: Tables, builder: Builder, roles: Ints, labels: Ints) -> None:
-    """Add exported variables as roots.
+def _add_exports(tables: Tables, builder: Builder, roles: Ints, labels: Ints, modules: Roots) -> None:
+    """Add exported variables as roots, like their modules.
 
     An exported variable lives in a cell, which follows its name in the module's table.
     """
-    extensions = np.setdiff1d(tables.field("extension")[:-1][roles == SCOPE], [NONE])
-    stores = tables.targets[spans(tables.starts, extensions[roles[extensions] == INTERNALS])[0]]
-    edges, places = spans(tables.starts, np.unique(stores[roles[stores] == STORE]))
+    extensions = tables.field("extension")[modules.objects]
+    module_of = np.flatnonzero((extensions != NONE) & (roles[extensions] == INTERNALS))
+    edges, places = spans(tables.starts, extensions[module_of])
+    is_store = roles[tables.targets[edges]] == STORE
+    module_of = module_of[places[is_store]]
+    edges, places = spans(tables.starts, tables.targets[edges[is_store]])
     names, cells = tables.targets[edges[:-1]], tables.targets[edges[1:]]
-    is_pair = (places[:-1] == places[1:]) & tables.are("string")[names] & (roles[cells] == INTERNALS)
-    names, cells = names[is_pair], cells[is_pair]
-    is_cell = np.array([name.startswith("system / Cell") for name in tables.names_of(cells)], np.bool_)
-    edges, places = spans(tables.starts, cells[is_cell])
-    steps = np.array([builder.label(f".{name}") for name in tables.names_of(names[is_cell])], np.int32)
+    pairs = np.flatnonzero((places[:-1] == places[1:]) & tables.are("string")[names] & (roles[cells] == INTERNALS))
+    pairs = pairs[np.array([name.startswith("system / Cell") for name in tables.names_of(cells[pairs])], np.bool_)]
+    pairs = pairs[np.argsort(-modules.kinds[module_of[places[pairs]]], kind="stable")]  # the user's may only pass it on
+    pairs = pairs[factorize(cells[pairs])[1]]
+    names, cells, module_of = names[pairs], cells[pairs], module_of[places[pairs]]
+    edges, places = spans(tables.starts, cells)
+    steps = np.array([builder.label(f".{name}") for name in tables.names_of(names)], np.int32)
     is_value = tables.edge_names[edges] == tables.internal_names.get("value", NONE)
     labels[edges[is_value]] = steps[places[is_value]]
-    builder.root(cells[is_cell], builder.label("exports", Ref.HIDDEN), Root.USER)
+    builder.root(cells, modules.labels[module_of], modules.kinds[module_of])
+
+
+def _add_commonjs_exports(tables: Tables, builder: Builder, roles: Ints) -> None:
+    """Add what the CommonJS modules of libraries export as roots. A module that passes it on is the older one."""
+    files, exports = (_property(tables, name) for name in ("filename", "exports"))
+    modules = np.flatnonzero((files != NONE) & (exports != NONE))
+    modules = modules[np.isin(roles[exports[modules]], (OBJECT, RECORD, FUNCTION))]
+    modules = modules[np.argsort(-tables.nodes["id"][modules])]
+    places = list(map(script_of, tables.names_of(files[modules])))
+    of_libraries = np.array([origin == Origin.LIBRARY for _, origin in places], np.bool_)
+    names = [builder.label(f"<{path}>") for path, origin in places if origin == Origin.LIBRARY]
+    builder.root(exports[modules[of_libraries]], np.array(names, np.int32), Root.LIBRARY)
+
+
+def _property(tables: Tables, name: str) -> Ints:
+    """Return what each node has in a property, or NONE."""
+    found, string = np.full(len(tables), NONE, np.int32), tables.strings.number_of(name)
+    if string != NONE:
+        edges = np.flatnonzero(tables.edge_names == string)
+        edges = edges[tables.edge_kinds[edges] == PROPERTY]
+        found[tables.sources_of(edges)] = tables.targets[edges]
+    return found
 
 
 def _add_inspector(tables: Tables, builder: Builder, labels: Ints) -> None:

@@ -156,7 +156,7 @@ def contexts(evidence: Evidence) -> Diagnosis | None:
 
 
 def generated_code(evidence: Evidence) -> Diagnosis | None:
-    if not any(found.is_a("generated code") and found.count_delta > 1 for found in evidence.types):
+    if not any(found.is_a("generated code") for found in evidence.types) or contexts(evidence):
         return None
     advice = "Compile each piece of code once, and reuse the function."
     reason = "They hold code that was compiled while the program ran, as by new Function() or vm."
