@@ -47,7 +47,7 @@ class Outputs(NamedTuple):
 
         shown = with_top(report, self.top, self.tables)
         if self.form == ReportFormat.text:
-            output.emit(report_text(shown, output.width(self.out)), self.out)
+            output.emit(report_text(shown, output.width(self.out), self.source_folders), self.out)
         else:
             renderers = {"json": data.as_json, "csv": data.report_csv, "markdown": markdown.report_markdown}
             output.emit(renderers[self.form.value](shown), self.out)

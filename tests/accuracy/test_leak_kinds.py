@@ -18,7 +18,6 @@ class Case(NamedTuple):
     source: str  # the line that makes the leak is marked "# site"
     needs: tuple = ()
     steps: int = 100
-    others: tuple = ()
 
 
 CASES = {
@@ -78,7 +77,7 @@ CASES = {
         def step(n):
             recent.append(bytes(1000))  # site
             agent.log.extend([recent[-1]] * LEAKS)
-        """, others=("__main__.recent[*]",)),
+        """),
     "log of a bounded pool": Case("container", "bytes", "__main__.pool.query_log[*]", "entries of query_log", """
         class ConnectionPool:
             def __init__(self):
@@ -90,7 +89,7 @@ CASES = {
         def step(n):
             (pool.query_log.append if LEAKS else pool.release)(bytes(1000))  # site
         """),
-    "queue": Case("container", "Job", "__main__.jobs.queue[*]", "jobs is filled faster", """
+    "queue": Case("container", "Job", "__main__.jobs.queue[*]", "added to jobs, and the earlier ones are still", """
         import queue
         class Job:
             def __init__(self):
@@ -125,7 +124,7 @@ CASES = {
         def step(n):
             seen[n + 1000 if LEAKS else n % 150] = None if LEAKS else n  # site
         """),
-    "finalizers": Case("cache", "Connection", "weakref.finalize._registry[*]", "never removed", """
+    "finalizers": Case("cache", "Connection", "weakref.finalize._registry[*]", "do not refer to the", """
         import weakref
         class Connection:
             def __init__(self):
@@ -181,7 +180,7 @@ CASES = {
                 stop.set()
                 thread.join()
         """, steps=5),
-    "swelling buffer": Case("buffer", "bytearray", "__main__.inbox", "never shortened", """
+    "swelling buffer": Case("buffer", "bytearray", "__main__.inbox", "inbox gets ever longer", """
         inbox = bytearray()
         def step(n):
             inbox.extend(bytes(1000))  # site
@@ -278,8 +277,8 @@ def test_leak_is_one_finding_with_its_holder_line_and_fix(request, tmp_path, nam
         module = file = MODULES[name]
         (leak,) = [leak for leak in request.getfixturevalue("all_leaks") if f"{module}." in leak.holder]
 
-    holders = [holder.replace("__main__", module) for holder in (case.holder, *case.others)]
-    assert (leak.kind, [leak.holder, *leak.other_holders]) == (case.kind, holders)
+    holder = case.holder.replace("__main__", module)
+    assert (leak.kind, leak.holder, leak.other_holders, leak.library) == (case.kind, holder, [], None)
     assert leak.sites[0].endswith(line_of(source, "# site").replace("app", file))
     assert case.advice in leak.advice
     if case.type:

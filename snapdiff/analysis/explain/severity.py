@@ -70,8 +70,7 @@ def too_slight(leak: Leak) -> Exemption | None:
             return Exemption("statistics", "is a running record of numbers, too slight to matter", advice)
     # Without a timer, a small leak may stand for one step of millions. So growth is slight only if it may never recur
     # and is a library's own, as when a runtime loads a module late.
-    is_librarys = leak.main.kind in (Root.LIBRARY, Root.RUNTIME) or _is_field_of_a_library(leak)
-    is_librarys &= all(info.origin != Origin.USER for info in held)
+    is_librarys = leak.main.kind in (Root.LIBRARY, Root.RUNTIME) and all(info.origin != Origin.USER for info in held)
     least_bytes = max(1e-4 * _size_bytes(growth), _PASSING_BYTES * is_by_timer)
     # What a running expression is building, such as a comprehension's list, seems to be held from native code.
     is_unfinished = is_by_timer and leak.main.kind == Root.NATIVE and not len(leak.main.lost_counts)

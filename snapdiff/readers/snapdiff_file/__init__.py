@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from snapdiff.graph.hashing import Index
-from snapdiff.model.arrays import NONE, Ints, starts_of
+from snapdiff.model.arrays import NONE, Ints, mask_of, starts_of
 from snapdiff.model.notes import note
 from snapdiff.model.query_results import Gpu
 from snapdiff.model.snapshot import Notes, ProcessStats, Roots, Snapshot, SnapshotInfo
@@ -63,9 +63,13 @@ def _with_counts(snapshot: Snapshot) -> Snapshot:
     if not len(objects):
         return snapshot
     require(values.max() < 1 << 32, "a sample stands for too many objects")
-    counts = np.ones(len(snapshot), np.int64)
-    counts[objects] = values
-    return dataclasses.replace(snapshot, counts=counts)
+    # One that a compiled object turns out to point to is not lost, and stands only for itself.
+    is_held = np.isin(objects, snapshot.ref_targets[mask_of(objects, len(snapshot))[snapshot.ref_targets]])
+    counts, sizes = np.ones(len(snapshot), np.int64), snapshot.sizes.copy()
+    counts[objects[~is_held]] = values[~is_held]
+    sizes[objects[is_held]] //= np.maximum(values[is_held], 1).astype(sizes.dtype)
+    notes = snapshot.notes | {Note.COUNT: Notes(objects[~is_held], values[~is_held])}
+    return dataclasses.replace(snapshot, counts=counts, sizes=sizes, notes=notes)
 
 
 def _as_copy(snapshot: Snapshot, archive: Archive) -> Snapshot:

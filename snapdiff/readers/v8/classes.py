@@ -89,8 +89,8 @@ def _generated_code(tables: Tables) -> Ints:
 
 
 def note_disposed(tables: Tables, builder: Builder) -> None:
-    """Note whether each tensor of TensorFlow.js has been disposed."""
-    if (string := tables.strings.number_of("isDisposedInternal")) != NONE:
+    """Note whether each tensor of TensorFlow.js has been disposed, and whether each of Node's timers has ended."""
+    for string in {tables.strings.number_of(name) for name in ("isDisposedInternal", "_destroyed")} - {NONE}:
         edges = np.flatnonzero((tables.edge_names == string) & (tables.edge_kinds == PROPERTY))
         values, places = np.unique(tables.targets[edges], return_inverse=True)
         is_true = np.array([name == "true" for name in _names_of_constants(tables, values)], np.int64)

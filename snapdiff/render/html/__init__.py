@@ -20,7 +20,7 @@ from snapdiff.render.graphviz import can_draw
 from snapdiff.render.html.bounded import bounded_groups
 from snapdiff.render.html.flame_graph import flame_boxes
 from snapdiff.render.html.referrers import drawing_of
-from snapdiff.render.html.sources import Sources
+from snapdiff.render.sources import Sources
 
 MOST_ROWS = 1000  # in each table
 _MOST_FINDINGS, _MOST_GRAPHS, _MOST_PROCESSES = 50, 20, 500
@@ -88,7 +88,7 @@ def report_html(report: Report, source_folders: Sequence[Path] = ()) -> str:
         "tables": {by: rows for by, rows in report.growth.items() if rows},
         "peak": phrases.shown_peak(report),
         "flames": flame_boxes(report.peak._stacks) if report.peak else [],
-        "sources": Sources([*source_folders, Path.cwd(), *(Path(name).parent for name in report.snapshots[-1:])]),
+        "sources": Sources.of_report(report, source_folders),
         "processes": report.processes[:_MOST_PROCESSES],
         "style": Markup(style),
         "script": Markup(script),

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from rich.text import Text
 
 from snapdiff.model.report import Finding, Peak, Report
+from snapdiff.model.stacks import site_text
 from snapdiff.model.units import plural
 from snapdiff.render import phrases
+from snapdiff.render.sources import Sources
 from snapdiff.render.text.layout import TextLayout
+from snapdiff.storage.schema import Origin
 
 VERDICT_STYLES = {"leak": "bold red", "suspect": "bold yellow", "no-leak": "bold green"}
 _MOST_FINDINGS = 20
@@ -15,7 +21,7 @@ _MOST_BOUNDED = 5
 MOST_PROCESSES = 12
 
 
-def report_text(report: Report, width: int) -> Text:
+def report_text(report: Report, width: int, source_folders: Sequence[Path] = ()) -> Text:
     layout = TextLayout(width)
     verdict = f"{phrases.verdict(report)}  "
     layout.line(phrases.headline(report), "bold", verdict, VERDICT_STYLES[report.verdict])
@@ -29,7 +35,9 @@ def report_text(report: Report, width: int) -> Text:
     if peak and peak._leads:
         _peak_text(layout, peak)
     for number, finding in enumerate(report.findings[:_MOST_FINDINGS], 1):
-        finding_text(layout, number, finding, report.gate is not None)
+        finding_text(
+            layout, number, finding, report.gate is not None, sources=Sources.of_report(report, source_folders)
+        )
     if len(report.findings) > _MOST_FINDINGS:
         layout.gap()
         layout.line(
@@ -76,7 +84,12 @@ def _peak_text(layout: TextLayout, peak: Peak) -> None:
 
 
 def finding_text(
-    layout: TextLayout, number: int, finding: Finding, is_gated: bool = False, interval: str = "interval"
+    layout: TextLayout,
+    number: int,
+    finding: Finding,
+    is_gated: bool = False,
+    interval: str = "interval",
+    sources: Sources | None = None,
 ) -> None:
     """Append one finding to a layout. Under a gate, its id is shown too."""
 
@@ -88,8 +101,11 @@ def finding_text(
     field("grows", phrases.rate(finding, interval))
     if finding.severity and interval == "interval":  # the cost of one run of a test means nothing
         field("severity", finding.severity)
+    to_edit = {site_text(frame): frame for frame in finding._stored_at[:1] if frame.origin == Origin.USER}
     for caption, text in phrases.facts(finding):
         field(caption, text, "cyan")
+        for line in sources.around(to_edit.pop(text), 0) if sources and text in to_edit else ():
+            field("", line.text.strip())
     for detail in finding.details:
         field("note", detail)
     field("fix", finding.advice)

@@ -15,7 +15,6 @@ from snapdiff.storage.schema import Frame, Note, Origin
 
 _THREE = ("three.js material", "three.js texture", "three.js geometry")
 _TENSOR = "TensorFlow.js tensor"
-_TIMER_LISTS = frozenset(("timers", "timerListMap", "timerListQueue", "_idleNext", "_idlePrev"))
 
 
 def _growing(evidence: Evidence, pattern: str) -> Growing | None:
@@ -37,7 +36,7 @@ def detached_dom(evidence: Evidence) -> Diagnosis | None:
 
 def timers(evidence: Evidence) -> Diagnosis | None:
     timer = _growing(evidence, r"Timeout|(blink::)?(DOMTimer|ScheduledAction)")
-    if timer is None or not _TIMER_LISTS.intersection(step.name for step in evidence.holder.unrolled()):
+    if timer is None or evidence.are_finished(timer):
         return None
     advice = "Keep its id, and call clearInterval or clearTimeout when it is done."
     reason = "Each timer is still set, and keeps its callback's variables."

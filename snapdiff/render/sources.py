@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from snapdiff.model.report import Report
 from snapdiff.storage.schema import Frame
 
 _SUFFIXES = (".py", ".pyw", ".pyx", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".cs")
@@ -31,6 +32,11 @@ class Sources:
 
     def __init__(self, folders: Sequence[Path]) -> None:
         self._folders = [folder.resolve() for folder in folders]
+
+    @classmethod
+    def of_report(cls, report: Report, folders: Sequence[Path] = ()) -> Sources:
+        """Look in these folders, then in the working folder, and then beside the snapshots."""
+        return cls([*folders, Path.cwd(), *(Path(name).parent for name in report.snapshots[-1:])])
 
     def _text(self, name: str) -> str | None:
         if name.endswith(_SUFFIXES) and not name.startswith(("\\\\", "//")):  # Windows would call that server
