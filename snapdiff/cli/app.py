@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import gc
+import os
 import sys
 import traceback
 from collections.abc import Iterator
@@ -101,6 +102,8 @@ def main() -> None:
     output.tolerate_any_console()
     # Loading numba makes many objects and no garbage, and collecting among them took a sixth of a small diff.
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
+    if sys.argv[1:2] in (["diff"], ["show"], ["why"]):  # not where a program is launched, which would inherit it
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread on each core, to spin unused
     try:
         dispatch(sys.argv[1:])
     except Exception:  # a bug, for which Python would exit with the status of a leak

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import pickle
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -14,6 +15,19 @@ from numba.core.runtime import rtsys
 from snapdiff.graph.compile_status import has_compiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _KernelUnpickler(pickle.Unpickler):
+    """Loads a cached kernel without importing the modules of numba's own helpers, such as the one behind `np.empty`.
+
+    numba imports them only for their globals, which compiled code never reads. That takes a tenth of a small diff.
+    """
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if (module, name) != ("numba.core.environment", "_rebuild_env"):
+            return found
+        return lambda owner, *rest: found("numba" if owner.startswith("numba.") else owner, *rest)
 
 
 class _SharedCacheFile(IndexDataCacheFile):  # type: ignore[misc]
@@ -28,6 +42,10 @@ class _SharedCacheFile(IndexDataCacheFile):  # type: ignore[misc]
         with contextlib.suppress(OSError):
             self._save_data(self._data_name(number), data)
             self._save_index({**self._load_index(), key: self._data_name(number)})
+
+    def _load_data(self, name: str) -> object:
+        with open(self._data_path(name), "rb") as file:
+            return _KernelUnpickler(file).load()
 
     def load(self, key: object) -> object:
         try:

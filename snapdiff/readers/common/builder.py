@@ -23,7 +23,8 @@ def with_links(references: References, count: int, sources: Ints, ends: Ints, li
     """Add references that come in any order, ahead of their source's own, so that a link's name wins over none."""
     starts, targets, labels = references
     check_rows(len(targets) + len(sources))
-    starts = np.concatenate([starts, np.full(count + 1 - len(starts), starts[-1])])
+    if len(sources) or len(starts) <= count:
+        starts = np.concatenate([starts, np.full(count + 1 - len(starts), starts[-1])])
     if not len(sources):
         return starts, targets, labels
     order = np.argsort(sources, kind="stable")
@@ -49,6 +50,8 @@ class _Rows:
 
 
 def _joined(parts: list[Ints], dtype: type) -> Ints:
+    if len(parts) == 1 and not any(parts[0].strides) and not parts[0][:1].any():
+        return np.zeros(len(parts[0]), dtype)  # takes no memory until it is written to
     if len(parts) == 1:  # a whole column needs no copy
         return np.require(parts[0], dtype, ["C", "W"])
     return np.concatenate([np.zeros(0, dtype), *parts], dtype=dtype, casting="unsafe")

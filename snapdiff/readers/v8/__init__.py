@@ -13,6 +13,7 @@ import sys
 
 import numpy as np
 
+from snapdiff.graph.hashing import factorize
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.snapshot import Snapshot, SnapshotInfo
 from snapdiff.readers.common.builder import Builder
@@ -59,13 +60,15 @@ def _read(path: str) -> Snapshot:
     groups = np.flatnonzero(roles == GROUP)
     documents = groups[np.isin(tables.names_of(groups), "(Document DOM trees)")]
     retention = Retention(tables.root, tables.edge_kinds, weak_edges, documents)
-    snapshot = builder.finish(about, (tables.starts, tables.targets, labels))
+    references = tables.starts, tables.targets, labels
+    del tables  # half of it is no part of the snapshot
+    snapshot = builder.finish(about, references)
     return with_implied_roots(dataclasses.replace(snapshot, retention=retention))
 
 
 def _name_functions(tables: Tables, builder: Builder, functions: Ints) -> None:
-    strings, places = np.unique(tables.nodes["name"][functions], return_inverse=True)
-    numbers = [builder.names[text] if text else NONE for text in tables.strings.decode(strings)]
+    places, firsts = factorize(tables.nodes["name"][functions])
+    numbers = [builder.names[text] if text else NONE for text in tables.names_of(functions[firsts])]
     names = np.array(numbers, np.int64)[places]
     builder.note(Note.NAME, functions[names != NONE], names[names != NONE])
 

@@ -123,10 +123,12 @@ def _read(scanner: Scanner) -> Tables:
     node_fields, edge_fields = list(meta["node_fields"]), list(meta["edge_fields"])
     require(set(node_fields) >= _REQUIRED and set(edge_fields) >= set(_EDGE_COLUMNS), "a column is missing")
     small = {name: (np.zeros(0, np.int64), np.zeros(0, np.int32)) for name in ("trace_function_infos", "trace_tree")}
-    strings = None
+    strings, node_columns = None, dict(_NODE_COLUMNS)
+    if header.get("trace_function_count") == 0:  # the column is there, but all zeros
+        del node_columns["trace_node_id"]
     while key := scanner.next_key():
         if key == "nodes":
-            found[key] = _columns(scanner, header["node_count"], node_fields, _NODE_COLUMNS, 1)
+            found[key] = _columns(scanner, header["node_count"], node_fields, node_columns, 1)
         elif key == "edges":
             found[key] = _columns(scanner, header["edge_count"], edge_fields, _EDGE_COLUMNS, len(node_fields))
         elif key in small:
