@@ -16,7 +16,22 @@ from typer.core import TyperGroup
 
 from snapdiff import __version__
 from snapdiff.cli import output
-from snapdiff.cli.commands import attach, compare, diff, probe, redact, reveal, run, schema, show, trend, watch, why
+from snapdiff.cli.commands import (
+    attach,
+    compare,
+    diff,
+    explore,
+    probe,
+    redact,
+    reveal,
+    run,
+    schema,
+    show,
+    sql,
+    trend,
+    watch,
+    why,
+)
 from snapdiff.errors import SnapdiffError
 
 _FAILURE_STATUS, _INTERRUPTED_STATUS = 2, 130
@@ -64,6 +79,8 @@ app = typer.Typer(cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=
 app.command()(diff.diff)
 app.command()(show.show)
 app.command()(why.why)
+app.command()(explore.explore)
+app.command()(sql.sql)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(attach.attach)
 app.command()(probe.probe)

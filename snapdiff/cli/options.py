@@ -43,6 +43,9 @@ class Sites(str, Enum):
 
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A snapshot.", show_default=False)]
+FileOrFolder = Annotated[
+    str, typer.Argument(metavar="FILE|DIR", help="A snapshot, or the folder of a run.", show_default=False)
+]
 Top = Annotated[int, typer.Option(min=0, metavar="N", help="Rows in each table; 0 for all.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result here instead of to stdout.")]
 Svg = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the referrer graph.")]

@@ -20,6 +20,7 @@ from snapdiff.storage.timeline import TITLE
 if TYPE_CHECKING:
     from rich.text import Text
 
+    from snapdiff.model.snapshot import SnapshotInfo
     from snapdiff.render.graphviz import Panel
 
 _PLAIN_WIDTH, _WIDEST = 80, 110
@@ -57,6 +58,13 @@ def _discard(stream: TextIO) -> None:
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         tell(f"warning: {warning}")
+
+
+def about_snapshot(named: str, about: SnapshotInfo) -> None:
+    """Say which snapshot of a folder an answer is about, and print that snapshot's warnings."""
+    if about.source != named:
+        tell(f"This is about {about.source}.")
+    warn(f"{about.source} {warning}" for warning in about.warnings)
 
 
 def width(out: Path | None) -> int:

@@ -36,15 +36,19 @@ When = Annotated[
     ),
 ]
 Native = Annotated[bool, typer.Option("--native", help="Record every malloc, and not only a sample. Needs memray.")]
+Values = Annotated[
+    bool, typer.Option("--values", help="Keep a few samples of each container's keys and values. They may be secrets.")
+]
 Disk = Annotated[str, typer.Option(metavar="SIZE", help="Thin the snapshots out to stay within this.")]
 DISK = f"{DISK_BYTES // 10**9}GB"
 
 
-def settings_of(every: str | None, out: Path | None, sites: Sites, native: bool, disk: str) -> Settings:
+def settings_of(every: str | None, out: Path | None, sites: Sites, native: bool, disk: str, values: bool) -> Settings:
     """Return the scheduler's settings for the recording options."""
     folder = out or fresh_name()
     sites = Sites.windows if sites == Sites.sampled else sites  # the name that every exported probe knows
-    return Settings(str(folder), seconds(every or _EVERY), every is None, sites.value, native, size_bytes(disk))
+    settings = Settings(str(folder), seconds(every or _EVERY), every is None, sites.value, native, size_bytes(disk))
+    return settings._replace(values=values)
 
 
 def _why_no_verdict(settings: Settings, taken: int) -> str:

@@ -53,9 +53,13 @@ class RetainedTree:
     def _children(self) -> Buckets:
         return buckets(self.groups.parents + 1, len(self.groups) + 1)
 
+    def below(self, group: int) -> Ints:
+        """Return the groups beneath a group, or the top ones for NONE, in no order."""
+        return self._children.of(group + 1)
+
     def children(self, group: int, most: int = 0) -> Ints:
-        """Return the groups beneath a group, or the top ones for NONE. The largest come first; `most` 0 is all."""
-        children = self._children.of(group + 1)
+        """Return the `most` largest groups beneath a group, or all for 0, the largest first."""
+        children = self.below(group)
         return np.asarray(children[largest(self.retained_bytes[children], most)])
 
     def path(self, group: int) -> HolderPath:

@@ -42,7 +42,7 @@ _UNKNOWN_LAYOUT = (
 class CaptureOptions(NamedTuple):
     """The options of a capture that the scheduler can set, and that the public `capture` does not offer."""
 
-    facts: Mapping[str, object] = {}  # for the file's header
+    facts: Mapping[str, object] = {}  # for the file's header; its `has_values` also asks for those samples
     heartbeat: Callable[[], object] = lambda: None  # called throughout a walk in this process, and may raise to end it
     is_scheduled: bool = False  # the program did not ask for it, and so does not wait for it at its exit
     is_last: bool = False  # the program is exiting, so nothing watches a forked child
@@ -84,15 +84,16 @@ def process_token() -> str:
     return _state.process
 
 
-def capture(path: str | os.PathLike[str], *, fork: bool = True, wait: bool = True) -> Path:
+def capture(path: str | os.PathLike[str], *, fork: bool = True, wait: bool = True, values: bool = False) -> Path:
     """Write a snapshot of this process to `path`, and return the path once the file is whole.
 
     A forked child walks the heap where that is safe; otherwise, or with `fork=False`, this thread does. With
     `wait=False` the call returns as soon as a child has the heap, and the file appears when it is whole; without
-    a child, or a thread to watch it, the call waits.
+    a child, or a thread to watch it, the call waits. With `values=True` the file keeps a few short samples of the
+    keys and plain values of each container, which may be secrets.
     Raises `SnapdiffError`, which is then also an `OSError`, if the file cannot be written.
     """
-    return capture_with(CaptureOptions(), os.fspath(path), fork, wait)
+    return capture_with(CaptureOptions({"has_values": bool(values)}), os.fspath(path), fork, wait)
 
 
 def capture_with(options: CaptureOptions, name: str, fork: bool, wait: bool) -> Path:

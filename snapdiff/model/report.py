@@ -72,6 +72,8 @@ class Finding:
     library: Library | None = None  # the one that keeps or loses the objects; None where the program's own code does
     library_sites: list[str] = field(default_factory=list)  # that library's lines that store or make them
     stored_at: list[str] = field(default_factory=list)  # the lines that put them into the holder, the user's first
+    sample_keys: list[str] = field(default_factory=list)  # of the newest entries, where the file has values
+    sample_values: list[str] = field(default_factory=list)
     # What `holder`, `sites` and `stack` display. Logic reads these, and never the text.
     _holder: HolderPath | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
     _sites: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)

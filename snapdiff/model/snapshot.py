@@ -13,6 +13,7 @@ from snapdiff.model.arrays import NONE, Ints, Mask
 from snapdiff.model.notes import ReportNote
 from snapdiff.model.query_results import Gpu
 from snapdiff.model.stacks import Stacks
+from snapdiff.model.values import Values
 from snapdiff.storage.schema import Frame, Label, Library, Note, Origin, Root, SiteTotal, Trait, Trigger, TypeInfo
 
 _IMPORT_MACHINERY = "<frozen importlib._bootstrap"
@@ -79,6 +80,7 @@ class SnapshotInfo(NamedTuple):
     libraries: tuple[tuple[str, Library], ...] = ()  # each after a package, module or namespace that is its own
     compiled_libraries: tuple[str, ...] = ()  # the names of those that have loaded an extension module
     line_names: tuple[tuple[str, int, tuple[str, ...]], ...] = ()  # a file, a line, and the names that it uses
+    has_values: bool = False  # it was captured with samples of the program's keys and values
 
     @property
     def follows_events(self) -> bool:
@@ -128,6 +130,7 @@ class Snapshot:
     counts: Ints | None = None  # how many objects each row stands for, where rows are totals or samples
     # Where a runtime has its own rules for retained sizes: the sources and targets that count, and the roots.
     retention: Callable[[Snapshot], tuple[Ints, Ints, Ints]] | None = None
+    values: Values | None = None  # the keys and plain values, where the file has any
 
     def __len__(self) -> int:
         return len(self.ids)

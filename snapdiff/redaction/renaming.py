@@ -64,6 +64,7 @@ class Renaming:
             labels=list(self._labels),
             names=names,
             notes=notes,
+            values=None,
             stacks=dataclasses.replace(snapshot.stacks, frames=list(map(self._frame, snapshot.stacks.frames))),
         )
 
@@ -171,6 +172,7 @@ class Renaming:
             libraries=libraries,
             compiled_libraries=tuple({one.name for _, one in libraries}.intersection(about.compiled_libraries)),
             line_names=(),
+            has_values=False,
             report_notes=tuple(map(renamed, about.report_notes)),
             malloc_sites=about.malloc_sites and totals(about.malloc_sites),
             churn_sites=totals(about.churn_sites),

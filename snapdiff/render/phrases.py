@@ -182,6 +182,7 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
     rows = [("held by", finding.holder)] if finding.holder else []
     rows += [("and by", holder) for holder in finding.other_holders]
     rows += [("named", ", ".join(finding.names))] if finding.names else []
+    rows += samples(finding.sample_keys, finding.sample_values)
     made = finding.sites
     if finding.library:
         own = [site_text(frame) for frame in finding._stored_at if frame.origin == Origin.USER]
@@ -193,6 +194,17 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
     else:
         rows += [("through" if position else "stored at", site) for position, site in enumerate(finding.stored_at)]
     return rows + [("and at" if position else "made at", site) for position, site in enumerate(made)]
+
+
+def in_brackets(type_name: str) -> str:
+    """Return a type's short name as it stands after a path. Some have their brackets already."""
+    name = short_name(type_name)
+    return name if name.startswith("(") else f"({name})"
+
+
+def samples(keys: list[str], values: list[str]) -> list[tuple[str, str]]:
+    """Return (caption, text) pairs for samples of a container's keys and values."""
+    return [(caption, ", ".join(texts)) for caption, texts in (("keys", keys), ("values", values)) if texts]
 
 
 def bounded(finding: Finding) -> str:

@@ -113,6 +113,7 @@ class Note(IntEnum):
     IS_FINISHED = 10  # 1 for a task that is done, a weak reference that is dead or a tensor that is disposed; else 0
     SCRIPT = 11  # index into the table of names: the script that defines a JavaScript function
     NAMES_HOLDER = 12  # index into the table of names: what to call the native list that holds this object
+    VALUE = 13  # index into the table of values: a sample of a key or a plain value, as a literal
 
 
 NAMING_NOTES = (Note.NAME, Note.SHAPE, Note.SCRIPT, Note.NAMES_HOLDER)

@@ -1,6 +1,7 @@
 """What the manual shows is what the program does."""
 
 import re
+import shlex
 import shutil
 import sys
 import types
@@ -44,13 +45,13 @@ def test_links_lead_to_files_and_headings(page):
     assert [link for link in links if not is_there(*link)] == []
 
 
-@pytest.mark.parametrize("page", ["commands", "following", "html-report", "sharing", "testing"])
+@pytest.mark.parametrize("page", ["commands", "digging", "following", "html-report", "sharing", "testing"])
 def test_shell_examples_run(tmp_path, cli, monkeypatch, page):
     for sample in ("clones", "no_leak"):
         shutil.copytree(SAMPLES / sample, tmp_path / "sample_snapshots" / sample)
     monkeypatch.chdir(tmp_path)
     commands = "".join(blocks(f"docs/{page}.md", "sh")).splitlines()
-    assert commands and [cli(*command.split()[1:]).status for command in commands] == [0] * len(commands)
+    assert commands and [cli(*shlex.split(command)[1:]).status for command in commands] == [0] * len(commands)
 
 
 def test_example_configuration_accepts_the_sample(tmp_path, cli):

@@ -26,7 +26,7 @@ def test_public_functions_keep_their_parameters():
     assert {name: call_of(function) for name, function in functions.items()} == {
         "start": "(frames=64, *, native=False)",
         "stop": "()",
-        "capture": "(path, *, fork=True, wait=True)",
+        "capture": "(path, *, fork=True, wait=True, values=False)",
         "register": "(cls, *, size=None, name=None, references=None, space='native')",
         "diff": "(*snapshots, keep_noise=False, min_count=20, min_bytes=16384)",
         "load": "(path)",
@@ -52,14 +52,16 @@ def test_commands_keep_their_flags():
         name: " ".join(sorted(o[2:] for p in c.params for o in p.opts if o.startswith("--")))
         for name, c in commands.items()
     }
-    recording = "config disk every fail-on-leak format html native out sites svg top"
+    recording = "config disk every fail-on-leak format html native out sites svg top values"
     assert flags == {
         "diff": (
             "by config dot fail-on-leak format html jobs keep-noise memory min-bytes min-count no-cache out scheduler "
             "source svg top"
         ),
         "show": "format out top",
-        "why": "dot format id out svg top",
+        "why": "dot format id out path svg top",
+        "explore": "source",
+        "sql": "format out top",
         "run": recording,
         "attach": recording.replace("config", "config count"),
         "probe": "out",

@@ -88,7 +88,7 @@ def header_keys(path):
 def test_redacted_copy_has_the_header_keys_of_version_2_and_those_that_version_3_adds(tmp_path, cli):
     """The keys come from the names of fields, so renaming a field could change the format unnoticed."""
     assert cli("redact", FORMATS / "version-1.snapdiff", "--out", tmp_path / "copy.snapdiff").status == 0
-    added = ["cpu_share", "is_sampled", "native_sites", "live_sites", "trigger", "peak_at", "peak_stacks"]
+    added = ["has_values", "cpu_share", "is_sampled", "native_sites", "live_sites", "trigger", "peak_at", "peak_stacks"]
     added += ["figures.sampler_bytes", "figures.peak_bytes", "figures.heap_left_bytes", "figures.loaded_modules"]
     added += ["columns.stack_weight"]
     added += ["columns.stack_weight.length", "columns.stack_weight.parts"]

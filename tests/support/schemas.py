@@ -19,6 +19,7 @@ RESULTS = {
     "diff": report.Report,
     "show": query_results.Contents,
     "why": query_results.Explanation,
+    "sql": query_results.QueryResult,
     "trend": timeline.Forecast,
     "compare": comparison.Comparison,
 }
@@ -46,6 +47,8 @@ def of_type(hint, definitions):
         name = RELEASED_NAMES.get(hint.__name__, hint.__name__)
         definitions[name] = of_class(hint, definitions)
         return {"$ref": f"#/$defs/{name}"}
+    if hint is typing.Any:
+        return {}
     if origin is typing.Literal:
         return {"enum": list(arguments)}
     if origin is list:

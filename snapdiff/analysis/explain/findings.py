@@ -21,6 +21,7 @@ from snapdiff.analysis.explain.holders import holders_of, other_referrers
 from snapdiff.analysis.explain.ownership import ownership_of
 from snapdiff.analysis.explain.recognisers import diagnose, runtime_of
 from snapdiff.analysis.explain.retention_graph import referrer_graph
+from snapdiff.analysis.explain.samples import sample_fields
 from snapdiff.analysis.explain.sites import Sites, making_sites, storing_sites
 from snapdiff.analysis.trend.rule import worst
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
@@ -139,6 +140,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
         identical_share=evidence.identical_share,
         bound_bytes=bound[1] if bound else None,
         graph=graph,
+        **sample_fields(evidence.tree, leak.main.containers),
     )
 
 

@@ -19,7 +19,7 @@ from snapdiff.cli.options import (
     Top,
 )
 from snapdiff.cli.presenting import TOP, Outputs
-from snapdiff.cli.recording import DISK, Disk, Every, Folder, Native, When, report_on, settings_of
+from snapdiff.cli.recording import DISK, Disk, Every, Folder, Native, Values, When, report_on, settings_of
 from snapdiff.model.units import plural
 
 
@@ -37,6 +37,7 @@ def attach(
     sites: When = Sites.sampled,
     native: Native = False,
     disk: Disk = DISK,
+    values: Values = False,
 ) -> None:
     """Take snapshots of a Python program that is already running, and report. The program carries on.
 
@@ -47,7 +48,7 @@ def attach(
     from snapdiff.monitor.attach.session import attach_with_snapshots
     from snapdiff.monitor.watch import process_with
 
-    settings = settings_of(every, out, sites, native, disk)
+    settings = settings_of(every, out, sites, native, disk, values)
     # By events, a few snapshots would all be taken within the first seconds.
     settings = settings._replace(snapshots=count, may_slow_down=settings.may_slow_down and not count)
     outputs, config = Outputs(form, top, svg=svg, html=html), find_config(config_file)

@@ -19,7 +19,7 @@ from snapdiff.cli.options import (
     Top,
 )
 from snapdiff.cli.presenting import NO_VERDICT_STATUS, TOP, Outputs
-from snapdiff.cli.recording import DISK, Disk, Every, Folder, Native, When, report_on, settings_of
+from snapdiff.cli.recording import DISK, Disk, Every, Folder, Native, Values, When, report_on, settings_of
 from snapdiff.errors import SnapdiffError
 
 
@@ -36,6 +36,7 @@ def run(
     sites: When = Sites.sampled,
     native: Native = False,
     disk: Disk = DISK,
+    values: Values = False,
 ) -> None:
     """Run a program as it is, follow it and its children, and report when it ends or on Ctrl+C.
 
@@ -45,7 +46,7 @@ def run(
     from snapdiff.config import find_config
     from snapdiff.monitor.launch.run import run_with_snapshots
 
-    settings = settings_of(every, out, sites, native, disk)
+    settings = settings_of(every, out, sites, native, disk, values)
     outputs, config = Outputs(form, top, svg=svg, html=html), find_config(config_file)
     outputs.check()
     with live_status(Path(settings.folder)) as on_sample:

@@ -16,6 +16,7 @@ class Result(str, Enum):
     diff = "diff"
     show = "show"
     why = "why"
+    sql = "sql"
     trend = "trend"
     compare = "compare"
 

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from snapdiff.cli import output
-from snapdiff.cli.options import AnswerFormat, AsAnswer, File, Out, Top
+from snapdiff.cli.options import AnswerFormat, AsAnswer, FileOrFolder, Out, Top
 
 
-def show(file: File, form: AsAnswer = AnswerFormat.text, out: Out = None, top: Top = 15) -> None:
-    """List what is in one snapshot, by type, allocation site and holder.
+def show(file: FileOrFolder, form: AsAnswer = AnswerFormat.text, out: Out = None, top: Top = 15) -> None:
+    """List what keeps the most memory alive in one snapshot, what is wasted, and the totals by type and line.
 
     Example: snapdiff show sample_snapshots/clones/3.snapdiff
     """
     with output.progress() as step:
-        from snapdiff import readers
-        from snapdiff.analysis.queries import contents
+        from snapdiff.analysis.queries.contents import contents
+        from snapdiff.pipeline.questions import series_in
         from snapdiff.render import data
         from snapdiff.render.text.queries import contents_text
 
         output.check_destinations(out)
-        step(f"Analysing {file}")
-        answer = contents(readers.read(file), top)
+        last = series_in(file)[0][-1]
+        step(f"Analysing {last.about.source}")
+        answer = contents(last.load(), top)
     output.warn(answer.warnings)
     output.emit(data.as_json(answer) if form == AnswerFormat.json else contents_text(answer, output.width(out)), out)

@@ -42,6 +42,7 @@ class Recorder:
         self.types: Table[TypeInfo] = Table()
         self.labels: Table[Label] = Table()
         self.names: Table[str] = Table()
+        self.values: Table[str] = Table()
         self._attributes: dict[str, int] = {}
         self.attribute_names: dict[int, str] = {}
         self.part = self.label("", Ref.HIDDEN)
@@ -90,4 +91,4 @@ class Recorder:
         for rows in (self._notes, self._links, self._roots):
             rows.flush()
         tables = {"types": list(self.types), "labels": list(self.labels), "names": list(self.names), "frames": frames}
-        self.writer.finish(header, tables)
+        self.writer.finish(header, {**tables, "values": list(self.values)})

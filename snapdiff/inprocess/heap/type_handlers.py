@@ -16,6 +16,7 @@ from snapdiff.inprocess.heap.context import Context, Extension, Labelled, Refere
 from snapdiff.inprocess.heap.dicts import Dicts
 from snapdiff.inprocess.heap.frames_and_code import FrameAndCodeReferents
 from snapdiff.inprocess.heap.referents import Referents
+from snapdiff.inprocess.heap.value_samples import ValueSamples
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.object_layout import WORD
 from snapdiff.inprocess.system.threads import is_from_signal_handler
@@ -153,8 +154,9 @@ def _attempt(question: Callable[[Any], Any], obj: object) -> Any:
 class TypeHandlers:
     """Builds and caches the `TypeHandler` of each type."""
 
-    def __init__(self, context: Context, extensions: dict[int, Extension]) -> None:
+    def __init__(self, context: Context, extensions: dict[int, Extension], has_values: bool = False) -> None:
         self._context, self._extensions = context, extensions
+        self._values = ValueSamples(context) if has_values else None
         self.dicts, self._frames_and_code = Dicts(context), FrameAndCodeReferents(context)
         self._capacities = Capacities(context, self.dicts)
         self._handlers: dict[int, TypeHandler] = {}
@@ -168,6 +170,8 @@ class TypeHandlers:
         """Drop the handlers and the descriptors that they hold. Call this before reference counts are read."""
         self._handlers.clear()
         self._capacities.close()
+        if self._values:
+            self._values.close()
 
     def _make(self, cls: type) -> TypeHandler:
         extensions = [self._extensions[id(base)] for base in classes.mro(cls) if id(base) in self._extensions]
@@ -185,6 +189,7 @@ class TypeHandlers:
             handler.record_bounds = self._capacities.recorder_for(cls, referents)
         if any(known.hides_references for known in extensions) or (info.traits & Trait.OPAQUE and not extensions):
             extensions.append(self._pointer_scan(cls))
+        extensions += self._values.extensions_for(cls) if self._values else []
         handler.inspecting = [extension for extension in extensions if extension.inspectors]
         return handler
 

@@ -55,7 +55,7 @@ def _write(
     walk: NativeWalk | PythonWalk, recorder: Recorder, header: Mapping[str, object], options: WalkOptions
 ) -> None:
     context = Context(recorder, SharedBuffers(recorder), DuplicateBuffers(recorder), walk.frontier, options.alone)
-    handlers = TypeHandlers(context, options.find_extensions(context))
+    handlers = TypeHandlers(context, options.find_extensions(context), bool(header.get("has_values")))
     try:
         Roots(context).record()
         name_fork_hooks(recorder)

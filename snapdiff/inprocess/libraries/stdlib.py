@@ -29,7 +29,7 @@ _STRING_IO_TEXT_WORDS = (7, 8)  # up to 3.11, the lists in which a StringIO gath
 
 
 def buffers(context: Context, _: dict[str, Any]) -> Described:
-    """Yield the extensions for bytes, bytearray, array, StringIO, memoryview and ctypes objects."""
+    """Yield the extensions for str, bytes, bytearray, array, StringIO, memoryview and ctypes objects."""
     recorder, duplicates = context.recorder, context.duplicates
     item_bytes = classes.getter(array, "itemsize")
     owns_memory = classes.getter(ctypes.Array, "_b_needsfree_")
@@ -54,6 +54,10 @@ def buffers(context: Context, _: dict[str, Any]) -> Described:
             duplicates.offer(obj, len(obj), bytes)
             context.buffers.own(obj, id(obj), sys.getsizeof(obj))
 
+    def of_text(obj: Any) -> None:
+        if type(obj) is str and len(obj) >= _WORTH_A_NOTE_BYTES:
+            duplicates.offer(obj, len(obj), _encode)
+
     def of_text_buffer(obj: Any) -> None:
         if sys.version_info < (3, 12):
             for word in _STRING_IO_TEXT_WORDS:
@@ -70,9 +74,14 @@ def buffers(context: Context, _: dict[str, Any]) -> Described:
     yield bytearray, Extension(inspectors=(of_bytearray,))
     yield array, Extension(inspectors=(of_array,))
     yield bytes, Extension(inspectors=(of_bytes,), least_bytes=_WORTH_A_NOTE_BYTES)
+    yield str, Extension(inspectors=(of_text,), least_bytes=_WORTH_A_NOTE_BYTES)
     yield StringIO, Extension(text_buffer_bytes, (of_text_buffer,))
     yield memoryview, Extension(inspectors=(lambda obj: recorder.note(id(obj), Note.VIEW_BYTES, obj.nbytes),))
     yield ctypes.Array.__mro__[1], Extension(lambda obj: ctypes.sizeof(obj) if owns_memory(obj) else 0)
+
+
+def _encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
 
 
 def _copy_bytearray(obj: Any) -> bytes:

@@ -25,6 +25,7 @@ class Settings(NamedTuple):
     snapshots: int = 0  # how many; 0 for no end
     is_attached: bool = False
     began_at: float = 0  # the Unix time at which the run began
+    values: bool = False  # keep samples of keys and plain values
 
     def as_text(self) -> str:
         return json.dumps(self._asdict())

@@ -100,7 +100,7 @@ class Timer:
                 self._taker.take_last(self._facts("exit"), may_pause=self._cost_s < _LONGEST_EXIT_S)
 
     def _facts(self, trigger: Trigger) -> dict[str, object]:
-        return {"trigger": trigger, "every_s": self._schedule.every_s}
+        return {"trigger": trigger, "every_s": self._schedule.every_s, "has_values": self._settings.values}
 
     def _is_wanted(self) -> bool:
         settings = self._settings

@@ -13,6 +13,7 @@ from snapdiff.model.notes import note
 from snapdiff.model.query_results import Gpu
 from snapdiff.model.snapshot import Notes, ProcessStats, Roots, Snapshot, SnapshotInfo
 from snapdiff.model.stacks import Stacks
+from snapdiff.model.values import StoredValues
 from snapdiff.readers.common.builder import with_links
 from snapdiff.readers.common.implied_roots import with_implied_roots
 from snapdiff.readers.common.json_values import libraries_of, trigger_of, typed
@@ -136,6 +137,7 @@ def _about(path: str, header: dict[str, Any]) -> SnapshotInfo:
             (typed(file, str), typed(line, int), _texts(names))
             for file, line, names in typed(header.get("line_names", []), list)
         ),
+        has_values=typed(header.get("has_values", False), bool),
         warnings=_texts(header.get("warnings", [])),
         report_notes=tuple(note("format", text) for text in _texts(header.get("remarks", []))),
         **_copied_facts(header),
@@ -199,6 +201,9 @@ def _snapshot(path: str, archive: Archive) -> Snapshot:
     stacks = _stacks(archive, tables)
     (stack_of,) = _table(archive, "object", stack=len(stacks.starts) - 1)
     require(len(stack_of) in (0, len(ids)), "its object columns differ in length")
+    notes, texts = _notes(archive, index, len(names), len(stacks.starts) - 1), list(_texts(tables.get("values", [])))
+    sampled = notes.pop(Note.VALUE)  # apart from the notes, which a redacted copy keeps
+    require((sampled.values < len(texts)).all(), "an object has an unknown value")
     return Snapshot(
         _about(path, archive.header),
         ids.view(np.uint64),
@@ -209,9 +214,10 @@ def _snapshot(path: str, archive: Archive) -> Snapshot:
         types,
         labels,
         names,
-        _notes(archive, index, len(names), len(stacks.starts) - 1),
+        notes,
         stack_of if len(stack_of) else None,
         stacks,
+        values=StoredValues(*sampled, texts) if texts else None,
     )
 
 

@@ -28,6 +28,7 @@ from snapdiff.readers.unity.managed import Managed, Readings
 from snapdiff.readers.unity.metadata import Metadata, read_metadata
 from snapdiff.readers.unity.natives import Natives
 from snapdiff.readers.unity.ownership import MEMORY_PROFILER
+from snapdiff.readers.unity.values import UnityValues
 
 _USUAL_STALE_HANDLES, _USUAL_STALE_SHARE = 3, 0.05
 _WITHOUT = {
@@ -68,6 +69,7 @@ def _read(path: str) -> Snapshot:
     )
     snapshot = builder.finish(about, managed.references, are_inherited=False)
     metrics = _process_stats(metadata, managed, allocations.has_roots)
+    snapshot = dataclasses.replace(snapshot, values=UnityValues(snapshot))
     return with_implied_roots(dataclasses.replace(snapshot, about=about._replace(metrics=metrics)))
 
 

@@ -104,7 +104,7 @@ class Container:
     def value(self, entry: int) -> bytes:
         """Return the bytes of an entry that holds a single value."""
         found = self._entry(entry)
-        return self._bytes(found.block, int(found.offsets[0]), int(found.offsets[-1])).tobytes()
+        return self.bytes_in(found.block, int(found.offsets[0]), int(found.offsets[-1])).tobytes()
 
     def numbers(self, entry: int, signed: bool = True) -> Ints:
         """Return an entry's integers, of any width, as int64. An unsigned one of 8 bytes keeps its bits."""
@@ -112,7 +112,7 @@ class Container:
         width, rest = divmod(int(offsets[-1] - offsets[0]), count or 1)
         if not count or not self._check(entry, width in (1, 2, 4, 8) and not rest, f"has numbers of {width} bytes"):
             return np.zeros(0, np.int64)
-        stored = self._bytes(block, int(offsets[0]), int(offsets[-1]))
+        stored = self.bytes_in(block, int(offsets[0]), int(offsets[-1]))
         return stored.view(f"<{'i' if signed else 'u'}{width}").astype(np.int64)
 
     def column(self, entry: int, length: int, default: int = 0, signed: bool = True) -> Ints:
@@ -133,7 +133,7 @@ class Container:
         if length is not None:
             is_whole = self._has_rows(entry, len(offsets) - 1, length)
             offsets = offsets[: length + 1] if is_whole else np.zeros(length + 1, np.int64)
-        return Blobs(self._bytes(block, int(offsets[0]), int(offsets[-1])).tobytes(), offsets - offsets[0])
+        return Blobs(self.bytes_in(block, int(offsets[0]), int(offsets[-1])).tobytes(), offsets - offsets[0])
 
     def sizes(self, entry: int, length: int) -> Ints:
         """Return a column of sizes. One that wrapped around in the engine's bookkeeping counts as 0."""
@@ -200,7 +200,7 @@ class Container:
         require((positions + lengths <= len(self.data) - _FOOTER_BYTES).all(), "a chunk lies outside the file")
         return Block(chunk_bytes, total_bytes, positions)
 
-    def _bytes(self, block: Block, start: int, end: int) -> Ints:
+    def bytes_in(self, block: Block, start: int, end: int) -> Ints:
         pieces = [np.zeros(0, np.uint8)]
         while start < end:
             chunk, within = divmod(start, block.chunk_bytes)

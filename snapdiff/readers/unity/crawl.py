@@ -18,7 +18,7 @@ from snapdiff.readers.common.reader import require
 from snapdiff.readers.unity.container import Container
 from snapdiff.readers.unity.layouts import LENGTH, ManagedTypes
 
-_SECTION_ADDRESS, _SECTION_BYTES = 18, 19
+SECTION_ADDRESS, SECTION_BYTES = 18, 19
 _INSTANCE, _ARRAY, _STRING = range(3)
 _PAGE_BITS = 8  # the objects that have been seen are kept in pages, so that a large array costs only one
 _PAGE = 1 << _PAGE_BITS
@@ -139,8 +139,8 @@ def _with_capacity(column: Ints, needed: int) -> Ints:
 
 
 def _heap(container: Container, types: ManagedTypes) -> tuple[_Heap, int]:
-    block, offsets = container.extents(_SECTION_BYTES)
-    addresses = container.column(_SECTION_ADDRESS, len(offsets) - 1) & np.iinfo(np.int64).max  # the top bit is a flag
+    block, offsets = container.extents(SECTION_BYTES)
+    addresses = container.column(SECTION_ADDRESS, len(offsets) - 1) & np.iinfo(np.int64).max  # the top bit is a flag
     lengths = np.diff(offsets)
     order = np.flatnonzero((lengths > 0) & (addresses > 0))
     order = order[np.argsort(addresses[order], kind="stable")]

@@ -3,6 +3,7 @@
 `scanner` and `tables` parse the file. `classes` types its nodes, `steps` labels its edges, `roots` chooses where paths
 begin, `scripts` reads allocation stacks, and `retention` has the rules for retained sizes. `facts` reads what
 `snapdiff run` has recorded beside the file, and `other_engines` chooses the roots where V8 did not write it.
+`values` reads its strings and keys.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ from snapdiff.readers.v8.roots import add_roots, module_scopes
 from snapdiff.readers.v8.scripts import note_scripts, stacks_of_nodes
 from snapdiff.readers.v8.steps import label_edges, weak_table_edges
 from snapdiff.readers.v8.tables import Tables, read_tables
+from snapdiff.readers.v8.values import V8Values
 from snapdiff.storage.schema import Note, Ref
 
 _START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"snapshot"\s*:\s*\{.*?"(meta|node_count)"', re.DOTALL).match
@@ -60,10 +62,10 @@ def _read(path: str) -> Snapshot:
     groups = np.flatnonzero(roles == GROUP)
     documents = groups[np.isin(tables.names_of(groups), "(Document DOM trees)")]
     retention = Retention(tables.root, tables.edge_kinds, weak_edges, documents)
-    references = tables.starts, tables.targets, labels
-    del tables  # half of it is no part of the snapshot
+    references, values = (tables.starts, tables.targets, labels), V8Values(tables)
+    del tables  # much of it is no part of the snapshot
     snapshot = builder.finish(about, references)
-    return with_implied_roots(dataclasses.replace(snapshot, retention=retention))
+    return with_implied_roots(dataclasses.replace(snapshot, retention=retention, values=values))
 
 
 def _name_functions(tables: Tables, builder: Builder, functions: Ints) -> None:

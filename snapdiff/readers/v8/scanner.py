@@ -6,6 +6,7 @@ import bisect
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -51,6 +52,12 @@ class Strings:
         except ValueError:
             raise Damaged("one of its strings is malformed") from None
         return texts
+
+    def containing(self, written: bytes, most: int) -> Ints:
+        """Return the first strings whose JSON has these bytes in it."""
+        matches = islice(re.finditer(re.escape(written), self._text), most)
+        edges = np.searchsorted(self._bounds.ravel(), np.array([match.start() for match in matches], np.int64))
+        return np.asarray(edges[edges % 2 == 1] // 2)
 
 
 class Scanner:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import chain, repeat
 
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
@@ -46,8 +47,17 @@ class TextLayout:
             self.text.append(part, style)
             self.gap()
 
-    def table(self, title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-        """Append a table. Each row has a number under each heading and then its name, which may be long."""
+    def table(
+        self,
+        title: str,
+        headings: Sequence[str],
+        rows: Sequence[Sequence[str]],
+        details: Sequence[Sequence[tuple[str, str]]] = (),
+    ) -> None:
+        """Append a table. Each row has a number under each heading and then its name, which may be long.
+
+        `details` has, for the first rows, the captions and texts that stand beneath them.
+        """
         widths = [max([len(heading), *(len(row[column]) for row in rows)]) for column, heading in enumerate(headings)]
 
         def metrics(cells: Sequence[str]) -> str:
@@ -56,5 +66,7 @@ class TextLayout:
         self.gap()
         self.line(title, "bold")
         self.text.append(metrics(headings).rstrip() + "\n", "dim")
-        for row in rows:
-            self.line(row[-1], lead=metrics(row[:-1]), lead_style="")
+        for row, lines in zip(rows, chain(details, repeat(())), strict=False):
+            self.line(row[-1], lead=(lead := metrics(row[:-1])), lead_style="")
+            for caption, text in lines:
+                self.line(text, "dim", f"{caption}  ".rjust(len(lead)))

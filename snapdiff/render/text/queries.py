@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from rich.text import Text
 
-from snapdiff.model.query_results import Contents, Explanation
-from snapdiff.model.units import plural, size
+from snapdiff.model.query_results import Contents, Explanation, Retained
+from snapdiff.model.units import plural, short_name, size
 from snapdiff.render import phrases
 from snapdiff.render.text.layout import TextLayout
+
+_MOST_DETAILED = 5
+_CLEAR_LEAD = 0.1
 
 
 def contents_text(contents: Contents, width: int) -> Text:
@@ -19,6 +22,15 @@ def contents_text(contents: Contents, width: int) -> Text:
     layout.line(f"{counts}, {size(contents.bytes)}{process}")
     for note in contents.notes:
         layout.line(note)
+    if contents.retained:
+        _retained(layout, "Keeps the most memory alive", contents.retained, contents.bytes)
+    # In a heap that is mostly libraries, a young leak is far down the first table.
+    own = contents.retained_by_program[:_MOST_DETAILED]
+    if own and own[0] != contents.retained[0] and contents.retained[0].retained_bytes < _CLEAR_LEAD * contents.bytes:
+        _retained(layout, "The same, from your own modules and running functions", own, contents.bytes)
+    if contents.waste:
+        wasted = [(size(row.wasted_bytes), _typed(row.path, row.type)) for row in contents.waste]
+        layout.table("Waste", ("wasted",), wasted, [[("", row.explanation)] for row in contents.waste])
     tables = {
         "type": [
             (row.bytes, row.count, row.key + ("" if row.space == "heap" else f" ({row.space})"))
@@ -34,11 +46,42 @@ def contents_text(contents: Contents, width: int) -> Text:
     return layout.text
 
 
+def _typed(path: str, type_name: str) -> str:
+    return f"{path} {phrases.in_brackets(type_name)}"
+
+
+def _retained(layout: TextLayout, title: str, rows: list[Retained], all_bytes: int) -> None:
+    cells = [
+        (
+            size(row.retained_bytes),
+            f"{row.retained_bytes / max(all_bytes, 1):.0%}",
+            f"{row.count:,}",
+            _typed(row.path, row.type),
+        )
+        for row in rows
+    ]
+    details = list(map(_details, rows[:_MOST_DETAILED]))
+    layout.table(title, ("retained", "share", "count"), cells, details)
+
+
+def _details(row: Retained) -> list[tuple[str, str]]:
+    details = []
+    if part := row.largest_part:
+        details.append(
+            ("mostly", f"{size(part.retained_bytes)} in {part.count:,} {short_name(part.type)} at {part.path}")
+        )
+    details += [("made at", row.site)] if row.site else []
+    return details + phrases.samples(row.sample_keys, row.sample_values)
+
+
 def explanation_text(answer: Explanation, width: int) -> Text:
     """Render the answer of `why`."""
     layout = TextLayout(width)
     metrics = f"{plural(answer.count, 'object')} of {size(answer.bytes)}, retaining {size(answer.retained_bytes)}"
     layout.line(f"{answer.subject}: {metrics}", "bold")
+    types = [("types", ", ".join(f"{row.count:,} {short_name(row.key)}" for row in answer.types))]
+    for caption, text in types * (len(answer.types) > 1) + phrases.samples(answer.sample_keys, answer.sample_values):
+        layout.line(text, lead=f"  {caption:<8}")
     layout.table(
         "Held by", ("count",), [(f"{n:,}", path) for n, path in zip(answer.path_counts, answer.paths, strict=True)]
     )
@@ -50,6 +93,17 @@ def explanation_text(answer: Explanation, width: int) -> Text:
     for note in answer.notes:
         layout.gap()
         layout.line(note)
-    rows = [(size(obj.retained_bytes), size(obj.bytes), str(obj.id), obj.type) for obj in answer.objects]
-    layout.table("Objects that retain most", ("retained", "own", "id"), rows)
+    if answer.holds:
+        rows = [(size(part.retained_bytes), f"{part.count:,}", _typed(part.path, part.type)) for part in answer.holds]
+        layout.table("Holds", ("retained", "count"), rows)
+    if answer.sites:
+        rows = [(size(site.bytes), f"{site.count:,}", site.key) for site in answer.sites]
+        layout.table(
+            "Made at, with all that they hold" + " (estimated)" * answer.sites_are_estimated, ("bytes", "count"), rows
+        )
+    objects = [
+        (size(obj.retained_bytes), size(obj.bytes), str(obj.id), _typed(obj.path, obj.type)) for obj in answer.objects
+    ]
+    values = [[("", obj.value)] if obj.value else [] for obj in answer.objects]
+    layout.table("Objects that retain most", ("retained", "own", "id"), objects, values)
     return layout.text

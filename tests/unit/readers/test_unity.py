@@ -46,7 +46,8 @@ def test_gzipped_file_reads_the_same_and_why_names_fields_and_ids(cli, tmp_path)
         "World.poses[*].target"
     ]
     texture = cli("why", plain, "--id", -2, "--format", "json").json["objects"]
-    assert texture == [{"id": -2, "type": "Texture2D", "bytes": 100, "retained_bytes": 1024}]
+    named = {"path": "<no holder: Texture2D>/Sky", "value": "Sky"}
+    assert texture == [{"id": -2, "type": "Texture2D", "bytes": 100, "retained_bytes": 1024, **named}]
     assert cli("why", plain, "Texture2D", "--format", "json").json["count"] == 1
 
 

@@ -1,0 +1,123 @@
+"""What `snapdiff show` leads with, and the waste that it lists, each beside a heap that has none."""
+
+import sys
+
+import pytest
+
+from snapdiff.storage.schema import Note
+from tests.support.heaps import Heap, list_series
+
+
+def shown(cli, folder, heap, notes=()):
+    def add_notes(columns, _):
+        rows = [(16 * (obj + 1), kind, value) for obj, kind, value in notes]
+        columns |= {f"note_{name}": [row[at] for row in rows] for at, name in enumerate(("object", "kind", "value"))}
+
+    return cli("show", heap.write(folder / "heap", change=add_notes), "--format", "json").json
+
+
+def rows(answer, table, *keys):
+    return [tuple(row[key] for key in keys) for row in answer[table]]
+
+
+def test_it_leads_with_where_memory_piles_up_and_not_with_the_module(cli, tmp_path):
+    heap = Heap()
+    server = heap.add("Server", 50, heap.module, ".server")
+    sessions = heap.add("list", 100, server, ".sessions")
+    for _ in range(100):
+        heap.add("bytes", 990, heap.add("Session", 10, sessions), ".body")
+    heap.add("ndarray", 70_000, heap.add("Model", 50, server, ".model"), ".weights")
+
+    answer = shown(cli, tmp_path, heap)
+
+    assert rows(answer, "retained", "path", "type", "count", "retained_bytes", "site") == [
+        ("app.server.sessions[*]", "Session", 100, 100_000, "app.py:7"),
+        ("app.server.model.weights", "ndarray", 1, 70_000, "app.py:7"),
+    ]
+    assert answer["retained"][0]["largest_part"]["path"] == "app.server.sessions[*].body"
+    text = cli("show", tmp_path / "heap").out
+    assert text.index("app.server.sessions[*] (Session)") < text.index("Largest by type")
+
+
+def test_few_siblings_lead_on_to_their_many_entries_and_keys_stay_with_their_values(cli, tmp_path):
+    heap = Heap()
+    for worker in heap.add_list("workers", "Worker", 2, size=10):
+        queue = heap.add("list", 10, worker, ".queue")
+        for _ in range(50):
+            heap.add("Job", 100, queue)
+    table = heap.add("dict", 100, heap.module, ".table")
+    for _ in range(40):
+        heap.add("str", 50, table, ".keys()[*]")
+        heap.add("Row", 60, table)
+
+    assert rows(shown(cli, tmp_path, heap), "retained", "path", "count", "retained_bytes") == [
+        ("app.workers[*].queue[*]", 100, 10_000),
+        ("app.table", 1, 4_500),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("group_of", "waste"),
+    [
+        (lambda n: 1 + n % 2, [("copies", 38, 380_000)]),
+        (lambda n: n % 2, [("copies", 39, 390_000)]),  # every other one was compared, and all were equal
+        (lambda n: 1 + n, []),
+        (lambda n: 0, []),
+    ],
+)
+def test_identical_copies(cli, tmp_path, group_of, waste):
+    heap = Heap()
+    notes = [(obj, Note.COPY_GROUP, group_of(n)) for n, obj in enumerate(heap.add_list("pages", "bytes", 40, 10_000))]
+    assert rows(shown(cli, tmp_path, heap, notes), "waste", "kind", "count", "wasted_bytes") == waste
+
+
+@pytest.mark.parametrize(
+    ("kind", "entries", "waste"), [("Item", 10, ["sparse"]), ("NoneType", 9000, ["sparse"]), ("Item", 4000, [])]
+)
+def test_mostly_empty_list(cli, tmp_path, kind, entries, waste):
+    heap = Heap()
+    slots, entry = heap.add("list", 80_000, heap.module, ".slots"), heap.add(kind, 16)
+    for _ in range(entries):
+        heap.refer(slots, entry)
+    assert [row["kind"] for row in shown(cli, tmp_path, heap)["waste"]] == waste
+
+
+@pytest.mark.parametrize(("spare", "waste"), [(90_000, [("sparse", 90_000)]), (50_000, []), (sys.maxsize, [])])
+def test_spare_room_that_the_file_states(cli, tmp_path, spare, waste):
+    heap = Heap()
+    notes = [(heap.add("Enemy[]", 100_000, heap.module, ".pool"), Note.SPARE_BYTES, spare)]
+    assert rows(shown(cli, tmp_path, heap, notes), "waste", "kind", "wasted_bytes") == waste
+
+
+def test_many_empty_containers(cli, tmp_path):
+    heap = Heap()
+    heap.add_list("tags", "set", 100, size=216)
+    for full in heap.add_list("others", "set", 100, size=216):
+        heap.refer(full, heap.module)
+    assert rows(shown(cli, tmp_path, heap), "waste", "kind", "path", "wasted_bytes") == [
+        ("empty", "app.tags[*]", 21_600)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("shown_bytes", "is_needed", "waste"),
+    [(100, False, [("views", "app.slices[*]", 999_000)]), (100, True, []), (100_000, False, [])],
+    ids=["pinned", "base-is-in-use", "views-cover-it"],
+)
+def test_views_of_one_base(cli, tmp_path, shown_bytes, is_needed, waste):
+    heap = Heap()
+    views, base = heap.add_list("slices", "ndarray", 10), heap.add("ndarray", 1_000_000)
+    for view in views:
+        heap.refer(view, base, ".base")
+    if is_needed:
+        heap.refer(heap.add_list("models", "Model", 1)[0], base, ".weights")
+    notes = [(view, Note.VIEW_BYTES, shown_bytes) for view in views]
+    assert rows(shown(cli, tmp_path, heap, notes), "waste", "kind", "path", "wasted_bytes") == waste
+
+
+def test_folder_stands_for_its_last_snapshot_before_the_exit(cli, tmp_path):
+    *_, running = list_series(tmp_path, (10, 20), trigger="time")
+    at_exit = Heap().write(tmp_path / "2.snapdiff", taken_at=2000, trigger="exit")
+
+    assert cli("show", tmp_path, "--format", "json").json["file"] == str(running)
+    assert "as the program exited" in cli("show", at_exit).out
