@@ -172,8 +172,9 @@ def _findings(
 def _ranked(findings: list[Finding], growth: Growth) -> list[Finding]:
     """Return the findings with their rates per second, where times are known. Sure ones come first, and then large."""
     if interval_s := growth.interval_s:
+        times_s = tuple(heap.about.taken_at or 0 for heap in growth.heaps) if growth.trends.is_by_timer else ()
         findings = [
-            replace(finding, bytes_per_second=round(finding.bytes_per_interval / interval_s, 2)) for finding in findings
+            replace(f, bytes_per_second=round(f.bytes_per_interval / interval_s, 2), _times_s=times_s) for f in findings
         ]
     return sorted(findings, key=lambda f: (bool(f.severity) and not f._is_sure, -f.bytes_per_interval, f.id))
 

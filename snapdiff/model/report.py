@@ -79,6 +79,9 @@ class Finding:
     _sites: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
     _stack: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
     _stored_at: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
+    _library_sites: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
+    # When each of `bytes_by_snapshot` was taken, if by a timer. Its intervals differ, so a chart needs them.
+    _times_s: tuple[float, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
     _for_authors: ForAuthors | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
 
     @property

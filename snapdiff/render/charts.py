@@ -91,20 +91,25 @@ def _line(frame: _Frame, xs: Floats, ys: Floats) -> None:
         _add(group, "circle", cx=x, cy=y, r=3)
 
 
-def growth_chart(bytes_by_snapshot: Sequence[int], axis: str = "snapshot") -> str:
-    """Return a small SVG chart of a finding's size at each snapshot."""
+def _elapsed(times_s: Floats) -> tuple[Floats, str]:
+    """Return the time since the first of these, in a unit that suits their span, and that unit's name."""
+    unit_s, unit = next((unit_s, name) for least_s, unit_s, name in _TIME_UNITS if np.ptp(times_s) >= least_s)
+    return (times_s - times_s[0]) / unit_s, unit
+
+
+def growth_chart(bytes_by_snapshot: Sequence[int], times_s: Sequence[float], axis: str) -> str:
+    """Return a small SVG chart of a finding's size, by time or, without times, by the number of each `axis`."""
     values = np.array(bytes_by_snapshot, np.float64)
-    numbers = np.arange(1.0, len(values) + 1)
+    xs, axis = _elapsed(np.array(times_s)) if times_s else (np.arange(1.0, len(values) + 1), axis)
     label = f"From {size(values[0])} to {size(values[-1])}"
-    frame = _frame(340, 160, 14, numbers, float(values.max()), min(float(values.min()), 0), axis, label)
-    _line(frame, numbers, values)
+    frame = _frame(340, 160, 14, xs, float(values.max()), min(float(values.min()), 0), axis, label)
+    _line(frame, xs, values)
     return tostring(frame.svg, encoding="unicode")
 
 
 def _trend_frame(fit: TrendFit, limit_bytes: int | None, width: int, height: int, top: int, label: str) -> _Frame:
     times, values, _ = fit.series
-    unit_s, unit = next((unit_s, name) for least_s, unit_s, name in _TIME_UNITS if fit.series.span_s >= least_s)
-    xs = (times - times[0]) / unit_s
+    xs, unit = _elapsed(times)
     limit = limit_bytes if limit_bytes and limit_bytes <= 2 * values.max() else None
     fitted = fit.line.start_value + fit.rate * (np.array([fit.line.since, times[-1]]) - fit.line.since)
     shown = np.concatenate([values, fitted if fit.state == "growing" else [], [limit] if limit else []])
@@ -113,7 +118,7 @@ def _trend_frame(fit: TrendFit, limit_bytes: int | None, width: int, height: int
     frame = _frame(width, height, top, xs, float(shown.max()), lowest, unit, label)
     _line(frame, xs, values)
     if fit.state == "growing":
-        ends = {"x1": frame.x((fit.line.since - times[0]) / unit_s), "x2": frame.x(xs[-1])}
+        ends = {"x1": frame.x(float(np.interp(fit.line.since, times, xs))), "x2": frame.x(xs[-1])}
         ends |= {"y1": frame.y(fitted[0]), "y2": frame.y(fitted[1])}
         _add(frame.svg, "line", "", **ends, stroke=_RED, stroke_width="1.8", stroke_dasharray="7 5", class_="trend")
     if limit:

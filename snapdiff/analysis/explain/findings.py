@@ -54,6 +54,10 @@ def trend_fields(fit: TrendFit, details: Sequence[str] = ()) -> dict[str, Any]:
     return {"trend": fit.trend, "details": [*details, *[doubt_of(fit)] * is_in_doubt]}
 
 
+def library_site_fields(frames: Sequence[Frame]) -> dict[str, Any]:
+    return {"library_sites": list(map(site_text, frames)), "_library_sites": tuple(frames)}
+
+
 def site_fields(sites: Sequence[Frame], stack: Sequence[Frame]) -> dict[str, Any]:
     """Return the fields of a `Finding` that say where its objects were allocated, as frames and as text."""
     return {
@@ -178,7 +182,7 @@ def _fault_fields(evidence: Evidence, diagnoses: list[Diagnosis], diagnosis: Dia
     holder = None if ownership.reason else ownership.owner.path
     stack = evidence.storing_stack or evidence.making_stack
     blame = blame_fields(evidence.snapshot.about, ownership.library, stack, holder, reasons)
-    return fields | blame | {"library_sites": list(map(site_text, ownership.frames[:3]))}
+    return fields | blame | library_site_fields(ownership.frames[:3])
 
 
 def _common_fields(evidence: Evidence, diagnosis: Diagnosis, holder: HolderPath, sites: Sites) -> dict[str, Any]:

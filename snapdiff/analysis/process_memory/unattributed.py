@@ -11,14 +11,21 @@ from snapdiff.analysis.explain.advice import ask_authors
 from snapdiff.analysis.explain.authors import author_of_frame
 from snapdiff.analysis.explain.diagnosis import Runtime
 from snapdiff.analysis.explain.extensions import extension_behind
-from snapdiff.analysis.explain.findings import blame_fields, finding_id, library_detail, site_fields, trend_fields
+from snapdiff.analysis.explain.findings import (
+    blame_fields,
+    finding_id,
+    library_detail,
+    library_site_fields,
+    site_fields,
+    trend_fields,
+)
 from snapdiff.analysis.process_memory.native_sites import native_sites
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, metric
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
-from snapdiff.model.stacks import site_key, site_of, site_text
+from snapdiff.model.stacks import site_key, site_of
 from snapdiff.model.timeline import TrendFit
 from snapdiff.model.units import size
 from snapdiff.storage.schema import SiteTotal, Trait
@@ -141,7 +148,7 @@ def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runt
         )
         blame = blame_fields(growth.snapshot.about, found.library, sites[0].stack, None, ())
         own = (f for f in sites[0].stack if f.line and author_of_frame(growth.snapshot, f) == found.library)
-        blame["library_sites"] = list(map(site_text, own))[:1]
+        blame |= library_site_fields(list(own)[:1])
     elif sites:
         advice = (
             "That line calls native code, and what it allocates there is never freed. Find the matching free, close or "

@@ -21,6 +21,7 @@ from snapdiff.render.html.bounded import bounded_groups
 from snapdiff.render.html.flame_graph import flame_boxes
 from snapdiff.render.html.referrers import drawing_of
 from snapdiff.render.sources import Sources
+from snapdiff.storage.schema import Frame
 
 MOST_ROWS = 1000  # in each table
 _MOST_FINDINGS, _MOST_GRAPHS, _MOST_PROCESSES = 50, 20, 500
@@ -50,9 +51,15 @@ def _steps(path: str) -> list[str]:
     return re.findall(r".[^.\[/]*", _brief(path), re.DOTALL)
 
 
+def _facts(finding: Finding) -> list[tuple[str, str, Frame | None]]:
+    """Return each fact's caption and text, and its frame if its source is to be quoted."""
+    frames = {site_text(frame): frame for frame in (*finding._stored_at, *finding._library_sites)}
+    return [(caption, text, frames.pop(text, None)) for caption, text in phrases.facts(finding)]
+
+
 def _chart(finding: Finding) -> Markup:
     axis = "part of the run" if finding.kind == "process" else "snapshot"
-    return Markup(charts.growth_chart(finding.bytes_by_snapshot, axis))
+    return Markup(charts.growth_chart(finding.bytes_by_snapshot, finding._times_s, axis))
 
 
 def _timeline(report: Report) -> dict[str, Markup]:
@@ -82,6 +89,7 @@ def report_html(report: Report, source_folders: Sequence[Path] = ()) -> str:
         "graphs": {
             number: drawing_of(f.graph) for number, f in enumerate(findings[: _MOST_GRAPHS * can_draw()], 1) if f.graph
         },
+        "facts": _facts,
         "chart": _chart,
         "timeline": _timeline(report),
         "bounded": bounded_groups(report.bounded),

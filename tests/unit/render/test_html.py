@@ -1,9 +1,15 @@
 """The HTML report, read as text."""
 
 import re
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
+import snapdiff
+from snapdiff.analysis.explain.findings import library_site_fields
+from snapdiff.model.stacks import site_text
+from snapdiff.storage.schema import Frame, Library, Origin
 from tests.support.heaps import list_series
 from tests.support.programs import SAMPLES
 from tests.support.reports import html_report
@@ -64,3 +70,32 @@ def test_key_of_a_graph_explains_the_arrow_only_if_there_is_one(tmp_path, cli, s
     page = html_report(cli, tmp_path, SAMPLES / sample).read_text(encoding="utf-8")
     assert "the objects that pile up" in page
     assert ("the reference to cut" in page) == ("cut here" in page) == has_arrow
+
+
+@pytest.mark.parametrize(("installed", "is_quoted"), [("1.2", True), ("1.3", False)])
+def test_lines_of_a_library_are_quoted_only_from_the_version_that_was_measured(tmp_path, installed, is_quoted):
+    packages = tmp_path / ".venv" / "lib" / "python3.12" / "site-packages"
+    (packages / f"router-{installed}.dist-info").mkdir(parents=True)
+    (packages / f"router-{installed}.dist-info" / "METADATA").write_text(f"Name: router\nVersion: {installed}\n")
+    (packages / f"router-{installed}.dist-info" / "RECORD").write_text("router.py,,\n")
+    (packages / "router.py").write_text("def add(key):\n    route = Route(key)\n\n\n\n    ROUTES[key] = route\n")
+    stores, makes = (Frame("router.py", line, "add", Origin.LIBRARY) for line in (6, 2))
+    report = snapdiff.diff(*list_series(tmp_path, (0, 99)))
+    fields = {"stored_at": [site_text(stores)], "_stored_at": (stores,), **library_site_fields([stores, makes])}
+    report.findings[0] = replace(report.findings[0], library=Library("router", "1.2"), **fields)
+
+    page = report.to_html()
+
+    assert (
+        "<dt>library</dt><dd><strong>router 1.2" in page
+        and "<dt>stored at" in page
+        and "More lines of router 1.2" in page
+    )
+    assert ("ROUTES[key] = route" in page) == ("route = Route(key)" in page) == is_quoted
+
+
+def test_steady_leak_is_a_straight_line_although_a_timer_took_snapshots_ever_more_rarely(tmp_path):
+    times = (10, 20, 40, 80)
+    page = snapdiff.diff(*list_series(tmp_path, times, size=100_000, times=times, every_s=10, trigger="time")).to_html()
+    xs, ys = np.array([point.split(",") for point in re.search('<polyline points="([^"]*)', page)[1].split()], float).T
+    assert len(xs) == 4 and np.ptp(np.diff(ys) / np.diff(xs)) < 0.01
