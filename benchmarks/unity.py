@@ -1,4 +1,4 @@
-"""Measures the Unity reader on synthetic files: beside a plain Python crawl, at ten times the size, and on 4 GB.
+"""Measures the Unity reader on synthetic files: beside a plain Python crawl, with more objects or types, and on 4 GB.
 
 python benchmarks/unity.py [--objects 3000000] [--gigabytes 4] [--repeats 3]
 
@@ -13,6 +13,7 @@ from pathlib import Path
 from processes import diff, python
 
 WORK = Path(__file__).with_name("unity_work.py")
+EDITOR_TYPES = 170_000
 
 
 def summarised(folder, objects, repeats):
@@ -36,6 +37,9 @@ def compare(objects, gigabytes, repeats, folder):
     print(
         f"  ten times the objects: {tenfold_s / seconds:.1f} times as long, {tenfold_user_s / user_s:.1f} in user mode"
     )
+    python(WORK, "write_types", path, EDITOR_TYPES)
+    seconds = statistics.median(python(WORK, "summarise", path).json["seconds"] for _ in range(repeats))
+    print(f"{EDITOR_TYPES:,} types, a tenth of them in use: {seconds:.2f} s")
     path.unlink()
 
     files = [folder / "before.snap", folder / "after.snap"]

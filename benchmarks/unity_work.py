@@ -51,6 +51,16 @@ def write_arrays(path, size_bytes):
     game.write(path, chunk_bytes=CHUNK_BYTES)
 
 
+def write_types(path, count):
+    """As many types as an Editor has loaded, with six fields each. One in ten has a static field and an instance."""
+    game, kinds = Capture(editor=True), ("System.Object", "System.Int32", "System.String") * 2
+    for number in range(int(count)):
+        name = game.define(f"UnityEditor.Type{number}", {f"m_Field{number % 40_000 + n}": k for n, k in enumerate(kinds)})
+        if number % 10 == 0:
+            game.static(f"{name}.s_Instance", game.new(name))
+    game.write(path, chunk_bytes=CHUNK_BYTES)
+
+
 def summarise(path):
     """From the file to totals by type and by holder, which is all that a diff keeps of it."""
     summarize(holder_tree(readers.read(str(ROOT / "sample_snapshots/unity_race_track/0.snap.gz"))))  # loads the kernels

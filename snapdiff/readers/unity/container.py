@@ -50,12 +50,13 @@ class Blobs:
 
     def __init__(self, joined: bytes, offsets: Ints) -> None:
         self._joined, self._offsets = joined, offsets
+        self._bounds = offsets.data  # indexing it gives a plain int, several times faster
 
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
     def __getitem__(self, row: int) -> bytes:
-        return self._joined[self._offsets[row] : self._offsets[row + 1]]
+        return self._joined[self._bounds[row] : self._bounds[row + 1]]
 
     def __iter__(self) -> Iterator[bytes]:
         return (self._joined[start:end] for start, end in pairwise(self._offsets.tolist()))

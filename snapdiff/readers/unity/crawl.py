@@ -23,6 +23,7 @@ _INSTANCE, _ARRAY, _STRING = range(3)
 _PAGE_BITS = 8  # the objects that have been seen are kept in pages, so that a large array costs only one
 _PAGE = 1 << _PAGE_BITS
 _CACHED_HEADERS = 1 << 14
+_FIRST_CAPACITY, _LEAP = 1 << 19, 128
 _LOW_HALF = 0xFFFFFFFF
 # The crawl's counters. They let it go on after a pause.
 _OBJECTS, _REFS, _READINGS, _PAGES, _ROOT, _SCANNED, _ELEMENT, _BAD, _CUT, _BUDGET, _SECTION, _NEW_TYPES = range(12)
@@ -90,8 +91,8 @@ def crawl(container: Container, types: ManagedTypes, slots_of: SlotsOf, roots: I
     counters[_BUDGET] = 2 * total_bytes  # objects of a sound heap do not overlap
     directory = np.zeros(total_bytes // (2 * heap.pointer_bytes * _PAGE) + 1, np.int32)
     dtypes = (np.int64, np.int32, np.int64, np.int64, np.int32, np.int32, np.int32, np.int32, np.int64)
-    # Capacity that is never written to costs no memory.
-    guess = min(total_bytes // 16, 1 << 23)
+    likely_most = total_bytes // 16
+    guess = min(likely_most, _FIRST_CAPACITY)
     found = Crawled._make([*(np.empty(2 * widest + guess, dtype) for dtype in dtypes), np.full(len(roots), NONE)])
     seen = np.zeros(guess + guess // 8 + (2 + widest) * _PAGE, np.int32)
     found.ref_starts[0] = 0
@@ -103,8 +104,8 @@ def crawl(container: Container, types: ManagedTypes, slots_of: SlotsOf, roots: I
         counters[_NEW_TYPES] = 0
         # One column at a time, so that only one is ever there twice.
         for name, length in zip(Crawled._fields[:-1], _lengths(counters), strict=True):
-            found = found._replace(**{name: _with_capacity(getattr(found, name), length + widest + 2)})
-        seen = _with_capacity(seen, (counters[_PAGES] + widest + 1) * _PAGE)
+            found = found._replace(**{name: _with_capacity(getattr(found, name), length + widest + 2, likely_most)})
+        seen = _with_capacity(seen, (counters[_PAGES] + widest + 1) * _PAGE, 2 * likely_most)
     columns = (column[:length] for column, length in zip(found[:-1], _lengths(counters), strict=True))
     return Crawled._make([*columns, found.roots]), Faults(int(counters[_BAD]), int(counters[_CUT]))
 
@@ -125,15 +126,15 @@ def _lengths(counters: Ints) -> list[int]:
     return [*[counters[_OBJECTS]] * 3, counters[_OBJECTS] + 1, *[counters[_REFS]] * 2, *[counters[_READINGS]] * 3]
 
 
-def _with_capacity(column: Ints, needed: int) -> Ints:
+def _with_capacity(column: Ints, needed: int, likely_most: int = 0) -> Ints:
     """Return the column, or a larger copy if it is too short.
 
-    A copy is quicker than `resize`, which writes to all the new space and gets no huge pages for it.
+    Space that is never written to takes no memory, so it grows by a leap, and a large column is seldom copied.
     """
     if needed < len(column):
         return column
     require(needed < 1 << 30, "it has more objects or references than can be counted")
-    larger = np.zeros(min(2 * needed, 1 << 30), column.dtype)
+    larger = np.zeros(min(max(2 * needed, min(_LEAP * needed, likely_most)), 1 << 30), column.dtype)
     larger[: len(column)] = column
     return larger
 
