@@ -57,6 +57,12 @@ ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Read [tool.snapdiff] here; else in pyproject.toml.")
 ]
 Chart = Annotated[Path | None, typer.Option("--svg", metavar="FILE", help="Draw a chart.")]
+TrainerProgress = Annotated[
+    str | None,
+    typer.Option(
+        "--progress", metavar="PATH", help="The trainer's log or TensorBoard folder, to compare its speed with memory."
+    ),
+]
 FailOnLeak = Annotated[
     bool, typer.Option("--fail-on-leak", help="Exit with status 1 for a leak or a suspect that is not accepted.")
 ]

@@ -59,12 +59,15 @@ def _why_no_verdict(settings: Settings, taken: int) -> str:
     )
 
 
-def report_on(settings: Settings, is_own_folder: bool, outputs: Outputs, config: Config) -> int:
+def report_on(
+    settings: Settings, is_own_folder: bool, outputs: Outputs, config: Config, progress: str | None = None
+) -> int:
     """Analyse a finished recording, write its report, and return the exit status for --fail-on-leak."""
     from snapdiff.monitor.recording import snapshots_in
 
     with output.progress() as step:
         from snapdiff.pipeline.diff import Options, diff_named, thresholds_of
+        from snapdiff.pipeline.progress import with_slowdown
 
         options = Options(
             thresholds_of(config),
@@ -73,7 +76,7 @@ def report_on(settings: Settings, is_own_folder: bool, outputs: Outputs, config:
             config=config,
             with_treemap=bool(outputs.html),
         )
-        report = diff_named([settings.folder], options, step)
+        report = with_slowdown(diff_named([settings.folder], options, step), settings.folder, progress)
     output.warn(report.warnings)
     taken = len(snapshots_in(Path(settings.folder)))
     has_cause = report.ending is not None and report.ending.cause != "unknown"

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from snapdiff.model.notes import ReportNote
     from snapdiff.model.paths import HolderPath
     from snapdiff.model.retention_graph import ReferrerGraph
-    from snapdiff.model.timeline import TrendFit
+    from snapdiff.model.timeline import Slowdown, TrendFit
     from snapdiff.storage.schema import Frame, SiteTotal
 
 
@@ -229,6 +229,7 @@ class Report:
     gate: Gate | None = None
     sites_are_estimated: bool = False  # the figures by site are scaled from a sample of the allocations
     peak: Peak | None = None
+    slowdown: Slowdown | None = None  # of a run whose progress is known
     _tree: list[Branch] = field(default_factory=list, repr=False, compare=False, metadata=PRIVATE)  # depth first
     _treemap: Tile | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
     _used_rules: frozenset[Rule] = field(default=frozenset(), repr=False, compare=False, metadata=PRIVATE)

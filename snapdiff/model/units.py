@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+SIZE_UNIT = r"(?:kilo|mega|giga|tera|[kmgt]i?) ?(?:bytes?|b|o)|bytes?|gigs?|megs?|[kmgt]i?|b"
+
 
 def size(size_bytes: float, signed: bool = False) -> str:
     sign = "-" if size_bytes < 0 else "+" if signed and size_bytes else ""
@@ -46,12 +48,18 @@ def speed(bytes_per_second: float, signed: bool = True, error: float | None = No
     return f"{size(bytes_per_second * unit_s, signed)}{doubt} {unit}"
 
 
-def parse_size(text: str) -> int | None:
-    """Return the bytes in a text such as `500MB` or `1.5 GiB`, or None if it is no size.
+def unit_bytes(word: str) -> int | None:
+    """Return the bytes in a unit, or None if the word is not a unit.
 
-    kB, MB and GB count in thousands. KiB, MiB and a bare K, M or G count in 1,024s, as they do in logs.
+    kB, MB and GB count in thousands. KiB, and the bare K, M and G of top and Task Manager, count in 1,024s.
     """
-    match = re.fullmatch(r"(\d{1,15}\.?\d{0,9}) ?(?:([kmgt])(i?))?(b?)", text.strip().lower())
-    if match is None:
+    if not re.fullmatch(SIZE_UNIT, word := word.lower()):
         return None
-    return int(float(match[1]) * (1000 if match[4] and not match[3] else 1024) ** " kmgt".index(match[2] or " "))
+    base = 1024 if len(word) == 1 or (word[1] == "i" and not word.startswith(("kilo", "gig"))) else 1000
+    return int(base ** "bkmgt".index(word[0]))
+
+
+def parse_size(text: str) -> int | None:
+    """Return the bytes in a text such as `500MB` or `1.5 GiB`, or None if it is no size."""
+    match = re.fullmatch(rf"(\d{{1,15}}\.?\d{{0,9}}) ?({SIZE_UNIT})?", text.strip().lower())
+    return int(float(match[1]) * (unit_bytes(match[2] or "") or 1)) if match else None

@@ -26,6 +26,7 @@ from snapdiff.model.report import Report, with_notes
 from snapdiff.model.snapshot import Snapshot, SnapshotInfo
 from snapdiff.model.timeline import Timeline
 from snapdiff.pipeline.summaries import Summaries
+from snapdiff.readers import timeline_file
 from snapdiff.readers.series import Source, find_inputs
 from snapdiff.storage.timeline import GPU_DUMPS
 
@@ -55,7 +56,7 @@ def diff_named(
 ) -> Report:
     """Analyse the named snapshots and return the gated report. `step` gets a progress message for each file."""
     inputs = find_inputs(named, options.accepts_one)
-    timeline = _read_timeline(inputs.timeline_path) if inputs.timeline_path else None
+    timeline = timeline_file.read(inputs.timeline_path) if inputs.timeline_path else None
     is_folder = all(isinstance(entry, str) and os.path.isdir(entry) for entry in named)
     brief = brief_helpers(timeline) if timeline else set()
     processes = [series for series in inputs.series if series[0].about.pid not in brief]
@@ -115,12 +116,6 @@ def diff_named(
 
 def _choices(series: list[Source]) -> list[list[Source]]:
     return [[series[at] for at in chosen] for chosen in selections([source.about for source in series])]
-
-
-def _read_timeline(path: str) -> Timeline:
-    from snapdiff.readers.memory_logs import read_timeline  # two plain files need none of that
-
-    return read_timeline(path)
 
 
 @contextlib.contextmanager

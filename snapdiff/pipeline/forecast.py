@@ -10,7 +10,8 @@ from collections.abc import Callable
 from snapdiff.analysis.timeline.forecast import forecast_of
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.config import Config
-from snapdiff.model.timeline import Forecast, Timeline
+from snapdiff.model.timeline import Forecast, Progress, Timeline
+from snapdiff.pipeline.progress import NO_OVERLAP, with_collector_time
 from snapdiff.storage import timeline as events
 
 _FROM_SNAPSHOTS = {
@@ -20,12 +21,17 @@ _FROM_SNAPSHOTS = {
 }
 
 
-def forecast_with_snapshots(timeline: Timeline, limit_bytes: int | None, find_config: Callable[[], Config]) -> Forecast:
+def forecast_with_snapshots(
+    timeline: Timeline, limit_bytes: int | None, find_config: Callable[[], Config], progress: Progress | None = None
+) -> Forecast:
     """Return the forecast for a timeline. If `run` or `attach` took snapshots beside it, their verdict stands.
 
     Totals cannot tell a filling buffer from a leak, nor show a small leak in a large process, and snapshots can.
     """
-    forecast, folder = forecast_of(timeline, limit_bytes), os.path.dirname(timeline.source) or os.curdir
+    forecast = forecast_of(with_collector_time(timeline) if progress else timeline, limit_bytes, progress)
+    if progress and not forecast.slowdown:
+        forecast = dataclasses.replace(forecast, warnings=[*forecast.warnings, NO_OVERLAP.format(progress.source)])
+    folder = os.path.dirname(timeline.source) or os.curdir
     is_measured = any(event.kind == events.MEASURED for event in timeline.events)
     if not is_measured or os.path.basename(timeline.source) != events.FILE_NAME or forecast._is_of_gpu:
         return forecast

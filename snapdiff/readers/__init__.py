@@ -1,7 +1,7 @@
 """Turns files into snapshots. A format is recognised by its content, whatever the file is called.
 
 Each format has a module or a folder here, and is registered in `snapdiff/formats.py`. `common/` has what they share,
-`series` finds and orders the files of a run, and `memory_logs/` reads timelines.
+`series` finds and orders the files of a run, and `timeline_file` and `memory_logs/` read memory over time.
 """
 
 from __future__ import annotations

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from snapdiff.model.report import Balance, Finding, Peak, ProcessVerdict, Report, Row
 from snapdiff.model.stacks import site_text
 from snapdiff.model.units import change, duration, plural, short_name, size, speed
+from snapdiff.render.slowdown import slowdown_sentences
 from snapdiff.storage.schema import Origin
 
 if TYPE_CHECKING:
@@ -162,7 +163,12 @@ def growth_title(report: Report, by: str) -> str:
 
 def leading_notes(report: Report) -> list[str]:
     """Return the notes that come before the findings: the gate, how the program ended, and the report's own."""
-    return [*filter(None, (gate(report), report.ending.explanation if report.ending else "")), *report.notes]
+    speed_note = [slowdown_sentences(report.slowdown)] if report.slowdown else []
+    return [
+        *filter(None, (gate(report), report.ending.explanation if report.ending else "")),
+        *report.notes,
+        *speed_note,
+    ]
 
 
 def gate(report: Report) -> str:
@@ -252,14 +258,18 @@ def shape(forecast: Forecast) -> str:
     """Return a sentence on how memory moved over a timeline."""
     subject = "Memory" if forecast.subject == "memory" else forecast.subject
     text, is_level = f"{subject} {_SHAPES[forecast.shape]}", forecast.fit.state == "levelled"
-    if is_level and forecast.verdict != "no-leak":
+    if (is_level and forecast.verdict != "no-leak") or (forecast.is_provisional and forecast.verdict == "leak"):
         return f"{text}, but some of its objects grow"
     return f"{subject} rose, but does not leak" if forecast.verdict == "no-leak" and not is_level else text
 
 
 def forecast_rate(forecast: Forecast) -> str:
     """Return how fast memory grows over a timeline, and its trend."""
-    text = speed(forecast.bytes_per_second, error=forecast.bytes_per_second_error)
+    if forecast.bytes_per_second is None:
+        doubt = f" +/- {size(forecast.fit.error)}" if forecast.fit.error else ""
+        text = f"{size(forecast.fit.rate, signed=True)}{doubt} per {forecast.step}"
+    else:
+        text = speed(forecast.bytes_per_second, error=forecast.bytes_per_second_error)
     if forecast.is_provisional:
         return f"{text}, provisional"
     return f"{text}, {forecast.trend}" if forecast.fit.state == "growing" else f"{text} lately"
@@ -267,9 +277,13 @@ def forecast_rate(forecast: Forecast) -> str:
 
 def time_left(forecast: Forecast) -> str:
     """Return when memory will run out, or "" if there is no estimate."""
-    if forecast.seconds_until_limit is None:
+    if forecast.seconds_until_limit is not None:
+        left = duration(forecast.seconds_until_limit)
+    elif forecast.steps_until_limit is not None:
+        left = plural(round(forecast.steps_until_limit), forecast.step or "step")
+    else:
         return ""
     limit = _LIMITS.get(forecast.limit_kind or "", "the limit of {}").format(size(forecast.limit_bytes or 0))
     where = f" ({limit})" if forecast.limit_bytes else ""
     sooner = " or sooner" if forecast.trend == "accelerating" else ""
-    return f"memory runs out in about {duration(forecast.seconds_until_limit)}{sooner}{where}"
+    return f"memory runs out in about {left}{sooner}{where}"

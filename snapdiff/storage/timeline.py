@@ -23,6 +23,7 @@ METRICS = (
     "private_bytes",
     "committed_bytes",
     "shared_memory_bytes",
+    "swap_bytes",
     "cpu_percent",  # of one core
     "busiest_thread_percent",
     "threads",

@@ -61,8 +61,13 @@ def test_example_configuration_accepts_the_sample(tmp_path, cli):
 
 
 def test_example_log_is_read(tmp_path, cli):
-    (tmp_path / "log").write_text(blocks("docs/logs.md", "text")[-1])
+    (tmp_path / "log").write_text(blocks("docs/logs.md", "text")[0])
     assert "+900.0 MB" in cli("trend", tmp_path / "log").out
+
+
+def test_example_slowdown_is_the_real_report(tmp_path, cli):
+    (tmp_path / "log").write_text(blocks("docs/logs.md", "csv")[0])
+    assert blocks("docs/logs.md", "text")[-1] in cli("trend", tmp_path / "log").out
 
 
 @slow

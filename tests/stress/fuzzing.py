@@ -26,10 +26,10 @@ from snapdiff.analysis.series.summary import summarize
 from snapdiff.analysis.timeline.forecast import forecast_of
 from snapdiff.config import find_config
 from snapdiff.graph.holders import holder_tree
-from snapdiff.readers.memory_logs import read_timeline
+from snapdiff.pipeline.logs import read_timeline
 from snapdiff.render.charts import forecast_chart
 from snapdiff.render.data import as_json
-from tests.support import cuda_files, logs, unity_files, v8_files
+from tests.support import cuda_files, exports, logs, unity_files, v8_files
 from tests.support.heaps import FORMATS
 from tests.support.programs import ROOT
 
@@ -132,6 +132,9 @@ noise = [{ type = "Span", site = "app.py:7", reason = "a tracer" }]
 LOGS = [
     *logs.ONE_MEGABYTE_A_SECOND.values(),
     logs.nvidia_smi(20),
+    *(write(exports.moments(6, 4)) for _, write in exports.EXPORTS.values()),
+    "seconds,step,fps,gc_ms,swap_mb,rss_mb\n"
+    + "".join(f"{n},{9 * n},{90 - 9 * n},{n},{n},{50 + n}\n" for n in range(9)),
     "MEM 1.5 1710450000.1\nMEM 2.5 1710450001.1\n",
 ]
 PARSERS = {

@@ -14,6 +14,8 @@ PERFMON = r'''"(PDH-CSV 4.0) (Pacific Standard Time)(480)","\\PC\Process(Unity)\
 # Each gains 600 MB in every ten minutes, over three readings.
 ONE_MEGABYTE_A_SECOND = {
     "elapsed": "seconds,rss_mb\n0,1000\n600,1600\n1200,2200\n",
+    "capitals": "TIMESTAMP,RSSMB\n0,1000\n600,1600\n1200,2200\n",
+    "JSON lines with a comment": "// run 3\r" + "".join(f'{{"t": {600 * n}, "rss_mb": {1000 + 600 * n}}}\r' for n in range(3)),
     "minutes and gigabytes": "Elapsed (min)\tMemory (GB)\n0\t1.0\n10\t1.6\n20\t2.2\n",
     "title and decimal commas": ("Speicher, Lauf 3\n\nZeit;Speicher "
     "(GB)\n21:00;1,0\n21:10;1,6\n21:20;2,2\n;\nMittel;1,6\n"),
@@ -75,3 +77,16 @@ def write_timeline(folder, megabytes, *last_events, limit_mb=1000, kind="contain
         rows.append({"time": 1000 + second, "pid": 1, "name": "game", "memory_bytes": used * 1e6})
     rows += [{"time": 1000 + len(megabytes), "pid": 1, "event": event} for event in last_events]
     (folder / timeline.FILE_NAME).write_text(timeline.HEADING + "".join(map(timeline.row_text, rows)))
+
+
+def write_events(path, scalars):
+    """Write (wall time, step, tag, value) rows as TensorBoard does."""
+    from tensorboardX.proto.event_pb2 import Event
+    from tensorboardX.record_writer import RecordWriter
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    writer = RecordWriter(str(path))
+    for time_s, step, tag, value in scalars:
+        event = Event(wall_time=time_s, step=step, summary={"value": [{"tag": tag, "simple_value": value}]})
+        writer.write(event.SerializeToString())
+    writer.close()

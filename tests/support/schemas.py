@@ -30,7 +30,7 @@ PLAIN = {str: "string", int: "integer", float: "number", bool: "boolean", types.
 
 def of_class(cls, definitions):
     public = [field for field in dataclasses.fields(cls) if field.metadata != serialize.PRIVATE]
-    scope = vars(sys.modules[cls.__module__])
+    scope = vars(timeline) | vars(sys.modules[cls.__module__])  # a report imports that module only for its types
     return {
         "description": " ".join(cls.__doc__.split())
         if not cls.__doc__.startswith(f"{cls.__name__}(")

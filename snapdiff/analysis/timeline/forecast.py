@@ -10,10 +10,11 @@ import numpy as np
 from snapdiff.analysis.explain.common_advice import COPY_ON_WRITE, SHARED_MEMORY
 from snapdiff.analysis.explain.doubts import doubt_of
 from snapdiff.analysis.timeline.gpu_load import gpu_notes, usual
+from snapdiff.analysis.timeline.slowdown import slowdown_of
 from snapdiff.analysis.trend.rule import worst
 from snapdiff.analysis.trend.timelines import START_UP_S, judge_metric
 from snapdiff.errors import SnapdiffError
-from snapdiff.model.timeline import Forecast, GpuUse, ProcessTrend, State, Timeline, Track, TrendFit
+from snapdiff.model.timeline import Forecast, GpuUse, ProcessTrend, Progress, State, Timeline, Track, TrendFit
 from snapdiff.model.units import size, speed
 from snapdiff.model.verdicts import Verdict
 
@@ -68,7 +69,18 @@ def cause_of(track: Track, fit: TrendFit) -> Cause | None:
     return None
 
 
-def forecast_of(timeline: Timeline, limit_bytes: int | None = None) -> Forecast:
+def _lasting(candidates: list[_Candidate]) -> list[_Candidate]:
+    """Leave out the processes of a listing that only passed by, since they may only have started up."""
+    longest_s = max(entry.fit.series.span_s for entry in candidates)
+    return [
+        entry
+        for entry in candidates
+        if entry.fit.series.span_s >= longest_s / 3
+        or (_is_telling(entry.fit) and entry.fit.series.span_s >= START_UP_S)
+    ]
+
+
+def forecast_of(timeline: Timeline, limit_bytes: int | None = None, progress: Progress | None = None) -> Forecast:
     candidates = [
         _Candidate(track, metric, fit)
         for track in timeline.totals
@@ -78,10 +90,11 @@ def forecast_of(timeline: Timeline, limit_bytes: int | None = None) -> Forecast:
     ]
     if not candidates:
         raise SnapdiffError(f"{timeline.source} has fewer than two readings, and a trend needs two. Watch for longer.")
-    state = worst(*(entry.fit for entry in candidates)).state
-    rising = [entry for entry in candidates if entry.fit.state == state != "levelled"]
+    lasting = _lasting(candidates) if len(timeline.totals) > 1 else candidates
+    state = worst(*(entry.fit for entry in lasting)).state
+    rising = [entry for entry in lasting if entry.fit.state == state != "levelled"]
     fastest = max((entry.fit.rate for entry in rising), default=0)
-    track, metric, fit = next((entry for entry in rising if entry.fit.rate >= fastest / 2), candidates[0])
+    track, metric, fit = next((entry for entry in rising if entry.fit.rate >= fastest / 2), lasting[0])
     is_gpu = metric != "memory_bytes"
     cause = None if is_gpu else cause_of(track, fit)
     verdict = cause.verdict if cause else VERDICTS[fit.state]
@@ -107,28 +120,37 @@ def forecast_of(timeline: Timeline, limit_bytes: int | None = None) -> Forecast:
         notes.append("The figure is of the whole GPU, so it includes any other program on it.")
     listed = [(entry.track, entry.fit) for entry in candidates] if len(timeline.totals) > 1 else []
     listed += [(own, found) for own in timeline.processes if (found := judge_metric(own, "memory_bytes"))]
+    if brief := len(candidates) - len(lasting):
+        notes.append(f"{brief:,} of the series are too brief to count towards the verdict.")
+    is_by_step, slowdown = timeline.clock == "steps", slowdown_of(timeline, track, fit, progress)
+    until_limit = round(max(left or 0, 0) / fit.rate, 1) if will_run_out and fit.rate > 0 else None
     return Forecast(
         source=timeline.source,
         subject=track.name or ("GPU memory" if is_gpu else "memory"),
         verdict=verdict,
         trend=fit.trend,
         shape=fit.shape,
-        bytes_per_second=round(fit.rate, 3),
-        bytes_per_second_error=fit.error and round(fit.error, 3),
+        bytes_per_second=None if is_by_step else round(fit.rate, 3),
+        bytes_per_second_error=None if is_by_step else fit.error and round(fit.error, 3),
         is_provisional=fit.state == "undecided",
         samples=len(values),
-        elapsed_s=round(fit.series.span_s, 3),
+        elapsed_s=None if is_by_step else round(fit.series.span_s, 3),
         first_bytes=int(values[0]),
         last_bytes=int(values[-1]),
         peak_bytes=int(values.max()),
         limit_bytes=_whole(known_limit),
         limit_kind=None if not known_limit else "given" if limit_bytes else "gpu" if is_gpu else timeline.limit_kind,
-        seconds_until_limit=round(max(left or 0, 0) / fit.rate, 1) if will_run_out and fit.rate > 0 else None,
+        seconds_until_limit=None if is_by_step else until_limit,
         cause=cause.kind if cause else None,
-        processes=sorted((_watched(*entry) for entry in listed), key=_by_interest),
-        gpu=_gpu_use(gpu.track if gpu else track, gpu.fit if gpu else None),
+        processes=[_watched(*entry, is_by_step) for entry in sorted(listed, key=_by_interest)],
+        gpu=_gpu_use(gpu.track if gpu else track, gpu.fit if gpu else None, is_by_step),
         notes=list(dict.fromkeys(notes)),
         warnings=timeline.warnings,
+        reason=track.reason,
+        step=timeline.step if is_by_step else slowdown.step if slowdown else None,
+        bytes_per_step=round(fit.rate, 3) if is_by_step else slowdown.bytes_per_step if slowdown else None,
+        steps_until_limit=until_limit if is_by_step else None,
+        slowdown=slowdown,
         fit=fit,
         _is_of_gpu=is_gpu,
     )
@@ -165,13 +187,13 @@ def _whole(value: float | None) -> int | None:
     return None if value is None else int(value)
 
 
-def _watched(track: Track, fit: TrendFit) -> ProcessTrend:
+def _watched(track: Track, fit: TrendFit, is_by_step: bool) -> ProcessTrend:
     cpu = usual(track, "cpu_percent")
     return ProcessTrend(
         track.name,
         track.pid,
         fit.trend,
-        round(fit.rate, 3),
+        None if is_by_step else round(fit.rate, 3),
         int(fit.series.values[-1]),
         _whole(track.last("resident_bytes")),
         _whole(track.last("private_bytes")),
@@ -179,16 +201,18 @@ def _watched(track: Track, fit: TrendFit) -> ProcessTrend:
         _whole(track.last("threads")),
         _whole(track.last("handles")),
         _whole(track.last("gpu_bytes")),
+        round(fit.rate, 3) if is_by_step else None,
     )
 
 
-def _by_interest(row: ProcessTrend) -> tuple[float, int]:
-    return -row.bytes_per_second * (row.trend in ("linear", "accelerating")), -row.memory_bytes
+def _by_interest(entry: tuple[Track, TrendFit]) -> tuple[float, float]:
+    fit = entry[1]
+    return -fit.rate * (fit.state == "growing"), -fit.series.values[-1]
 
 
-def _gpu_use(track: Track, fit: TrendFit | None) -> GpuUse | None:
+def _gpu_use(track: Track, fit: TrendFit | None, is_by_step: bool) -> GpuUse | None:
     used, total, load = track.last("gpu_used_bytes"), track.last("gpu_total_bytes"), usual(track, "gpu_load_percent")
     if used is None and load is None and fit is None:
         return None
-    rate = None if fit is None else round(fit.rate, 3)
+    rate = None if fit is None or is_by_step else round(fit.rate, 3)
     return GpuUse(_whole(used), _whole(total), load and round(load, 1), fit.trend if fit else None, rate)

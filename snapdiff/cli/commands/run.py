@@ -17,6 +17,7 @@ from snapdiff.cli.options import (
     Sites,
     Svg,
     Top,
+    TrainerProgress,
 )
 from snapdiff.cli.presenting import NO_VERDICT_STATUS, TOP, Outputs
 from snapdiff.cli.recording import DISK, Disk, Every, Folder, Native, Values, When, report_on, settings_of
@@ -37,6 +38,7 @@ def run(
     native: Native = False,
     disk: Disk = DISK,
     values: Values = False,
+    progress: TrainerProgress = None,
 ) -> None:
     """Run a program as it is, follow it and its children, and report when it ends or on Ctrl+C.
 
@@ -53,7 +55,7 @@ def run(
         # The program's own output would spoil a report that another program is to read.
         status = run_with_snapshots(command, settings, form == ReportFormat.text, on_sample)
     try:
-        outcome = report_on(settings, out is None, outputs, config)
+        outcome = report_on(settings, out is None, outputs, config, progress)
     except SnapdiffError as error:
         output.tell(f"error: {error}")
         raise typer.Exit(status or NO_VERDICT_STATUS) from None

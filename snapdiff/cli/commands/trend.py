@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from snapdiff.cli import output
-from snapdiff.cli.options import AnswerFormat, AsAnswer, Chart, FailOnLeak, Out, size_bytes
+from snapdiff.cli.options import AnswerFormat, AsAnswer, Chart, FailOnLeak, Out, TrainerProgress, size_bytes
 from snapdiff.cli.presenting import LEAK_STATUS
 from snapdiff.errors import SnapdiffError
+from snapdiff.model.units import unit_bytes
 
 if TYPE_CHECKING:
     from snapdiff.model.timeline import Forecast
@@ -42,6 +43,7 @@ def trend(
     ] = None,
     dates: Annotated[Dates | None, typer.Option(help="Whether the day or the month comes first.")] = None,
     decimal: Annotated[Decimal | None, typer.Option(help="The mark before decimals.")] = None,
+    progress: TrainerProgress = None,
     fail_on_leak: FailOnLeak = False,
 ) -> None:
     """Say whether memory leaks, how fast, and when it will run out, from a timeline or a log.
@@ -50,28 +52,38 @@ def trend(
     """
     from snapdiff.config import find_config
     from snapdiff.pipeline.forecast import forecast_with_snapshots
-    from snapdiff.readers.memory_logs import read_timeline
-    from snapdiff.readers.memory_logs.amounts import unit_bytes
-    from snapdiff.readers.memory_logs.hints import Hints
+    from snapdiff.pipeline.logs import read_timeline
+    from snapdiff.pipeline.progress import own_progress
+    from snapdiff.readers.memory_logs import Hints
+    from snapdiff.readers.progress import read_progress
 
     if unit and not unit_bytes(unit):
         raise SnapdiffError(f"--unit {unit} is not a unit of memory. Use B, kB, MB, GB, KiB, MiB or GiB.")
     output.check_destinations(out, svg)
-    if os.path.exists(file) and any(path and path.exists() and path.samefile(file) for path in (out, svg)):
-        raise SnapdiffError(f"{file} is the log, and would be overwritten. Choose another name for the output.")
-    timeline = read_timeline(file, Hints(column, unit, dates and dates.value, decimal and decimal.value))
-    forecast = forecast_with_snapshots(timeline, size_bytes(limit) if limit else None, find_config)
+    for log in filter(os.path.exists, (file, progress or "")):
+        if any(path and path.exists() and path.samefile(log) for path in (out, svg)):
+            raise SnapdiffError(f"{log} is the log, and would be overwritten. Choose another name for the output.")
+    hints = Hints(unit, dates and dates.value, decimal and decimal.value)
+    timeline = read_timeline(file, hints, column)
+    limit_bytes = size_bytes(limit) if limit else None
+    steps = read_progress(progress, hints._replace(unit=None)) if progress else own_progress(timeline)
+    forecast = forecast_with_snapshots(timeline, limit_bytes, find_config, steps)
     _present(forecast, form, out, svg)
     if fail_on_leak and forecast.verdict != "no-leak":
         raise typer.Exit(LEAK_STATUS)
 
 
 def _present(forecast: Forecast, form: AnswerFormat, out: Path | None, svg: Path | None) -> None:
+    from snapdiff.render import phrases
     from snapdiff.render.charts import forecast_chart
     from snapdiff.render.data import as_json
+    from snapdiff.render.progress_chart import progress_chart
     from snapdiff.render.text.forecast import forecast_text
 
     output.warn(forecast.warnings)
     output.emit(as_json(forecast) if form == AnswerFormat.json else forecast_text(forecast, output.width(out)), out)
-    if svg:
+    if svg and forecast.slowdown:
+        title = f"{phrases.VERDICTS[forecast.verdict]}: {phrases.shape(forecast)}"
+        output.save(svg, progress_chart(forecast.slowdown, title=title))
+    elif svg:
         output.save(svg, forecast_chart(forecast))

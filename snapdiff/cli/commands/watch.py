@@ -11,7 +11,8 @@ import typer
 
 from snapdiff.cli import output
 from snapdiff.cli.commands.trend import trend
-from snapdiff.cli.options import AnswerFormat, AsAnswer, Chart, FailOnLeak, fresh_name, seconds
+from snapdiff.cli.options import AnswerFormat, AsAnswer, Chart, FailOnLeak, TrainerProgress, fresh_name, seconds
+from snapdiff.errors import SnapdiffError
 
 
 def watch(
@@ -21,6 +22,7 @@ def watch(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="The CSV file to record in; else a new one.")] = None,
     form: AsAnswer = AnswerFormat.text,
     svg: Chart = None,
+    progress: TrainerProgress = None,
     fail_on_leak: FailOnLeak = False,
 ) -> None:
     """Follow the memory, CPU and GPU of a process and its children, and say whether it leaks.
@@ -33,6 +35,8 @@ def watch(
 
     every_s, duration_s = seconds(every), seconds(duration) if duration else math.inf
     output.check_destinations(svg)
+    if progress and not Path(progress).exists():
+        raise SnapdiffError(f"{progress} does not exist. Give --progress the log that the trainer is writing.")
     roots = processes_named(target)
     path = out or Path(f"{fresh_name()}.csv")
     with contextlib.closing(TimelineFile(path, is_sparse=False)) as file:
@@ -41,4 +45,4 @@ def watch(
         with live_view() as show:
             watch_processes(roots, file, every_s, duration_s, show)
     output.warn(filter(None, [file.failure]))
-    trend(str(path), form, svg=svg, fail_on_leak=fail_on_leak)
+    trend(str(path), form, svg=svg, progress=progress, fail_on_leak=fail_on_leak)

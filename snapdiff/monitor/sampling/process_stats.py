@@ -131,7 +131,7 @@ def _linux_memory(pid: int) -> Metrics:
     # gVisor gives only the total. It is missing in any kernel once the process has let go of its memory.
     own_bytes = sizes.get("RssAnon", sizes["VmRSS"]) + sizes.get("RssShmem", 0) + sizes.get("VmSwap", 0)
     metrics: Metrics = {"own_bytes": own_bytes, "memory_bytes": own_bytes, "resident_bytes": sizes["VmRSS"]}
-    for name, key in (("committed_bytes", "VmData"), ("shared_memory_bytes", "RssShmem")):
+    for name, key in (("committed_bytes", "VmData"), ("shared_memory_bytes", "RssShmem"), ("swap_bytes", "VmSwap")):
         if key in sizes:
             metrics[name] = sizes[key]
     with contextlib.suppress(OSError, KeyError):  # another user's process

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import mmap
 import os
@@ -23,6 +22,7 @@ from snapdiff.readers.common.reader import CutOff, Damaged
 AGAIN = "Copy or capture it again."
 _GZIP = b"\x1f\x8b"
 _START_BYTES = 4096
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1251"]
 
 
 @contextmanager
@@ -124,12 +124,7 @@ def whole_text(path: str) -> bytes:
 
 
 def text_of(data: bytes) -> str:
-    """Decode text of unknown encoding. PowerShell redirects as UTF-16, and Notepad may add a byte order mark."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    """Decode text of unknown encoding: PowerShell redirects as UTF-16, and Windows tools use a code page."""
+    import charset_normalizer
+
+    return str(charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best() or "")

@@ -1,34 +1,41 @@
-"""Reads memory over time: snapdiff's own timelines, and logs that people and other tools keep.
+"""Reads the logs of memory that people and other tools keep.
 
-`snapdiff_csv` reads our own format. `mprof`, `tables`, `command_output` and `free_text` each split one kind of log into
-a `Log` of text, which `columns` interprets with the help of `headings`, `amounts` and `times`.
+`exports`, `commands`, `tables` and `free_text` each split one kind of log into a `Log` of text. `columns` turns that
+into numbers, with the help of `headings`, `amounts`, `times` and `series`.
 """
 
 from __future__ import annotations
 
-import os
+import re
 import unicodedata
 
 from snapdiff.errors import SnapdiffError
-from snapdiff.model.timeline import Timeline
+from snapdiff.model.logs import MemoryLog
+from snapdiff.readers import tensorboard
 from snapdiff.readers.common.files import explained, text_of, whole_text
-from snapdiff.readers.memory_logs import command_output, free_text, mprof, snapdiff_csv, tables
-from snapdiff.readers.memory_logs.columns import timeline_of
-from snapdiff.readers.memory_logs.hints import Hints, Unclear
-from snapdiff.storage import timeline
+from snapdiff.readers.memory_logs import columns, commands, exports, free_text, tables
+from snapdiff.readers.memory_logs.log import Hints as Hints
+from snapdiff.readers.memory_logs.log import Unclear
 
 
-def read_timeline(path: str, hints: Hints = Hints()) -> Timeline:  # noqa: B008
-    """Read a log of any known kind, or the timeline in a run's folder."""
-    if os.path.isdir(path):
-        path = os.path.join(path, timeline.FILE_NAME)
+def content_of(path: str) -> str | bytes:
+    """Return the text of a file, without a terminal's colours. Return bytes for a workbook or an event file."""
     with explained(path):
-        data = whole_text(path)
-    lines = unicodedata.normalize("NFKC", text_of(data)).replace("\0", "").splitlines()
+        data = b"" if tensorboard.is_event_file(path) else whole_text(path)
+    if tensorboard.is_event_file(path) or data.startswith(b"PK\3\4"):
+        return data
+    text = re.sub(r"(?<=\d)[\u00a0\u202f](?=\d{3}(?!\d))", "'", text_of(data))  # these spaces mark thousands
+    return re.sub(r"\x1b[\[(][\d;?]*[A-Za-z]|\0", "", unicodedata.normalize("NFKC", text.replace("\u2026", "~")))
+
+
+def read_log(path: str, content: str | bytes, hints: Hints) -> MemoryLog:
     try:
-        if lines and timeline.TITLE in lines[0]:
-            return snapdiff_csv.read(path, lines, is_whole=data.endswith(b"\n"))
-        log = mprof.read(lines) or tables.read(lines) or command_output.read(lines) or free_text.read(lines)
-        return timeline_of(path, log, hints)
+        with explained(path):
+            if isinstance(content, bytes):
+                log = exports.from_workbook(content) if content else exports.from_events(path)
+            else:
+                lines = content.splitlines()
+                log = exports.from_json(lines) or commands.read(lines) or tables.read(lines) or free_text.read(lines)
+            return columns.numbers_of(path, log, hints)
     except Unclear as doubt:
         raise SnapdiffError(f"{path} {doubt}") from None

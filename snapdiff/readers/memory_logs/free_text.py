@@ -3,126 +3,129 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
-from snapdiff.readers.memory_logs.amounts import NUMBER, UNIT
+from snapdiff.model.logs import AXES, IN_USE, PROGRESS
+from snapdiff.model.units import SIZE_UNIT
+from snapdiff.readers.memory_logs.amounts import NUMBER
 from snapdiff.readers.memory_logs.headings import kind_of
-from snapdiff.readers.memory_logs.hints import Unclear
-from snapdiff.readers.memory_logs.log import Log, Reading, is_interleaved
-from snapdiff.readers.memory_logs.times import split_off_time
+from snapdiff.readers.memory_logs.log import MOST, Log, Reading, Unclear
+from snapdiff.readers.memory_logs.times import is_stamp, split_off_time
 
-_NUMBER = NUMBER.replace("_ ", "_")  # here a space separates two numbers
-_AMOUNT = re.compile(rf"(?<![\w.,])({_NUMBER})(?: ?/ ?({_NUMBER}))?\s?({UNIT})(?![\w/]\w|\w)", re.IGNORECASE)
-_NAMED = re.compile(rf"([A-Za-z_]{{2,40}})\W{{0,4}}?[=:>] ?({_NUMBER})(?![\w%])")
+_NUMBER = NUMBER.replace("_ ", "_")  # here a space separates two numbers,
+_SPACED = re.compile(rf"\b(\w*)[^\w\s]* +(\d{{1,3}}(?: \d{{3}})+)(?=(?:[.,]\d+)? ?(?i:{SIZE_UNIT})\b)")  # except here
+_AMOUNT = re.compile(rf"(?<![\w.,])({_NUMBER})(?: ?/ ?({_NUMBER}))?\s?({SIZE_UNIT})(?![\w/]\w|\w)", re.IGNORECASE)
+# Options and paths of a command line, kubectl's thousandths of a core, and top's line on swap.
+_NO_AMOUNT = re.compile(r"(?<!\S)(?:--?[A-Za-z][\w.-]*(?:=\S+| \d\w*)?|[.~]?/\w\S*|\d+m(?= +\d+[KMG]i\b)|.iB Swap.*)")
+_NAMED = re.compile(rf"\b([A-Za-z_]{{2,40}})(?:\W{{0,4}}?[=:>] ?| )({_NUMBER})(?![\w%])")
 _ONLY_NUMBER = re.compile(rf"\D*?(?<![\w.,])({_NUMBER})\W*").fullmatch
-_SOURCE = re.compile(
-    r"\b(?:worker|pid|rank|process|gpu|node|pod)[ _=:#-]{0,2}\d+\b(?![.,]?\d* ?[kmgt]i?b)", re.IGNORECASE
-)
-_HEADINGS = {"private": "private memory", "gpu": "GPU memory", "free": "free memory", "minor": "peak or virtual memory"}
-_PLAIN = ("memory", "unnamed", "other")
-_MOST = 0.6
+_SOURCE = re.compile(r"\b(?:worker|pid|rank|process|gpu|node|pod)[ _=:#-]{0,2}\d+\b(?![.,]?\d* ?[kmgt]i?b)", re.I)
+_HEADINGS = {"memory": "memory", "private": "private memory", "gpu": "GPU memory", "free": "free memory"}
+_UNNAMED = ("unnamed", "no memory", "a rate or a share", "cpu_percent", "threads", *PROGRESS)  # words of another number
 
 
 class _Amount(NamedTuple):
     kind: str
     value: str
-    word: str = ""  # the one before it
+    words: str = ""  # those that name it
+    line: int = 0
+    time: str = ""
+    text: str = ""  # all of its line but the time
+
+
+def _plain(text: str) -> str:
+    """Return a line without what only looks like an amount, and with each amount as one number and its unit."""
+    if summary := re.search(r"([KMG]iB) Mem ?:(.*)", text):  # of top
+        return re.sub(r"(?<=\d) ", f" {summary[1]} ", summary[2])
+    for spaced in _SPACED.finditer(text := "at " + _NO_AMOUNT.sub("", text)):
+        if spaced[1].lower() in ("is", "at", "now", "about") or kind_of(spaced[1]) in IN_USE:
+            text = text.replace(spaced[2], spaced[2].replace(" ", "'"))
+    return text[2:]
 
 
 def _amounts(text: str) -> list[_Amount]:
     """Return the amounts in a line, each classified by the words nearest to it."""
     found: list[_Amount] = []
     start, matches = 0, list(_AMOUNT.finditer(text))
-    words_follow = len(matches) > 1 and not re.search("[A-Za-z]", text[: matches[0].start()])
+    words_follow = bool(matches) and not re.search("[A-Za-z]", text[: matches[0].start()])
     for match in matches:
         before = re.split(r"[,;|]|[=:] ?[-\d.]+\S* ", text[start : match.start()].rstrip(",;| "))[-1]
-        after = "".join(re.findall(r"\A ?([A-Za-z]+)", text[match.end() :]))
-        kind = kind_of(after if words_follow else " ".join(before.split()[-3:]))
+        after = "".join(re.findall(r"\A ?([A-Za-z]+(?: swap| cache)?)", text[match.end() :]))
+        words = after if words_follow else " ".join(re.findall(r"[^\W\d]+", " ".join(before.split()[-3:])))
+        kind = kind_of(words)
         if found and re.fullmatch(r"\s*(/|of|out of)\s*|\(", before):
-            kind = "limit"
+            kind, words = ("a limit", "limit") if found[-1].kind != "a counter" else ("a counter", "traffic")
         elif found and before.strip() in ("->", "=>"):  # before and after a collection
-            kind = found.pop().kind
+            kind, _, words, *_ = found.pop()
         elif match[1][0] in "+-" and len(matches) > 1:
-            kind = "change"
-        elif kind in ("unnamed", "other") and len(matches) == 1:
-            kind = kind_of(after)
-        word = after if words_follow else "".join(re.findall(r"[A-Za-z_]+", before)[-1:])
-        found.append(_Amount(kind, f"{match[1].lstrip('-')} {match[3]}", word))
-        found += [_Amount("limit", f"{match[2]} {match[3]}")] if match[2] else []
+            kind, words = "a change", "change"
+        elif found and not words and found[-1].kind in ("a limit", "a counter"):  # the traffic in a row of docker stats
+            kind, words = "a counter", "traffic"
+        elif kind in _UNNAMED and len(matches) == 1:
+            kind, words = kind_of(after), after
+        found.append(_Amount("unnamed" if kind in _UNNAMED else kind, f"{match[1].lstrip('-')} {match[3]}", words))
+        found += [_Amount("a limit", f"{match[2]} {match[3]}", "limit")] if match[2] else []
         start = match.end()
     return found
 
 
-def _unitless(text: str) -> list[_Amount]:
-    named = [_Amount(name, value) for name, value in _NAMED.findall(text) if kind_of(name) not in ("unnamed", "other")]
-    return named or [_Amount("memory", match[1]) for match in [_ONLY_NUMBER(text)] if match]
-
-
 def _sources(rests: list[str]) -> list[str]:
-    """Return the process that each line is about, where the lines of several are interleaved."""
+    """Return the process that each line is about, where the lines of several take turns."""
     named = [" ".join(_SOURCE.findall(rest)) for rest in rests]
-    worded = [" ".join(re.findall(r"[\w-]+", _AMOUNT.sub("", rest))) for rest in rests]
-    is_repeated = min(Counter(worded).values(), default=0) >= 3
-    return named if is_interleaved(named) else worded if is_repeated and is_interleaved(worded) else [""] * len(rests)
+    worded = [" ".join(re.findall(r"(?<![\w.])(?![\d.]+\b)\w[\w-]*", _AMOUNT.sub("", rest))) for rest in rests]
+    for names in (named, worded) if min(Counter(worded).values()) >= 3 else (named,):
+        if 1 < len(set(names)) <= len(names) / 2 <= sum(before != after for before, after in pairwise(names)):
+            return names
+    return [""] * len(rests)
 
 
 def read(lines: list[str]) -> Log:
-    """Return the readings in the lines. Raise `Unclear` if no amount has a time."""
-    parts = [(number, *split_off_time(line)) for number, line in enumerate(lines, 1) if line.strip()]
-    has_units = any(_AMOUNT.search(rest) for _, _, rest in parts)
-    timed, untimed, waiting = [], [], ""
-    for number, time, rest in parts:
-        if not (amounts := _amounts(rest) if has_units else _unitless(rest)):
-            waiting = time or waiting  # as from `date; nvidia-smi`
-        elif time or waiting:
-            timed.append((number, time or waiting, rest, amounts))
-            waiting = ""
-        elif has_units:
-            untimed.append(number)
-    if not timed:
-        cause = f"has no time on line {untimed[0]}" if untimed else "has no readings of memory over time"
+    """Return the readings in the lines. Raise `Unclear` if no amount has a time or a step."""
+    parts = [(n, time, _plain(rest)) for n, (time, rest) in enumerate(map(split_off_time, lines), 1)]
+    has_units, has_times = any(_AMOUNT.search(text) for _, _, text in parts), any(time for _, time, _ in parts)
+    log, latest, found = Log(), "", list[_Amount]()
+    for line, time, text in parts:
+        named = [_Amount(kind_of(name), value, name) for name, value in _NAMED.findall(_AMOUNT.sub(";", text))]
+        amounts = _amounts(text) if has_units else [a for a in named if a.kind not in (*_UNNAMED, "a counter")]
+        amounts = amounts or [_Amount("unnamed", m[1]) for m in [not has_units and _ONLY_NUMBER(text)] if m]
+        progress = sorted((a for a in named if a.kind in PROGRESS), key=lambda amount: PROGRESS.index(amount.kind))
+        time = "" if ":" in latest and not is_stamp(time) else time
+        if not has_times and progress and progress[0].kind in AXES:
+            _, time, log.time_heading, *_ = progress.pop(0)
+        latest = latest if amounts else time or latest  # as from `date; nvidia-smi`
+        found += [amount._replace(line=line, time=time or latest, text=text) for amount in amounts]
+        for amount in progress if time and (amounts or ":" in time or not has_units) else ():
+            log.add(amount.words, Reading(line, time, amount.value))
+    kept = _with_unnamed([amount for amount in found if amount.time])
+    if not kept and not log.columns:
+        cause = f"has no time on line {found[0].line}" if found and not found[0].time else "has no readings of memory"
         raise Unclear(f"{cause}. Give each line a time and an amount, such as: 2024-03-14 21:05 2.5 GB")
-
-    # Where lines have several amounts that could each be the memory, each is a column, and all are judged.
-    has_several = sum(sum(amount.kind in _PLAIN for amount in row[3]) > 1 for row in timed) >= len(timed) / 2
-    by_kind: defaultdict[str, list[Reading]] = defaultdict(list)
-    for (number, time, _, amounts), source in zip(timed, _sources([row[2] for row in timed]), strict=True):
-        kinds = [
-            f"memory {place} ({amount.word})".removesuffix(" ()")
-            if has_several and amount.kind in _PLAIN
-            else amount.kind
-            for place, amount in enumerate(amounts, 1)
-        ]
-        for kind in dict.fromkeys(kinds):
-            by_kind[kind].append(Reading(number, time, amounts[kinds.index(kind)].value, source))
-    log = Log(_by_heading(by_kind) if has_units else by_kind)
-    used = {reading.line for readings in log.columns.values() for reading in readings}
-    if left_out := sorted({*untimed, *(row[0] for row in timed)} - used):
-        log.warnings.append(
-            f"has amounts without a time or not of memory, which were left out: first on line {left_out[0]}."
-        )
+    if left_out := {amount.line for amount in found} - {amount.line for amount in kept}:
+        log.warnings.append(f"has amounts without a time or not of memory, left out: first on line {min(left_out)}.")
+    for kind in dict.fromkeys(amount.kind for amount in kept):
+        amounts, places = [amount for amount in kept if amount.kind == kind], Counter[int]()
+        has_several = kind in IN_USE and len(amounts) >= 1.5 * len({amount.line for amount in amounts})
+        for amount, source in zip(amounts, _sources([amount.text for amount in amounts]), strict=True):
+            places[amount.line] += 1
+            heading = _HEADINGS.get(kind, amount.words) if has_units or not amount.words else amount.words
+            if has_several and has_units:
+                heading = f"{heading} {places[amount.line]} ({amount.words.rpartition(' ')[2]})".removesuffix(" ()")
+            if has_several or places[amount.line] == 1:
+                log.add(heading, Reading(amount.line, amount.time, amount.value, source))
     return log
 
 
-def _by_heading(by_kind: dict[str, list[Reading]]) -> dict[str, list[Reading]]:
-    """Turn readings by kind into columns.
+def _with_unnamed(amounts: list[_Amount]) -> list[_Amount]:
+    """Take the amounts that no word names for memory, since a person names it only now and then.
 
-    Where most lines say that they are about memory, one that does not is about something else, such as a saved file.
+    Drop them if a program wrote the log, which names it each time, or if they are one setting, such as "100g".
     """
-    named = by_kind.get("memory", [])
-    unnamed = sorted([*by_kind.get("unnamed", []), *by_kind.get("other", [])])
-    named_lines = {reading.line for reading in named}
-    if len(named) < max(_MOST * (len(named) + len(unnamed)), 10) and not _look_machine_written(named, unnamed):
-        named = sorted([*named, *(reading for reading in unnamed if reading.line not in named_lines)])
-    columns = {"memory": named} | {kind: readings for kind, readings in by_kind.items() if kind.startswith("memory ")}
-    columns |= {heading: by_kind.get(kind, []) for kind, heading in (_HEADINGS | {"limit": "limit"}).items()}
-    return {heading: readings for heading, readings in columns.items() if readings}
-
-
-def _look_machine_written(named: list[Reading], unnamed: list[Reading]) -> bool:
-    """Return whether the lines that name memory look machine-written, so that the others can be left out.
-
-    A program writes the same words each time, and a person does not.
-    """
-    return len(named) >= 3 and len(named) >= len(unnamed) and all(reading.time.count(":") >= 2 for reading in named)
+    named = {amount.line: amount.time for amount in amounts if amount.kind in IN_USE}
+    unnamed = [amount.value for amount in amounts if amount.kind == "unnamed" and amount.line not in named]
+    is_of_a_program = len(named) >= max(3, len(unnamed)) and all(time.count(":") >= 2 for time in named.values())
+    is_a_setting = len(unnamed) > 2 and len(set(unnamed)) == 1 and unnamed[0][-1] in "kmgt"
+    is_other = is_of_a_program or is_a_setting or len(named) >= max(MOST * (len(named) + len(unnamed)), 10)
+    kept = (a for a in amounts if a.kind != "unnamed" or not (is_other or a.line in named))
+    return [amount._replace(kind="memory") if amount.kind == "unnamed" else amount for amount in kept]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import NamedTuple
+
+MOST = 0.6  # the share of a log's lines or cells that shows what they all are
 
 
 class Reading(NamedTuple):
@@ -13,20 +15,35 @@ class Reading(NamedTuple):
     line: int
     time: str
     value: str
-    group: str = ""  # which GPU or process it is of, in a log of several
+    series: str = ""  # which GPU, process or container it is of, in a log of several
 
 
 @dataclass
 class Log:
-    """The readings of a log, by column."""
-
-    columns: dict[str, list[Reading]]  # by heading
+    columns: dict[str, list[Reading]] = field(default_factory=dict)  # by heading
     time_heading: str = ""
     delimiter: str = ""
+    units: dict[str, str] = field(default_factory=dict)  # by heading, where the tool prints none
     warnings: list[str] = field(default_factory=list)  # each continues a sentence that begins with the file's name
 
+    def add(self, heading: str, reading: Reading) -> None:
+        if reading.value != "-1":  # as Performance Monitor writes for a process that has gone
+            self.columns.setdefault(heading, []).append(reading)
+        if limit := re.search(r"(?:/|of) ?(\d[\d.,]* ?[A-Za-z]+)\Z", reading.value):  # as in "2 GB / 16 GB"
+            self.columns.setdefault(f"limit of {heading}", []).append(reading._replace(value=limit[1]))
 
-def is_interleaved(names: list[str]) -> bool:
-    """Return whether a few names take turns, as those of several processes or GPUs do."""
-    changes = sum(before != after for before, after in pairwise(names))
-    return 1 < len(set(names)) <= len(names) / 2 and changes >= len(names) / 2
+
+class Hints(NamedTuple):
+    """The values of --unit, --dates and --decimal."""
+
+    unit: str | None = None
+    dates: str | None = None  # "dmy" or "mdy"
+    decimal: str | None = None  # "point" or "comma"
+
+
+class Unclear(Exception):
+    """The log cannot be read without guessing. The message continues a sentence that begins with the file's name."""
+
+
+def wrong(line: int, text: str, fault: str, remedy: str = "Correct it, or delete the line") -> Unclear:
+    return Unclear(f"has {text!r} on line {line}, {fault}. {remedy}.")

@@ -1,59 +1,53 @@
-"""Turns clock times, dates and elapsed times, however they are written, into seconds."""
+"""Finds dates, clock times and elapsed times in text, and turns them into seconds. dateutil reads the dates."""
 
 from __future__ import annotations
 
 import datetime
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from snapdiff.model.arrays import Floats
+from snapdiff.model.timeline import Clock
 from snapdiff.readers.memory_logs.amounts import NUMBER, Numbers
-from snapdiff.readers.memory_logs.hints import Unclear
+from snapdiff.readers.memory_logs.log import Unclear, wrong
+
+Cell = tuple[int, str]  # a line's number, and a text
 
 _DAY_S = 86400
 _LONGEST_LINE = 2000
-_LARGEST = 1e19  # above Unix time in nanoseconds
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = rf"(?:{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b\.?"
-_YEAR = r"(?:[-, /]+(?P<{}>\d{{4}}|\d\d)(?![\d:]| ?[ap]m|[.,]?\d* ?[kmgt]i?b))?"
+_NO_YEAR = datetime.datetime(1972, 1, 1)  # a leap year stands in for one that is not given
+_SPREADSHEET_DAYS, _SPREADSHEET_1970 = (42005, 51136), 25569  # the years 2015 to 2039, as a spreadsheet counts them
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:b?r?uary|ch|il|e|y|ust|t|t?ember|ober)?\b\.?"
+_YEAR = r"(?:[-, /]+(?:\d{4}|\d\d)(?!\d|:(?!\d\d:\d\d:)| ?[ap]m|[.,]?\d* ?[kmgt]i?b))?"
 _DATE = re.compile(
-    r"(?<![\d.:/])(?:(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)(?!\d)"
-    r"|(?P<y1>20\d\d)(?P<m1>[01]\d)(?P<d1>[0-3]\d)(?=[T _-]\d\d:?\d\d)"
-    r"|(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?:(?P=mark)(?P<y2>\d{4}|\d\d)(?!\d)|(?=\.?,? \d\d?:\d\d))"
-    rf"|(?P<d3>\d\d?)(?:st|nd|rd|th)?[-. /]+(?P<m3>{_MONTH}){_YEAR.format('y3')}"
-    rf"|\b(?P<m4>{_MONTH}) +(?P<d4>\d\d?)(?:st|nd|rd|th)?(?![\d:]){_YEAR.format('y4')})",
+    r"(?<![\d.:/])(?:\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)|20\d\d[01]\d[0-3]\d(?=[T _-]\d\d:?\d\d)"
+    r"|(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?:(?P=mark)(?:\d{4}|\d\d)(?!\d)|(?=\.?,? \d\d?:\d\d))"
+    rf"|\d\d?(?:st|nd|rd|th)?[-. /]+{_MONTH}{_YEAR}|\b{_MONTH} +\d\d?(?:st|nd|rd|th)?(?![\d:]){_YEAR})",
     re.IGNORECASE,
 )
 _CLOCK = re.compile(
-    r"(?<![\d:.])(?:(?P<days>\d{1,4})(?: days?,? |d ))?(?P<hours>\d{1,3})"
+    r"(?<![\d.])(?<!\d:)(?:(?P<days>\d{1,4})(?: days?,? |d ))?(?P<hours>\d{1,3})"
     r"(?::(?P<minutes>\d\d)(?::(?P<seconds>\d\d(?:[.,]\d{1,9})?)|(?P<fraction>\.\d{1,9}))?(?!\d)|(?=\s?[ap]\.?m\b))"
-    r"(?:\s?(?P<half>[ap])\.?m\b\.?)?(?:\s?(?P<offset>[+-][01]\d:?[0-5]\d)(?!\d| ?[kmgt]i?b)|Z\b)?",
+    r"(?:\s?(?P<half>[ap])\.?m\b\.?)?(?:\s?(?P<zone>[+-][01]\d:?[0-5]\d(?!\d| ?[kmgt]i?b)|(?:Z|UTC)\b))?",
     re.IGNORECASE,
 )
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _DAY = re.compile(rf"\bday ?(\d{{1,4}})\b|\b({'|'.join(_WEEKDAYS)})(?:s|nes|rs?|ur)?(?:day)?\b", re.IGNORECASE)
 _BARE_CLOCK = re.compile(r"(?<=\d[T_ -])(\d\d)[-.]?([0-5]\d)[-.]?([0-5]\d)(?=Z?\Z)")
-_AROUND_A_STAMP = re.compile(
-    r"(?:[\s,.T_@()\[\]-]|\b(?:mon|tue|wed|thu|fri|sat|sun)\w*|(?-i:[A-Z]{3,4})|\d{4}|at|Uhr|Z)*", re.I
-)
-_UNITS_S = {
-    r"ns|nanos?(?:econds?)?": 1e-9,
-    r"us|micros?(?:econds?)?": 1e-6,
-    r"ms|msecs?|millis?(?:econds?)?": 1e-3,
-    r"s|secs?|seconds?|sekunden": 1,
-    r"m|mins?|minutes?|minuten": 60,
-    r"h|hrs?|hours?|stunden": 3600,
-    r"d|days?": _DAY_S,
-}
+_AROUND_A_STAMP = re.compile(rf"{_DAY.pattern}|(?-i:[A-Z]{{3,4}})|[\s,.:T_@()\[\]-]|\d{{4}}|at|Uhr", re.IGNORECASE)
+_UNITS_S = {r"ns|nanos?(?:econds?)?": 1e-9, r"us|micros?(?:econds?)?": 1e-6, r"ms|msecs?|millis?(?:econds?)?": 1e-3}
+_UNITS_S |= {r"s|secs?|seconds?|sekunden": 1, r"m|mins?|minutes?|minuten": 60}
+_UNITS_S |= {r"h|hrs?|hours?|stunden": 3600, r"d|days?": _DAY_S}
 UNIT = "|".join(_UNITS_S)
 _SPAN = re.compile(rf"(?<![\w.,])({NUMBER}) ?({UNIT})(?![a-z/])", re.IGNORECASE)
-_SPANS = re.compile(rf"(?<![\w.,])(?:\d{{1,9}}(?:[.,]\d{{1,9}})? ?(?:{UNIT})(?![a-z/]) ?){{1,4}}", re.IGNORECASE)
+SPANS = re.compile(rf"(?<![\w.,])(?:\d{{1,9}}(?:[.,]\d{{1,9}})? ?(?:{UNIT})(?![a-z/]) ?){{1,4}}", re.IGNORECASE)
+_BARE = re.compile(r"(?:\A\W{0,3}|\b(?:t|time|elapsed) ?[=:] ?)(\d[\d.]{0,20})(?=\W|\Z)(?! ?[kmgt]?i?b\b)", re.I)
 _PLAIN = re.compile(NUMBER).fullmatch
-_LEAP_YEAR = 2024  # stands in for one that is not given
-_SPREADSHEET_DAYS = 42005, 51136  # the years 2015 to 2039, as a spreadsheet counts them
 
 
 class _Stamp(NamedTuple):
@@ -66,201 +60,142 @@ def _without(text: str, match: re.Match[str] | None) -> str:
     return f"{text[: match.start()]} {text[match.end() :]}" if match else text
 
 
+@lru_cache(64)
 def _stamp(text: str) -> tuple[_Stamp, str]:
     """Return the date, clock time and day found in a text, and the rest of the text."""
+    text = re.sub(rf"(?i)({_MONTH} +\d\d?)( [\d:]{{8}}(?: [AP]M)?(?: [A-Z]{{3,5}})?)( 20\d\d)\b", r"\1\3\2", text)
     date = _DATE.search(text)
     rest = _without(_BARE_CLOCK.sub(r"\1:\2:\3", text) if date else text, date)
-    clock = _CLOCK.search(rest)
-    rest = _without(rest, clock)
-    if date:  # as `date` prints it, with the year last
-        return _Stamp(date, clock, None), re.sub(r"\b[A-Z]{3,4} 20\d\d\s*\Z", "", rest)
-    day = _DAY.search(rest)
-    return _Stamp(None, clock, day), _without(rest, day)
+    rest = _without(rest, clock := _CLOCK.search(rest))
+    day = None if date else _DAY.search(rest)
+    return _Stamp(date, clock, day), _without(rest, day)
 
 
 def is_stamp(cell: str) -> bool:
     """Return whether a cell is a date or a clock time."""
     stamp, rest = _stamp(cell)
-    return any(stamp) and bool(_AROUND_A_STAMP.fullmatch(rest))
-
-
-def is_span(cell: str) -> bool:
-    """Return whether a cell is a duration with units, such as 1h 30m."""
-    return bool(_SPANS.fullmatch(cell))
+    return any(stamp) and not _AROUND_A_STAMP.sub("", rest)
 
 
 def is_time(cell: str) -> bool:
-    """Return whether a cell could be a time: a bare number, a duration, a date or a clock time."""
-    return bool(_PLAIN(cell)) or is_span(cell) or is_stamp(cell)
+    """Return whether a cell could be a time: a bare number, a duration such as 1h 30m, a date or a clock time."""
+    return bool(_PLAIN(cell) or SPANS.fullmatch(cell)) or is_stamp(cell)
 
 
-def split_off_time(line: str, allows_spans: bool = True) -> tuple[str, str]:
+def split_off_time(line: str) -> tuple[str, str]:
     """Return the time within a line of free text, or "", and the rest of the line. A very long line is cut."""
-    line = line[:_LONGEST_LINE]
-    stamp, rest = _stamp(line)
+    stamp, rest = _stamp(line := line[:_LONGEST_LINE])
     if any(stamp):
         return " ".join(part[0] for part in stamp if part), rest
-    if not allows_spans:
-        return "", line
     # "512M" is memory, and "5m" is time.
-    match = next((span for span in _SPANS.finditer(line) if not span[0].rstrip().endswith("M")), None)
-    match = match or re.search(
-        r"(?:\A\W{0,3}|\b(?:t|time|elapsed) ?[=:] ?)(\d[\d.]{0,20})(?=\W|\Z)(?! ?[kmgt]?i?b\b)", line, re.I
-    )
+    match = next((span for span in SPANS.finditer(line) if not span[0].rstrip().endswith("M")), _BARE.search(line))
     return (match[match.lastindex or 0].strip(), _without(line, match)) if match else ("", line)
 
 
-def _unit_s(word: str) -> float | None:
-    return next((unit_s for names, unit_s in _UNITS_S.items() if re.fullmatch(names, word, re.IGNORECASE)), None)
+def unit_s(text: str) -> float | None:
+    """Return the seconds in the last unit of time that a heading or a word names."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", text)[::-1] + re.findall("[a-zA-Z]+", text)
+    return next((s for word in words for names, s in _UNITS_S.items() if re.fullmatch(names, word, re.I)), None)
 
 
-def seconds_of(cells: Sequence[tuple[int, str]], heading: str, dates: str | None, numbers: Numbers) -> Floats:
-    """Convert a column of times to seconds. `cells` are line numbers and texts, in the order of the file."""
+def seconds_of(cells: Sequence[Cell], heading: str, dates: str | None, numbers: Numbers) -> tuple[Floats, Clock]:
+    """Convert a column of times, in the order of the file, to seconds. Also return what they count from."""
     stamps = [_stamp(text)[0] for _, text in cells]
-    if all(map(any, stamps)):
-        return _stamped(cells, stamps, heading, dates)
-    if any(map(any, stamps)):
-        line, text = next(cell for cell, stamp in zip(cells, stamps, strict=True) if any(stamp) != any(stamps[0]))
-        raise Unclear(f"mixes clock times with elapsed times, as {text!r} on line {line}. Write them all one way.")
-    return _elapsed(cells, heading, numbers)
-
-
-def _elapsed(cells: Sequence[tuple[int, str]], heading: str, numbers: Numbers) -> Floats:
-    units = filter(
-        None, map(_unit_s, re.findall(r"[A-Za-z][a-z]*|[A-Z]+", heading)[::-1] + re.findall("[a-zA-Z]+", heading))
-    )
-    unit_s = next(units, None)
+    if odd := next((cell for cell, stamp in zip(cells, stamps, strict=True) if any(stamp) != any(stamps[0])), None):
+        raise Unclear(f"mixes clock times with elapsed times, as {odd[1]!r} on line {odd[0]}. Write them all one way.")
+    if any(stamps[0]):
+        times = _stamped(cells, stamps, heading, dates)
+        return times, "elapsed" if times[0] < 1e9 else "unix" if (c := stamps[0].clock) and c["zone"] else "local"
     parts = [_SPAN.findall(re.sub(r"(?<=[a-zA-Z])(?=\d)", " ", text)) or [(text, "")] for _, text in cells]
-    values = iter(numbers.read([(line, n) for (line, _), spans in zip(cells, parts, strict=True) for n, _ in spans]))
-    times = np.array([sum(next(values) * (_unit_s(word) or unit_s or 1) for _, word in spans) for spans in parts])
-    if np.abs(times).max() > _LARGEST:
-        line, text = cells[int(np.abs(times).argmax())]
-        raise Unclear(f"has {text!r} on line {line}, which is not a time. Correct it, or delete the line.")
-    if unit_s is None and times.min() >= 1e11:  # Unix time, in milliseconds or finer
-        return np.asarray(times / 1000 ** np.floor(np.log10(times.min()) / 3 - 2.7))
+    texts = [(line, number) for (line, _), spans in zip(cells, parts, strict=True) for number, _ in spans]
+    values = iter(numbers.read(texts, bool))
+    unit = unit_s(heading)
+    times = np.array([sum(next(values) * (unit_s(word) or unit or 1) for _, word in spans) for spans in parts])
+    if np.abs(times).max() > 1e19:  # above Unix time in nanoseconds
+        raise wrong(*cells[int(np.abs(times).argmax())], "which is not a time")
+    if unit is None and times.min() >= 1e11:  # Unix time, in milliseconds or finer
+        times = times / 1000 ** np.floor(np.log10(times.min()) / 3 - 2.7)
     is_in_range = _SPREADSHEET_DAYS[0] <= times.min() and times.max() <= _SPREADSHEET_DAYS[1]
     is_a_date = re.search("dat|day", heading, re.IGNORECASE) or (np.ptp(times) < 400 and (times % 1).any())
-    if unit_s is None and is_in_range and is_a_date and not re.search("elapsed|uptime|mono", heading, re.IGNORECASE):
-        return np.asarray(times * _DAY_S)
-    return times
+    if unit is None and is_in_range and is_a_date and not re.search("elapsed|uptime|mono", heading, re.IGNORECASE):
+        return (times - _SPREADSHEET_1970) * _DAY_S, "local"
+    return times, "unix" if times.min() >= 1e9 else "elapsed"
 
 
-def _stamped(cells: Sequence[tuple[int, str]], stamps: list[_Stamp], heading: str, dates: str | None) -> Floats:
-    orders = [dates] if dates else _date_orders(stamps, heading)
-    is_stopwatch = bool(re.search(r"(?<!h:)\bm+(in)?:s", heading, re.IGNORECASE)) or _gains_hours(stamps)
+def _stamped(cells: Sequence[Cell], stamps: list[_Stamp], heading: str, dates: str | None) -> Floats:
+    shown = [stamp.clock for stamp in stamps if stamp.clock and not stamp.date and not stamp.clock["half"]]
+    first = next((at for at, clock in enumerate(shown) if clock["seconds"]), 0)
+    gains_hours = first > 0 and int(shown[first]["hours"]) == 1 and all(clock["seconds"] for clock in shown[first:])
+    is_stopwatch = gains_hours or bool(re.search(r"(?<!h:)\bm+(in)?:s", heading, re.I))  # 45:00, and then 1:00:00
     clocks = [_clock_s(cell, stamp.clock, is_stopwatch) for cell, stamp in zip(cells, stamps, strict=True)]
-    readings, faults = [], []
-    for order in orders:
-        try:
-            days = [_day(cell, stamp.date, order) for cell, stamp in zip(cells, stamps, strict=True)]
-        except Unclear as fault:
-            faults.append(fault)
-            continue
-        if any(stamp.day for stamp in stamps):
-            return _running(_counted_days(stamps), clocks, stamps)
-        forward = _running(days, clocks, stamps)
-        backward = _running(days[::-1], clocks[::-1], stamps[::-1])[::-1]
-        readings.append(min(forward, backward, key=lambda times: float(np.ptp(times))))
+    # People leave out PM, so that 1:00 follows 12:30.
+    turn_s = _DAY_S / 2 if all(re.fullmatch("[1-9]|1[012]", s.clock["hours"]) for s in stamps if s.clock) else _DAY_S
+    if any(stamp.day for stamp in stamps):
+        counted = accumulate((stamp.day for stamp in stamps), _next_day, initial=0)
+        return _running([day if s.day else None for s, day in zip(stamps, [*counted][1:], strict=True)], clocks, turn_s)
+    marks = {stamp.date["mark"] for stamp in stamps if stamp.date} - {None}
+    usual = ["dmy"] if marks == {"."} else ["mdy"] if "PDH-" in heading or not marks else ["mdy", "dmy"]
+    readings, misfit = [], cells[0]
+    for order in [dates] if dates else usual:
+        days = [_day(stamp.date[0], order) if stamp.date else None for stamp in stamps]
+        if -1 in days:
+            misfit = max(misfit, cells[days.index(-1)])
+        else:  # the newest may come first
+            both = _running(days, clocks, turn_s), _running(days[::-1], clocks[::-1], turn_s)[::-1]
+            readings.append(min(both, key=lambda times: float(np.ptp(times))))
     if not readings:
-        raise faults[0]
+        raise wrong(*misfit, "which is no date in the order of the others")
     readings = [times for times in readings if (np.diff(times) >= 0).all() or (np.diff(times) <= 0).all()] or readings
-    if len(readings) > 1 and not np.allclose(*(times - times[0] for times in readings)):
-        line, text = cells[int(np.argmax(readings[0] - readings[0][0] != readings[1] - readings[1][0]))]
-        raise Unclear(
-            f"has dates such as {text!r} on line {line}, where day or month may come first. Add --dates dmy or "
-            "--dates mdy."
-        )
+    if len(readings) > 1 and (differs := np.abs(np.diff(readings[0] - readings[1])) > 1).any():
+        raise wrong(*cells[int(differs.argmax()) + 1], "where day or month may come first", "Add --dates dmy or mdy")
     return readings[0]
 
 
-def _date_orders(stamps: list[_Stamp], heading: str) -> list[str]:
-    """Return the orders of day and month that the dates could have."""
-    marks = {stamp.date["mark"] for stamp in stamps if stamp.date} - {None}
-    if "PDH-" in heading or not marks:
-        return ["mdy"]
-    return ["dmy"] if marks == {"."} else ["mdy", "dmy"]
+def _next_day(day: int, match: re.Match[str] | None) -> int:
+    """Return the number of a day such as "Day 3". A weekday means the next day of that name."""
+    return day if not match else int(match[1] or day + (_WEEKDAYS.index(match[2].lower()) - day) % 7)
 
 
-def _gains_hours(stamps: list[_Stamp]) -> bool:
-    """Return whether the times go from 45:00 to 1:00:00, as a stopwatch shows them."""
-    clocks = [stamp.clock for stamp in stamps if stamp.clock and not stamp.date and not stamp.clock["half"]]
-    first = next((at for at, clock in enumerate(clocks) if clock["seconds"]), 0)
-    return first > 0 and clocks[first]["hours"] in ("1", "01") and all(clock["seconds"] for clock in clocks[first:])
-
-
-def _counted_days(stamps: list[_Stamp]) -> list[int | None]:
-    """Return each stamp's day number, if it has one. A weekday means the next day of that name."""
-    days: list[int | None] = []
-    day = 0
-    for stamp in stamps:
-        if stamp.day:
-            day = int(stamp.day[1]) if stamp.day[1] else day + (_WEEKDAYS.index(stamp.day[2].lower()) - day) % 7
-        days.append(day if stamp.day else None)
-    return days
-
-
-def _running(days: list[int | None], clocks: list[float], stamps: list[_Stamp]) -> Floats:
-    """Combine days and clock times into seconds.
-
-    A time without a date follows the one before it, past midnight if need be, and so does a date without a year.
-    """
+def _running(days: list[int | None], clocks: list[float], turn_s: float) -> Floats:
+    """Combine days and clock times. A time without a date follows the one before, as does a date without a year."""
     times: list[float] = []
-    day = years_s = 0
-    is_twelve_hour = _is_twelve_hour(stamps)
-    for own_day, clock_s, stamp in zip(days, clocks, stamps, strict=True):
-        if own_day is not None:
-            day = own_day
-            has_year = stamp.date and any(stamp.date[name] for name in ("y", "y1", "y2", "y3", "y4"))
-            if not has_year and times and day * _DAY_S + years_s < times[-1] - 300 * _DAY_S:
-                years_s += 366 * _DAY_S
-        elif times and day * _DAY_S + years_s + clock_s < times[-1]:
-            is_half_day = stamp.clock and not stamp.clock["half"] and 1 <= int(stamp.clock["hours"]) <= 12
-            if is_half_day and is_twelve_hour and day * _DAY_S + years_s + clock_s + _DAY_S // 2 >= times[-1]:
-                years_s += _DAY_S // 2
-            else:
-                day += 1
-        elif not times:
-            day = next((known for known in days if known is not None), 0)
-        times.append(day * _DAY_S + years_s + clock_s)
+    start_s, years_s = _DAY_S * next((float(day) for day in days if day is not None), 0), 0
+    for day, clock_s in zip(days, clocks, strict=True):
+        if day is not None:
+            is_new_year = times and day < 3 * 366 and day * _DAY_S + years_s < times[-1] - 300 * _DAY_S
+            years_s += 366 * _DAY_S * bool(is_new_year)
+            start_s = day * _DAY_S + years_s
+        elif times and (behind_s := times[-1] - start_s - clock_s) > 0:
+            start_s += turn_s if behind_s <= turn_s and clock_s < 13 * 3600 else _DAY_S
+        times.append(start_s + clock_s)
     return np.array(times)
 
 
-def _is_twelve_hour(stamps: list[_Stamp]) -> bool:
-    """Return whether the times may go from 12:30 to 1:00, as when people leave out PM."""
-    hours = {stamp.clock["hours"] for stamp in stamps if stamp.clock}
-    return all(1 <= int(hour) <= 12 and not hour.startswith("0") for hour in hours)
+@lru_cache(4096)
+def _day(text: str, order: str) -> int:
+    """Return the days since 1970, or -1 if the text is no date with day and month in that order."""
+    from dateutil import parser
 
-
-def _day(cell: tuple[int, str], date: re.Match[str] | None, order: str) -> int | None:
-    if date is None:
-        return None
-    year, month, day = (next(filter(None, map(date.groupdict().get, (n, *(n + k for k in "1234")))), "") for n in "ymd")
-    if date["first"]:
-        day, month = (date["first"], date["second"]) if order == "dmy" else (date["second"], date["first"])
+    match = _DATE.match(f"{text} 00:00")
+    day = int(match["first" if order == "dmy" else "second"] or 0) if match else 0
     try:
-        number = int(month) if month.isdecimal() else _MONTHS.index(month[:3].lower()) + 1
-        return datetime.date(int(year or _LEAP_YEAR) + 2000 * (len(year) == 2), number, int(day)).toordinal()
-    except ValueError:
-        raise Unclear(
-            f"has {cell[1]!r} on line {cell[0]}, which is no date in the order of the others. Correct it."
-        ) from None
+        date = parser.parse(re.sub(r"\W", " ", text), default=_NO_YEAR, dayfirst=bool(day) and order == "dmy")
+    except (ValueError, OverflowError):
+        return -1
+    return (date - datetime.datetime(1970, 1, 1)).days if day in (0, date.day) else -1
 
 
-def _clock_s(cell: tuple[int, str], clock: re.Match[str] | None, is_stopwatch: bool) -> float:
+def _clock_s(cell: Cell, clock: re.Match[str] | None, is_stopwatch: bool) -> float:
     if clock is None:
         return 0
     hours, minutes = int(clock["hours"]), int(clock["minutes"] or 0)
     if minutes > 59 or (clock["half"] and not 1 <= hours <= 12):
-        raise Unclear(f"has {cell[1]!r} on line {cell[0]}, which is no time of day. Correct it.")
+        raise wrong(*cell, "which is no time of day")
     if not clock["seconds"] and (clock["fraction"] or is_stopwatch):
         return 60 * hours + minutes + float(clock["fraction"] or 0)
     if clock["half"]:
         hours = hours % 12 + 12 * (clock["half"].lower() == "p")
-    if offset := clock["offset"]:
-        minutes -= int(f"{offset[0]}1") * (60 * int(offset[1:3]) + int(offset[-2:]))
-    return (
-        _DAY_S * int(clock["days"] or 0)
-        + 3600 * hours
-        + 60 * minutes
-        + float((clock["seconds"] or "0").replace(",", "."))
-    )
+    if (zone := clock["zone"] or "")[-1:].isdecimal():
+        minutes -= int(f"{zone[0]}1") * (60 * int(zone[1:3]) + int(zone[-2:]))
+    seconds = float((clock["seconds"] or "0").replace(",", "."))
+    return _DAY_S * int(clock["days"] or 0) + 3600 * hours + 60 * minutes + seconds

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from snapdiff.model.units import unit_bytes
 from snapdiff.readers.common.files import text_of
 
 # Only the digits of a count matter, however they are grouped.
@@ -17,7 +18,6 @@ _TITLE = re.compile(r"step|epoch|episode|iteration|iter|snapshot|round").fullmat
 _PASTED_ALONG = re.compile(r"\x1b\[[\d;]*m|\x00|^(?:```|//|# ).*", re.MULTILINE)
 PYMPLER_HEADING = re.compile(r"types\W+# objects\W+total size").search
 _RULER = re.compile(r"={5,} \| =+ \|").search
-_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 _LONGEST_LINE = 400
 BUILT_IN = frozenset(
     ("dict", "list", "tuple", "set", "str", "int", "function", "cell", "type", "code", "weakref", "ReferenceType")
@@ -44,7 +44,7 @@ def _row(line: str) -> Row | None:
     if len(line) > _LONGEST_LINE:
         return None
     if match := _PYMPLER(line):
-        size_bytes = round(float(match[3].replace(",", ".")) * _UNITS[match[4].upper()])
+        size_bytes = round(float(match[3].replace(",", ".")) * (unit_bytes(match[4]) or 1))  # its KB is 1,024 B
         return Row(plain_name(match[1]), int(re.sub(r"[^\d-]", "", match[2])), size_bytes)
     if match := _OBJGRAPH(line):
         return Row(plain_name(match[1]), int(re.sub(r"[^\d-]", "", match[2])), None)

@@ -20,6 +20,7 @@ from snapdiff.render.graphviz import can_draw
 from snapdiff.render.html.bounded import bounded_groups
 from snapdiff.render.html.flame_graph import flame_boxes
 from snapdiff.render.html.referrers import drawing_of
+from snapdiff.render.progress_chart import progress_chart
 from snapdiff.render.sources import Sources
 from snapdiff.storage.schema import Frame
 
@@ -64,6 +65,8 @@ def _chart(finding: Finding) -> Markup:
 
 def _timeline(report: Report) -> dict[str, Markup]:
     """Return the timeline's chart in each width. Scaling one chart down would make its labels too small to read."""
+    if report.slowdown:
+        return {name: Markup(progress_chart(report.slowdown, width)) for name, width in _TIMELINE_WIDTHS.items()}
     fit = report._timeline
     return {name: Markup(charts.trend_chart(fit, width)) for name, width in _TIMELINE_WIDTHS.items() if fit}
 

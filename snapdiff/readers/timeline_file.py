@@ -9,8 +9,9 @@ from collections import defaultdict
 
 import numpy as np
 
+from snapdiff.errors import SnapdiffError
 from snapdiff.model.timeline import Event, Series, Timeline, Track
-from snapdiff.readers.memory_logs.hints import Unclear
+from snapdiff.readers.common.files import explained, whole_text
 from snapdiff.storage import timeline
 
 _LARGEST = 1e18
@@ -23,15 +24,19 @@ def _number(text: str) -> float:
     return value
 
 
-def _pid(text: str | None) -> int | None:
-    return int(text) if text else None
+def read(path: str) -> Timeline:
+    with explained(path):
+        return parse(path, whole_text(path).decode("utf-8-sig", "replace"))
 
 
-def read(path: str, lines: list[str], is_whole: bool) -> Timeline:
-    """Parse the lines of a timeline file. A row that a kill has cut off is left out."""
-    version = re.search(rf"{timeline.TITLE} (\d{{1,9}})", lines[0])
+def parse(path: str, text: str) -> Timeline:
+    """Parse a timeline file. A row that a kill has cut off is left out."""
+    lines, is_whole = text.splitlines(), text.endswith("\n")
+    version = re.search(rf"{timeline.TITLE} (\d{{1,9}})", "".join(lines[:1]))
     if version is None or int(version[1]) > timeline.VERSION:
-        raise Unclear(f"is a timeline of a later version than {timeline.VERSION}, which this snapdiff reads. Upgrade.")
+        raise SnapdiffError(
+            f"{path} is a timeline of a later version than {timeline.VERSION}, which this snapdiff reads. Upgrade."
+        )
     delimiter = max(",;\t", key="".join(lines[1:2]).count)  # a spreadsheet may have saved it again
     heading = "".join(lines[1:2]).replace('"', "").split(delimiter)
     readings: defaultdict[int | None, list[list[float]]] = defaultdict(list)
@@ -41,20 +46,19 @@ def read(path: str, lines: list[str], is_whole: bool) -> Timeline:
     for number, line in enumerate(lines[2:], 3):
         try:
             row = dict(zip(heading, next(csv.reader([line], delimiter=delimiter)), strict=True))
-            time_s, pid = _number(row["time"] or "none"), _pid(row["pid"])
+            time_s, pid = _number(row["time"] or "none"), int(row["pid"] or 0) or None
             if math.isnan(time_s):
                 raise ValueError(time_s)
             if row["name"]:
-                names[pid] = row["name"], _pid(row["parent"])
+                names[pid] = row["name"], int(row["parent"]) if row["parent"] else None
             if row["event"]:
                 kind, _, detail = row["event"].partition(" ")
-                events.append(Event(time_s, pid, kind, detail))
                 if kind == timeline.PAUSED:
                     for owner in (pid, None):
-                        pauses[owner].append((time_s - _number(detail), time_s))
+                        pauses[owner].append((time_s - _number(detail or "none"), time_s))
+                events.append(Event(time_s, pid, kind, detail))
             else:
-                metrics = [time_s, *(_number(row.get(name, "")) for name in timeline.METRICS)]
-                readings[pid].append(metrics)
+                readings[pid].append([time_s, *(_number(row.get(name, "")) for name in timeline.METRICS)])
                 limit_kind = row["limit_kind"] or limit_kind
         except (ValueError, KeyError, csv.Error):
             damaged += bool(line.strip()) and (is_whole or number < len(lines))
@@ -69,10 +73,7 @@ def read(path: str, lines: list[str], is_whole: bool) -> Timeline:
 
 
 def _metric_series(rows: list[list[float]], pauses: list[tuple[float, float]]) -> dict[str, Series]:
-    """Return a series for each metric.
-
-    Readings taken during a capture are not the program's own, and are left out if enough others remain.
-    """
+    """Return each metric's series. Readings during a capture are not the program's own, and go if enough remain."""
     table = np.array(rows, np.float64).reshape(-1, 1 + len(timeline.METRICS))
     table = table[np.unique(table[:, 0].round(6), return_index=True)[1]]
     starts, ends = np.sort(np.array(pauses).reshape(-1, 2), axis=0).T

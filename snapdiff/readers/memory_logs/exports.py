@@ -1,0 +1,82 @@
+"""Turns workbooks, JSON and TensorBoard's event files into rows for `tables`."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+from snapdiff.model.logs import IN_USE, PROGRESS
+from snapdiff.readers import tensorboard
+from snapdiff.readers.common.limits import OverLimit, check_expansion
+from snapdiff.readers.memory_logs.headings import IS_VALUE, kind_of
+from snapdiff.readers.memory_logs.log import Log, Reading, Unclear
+from snapdiff.readers.memory_logs.tables import from_rows
+
+
+def from_workbook(data: bytes) -> Log:
+    """Return the readings on the first sheet that has some of memory, or else any."""
+    import openpyxl
+
+    try:
+        check_expansion(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()), len(data))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about styles and charts that it does not read
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            sheets = [[list(map(_text, row)) for row in sheet.values] for sheet in book.worksheets]
+    except OverLimit:
+        raise
+    except Exception:  # openpyxl lets out whatever a damaged part raises
+        raise Unclear("is no .xlsx workbook that can be read. Save it again as .xlsx or CSV.") from None
+    logs = [log for rows in sheets if (log := from_rows(rows, "\t"))]
+    return max(logs, key=lambda log: any(kind_of(heading) in IN_USE for heading in log.columns), default=Log())
+
+
+def from_events(path: str) -> Log:
+    log = Log({}, "wall time")
+    for number, scalar in enumerate(tensorboard.scalars(path), 1):
+        log.add(scalar.tag, Reading(number, f"{scalar.time_s:.6f}", f"{scalar.value:.9e}"))
+    return log
+
+
+def _text(value: object) -> str:
+    text = "" if value is None else str(value)
+    text += "0" * bool(isinstance(value, float) and re.search(r"\.\d{3}$", text))  # or it might be thousands
+    return re.sub(r"\A/Date\((\d+)\)/\Z", r"\1", text)  # as Windows PowerShell writes a time
+
+
+def _records(value: Any) -> Iterator[dict[Any, Any]]:
+    match value:
+        case {"data": {"result": [*series]}} | [*series] if not series or isinstance(series[0], dict | list):
+            for entry in series:
+                yield from _records(entry)
+        case {"metric": {**labels}, "values": [*pairs]}:  # Prometheus
+            yield from ({**labels, "timestamp": time, "value": amount} for time, amount in pairs)
+        case [time, step, amount]:  # TensorBoard
+            yield {"wall time": time, "step": step, "value": amount}
+        case {**keys} if keys and all(isinstance(column, list) for column in keys.values()):
+            yield from (dict(zip(keys, cells, strict=True)) for cells in zip(*keys.values(), strict=False))
+        case {**keys}:
+            inner = {f"{a} {b}": cell for a, part in keys.items() if isinstance(part, dict) for b, cell in part.items()}
+            yield {key: cell for key, cell in (keys | inner).items() if not isinstance(cell, dict | list)}
+
+
+def from_json(lines: list[str]) -> Log | None:
+    """Return the readings in one JSON value or in one for each line, or None if no key names memory or progress."""
+    records: list[dict[str, Any]] = []
+    text = "\n".join(line for line in lines if not line.startswith(("//", "#", "```")))
+    if re.match(r'\s*(\{\s*"|\[\s*[\[{])', text):
+        for part in re.split(r"\n(?=\{)", text) if text.lstrip()[0] == "{" else [text]:
+            with contextlib.suppress(ValueError, TypeError, RecursionError):  # the last line may be cut off
+                records += _records(json.JSONDecoder().raw_decode(part.lstrip())[0])
+        if not records:
+            raise Unclear("begins as JSON, and has no records that can be read. Check that it is whole and valid.")
+    names = list(dict.fromkeys(key for record in records for key in record))
+    if not any(IS_VALUE(name) or kind_of(name) in (*IN_USE, *PROGRESS) for name in names):
+        return None
+    return from_rows([names, *([_text(record.get(name)) for name in names] for record in records)], "\t")
