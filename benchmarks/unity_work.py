@@ -55,7 +55,9 @@ def write_types(path, count):
     """As many types as an Editor has loaded, with six fields each. One in ten has a static field and an instance."""
     game, kinds = Capture(editor=True), ("System.Object", "System.Int32", "System.String") * 2
     for number in range(int(count)):
-        name = game.define(f"UnityEditor.Type{number}", {f"m_Field{number % 40_000 + n}": k for n, k in enumerate(kinds)})
+        name = game.define(
+            f"UnityEditor.Type{number}", {f"m_Field{number % 40_000 + n}": k for n, k in enumerate(kinds)}
+        )
         if number % 10 == 0:
             game.static(f"{name}.s_Instance", game.new(name))
     game.write(path, chunk_bytes=CHUNK_BYTES)

@@ -133,7 +133,7 @@ class HolderPath:
         """Whether it has a step that code outside the owner is not meant to take, or cannot."""
         hidden = (StepKind.CLOSURE, StepKind.INTERNAL, StepKind.SPECIAL_ROOT)
         return any(
-            step.kind in hidden or (step.name.startswith(("_", "#")) and step.name != "__main__")
+            step.kind in hidden or (step.name.startswith(("_", "#", "m_", "s_")) and step.name != "__main__")
             for step in self.unrolled()
         )
 

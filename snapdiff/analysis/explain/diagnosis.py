@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.model.paths import HolderPath
-from snapdiff.storage.schema import Frame
+from snapdiff.storage.schema import Frame, Library
 
 
 class Diagnosis(NamedTuple):
@@ -25,6 +25,7 @@ class Diagnosis(NamedTuple):
     subject: str = ""  # completes "The library keeps ...", if not as "T objects"
     edits_holder: bool = False  # the advice is for whoever owns the container
     is_users: bool = False  # the library is meant to keep them until the user's code says otherwise
+    blames: tuple[Library, HolderPath] | None = None  # where the runtime has its own rule; with the library's holder
     holder: HolderPath | None = None  # where the graph does not show it
 
 

@@ -83,6 +83,9 @@ def owner_of(evidence: Evidence) -> Owner:
 
 def ownership_of(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
     owner = owner_of(evidence)
+    if diagnosis.blames:
+        library, path = diagnosis.blames
+        return _blaming(evidence, owner._replace(author=library, path=path), library)
     if diagnosis.is_users or not evidence.snapshot.about.has_graph or evidence.root_kind == Root.GARBAGE:
         return Ownership(owner)
     if evidence.is_unheld and diagnosis.kind == "native-held":

@@ -64,6 +64,7 @@ def _read(path: str) -> Snapshot:
     parts = tuple(part for part, count in recorded.items() if count)
     about = metadata.about._replace(
         parts=parts,
+        libraries=managed.libraries(),
         warnings=(*metadata.about.warnings, *_warnings(parts, managed, natives), *_losses(container, managed)),
         report_notes=(*[_open_snapshot_note(opened_bytes)] * bool(opened_bytes), *metadata.about.report_notes),
     )

@@ -14,7 +14,7 @@ from snapdiff.model.unity_bases import MANAGED_OBJECTS
 from snapdiff.readers.common.reader import require
 from snapdiff.readers.unity.container import Container, Texts
 from snapdiff.readers.unity.ownership import owner_of
-from snapdiff.storage.schema import Label, Ref, Trait, TypeInfo
+from snapdiff.storage.schema import Label, Library, Origin, Ref, Trait, TypeInfo
 
 ENGINE_OBJECT = "UnityEngine.Object"
 # What a slot holds, where that is not a reference.
@@ -115,8 +115,17 @@ class ManagedTypes:
             self._owners[number] = owner_of(self.names[number], self._assemblies[number])
         return self._owners[number]
 
+    def libraries(self, number: int) -> Iterator[tuple[str, Library]]:
+        """Yield the names in a type that are a package's, with its assembly: its own, its bases' and their fields'."""
+        name = self.names[number]
+        for base in (number, *self._bases_of(number)):
+            if self.owner(base)[0] == Origin.LIBRARY and (assembly := self._assemblies[base].removesuffix(".dll")):
+                yield self.names[base], Library(assembly)
+                if self.owner(number)[0] == Origin.USER:
+                    yield from ((name + _step(field), Library(assembly)) for field, *_ in self._declared(base, False))
+
     def info(self, number: int) -> TypeInfo:
-        name, bases = self.names[number], self._base_names(number)
+        name, bases = self.names[number], tuple(self.names[base] for base in self._bases_of(number))
         origin, tool = self.owner(number)
         traits = Trait.NONE
         if self.is_array[number] or name.startswith(_COLLECTIONS) or "System.MulticastDelegate" in bases:
@@ -156,11 +165,11 @@ class ManagedTypes:
         ]
         return self._within(len(self.static_bytes[number]), slots)
 
-    def _base_names(self, number: int) -> tuple[str, ...]:
-        names: list[str] = []
-        while not self.is_array[number] and (number := self._bases[number]) != NONE and len(names) < _DEEPEST:
-            names.append(self.names[number])
-        return tuple(names)
+    def _bases_of(self, number: int) -> list[int]:
+        bases: list[int] = []
+        while not self.is_array[number] and (number := self._bases[number]) != NONE and len(bases) < _DEEPEST:
+            bases.append(number)
+        return bases
 
     def _within(self, size_bytes: int, slots: list[Slot]) -> list[Slot]:
         """Return the slots that fit in `size_bytes`, one for each offset. The crawl relies on this."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from snapdiff.readers.unity.layouts import (
     read_machine,
 )
 from snapdiff.readers.unity.listed import ListedHeap
-from snapdiff.storage.schema import Label, Note, Origin, Ref, Root, Trait, TypeInfo
+from snapdiff.storage.schema import Label, Library, Note, Origin, Ref, Root, Trait, TypeInfo
 
 _HANDLES = 15
 _USUAL_MACHINE = Machine(8, 16, 32, 24)
@@ -92,6 +93,15 @@ class Managed:
         """Return the tool that an object's type belongs to, or ""."""
         return self._types.owner(int(self._found.types[obj]))[1]
 
+    def libraries(self) -> tuple[tuple[str, Library], ...]:
+        """Return the assembly of each type and field of a package that has an instance or holds one."""
+        numbers = np.union1d(np.flatnonzero(self._is_used), self._statics[0]).tolist()
+        return tuple(dict(entry for number in numbers for entry in self._types.libraries(number)).items())
+
+    @cached_property
+    def _is_used(self) -> Mask:
+        return mask_of(self._found.types, len(self._types))
+
     def pointers_of(self, tool: str) -> Ints:
         """Return the raw pointers in the objects of a tool's own types."""
         objects, values = self.pointers
@@ -105,7 +115,7 @@ class Managed:
         Without a table of native objects, a living shell is known by its address, or else by its handle.
         """
         found, builder = self._found, self._builder
-        used = np.flatnonzero(mask_of(found.types, len(self._types))).tolist()
+        used = np.flatnonzero(self._is_used).tolist()
         infos = {number: self._types.info(number) for number in used}
         numbers = np.zeros(len(self._types), np.int32)
         numbers[used] = [builder.types[info] for info in infos.values()]

@@ -67,6 +67,9 @@ class Unity(Policy):
             return super().frame(frame)
         return frame._replace(file=name, function=self._managed(frame.function))
 
+    def keeps_library(self, package: str) -> bool:
+        return self._managed(package) == package
+
     def keeps_attribute(self, word: str, owner: TypeInfo) -> bool:
         return word in _ENGINES_STEPS or (
             owner.name not in _MARKERS and self.type_name(owner.name, owner) == owner.name

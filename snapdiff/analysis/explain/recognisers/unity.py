@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from snapdiff.analysis.detect.leaks import part_holder
 from snapdiff.analysis.detect.native_headers import buffer_gain, headers_among
 from snapdiff.analysis.explain.diagnosis import Diagnosis, Runtime
 from snapdiff.analysis.explain.evidence import Evidence, Growing
+from snapdiff.analysis.explain.recognisers.unity_packages import field_name, if_yours, package_at_fault
 from snapdiff.model.arrays import NONE, commonest
 from snapdiff.model.name_patterns import CLONE_MARKS, NO_HOLDER
 from snapdiff.model.paths import StepKind, steps_of
@@ -24,6 +27,8 @@ from snapdiff.model.unity_bases import (
     SCRIPTS,
 )
 from snapdiff.storage.schema import Note, Root, Trait
+
+Answer = TypeVar("Answer", bound=Diagnosis | None)
 
 _TENSOR = re.compile(r"(Unity\.)?(Barracuda|Sentis|InferenceEngine)\.Tensor(Float|Int|<.*>)?").fullmatch
 _UNHELD = "Nothing refers to them, and Unity never collects native objects."
@@ -71,7 +76,7 @@ def _event(evidence: Evidence) -> tuple[str, str] | None:
     """The name of the event that grows, and what unsubscribes from it."""
     if (event := evidence.holder.before("m_Calls")) and "m_RuntimeCalls" in evidence.holder.names:
         return event.last_name, "RemoveListener"
-    return (evidence.holder_name, "-=") if evidence.entry_type.is_a("System.MulticastDelegate") else None
+    return (field_name(evidence), "-=") if evidence.entry_type.is_a("System.MulticastDelegate") else None
 
 
 def _if_recorded(evidence: Evidence, sentence: str, *parts: str) -> list[str]:
@@ -101,14 +106,15 @@ def destroyed_objects(evidence: Evidence) -> Diagnosis | None:
     shell = evidence.find(DESTROYED)
     if shell is None:
         return None
-    name, event = evidence.holder_name, _event(evidence)
+    name, event = field_name(evidence), _event(evidence)
     is_entry = np.isin(evidence.leak.main.entries, shell.objects).any()
     if shell.share < 0.2 and not event and not is_entry:
         return None
     if event:
         advice = f"They still subscribe to {event[0]}. Unsubscribe with {event[1]} in OnDisable or OnDestroy."
     else:
-        advice = f"Destroy frees only the native half. Remove each from {name} in OnDestroy, or set the field to null."
+        removal = if_yours(evidence, f"Remove each from {name} in OnDestroy, or set the field to null.")
+        advice = f"Destroy frees only the native half. {removal}"
     return Diagnosis("destroyed-objects", f"Destroyed {shell.name} objects are still held", advice, shell)
 
 
@@ -137,9 +143,9 @@ def undisposed(evidence: Evidence) -> Diagnosis | None:
     if _is_unheld(evidence):
         return _unheld_buffers(evidence)
     if evidence.grows_in_size:
-        title = f"The native memory of {evidence.holder_name} gets ever larger"
-        return Diagnosis("native-containers", title, _LIMIT_ADVICE)
-    advice = f"Remove them from {evidence.holder_name}. {_DISPOSE_ADVICE}"
+        title = f"The native memory of {field_name(evidence)} gets ever larger"
+        return Diagnosis("native-containers", title, if_yours(evidence, _LIMIT_ADVICE))
+    advice = f"{if_yours(evidence, f'Remove them from {field_name(evidence)}.')} {_DISPOSE_ADVICE}"
     title = "Native containers are never disposed"
     if buffer_gain(evidence.leak.growth, evidence.leak.by_type) > 0:
         joined = f"{_BEHIND_HEADERS} The buffers are counted here because their number grows in step."
@@ -203,7 +209,7 @@ def assets(evidence: Evidence) -> Diagnosis | None:
         elif asset.is_a("Mesh"):
             advice = f"Reading meshFilter.mesh makes a copy: use sharedMesh. {advice}"
     if is_held:
-        advice += f" Remove it from {evidence.holder_name} as well."
+        advice += " " + if_yours(evidence, f"Remove it from {field_name(evidence)} as well.")
     return Diagnosis(kind, title, advice, asset, tuple(details), is_held)
 
 
@@ -236,18 +242,32 @@ def listeners(evidence: Evidence) -> Diagnosis | None:
 
 
 def container(evidence: Evidence) -> Diagnosis:
-    name = evidence.holder_name
-    advice = (
-        f"Remove the entries of {name} when they are finished with, Clear() it between episodes, or limit its size."
+    name = field_name(evidence)
+    advice = if_yours(
+        evidence,
+        f"Remove the entries of {name} when they are finished with, Clear() it between episodes, or limit its size.",
     )
     if evidence.grows_in_size:
         return Diagnosis("container", f"{name} gets ever larger", advice)
     return Diagnosis("container", f"{evidence.lead.name} objects pile up in {name}", advice)
 
 
+def _with_fault(recognise: Callable[[Evidence], Answer]) -> Callable[[Evidence], Answer]:
+    """Return a recogniser that also says whose leak it is. A package tracks tensors until the game disposes them."""
+
+    def recognise_with_fault(evidence: Evidence) -> Answer:
+        if (found := recognise(evidence)) is None:
+            return found
+        blames = package_at_fault(evidence) if found.is_held and found.kind != "tensors" else None
+        return cast(Answer, found._replace(blames=blames, is_users=not blames))
+
+    return recognise_with_fault
+
+
+_RECOGNISERS = (game_objects, destroyed_objects, undisposed, assets, engine_memory, handles, listeners)
 RUNTIME = Runtime(
-    (game_objects, destroyed_objects, undisposed, assets, engine_memory, handles, listeners),
-    container,
+    tuple(map(_with_fault, _RECOGNISERS)),
+    _with_fault(container),
     blind_spots=(
         "Garbage that is made and dropped on every frame does not show in snapshots. "
         "Look for it in the GC Alloc column of the Profiler's CPU Usage module."
