@@ -18,7 +18,7 @@ from snapdiff.model.stacks import site_text
 from snapdiff.model.units import short_name
 from snapdiff.redaction.policies.base import Policy
 from snapdiff.storage.interning import Table
-from snapdiff.storage.schema import NAMING_NOTES, Frame, Label, Note, Root, SiteTotal, TypeInfo
+from snapdiff.storage.schema import NAMING_NOTES, OWN_EXTENSION, Frame, Label, Note, Root, SiteTotal, TypeInfo
 
 # The shapes of label that the capture code and the readers make.
 _FIXED = re.compile(
@@ -168,9 +168,10 @@ class Renaming:
             return note(entry.kind, *(part if isinstance(part, str) else self._frame(part) for part in entry.parts))
 
         libraries = tuple(entry for entry in about.libraries if self._policy.keeps_library(entry[0]))
+        public = {library.name for _, library in libraries}
         return about._replace(
             libraries=libraries,
-            compiled_libraries=tuple({one.name for _, one in libraries}.intersection(about.compiled_libraries)),
+            compiled_libraries=tuple(sorted({n if n in public else OWN_EXTENSION for n in about.compiled_libraries})),
             line_names=(),
             has_values=False,
             report_notes=tuple(map(renamed, about.report_notes)),

@@ -56,7 +56,7 @@ def store(snapshot: Snapshot, path: str) -> None:
         "libraries": [(module, library.name, library.version) for module, library in about.libraries],
         "stacks": {"are_inherited": stacks.are_inherited, "is_by_line": stacks.is_by_line},
     }
-    del header["source"]
+    del header["source"], header["users_names"]
     if about.malloc_sites is None:
         del header["malloc_sites"]
     tables = {"types": snapshot.types, "labels": snapshot.labels, "names": snapshot.names, "frames": stacks.frames}

@@ -192,7 +192,7 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
     made = finding.sites
     if finding.library:
         own = [site_text(frame) for frame in finding._stored_at if frame.origin == Origin.USER]
-        stored = [site for site in finding.stored_at if site not in own][:1]
+        stored = [site for site in finding.stored_at if site in finding.library_sites][:1]
         rows += [*(("stored at", site) for site in stored), *(("called at", site) for site in own)]
         made = [
             site for site in dict.fromkeys([*made, *finding.library_sites[: not stored]]) if site not in own + stored

@@ -18,6 +18,7 @@ HEADER_MEMBER = "header.json"
 TABLES_MEMBER = "tables.json"
 # The header has a key for each field of `SnapshotInfo`. These are the keys that are not named after their field.
 HEADER_KEYS = {"metrics": "figures", "report_notes": "remarks"}
+OWN_EXTENSION = ""  # among the names of compiled libraries, an extension module that belongs to none
 IMMORTAL = 1 << 30  # the reference count that is stored for an object that is never freed
 
 # Column name -> typecode of the array module: I is 4 bytes, Q is 8, both unsigned and little-endian.

@@ -51,7 +51,12 @@ def _signatures(suspect: Suspect) -> Iterator[Hashable]:
     if tree.objects.parents[owner] != NONE:
         if not tree.labels[label].flags & Ref.ITEM:
             yield "parts of one object", owner, entry_type
-        yield "one attribute of like objects", int(snapshot.type_of[owner]), label, entry_type
+        stack = takewhile(
+            lambda frame: frame.origin != Origin.USER,
+            storing_stack(suspect.growth, suspect.containers, suspect.entries),
+        )
+        libraries = frozenset(snapshot.library_of(frame.file) for frame in stack if frame.origin == Origin.LIBRARY)
+        yield "one attribute of like objects", int(snapshot.type_of[owner]), label, entry_type, libraries
         if snapshot.types[snapshot.type_of[container]].name == "list":
             yield "columns of one table", owner, length
 

@@ -21,6 +21,8 @@ def storing_stack(growth: Growth, containers: Ints, entries: Ints) -> list[Frame
     if not known.any():
         return []
     stack = snapshot.stacks[commonest(numbers[known])]
+    if all(frame.origin >= Origin.RUNTIME for frame in stack):  # as when a new thread lists itself
+        return []
     totals, fullest = growth.by_type, containers[known][snapshot.sizes[containers[known]].argmax()]
     is_its_type = totals.keys == growth.type_numbers[snapshot.type_of[fullest]]
     if totals.bytes_delta[is_its_type & (totals.nodes == growth.node_of[fullest])].sum() > 0:

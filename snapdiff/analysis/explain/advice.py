@@ -27,9 +27,10 @@ def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Owner
     if ownership.library:
         return Wording(*_for_library(evidence, diagnoses[0], ownership, ownership.library, reasons), reasons)
     remedy = _instead_of_editing(ownership)
-    sentences = [
-        text for one in diagnoses for text in (one.reason, remedy if remedy and one.edits_holder else one.advice)
-    ]
+    sentences = []
+    for one in diagnoses:
+        is_replaced = remedy and (one.edits_holder or (one.is_running and ownership.call and ownership.call.undo))
+        sentences += [one.reason, remedy if is_replaced else one.advice]
     title = diagnoses[0].title
     is_plural = title.partition(" ")[0] in ("strings", "objects", "functions")
     return Wording(
@@ -40,6 +41,8 @@ def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Owner
 def _instead_of_editing(ownership: Ownership) -> str:
     """Return the remedy where the container is another's, or "" where the user can change it directly."""
     owner, call = ownership.owner, ownership.call
+    if owner.author == Origin.USER and not owner.objects and not ownership.is_inherited:
+        return ""
     adding = f"Your code adds them with {call.name}. " if call and call.name else ""
     if call and call.undo == "del":
         return f"{adding}Delete each key when it is done with, or use a mapping with a size limit."
@@ -49,7 +52,11 @@ def _instead_of_editing(ownership: Ownership) -> str:
             if adding
             else (f"Call {call.undo} on each when it is done with.")
         )
-    if not owner.is_private and not (call and owner.author not in (Origin.USER, Origin.RUNTIME)):
+    if (
+        not owner.is_private
+        and not ownership.is_inherited
+        and not (call and owner.author not in (Origin.USER, Origin.RUNTIME))
+    ):
         return ""
     keeper = owner.author.name if isinstance(owner.author, Library) else owner.path.steps[0].text.strip("<>")
     return f"{adding}{keeper} keeps them for you. Add fewer, or look in its manual for a call that removes them."
@@ -58,13 +65,13 @@ def _instead_of_editing(ownership: Ownership) -> str:
 def _for_library(
     evidence: Evidence, diagnosis: Diagnosis, ownership: Ownership, library: Library, reasons: Sequence[str]
 ) -> tuple[str, str]:
-    owner, call = ownership.owner, ownership.call
+    call = ownership.call
     subject = diagnosis.subject or evidence.subject
     if ownership.reason:
         cause = f"The likeliest cause is a reference that {library.name} fails to release: {ownership.reason}."
         return f"{library} loses {subject}", " ".join([*reasons, cause, ask_authors(library)])
-    place = owner.path.container
-    is_own = owner.author == library
+    place = ownership.place.container
+    is_own = ownership.owner.author == library
     sentences = [
         *reasons,
         f"{library.name} keeps them in {'its own state, ' * is_own}{place}, and that is not for your code to clear up.",

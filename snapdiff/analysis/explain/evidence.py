@@ -25,6 +25,7 @@ from snapdiff.storage.schema import Frame, Note, Origin, Ref, Root, Trait, TypeI
 _TELLING_SHARE = 0.2
 _LONGEST_WAY = 100
 _NAMED_STEPS = (StepKind.ATTRIBUTE, StepKind.CLOSURE, StepKind.INTERNAL)
+_MOST_STACKS = 10
 _ALL = 0.9
 _WRAPPERS = (
     *(
@@ -134,11 +135,15 @@ class Evidence:
     @cached_property
     def making_stack(self) -> list[Frame]:
         """The commonest allocation stack of the entries."""
-        return making_stack(self.leak.growth, self.entry_type.objects)
+        objects = self.entry_type.objects
+        entries = np.intersect1d(objects, self.entries)
+        return making_stack(self.leak.growth, entries if len(entries) else objects)
 
     @property
     def other_making_stacks(self) -> list[list[Frame]]:
-        return [making_stack(self.leak.growth, found.objects) for found in (self.lead, *self.types[:3])]
+        """The commonest allocation stacks of all the leaked objects."""
+        numbers, counts = np.unique(self.stack_numbers, return_counts=True)
+        return [self.snapshot.stacks[number] for number in numbers[np.argsort(-counts, kind="stable")[:_MOST_STACKS]]]
 
     @cached_property
     def stack_numbers(self) -> Ints:
@@ -147,10 +152,19 @@ class Evidence:
         return np.asarray(numbers[numbers > 0])
 
     def is_an_owner(self, obj: int) -> bool:
-        """Whether an object on a path has state of its own kind, unlike a plain container."""
-        is_function = self.snapshot.noted(Note.SCRIPT, np.array([obj]))[0] != NONE
+        """Whether an object on a path has state of its own, unlike a plain container or an exception."""
+        if self.snapshot.noted(Note.SCRIPT, np.array([obj]))[0] != NONE:
+            return True
         info = self.snapshot.types[self.snapshot.type_of[obj]]
-        return bool(is_function or info.name == "Promise" or not info.traits & (Trait.COMMON | Trait.PLUMBING))
+        is_wrapper = info.origin == Origin.RUNTIME and not {info.name, *info.bases}.isdisjoint(_WRAPPERS)
+        is_plain = info.traits & (Trait.COMMON | Trait.PLUMBING) and info.name != "Promise"
+        return not (is_plain or is_wrapper or "BaseException" in info.bases)
+
+    @cached_property
+    def owner_type(self) -> TypeInfo | None:
+        """The class of the nearest object that the container is a part of."""
+        owners = (link.obj for link in self.route[-2:0:-1] if self.is_an_owner(link.obj))
+        return next((self.snapshot.types[self.snapshot.type_of[obj]] for obj in owners), None)
 
     def is_users_class(self, found: Growing) -> bool:
         return (
@@ -179,12 +193,9 @@ class Evidence:
     @cached_property
     def holder_name(self) -> str:
         """The name of the container that grows. A wrapper such as a Queue stands for the container within it."""
-        owners = (link.obj for link in self.route[-2:0:-1] if self.is_an_owner(link.obj))
-        owner = next((self.snapshot.types[self.snapshot.type_of[obj]] for obj in owners), None)
-        if owner and owner.origin != Origin.USER and not {owner.name, *owner.bases}.isdisjoint(_WRAPPERS):
-            return self.owner_name
-        is_library_field = owner and owner.origin == Origin.LIBRARY
-        return self.holder.last_name if is_library_field else self.owner_name
+        owner = self.owner_type
+        is_wrapper = owner and not {owner.name, *owner.bases}.isdisjoint(_WRAPPERS)
+        return self.holder.last_name if owner and owner.origin != Origin.USER and not is_wrapper else self.owner_name
 
     @property
     def subject(self) -> str:
@@ -295,9 +306,11 @@ class Evidence:
 
     @cached_property
     def entry_type(self) -> Growing:
-        """The type of the objects that the container holds directly."""
-        info = self.snapshot.types[commonest(self.snapshot.type_of[self.leak.main.entries])]
-        return next((found for found in self.types if found.info == info), self.lead)
+        """The type of the objects that the container holds directly. Of keys and values, it is the more telling."""
+        numbers, counts = np.unique(self.snapshot.type_of[self.entries], return_counts=True)
+        usual = [self.snapshot.types[number] for number in numbers[counts >= _ALL * counts.max()]]
+        entries = (found for found in self.types if found.info in usual)
+        return max(entries, key=lambda found: (not found.info.traits & Trait.PLUMBING, found.share), default=self.lead)
 
     def find(self, *names: str) -> Growing | None:
         """Return the topmost growing type with one of these names, if it grows about as fast as the entries."""
@@ -321,7 +334,8 @@ class Evidence:
 
     @cached_property
     def identical_share(self) -> float | None:
-        return None if self.grows_in_size else identical_objects(self.snapshot, self.lead.objects, self.leak.objects)
+        is_one_thing = self.grows_in_size or self.lead.is_a("traceback")
+        return None if is_one_thing else identical_objects(self.snapshot, self.lead.objects, self.leak.objects)
 
     @cached_property
     def identical_buffer_share(self) -> float | None:

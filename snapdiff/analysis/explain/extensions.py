@@ -10,10 +10,12 @@ import numpy as np
 from snapdiff.analysis.explain.authors import Author, author_of_frame, author_of_object, author_of_root, is_compiled
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.members import attributes_of
-from snapdiff.storage.schema import Frame, Library, Origin, Root
+from snapdiff.storage.schema import OWN_EXTENSION, Frame, Library, Origin, Root
 
 # With these the program calls C itself, and then the mistake may be its own.
 _BRIDGES = ("ctypes", "_ctypes", "cffi", "_cffi_backend")
+# These make arrays for any program or extension that asks, so that says little of who loses one.
+_ARRAY_LIBRARIES = ("numpy", "torch", "pyarrow")
 _BY_STACK = "the allocations happen during a call into it"
 
 
@@ -25,32 +27,38 @@ class Extension(NamedTuple):
 
 
 def extension_behind(tree: HolderTree, stack: list[Frame], class_author: Author | None = None) -> Extension | None:
-    """Return the extension behind allocations with this stack.
-
-    `class_author` is whose class the objects are of. That library makes them for anyone who asks, as numpy does its
-    arrays, so any other that fits is more likely to have lost them.
-    """
+    """Return the extension behind allocations with this stack. `class_author` is whose class the objects are of."""
     snapshot, users = tree.snapshot, [frame for frame in stack if frame.origin == Origin.USER]
     called = stack[: stack.index(users[0])] if users else stack
-    makers = _compiled(tree, (author_of_frame(snapshot, frame) for frame in called))
-    if maker := next((library for library in makers if library != class_author), None):
+    compiled = list(filter(is_compiled, called))
+    # The extension that Python called comes before the one that it had allocate.
+    makers = _compiled(tree, (author_of_frame(snapshot, frame) for frame in (*compiled[::-1], *called)))
+    is_array = isinstance(class_author, Library) and class_author.name in _ARRAY_LIBRARIES
+    if maker := next((library for library in makers if not (is_array and library == class_author)), None):
         return Extension(maker, _BY_STACK)
+    is_bridged = any(frame.file.partition(".")[0] in _BRIDGES for frame in compiled)
+    if is_bridged or OWN_EXTENSION in snapshot.about.compiled_libraries:
+        return None
     variables = _users_variables(tree)
-    names = [name for frame in users for name in snapshot.names_on(frame)]
-    is_bridged = any(is_compiled(frame) and frame.file.partition(".")[0] in _BRIDGES for frame in called)
-    for used, reason in (
-        (names, "it is the only library with compiled code that those lines use"),
-        (list(variables), "it is the only library with compiled code that your code imports"),
-    ):
-        objects = [obj for name in used for obj in variables.get(name, ())]
-        if is_bridged or any(_module_name(tree, obj).partition(".")[0] in _BRIDGES for obj in objects):
-            return None
-        others = [one for one in _compiled(tree, (_author(tree, obj) for obj in objects)) if one != class_author]
-        if len(others) == 1:
-            return Extension(others[0], reason)
-        if others:
-            return None
-    return Extension(makers[0], _BY_STACK) if makers else None
+    on_lines = _used(tree, variables, [name for frame in users for name in snapshot.names_on(frame)])
+    imported = _used(tree, variables, variables)
+    if on_lines is not None and len(on_lines) == 1:
+        return Extension(on_lines[0], "it has compiled code, and the lines that make them use it")
+    if makers:
+        return Extension(makers[0], _BY_STACK) if imported == [] else None
+    if imported is not None and len(imported) == 1:
+        return Extension(
+            imported[0], "it is the one compiled library, apart from any for arrays, that your code imports"
+        )
+    return None
+
+
+def _used(tree: HolderTree, variables: dict[str, list[int]], names: Iterable[str]) -> list[Library] | None:
+    """Return the compiled libraries behind these variables, apart from those of arrays; or None if one is a bridge."""
+    objects = [obj for name in names for obj in variables.get(name, ())]
+    if any(_module_name(tree, obj).partition(".")[0] in _BRIDGES for obj in objects):
+        return None
+    return [one for one in _compiled(tree, (_author(tree, obj) for obj in objects)) if one.name not in _ARRAY_LIBRARIES]
 
 
 def _compiled(tree: HolderTree, authors: Iterable[Author]) -> list[Library]:

@@ -179,7 +179,7 @@ def _fault_fields(evidence: Evidence, diagnoses: list[Diagnosis], diagnosis: Dia
     fields = {"title": title, "advice": advice, "stored_at": list(map(site_text, stored)), "_stored_at": tuple(stored)}
     if ownership.library is None:
         return fields
-    holder = None if ownership.reason else ownership.owner.path
+    holder = None if ownership.reason else ownership.place
     stack = evidence.storing_stack or evidence.making_stack
     blame = blame_fields(evidence.snapshot.about, ownership.library, stack, holder, reasons)
     return fields | blame | library_site_fields(ownership.frames[:3])

@@ -29,7 +29,7 @@ from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.extensions import extension_behind
 from snapdiff.analysis.explain.undoing import Call
 from snapdiff.model.arrays import NONE, Ints, spans
-from snapdiff.model.paths import HolderPath, path_of
+from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
 from snapdiff.storage.schema import Frame, Label, Library, Note, Origin, Ref, Root, Trait
 
 _MOST_EXAMINED = 200
@@ -56,6 +56,8 @@ class Ownership(NamedTuple):
     frames: tuple[Frame, ...] = ()  # its lines that store or make the objects
     call: Call | None = None  # the user's call that leads there
     reason: str = ""  # why it is that library, where no holder shows it
+    is_inherited: bool = False  # the container is a base class's, on an object of the user's class
+    place: HolderPath = HolderPath(())  # of the container, in the terms of the library at fault
 
 
 def owner_of(evidence: Evidence) -> Owner:
@@ -86,16 +88,23 @@ def ownership_of(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
     if diagnosis.blames:
         library, path = diagnosis.blames
         return _blaming(evidence, owner._replace(author=library, path=path), library)
+    owner = owner._replace(path=diagnosis.holder or owner.path)
     if diagnosis.is_users or not evidence.snapshot.about.has_graph or evidence.root_kind == Root.GARBAGE:
         return Ownership(owner)
     if evidence.is_unheld and diagnosis.kind == "native-held":
         return _of_unheld(evidence, owner)
-    if owner.author == Origin.USER and not owner.objects and not _is_inherited_state(evidence):
-        return Ownership(owner)
+    if owner.author == Origin.USER and not owner.objects:
+        if not _is_inherited_state(evidence):
+            return Ownership(owner)
+        return _by_stack(evidence, diagnosis, owner, evidence.storing_stack)._replace(is_inherited=True)
     if isinstance(owner.author, Library) and evidence.container_is_a("functools._lru_cache_wrapper"):
         return _blaming(evidence, owner, owner.author)
-    if evidence.storing_stack or evidence.making_stack:
-        return _by_stack(evidence, diagnosis, owner)
+    if evidence.storing_stack:
+        return _by_stack(evidence, diagnosis, owner, evidence.storing_stack)
+    # Whoever makes the entries is taken to store them, if the container is theirs too, or the runtime's.
+    maker = next((author for author, _ in calls_by_author(evidence.snapshot, evidence.making_stack)), None)
+    if isinstance(maker, Library) and (owner.author == maker or (owner.author == Origin.RUNTIME and owner.is_private)):
+        return _by_stack(evidence, diagnosis, owner, evidence.making_stack)
     return _by_objects(evidence, owner)
 
 
@@ -105,7 +114,16 @@ def _blaming(evidence: Evidence, owner: Owner, library: Library, call: Call | No
     own = ([f for f in stack if f.line and author_of_frame(snapshot, f) == library][:1] for stack in stacks)
     frames = [frame for some in own for frame in some]
     frames += [frame for frame in _functions(evidence) if author_of_frame(snapshot, frame) == library]
-    return Ownership(owner, library, tuple(dict.fromkeys(frames)), call)
+    return Ownership(owner, library, tuple(dict.fromkeys(frames)), call, place=_place(evidence, owner, library))
+
+
+def _place(evidence: Evidence, owner: Owner, library: Library) -> HolderPath:
+    if author_of_root(evidence.tree, evidence.route[0].obj) == library:
+        return evidence.holder
+    if owner.author == Origin.USER and not owner.objects and evidence.owner_type:
+        base = next(name for name in evidence.owner_type.bases if evidence.snapshot.library_of(name))
+        return HolderPath((*steps_of(Label(base)), *evidence.holder.from_last_name().steps))
+    return owner.path
 
 
 def _of_unheld(evidence: Evidence, owner: Owner) -> Ownership:
@@ -121,46 +139,34 @@ def _is_inherited_state(evidence: Evidence) -> bool:
     """Whether the container is an attribute that a library's base class keeps on an object of the user's class."""
     snapshot = evidence.snapshot
     calls = calls_by_author(snapshot, [frame for frame in evidence.storing_stack if frame.line])
-    holders = (
-        snapshot.types[snapshot.type_of[link.obj]] for link in evidence.route[-2::-1] if evidence.is_an_owner(link.obj)
-    )
-    bases = next(holders).bases if any(evidence.is_an_owner(link.obj) for link in evidence.route[:-1]) else ()
+    bases = evidence.owner_type.bases if evidence.owner_type else ()
     return bool(calls) and isinstance(calls[0][0], Library) and calls[0][0] in map(snapshot.library_of, bases)
 
 
-def _by_stack(evidence: Evidence, diagnosis: Diagnosis, owner: Owner) -> Ownership:
-    snapshot, stack = evidence.snapshot, evidence.storing_stack or evidence.making_stack
+def _by_stack(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, stack: list[Frame]) -> Ownership:
+    """Follow a stack outwards from the line that stores, until some code is found that was not asked to keep them."""
+    snapshot = evidence.snapshot
     # A compiled frame can be left over from an earlier call, so it counts only where the owner bears it out.
     stack = [frame for frame in stack if not is_compiled(frame) or author_of_frame(snapshot, frame) == owner.author]
     calls = calls_by_author(snapshot, stack)
-    if not evidence.storing_stack and calls[:1] and calls[0][0] == Origin.USER and isinstance(owner.author, Library):
-        return _by_objects(evidence, owner)  # the user's code made them, and some unknown line stores them
-    entries, users = evidence.entries[-1:].tolist(), users_frame(stack)
+    users, users_call = users_frame(stack), None
+    if users and (called := stack[: stack.index(users)]):
+        named = snapshot.names_on(users) if is_compiled(called[-1]) else ()
+        outermost = next((own for (_, own), (caller, _) in pairwise(calls) if caller == Origin.USER), called)
+        users_call = undoing.call_of_method(snapshot, named, owner.objects)
+        users_call = users_call or undoing.call_into(snapshot, outermost, owner.objects)
     for (author, frames), (caller, _) in pairwise([*calls, (Origin.RUNTIME, [])]):
-        if author == Origin.USER:
-            break
-        named = snapshot.names_on(users) if users and is_compiled(frames[-1]) else ()
-        call = undoing.call_of_method(snapshot, named, owner.objects) or undoing.call_into(
-            snapshot, frames, owner.objects
-        )
-        if caller == Origin.USER:
-            if handed := _as_handed_over(evidence, diagnosis, owner, call):
-                return Ownership(owner, call=handed)
-        elif call.undo and caller != Origin.RUNTIME:
-            continue
         if not isinstance(author, Library):
             break
-        outermost = next((own for (_, own), (by, _) in pairwise(calls) if by == Origin.USER), None)
-        return _blaming(
-            evidence, owner, author, (outermost and undoing.call_into(snapshot, outermost, owner.objects)) or None
-        )
-    if users is None:
-        return Ownership(owner) if calls else _by_objects(evidence, owner)
-    called = [frame for frame in stack[: stack.index(users)] if frame.line]
-    if called and evidence.storing_stack:  # straight into the standard library
-        call = undoing.call_into(snapshot, called, owner.objects)
-        return Ownership(owner, call=call._replace(undo=call.undo or undoing.way_to_leave(snapshot, entries[0])))
-    return Ownership(owner)
+        if caller == Origin.USER and users_call:
+            if handed := _as_handed_over(evidence, diagnosis, owner, users_call):
+                return Ownership(owner, call=handed)
+        elif isinstance(caller, Library) and undoing.call_into(snapshot, frames, owner.objects).undo:
+            continue
+        return _blaming(evidence, owner, author, users_call)
+    if users_call and not users_call.undo:  # straight into the standard library
+        users_call = users_call._replace(undo=undoing.way_to_leave(snapshot, int(evidence.entry_type.objects[-1])))
+    return Ownership(owner, call=users_call)
 
 
 def _as_handed_over(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, call: Call) -> Call | None:
@@ -222,4 +228,13 @@ def _by_objects(evidence: Evidence, owner: Owner) -> Ownership:
     is_member = owner.is_held_by_user and (are_users or bool(leave) or (bool(call) and not owner.path.is_private))
     if is_callback or is_member:
         return Ownership(owner, call=call or Call("", leave))
-    return _blaming(evidence, owner, owner.author)
+    return Ownership(owner) if _may_be_users_attribute(evidence, owner) else _blaming(evidence, owner, owner.author)
+
+
+def _may_be_users_attribute(evidence: Evidence, owner: Owner) -> bool:
+    """Whether the user's code may itself store into the container, as into `app.state.cache`."""
+    if (names := evidence.snapshot.about.users_names) is not None:
+        steps = [step.name for step in owner.path.steps[1:] if step.name]
+        is_open = not any(step.kind is StepKind.CLOSURE for step in owner.path.steps)
+        return is_open and bool(steps) and names.issuperset(steps)
+    return evidence.tree.kind_of[evidence.route[0].obj] != Root.LIBRARY and not owner.path.is_private

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _imp
 import contextlib
 import os
 import sys
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.distributions import Distributions
 from snapdiff.package_layout import PACKAGE_FOLDER, is_test_runner_code
-from snapdiff.storage.schema import Origin
+from snapdiff.storage.schema import OWN_EXTENSION, Origin
 
 _STANDARD_TOOLS = {
     "tracemalloc": "tracemalloc",
@@ -34,6 +35,7 @@ _INSTALLED_TOOLS = {
 HOSTS = frozenset(
     ("cProfile", "debugger", "coverage", "line_profiler", "memory_profiler", "memray", "pyinstrument", "pytest")
 )
+_EXTENSION_SUFFIXES = tuple(suffix for suffix in _imp.extension_suffixes() if suffix != ".so")  # any C library has that
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 _TYPED_BY_USER = ("<stdin", "<ipython-input", "<python-input", "<console")
 
@@ -130,6 +132,8 @@ class Origins:
                 found[module] = module, library.name, library.version
                 if path.endswith((".so", ".pyd")):
                     compiled.add(library.name)
+            elif origin == Origin.USER and path.endswith(_EXTENSION_SUFFIXES):
+                compiled.add(OWN_EXTENSION)
         return {"libraries": list(found.values()), "compiled_libraries": sorted(compiled)}
 
     def _absolute(self, filename: str) -> str:

@@ -25,7 +25,7 @@ from snapdiff.readers.v8.classes import FUNCTION, GROUP, REALM, classify, note_d
 from snapdiff.readers.v8.facts import with_facts
 from snapdiff.readers.v8.retention import Retention
 from snapdiff.readers.v8.roots import add_roots, module_scopes
-from snapdiff.readers.v8.scripts import note_scripts, stacks_of_nodes
+from snapdiff.readers.v8.scripts import note_scripts, stacks_of_nodes, users_names
 from snapdiff.readers.v8.steps import label_edges, weak_table_edges
 from snapdiff.readers.v8.tables import Tables, read_tables
 from snapdiff.readers.v8.values import V8Values
@@ -56,7 +56,9 @@ def _read(path: str) -> Snapshot:
             about = about._replace(runtime="bun", report_notes=(other_engines.BUN_NOTE,))
     functions = np.flatnonzero(roles == FUNCTION)
     _name_functions(tables, builder, functions)
-    about = about._replace(libraries=(*note_scripts(tables, builder, functions), *about.libraries))
+    about = about._replace(
+        libraries=(*note_scripts(tables, builder, functions), *about.libraries), users_names=users_names(tables)
+    )
     note_disposed(tables, builder)
 
     groups = np.flatnonzero(roles == GROUP)

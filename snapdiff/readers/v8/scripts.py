@@ -7,13 +7,14 @@ import re
 import numpy as np
 
 from snapdiff.graph.hashing import Index
-from snapdiff.model.arrays import NONE, Ints
+from snapdiff.model.arrays import NONE, Ints, mask_of, spans
 from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.common.reader import require
 from snapdiff.readers.v8.tables import Tables
 from snapdiff.storage.schema import Frame, Library, Note, Origin
 
 _DEEPEST = 40
+_STEPS_TO_CONSTANTS = 3  # through compiled code, its bytecode and the pool of constants
 _FUNCTION_FIELDS = ["function_id", "name", "script_name", "script_id", "line", "column"]
 _TRACE_NUMBERS = 4  # an id, a function, a count and a size, which the children follow
 
@@ -48,6 +49,20 @@ def note_scripts(tables: Tables, builder: Builder, functions: Ints) -> list[tupl
     names = np.array(numbers, np.int64)[places]
     builder.note(Note.SCRIPT, functions[names != NONE], names[names != NONE])
     return list(libraries.items())
+
+
+def users_names(tables: Tables) -> frozenset[str] | None:
+    """Return the strings in the bytecode of the user's functions, which are the properties that they use."""
+    scripts = tables.field("script", "script_or_debug_info")[:-1]
+    distinct = np.unique(scripts[scripts != NONE])
+    is_users = np.array([script_of(url)[1] == Origin.USER for url in tables.names_of(distinct)], np.bool_)
+    parts = np.flatnonzero(mask_of(distinct[is_users], len(tables) + 1)[scripts])
+    parts = np.setdiff1d(tables.field("function_data", "trusted_function_data")[parts], [NONE])
+    is_string, is_part, strings = tables.are("string"), tables.are("code", "array", "hidden") & (scripts == NONE), []
+    for _ in range(_STEPS_TO_CONSTANTS):
+        parts = np.unique(tables.targets[spans(tables.starts, parts[is_part[parts]])[0]])
+        strings.append(parts[is_string[parts]])
+    return frozenset(tables.names_of(np.concatenate(strings))) or None
 
 
 def is_generated(url: str) -> bool:

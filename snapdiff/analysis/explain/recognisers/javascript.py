@@ -159,7 +159,14 @@ def generated_code(evidence: Evidence) -> Diagnosis | None:
         return None
     advice = "Compile each piece of code once, and reuse the function."
     reason = "They hold code that was compiled while the program ran, as by new Function() or vm."
-    return Diagnosis("generated-code", "Generated functions are kept", advice, reason=reason, subject="generated code")
+    return Diagnosis(
+        "generated-code",
+        "Generated functions are kept",
+        advice,
+        evidence.find("Function"),
+        reason=reason,
+        subject="generated code",
+    )
 
 
 def attached_dom(evidence: Evidence) -> Diagnosis | None:

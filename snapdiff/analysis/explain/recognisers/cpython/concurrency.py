@@ -20,7 +20,6 @@ def running_threads(evidence: Evidence) -> Diagnosis | None:
         reason="The threads are still running, and each keeps its stack and its variables.",
         subject="threads running",
         is_running=True,
-        edits_holder=True,
     )
 
 

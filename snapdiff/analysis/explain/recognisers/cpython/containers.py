@@ -56,10 +56,16 @@ def cache(evidence: Evidence) -> Diagnosis | None:
     if not evidence.container_is_a(*_MAPPINGS) and not (evidence.grows_in_size and evidence.lead.is_a(*_MAPPINGS)):
         return None
     advice = (
-        f"{evidence.turnover} Delete each when its work is done, or give the dict a size limit and evict the oldest. "
+        "Delete each when its work is done, or give the dict a size limit and evict the oldest. "
         "If it is a cache, check that its keys ever repeat."
     )
-    return Diagnosis("cache", f"{evidence.subject} fill a dict that has no limit", advice, edits_holder=True)
+    return Diagnosis(
+        "cache",
+        f"{evidence.subject} fill a dict that has no limit",
+        advice,
+        reason=evidence.turnover,
+        edits_holder=True,
+    )
 
 
 def chain(evidence: Evidence) -> Diagnosis | None:
@@ -72,17 +78,16 @@ def chain(evidence: Evidence) -> Diagnosis | None:
 
 
 def container(evidence: Evidence) -> Diagnosis:
-    name, edits_holder = evidence.holder_name, evidence.holder.last_name.lstrip("_") != "queue"
-    if _is_queue(evidence) and evidence.loses_entries:
-        advice = f"{name} is filled faster than it is emptied. Add consumers, or give it a maximum size."
-    elif _is_queue(evidence):
-        advice = f"{evidence.turnover} Make sure that a consumer runs, or give it a maximum size."
-    else:
-        advice = (
-            f"Remove the entries of {name} when they are finished with. If only the latest matter, "
-            "keep them in a collections.deque(maxlen=...)."
-        )
-    if evidence.grows_in_size:
-        return Diagnosis("container", f"A {evidence.lead.name} gets ever longer", advice, edits_holder=edits_holder)
+    name, is_queue = evidence.holder_name, _is_queue(evidence)
+    advice = (
+        f"Remove the entries of {name} when they are finished with. If only the latest matter, "
+        "keep them in a collections.deque(maxlen=...)."
+    )
+    if is_queue:
+        remedy = "Add consumers" if evidence.loses_entries else "Make sure that a consumer runs"
+        advice = f"{remedy}, or give it a maximum size."
     place = f" in a {evidence.container_name}" if evidence.container_is_a(*_SEQUENCES) else ""
-    return Diagnosis("container", f"{evidence.subject} pile up{place}", advice, edits_holder=edits_holder)
+    title = (
+        f"A {evidence.lead.name} gets ever longer" if evidence.grows_in_size else f"{evidence.subject} pile up{place}"
+    )
+    return Diagnosis("container", title, advice, reason=evidence.turnover * is_queue, edits_holder=True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from snapdiff.analysis.detect.storing import users_frame
+from snapdiff.analysis.detect.storing import making_stack, users_frame
+from snapdiff.analysis.explain.authors import calls_by_author
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.undoing import call_of_method
@@ -13,7 +14,7 @@ from snapdiff.graph.members import attributes_of
 from snapdiff.graph.paths import object_path
 from snapdiff.model.paths import HolderPath, path_of
 from snapdiff.model.units import short_name
-from snapdiff.storage.schema import Label, Origin, Ref, Trait
+from snapdiff.storage.schema import Label, Library, Origin, Ref, Trait
 
 _EXIT_HOOKS = path_of([Label("<interpreter: atexit.register()>"), Label("[*]", Ref.ITEM)])
 
@@ -86,4 +87,16 @@ def natively_held(evidence: Evidence) -> Diagnosis | None:
     if evidence.entry_type.is_a(*CALLABLES):
         advice = "Find the native call that registers these callbacks, and make the matching call that removes them."
     title = f"{evidence.lead.name} objects are held from native code"
-    return Diagnosis("native-held", title, advice, reason="No Python object refers to them.")
+    return Diagnosis(
+        "native-held", title, f"{advice}{_where_to_start(evidence)}", reason="No Python object refers to them."
+    )
+
+
+def _where_to_start(evidence: Evidence) -> str:
+    """Return a sentence on the library during whose call a part of the natively held objects is made, or ""."""
+    for part in evidence.leak.parts:
+        for author, frames in calls_by_author(evidence.snapshot, making_stack(part.growth, part.entries))[:1]:
+            if isinstance(author, Library):
+                through = f", through {frames[-1].function}()" if frames[-1].line and frames[-1].function else ""
+                return f" Start with {author}: some of these objects are made during a call into it{through}."
+    return ""

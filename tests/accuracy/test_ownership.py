@@ -1,0 +1,378 @@
+"""Whose a leak is. Each library's own leak stands beside a use of the same library that is the program's fault."""
+
+import re
+import textwrap
+from typing import NamedTuple
+
+import pytest
+
+import snapdiff
+from tests.support.programs import leaks_in, line_of, linux_only, record, require, slow
+
+LIBRARIES = {
+    "shop-kit 1.4": {"shop/__init__.py": "", "shop/kit.py": """
+        import atexit, collections, functools, linecache, os, queue, threading, weakref
+        _seen, _hooks = {}, []
+        BUSY = RuntimeError("busy")
+        def price(n):
+            _seen[n] = bytes(500)  # seen
+        @functools.lru_cache(maxsize=None)
+        def render(n):
+            return bytes(500)
+        def compile_rule(n):
+            linecache.cache[f"<rule {n}>"] = (1, None, [str(n) * 200], "rule")  # linecache
+        def reserve():
+            raise BUSY  # busy
+        def register(hook):
+            _hooks.append(hook)
+        def unregister(hook):
+            _hooks.remove(hook)
+        def fill(results):
+            results.append(bytes(500))
+        def send(outbox):
+            outbox.put(bytes(500))
+        class Signal:
+            def __init__(self):
+                self._receivers, self._ids = [], {}
+            def connect(self, receiver):
+                self._receivers.append((id(receiver), receiver))
+            def disconnect(self, receiver):
+                self._receivers.remove((id(receiver), receiver))
+        class Channel:
+            def __init__(self):
+                self._receivers, self._ever = {}, []
+            def connect(self, receiver):
+                self._receivers[receiver] = None
+                self._ever.append(weakref.ref(receiver))  # ever
+            def disconnect(self, receiver):
+                del self._receivers[receiver]
+        class Table:
+            def __init__(self):
+                self._rows = []
+            def append(self, row):
+                self._rows.append(row)
+            def pop(self):
+                return self._rows.pop()
+        class Line:
+            def __init__(self):
+                self.points = bytes(500)
+            def remove(self): pass
+        class Axes:
+            def __init__(self):
+                self._children = []
+            def plot(self):
+                self._children.append(Line())
+        class Model:
+            def __init__(self):
+                self._trace = []
+            def predict(self):
+                self._trace.append(bytes(500))  # trace
+        class App:
+            def __init__(self):
+                self.state = collections.defaultdict(list)
+        class Pool:
+            def __init__(self):
+                self.buffer = bytes(500)
+                os.register_at_fork(after_in_child=self.reset)  # fork
+            def reset(self): pass
+        class Writer:
+            def __init__(self):
+                self.buffer = bytes(500)
+                atexit.register(self.flush)  # exit
+            def flush(self): pass
+        class Client:
+            def __init__(self):
+                self._stop = threading.Event()
+                threading.Thread(target=self._serve, daemon=True).start()
+            def _serve(self):
+                scratch = bytearray(50_000)
+                self._stop.wait()
+            def close(self):
+                self._stop.set()
+        """},
+    "cloud-audit 2.0": {"cloud/audit.py": """
+        from shop import kit
+        _log = kit.Table()
+        def check():
+            _log.append(bytes(500))  # audit
+        """},
+    "cloud-core 3.0": {"cloud/core.py": ""},
+}  # fmt: skip
+
+
+class Case(NamedTuple):
+    library: str | None
+    source: str  # its line marked "# call" stores the objects, or leads there
+    says: str
+    line: str = ""  # the mark of the library's line
+    holder: str = ""
+
+
+CASES = {
+    "global table": Case("shop-kit 1.4", "def step(n):\n    kit.price(n + 1000)  # call", "after 1.4", "# seen"),
+    "cache that the user calls directly": Case("shop-kit 1.4", "def step(n):\n    kit.render(n)  # call", "no limit"),
+    "table of the standard library": Case(
+        "shop-kit 1.4", "def step(n):\n    kit.compile_rule(n)  # call", "in linecache.cache", "# linecache"
+    ),
+    "one exception": Case("shop-kit 1.4", """
+        def step(n):
+            try:
+                kit.reserve()
+            except RuntimeError:
+                pass
+        """, "BUSY is raised again and again", "# busy"),
+    "hook": Case(None, "def step(n):\n    kit.register(lambda: n)  # call", "shop.kit.unregister()"),
+    "listener": Case(None, """
+        changed = kit.Signal()
+        def step(n):
+            changed.connect(lambda: n)  # call
+        """, "disconnect()"),
+    "what is left of a listener": Case("shop-kit 1.4", """
+        channel = kit.Channel()
+        def step(n):
+            for receiver in [lambda: n for _ in range(8)]:
+                channel.connect(receiver)  # call
+                channel.disconnect(receiver)
+        """, "targets are gone", "# ever"),
+    "library's container": Case(None, """
+        table = kit.Table()
+        def step(n):
+            table.append(bytes(500))  # call
+        """, "pop()"),
+    "container that another library fills": Case(
+        "cloud-audit 2.0", "from cloud import audit, core\ndef step(n):\n    audit.check()  # call",
+        "in cloud.audit._log._rows", "# audit",
+    ),
+    "lines of a plot": Case(None, "axes = kit.Axes()\ndef step(n):\n    axes.plot()  # call", "Line.remove()"),
+    "state of a base class": Case("shop-kit 1.4", """
+        class Mine(kit.Model): pass
+        model = Mine()
+        def step(n):
+            model.predict()  # call
+        """, "in shop.kit.Model._trace", "# trace"),
+    "own list that a library fills": Case(
+        None, "results = []\ndef step(n):\n    kit.fill(results)  # call", "Remove the entries of results"
+    ),
+    "own queue that a library fills": Case(
+        None, "import queue\noutbox = queue.Queue()\ndef step(n):\n    kit.send(outbox)  # call", "a consumer"
+    ),
+    "own attribute of a library's object": Case(None, """
+        app = kit.App()
+        def step(n):
+            app.state["lines"].append(kit.Line())  # call
+        """, "remove it from state"),
+    "exit hooks": Case(
+        "shop-kit 1.4", "def step(n):\n    kit.Writer()", "each Writer()", "# exit",
+        "<interpreter: atexit.register()>[*]"
+    ),
+}  # fmt: skip
+ALONE = {
+    "own exception": Case(None, """
+        TIMEOUT = ValueError()
+        def step(n):
+            try:
+                raise TIMEOUT
+            except ValueError:
+                pass
+        """, "Raise a new exception"),
+    "fork hooks": Case(
+        "shop-kit 1.4", "def step(n):\n    kit.Pool()  # call", "each Pool()", "# fork",
+        "<interpreter: os.register_at_fork(after_in_child)>[*]",
+    ),
+    "client that is never closed": Case(None, "def step(n):\n    n % 4 or kit.Client()", "Client.close()"),
+}  # fmt: skip
+
+
+def install(folder):
+    for release, files in LIBRARIES.items():
+        name, version = release.split()
+        metadata = f"{name.replace('-', '_')}-{version}.dist-info"
+        listed = "".join(f"{file},,\n" for file in files)
+        texts = files | {f"{metadata}/RECORD": listed, f"{metadata}/METADATA": f"Name: {name}\nVersion: {version}\n"}
+        for file, text in texts.items():
+            (path := folder / "vendor" / file).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(textwrap.dedent(text).lstrip())
+
+
+def module_of(name):
+    return re.sub(r"\W", "_", name)
+
+
+def source_of(case):
+    return "from shop import kit\n" + textwrap.dedent(case.source)
+
+
+def recorded(folder, cases, **options):
+    install(folder)
+    for name, case in cases.items():
+        (folder / f"{module_of(name)}.py").write_text(source_of(case))
+    modules = list(map(module_of, cases))
+    calls = "".join(f"    {module}.step(n)\n" for module in modules)
+    source = f"import sys; sys.path.append('vendor')\nimport {', '.join(modules)}\ndef step(n):\n{calls}"
+    return record(folder, source, **options)
+
+
+@pytest.fixture(scope="module")
+def snapshots(tmp_path_factory):
+    return recorded(tmp_path_factory.mktemp("ownership"), CASES, steps=300)
+
+
+@pytest.fixture(scope="module")
+def findings(snapshots):
+    found = leaks_in(snapshots)
+    assert len(found) == len(CASES)
+    return found
+
+
+def check(findings, name, case):
+    file = f"{module_of(name)}.py:"
+    (leak,) = [leak for leak in findings if any(f" {file}" in site for site in leak.stored_at + leak.sites)]
+    assert (leak.library and str(leak.library)) == case.library
+    assert case.says in leak.advice and leak.holder == (case.holder or leak.holder)
+    assert not re.search(r"(entries of|from|Delete each\b.*) _", leak.advice), "it tells to edit private state"
+    if "# call" in case.source:
+        assert leak.stored_at[0].endswith(file + line_of(source_of(case), "# call").partition(":")[2])
+    if case.library:
+        assert leak.title.startswith(case.library) and "Remove" not in leak.advice
+    if case.line:
+        path, text = next(item for files in LIBRARIES.values() for item in files.items() if case.line in item[1])
+        assert leak.library_sites[0].endswith(f"{path}:{line_of(text, case.line).partition(':')[2]}")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_leak_is_blamed_on_the_right_code(findings, name):
+    check(findings, name, CASES[name])
+
+
+@slow
+@linux_only
+@pytest.mark.parametrize("name", ALONE)
+def test_leak_that_needs_its_own_process_is_blamed_on_the_right_code(tmp_path, name):
+    check(leaks_in(recorded(tmp_path, {name: ALONE[name]})), name, ALONE[name])
+
+
+def test_text_shows_the_source_of_the_storing_line_and_names_the_libraries(snapshots, cli):
+    text = cli("diff", *snapshots).out
+    assert "Part of the growth is in" in text and "changed.connect(lambda: n)" in text
+
+
+@slow
+def test_markdown_of_a_librarys_leak_has_versions_and_nothing_of_the_users(tmp_path, cli):
+    case = Case("", "secret_model = kit.Model()\ndef step(n):\n    secret_model.predict()", "")
+    text = cli("diff", *recorded(tmp_path, {"secret_module": case}), "--format", "markdown").out
+    assert "shop-kit 1.4" in text and "CPython 3." in text and "shop.kit.Model._trace[*]" in text
+    assert "shop/kit.py:" in text and not re.search("secret|app.py|vendor", text)
+
+
+@slow
+def test_redacted_copy_does_not_name_a_private_library(snapshots, tmp_path, cli):
+    assert cli("redact", snapshots[0], "--out", tmp_path / "copy.snapdiff").status == 0
+    about = snapdiff.load(tmp_path / "copy.snapdiff").about
+    assert not re.search("shop|cloud|connect", repr(about))
+
+
+@slow
+def test_line_that_only_runs_the_event_loop_is_not_named(tmp_path):
+    install(tmp_path)
+    (tmp_path / "vendor/cloud/core.py").write_text("async def serve(handle):\n    handle(bytes(5000))\n")
+    source = """
+    import sys; sys.path.append("vendor")
+    import asyncio
+    from cloud import core
+    loop, handlers = asyncio.new_event_loop(), []
+    def handle(body):
+        handlers.append(lambda: body)  # site
+    def step(n):
+        loop.run_until_complete(core.serve(handle))
+    """
+    (leak,) = leaks_in(record(tmp_path, source))
+    assert [site.split()[1] for site in leak.sites] == [line_of(source, "# site")] and leak.stored_at == leak.sites
+
+
+@slow
+def test_container_that_was_filled_at_start_up_does_not_name_that_line(tmp_path):
+    source = """
+    def load():
+        return {n: None for n in range(22_000)}
+    table = load()
+    def step(n):
+        table[-n - 1] = bytes(500)
+    """
+    (leak,) = leaks_in(record(tmp_path, source))
+    assert leak.stored_at == []
+
+
+@slow
+def test_finished_tasks_are_not_said_to_be_pending(tmp_path):
+    source = """
+    import asyncio
+    loop, tasks = asyncio.new_event_loop(), []
+    async def fetch():
+        return loop.create_future(), bytes(1000)
+    def step(n):
+        tasks.append(loop.create_task(fetch()))
+        loop.run_until_complete(tasks[-1])
+    """
+    (leak,) = leaks_in(record(tmp_path, source))
+    assert "have finished" in leak.advice and "ancel" not in leak.advice and "entries of tasks" in leak.advice
+
+
+@slow
+def test_reasons_add_up(tmp_path):
+    source = """
+    import numpy
+    errors = {}
+    def parse():
+        header = numpy.ones(10_000)[:4]
+        raise ValueError
+    def step(n):
+        try:
+            parse()
+        except ValueError as error:
+            errors[n] = error
+    """
+    (leak,) = leaks_in(record(tmp_path, source))
+    assert all(words in leak.advice for words in ("has a traceback", "A slice keeps", "added to errors"))
+
+
+@slow
+def test_registry_that_holds_every_link_is_the_holder_and_not_the_latest_link(tmp_path):
+    source = """
+    class Event:
+        def __init__(self, before):
+            self.before, self.body = before, bytes(500)
+    class Journal:
+        events = []
+    latest = None
+    def step(n):
+        global latest
+        latest = Event(latest)
+        Journal.events.append(latest)
+    """
+    (leak,) = leaks_in(record(tmp_path, source))
+    assert (leak.holder, leak.other_holders) == ("__main__.Journal.events[*]", ["__main__.latest(.before)*"])
+
+
+@slow
+def test_array_that_the_program_loses_through_ctypes_is_not_numpys_leak(tmp_path):
+    source = """
+    import ctypes, numpy
+    def step(n):
+        array = numpy.zeros(1000)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(array))
+    """
+    (leak,) = leaks_in(record(tmp_path, source))
+    assert (leak.types[0], leak.library) == ("numpy.ndarray", None)
+
+
+@slow
+def test_figures_that_are_not_closed_are_the_programs_leak(tmp_path):
+    require("matplotlib")
+    source = """
+    import matplotlib; matplotlib.use("agg")
+    from matplotlib import pyplot
+    def step(n):
+        pyplot.figure()  # site
+    """
+    (leak,) = leaks_in(record(tmp_path, source, steps=10))
+    assert leak.library is None and "plt.close" in leak.advice and leak.stored_at[0].endswith(line_of(source, "# site"))
