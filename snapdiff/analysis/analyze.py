@@ -52,6 +52,7 @@ def analyze(
     top: int = 0,
     noise_rules: Sequence[Rule] = (),
     with_treemap: bool = False,
+    with_graphs: bool = True,
 ) -> Report:
     """Return the report on one process.
 
@@ -68,7 +69,7 @@ def analyze(
     runtime = runtime_of(growth.snapshot.about)
     native = find_unattributed(growth, thresholds, runtime, has_lost) if is_comparable else None
     leaks, exempt = _detect(suspects, thresholds, native)
-    findings, native_bytes = _findings(growth, leaks, exempt, native)
+    findings, native_bytes = _findings(growth, leaks, exempt, native, with_graphs)
 
     leaking_nodes, exempt_nodes = _nodes(leak.nodes for leak in leaks), _nodes(leak.nodes for leak, _ in exempt)
     taken = set_aside | mask_of(_nodes([leaking_nodes, exempt_nodes]), len(set_aside))
@@ -150,6 +151,7 @@ def _findings(
     leaks: list[Leak],
     exempt: list[tuple[Leak, Exemption]],
     native: UnattributedGrowth | None,
+    with_graphs: bool,
 ) -> tuple[list[Finding], int]:
     """Return the findings, and the native bytes that they account for.
 
@@ -159,7 +161,8 @@ def _findings(
     all_gains = sum(gains) + sum(opaque_gain(leak) for leak, _ in exempt)
     shares = [native.series * gain // all_gains if native and gain else None for gain in gains]
     findings = [
-        leak_finding(leak, share, native.sites if native else []) for leak, share in zip(leaks, shares, strict=True)
+        leak_finding(leak, share, native.sites if native else [], with_graphs)
+        for leak, share in zip(leaks, shares, strict=True)
     ]
     findings = [with_likely_sites(found, live_sites(growth, found.bytes_per_interval)) for found in findings]
     native_bytes = sum(int(share[-1]) for share in shares if share is not None)

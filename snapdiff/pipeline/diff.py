@@ -44,6 +44,7 @@ class Options(NamedTuple):
     config: Config = Config()
     accepts_one: bool = False  # a single snapshot gives a report without a verdict, and no error
     with_treemap: bool = False  # only the HTML report shows it, and it costs a dominator tree
+    with_graphs: bool = True  # of the referrers of each finding
 
 
 def thresholds_of(config: Config, min_count: int | None = None, min_bytes: int | None = None) -> Thresholds:
@@ -93,6 +94,7 @@ def diff_named(
             options.top,
             options.config.noise,
             options.with_treemap,
+            options.with_graphs,
         )
 
     def first_with_findings(choice: list[list[Source]]) -> Report | None:

@@ -6,7 +6,6 @@ import math
 from collections.abc import Hashable, Iterator
 from itertools import takewhile
 
-import networkx as nx
 import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
@@ -15,6 +14,7 @@ from snapdiff.analysis.detect.native_headers import behind_headers
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.detect.storing import storing_stack, users_frame
 from snapdiff.analysis.series.growth import Growth
+from snapdiff.graph.components import UndirectedGraph
 from snapdiff.model.arrays import NONE, Ints, commonest
 from snapdiff.storage.schema import Origin, Ref, Root, Trait
 
@@ -142,7 +142,7 @@ def merge_suspects(suspects: list[Suspect]) -> list[Leak]:
         return []
     growth = suspects[0].growth
     suspect_of = np.full(len(growth.nodes), NONE, np.int32)
-    related: nx.Graph[Hashable] = nx.Graph()
+    related = UndirectedGraph()
     for number, suspect in enumerate(suspects):
         suspect_of[suspect.nodes] = number
         related.add_node(number)
@@ -170,7 +170,7 @@ def merge_suspects(suspects: list[Suspect]) -> list[Leak]:
             related.add_edge(int(suspect_of[referrers.source_node]), int(suspect_of[referrers.target_node]))
 
     leaks = []
-    for component in nx.connected_components(related):
+    for component in related.components():
         numbers = sorted(
             (member for member in component if isinstance(member, int)),
             key=lambda number: (

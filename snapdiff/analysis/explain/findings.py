@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-import networkx as nx
 import numpy as np
 
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
@@ -96,7 +95,7 @@ def bounded_finding(leak: Leak, exemption: Exemption) -> Finding:
     return Finding(**fields, trend=_fit_of(leak).trend, bound_bytes=exemption.bound_bytes)
 
 
-def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[SiteTotal] = ()) -> Finding:
+def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[SiteTotal], with_graph: bool) -> Finding:
     """Return the finding for a leak. `native_bytes` is the series of native memory attributed to its objects."""
     evidence = Evidence(leak)
     diagnoses = diagnose(evidence)
@@ -127,11 +126,12 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     if any(part.lost_counts.max(initial=0) > 1 for part in leak.parts):
         estimate += round(per_interval(leak.growth.series(leak.growth.bytes, _lost_nodes(leak))))
         details.append("The figures for objects that nothing refers to are estimates, from a sample of allocations.")
-    bound, has_graph = evidence.bound, evidence.snapshot.about.has_graph
+    bound, has_graph = evidence.bound, with_graph and evidence.snapshot.about.has_graph
     entries = np.concatenate([part.entries for part in leak.parts])
     graph = referrer_graph(evidence.tree, leak.growth.node_of, entries, leak.objects, others) if has_graph else None
     if graph is not None and not diagnosis.is_held:
-        nx.set_edge_attributes(graph, False, "cut")
+        for *_, edge in graph.edges(data=True):
+            edge["cut"] = False
     fit = _fit_of(leak)
     if not leak.is_sure and len(leak.bytes) > 2:
         details.append(doubt_of(fit))

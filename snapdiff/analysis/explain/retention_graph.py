@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-import networkx as nx
 import numpy as np
 
 from snapdiff.analysis.detect.referrers import Referrers
@@ -75,6 +74,8 @@ def referrer_graph(
     target_boxes = np.flatnonzero(np.bincount(boxes.box_of[targets]))
     target_boxes = target_boxes[np.argsort(-weights[target_boxes], kind="stable")][:_MOST_WAYS].tolist()
     others = [other for other in others if boxes.box_of[other.target] != NONE]
+
+    import networkx as nx  # slow to load, and most reports draw nothing
 
     graph: ReferrerGraph = nx.DiGraph()
     for end in [*target_boxes, *(int(boxes.box_of[end]) for other in others for end in (other.target, other.source))]:

@@ -79,6 +79,7 @@ def diff(
             budget_bytes=size_bytes(memory) if memory else None,
             scheduler=scheduler,
             config=config,
+            with_graphs=bool(svg or dot or html),
             with_treemap=bool(html),
         )
         report = diff_named(files, options, step)

@@ -35,8 +35,8 @@ def module_scopes(tables: Tables, roles: Ints) -> Mask:
     """Return a mask of the scopes that exist only once: those of modules, scripts and functions such as main()."""
     shapes = tables.field("scope_info")[:-1]
     scopes = np.flatnonzero((roles == SCOPE) & (shapes != NONE))
-    distinct, counts = np.unique(shapes[scopes], return_counts=True)
-    return mask_of(scopes[np.isin(shapes[scopes], distinct[counts == 1])], len(tables))
+    places = factorize(shapes[scopes])[0]
+    return mask_of(scopes[np.bincount(places)[places] == 1], len(tables))
 
 
 def add_roots(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_module: Mask, labels: Ints) -> None:

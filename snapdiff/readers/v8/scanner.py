@@ -163,12 +163,16 @@ def _scan_numbers(text: Ints, words: Ints, state: Ints, values: Ints, depths: In
             digits = words[np.uint64(position)] ^ 48 * _EACH_BYTE
             length = trailing_zeros((digits | (digits + 6 * _EACH_BYTE)) & ~(15 * _EACH_BYTE)) >> 3
             after = position + length
-            if text[np.uint64(after)] == 10:
-                after += 1
-            if not length or text[np.uint64(after)] != 44:
+            if not length:
+                break
+            if text[np.uint64(after)] == 44:  # as branches, so that the next number need not wait for these bytes
+                position = after + 1
+            elif text[np.uint64(after)] == 10 and text[np.uint64(after + 1)] == 44:
+                position = after + 2
+            else:
                 break
             values[np.uint64(count)], depths[np.uint64(count)] = _value_of(digits << (64 - 8 * length)), depth
-            count, position = count + 1, after + 1
+            count += 1
         if position == len(text):
             break
         byte = np.int64(text[position])
