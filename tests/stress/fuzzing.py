@@ -79,8 +79,8 @@ def mutated_within(data, choose):
 
 
 def unity_samples(folder):
-    for version, word in ((18, 8), (9, 4)):
-        game = unity_files.small_game(version=version, word=word)
+    for version, word in ((18, 8), (9, 4), (20, 8)):
+        game = unity_files.small_game(version=version, word=word, coreclr=version == 20)
         game.component(game.game_object("Child", game.game_object("Top")), "MonoBehaviour")
         yield game.write(folder / "sample").read_bytes()
 

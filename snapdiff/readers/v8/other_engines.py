@@ -14,7 +14,7 @@ from snapdiff.model.name_patterns import UNKNOWN_COLLECTION
 from snapdiff.model.notes import note
 from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.v8.classes import BUN_MODULE_SCOPES, GROUP, INTERNALS, SCOPE
-from snapdiff.readers.v8.tables import SHORTCUT, WEAK, Tables
+from snapdiff.readers.v8.tables import CONTEXT, ELEMENT, INTERNAL, PROPERTY, SHORTCUT, WEAK, Tables
 from snapdiff.storage.schema import Ref, Root
 
 BUN_NOTE = note("format", "Bun's snapshots have no references from a Map or a Set to its entries.")
@@ -35,6 +35,10 @@ def single_scopes(tables: Tables, roles: Ints) -> Mask:
 
 def add_roots(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_single: Mask, labels: Ints) -> None:
     """Add all roots to the builder. What the collector's roots hold gets a root of its own, in place of its label."""
+    # Bun repeats many a named reference as an internal one, which has no name and may come first.
+    is_named = mask_of(tables.targets[np.isin(tables.edge_kinds, (CONTEXT, PROPERTY, ELEMENT))], len(tables))
+    is_repeat = (tables.edge_kinds == INTERNAL) & (is_named & (roles != SCOPE))[tables.targets]
+    labels[is_repeat] = builder.label("", Ref.HIDDEN | Ref.LAST_RESORT)
     scopes = np.flatnonzero(is_single)
     scopes = scopes[np.argsort(tables.nodes["id"][scopes], kind="stable")]
     kinds = np.where(_are_named(tables, scopes, *BUN_MODULE_SCOPES), Root.USER, Root.LIBRARY)
