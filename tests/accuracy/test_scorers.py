@@ -67,9 +67,18 @@ def test_trend_scorer_passes(tmp_path, seed):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("case", ["python/backup_packer", "node/tide-poller", "node/tide-poller-fixed"])
+@pytest.mark.parametrize(
+    "case", ["python/backup_packer", "python/header_proxy", "node/tide-poller", "node/tide-poller-fixed"]
+)
 def test_release_scorer_finds_the_case_right(tmp_path, case):
-    """Each case installs a real library, so these few stand for the rest. No library is blamed by name yet."""
+    """Each case installs a real library, so these few stand for the rest."""
     skip_unless(shutil.which("npm"), "npm")
-    done = python(tmp_path, SHARED / "score_releases.py", SHARED / "releases" / case, "--no-blame", check=False)
+    done = python(tmp_path, SHARED / "score_releases.py", SHARED / "releases" / case, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("case", ["raw_fragments", "serial_gauge", "tagged_enemies", "order-schemas"])
+def test_release_scorer_finds_our_own_case_right(tmp_path, case):
+    skip_unless(shutil.which("npm"), "npm")
+    done = python(tmp_path, SHARED / "score_releases.py", PROGRAMS.with_name("releases") / case, check=False)
     assert done.returncode == 0, done.stdout + done.stderr

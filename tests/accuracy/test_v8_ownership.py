@@ -79,5 +79,6 @@ def test_leak_is_blamed_on_the_right_package(tmp_path, node):
         "Function": (None, "rules[*]"),
     }
     assert found["Poll"].holder.endswith("._events.tick[*]")
+    assert "Remove the entries of visits" in found["Visit"].advice
     assert "Group.remove()" in found["Shape"].advice and "Bus.off()" in found["Dialog"].advice
     assert found["Function"].kind == "generated-code" and found["Function"].bytes_per_interval > 100 * 1500

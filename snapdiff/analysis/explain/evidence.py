@@ -3,42 +3,23 @@
 from __future__ import annotations
 
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.detect.bounds import declared_bound, unbounded_lists
-from snapdiff.analysis.detect.leaks import Leak, part_holder, route_of
-from snapdiff.analysis.detect.referrers import Referrers
-from snapdiff.analysis.detect.routes import Link, Route, path_along, route_to
-from snapdiff.analysis.detect.storing import making_stack, storing_stack
+from snapdiff.analysis.detect.storing import making_stack
 from snapdiff.analysis.explain.authors import author_of_object
+from snapdiff.analysis.explain.container import NEARLY_ALL, Container
 from snapdiff.analysis.explain.duplicates import identical_buffers, identical_objects
 from snapdiff.graph.hashing import factorize
-from snapdiff.graph.paths import object_path
-from snapdiff.model.arrays import NONE, Ints, commonest, spans, sum_by
-from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
+from snapdiff.model.arrays import NONE, Ints, spans, sum_by
 from snapdiff.model.units import short_name
-from snapdiff.storage.schema import Frame, Note, Origin, Ref, Root, Trait, TypeInfo
+from snapdiff.storage.schema import Frame, Note, Origin, Root, Trait, TypeInfo
 
 _TELLING_SHARE = 0.2
-_LONGEST_WAY = 100
-_NAMED_STEPS = (StepKind.ATTRIBUTE, StepKind.CLOSURE, StepKind.INTERNAL)
 _MOST_STACKS = 10
-_ALL = 0.9
-_WRAPPERS = (
-    *(
-        "queue.Queue",
-        "asyncio.queues.Queue",
-        "collections.abc.Mapping",
-        "collections.abc.Set",
-        "collections.abc.Sequence",
-    ),
-)
 _PLURALS = {"(string)": "strings", "(concatenated string)": "strings", "Object": "objects", "Function": "functions"}
 CALLABLES = ("method", "function", "functools.partial", "builtin_function_or_method", "weakref.WeakMethod", "Function")
-_SCOPES = ("function", "Function", "system / Context", "Object", "type", "types.SimpleNamespace")
 
 
 class Growing(NamedTuple):
@@ -58,79 +39,8 @@ class Growing(NamedTuple):
         return not {self.info.name, *self.info.bases}.isdisjoint(names)
 
 
-class Evidence:
-    """The facts about one leak. Each is computed when it is first asked for."""
-
-    def __init__(self, leak: Leak) -> None:
-        self.leak, self.snapshot, self.tree = leak, leak.growth.snapshot, leak.growth.tree
-        self.grows_in_size = leak.main.grows_in_size
-        self.root_kind = Root(leak.main.kind)
-
-    @cached_property
-    def _registry(self) -> Referrers | None:
-        """Another container that holds all the objects, if the one that was found first is bounded or is none."""
-        main = self.leak.main
-        if declared_bound(main):
-            return next(iter(unbounded_lists(main)), None)
-        if self.grows_in_size or (main.entry_flags & Ref.ITEM and not self.first_found_is_chain):
-            return None
-        whole = (other for other in self.leak.referrers if other.distinct_targets >= _ALL * len(main.entries))
-        return next((other for other in whole if self._holds_alone(other)), None)
-
-    def _holds_alone(self, other: Referrers) -> bool:
-        """Whether one container makes all these references."""
-        length = np.diff(self.snapshot.ref_starts[other.source : other.source + 2])[0]
-        return bool(self.tree.labels[other.label].flags & Ref.ITEM and length >= other.distinct_targets)
-
-    @property
-    def is_held_elsewhere(self) -> bool:
-        return self._registry is not None
-
-    @cached_property
-    def first_found(self) -> HolderPath:
-        """The path by which the holder tree reached the objects."""
-        return object_path(self.tree, self.leak.main.example)
-
-    @property
-    def first_found_is_chain(self) -> bool:
-        return part_holder(self.leak, 0).ends_in_chain
-
-    @cached_property
-    def route(self) -> Route:
-        """The way from a root to one entry of the container that grows."""
-        if other := self._registry:
-            return [*route_to(self.leak.growth, other.source), Link(other.target, self.tree.labels[other.label])]
-        return route_of(self.leak.main)
-
-    @cached_property
-    def holder(self) -> HolderPath:
-        """The path to the container that grows."""
-        return path_along(self.leak.growth, self.route) if self._registry else part_holder(self.leak, 0)
-
-    @property
-    def entries(self) -> Ints:
-        return self.leak.main.entries
-
-    @property
-    def containers(self) -> Ints:
-        return np.array([self._registry.source]) if self._registry else self.leak.main.containers
-
-    @property
-    def is_held_natively(self) -> bool:
-        return self.root_kind == Root.NATIVE and not self._registry and len(self.route) <= 2
-
-    @property
-    def is_unheld(self) -> bool:
-        """Whether the entries are themselves roots, which only native code refers to."""
-        return self.is_held_natively and len(self.route) == 1
-
-    @property
-    def bound(self) -> tuple[int, int] | None:
-        return None if self.is_held_elsewhere else declared_bound(self.leak.main)
-
-    @cached_property
-    def storing_stack(self) -> list[Frame]:
-        return storing_stack(self.leak.growth, self.containers, self.entries)
+class Evidence(Container):
+    """The facts about one leak: its container, and the objects in it. Each is computed when it is first asked for."""
 
     @cached_property
     def making_stack(self) -> list[Frame]:
@@ -151,21 +61,6 @@ class Evidence:
         numbers = self.entries[:0] if self.snapshot.stack_of is None else self.snapshot.stack_of[self.leak.objects]
         return np.asarray(numbers[numbers > 0])
 
-    def is_an_owner(self, obj: int) -> bool:
-        """Whether an object on a path has state of its own, unlike a plain container or an exception."""
-        if self.snapshot.noted(Note.SCRIPT, np.array([obj]))[0] != NONE:
-            return True
-        info = self.snapshot.types[self.snapshot.type_of[obj]]
-        is_wrapper = info.origin == Origin.RUNTIME and not {info.name, *info.bases}.isdisjoint(_WRAPPERS)
-        is_plain = info.traits & (Trait.COMMON | Trait.PLUMBING) and info.name != "Promise"
-        return not (is_plain or is_wrapper or "BaseException" in info.bases)
-
-    @cached_property
-    def owner_type(self) -> TypeInfo | None:
-        """The class of the nearest object that the container is a part of."""
-        owners = (link.obj for link in self.route[-2:0:-1] if self.is_an_owner(link.obj))
-        return next((self.snapshot.types[self.snapshot.type_of[obj]] for obj in owners), None)
-
     def is_users_class(self, found: Growing) -> bool:
         return (
             not found.info.traits & Trait.PLUMBING
@@ -176,27 +71,6 @@ class Evidence:
     def library_types(self) -> list[Growing]:
         return [found for found in self.types if found.info.origin == Origin.LIBRARY]
 
-    @cached_property
-    def owner_name(self) -> str:
-        """The last name in the path that the user's own code has, rather than a field inside a library."""
-        tree, snapshot = self.tree, self.snapshot
-        if tree.kind_of[self.route[0].obj] in (Root.USER, Root.STACK):
-            for holder, held in reversed(list(pairwise(self.route[-_LONGEST_WAY:]))):
-                owner = tree.host[holder.obj]
-                info = snapshot.types[snapshot.type_of[owner]]
-                is_users = info.origin == Origin.USER or tree.objects.parents[owner] == NONE or info.name in _SCOPES
-                is_named = any(step.kind in _NAMED_STEPS for step in steps_of(held.label)[:1])
-                if is_users and is_named and not held.label.flags & (Ref.HIDDEN | Ref.ITEM):
-                    return path_of([held.label]).last_name
-        return self.holder.last_name
-
-    @cached_property
-    def holder_name(self) -> str:
-        """The name of the container that grows. A wrapper such as a Queue stands for the container within it."""
-        owner = self.owner_type
-        is_wrapper = owner and not {owner.name, *owner.bases}.isdisjoint(_WRAPPERS)
-        return self.holder.last_name if owner and owner.origin != Origin.USER and not is_wrapper else self.owner_name
-
     @property
     def subject(self) -> str:
         """What there is ever more of, as in "Session objects"."""
@@ -206,23 +80,6 @@ class Evidence:
         if lead.is_a("type") and len(names := self.names_of(lead.objects)) == 1:
             return f"{short_name(names[0])} classes"
         return _PLURALS.get(lead.info.name, f"{lead.name} objects")
-
-    @cached_property
-    def loses_entries(self) -> bool | None:
-        """Whether any of the entries in the snapshot before the last has gone, or None if that is not known."""
-        growth = self.leak.growth
-        now = growth.matches[np.isin(growth.earlier_members.nodes, self.leak.main.tops)]
-        is_known = len(now) and growth.is_one_process and not self.grows_in_size and not self.is_held_elsewhere
-        return bool((now == NONE).mean() > 1 - _ALL) if is_known else None
-
-    @property
-    def turnover(self) -> str:
-        """A sentence on whether entries also leave the container."""
-        if self.loses_entries is None:
-            return f"{self.holder_name} has ever more entries."
-        if self.loses_entries:
-            return f"Entries are added to {self.holder_name} faster than they are removed."
-        return f"Entries are added to {self.holder_name}, and the earlier ones are still there."
 
     def are_finished(self, found: Growing) -> bool | None:
         """Whether most of these objects have ended, or None if the snapshot does not say."""
@@ -235,23 +92,6 @@ class Evidence:
         is_frame = np.array([info.name == "frame" for info in self.snapshot.types])
         running = np.unique(places[is_frame[self.snapshot.type_of[self.snapshot.ref_targets[refs]]]])
         return 2 * len(running) > len(threads.objects)
-
-    @cached_property
-    def _container_types(self) -> list[TypeInfo]:
-        """The type of what holds the entries, and that of the object which it is a part of."""
-        if not len(self.containers) or not (self.is_held_elsewhere or self.leak.main.entry_flags & Ref.ITEM):
-            return []
-        return [
-            self.snapshot.types[commonest(self.snapshot.type_of[objects])]
-            for objects in (self.containers, self.tree.host[self.containers])
-        ]
-
-    @property
-    def container_name(self) -> str | None:
-        return short_name(self._container_types[0].name) if self._container_types else None
-
-    def container_is_a(self, *names: str) -> bool:
-        return any(not {info.name, *info.bases}.isdisjoint(names) for info in self._container_types)
 
     @cached_property
     def types(self) -> list[Growing]:
@@ -308,7 +148,7 @@ class Evidence:
     def entry_type(self) -> Growing:
         """The type of the objects that the container holds directly. Of keys and values, it is the more telling."""
         numbers, counts = np.unique(self.snapshot.type_of[self.entries], return_counts=True)
-        usual = [self.snapshot.types[number] for number in numbers[counts >= _ALL * counts.max()]]
+        usual = [self.snapshot.types[number] for number in numbers[counts >= NEARLY_ALL * counts.max()]]
         entries = (found for found in self.types if found.info in usual)
         return max(entries, key=lambda found: (not found.info.traits & Trait.PLUMBING, found.share), default=self.lead)
 

@@ -13,6 +13,7 @@ from snapdiff.model.paths import HolderPath
 from snapdiff.storage.schema import Note, Ref, Root, Trait
 
 MOST_OTHER_HOLDERS = 5
+_LEAST_SHARE = 0.1
 
 
 def other_referrers(leak: Leak, is_running: bool) -> list[Referrers]:
@@ -22,7 +23,7 @@ def other_referrers(leak: Leak, is_running: bool) -> list[Referrers]:
         other
         for other in others
         if not (is_running and leak.growth.kinds[other.source_node] == Root.NATIVE)
-        and (other.then or not _is_in_bounded(leak, other.source))
+        and (other.then or (_matters(leak, other) and not _is_in_bounded(leak, other.source)))
     ]
 
 
@@ -39,10 +40,16 @@ def holders_of(evidence: Evidence, others: list[Referrers]) -> list[HolderPath]:
     return _distinct([usual, *paths] if is_passing else paths)[: 1 + MOST_OTHER_HOLDERS]
 
 
+def _matters(leak: Leak, other: Referrers) -> bool:
+    """Whether the references keep a real part of the leak, and not a few constants that its objects share."""
+    entries = leak.main.top_series[-1] - leak.main.top_series[0]
+    kept_bytes = other.distinct_targets * leak.growth.kept_bytes[other.target]
+    return bool(max(other.distinct_targets / max(entries, 1), kept_bytes / max(leak.bytes[-1], 1)) >= _LEAST_SHARE)
+
+
 def _is_in_bounded(leak: Leak, obj: int) -> bool:
     """Whether an object is in a container with a limit, which is going to drop it."""
     way = np.array(leak.growth.tree.objects.lineage(obj))
-    way = way[~np.isin(leak.growth.node_of[way], leak.nodes) | (way != obj)] if obj == leak.main.example else way
     return bool((leak.growth.snapshot.noted(Note.CAPACITY, way) != NONE).any())
 
 

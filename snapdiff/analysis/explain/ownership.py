@@ -30,7 +30,7 @@ from snapdiff.analysis.explain.extensions import extension_behind
 from snapdiff.analysis.explain.undoing import Call
 from snapdiff.model.arrays import NONE, Ints, spans
 from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
-from snapdiff.storage.schema import Frame, Label, Library, Note, Origin, Ref, Root, Trait
+from snapdiff.storage.schema import Frame, Label, Library, Note, Origin, Root, Trait
 
 _MOST_EXAMINED = 200
 
@@ -64,7 +64,7 @@ def owner_of(evidence: Evidence) -> Owner:
     tree, snapshot = evidence.tree, evidence.snapshot
     route = evidence.route if evidence.grows_in_size else evidence.route[:-1] or evidence.route
     labels = [link.label for link in evidence.route]
-    steps = [(at, link.obj) for at, link in enumerate(route) if at and not link.label.flags & Ref.HIDDEN]
+    steps = [(at, link.obj) for at, link in enumerate(route) if at]
     foreign: list[tuple[int, int, Author]] = []
     above: Author = author_of_root(tree, route[0].obj)
     for at, obj in reversed(steps):
@@ -226,9 +226,12 @@ def _by_objects(evidence: Evidence, owner: Owner) -> Ownership:
         bool(call or leave) and Origin.USER in callbacks
     )
     is_member = owner.is_held_by_user and (are_users or bool(leave) or (bool(call) and not owner.path.is_private))
-    if is_callback or is_member:
+    is_handed_over = is_callback or is_member
+    if not (is_handed_over and (call or leave)) and _may_be_users_attribute(evidence, owner):
+        return Ownership(owner._replace(author=Origin.USER, objects=[]))
+    if is_handed_over:
         return Ownership(owner, call=call or Call("", leave))
-    return Ownership(owner) if _may_be_users_attribute(evidence, owner) else _blaming(evidence, owner, owner.author)
+    return _blaming(evidence, owner, owner.author)
 
 
 def _may_be_users_attribute(evidence: Evidence, owner: Owner) -> bool:
