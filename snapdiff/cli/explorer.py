@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container
-from textual.widgets import Footer, Input, Static, Tree
+from textual.widgets import Input, Static, Tree
 from textual.widgets.tree import TreeNode
 
 from snapdiff.analysis.queries.browsing import Browser, Row
@@ -20,39 +19,52 @@ from snapdiff.render import phrases
 from snapdiff.render.escaping import printable
 from snapdiff.render.sources import Sources
 
-_MOST_KEPT_LISTS = 30
+_KEYS = "l:largest t:tree g:growth o:objects h:held by c:holds /:search Esc:back q:quit"
+
+Branch = tuple[Row, bool, list["Branch"]]  # a row, whether it is open, and the rows that are loaded beneath it
+
+
+class Page(NamedTuple):
+    """A list as the user left it."""
+
+    title: str
+    branches: list[Branch]
+    cursor_line: int = 0
 
 
 class Rows(Tree[Row]):
-    """A list of rows. Names are `Text`, so that none is read as markup."""
+    """Shows one list at a time, since a new widget takes Textual a tenth of a second. No name is read as markup."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("right", "open", "Open", show=False),
-        Binding("left", "close", "Close", show=False),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("right", "open"), Binding("left", "close")]
 
-    def __init__(self, title: str, rows: list[Row]) -> None:
-        super().__init__(Text(title))
-        self.title, self.show_root, self.guide_depth = title, False, 2
-        self._add(self.root, rows or [Row("Nothing")])
+    def __init__(self) -> None:
+        super().__init__("")
+        self.show_root, self.guide_depth = False, 2
+
+    def show(self, page: Page) -> None:
+        def add(parent: TreeNode[Row], branches: list[Branch]) -> None:
+            for row, is_open, below in branches:
+                add(parent.add(_label(row), row, expand=is_open, allow_expand=row.children is not None), below)
+
+        self.clear()
         self.root.expand()
+        add(self.root, page.branches)
+        self.move_cursor(self.get_node_at_line(page.cursor_line))
 
-    def on_mount(self) -> None:
-        self.cursor_line = 0
+    def branches(self, parent: TreeNode[Row]) -> list[Branch]:
+        return [(node.data, node.is_expanded, self.branches(node)) for node in parent.children if node.data]
 
     @property
     def row(self) -> Row | None:
-        return self.cursor_node.data if self.cursor_node else None
-
-    def _add(self, parent: TreeNode[Row], rows: list[Row]) -> None:
-        for row in rows:
-            parent.add(_label(row), row, allow_expand=row.children is not None)
+        node = self.get_node_at_line(self.cursor_line)
+        return node.data if node else None
 
     def on_tree_node_expanded(self, event: Tree.NodeExpanded[Row]) -> None:
         node, row = event.node, event.node.data
         if row is None or row.children is None or node.children or node.parent is None:
             return
-        self._add(node.parent if row.is_rest else node, row.children())
+        for child in row.children():
+            (node.parent if row.is_rest else node).add(_label(child), child, allow_expand=child.children is not None)
         if row.is_rest:
             node.remove()
 
@@ -81,60 +93,62 @@ class Explorer(App[None]):
     """Each question opens a new list over the last one, and Escape goes back to that as it was left."""
 
     CSS = """
-    #title { text-style: bold reverse; height: 1; text-wrap: nowrap; text-overflow: ellipsis; }
-    #lists { height: 1fr; }
-    #facts { height: auto; max-height: 45%; min-height: 8; border-top: solid $foreground 50%; }
+    #title, #keys { text-style: reverse; height: 1; text-wrap: nowrap; text-overflow: ellipsis; }
+    Rows { height: 1fr; }
+    #facts { height: 40%; max-height: 13; border-top: solid $foreground 50%; overflow-y: auto; }
     Input { display: none; }
     """
     ENABLE_COMMAND_PALETTE = False
+    AUTO_FOCUS = "Rows"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("l", "largest", "Largest"),
-        Binding("t", "tree", "Tree"),
-        Binding("g", "growth", "Growth"),
-        Binding("o", "objects", "Objects"),
-        Binding("h", "holders", "Held by"),
-        Binding("c", "contents", "Holds"),
-        Binding("slash", "search", "Search"),
-        Binding("escape,backspace", "back", "Back"),
-        Binding("q", "quit", "Quit"),
+        Binding("l", "largest"),
+        Binding("t", "tree"),
+        Binding("g", "growth"),
+        Binding("o", "objects"),
+        Binding("h", "holders"),
+        Binding("c", "contents"),
+        Binding("slash", "search"),
+        Binding("escape,backspace", "go_back"),
+        Binding("q", "quit"),
     ]
 
     def __init__(self, browser: Browser, sources: Sources) -> None:
         super().__init__()
         self.animation_level = "none"  # each frame would cross the network
         self._browser, self._sources = browser, sources
-        self._lists: list[Rows] = []
+        self._title = ""
+        self._earlier: list[Page] = []
 
     @property
     def rows(self) -> Rows:
-        """The list that is shown."""
-        return self._lists[-1]
+        return self.query_one(Rows)
 
     def compose(self) -> ComposeResult:
         yield Static(id="title")
         yield Input(placeholder="A type, a path, a name, a value or an id", compact=True)
-        yield Container(id="lists")
+        yield Rows()
         yield Static(id="facts")
-        yield Footer(compact=True)
+        yield Static(_KEYS, id="keys")
 
-    async def on_mount(self) -> None:
-        await self.action_largest()
+    def on_mount(self) -> None:
+        self.action_largest()
 
-    async def _open(self, title: str, rows: list[Row]) -> None:
-        for older in self._lists[-1:]:
-            older.display = False
-        self._lists.append(Rows(title, rows))
-        if len(self._lists) > _MOST_KEPT_LISTS:
-            await self._lists.pop(1).remove()
-        await self.query_one("#lists").mount(self.rows)
-        self._show_list()
+    def _open(self, title: str, rows: list[Row]) -> None:
+        if self._title:
+            self._earlier.append(Page(self._title, self.rows.branches(self.rows.root), self.rows.cursor_line))
+        self._show(Page(title, [(row, False, []) for row in rows or [Row("Nothing")]]))
 
-    def _show_list(self) -> None:
-        self.query_one(Input).display, self.rows.display = False, True
-        self.rows.focus()
-        title = f" {self.rows.title} | {self._browser.snapshot.about.source}"
-        self.query_one("#title", Static).update(Text(printable(title)))
+    def _show(self, page: Page) -> None:
+        self._title = page.title
+        title = f" {page.title} | {self._browser.snapshot.about.source}"
+        self.query_one("#title", Static).update(Text(printable(title)), layout=False)
+        self._close_search()
+        self.rows.show(page)
         self._show_facts()
+
+    def _close_search(self) -> None:
+        self.query_one(Input).display = False
+        self.rows.focus()
 
     def _show_facts(self) -> None:
         row, lines = self.rows.row, []
@@ -150,43 +164,44 @@ class Explorer(App[None]):
     def on_tree_node_highlighted(self) -> None:
         self._show_facts()
 
-    async def action_largest(self) -> None:
-        await self._open("What keeps the most alive: retained size, count", self._browser.largest())
+    def action_largest(self) -> None:
+        self._open("What keeps the most alive: retained size, count", self._browser.largest())
 
-    async def action_tree(self) -> None:
-        await self._open("The whole tree: retained size, count", self._browser.by_retained_size())
+    def action_tree(self) -> None:
+        self._open("The whole tree: retained size, count", self._browser.by_retained_size())
 
-    async def action_growth(self) -> None:
+    def action_growth(self) -> None:
         if self._browser.has_growth:
-            await self._open("Growth since the first snapshot: size, count", self._browser.by_growth())
+            self._open("Growth since the first snapshot: size, count", self._browser.by_growth())
         else:
             self.notify("Growth needs two snapshots. Explore their folder instead.")
 
-    async def action_objects(self) -> None:
+    def action_objects(self) -> None:
         if (row := self.rows.row) and row.members:
             members = row.members()
-            await self._open(f"{plural(len(members), 'object')}: retained size", self._browser.objects(members))
+            self._open(f"{plural(len(members), 'object')}: retained size", self._browser.objects(members))
 
-    async def action_holders(self) -> None:
-        await self._ask_about_object("What holds", self._browser.holders_of)
+    def action_holders(self) -> None:
+        self._ask_about_object("What holds", self._browser.holders_of)
 
-    async def action_contents(self) -> None:
-        await self._ask_about_object("What is held by", self._browser.held_by)
+    def action_contents(self) -> None:
+        self._ask_about_object("What is held by", self._browser.held_by)
 
-    async def _ask_about_object(self, question: str, answer: Callable[[int], list[Row]]) -> None:
+    def _ask_about_object(self, question: str, answer: Callable[[int], list[Row]]) -> None:
         if (row := self.rows.row) and row.obj != NONE and (facts := self._browser.facts(row)):
-            await self._open(f"{question} {'one of ' * (facts.id is None)}{facts.path}", answer(row.obj))
+            self._open(f"{question} {'one of ' * (facts.id is None)}{facts.path}", answer(row.obj))
 
     def action_search(self) -> None:
         box = self.query_one(Input)
         box.display = True
         box.focus()
 
-    async def on_input_submitted(self, event: Input.Submitted) -> None:
+    def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.value.strip():
-            await self._open(f"Found for {event.value}: retained size, count", self._browser.search(event.value))
+            self._open(f"Found for {event.value}: retained size, count", self._browser.search(event.value))
 
-    async def action_back(self) -> None:
-        if not self.query_one(Input).display and len(self._lists) > 1:
-            await self._lists.pop().remove()
-        self._show_list()
+    def action_go_back(self) -> None:
+        if self.query_one(Input).display:
+            self._close_search()
+        elif self._earlier:
+            self._show(self._earlier.pop())

@@ -92,7 +92,8 @@ class Browser:
             self._node_children = buckets(growth.nodes.parents + 1, count + 1)
             self._node_members = self._steps_by(growth.node_of, count, np.zeros(0, np.int64))
             self._node_sites = self._sites.main(growth.node_of, count)
-        self.search("x.y")  # loads the kernels that a step needs
+        # Load the kernels that a step needs.
+        self._matcher.nodes("[*]")
         largest(np.arange(3), 1)
 
     @property
