@@ -18,7 +18,9 @@ from snapdiff.model.units import change, plural, size
 from snapdiff.render import phrases
 from snapdiff.render.escaping import printable
 from snapdiff.render.sources import Sources
+from snapdiff.render.text.layout import TextLayout
 
+_SCROLLBAR_WIDTH = 2
 _KEYS = "l:largest t:tree g:growth o:objects h:held by c:holds /:search Esc:back q:quit"
 
 Branch = tuple[Row, bool, list["Branch"]]  # a row, whether it is open, and the rows that are loaded beneath it
@@ -158,8 +160,10 @@ class Explorer(App[None]):
             if site := facts.site or self._browser.likely_site(row):
                 lines.append(("made at", site_text(site) + ("" if facts.site else " (a guess from others like it)")))
                 lines += [(f"{'>' * line.is_site}{line.number}", line.text) for line in self._sources.around(site, 1)]
-        shown = (Text.assemble((f"{caption:>7}  ", "dim"), printable(text)) for caption, text in lines)
-        self.query_one("#facts", Static).update(Text("\n").join(shown))
+        layout = TextLayout(self.size.width - _SCROLLBAR_WIDTH)
+        for caption, text in lines:
+            layout.line(text, lead=f"{caption:>7}  ")
+        self.query_one("#facts", Static).update(layout.text)
 
     def on_tree_node_highlighted(self) -> None:
         self._show_facts()

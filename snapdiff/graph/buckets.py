@@ -9,6 +9,8 @@ import numpy as np
 from snapdiff.graph.jit import kernel
 from snapdiff.model.arrays import Ints
 
+_SAMPLED = 1000  # weights for each that is wanted
+
 
 class Buckets(NamedTuple):
     """The positions at which a column has the value v are `positions[starts[v]:starts[v + 1]]`, in order."""
@@ -38,33 +40,39 @@ def _counting_sort(column: Ints, bucket_count: int) -> tuple[Ints, Ints]:
     return starts[:-1], positions
 
 
-def largest(weights: Ints, most: int) -> Ints:
-    """Return the positions of the `most` largest weights, or of all for 0. Of equal ones, the earlier comes first."""
-    if not 0 < most < len(weights):
-        return np.argsort(-weights, kind="stable")
-    chosen = np.sort(_largest(weights.astype(np.int64, copy=False), most))
-    return np.asarray(chosen[np.argsort(-weights[chosen], kind="stable")])
+def largest(weights: Ints, most: int, among: Ints | None = None) -> Ints:
+    """Return the positions of the `most` largest weights, or of all for 0. Of equal ones, the earlier comes first.
+
+    With `among`, the weights are `weights[among]`, which for millions would take longer to make than to search.
+    """
+    among = np.arange(len(weights), dtype=np.int32) if among is None else among.astype(np.int32, copy=False)
+    if not 0 < most < len(among):
+        return np.argsort(-weights[among], kind="stable")
+    # Of rising weights, each would enter the heap. A sample says which are too small for that.
+    least = np.partition(weights[among[:: max(len(among) // (most * _SAMPLED), 1)]], -most)[-most]
+    chosen = np.sort(_largest(weights.astype(np.int64, copy=False), among, most, int(least)))
+    return np.asarray(chosen[np.argsort(-weights[among[chosen]], kind="stable")])
 
 
 @kernel
-def _largest(weights: Ints, most: int) -> Ints:
+def _largest(weights: Ints, among: Ints, most: int, least: int) -> Ints:
     """Keep the best positions so far in a binary heap, with the worst of them on top."""
     heap = np.arange(most)
     for place in range(most // 2, -1, -1):
-        _sink(heap, weights, place)
-    for position in range(most, len(weights)):
-        if weights[position] > weights[heap[0]]:
+        _sink(heap, weights, among, place)
+    for position in range(most, len(among)):
+        if weights[among[position]] >= least and weights[among[position]] > weights[among[heap[0]]]:
             heap[0] = position
-            _sink(heap, weights, np.int64(0))
+            _sink(heap, weights, among, np.int64(0))
     return heap
 
 
 @kernel
-def _sink(heap: Ints, weights: Ints, place: int | np.int64) -> None:
+def _sink(heap: Ints, weights: Ints, among: Ints, place: int | np.int64) -> None:
     while True:
         worst = place
         for child in range(2 * place + 1, min(2 * place + 3, len(heap))):
-            if (weights[heap[child]], -heap[child]) < (weights[heap[worst]], -heap[worst]):
+            if (weights[among[heap[child]]], -heap[child]) < (weights[among[heap[worst]]], -heap[worst]):
                 worst = child
         if worst == place:
             return

@@ -165,6 +165,8 @@ def path_of(labels: list[Label]) -> HolderPath:
 
 def _folded(groups: list[tuple[Step, ...]]) -> list[tuple[Step, ...]]:
     """Replace each run of labels that occurs three times or more in a row by one repeat."""
+    if len({steps[0].text for steps in groups if steps}) > len(groups) - 2:  # as on most paths, none occurs three times
+        return groups
     result: list[tuple[Step, ...]] = []
     at = 0
     while at < len(groups):

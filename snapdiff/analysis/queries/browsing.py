@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +30,7 @@ from snapdiff.storage.schema import Frame, Note, Ref, Root
 
 PAGE = 50
 _MOST_FOUND = 10_000
+_LARGEST_RECORD = 10_000  # references
 _NOT_HOLDING = np.uint8(Ref.WEAK | Ref.LAST_RESORT)
 
 
@@ -82,7 +82,7 @@ class Browser:
             [text.lower() for text in texts]
             for texts in ([info.name for info in snapshot.types], [label.text for label in tree.labels], snapshot.names)
         ]
-        self._largest = np.array(list(islice(retainers(groups, ~groups.is_noise), 20 * PAGE)), np.int64)
+        self._largest = np.array(list(retainers(groups, ~groups.is_noise)), np.int64)
         self._group_sites[self._largest] = main_sites(groups, self._sites, self._largest.tolist())
         if growth:
             totals = growth.by_type.where(growth.kinds[growth.by_type.nodes] != Root.PROFILER)
@@ -139,11 +139,11 @@ class Browser:
             )
 
         nodes = changed(parent)
-        return _page(nodes, self._gained_bytes[nodes], row)
+        return _page(self._gained_bytes, nodes, lambda place: row(int(nodes[place])))
 
     def objects(self, objects: Ints) -> list[Row]:
         """Return single objects, those that retain most first. Each opens to what it holds."""
-        return _page(objects, self._retained[objects], lambda obj: self._object_row(obj, None, self.held_by))
+        return _page(self._retained, objects, lambda place: self._object_row(int(objects[place]), None, self.held_by))
 
     def held_by(self, obj: int) -> list[Row]:
         """Return what an object refers to."""
@@ -154,9 +154,11 @@ class Browser:
         def row(place: int) -> Row:
             return self._object_row(int(targets[place]), self._label(start + place), self.held_by)
 
+        if len(targets) > _LARGEST_RECORD:
+            return _page(self._retained, targets, row)
         # Its class and the names of its attributes are not what it is opened for.
         flags = snapshot.label_flags[snapshot.ref_labels[start:end]]
-        return _page(range(len(targets)), self._retained[targets] * (flags & _NOT_HOLDING == 0), row)
+        return _page(self._retained[targets] * (flags & _NOT_HOLDING == 0), np.arange(len(targets)), row)
 
     def holders_of(self, obj: int) -> list[Row]:
         """Return what refers to an object, with the holder that is nearest to a root first. Each opens to its own."""
@@ -168,11 +170,11 @@ class Browser:
             text = f"{quick_path(tree, source)} by {self._label(ref)}"
             return self._object_row(source, text, self.holders_of)
 
-        weights = self._retained[sources]
-        weights[sources == tree.objects.parents[obj]] = np.iinfo(np.int64).max
-        rows = _page(range(len(sources)), weights, row)
-        is_root = tree.objects.parents[obj] == NONE
-        return [Row(f"It is the root {quick_path(tree, obj)}")] * bool(is_root) + rows
+        parent, rows = int(tree.objects.parents[obj]), _page(self._retained, sources, row)
+        if parent == NONE:
+            return [Row(f"It is the root {quick_path(tree, obj)}"), *rows]
+        first = [one for one in rows if one.obj == parent] or [row(int((sources == parent).argmax()))]
+        return first + [one for one in rows if one.obj != parent]
 
     def search(self, text: str) -> list[Row]:
         """Return the objects with this id, name or value, and the groups with this path, type or last step."""
@@ -232,7 +234,7 @@ class Browser:
                 int(self._group_sites[group]),
             )
 
-        return _page(chosen, groups.retained_bytes[chosen], row)
+        return _page(groups.retained_bytes, chosen, lambda place: row(int(chosen[place])))
 
     def _object_row(self, obj: int, text: str | None, opens_to: Callable[[int], list[Row]]) -> Row:
         snapshot = self.snapshot
@@ -259,9 +261,12 @@ def _relative(path: HolderPath, above: HolderPath | None) -> str:
     return str(path)
 
 
-def _page(items: Ints | range, weights: Ints, row: Callable[[int], Row], start: int = 0) -> list[Row]:
-    """Return the rows of one page of the items with the largest weights, and a row that opens to the next page."""
-    rows = [row(int(items[place])) for place in largest(weights, start + PAGE)[start:].tolist()]
+def _page(weights: Ints, items: Ints, row_at: Callable[[int], Row], start: int = 0) -> list[Row]:
+    """Return one page of the items with the largest `weights[item]`, and a row that opens to the next page.
+
+    `row_at` is given an item's place in `items`.
+    """
+    rows = list(map(row_at, largest(weights, start + PAGE, items)[start:].tolist()))
     if (left := len(items) - start - PAGE) > 0:
-        rows.append(Row(f"{left:,} more", children=partial(_page, items, weights, row, start + PAGE), is_rest=True))
+        rows.append(Row(f"{left:,} more", children=partial(_page, weights, items, row_at, start + PAGE), is_rest=True))
     return rows

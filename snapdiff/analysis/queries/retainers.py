@@ -21,7 +21,7 @@ from snapdiff.storage.schema import Ref, Root
 
 _NEARLY_ALL = 0.8
 _LARGE_PART = 0.2  # of the group above it
-_NOTABLE = 0.01  # of the heap
+_NOTABLE, _NEGLIGIBLE = 0.01, 0.0001  # of the heap
 _MOST_DETAILED = 100
 
 
@@ -55,7 +55,7 @@ def _only_leads_on(groups: RetainedTree, group: int, notable_bytes: float) -> bo
 def retainers(groups: RetainedTree, is_wanted: Mask) -> Iterator[int]:
     """Yield those of the wanted groups at which memory piles up, the largest first."""
     leads_to_wanted = groups.groups.subtree_totals(is_wanted) > 0
-    retained, notable_bytes = groups.retained_bytes, _NOTABLE * groups.own_bytes.sum()
+    retained, all_bytes = groups.retained_bytes, int(groups.own_bytes.sum())
     waiting: list[tuple[int, int, int, Ints]] = []  # the largest of each run of siblings, its place, and the run
 
     def offer(siblings: Ints, place: int) -> None:
@@ -67,10 +67,10 @@ def retainers(groups: RetainedTree, is_wanted: Mask) -> Iterator[int]:
         offer(children[leads_to_wanted[children]], 0)
 
     offer_children(NONE)
-    while waiting and waiting[0][0]:
+    while waiting and -waiting[0][0] > _NEGLIGIBLE * all_bytes:
         _, group, place, siblings = heapq.heappop(waiting)
         offer(siblings, place + 1)
-        if _only_leads_on(groups, group, notable_bytes):
+        if _only_leads_on(groups, group, _NOTABLE * all_bytes):
             offer_children(group)
         elif is_wanted[group]:
             yield group

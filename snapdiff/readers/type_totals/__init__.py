@@ -33,6 +33,7 @@ from snapdiff.storage.schema import Origin, Root, Trait, TypeInfo
 _TEXT, _NUMBER = r'"(?:[^"\\]|\\.)*"', r'"?[\w./+-]+"?'
 _JSON_ROW = re.compile(rf"\s*\[\s*\[\s*{_TEXT}\s*,\s*{_NUMBER}\s*,\s*{_NUMBER}\s*\]").match
 _JSON_COUNT = re.compile(rf"\s*(?:\{{\s*{_TEXT}\s*:|\[\s*\[\s*{_TEXT}\s*,)\s*{_NUMBER}\s*[,\]]").match
+_OWN_OUTPUT = re.compile(r'\s*\{\s*"schema":').match  # the JSON of `show` begins with a number, and names types
 _PLUMBING = BUILT_IN | {"float", "bytes", "frozenset", "method", "builtin_function_or_method", "bytearray"}
 _FEWEST_OF_A_WHOLE_HEAP = 60  # types
 _USUAL_SUMMARY_ROWS = 5000
@@ -49,6 +50,8 @@ def _recognises(start: bytes) -> bool:
         kinds = [type(value) for value in values[:4]]
         return kinds[:3] == [str, int, int] or (kinds == [str, int] * 2 and _are_types(list(map(str, values))))
     text = decoded(start)
+    if _OWN_OUTPUT(text):
+        return False
     if _JSON_COUNT(text):
         return bool(_JSON_ROW(text)) or _are_types(re.findall(r'"([^"]*)"', text))
     return bool(PYMPLER_HEADING(text) or printed_tables(text))

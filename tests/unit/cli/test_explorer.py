@@ -61,6 +61,7 @@ def test_from_the_largest_to_an_object_its_holders_and_its_source_line(folder):
     assert back == opened
 
 
+@pytest.mark.slow
 def test_growth_tree_and_search(folder):
     growth, found = screens(folder, "g right", "slash r e c enter")
 

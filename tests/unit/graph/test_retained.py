@@ -54,3 +54,4 @@ def test_buckets_and_largest_agree_with_a_stable_sort():
     assert all(buckets(column, 21).of(v).tolist() == np.flatnonzero(column == v).tolist() for v in range(21))
     for most in (0, 1, 2, 40, 300, 301):
         assert largest(column, most).tolist() == np.argsort(-column, kind="stable")[: most or None].tolist()
+    assert largest(np.arange(50_000), 3, np.arange(40_000)).tolist() == [39_999, 39_998, 39_997]

@@ -121,3 +121,11 @@ def test_folder_stands_for_its_last_snapshot_before_the_exit(cli, tmp_path):
 
     assert cli("show", tmp_path, "--format", "json").json["file"] == str(running)
     assert "as the program exited" in cli("show", at_exit).out
+
+
+def test_its_json_is_not_taken_for_a_snapshot_and_can_be_written_again(cli, tmp_path):
+    heap = Heap()
+    for name in ("dict", "list", "tuple", "str", "function", "set"):
+        heap.add(name, 100, heap.module)
+    command = ("show", heap.write(tmp_path / "heap"), "--format", "json", "--out", tmp_path / "shown.json")
+    assert [cli(*command).status, cli(*command).status] == [0, 0]

@@ -154,3 +154,10 @@ def test_every_printed_path_is_taken_back(folder):
         assert obj in matcher.objects(str(object_path(tree, obj))), str(object_path(tree, obj))
         node = int(tree.node_of[obj])
         assert node in matcher.nodes(str(node_path(tree.nodes, tree.node_labels, tree.labels, node)))
+
+
+def test_this_of_a_javascript_module_is_taken_by_its_class(tmp_path):
+    heap = Heap()
+    heap.add("Listener", 10, heap.add("Emitter", 10, heap.module, ".this"), ".listener")
+    matcher = PathMatcher(holder_tree(snapdiff.load(heap.write(tmp_path / "heap"))))
+    assert matcher.objects("app.<Emitter>.listener").tolist() == [2]
