@@ -54,12 +54,12 @@ def comparison_text(comparison: Comparison, width: int) -> Text:
             layout.line(finding.title, "bold", f"{title}: ", "bold")
             earlier = comparison.bytes_per_second_before.get(finding.id)
             was = "" if earlier is None else f", and grew {_per_second(earlier)} before"
-            layout.line(_rate(finding) + was, lead=f"   {'grows' if title in ('Remaining', 'New') else 'grew':<9}")
+            layout.line(_rate(finding) + was, lead=f"   {'grows' if title in ('Remaining', 'New') else 'grew':<10}")
             for caption, text in phrases.facts(finding):
-                layout.line(text, "cyan", f"   {caption:<9}")
+                layout.line(text, "cyan", f"   {caption:<10}")
             if finding.accepted:
-                layout.line(finding.accepted, lead=f"   {'accepted':<9}")
+                layout.line(finding.accepted, lead=f"   {'accepted':<10}")
             elif title in ("Remaining", "New"):
-                layout.line(finding.advice, lead=f"   {'fix':<9}")
+                layout.line(finding.advice, lead=f"   {'fix':<10}")
     layout.table("The runs", ("snapshots", "length", "process"), [_run(comparison.before), _run(comparison.after)])
     return layout.text

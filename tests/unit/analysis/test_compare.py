@@ -101,4 +101,4 @@ def test_only_accepted_leak_passes_the_gate_although_it_remains(tmp_path, cli):
     outcome = cli(
         "compare", series_folder(tmp_path / "a"), series_folder(tmp_path / "b"), "--config", config, "--fail-on-leak"
     )
-    assert outcome.status == 0 and "accepted Known." in outcome.out
+    assert outcome.status == 0 and "accepted  Known." in outcome.out
