@@ -13,7 +13,7 @@ from snapdiff import formats, readers
 from snapdiff.analysis.explain import recognisers
 from snapdiff.analysis.explain.recognisers import generic
 from snapdiff.formats import FORMATS
-from tests.support.programs import ROOT, SAMPLES, python, run, slow
+from tests.support.programs import ROOT, SAMPLES, python, require, run, slow
 
 
 def blocks(page, language):
@@ -25,8 +25,16 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_readme_opens_with_the_real_report(cli):
-    assert blocks("README.md", "text")[0] == cli("diff", SAMPLES / "clones", "--top", 2).out
+@slow
+def test_readme_shows_the_real_report(tmp_path):
+    def without_figures(text):
+        return " ".join(re.sub(r"(?<![.:\d])\d[\d,]*(\.\d [kMG]?B)?", "", text).split())
+
+    require("aiohttp")
+    shutil.copy(ROOT / "docs" / "examples" / "gateway.py", tmp_path)
+    printed = without_figures(python(tmp_path, "-m", "snapdiff", "run", "--", sys.executable, "gateway.py").stdout)
+    verdict, _, *finding = blocks("README.md", "text")[0].splitlines()  # the second line differs from run to run
+    assert [line for line in (verdict, *finding) if without_figures(line) not in printed] == []
 
 
 def test_api_examples_run(tmp_path):
@@ -83,7 +91,7 @@ def test_first_hunt_finds_its_leak_and_confirms_its_fix(tmp_path, cli):
         holders = [leak.holder for leak in snapdiff.diff(tmp_path / folder).findings]
         return python(tmp_path, "-m", "pytest", check=False).returncode, holders
 
-    _, fix, test = blocks("docs/first-hunt.md", "python")
+    fix, test = blocks("docs/first-hunt.md", "python")
     (tmp_path / "test_arena.py").write_text(test)
     source = (ROOT / "docs" / "examples" / "arena.py").read_text()
     (tmp_path / "arena.py").write_text(source)
