@@ -233,6 +233,13 @@ CASES = {
             if not LEAKS:
                 outputs.clear()
         """, ("torch",)),
+    "losses": Case("autograd", "Tensor", "__main__.losses[*]", "no_grad(). A tensor's memory", """
+        import torch
+        layer, losses = torch.nn.Linear(64, 1), []
+        def step(n):
+            loss = torch.nn.functional.mse_loss(layer(torch.ones(256, 64)), torch.ones(256, 1))  # site
+            losses.append(loss if LEAKS else None)
+        """, ("torch",), 30),
     "recurrent state": Case("autograd", None, "__main__.hidden.grad_fn", ".detach()", """
         import torch
         cell, hidden = torch.nn.GRUCell(8, 64), torch.zeros(16, 64)

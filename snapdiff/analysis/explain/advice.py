@@ -29,7 +29,7 @@ def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Owner
     remedy = _instead_of_editing(ownership)
     sentences = []
     for one in diagnoses:
-        is_replaced = remedy and (one.edits_holder or (one.is_running and ownership.call and ownership.call.undo))
+        is_replaced = remedy and (one.edits_holder or (one.is_running and ownership.call and ownership.call.undo_stops))
         sentences += [one.reason, remedy if is_replaced else one.advice]
     title = diagnoses[0].title
     is_plural = title.partition(" ")[0] in ("strings", "objects", "functions")

@@ -183,7 +183,7 @@ def _as_handed_over(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, call
         return call._replace(undo=leave)
     if diagnosis.is_running:
         closers = (undoing.way_to_close(snapshot, int(found.objects[-1])) for found in evidence.library_types)
-        return next((call._replace(undo=close) for close in closers if close), None)
+        return next((call._replace(undo=close, undo_stops=True) for close in closers if close), None)
     return None
 
 

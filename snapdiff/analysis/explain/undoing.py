@@ -39,6 +39,7 @@ class Call(NamedTuple):
     undo: str | None = None
     adds: bool = False  # its name says that it stores what it is given
     is_constructor: bool = False
+    undo_stops: bool = False  # `undo` closes an object, and so ends its thread or task
 
 
 def _opposite(name: str, members: Collection[str]) -> str | None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
-from snapdiff.model.arrays import NONE
+from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.units import size
 from snapdiff.storage.schema import Note
 
@@ -38,15 +40,23 @@ def autograd_graphs(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis("autograd", "Stored tensors keep their autograd graphs", advice, lead, reason=reason)
 
 
+def _with_bases(evidence: Evidence, views: Ints) -> int:
+    """Return the bytes of the views and of their bases, without any autograd graph that they also keep."""
+    snapshot, objects, tree = evidence.snapshot, evidence.leak.objects, evidence.tree
+    is_node = np.array([_AUTOGRAD_NODE in info.bases for info in snapshot.types], np.bool_)
+    nearest = tree.objects.nearest(np.append(views, objects[is_node[snapshot.type_of[objects]]]))[objects]
+    return int(snapshot.sizes[objects[np.isin(nearest, views)]].sum())
+
+
 def pinning_views(evidence: Evidence) -> Diagnosis | None:
     snapshot, objects = evidence.snapshot, evidence.leak.objects
     shown = snapshot.noted(Note.VIEW_BYTES, objects)
     views, shown_bytes = objects[shown != NONE], int(shown[shown != NONE].sum())
-    pinned_bytes = int(evidence.leak.growth.kept_bytes[views].sum())
+    if not len(views):
+        return None
+    pinned_bytes = _with_bases(evidence, views)
     own_bytes = int(snapshot.sizes[views].sum())
-    if not len(views) or pinned_bytes < max(
-        _PINNED_RATIO * (shown_bytes + own_bytes), snapshot.sizes[objects].sum() / 2
-    ):
+    if pinned_bytes < max(_PINNED_RATIO * (shown_bytes + own_bytes), snapshot.sizes[objects].sum() / 2):
         return None
     view = next(
         (found for found in evidence.types if found.info == snapshot.types[snapshot.type_of[views[0]]]), evidence.lead
