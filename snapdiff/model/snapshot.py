@@ -12,11 +12,9 @@ import numpy as np
 from snapdiff.model.arrays import NONE, Ints, Mask
 from snapdiff.model.notes import ReportNote
 from snapdiff.model.query_results import Gpu
-from snapdiff.model.stacks import Stacks
+from snapdiff.model.stacks import Stacks, is_import
 from snapdiff.model.values import Values
 from snapdiff.storage.schema import Frame, Label, Library, Note, Origin, Root, SiteTotal, Trait, Trigger, TypeInfo
-
-_IMPORT_MACHINERY = "<frozen importlib._bootstrap"
 
 
 class ProcessStats(NamedTuple):
@@ -177,8 +175,8 @@ class Snapshot:
         if self.stack_of is None or self.about.is_window:
             return None
         stacks = self.stacks
-        is_import = np.array([frame.file.startswith(_IMPORT_MACHINERY) for frame in stacks.frames], np.bool_)
-        import_frames = np.diff(np.append(0, is_import[stacks.entries].cumsum())[stacks.starts])
+        are_imports = np.array(list(map(is_import, stacks.frames)), np.bool_)
+        import_frames = np.diff(np.append(0, are_imports[stacks.entries].cumsum())[stacks.starts])
         is_users = np.array([*(frame.origin == Origin.USER for frame in stacks.frames), False])
         weights = 1 if stacks.weights is None else stacks.weights
         return np.asarray(((is_users[stacks.sites] & (import_frames == 0)) * weights)[self.stack_of])

@@ -16,6 +16,10 @@ def site_text(frame: Frame) -> str:
     return f"{frame.function} {place}" if frame.function else place
 
 
+def is_import(frame: Frame) -> bool:
+    return frame.file.startswith("<frozen importlib._bootstrap")
+
+
 def site_key(frame: Frame) -> Frame:
     """Return the frame without its origin and tool, so that frames which read the same are one site."""
     return Frame(frame.file, frame.line, frame.function)

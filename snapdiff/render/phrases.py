@@ -215,7 +215,19 @@ def samples(keys: list[str], values: list[str]) -> list[tuple[str, str]]:
 
 def bounded(finding: Finding) -> str:
     """Return a one-line description of growth that is not a leak."""
-    return ": ".join(filter(None, (finding.holder or "".join(finding.sites[:1]), finding.title)))
+    place, type_name, statement = bounded_parts(finding)
+    return (
+        f"{place} ({type_name} objects) {statement}"
+        if place and type_name
+        else ": ".join(filter(None, (place, finding.title)))
+    )
+
+
+def bounded_parts(finding: Finding) -> tuple[str, str, str]:
+    """Return the holder or else the line, the type if the title starts with it, and the rest of the title."""
+    name = short_name(finding.types[0]) if finding.types else ""
+    statement = finding.title.removeprefix(f"{name} ")
+    return finding.holder or "".join(finding.sites[:1]), name if statement != finding.title else "", statement
 
 
 def bounded_gain(finding: Finding) -> str:

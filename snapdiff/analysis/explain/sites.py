@@ -9,7 +9,7 @@ import numpy as np
 from snapdiff.analysis.explain.authors import calls_by_author
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.arrays import commonest
-from snapdiff.model.stacks import site_key, site_text
+from snapdiff.model.stacks import is_import, site_key, site_text
 from snapdiff.storage.schema import Frame, Origin
 
 _MINOR_SHARE = 0.02
@@ -51,9 +51,11 @@ def making_sites(evidence: Evidence) -> Sites:
     stacks = {
         site: _stack_at(evidence, site) for site in [*ranked[:3], *filter(own.__contains__, ranked)][:_MOST_CONSIDERED]
     }
+    # A block that Python uses again keeps its first stack, and an import cannot make what keeps growing.
+    ranked = [site for site in ranked if not any(map(is_import, stacks.get(site, ())))] or ranked
     users = [site for site in ranked if site in own and site in stacks]
     users = [site for site in users if not (stacks[site] and is_launcher(stacks[site], site))] or users
-    sites = [site for some in (users, [s for s in ranked[:3] if s not in own]) for site in some]
+    sites = [site for some in (users, [s for s in ranked[:3] if s not in own and s in stacks]) for site in some]
     least = _MINOR_SHARE * gains[sites[0]] if sites else 0
     sites = [site for site in sites if gains[site] >= least][:3] or ranked[:1]
     has_stack = stacks[sites[0]] or is_sampled or snapshot.stack_of is None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from snapdiff.model.report import Finding
-from snapdiff.model.units import short_name
+from snapdiff.render.phrases import bounded_parts
 
 _HEADINGS = {
     "Still growing": ("linear", "accelerating"),
@@ -30,13 +30,6 @@ def bounded_groups(findings: Sequence[Finding]) -> dict[str, list[Entry]]:
 
 
 def _entry(finding: Finding) -> Entry:
-    name = short_name(finding.types[0]) if finding.types else ""
-    statement = finding.title.removeprefix(f"{name} ")
     used_bytes = finding._used_bytes or finding.bytes_by_snapshot[-1]
-    return Entry(
-        finding,
-        place=finding.holder or "".join(finding.sites[:1]),
-        type_name=name if statement != finding.title else "",
-        statement=statement,
-        full_share=min(used_bytes / finding.bound_bytes, 1) if finding.bound_bytes else None,
-    )
+    full_share = min(used_bytes / finding.bound_bytes, 1) if finding.bound_bytes else None
+    return Entry(finding, *bounded_parts(finding), full_share)

@@ -196,7 +196,7 @@ RUNTIME = Runtime(
     (timers, observers, listeners, detached_dom, attached_dom, tensors, three_clones, promises, *_REASONS),
     container,
     _REASONS,
-    without_sites="has no allocation stacks, so no line is named. Track allocations while you record it.",
+    without_sites="has no allocation stacks, so no line number is known. Track allocations while you record it.",
     blind_spots=(
         "A heap snapshot does not show GPU memory, nor tensors that were dropped without dispose(). "
         "Check renderer.info.memory and tf.memory() for those."
