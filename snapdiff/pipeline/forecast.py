@@ -11,7 +11,7 @@ from snapdiff.analysis.timeline.forecast import forecast_of
 from snapdiff.errors import SnapdiffError
 from snapdiff.model.config import Config
 from snapdiff.model.timeline import Forecast, Progress, Timeline
-from snapdiff.pipeline.progress import NO_OVERLAP, with_collector_time
+from snapdiff.pipeline.progress import with_collector_time
 from snapdiff.storage import timeline as events
 
 _FROM_SNAPSHOTS = {
@@ -29,8 +29,6 @@ def forecast_with_snapshots(
     Totals cannot tell a filling buffer from a leak, nor show a small leak in a large process, and snapshots can.
     """
     forecast = forecast_of(with_collector_time(timeline) if progress else timeline, limit_bytes, progress)
-    if progress and not forecast.slowdown:
-        forecast = dataclasses.replace(forecast, warnings=[*forecast.warnings, NO_OVERLAP.format(progress.source)])
     folder = os.path.dirname(timeline.source) or os.curdir
     is_measured = any(event.kind == events.MEASURED for event in timeline.events)
     if not is_measured or os.path.basename(timeline.source) != events.FILE_NAME or forecast._is_of_gpu:

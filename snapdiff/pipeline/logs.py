@@ -7,7 +7,8 @@ import os
 from snapdiff.analysis.timeline.columns import timeline_of
 from snapdiff.model.timeline import Timeline
 from snapdiff.readers import tensorboard, timeline_file
-from snapdiff.readers.memory_logs import Hints, content_of, read_log
+from snapdiff.readers.memory_logs import content_of, read_log
+from snapdiff.readers.memory_logs.log import Hints
 from snapdiff.storage import timeline
 
 

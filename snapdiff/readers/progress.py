@@ -10,11 +10,15 @@ from snapdiff.model.logs import AXES, PROGRESS
 from snapdiff.model.timeline import Progress, Series
 from snapdiff.readers import tensorboard
 from snapdiff.readers.common.files import explained
-from snapdiff.readers.memory_logs import Hints, content_of, read_log
+from snapdiff.readers.memory_logs import content_of, read_log
+from snapdiff.readers.memory_logs.log import Hints
 
 # As in "[INFO] 3DBall. Step: 12000. Time Elapsed: 23.471 s. Mean Reward: 1.2", with or without its full stops.
 _ML_AGENTS = re.compile(r"(?:([^\s\]]{1,200})[.:] )?Step: (\d{1,15})\.? +Time Elapsed: (\d{1,9}(?:\.\d+)?) s")
 _STABLE_BASELINES = re.compile(r"\| +time_elapsed +\| (\d{1,9}) +\|\s+\| +total_timesteps +\| (\d{1,15}) ")
+_MAY_HAVE_PROGRESS = re.compile(
+    "(?i)step|epoch|episode|iter|update|batch|round|[fs]ps|frame|/s|per.s|throughput"
+).search
 
 
 def read_progress(path: str, hints: Hints = Hints()) -> Progress:  # noqa: B008
@@ -28,9 +32,7 @@ def read_progress(path: str, hints: Hints = Hints()) -> Progress:  # noqa: B008
     content, written_at = content_of(path), os.path.getmtime(path) if os.path.exists(path) else None
     if isinstance(content, str) and (steps := _from_console(content)):
         return Progress(path, {"steps": steps}, "elapsed", written_at=written_at)
-    if isinstance(content, bytes) or re.search(
-        "(?i)step|epoch|episode|iter|update|[fs]ps|frame|/s|per.s|throughput", content
-    ):
+    if isinstance(content, bytes) or _MAY_HAVE_PROGRESS(content):  # or else the error would ask for memory
         log = read_log(path, content, hints)
         known = [column for column in log.columns[::-1] if column.kind in (*PROGRESS, "swap_bytes") and column.series]
         metrics = {column.kind: max(column.series.values(), key=lambda s: len(s.values)) for column in known}

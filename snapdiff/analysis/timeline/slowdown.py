@@ -26,6 +26,7 @@ _FIGURES = ("memory", "collector", "swap")
 _CORRELATED, _SUDDEN = 0.7, 0.9
 _SLACK = 0.1  # the share of the variance that a figure may leave unexplained, beyond twice what the best one does
 _LEAST_RISE = 0.02  # of the memory's level, for memory and swap; of the time, for the collector
+_HELD_UP = 0.02  # the share of an interval from which a pause for a snapshot spoils it
 _LATE_S = 60  # by which a trainer's last line may follow the last reading of memory
 
 
@@ -80,7 +81,7 @@ def _without_captures(steps: Series, events: list[Event]) -> Series:
     for event in (event for event in events if event.kind == PAUSED):
         length_s = float(event.detail.replace(",", "."))
         paused_s += np.clip(times - (event.time_s - length_s), 0, length_s)
-    is_clear = np.diff(paused_s) < _LEAST_RISE * np.diff(times)
+    is_clear = np.diff(paused_s) < _HELD_UP * np.diff(times)
     if is_clear.all() or is_clear.sum() < 2:
         return steps
     rates = np.interp(times[1:], times[1:][is_clear], (np.diff(steps.values) / np.diff(times))[is_clear])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from enum import Enum
 from pathlib import Path
@@ -53,8 +54,8 @@ def trend(
     from snapdiff.config import find_config
     from snapdiff.pipeline.forecast import forecast_with_snapshots
     from snapdiff.pipeline.logs import read_timeline
-    from snapdiff.pipeline.progress import own_progress
-    from snapdiff.readers.memory_logs import Hints
+    from snapdiff.pipeline.progress import NO_OVERLAP, own_progress
+    from snapdiff.readers.memory_logs.log import Hints
     from snapdiff.readers.progress import read_progress
 
     if unit and not unit_bytes(unit):
@@ -68,6 +69,8 @@ def trend(
     limit_bytes = size_bytes(limit) if limit else None
     steps = read_progress(progress, hints._replace(unit=None)) if progress else own_progress(timeline)
     forecast = forecast_with_snapshots(timeline, limit_bytes, find_config, steps)
+    if progress and not forecast.slowdown:
+        forecast = dataclasses.replace(forecast, warnings=[*forecast.warnings, NO_OVERLAP.format(progress)])
     _present(forecast, form, out, svg)
     if fail_on_leak and forecast.verdict != "no-leak":
         raise typer.Exit(LEAK_STATUS)

@@ -127,4 +127,5 @@ def text_of(data: bytes) -> str:
     """Decode text of unknown encoding: PowerShell redirects as UTF-16, and Windows tools use a code page."""
     import charset_normalizer
 
-    return str(charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best() or "")
+    found = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    return str(found) if found else data.decode("utf-8-sig", "replace")  # no encoding fits a file that is cut off

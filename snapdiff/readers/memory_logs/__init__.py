@@ -14,8 +14,7 @@ from snapdiff.model.logs import MemoryLog
 from snapdiff.readers import tensorboard
 from snapdiff.readers.common.files import explained, text_of, whole_text
 from snapdiff.readers.memory_logs import columns, commands, exports, free_text, tables
-from snapdiff.readers.memory_logs.log import Hints as Hints
-from snapdiff.readers.memory_logs.log import Unclear
+from snapdiff.readers.memory_logs.log import Hints, Unclear
 
 
 def content_of(path: str) -> str | bytes:

@@ -33,9 +33,8 @@ _TIME_FIRST = re.compile(rf"\s*((?:{_DATE})?\d\d:\d\d:\d\d\S*(?: [AP]M)?(?: [A-Z
 _NAMES = ("NAMESPACE", "POD", "NAME", "CONTAINER", "ProcessName", "Name", "Image_Name", "COMMAND", "Command", "CMD")
 _WANTED = re.compile(r"R[SE][SZ]|[RP]ss|Vm.*|VSZ|%CPU|Handles|(?i:mem)[^%]+|(WS|PM|\w*(Set|MemorySize)\d*)(\(.\))?")
 _WITHIN_A_NAME = re.compile(r"(?<=CONTAINER) (?=ID)| (?=%|/|I/O|USAGE|Usage|LIMIT)|(?<=Image|ssion) (?=Name)")
-_OTHER_DATE = re.compile(
-    r"\W*\w+\.?,? \d*\.? ?\w+\.?[\d .,]* \d\d:\d\d:\d\d [A-Z+\d ]+\W*"
-).fullmatch  # in any language
+_FOREIGN_DATE = re.compile(r"\W*\w+\.?,? \d*\.? ?\w{1,12}\.?[\d .,]{0,9} \d\d:\d\d:\d\d [A-Z+\d ]+\W*").fullmatch
+_FREE = "type total used free shared buff/cache available"  # the heading that `free | grep Mem` loses
 
 
 def read(lines: list[str]) -> Log | None:
@@ -56,34 +55,32 @@ def read(lines: list[str]) -> Log | None:
 
 
 def _figures(command: str, cells: Cells) -> tuple[Cells, str]:
-    """Return the cells that count, and the unit of bare ones. The page cache is no use, though some print it so."""
+    """Return the cells that count, and the unit of bare ones. Some versions print the page cache as used."""
     n = Counter({key: int(cell) for key, cell in cells.items() if cell.isdecimal() and len(cell) < 20})
     if command == "vmstat":  # with -S M, the numbers are too small for KiB
         free = n["free"] + n["buff"] + n["cache"]
         return {"free with the cache": str(free or ""), "swpd": cells.get("swpd", "")}, "KiB" * (free > 1e5)
     if command == "sar":
         share = f"{100 * n['kbmemused'] / (n['kbmemused'] + n['kbmemfree'] or 1):.2f}"
-        used = (n["kbmemused"] - n["kbbuffers"] - n["kbcached"]) * (
-            share == cells.get("%memused", "").replace(",", ".")
-        )
+        has_cache = share == cells.get("%memused", "").replace(",", ".")
+        used = has_cache * (n["kbmemused"] - n["kbbuffers"] - n["kbcached"])
         return {"kbmemused": str(used) if used > 0 else cells["kbmemused"], "kbavail": cells.get("kbavail", "")}, "KiB"
     if command == "free":  # only one unit makes the total that of a machine
         unit = next((u for u in ("GiB", "MiB", "KiB") if n["total"] * (unit_bytes(u) or 1) < 9.2e11), "B")
         own = str(n["used"] - n["buffers"] - n["cached"]) if n["cached"] else cells["used"]
         figures = {"used": own, "total": cells["total"], "available": cells.get("available", "")}
-        return figures if cells["type"] == "Mem:" and all(map(AMOUNT.fullmatch, [*cells.values()][1:4])) else {}, unit
+        is_row = cells["type"] == "Mem:" and all(map(AMOUNT.fullmatch, [*cells.values()][1:4]))
+        return figures if is_row else {}, unit if n["total"] else ""
     figures = {key.replace("_", " "): cell.removesuffix(" kB") for key, cell in cells.items() if _WANTED.fullmatch(key)}
     return figures, "KiB" if command in ("ps", "/proc") else ""
 
 
 def _rows(lines: list[str]) -> Iterator[tuple[str, int, str, Cells]]:
     """Yield the command, line number, time and cells of each row."""
-    command, heading, latest, record = "free", "type total used free shared buff/cache available", "", Cells()
-    for number, line in enumerate(
-        (line[:2000].rstrip() for line in lines), 1
-    ):  # that heading is lost in `free | grep Mem`
+    command, heading, latest, record = "free", _FREE, "", Cells()
+    for number, line in enumerate((line[:2000].rstrip() for line in lines), 1):
         time, rest = _TIME_FIRST.findall(line)[0]
-        latest, words = time or latest, rest.split()
+        latest, words, record = time or latest, rest.split(), record if line else {}
         if match := _MPROF(line):
             yield "mprof", number, match[3], {f"memory({f'child{match[1]}, ' * bool(match[1])}MiB)": match[2]}
         elif _KEY.fullmatch(rest):  # the name and the time hold for the figures below them
@@ -95,7 +92,7 @@ def _rows(lines: list[str]) -> Iterator[tuple[str, int, str, Cells]]:
                 continue  # a sentence, or a table of the user's own in any unit
             command, heading = found.lastgroup or "", re.sub(r"(?i)\A[#\s]*(date +)?time(stamp)?\b", "", rest)
             heading = _WITHIN_A_NAME.sub("_", line) if command == "aligned" else "type " * (command == "free") + heading
-        elif line.startswith("top - ") or is_stamp(line.strip("#=*- ")) or _OTHER_DATE(line):
+        elif line.startswith("top - ") or is_stamp(line.strip("#=*- ")) or _FOREIGN_DATE(line):
             latest = split_off_time(line.partition(" up ")[0])[0]
         elif command == "aligned" and words:
             yield command, number, latest, {k: cell or "" for k, cell in sparse_table_parse([heading, line])[0].items()}

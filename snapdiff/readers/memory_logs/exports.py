@@ -45,9 +45,9 @@ def from_events(path: str) -> Log:
 
 
 def _text(value: object) -> str:
-    text = "" if value is None else str(value)
-    text += "0" * bool(isinstance(value, float) and re.search(r"\.\d{3}$", text))  # or it might be thousands
-    return re.sub(r"\A/Date\((\d+)\)/\Z", r"\1", text)  # as Windows PowerShell writes a time
+    if isinstance(value, float):
+        return re.sub(r"\.\d{3}$", r"\g<0>0", str(value))  # or the point might mark thousands
+    return "" if value is None else re.sub(r"\A/Date\((\d+)\)/\Z", r"\1", str(value))  # a time of Windows PowerShell
 
 
 def _records(value: Any) -> Iterator[dict[Any, Any]]:

@@ -28,7 +28,7 @@ _KINDS = {
     "swap_bytes": r"^(?!.*(free|total|cache)).*\b(swap|swpd)\b",
     "a peak": r"\b(peak|max(imum|rss|imale?)?(?! \d)|hwm|pic|pico|crête)\b|  min$|\bпик",
     "reserved memory": r"\b(virt\w*|vms|vsz|vm size|swap|reserved|request\w*|kb commit)\b|\bsys( bytes)?$|виртуал",
-    "free": r"\b(free|avail\w*|left|frei|verfügbar\w*|dispon\w+)\b|доступно",
+    "free": r"^(?!.*rss).*\b(free|avail\w*|left|frei|verfügbar\w*|dispon\w+)\b|доступно",
     "a limit": r"(?<!/ )\blimite?\b|^(?!.*(us[ea]|rss|private|working|alloc|resident)).*\b(total|capacity|installed)\b",
     "a part": r"^(?!.*(use|usage|rss|working|resident)).*\b(cached?|buffers?|shared|(in)?active|non ?paged|npm|pool)\b",
     "gpu": r"gpu|vram|cuda|^memory used \[mib|^used memory \[mib|\bfb\b",

@@ -83,7 +83,8 @@ def from_rows(table: list[list[str]], delimiter: str) -> Log | None:
         return None
     value = next((at for at in valued if IS_VALUE(names[at])), None)
     texts = [at for at in range(len(names)) if at not in timed and (at not in valued or IS_SERIES(names[at]))]
-    metric = None if value is None else next((at for at in texts if _names_metrics(names[at], at, body)), None)
+    metrics = (at for at in texts if _IS_METRIC(names[at]) or any(row[at].endswith("_bytes") for _, row in body))
+    metric = None if value is None else next(metrics, None)
     labels = _labels(names, body, [at for at in texts if at != metric], [*timed, *([] if metric is None else [metric])])
     log = Log({}, " ".join(names[at] for at in timed), delimiter)
     keys = {at: names[at] if names.index(names[at]) == at else f"{names[at]} #{at + 1}" for at in valued}
@@ -104,10 +105,6 @@ def from_rows(table: list[list[str]], delimiter: str) -> Log | None:
                 heading = cells[metric] if at == value and metric is not None else keys[at]
                 log.add(heading, Reading(line, time, cells[at], series))
     return log
-
-
-def _names_metrics(name: str, at: int, body: list[Row]) -> bool:
-    return bool(_IS_METRIC(name)) or any(re.search("_(bytes|[kmg]i?b)$", cells[at]) for _, cells in body)
 
 
 def _time_columns(names: list[str], columns: list[list[str]], has_headings: bool) -> list[int]:

@@ -108,8 +108,7 @@ def seconds_of(cells: Sequence[Cell], heading: str, dates: str | None, numbers: 
         return times, "elapsed" if times[0] < 1e9 else "unix" if (c := stamps[0].clock) and c["zone"] else "local"
     parts = [_SPAN.findall(re.sub(r"(?<=[a-zA-Z])(?=\d)", " ", text)) or [(text, "")] for _, text in cells]
     texts = [(line, number) for (line, _), spans in zip(cells, parts, strict=True) for number, _ in spans]
-    values = iter(numbers.read(texts, bool))
-    unit = unit_s(heading)
+    values, unit = iter(numbers.read(texts, lambda _: True)), unit_s(heading)
     times = np.array([sum(next(values) * (unit_s(word) or unit or 1) for _, word in spans) for spans in parts])
     if np.abs(times).max() > 1e19:  # above Unix time in nanoseconds
         raise wrong(*cells[int(np.abs(times).argmax())], "which is not a time")

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 
 import pytest
 
@@ -57,6 +58,12 @@ def test_report_says_what_was_judged_and_what_was_not(cli, tmp_path):
     text = " ".join(cli("trend", log).out.split())
     assert "rss_mb: it is memory in use. Not judged: bytes_sent (a counter), peak_mb (a peak)." in text
     assert "though it seems to be a peak" in " ".join(cli("trend", log, "--column", "peak").out.split())
+
+
+def test_unit_that_was_assumed_is_noted(judge):
+    text = EXPORTS["free -m"][1](moments(6))
+    assert "was read as MiB" in judge(text).notes[0]
+    assert judge(re.sub(r"(?<=  )(\d+)\b", r"\1Mi", text)).notes == []
 
 
 def test_two_runs_in_one_file_are_not_averaged(judge):

@@ -48,6 +48,12 @@ def test_days_without_dates(trend, log):
     assert trend(log, "--format", "json").json["elapsed_s"] == 3 * 86400
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp850"])
+def test_log_that_ends_within_a_character_is_read(trend, encoding):
+    log = f"Größe für\n{ONE_MEGABYTE_A_SECOND['elapsed']}ö".encode(encoding)[:-1]
+    assert trend(log, "--format", "json").json["bytes_per_second"] == 1e6
+
+
 def test_mprof_file(trend):
     text = "CMDLINE python train.py\n" + "".join(f"MEM {100 + n}.000000 {1710450000 + n}.1234\n" for n in range(20))
     assert trend(text, "--format", "json").json["bytes_per_second"] == pytest.approx(MIB)
