@@ -68,5 +68,5 @@ def slowdown_facts(slowdown: Slowdown, log: str) -> list[tuple[str, str]]:
 
 def slowdown_sentences(slowdown: Slowdown) -> str:
     """Return the same as running text, for the report on a run."""
-    speed = f"Speed: {speed_change(slowdown)}, by {slowdown.source}."
+    speed = f"Speed: {speed_change(slowdown)}, according to {slowdown.source}."
     return " ".join([speed, f"Memory of all processes: {_per_step(slowdown)}.", *_notes(slowdown)])
