@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import partial
 
 from snapdiff.analysis.queries import subjects
 from snapdiff.analysis.queries.browsing import Browser
@@ -15,31 +16,35 @@ from snapdiff.analysis.series.selection import selections
 from snapdiff.analysis.series.summary import summarize
 from snapdiff.errors import SnapdiffError
 from snapdiff.graph.holders import HolderTree
+from snapdiff.model.snapshot import SnapshotInfo
 from snapdiff.pipeline.diff import Options, diff_named
-from snapdiff.readers import describe, read
+from snapdiff.readers import read
 from snapdiff.readers.series import Source, find_inputs
 
+_MUCH_LARGER = 1.25
 Step = Callable[[str], object]
 
 
+def _resident_bytes(source: Source) -> int:
+    return source.about.metrics.resident_bytes or 0
+
+
 def _while_running(series: list[Source]) -> list[Source]:
-    """Leave out start-up as a report does, and the snapshot at exit, which lacks what `main()` held."""
+    """Leave out start-up as a report does. The snapshot at exit lacks what `main()` held, so it must be much larger."""
     running = [source for source in series if source.about.trigger != "exit"] or series
-    return running[selections([source.about for source in running])[0][0] :]
+    kept = running[selections([source.about for source in running])[0][0] :]
+    return kept + series[-1:] * (_resident_bytes(series[-1]) > _MUCH_LARGER * _resident_bytes(kept[-1]))
 
 
 def series_in(name: str) -> list[list[Source]]:
     """Return the snapshots of each process in a folder, with the one that has grown most first. A file stands alone."""
     if not os.path.isdir(name):
-        return [[Source(describe(name), lambda: read(name))]]
+        # Only its name is needed, and some formats would be read twice to be described.
+        return [[Source(SnapshotInfo(name, runtime=""), partial(read, name))]]
     found = list(map(_while_running, find_inputs([name], accepts_one=True).series))
     if not found:
         raise SnapdiffError(f"{name} holds no snapshots. Name the folder that has the snapshot files.")
-
-    def gain_bytes(series: list[Source]) -> int:
-        return (series[-1].about.metrics.resident_bytes or 0) - (series[0].about.metrics.resident_bytes or 0)
-
-    return sorted(found, key=gain_bytes, reverse=True)
+    return sorted(found, key=lambda series: _resident_bytes(series[0]) - _resident_bytes(series[-1]))
 
 
 def browser_of(series: list[Source], step: Step) -> Browser:
@@ -89,5 +94,5 @@ def finding_in(name: str, wanted: str, step: Step) -> tuple[HolderTree, Subject]
         raise NotFound(message) from None
     for finding in (*report.findings, *report.bounded):
         if finding.id == wanted:
-            return subject_in(name, lambda tree: subjects.by_finding(tree, finding), step)  # noqa: B023
+            return subject_in(name, partial(subjects.by_finding, finding=finding), step)
     raise NotFound(message)

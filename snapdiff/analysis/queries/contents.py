@@ -67,10 +67,7 @@ def _notes(snapshot: Snapshot) -> Iterator[str]:
     about = snapshot.about
     yield from map(str, about.report_notes)
     if about.trigger == "exit":
-        yield (
-            "This snapshot was taken as the program exited, so what its functions held is gone. "
-            "Name its folder instead, for the last one from while it ran."
-        )
+        yield "This snapshot was taken as the program exited. What its functions held is only in the earlier ones."
     if about.is_sampled:
         yield "The figures by allocation site are estimated from a sample of the allocations."
     untouched_bytes = int(snapshot.notes.get(Note.UNTOUCHED_BYTES, NO_NOTES).values.sum())

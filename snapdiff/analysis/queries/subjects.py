@@ -105,27 +105,28 @@ def _similar_type(tree: HolderTree, text: str) -> list[str]:
 
 def by_finding(tree: HolderTree, finding: Finding) -> Subject:
     """Return the objects at a finding's holder path, or those of its type if nothing holds them."""
-    objects = PathMatcher(tree).objects(finding.holder) if finding.holder else np.zeros(0, np.int64)
-    if not len(objects) and finding.types:
-        objects = objects_of_type(tree.snapshot, finding.types[0])
-    if not len(objects):
+    if finding.holder:
+        return by_path(tree, finding.holder)._replace(title=f"Finding {finding.id}, {finding.holder}")
+    if not finding.types or not len(objects := objects_of_type(tree.snapshot, finding.types[0])):
         raise NotFound(
             f"Finding {finding.id} of {tree.snapshot.about.source} is memory that belongs to no object, so nothing "
             "holds it. See the lines that made it in the report of snapdiff diff."
         )
-    return Subject(f"Finding {finding.id}, {finding.holder or finding.types[0]}", objects)
+    return Subject(f"Finding {finding.id}, every {finding.types[0]}", objects)
 
 
 def by_finding_id(tree: HolderTree, wanted: str) -> Subject | None:
     """Find a finding's objects without its series. Its id is made of a path and a type, so try the likely pairs."""
     snapshot, nodes, history = tree.snapshot, tree.nodes, History()
-    for summary in [summarize(tree)] * 2:
-        history.add(summary)
+    summary = summarize(tree)
+    history.add(summary)
+    history.add(summary)
     unchanged = Growth(history, tree)  # which a report's choice of a route asks for
     firsts, counts = firsts_and_steps(tree.objects.order, tree.node_of, tree.host, len(nodes))
     sizes = nodes.subtree_totals(sum_by(tree.node_of, snapshot.sizes, len(nodes)))
-    names = list({info.name for info in snapshot.types})
     for node in dict.fromkeys([*largest(sizes, _MOST_HOLDERS).tolist(), *largest(counts, _MOST_HOLDERS).tolist()]):
+        is_beneath = nodes.nearest(np.array([node]))[summary.by_type.nodes] != NONE
+        names = [snapshot.types[number].name for number in np.unique(summary.by_type.keys[is_beneath]).tolist()]
         obj, paths = int(firsts[node]), {node_path(nodes, tree.node_labels, tree.labels, node)}
         if (parent := int(tree.objects.parents[obj])) != NONE:
             paths.add(path_along(unchanged, route_to(unchanged, obj)))

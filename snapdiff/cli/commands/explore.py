@@ -24,9 +24,11 @@ def explore(
     Example: snapdiff explore sample_snapshots/clones --source sample_snapshots/clones
     """
     with output.progress() as step:
+        from snapdiff import readers
         from snapdiff.pipeline.questions import browser_of, series_in
 
         series = series_in(file)[0]
+        readers.reader_of(series[-1].about.source)  # a missing file is the first thing to say
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
             raise SnapdiffError(f"Exploring {file} needs a terminal. Connect with ssh -t, or use snapdiff show.")
         from snapdiff.cli.explorer import Explorer

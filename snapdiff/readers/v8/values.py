@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 
 import numpy as np
 
@@ -63,7 +64,10 @@ class V8Values(Values):
             return "?"
 
     def containing(self, words: str) -> Ints:
-        strings = self._strings.containing(json.dumps(words)[1:-1].encode(), _MOST_FOUND)
+        written = re.sub(
+            r"(?<=\\u)[0-9a-f]{4}", lambda digits: digits[0].upper(), json.dumps(words)[1:-1]
+        )  # as V8 does
+        strings = self._strings.containing(written.encode(), _MOST_FOUND)
         return np.flatnonzero(mask_of(strings, len(self._strings))[self._names] & self._is_flat)
 
     def have_keys(self, refs: Ints) -> Mask:

@@ -115,11 +115,12 @@ def test_views_of_one_base(cli, tmp_path, shown_bytes, is_needed, waste):
     assert rows(shown(cli, tmp_path, heap, notes), "waste", "kind", "path", "wasted_bytes") == waste
 
 
-def test_folder_stands_for_its_last_snapshot_before_the_exit(cli, tmp_path):
-    *_, running = list_series(tmp_path, (10, 20), trigger="time")
-    at_exit = Heap().write(tmp_path / "2.snapdiff", taken_at=2000, trigger="exit")
-
-    assert cli("show", tmp_path, "--format", "json").json["file"] == str(running)
+def test_folder_stands_for_its_last_snapshot_before_the_exit_unless_it_grew_since(cli, tmp_path):
+    *_, running = list_series(tmp_path, (10, 20), metrics={"resident_bytes": (90, 100)}, trigger="time")
+    for resident_bytes, is_used in ((110, False), (200, True)):
+        figures = {"resident_bytes": resident_bytes}
+        at_exit = Heap().write(tmp_path / "2.snapdiff", taken_at=2000, trigger="exit", figures=figures)
+        assert cli("show", tmp_path, "--format", "json").json["file"] == str(at_exit if is_used else running)
     assert "as the program exited" in cli("show", at_exit).out
 
 
