@@ -82,7 +82,7 @@ def finding_in(name: str, wanted: str, step: Step) -> tuple[HolderTree, Subject]
     def from_id(tree: HolderTree) -> Subject:
         if subject := subjects.by_finding_id(tree, wanted):
             return subject
-        raise NotFound(f"{name} has no finding with the id {wanted}. Give the finding's holder path instead.")
+        raise NotFound(f"{name} has no finding {wanted}. Name the folder of its run, or give its type instead.")
 
     try:
         return subject_in(name, from_id, step)
@@ -93,6 +93,6 @@ def finding_in(name: str, wanted: str, step: Step) -> tuple[HolderTree, Subject]
     except SnapdiffError:  # the file's neighbours are no series
         raise NotFound(message) from None
     for finding in (*report.findings, *report.bounded):
-        if finding.id == wanted:
+        if wanted in (finding.id, finding.holder):
             return subject_in(name, partial(subjects.by_finding, finding=finding), step)
     raise NotFound(message)

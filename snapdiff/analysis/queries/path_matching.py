@@ -17,6 +17,7 @@ import numpy as np
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.jit import kernel
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
+from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Ref
 
 LONGEST_PATH = 2000
@@ -66,7 +67,8 @@ class PathMatcher:
         """Return the objects that a path leads to, which may be none.
 
         Any references count, and not only those that the holder tree chose. A path that fits no object but is that of
-        a node, as one through a folded chain is, gives the objects of that node. The start of a path may be left out.
+        a node, as one through a folded chain is, gives the objects of that node. The start of a path may be left out,
+        or replaced by the class of the object that it leads to.
         """
         tree = self._tree
         for is_loose in (False, True):
@@ -78,7 +80,22 @@ class PathMatcher:
             if len(nodes := self._run(self._nodes, moves, end)):
                 found = np.flatnonzero(mask_of(nodes, len(tree.nodes))[tree.node_of])
                 return np.asarray(found[tree.is_step(found)])
+        for dot in reversed([at for at, letter in enumerate(text[:LONGEST_PATH]) if letter == "."]):
+            if types := self._types_named.get(text[:dot]):
+                instances = np.flatnonzero(np.isin(tree.snapshot.type_of, types))
+                if len(found := self._run(self._objects, *self._automaton(text[dot:], False), instances)):
+                    return found
         return self._run(self._objects, *self._automaton(_GAP + _with_dot(text), False))
+
+    @cached_property
+    def _types_named(self) -> dict[str, list[int]]:
+        """The types that have, or derive from a class that has, each full or short name."""
+        named = defaultdict(list)
+        for number, info in enumerate(self._tree.snapshot.types):
+            for name in (info.name, *info.bases):
+                named[name].append(number)
+                named[short_name(name)].append(number)
+        return named
 
     def nodes(self, text: str, is_whole: bool = False) -> Ints:
         """Return the nodes of the holder tree whose path is this one or, unless `is_whole`, ends with it."""
@@ -142,7 +159,8 @@ class PathMatcher:
             useful |= more
         return [move for move in moves if move.end in useful], len(text)
 
-    def _run(self, graph: _Graph, moves: list[_Move], end: int) -> Ints:
+    def _run(self, graph: _Graph, moves: list[_Move], end: int, starts: Ints | None = None) -> Ints:
+        """Return the vertices at which the automaton ends, if it begins above the roots, or else at `starts`."""
         if not moves:
             return np.zeros(0, np.int64)
         flags, positions = self._flags, sorted({end, *(move.start for move in moves)})
@@ -157,6 +175,7 @@ class PathMatcher:
             for move, match in zip(moves, matches, strict=True)
             if move.start == 0
         ]
+        seeds = seeds if starts is None else [(starts, 0)]
         waiting = np.concatenate([roots.astype(np.int64) * len(states) + state for roots, state in seeds])
         is_seen = np.zeros((len(states), len(graph.claimed_by)), np.bool_)
         _follow(*graph[:4], table, matches, np.unique(waiting), is_seen)

@@ -10,9 +10,10 @@ import numpy as np
 
 from snapdiff.analysis.detect.routes import path_along, route_to
 from snapdiff.analysis.explain.findings import finding_id
+from snapdiff.analysis.explain.recognisers.cpython.native import EXIT_HOOKS
 from snapdiff.analysis.queries.path_matching import LONGEST_PATH, PathMatcher
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.series.history import History
+from snapdiff.analysis.series.history import ITEM_LABEL, History
 from snapdiff.analysis.series.summary import summarize
 from snapdiff.errors import SnapdiffError
 from snapdiff.graph.buckets import largest
@@ -20,6 +21,7 @@ from snapdiff.graph.grouping import firsts_and_steps
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import node_path
 from snapdiff.model.arrays import NONE, Ints, sum_by
+from snapdiff.model.paths import steps_of
 from snapdiff.model.report import Finding
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.model.units import short_name
@@ -40,8 +42,9 @@ class NotFound(SnapdiffError):
     """The snapshot has no such objects, though another one may."""
 
 
-def is_finding_id(text: str) -> bool:
-    return bool(re.fullmatch(r"[0-9a-f]{12}", text.strip().lower()))
+def names_a_finding(text: str) -> bool:
+    """Whether this is a finding's id, or the holder that only a series shows, since it is no object."""
+    return bool(re.fullmatch(r"[0-9a-f]{12}", text)) or text == str(EXIT_HOOKS)
 
 
 def objects_of_type(snapshot: Snapshot, name: str) -> Ints:
@@ -104,8 +107,8 @@ def _similar_type(tree: HolderTree, text: str) -> list[str]:
 
 
 def by_finding(tree: HolderTree, finding: Finding) -> Subject:
-    """Return the objects at a finding's holder path, or those of its type if nothing holds them."""
-    if finding.holder:
+    """Return the objects at a finding's holder path, or those of its type if no object holds them."""
+    if finding.holder and finding._holder != EXIT_HOOKS:
         return by_path(tree, finding.holder)._replace(title=f"Finding {finding.id}, {finding.holder}")
     if not finding.types or not len(objects := objects_of_type(tree.snapshot, finding.types[0])):
         raise NotFound(
@@ -131,7 +134,9 @@ def by_finding_id(tree: HolderTree, wanted: str) -> Subject | None:
         if (parent := int(tree.objects.parents[obj])) != NONE:
             paths.add(path_along(unchanged, route_to(unchanged, obj)))
             paths.add(path_along(unchanged, route_to(unchanged, parent), tree.labels[tree.claimed_as[obj]]))
+        # A report names the values of a table whose keys grow too.
+        paths |= {path.container.then(*steps_of(ITEM_LABEL)) for path in paths}
         for path in map(str, paths):
             if any(finding_id(path, name) == wanted for name in names):
-                return Subject(f"Finding {wanted}, {path}", PathMatcher(tree).objects(path))
+                return by_path(tree, path)._replace(title=f"Finding {wanted}, {path}")
     return None

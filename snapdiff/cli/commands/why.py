@@ -42,8 +42,8 @@ def why(
         output.check_destinations(out, svg, dot)
         if object_id:
             tree, subject = subject_in(file, partial(subjects.by_id, wanted=_number(object_id), text=object_id), step)
-        elif name and subjects.is_finding_id(name):
-            tree, subject = finding_in(file, name.strip().lower(), step)
+        elif name and subjects.names_a_finding(name):
+            tree, subject = finding_in(file, name, step)
         else:
             find = subjects.by_path if path else subjects.by_name
             tree, subject = subject_in(file, partial(find, text=str(path or name)), step)

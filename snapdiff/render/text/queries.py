@@ -10,7 +10,7 @@ from snapdiff.render import phrases
 from snapdiff.render.text.layout import TextLayout
 
 _MOST_DETAILED = 5
-_CLEAR_LEAD = 0.1
+_CLEAR_LEAD, _LEAST_OWN = 0.1, 0.001  # of the heap
 
 
 def contents_text(contents: Contents, width: int) -> Text:
@@ -25,7 +25,8 @@ def contents_text(contents: Contents, width: int) -> Text:
     if contents.retained:
         _retained(layout, "Keeps the most memory alive", contents.retained, contents.bytes)
     # In a heap that is mostly libraries, a young leak is far down the first table.
-    own = contents.retained_by_program[:_MOST_DETAILED]
+    own = [row for row in contents.retained_by_program if row.retained_bytes > _LEAST_OWN * contents.bytes]
+    own = own[:_MOST_DETAILED]
     if own and own[0] != contents.retained[0] and contents.retained[0].retained_bytes < _CLEAR_LEAD * contents.bytes:
         _retained(layout, "The same, from your own modules and running functions", own, contents.bytes)
     if contents.waste:

@@ -65,6 +65,7 @@ def shop(tmp_path):
         ("app.orders[*]['grand total']", "Total", 3),
         ("app.orders\n     [*]", "Order", 3),  # as a terminal wraps it
         ("orders[*]", "Order", 3),
+        ("Link.payload", "Payload", 1),  # as advice names a library's container
         ("app.head", "Link", 1),
         ("app.head(.next)*", "Link", 10),
         ("app.head(.next)*.payload", "Payload", 1),
@@ -110,7 +111,7 @@ def test_finding_id_with_the_folder_the_last_file_or_that_file_alone(cli, tmp_pa
     for named in (folder, folder / "3.snapdiff", alone):
         answer = cli("why", named, finding.id, "--format", "json").json
         assert (answer["count"], answer["paths"]) == (LEAKING[-1], [finding.holder])
-    assert_refused(cli("why", folder, "0123456789ab"), "no finding with the id 0123456789ab")
+    assert_refused(cli("why", folder, "0123456789ab"), "no finding 0123456789ab")
 
 
 def test_finding_id_of_a_chain_needs_its_series(cli, tmp_path):

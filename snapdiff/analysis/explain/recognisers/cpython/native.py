@@ -16,7 +16,7 @@ from snapdiff.model.paths import HolderPath, path_of
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Label, Library, Origin, Ref, Trait
 
-_EXIT_HOOKS = path_of([Label("<interpreter: atexit.register()>"), Label("[*]", Ref.ITEM)])
+EXIT_HOOKS = path_of([Label("<interpreter: atexit.register()>"), Label("[*]", Ref.ITEM)])
 
 
 def fork_hooks(evidence: Evidence) -> Diagnosis | None:
@@ -41,7 +41,7 @@ def exit_hooks(evidence: Evidence) -> Diagnosis | None:
         f"Exit hooks pile up, and keep {evidence.subject}",
         "Call atexit.unregister() when each is done with, or use weakref.finalize().",
         reason="atexit.register() keeps each function and its arguments until the program ends.",
-        holder=_EXIT_HOOKS,
+        holder=EXIT_HOOKS,
     )
 
 
