@@ -20,7 +20,7 @@ from snapdiff.storage.schema import Label
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT))
-from tests.support.unity_files import HEAP, Capture  # noqa: E402
+from tests.support.unity_files import HEAP, STALE, Capture  # noqa: E402
 
 CHUNK_BYTES = 1 << 20
 ZONE = 1000
@@ -90,7 +90,7 @@ def crawl_plainly(path, limit):
         return struct.unpack_from(layout, data, chunks[chunk] + within)[0]
 
     began, counts, totals, references = time.process_time(), Counter(), Counter(), []
-    waiting = container.numbers(15).tolist()
+    waiting = [handle for handle in container.numbers(15).tolist() if handle != STALE]
     seen = set(waiting)
     while waiting and len(seen) - len(waiting) < int(limit):
         address = waiting.pop()
