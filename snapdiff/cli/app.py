@@ -55,7 +55,8 @@ def _system_failures_explained() -> Iterator[None]:
 
 def _explanation(error: OSError) -> str:
     subject = error.filename or "The output"
-    if isinstance(error, BrokenPipeError):
+    is_closed_on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
+    if isinstance(error, BrokenPipeError) or is_closed_on_windows:
         return "The output was closed before all of it was written. Use --out FILE to keep it whole."
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"{subject} cannot be written, because the disk is full. Free some space, or write elsewhere."
