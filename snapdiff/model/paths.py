@@ -137,6 +137,10 @@ class HolderPath:
             for step in self.unrolled()
         )
 
+    def without_keys(self) -> HolderPath:
+        """Return the path with `[*]` in place of each named entry."""
+        return HolderPath(tuple(_ANY_ITEM if step.kind is StepKind.FIELD else step for step in self.unrolled()))
+
     def before(self, attribute: str) -> HolderPath | None:
         """Return the path to the first object on it that is left by this attribute, or None if there is none."""
         steps = tuple(self.unrolled())

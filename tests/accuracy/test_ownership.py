@@ -27,6 +27,9 @@ LIBRARIES = {
             _hooks.append(hook)
         def unregister(hook):
             _hooks.remove(hook)
+        _tallies = {}
+        def tally(name):
+            _tallies.setdefault(name, {})[os.urandom(8)] = bytes(500)
         def fill(results):
             results.append(bytes(500))
         def send(outbox):
@@ -67,6 +70,25 @@ LIBRARIES = {
                 self._trace = []
             def predict(self):
                 self._trace.append(bytes(500))  # trace
+        class Job:
+            def __init__(self, work):
+                self.work, self.log = functools.partial(work), bytes(500)
+        jobs = []
+        def every_minute(work):
+            jobs.append(Job(work))
+        class Counter:
+            def __init__(self):
+                self._children, self.value = {}, bytes(500)
+            def labels(self, name):
+                self._children[name] = Counter()
+            def remove(self, name):
+                del self._children[name]
+        class Sheet:
+            def __init__(self):
+                self._cells, self._heights = [], []
+            def append(self):
+                self._cells.append(Line())
+                self._heights += [bytes(100), bytes(100)]
         class App:
             def __init__(self):
                 self.state = collections.defaultdict(list)
@@ -142,6 +164,16 @@ CASES = {
     "container that another library fills": Case(
         "cloud-audit 2.0", "from cloud import audit, core\ndef step(n):\n    audit.check()  # call",
         "in cloud.audit._log._rows", "# audit",
+    ),
+    "callback in a library's wrapper": Case(
+        None, "def step(n):\n    kit.every_minute(work)  # call\ndef work(): pass", "keeps them for you"
+    ),
+    "children of the same class": Case(
+        None, "hits = kit.Counter()\ndef step(n):\n    hits.labels(str(n))  # call", "remove()",
+        holder="children_of_the_same_class.hits._children[*]",
+    ),
+    "two lists behind one call": Case(
+        None, "sheet = kit.Sheet()\ndef step(n):\n    sheet.append()  # call", "append()"
     ),
     "lines of a plot": Case(None, "axes = kit.Axes()\ndef step(n):\n    axes.plot()  # call", "Line.remove()"),
     "state of a base class": Case("shop-kit 1.4", """
@@ -258,7 +290,7 @@ def test_text_shows_the_source_of_the_storing_line_and_names_the_libraries(snaps
 
 @slow
 def test_markdown_of_a_librarys_leak_has_versions_and_nothing_of_the_users(tmp_path, cli):
-    case = Case("", "secret_model = kit.Model()\ndef step(n):\n    secret_model.predict()", "")
+    case = Case("", "secret_model = kit.Model()\ndef step(n):\n    secret_model.predict()\n    kit.tally('secret')", "")
     text = cli("diff", *recorded(tmp_path, {"secret_module": case}), "--format", "markdown").out
     assert "shop-kit 1.4" in text and "CPython 3." in text and "shop.kit.Model._trace[*]" in text
     assert "shop/kit.py:" in text and not re.search("secret|app.py|vendor", text)

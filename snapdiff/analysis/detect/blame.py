@@ -39,12 +39,15 @@ class Suspect:
 
     @cached_property
     def containers(self) -> Ints:
-        """For each entry that is held from outside the suspect, the object that holds it."""
+        """The holder of each entry that is held from outside the suspect, or else the one that holds most of them."""
         if self.grows_in_size:
             return self.entries
         parents = self.growth.tree.objects.parents[self.entries]
         parents = parents[parents != NONE]
-        return np.asarray(parents[self.growth.node_of[parents] < self.tops.min()])
+        outside = parents[self.growth.node_of[parents] < self.tops.min()]
+        # Objects of one type share a node if one is near another, as a logger is to all those in its manager's table.
+        fullest = parents[parents == commonest(parents)] if len(parents) else parents
+        return np.asarray(fullest if len(fullest) > max(len(outside), len(parents) / 2, 1) else outside)
 
     @cached_property
     def example(self) -> int:

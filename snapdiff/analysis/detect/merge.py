@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import math
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from itertools import takewhile
+from itertools import combinations, takewhile
 
 import numpy as np
 
+from snapdiff.analysis.detect.authors import outermost_library_object
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.native_headers import behind_headers
@@ -15,12 +16,13 @@ from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.detect.storing import storing_stack, users_frame
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.graph.components import UndirectedGraph
+from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import NONE, Ints, commonest
 from snapdiff.storage.schema import Origin, Ref, Root, Trait
 
 _NEIGHBOURING_LINES = 2
 _VALUE_BYTES = 100
-_ALIKE_RATES = 1.1
+_MOST_ENTRIES_PER_CALL, _RATE_ERROR = 4, 0.03
 
 
 def _gain(suspect: Suspect) -> int:
@@ -114,26 +116,36 @@ def _owned_natively(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
 
 
 def _nested(suspects: list[Suspect], of_object: Ints) -> Iterator[tuple[int, int]]:
-    """Yield pairs of a suspect and another whose objects hold most of its entries.
+    """Yield pairs of a suspect and another, with whose new objects its entries come.
 
     The holder tree takes a list within the entry of a list for a chain, and so puts it beside that entry.
     """
-    parents = suspects[0].growth.tree.objects.parents
     for number, suspect in enumerate(suspects):
-        holders = np.append(of_object[parents[suspect.entries][parents[suspect.entries] != NONE]], NONE)
-        is_above = suspect.growth.node_of[parents[suspect.entries]] < suspect.tops.min()
-        if (other := commonest(holders)) not in (NONE, number) and is_above.mean() < 0.5:
-            yield number, other
+        parents = suspect.growth.tree.objects.parents[suspect.entries]
+        parents = parents[parents != NONE]
+        if len(parents) and (other := commonest(of_object[parents])) not in (NONE, number):
+            is_folded = (suspect.growth.node_of[parents] >= suspect.tops.min()).mean() > 0.5
+            if is_folded or 1 < len(parents) <= 2 * len(np.unique(parents)):
+                yield number, other
 
 
-def _stored_together(suspects: list[Suspect]) -> Iterator[tuple[int, Hashable]]:
-    """Yield merge keys for containers into which one call of a library stores, at the same rate."""
+def _stored_together(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
+    """Yield pairs of containers that gain entries in step, through one call or in one library's object."""
+    groups: defaultdict[Hashable, list[tuple[int, int]]] = defaultdict(list)
     for number, suspect in enumerate(suspects):
-        stack = storing_stack(suspect.growth, suspect.containers, suspect.entries)
-        if (line := users_frame(stack)) and (depth := stack.index(line)) and stack[depth - 1].origin == Origin.LIBRARY:
-            gain = max(int(suspect.top_series[-1] - suspect.top_series[0]), 1)
-            step = math.floor(math.log(gain, _ALIKE_RATES))
-            yield from ((number, (line, stack[depth - 1].file, step + offset)) for offset in (0, 1))
+        tree, stack = suspect.growth.tree, storing_stack(suspect.growth, suspect.containers, suspect.entries)
+        called = [frame for frame in takewhile(lambda frame: frame.origin != Origin.USER, stack) if frame.line]
+        member = number, max(int(suspect.top_series[-1] - suspect.top_series[0]), 1)
+        if called and (line := users_frame(stack)):
+            groups[line, called[-1].file].append(member)
+        elif not stack and (owner := outermost_library_object(tree, suspect.example)) is not None:
+            may_be_users = object_path(tree, suspect.example).last_name in (tree.snapshot.about.users_names or ())
+            groups[owner, may_be_users].append(member)
+    for members in groups.values():
+        for (number, gain), (other, other_gain) in combinations(members, 2):
+            ratio = max(gain, other_gain) / min(gain, other_gain)
+            if round(ratio) <= _MOST_ENTRIES_PER_CALL and abs(ratio - round(ratio)) <= _RATE_ERROR * ratio:
+                yield number, other
 
 
 def merge_suspects(suspects: list[Suspect]) -> list[Leak]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from snapdiff.analysis.detect.authors import author_of_object
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
@@ -66,10 +67,10 @@ def _first_ref(growth: Growth, refs: Ints, objects: Ints) -> Ints:
 
 
 def _is_detour(growth: Growth, route: Route) -> bool:
-    """Whether a route from the user's code is long or passes through containers, and ends at none of their objects."""
-    snapshot, end = growth.snapshot, route[-1].obj
-    is_users = snapshot.types[snapshot.type_of[end]].origin == Origin.USER
-    if is_users or growth.tree.kind_of[end] != Root.USER:
+    """Whether a route from the user's code to another's object is nameless, long, or passes through containers."""
+    end = route[-1].obj
+    if growth.tree.kind_of[end] != Root.USER or author_of_object(growth.snapshot, end) == Origin.USER:
         return False
     steps = [step for link in route if not link.label.flags & Ref.HIDDEN for step in steps_of(link.label)]
-    return len(steps) > _MOST_DIRECT_STEPS or any(step.kind in (StepKind.ITEM, StepKind.CLOSURE) for step in steps)
+    is_direct = 0 < len(steps) <= _MOST_DIRECT_STEPS
+    return not is_direct or any(step.kind in (StepKind.ITEM, StepKind.CLOSURE) for step in steps)

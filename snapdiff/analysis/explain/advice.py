@@ -8,7 +8,7 @@ from typing import NamedTuple
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.ownership import Ownership
-from snapdiff.storage.schema import Library, Origin
+from snapdiff.storage.schema import Library
 
 
 class Wording(NamedTuple):
@@ -41,25 +41,20 @@ def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Owner
 def _instead_of_editing(ownership: Ownership) -> str:
     """Return the remedy where the container is another's, or "" where the user can change it directly."""
     owner, call = ownership.owner, ownership.call
-    if owner.author == Origin.USER and not owner.objects and not ownership.is_inherited:
+    if ownership.is_users_container:
         return ""
     adding = f"Your code adds them with {call.name}. " if call and call.name else ""
+    library = owner.author if isinstance(owner.author, Library) else None
+    otherwise = f" If you do that already, the leak may be in {library}." if library else ""
     if call and call.undo == "del":
         return f"{adding}Delete each key when it is done with, or use a mapping with a size limit."
-    if call and call.undo:
-        return (
-            f"{adding}Undo that with {call.undo} when each is done with, or add them only once."
-            if adding
-            else (f"Call {call.undo} on each when it is done with.")
-        )
-    if (
-        not owner.is_private
-        and not ownership.is_inherited
-        and not (call and owner.author not in (Origin.USER, Origin.RUNTIME))
-    ):
+    if call and call.undo and adding:
+        return f"{adding}Undo that with {call.undo} when each is done with, or add them only once.{otherwise}"
+    if not (owner.is_private or ownership.is_inherited or (call and library)):
         return ""
-    keeper = owner.author.name if isinstance(owner.author, Library) else owner.path.steps[0].text.strip("<>")
-    return f"{adding}{keeper} keeps them for you. Add fewer, or look in its manual for a call that removes them."
+    keeper = library.name if library else owner.path.steps[0].text.strip("<>")
+    perhaps = f", which may be {call.undo}" if call and call.undo else ""
+    return f"{adding}{keeper} keeps them for you. Add fewer, or see its manual for the call that removes them{perhaps}."
 
 
 def _for_library(
@@ -72,10 +67,9 @@ def _for_library(
         return f"{library} loses {subject}", " ".join([*reasons, cause, ask_authors(library)])
     place = ownership.place.container
     is_own = ownership.owner.author == library
-    sentences = [
-        *reasons,
-        f"{library.name} keeps them in {'its own state, ' * is_own}{place}, and that is not for your code to clear up.",
-    ]
+    sentences = [*reasons, f"{library.name} keeps them in {'its own state, ' * is_own}{place}."]
+    if ownership.owner.is_held_directly and is_own:
+        sentences.append("That is a leak, unless you have turned on an option that records or caches them.")
     if evidence.lead.is_a("type"):
         sentences.append("Each is a new class, so make the class once and reuse it if you can.")
     elif call and call.is_constructor:

@@ -140,8 +140,15 @@ class Container:
     def holder_name(self) -> str:
         """The name of the container that grows. A wrapper such as a Queue stands for the container within it."""
         owner = self.owner_type
-        is_wrapper = owner and not {owner.name, *owner.bases}.isdisjoint(_WRAPPERS)
-        return self.holder.last_name if owner and owner.origin != Origin.USER and not is_wrapper else self.owner_name
+        if owner is None or owner.origin == Origin.USER:
+            return self.owner_name
+        is_wrapper = not {owner.name, *owner.bases}.isdisjoint(_WRAPPERS)
+        types = [self.snapshot.types[self.snapshot.type_of[link.obj]] for link in self.route[:-1]]
+        return (
+            path_along(self.leak.growth, self.route[: types.index(owner) + 1]).last_name
+            if is_wrapper
+            else self.holder.last_name
+        )
 
     @cached_property
     def loses_entries(self) -> bool | None:

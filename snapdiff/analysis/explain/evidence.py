@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from snapdiff.analysis.detect.authors import author_of_object
 from snapdiff.analysis.detect.storing import making_stack
-from snapdiff.analysis.explain.authors import author_of_object
 from snapdiff.analysis.explain.container import NEARLY_ALL, Container
 from snapdiff.analysis.explain.duplicates import identical_buffers, identical_objects
 from snapdiff.graph.hashing import factorize

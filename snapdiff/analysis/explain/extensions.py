@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.explain.authors import Author, author_of_frame, author_of_object, author_of_root, is_compiled
+from snapdiff.analysis.detect.authors import Author, author_of_frame, author_of_object, author_of_root, is_compiled
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.members import attributes_of
 from snapdiff.storage.schema import OWN_EXTENSION, Frame, Library, Origin, Root

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -17,7 +18,7 @@ from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.doubts import doubt_of
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.holders import holders_of, other_referrers
-from snapdiff.analysis.explain.ownership import ownership_of
+from snapdiff.analysis.explain.ownership import Ownership, ownership_of
 from snapdiff.analysis.explain.recognisers import diagnose, runtime_of
 from snapdiff.analysis.explain.retention_graph import referrer_graph
 from snapdiff.analysis.explain.samples import sample_fields
@@ -104,15 +105,15 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     )
     others = other_referrers(leak, diagnosis.is_running)
     holder, *other_holders = [diagnosis.holder] if diagnosis.holder else holders_of(evidence, others)
-    sites = making_sites(evidence)
+    sites, ownership = making_sites(evidence), ownership_of(evidence, diagnosis)
     if native_bytes is not None and native_sites and not sites.frames:  # as for autograd nodes, which C++ allocates
         sites = Sites([site_of(total.stack) for total in native_sites], list(native_sites[0].stack))
 
-    fields = _common_fields(evidence, diagnosis, holder, sites) | _fault_fields(evidence, diagnoses, diagnosis)
+    fields = _common_fields(evidence, diagnosis, holder, sites) | _fault_fields(evidence, diagnoses, ownership)
     in_step = sorted(
         {path.last_name for path in other_holders if not path.is_private} - {holder.last_name, evidence.holder_name}
     )
-    if in_step and len(leak.parts) > 1 and diagnosis.kind in _PLAIN_KINDS and "library" not in fields:
+    if in_step and len(leak.parts) > 1 and diagnosis.kind in _PLAIN_KINDS and ownership.is_users_container:
         fields["advice"] += f" Do the same for {' and '.join(in_step[:2])}."
     details = [*(detail for one in diagnoses for detail in one.details), *fields.pop("details"), *_details(evidence)]
     estimate = 0
@@ -172,14 +173,17 @@ def _fit_of(leak: Leak) -> TrendFit:
     return worst(trends.fit(leak.bytes, usual.bytes), trends.fit(leak.main.top_series, usual.objects))
 
 
-def _fault_fields(evidence: Evidence, diagnoses: list[Diagnosis], diagnosis: Diagnosis) -> dict[str, Any]:
+def _fault_fields(evidence: Evidence, diagnoses: list[Diagnosis], ownership: Ownership) -> dict[str, Any]:
     """Return the fields that say whose leak it is, which line stores the objects, and what to do."""
-    ownership, stored = ownership_of(evidence, diagnosis), storing_sites(evidence)
+    stored = storing_sites(evidence)
     title, advice, reasons = wording(evidence, diagnoses, ownership)
     fields = {"title": title, "advice": advice, "stored_at": list(map(site_text, stored)), "_stored_at": tuple(stored)}
     if ownership.library is None:
         return fields
-    holder = None if ownership.reason else ownership.place
+    holder = None if ownership.reason else ownership.place.without_keys()
+    # What goes to the library's authors must not name the user's variables.
+    private = set(evidence.holder.names).difference(ownership.place.names)
+    reasons = tuple(reason for reason in reasons if private.isdisjoint(re.findall(r"\w+", reason)))
     stack = evidence.storing_stack or evidence.making_stack
     blame = blame_fields(evidence.snapshot.about, ownership.library, stack, holder, reasons)
     return fields | blame | library_site_fields(ownership.frames[:3])

@@ -11,43 +11,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.detect.storing import users_frame
-from snapdiff.analysis.explain import undoing
-from snapdiff.analysis.explain.authors import (
-    Author,
+from snapdiff.analysis.detect.authors import (
     author_of_frame,
     author_of_object,
     author_of_root,
     calls_by_author,
     is_compiled,
-    majority,
-    makers_of,
     script_of,
 )
+from snapdiff.analysis.detect.storing import users_frame
+from snapdiff.analysis.explain import handing_over, undoing
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.extensions import extension_behind
+from snapdiff.analysis.explain.owners import Owner, owner_of
 from snapdiff.analysis.explain.undoing import Call
-from snapdiff.model.arrays import NONE, Ints, spans
-from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
-from snapdiff.storage.schema import Frame, Label, Library, Note, Origin, Root, Trait
+from snapdiff.model.arrays import NONE
+from snapdiff.model.paths import HolderPath, StepKind, steps_of
+from snapdiff.storage.schema import Frame, Label, Library, Note, Origin, Root
 
 _MOST_EXAMINED = 200
-
-
-class Owner(NamedTuple):
-    """Whose state a container is. Objects of the standard library count for whoever holds them."""
-
-    author: Author
-    path: HolderPath  # from the owner on
-    objects: list[int]  # the instances of other people's classes that the container is inside, the innermost first
-    is_held_by_user: bool  # the user's own variable or attribute refers to the one library object among those
-
-    @property
-    def is_private(self) -> bool:
-        """Whether the user's code could reach the container only through another's private names."""
-        is_foreign = self.author != Origin.USER or bool(self.objects)
-        return is_foreign and (self.path.is_private or self.path.root_category == "interpreter")
 
 
 class Ownership(NamedTuple):
@@ -59,28 +42,9 @@ class Ownership(NamedTuple):
     is_inherited: bool = False  # the container is a base class's, on an object of the user's class
     place: HolderPath = HolderPath(())  # of the container, in the terms of the library at fault
 
-
-def owner_of(evidence: Evidence) -> Owner:
-    tree, snapshot = evidence.tree, evidence.snapshot
-    route = evidence.route if evidence.grows_in_size else evidence.route[:-1] or evidence.route
-    labels = [link.label for link in evidence.route]
-    steps = [(at, link.obj) for at, link in enumerate(route) if at]
-    foreign: list[tuple[int, int, Author]] = []
-    above: Author = author_of_root(tree, route[0].obj)
-    for at, obj in reversed(steps):
-        if not evidence.is_an_owner(obj):
-            continue
-        if (author := author_of_object(snapshot, obj)) == Origin.USER:
-            above = author
-            break
-        foreign.append((at, obj, author))
-    libraries = [one for one in foreign if one[2] != Origin.RUNTIME]
-    objects, author = [obj for _, obj, _ in foreign], libraries[0][2] if libraries else above
-    if libraries or (foreign and above == Origin.USER):
-        at, obj, _ = libraries[0] if libraries else foreign[-1]
-        function = script_of(snapshot, obj)
-        labels[: at + 1] = [Label(function.function if function else snapshot.types[snapshot.type_of[obj]].name)]
-    return Owner(author, path_of(labels), objects, above == Origin.USER and len(libraries) == 1)
+    @property
+    def is_users_container(self) -> bool:
+        return self.owner.author == Origin.USER and not (self.owner.objects or self.is_inherited or self.library)
 
 
 def ownership_of(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
@@ -159,7 +123,7 @@ def _by_stack(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, stack: lis
         if not isinstance(author, Library):
             break
         if caller == Origin.USER and users_call:
-            if handed := _as_handed_over(evidence, diagnosis, owner, users_call):
+            if handed := handing_over.by_call(evidence, owner, users_call, diagnosis.is_running):
                 return Ownership(owner, call=handed)
         elif isinstance(caller, Library) and undoing.call_into(snapshot, frames, owner.objects).undo:
             continue
@@ -167,37 +131,6 @@ def _by_stack(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, stack: lis
     if users_call and not users_call.undo:  # straight into the standard library
         users_call = users_call._replace(undo=undoing.way_to_leave(snapshot, int(evidence.entry_type.objects[-1])))
     return Ownership(owner, call=users_call)
-
-
-def _as_handed_over(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, call: Call) -> Call | None:
-    """Return the user's call if it asks the library to keep the objects, with what undoes it. Otherwise None."""
-    snapshot, entry = evidence.snapshot, int(evidence.entry_type.objects[-1])
-    are_users = majority(makers_of(snapshot, evidence.entry_type.objects)) == Origin.USER
-    # What is left after a call has been undone is bookkeeping: ids, empty sets and dead weak references.
-    is_content = any(not found.info.traits & Trait.PLUMBING or found.is_a(*CALLABLES) for found in evidence.types)
-    if call.undo and (are_users or is_content or _holds_users(evidence)):
-        return call
-    if are_users and (evidence.entry_type.is_a(*CALLABLES) or (owner.is_held_by_user and call.adds)):
-        return call._replace(undo=undoing.way_to_leave(snapshot, entry))
-    if owner.is_held_by_user and (leave := undoing.way_to_leave(snapshot, entry)):
-        return call._replace(undo=leave)
-    if diagnosis.is_running:
-        closers = (undoing.way_to_close(snapshot, int(found.objects[-1])) for found in evidence.library_types)
-        return next((call._replace(undo=close, undo_stops=True) for close in closers if close), None)
-    return None
-
-
-def _fields(evidence: Evidence) -> Ints:
-    """Return what the latest entries refer to, among the leaked objects."""
-    snapshot = evidence.snapshot
-    targets = snapshot.ref_targets[spans(snapshot.ref_starts, evidence.entries[-_MOST_EXAMINED:])[0]]
-    return np.asarray(targets[np.isin(evidence.leak.growth.node_of[targets], evidence.leak.nodes)])
-
-
-def _holds_users(evidence: Evidence) -> bool:
-    """Whether the entries are records, of which a good part hold something that the user's code made."""
-    makers = makers_of(evidence.snapshot, _fields(evidence))
-    return 4 * makers.count(Origin.USER) > len(makers)
 
 
 def _functions(evidence: Evidence) -> list[Frame]:
@@ -212,26 +145,16 @@ def _functions(evidence: Evidence) -> list[Frame]:
 
 def _by_objects(evidence: Evidence, owner: Owner) -> Ownership:
     """Decide without a stack, from whose classes and functions the leaked objects are."""
-    snapshot, entry = evidence.snapshot, int(evidence.entry_type.objects[-1])
-    callbacks = [author_of_frame(snapshot, frame) for frame in _functions(evidence)]
     if not isinstance(owner.author, Library):
         # A library's callbacks in the runtime's timers, events or promises, with nothing of the user's behind them.
+        callbacks = [author_of_frame(evidence.snapshot, frame) for frame in _functions(evidence)]
         library = next((author for author in callbacks if isinstance(author, Library)), None)
         is_librarys = library and Origin.USER not in callbacks and not any(map(evidence.is_users_class, evidence.types))
         return _blaming(evidence, owner, library) if library and is_librarys else Ownership(owner)
-    are_users = majority(makers_of(snapshot, evidence.entry_type.objects)) == Origin.USER
-    call = undoing.any_way_to_add(snapshot, owner.objects[:2])
-    leave = undoing.way_to_leave(snapshot, entry)
-    is_callback = (are_users and evidence.entry_type.is_a(*CALLABLES)) or (
-        bool(call or leave) and Origin.USER in callbacks
-    )
-    is_member = owner.is_held_by_user and (are_users or bool(leave) or (bool(call) and not owner.path.is_private))
-    is_handed_over = is_callback or is_member
-    if not (is_handed_over and (call or leave)) and _may_be_users_attribute(evidence, owner):
+    call = handing_over.by_objects(evidence, owner)
+    if not (call and call.undo) and _may_be_users_attribute(evidence, owner):
         return Ownership(owner._replace(author=Origin.USER, objects=[]))
-    if is_handed_over:
-        return Ownership(owner, call=call or Call("", leave))
-    return _blaming(evidence, owner, owner.author)
+    return Ownership(owner, call=call) if call else _blaming(evidence, owner, owner.author)
 
 
 def _may_be_users_attribute(evidence: Evidence, owner: Owner) -> bool:

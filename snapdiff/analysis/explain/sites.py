@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.explain.authors import calls_by_author
+from snapdiff.analysis.detect.authors import calls_by_author
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.arrays import commonest
 from snapdiff.model.stacks import is_import, site_key, site_text

@@ -6,13 +6,15 @@ import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from snapdiff.analysis.explain.authors import author_of_object
+from snapdiff.analysis.detect.authors import author_of_object, script_of
 from snapdiff.graph.members import members_of, prototypes_of
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Frame, Library
 
-_REMOVING = ("remove", "discard", "delete", "expunge", "pop", "clear")
+_REMOVING = ("expunge", "remove", "discard", "delete", "pop", "clear")
+SUBSCRIBING = ("on", "subscribe", "addListener", "use")
+ADDING = ("add", "append", "push", "set", "labels")
 _OPPOSITES = {
     **dict.fromkeys(("add", "append", "insert", "extend", "push", "update", "labels"), _REMOVING),
     **dict.fromkeys(("listen", "listens", "on"), ("unlisten", "off", "remove_listener", "remove")),
@@ -23,12 +25,14 @@ _OPPOSITES = {
     "attach": ("detach", "remove"),
     "use": ("eject", "unuse"),
     "put": ("get",),
-    "set": ("delete", "clear", "unset"),
+    "mount": ("unmount",),
+    "set": ("delete", "del", "clear", "unset"),
     "create": ("destroy", "delete", "remove"),
     "load": ("unload",),
 }
-_VERB = re.compile(rf"({'|'.join(_OPPOSITES)})((?:[A-Z_]\w*)?)").fullmatch
-_LEAVING = ("remove", "unsubscribe", "disconnect", "cancel", "kill", "detach", "removeFromParent")
+_PREFIX = "[a-z]+_(?=connect|listen|subscribe|register|bind)"  # as in mpl_connect
+_VERB = re.compile(rf"({_PREFIX})?({'|'.join(_OPPOSITES)})([A-Z_]\w*)?").fullmatch
+_LEAVING = ("unsubscribe", "disconnect", "cancel", "kill", "removeFromParent", "detach", "remove")
 _CLOSING = ("close", "shutdown", "dispose", "destroy", "stop", "terminate", "end")
 
 
@@ -46,9 +50,12 @@ def _opposite(name: str, members: Collection[str]) -> str | None:
     match = _VERB(name)
     if match is None:
         return None
-    candidates = [opposite + match[2] for opposite in _OPPOSITES[match[1]]]
-    if match[1] != "set" and not match[2][:1].isupper():  # add_all is undone by remove, but set_color is not by clear
-        candidates += _OPPOSITES[match[1]]
+    prefix, verb, ending = match.groups("")
+    candidates = [prefix + opposite + ending for opposite in _OPPOSITES[verb]]
+    if (
+        verb != "set" and not prefix and not ending[:1].isupper()
+    ):  # add_all is undone by remove, but set_color is not by clear
+        candidates += _OPPOSITES[verb]
     return next((candidate for candidate in candidates if candidate in members), None)
 
 
@@ -56,7 +63,7 @@ def _class_members(snapshot: Snapshot, obj: int) -> set[str]:
     """Return the members that an object has from the classes of libraries."""
     info = snapshot.types[snapshot.type_of[obj]]
     found = {member for name in (info.name, *info.bases) for member in members_of(snapshot, name)}
-    for members in prototypes_of(snapshot, obj):
+    for members in () if script_of(snapshot, obj) else prototypes_of(snapshot, obj):  # a function is no instance
         if isinstance(author_of_object(snapshot, members.get("constructor", obj)), Library):
             found.update(members)
     return found
@@ -77,8 +84,10 @@ def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) ->
     cls, _, name = frame.function.rpartition(".")
     if name in ("__init__", "__new__"):
         return Call(f"{cls or module}()", adds=True, is_constructor=True)
+    if name == "__call__":
+        return Call("")
     if name == "__setitem__":
-        return Call(f"{cls or module}[key] = ...", "del", True)
+        return Call(f"{cls or module}[key] = value", "del", True)
     if not cls and name in members_of(snapshot, module):
         while name in members_of(snapshot, module.rpartition(".")[0]):  # as the package exports it
             module = module.rpartition(".")[0]
@@ -97,11 +106,6 @@ def call_of_method(snapshot: Snapshot, names: Collection[str], owners: Iterable[
             if name in members and (undo := _opposite(name, members)):
                 return Call(_method(snapshot, owner, name), _method(snapshot, owner, undo), True)
     return None
-
-
-def any_way_to_add(snapshot: Snapshot, owners: Iterable[int]) -> Call | None:
-    """Return a pair of methods by which one of the objects takes entries in and lets them go."""
-    return call_of_method(snapshot, ("on", "subscribe", "addListener", "use", "add", "append", "push", "set"), owners)
 
 
 def way_to_leave(snapshot: Snapshot, entry: int) -> str | None:

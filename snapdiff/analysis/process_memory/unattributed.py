@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from snapdiff.analysis.detect.authors import author_of_frame
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.explain.advice import ask_authors
-from snapdiff.analysis.explain.authors import author_of_frame
 from snapdiff.analysis.explain.diagnosis import Runtime
 from snapdiff.analysis.explain.extensions import extension_behind
 from snapdiff.analysis.explain.findings import (

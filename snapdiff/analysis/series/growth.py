@@ -259,7 +259,9 @@ class Growth:
         tree = self.tree
         is_scope = (tree.kind_of == Root.LIBRARY) & (tree.objects.parents[tree.host] == NONE)
         refs, _ = spans(self.snapshot.ref_starts, np.flatnonzero(is_scope))
-        return self._by_target(refs[self.snapshot.label_flags[self.snapshot.ref_labels[refs]] == Ref.PLAIN])
+        return self._by_target(
+            refs[np.isin(self.snapshot.label_flags[self.snapshot.ref_labels[refs]], (Ref.PLAIN, Ref.KEY))]
+        )
 
     def _by_target(self, refs: Ints) -> Ints:
         return np.asarray(refs[np.argsort(self.snapshot.ref_targets[refs], kind="stable")])

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from snapdiff.analysis.explain.authors import script_of
+from snapdiff.analysis.detect.authors import script_of
 from snapdiff.analysis.explain.diagnosis import Diagnosis, Runtime
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.model.arrays import NONE, spans

@@ -9,7 +9,7 @@ from __future__ import annotations
 from itertools import pairwise
 from typing import NamedTuple
 
-from snapdiff.analysis.explain.authors import Author, author_of_root
+from snapdiff.analysis.detect.authors import Author, author_of_root
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.arrays import spans
 from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of

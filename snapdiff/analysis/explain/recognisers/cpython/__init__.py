@@ -42,6 +42,7 @@ RUNTIME = Runtime(
         libraries.listeners,
         libraries.loggers,
         libraries.finalizers,
+        libraries.warnings,
         containers.asset_clones,
         arrays.tensors,
         containers.cache,

@@ -40,7 +40,7 @@ def identical_clones(evidence: Evidence) -> Diagnosis | None:
 
 def _is_queue(evidence: Evidence) -> bool:
     names = evidence.holder_name + evidence.holder.last_name
-    return evidence.container_is_a("collections.deque") or QUEUE.fits(names)
+    return evidence.container_is_a("collections.deque", "_queue.SimpleQueue") or QUEUE.fits(names)
 
 
 def _clones(evidence: Evidence) -> Diagnosis:
@@ -90,4 +90,4 @@ def container(evidence: Evidence) -> Diagnosis:
     title = (
         f"A {evidence.lead.name} gets ever longer" if evidence.grows_in_size else f"{evidence.subject} pile up{place}"
     )
-    return Diagnosis("container", title, advice, reason=evidence.turnover * is_queue, edits_holder=True)
+    return Diagnosis("container", title, advice, reason=evidence.turnover * is_queue, edits_holder=not is_queue)

@@ -184,3 +184,12 @@ def finalizers(evidence: Evidence) -> Diagnosis | None:
     advice = "Give it a function and arguments that do not refer to the object, or call the finalizer yourself."
     reason = "weakref.finalize keeps its function and arguments until the object dies, and these objects do not die."
     return Diagnosis("cache", f"Finalizers never run, and keep {evidence.subject}", advice, reason=reason)
+
+
+def warnings(evidence: Evidence) -> Diagnosis | None:
+    if "__warningregistry__" not in evidence.holder.names:
+        return None
+    advice, reason = "Give the warning a fixed text.", "Python remembers the text of each warning that it has shown."
+    return Diagnosis(
+        "cache", "Warnings with ever new texts pile up", advice, reason=reason, subject="warning with new texts"
+    )

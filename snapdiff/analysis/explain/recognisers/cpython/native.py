@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from snapdiff.analysis.detect.authors import calls_by_author
 from snapdiff.analysis.detect.storing import making_stack, users_frame
-from snapdiff.analysis.explain.authors import calls_by_author
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.undoing import call_of_method

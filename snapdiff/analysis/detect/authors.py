@@ -11,7 +11,7 @@ from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.members import prototypes_of
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.snapshot import NO_NOTES, Snapshot
-from snapdiff.storage.schema import Frame, Library, Note, Origin, Root
+from snapdiff.storage.schema import Frame, Library, Note, Origin, Root, Trait
 
 # A library that the snapshot cannot name is `Origin.LIBRARY`.
 Author = Library | Origin
@@ -88,3 +88,24 @@ def makers_of(snapshot: Snapshot, objects: Ints) -> list[Author]:
 def majority(authors: list[Author]) -> Author | None:
     """Return the author that more than half of these are, if there is one."""
     return next((author for author, count in Counter(authors).most_common(1) if 2 * count > len(authors)), None)
+
+
+def is_users_function(tree: HolderTree, function: int) -> bool:
+    """Whether the user's code defines a function. In Python, that is so if its globals are those of a user's module."""
+    snapshot = tree.snapshot
+    if _has_scripts(snapshot):
+        return author_of_object(snapshot, function) == Origin.USER
+    targets = snapshot.ref_targets[snapshot.ref_starts[function] : snapshot.ref_starts[function + 1]]
+    return bool(((tree.objects.parents[targets] == NONE) & (tree.kind_of[targets] == Root.USER)).any())
+
+
+def outermost_library_object(tree: HolderTree, obj: int) -> int | None:
+    """Return the first object of a library's on the way to an object, after the last of the user's."""
+    snapshot, found = tree.snapshot, None
+    for holder in tree.objects.lineage(obj)[-2:0:-1][:_MOST_EXAMINED]:
+        is_plain = snapshot.types[snapshot.type_of[holder]].traits & (Trait.COMMON | Trait.PLUMBING)
+        if not is_plain or script_of(snapshot, holder):
+            if (author := author_of_object(snapshot, holder)) == Origin.USER:
+                break
+            found = holder if isinstance(author, Library) else found
+    return found

@@ -1,0 +1,100 @@
+"""Tells whether the user's code asked a library to keep the leaked objects, and finds the call that undoes it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from snapdiff.analysis.detect.authors import is_users_function, majority, makers_of, script_of
+from snapdiff.analysis.explain import undoing
+from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
+from snapdiff.analysis.explain.owners import Owner
+from snapdiff.analysis.explain.undoing import Call
+from snapdiff.graph.members import attributes_of
+from snapdiff.model.arrays import Ints, spans
+from snapdiff.storage.schema import Origin, Ref, Trait
+
+_SAMPLED_ENTRIES, _MOST_FIELDS, _STEPS_TO_CALLBACK = 50, 1000, 7
+
+
+def by_call(evidence: Evidence, owner: Owner, call: Call, is_running: bool) -> Call | None:
+    """Return the user's call, with what undoes it, if it asks the library to keep the objects."""
+    snapshot = evidence.snapshot
+    leave = undoing.way_to_leave(snapshot, int(evidence.entry_type.objects[-1]))
+    # What is left after a call has been undone is bookkeeping: ids, empty sets and dead weak references.
+    is_content = _are_users(evidence) or any(not found.info.traits & Trait.PLUMBING for found in evidence.types)
+    if (
+        (call.adds and (call.undo or owner.is_users_object) and (is_content or _hold_users(evidence)))
+        or (_keep_callbacks(evidence) and (owner.is_users_object or not owner.path.is_private or _is_verb(call)))
+        or (owner.is_held_directly and leave)
+        or _is_wrapped_function(evidence, owner)
+    ):
+        return call._replace(undo=call.undo or leave)
+    closers = (undoing.way_to_close(snapshot, int(found.objects[-1])) for found in evidence.library_types)
+    return (
+        next((call._replace(undo=close, undo_stops=True) for close in closers if close), None) if is_running else None
+    )
+
+
+def by_objects(evidence: Evidence, owner: Owner) -> Call | None:
+    """Without a stack, return the likely call if the objects and their owner's methods show that they were given."""
+    snapshot = evidence.snapshot
+    leave = undoing.way_to_leave(snapshot, int(evidence.entry_type.objects[-1]))
+    if _keep_callbacks(evidence):
+        call = undoing.call_of_method(snapshot, undoing.SUBSCRIBING + undoing.ADDING, owner.objects[:2])
+        is_entry = evidence.entry_type.is_a(*CALLABLES)
+        if call or leave or is_entry or (owner.is_users_object and not owner.has_runtime_holder):
+            return Call(call.name if call else "", leave or (call.undo if call else None))
+    if owner.is_held_directly:
+        call = undoing.call_of_method(snapshot, undoing.ADDING, owner.objects[:2])
+        if (call and not owner.path.is_private) or leave or _are_users(evidence):
+            return call or Call("", leave)
+    return Call("") if _is_wrapped_function(evidence, owner) else None
+
+
+def _is_verb(call: Call) -> bool:
+    return call.adds and not call.is_constructor
+
+
+def _are_users(evidence: Evidence) -> bool:
+    return majority(makers_of(evidence.snapshot, evidence.entry_type.objects)) == Origin.USER
+
+
+def _fields(evidence: Evidence, objects: Ints) -> Ints:
+    snapshot = evidence.snapshot
+    refs = spans(snapshot.ref_starts, objects)[0]
+    refs = refs[snapshot.label_flags[snapshot.ref_labels[refs]] & (Ref.WEAK | Ref.LAST_RESORT) == 0]
+    return np.unique(snapshot.ref_targets[refs])[:_MOST_FIELDS]
+
+
+def _leaked(evidence: Evidence, objects: Ints) -> Ints:
+    return np.asarray(objects[np.isin(evidence.leak.growth.node_of[objects], evidence.leak.nodes)])
+
+
+def _hold_users(evidence: Evidence) -> bool:
+    """Whether the entries are records, of which a good part hold something that the user's code made."""
+    makers = makers_of(evidence.snapshot, _leaked(evidence, _fields(evidence, evidence.entries[-_SAMPLED_ENTRIES:])))
+    return 4 * makers.count(Origin.USER) > len(makers)
+
+
+def _keep_callbacks(evidence: Evidence) -> bool:
+    """Whether the entries are functions of the user's, or a library's wrappers around one."""
+    snapshot, objects = evidence.snapshot, evidence.entries[-_SAMPLED_ENTRIES:]
+    is_function = np.array([info.name in ("function", "Function") for info in snapshot.types], np.bool_)
+    for _ in range(_STEPS_TO_CALLBACK):
+        if any(
+            is_users_function(evidence.tree, obj) for obj in objects[is_function[snapshot.type_of[objects]]].tolist()
+        ):
+            return True
+        objects = _fields(evidence, _leaked(evidence, objects))
+    return False
+
+
+def _is_wrapped_function(evidence: Evidence, owner: Owner) -> bool:
+    """Whether the container is a public attribute of a function that the user has wrapped, as with a memoizer."""
+    if not owner.is_users_object or not owner.objects:
+        return False
+    outermost = owner.objects[-1]
+    is_wrapper = script_of(evidence.snapshot, outermost) or "__wrapped__" in attributes_of(evidence.snapshot, outermost)
+    after = [link.obj for link in evidence.route].index(outermost) + 1
+    step = next((link.label.text for link in evidence.route[after:] if not link.label.flags & Ref.HIDDEN), "")
+    return bool(is_wrapper) and step[1:2].isalpha()
