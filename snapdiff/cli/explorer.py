@@ -72,7 +72,10 @@ class Rows(Tree[Row]):
 
     def action_open(self) -> None:
         if (node := self.cursor_node) and node.allow_expand:
-            self.action_cursor_down() if node.is_expanded else node.expand()
+            if node.is_expanded:
+                self.action_cursor_down()
+            else:
+                node.expand()
 
     def action_close(self) -> None:
         if (node := self.cursor_node) and node.is_expanded:

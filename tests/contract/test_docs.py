@@ -62,6 +62,10 @@ def test_shell_examples_run(tmp_path, cli, monkeypatch, page):
     assert commands and [cli(*shlex.split(command)[1:]).status for command in commands] == [0] * len(commands)
 
 
+def test_digging_shows_the_real_answer(cli):
+    assert blocks("docs/digging.md", "text")[0] in cli("show", SAMPLES / "clones", "--top", 3).out
+
+
 def test_example_configuration_accepts_the_sample(tmp_path, cli):
     (tmp_path / "own.toml").write_text(blocks("docs/testing.md", "toml")[0])
     outcome = cli("diff", SAMPLES / "clones", "--fail-on-leak", "--config", tmp_path / "own.toml")

@@ -53,10 +53,10 @@ def samples_at(tree: HolderTree, objects: Ints) -> Samples:
     objects = objects[:_MOST_TRIED]
     is_entry = _flags(tree, tree.claimed_as[objects]) & Ref.ITEM != 0
     is_entry &= tree.objects.parents[objects] != NONE
-    found = samples_in(tree, dict.fromkeys(np.where(is_entry, tree.objects.parents[objects], objects).tolist()))
-    return (
-        found if any(found) else Samples([], _first(map(partial(value_of, tree), objects.tolist()), _ENOUGH_CHARACTERS))
-    )
+    containers = dict.fromkeys(np.where(is_entry, tree.objects.parents[objects], objects).tolist())
+    if any(found := samples_in(tree, containers)):
+        return found
+    return Samples([], _first(map(partial(value_of, tree), objects.tolist()), _ENOUGH_CHARACTERS))
 
 
 def value_of(tree: HolderTree, obj: int) -> str | None:
@@ -64,8 +64,11 @@ def value_of(tree: HolderTree, obj: int) -> str | None:
     snapshot, values = tree.snapshot, tree.snapshot.values
     if values is None:
         return None
-    if values.known(np.array([obj]))[0] and (text := values.text(obj)):
+    is_known = values.known(np.array([obj]))[0]
+    if is_known and (text := values.text(obj)):
         return text
+    if values.is_sampled and not is_known:  # only a None or a small number that it shares would be shown
+        return None
     refs = _references(tree, obj)
     if np.count_nonzero(snapshot.label_flags[snapshot.ref_labels[refs]] & Ref.ITEM) > 2 * _MOST_FIELDS:
         return None  # a container has samples instead

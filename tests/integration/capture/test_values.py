@@ -8,7 +8,7 @@ from tests.support.javascript import node_series
 from tests.support.programs import SNAPDIFF, every_python, python, run, slow, with_and_without_library, write_program
 
 PROGRAM = """
-import collections, snapdiff
+import collections, os, snapdiff
 
 calls = []
 def trap(*_):
@@ -20,16 +20,15 @@ Text, Table, Rows = (type(base.__name__, (base,), TRAPS) for base in (str, dict,
 class Job:
     __repr__ = trap
     def __init__(self, n):
-        self.id, self.body = n, "x" * 1000 + str(n)
+        self.id, self.text = n, "x" * 1000 + str(n)
 
 stats = {f"/users/{n}/secret": n + 0.5 for n in range(100)}
 jobs = collections.deque(map(Job, range(100)))
 table = Table({Text(f"key {n}"): 10**5000 + n for n in range(100)})
-rows = Rows(n + 1000 for n in range(100))
+rows = Rows(n + 5000 for n in range(100))
 pairs = {(n, "a") for n in range(1000, 1100)}
-snapdiff.capture("plain.snapdiff")
+snapdiff.capture("other.snapdiff", fork=False, values="VALUES" in os.environ)
 snapdiff.capture("forked.snapdiff", values=True)
-snapdiff.capture("values.snapdiff", values=True, fork=False)
 print(calls)
 """
 
@@ -46,7 +45,7 @@ def has_secret(path):
 
 def test_samples_are_kept_on_request_and_redact_removes_them(cli, tmp_path):
     assert run(tmp_path, PROGRAM) == "[]\n"
-    plain, sampled, copy = (tmp_path / f"{name}.snapdiff" for name in ("plain", "forked", "copy"))
+    plain, sampled, copy = (tmp_path / f"{name}.snapdiff" for name in ("other", "forked", "copy"))
 
     keys = [f"'/users/{n}/secret'" for n in (97, 98, 99)]
     assert samples(cli, sampled, "__main__.stats") == (keys, ["97.5", "98.5", "99.5"])
@@ -59,13 +58,14 @@ def test_samples_are_kept_on_request_and_redact_removes_them(cli, tmp_path):
 @every_python
 @with_and_without_library
 def test_every_kind_of_container(cli, tmp_path, interpreter, environment):
-    assert run(tmp_path, PROGRAM, interpreter=interpreter, env=environment) == "[]\n"
+    assert run(tmp_path, PROGRAM, interpreter=interpreter, env={**environment, "VALUES": "1"}) == "[]\n"
 
-    for file in (tmp_path / "forked.snapdiff", tmp_path / "values.snapdiff"):
-        (job,) = samples(cli, file, "__main__.jobs[*]")[1]
-        assert job in [f"Job(id={n}, body='{'x' * 60}'...)" for n in (97, 98, 99)]
+    for file in (tmp_path / "forked.snapdiff", tmp_path / "other.snapdiff"):
+        if not snapdiff.load(file).about.warnings:  # or else this build of Python has no names for attributes
+            (job,) = samples(cli, file, "__main__.jobs[*]")[1]
+            assert job in [f"Job(id={n}, text='{'x' * 60}'...)" for n in (97, 98, 99)]
         assert samples(cli, file, "__main__.table") == (["'key 97'", "'key 98'", "'key 99'"], ["..."])
-        assert sorted(samples(cli, file, "__main__.rows")[1]) == ["1097", "1098", "1099"]
+        assert sorted(samples(cli, file, "__main__.rows")[1]) == ["5097", "5098", "5099"]
         assert [text[-6:] for text in samples(cli, file, "__main__.pairs")[1]] == [", 'a')"] * 3
         shown = cli("show", file, "--format", "json", "--top", 0).json
         assert shown["has_values"] and "has samples" in shown["notes"][-1]
