@@ -3,6 +3,7 @@
 import re
 import sys
 
+import jsonschema
 import pytest
 
 from tests.support.commands import assert_refused
@@ -21,6 +22,7 @@ def file(tmp_path):
 
 def test_tables_have_their_columns(cli, file):
     objects = cli("sql", file, "SELECT * FROM objects WHERE type = 'Order' ORDER BY id", "--format", "json").json
+    jsonschema.validate(objects, cli("schema", "sql").json)
     assert objects["columns"] == ["id", "type", "bytes", "retained_bytes", "holder", "site"]
     assert objects["rows"] == [[obj, "Order", 10, 110, "app.orders[*]", "app.py:7"] for obj in (48, 64)]
     refs = cli("sql", file, "SELECT * FROM refs WHERE source = 48", "--format", "json").json
