@@ -128,7 +128,9 @@ def _containers(snapshot: Snapshot) -> tuple[Ints, Ints, Ints]:
     objects = np.flatnonzero((fixed_bytes > 0)[snapshot.type_of])
     types, starts = snapshot.type_of[objects], snapshot.ref_starts
     entries = starts[objects + 1] - starts[objects]
-    is_list, is_none = (np.array([info.name == name for info in snapshot.types]) for name in ("list", "NoneType"))
+    is_list, is_none = (
+        np.array([info.name == name for info in snapshot.types], np.bool_) for name in ("list", "NoneType")
+    )
     long_lists = np.flatnonzero(is_list[types] & (entries * entry_bytes[types] > fixed_bytes[types]))
     refs, places = spans(starts, objects[long_lists])
     is_empty = entries == 0

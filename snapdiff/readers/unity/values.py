@@ -24,7 +24,10 @@ class UnityValues(Values):
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._path, self._addresses, self._sizes = snapshot.about.source, snapshot.ids, snapshot.sizes
-        self._type_of, self._is_string = snapshot.type_of, np.array([t.name == "System.String" for t in snapshot.types])
+        self._type_of, self._is_string = (
+            snapshot.type_of,
+            np.array([t.name == "System.String" for t in snapshot.types], np.bool_),
+        )
 
     @cached_property
     def _heap(self) -> tuple[Container, Block, Ints, Ints, int]:

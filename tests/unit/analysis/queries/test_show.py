@@ -130,3 +130,9 @@ def test_its_json_is_not_taken_for_a_snapshot_and_can_be_written_again(cli, tmp_
         heap.add(name, 100, heap.module)
     command = ("show", heap.write(tmp_path / "heap"), "--format", "json", "--out", tmp_path / "shown.json")
     assert [cli(*command).status, cli(*command).status] == [0, 0]
+
+
+def test_snapshot_without_objects(cli, tmp_path):
+    heap = Heap()
+    heap.objects, heap.roots = [], []
+    assert [shown(cli, tmp_path, heap)[key] for key in ("objects", "retained", "waste")] == [0, [], []]
