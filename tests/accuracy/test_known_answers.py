@@ -8,12 +8,15 @@ from tests.support.grading import program_faults
 from tests.support.known_programs import BENCHMARK, TRUTHS, TWINNED
 from tests.support.programs import linux_only, slow
 
+IN_A_PLAIN_CLONE = ("review_service", "status_bridge", "tile_server")  # two leaks, a native one and a control
+
 
 def benchmark_runs():
     for name in BENCHMARK:
-        is_light = set(TRUTHS[name]["requires"]) <= {"numpy"}
         platform = [linux_only] if name == "status_bridge" else []
-        yield pytest.param(name, True, id=f"{name}-forked", marks=platform if is_light else [*platform, slow])
+        yield pytest.param(
+            name, True, id=f"{name}-forked", marks=platform if name in IN_A_PLAIN_CLONE else [*platform, slow]
+        )
         yield pytest.param(name, False, id=f"{name}-in-process", marks=[*platform, slow])
 
 

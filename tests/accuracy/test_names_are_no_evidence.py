@@ -3,7 +3,7 @@
 import pytest
 
 import snapdiff
-from tests.support.programs import record
+from tests.support.programs import record, slow
 
 SOURCE = """
 import logging, os, weakref
@@ -62,6 +62,7 @@ def test_kind_follows_the_entries_and_not_their_names(paths):
     assert {leak.holder: leak.kind for leak in findings} == {f"__main__.{name}[*]": KINDS[name] for name in KINDS}
 
 
+@slow
 def test_redacted_copies_get_the_same_kinds(paths, cli, tmp_path):
     assert cli("redact", paths[0].parent, "--out", tmp_path / "shared").status == 0
     assert sorted(leak.kind for leak in snapdiff.diff(tmp_path / "shared").findings) == sorted(KINDS.values())

@@ -38,7 +38,7 @@ def test_sample_leaks(cli, tmp_path, sample, kind, holder, site):
 def test_sample_without_a_leak_says_so_and_explains_its_growth(cli):
     outcome = cli("diff", SAMPLES / "no_leak", "--fail-on-leak")
     assert outcome.status == 0 and outcome.out.startswith("NO LEAK")
-    assert "still grows" in outcome.out and "limited to 10,000 entries" in outcome.out
+    assert "still grows" in outcome.out and "limited to 10,000 entries" in " ".join(outcome.out.split())
 
 
 @pytest.mark.parametrize("sample", [*SAMPLE_LEAKS, "no_leak"])

@@ -37,6 +37,7 @@ def test_readme_shows_the_real_report(tmp_path):
     assert [line for line in (verdict, *finding) if without_figures(line) not in printed] == []
 
 
+@slow
 def test_api_examples_run(tmp_path):
     printed = run(tmp_path, "\n".join(blocks("docs/api.md", "python")))
     assert printed.startswith("leak\n") and "Ticket(title='ticket 0'" in printed

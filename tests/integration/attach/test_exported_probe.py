@@ -44,6 +44,7 @@ def target_with_released_probe(tmp_path, start_target):
     return start_target(sys.executable)
 
 
+@slow
 def test_attach_names_the_leak_through_the_released_probe(tmp_path, cli, target_with_released_probe):
     assert_leak_is_named(cli("attach", target_with_released_probe.pid, *THREE_SNAPSHOTS))
     assert_unharmed(tmp_path, target_with_released_probe, 3)

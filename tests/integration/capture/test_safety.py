@@ -3,7 +3,7 @@
 import pytest
 
 import snapdiff
-from tests.support.programs import both_ways, every_python, linux_only, run
+from tests.support.programs import both_ways, every_python, linux_only, run, slow
 
 
 @pytest.mark.smoke
@@ -121,6 +121,7 @@ def test_busy_threads_carry_on_and_may_capture_at_once(tmp_path, interpreter):
     assert snapdiff.diff(tmp_path).snapshots
 
 
+@slow
 @linux_only
 def test_worker_forked_by_another_thread_during_a_capture_has_its_collector(tmp_path):
     source = """

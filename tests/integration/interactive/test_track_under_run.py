@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.programs import run
+from tests.support.programs import run, slow
 
 BLOCKS = {
     "track": "with snapdiff.track(fork=False): pass",
@@ -17,6 +17,7 @@ BEFORE = {
 }
 
 
+@slow
 @pytest.mark.parametrize(("block", "before"), [*(("track", name) for name in BEFORE), ("repetition", "run")])
 def test_block_ends_only_what_it_began(tmp_path, block, before):
     source = f"""

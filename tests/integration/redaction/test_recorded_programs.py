@@ -52,6 +52,7 @@ def step(n):
 """
 
 
+@slow
 def test_python_program_keeps_its_findings_and_the_names_of_libraries_and_loses_its_own(tmp_path, cli):
     (tmp_path / "zebra" / "site-packages").mkdir(parents=True)
     (tmp_path / "zebra" / "site-packages" / "zebrainstalled.py").write_text("class ZebraInstalled: pass")

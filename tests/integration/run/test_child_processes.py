@@ -73,6 +73,7 @@ def report_after_readings(folder, *command, every):
         return json.loads(running.communicate("\n", HANG_S)[0]), line
 
 
+@slow
 def test_launcher_that_holds_still_is_no_proof_that_nothing_leaks(tmp_path):
     write_program(tmp_path, "import os; print(os.getpid(), flush=True); input()")
     report, line = report_after_readings(tmp_path, *launcher(tmp_path), "app.py", every="1h")

@@ -6,8 +6,10 @@ import snapdiff
 from snapdiff.storage import timeline
 from tests.support.heaps import LEAKING, LEVEL, list_series, series_folder
 from tests.support.logs import write_timeline
+from tests.support.programs import slow
 
 
+@slow
 def test_same_leak_in_64_workers_is_one_finding(tmp_path):
     for pid in range(1, 67):
         counts = [count * (1 + (pid == 7)) for count in LEAKING] if pid <= 64 else LEVEL
