@@ -25,6 +25,19 @@ def largest_totals(keys: Ints, sizes: Ints, top: int, weights: Ints | None = Non
     return list(zip(ranked.tolist(), counts[ranked].tolist(), totals[ranked].tolist(), strict=True))
 
 
+def _capped(tree: HolderTree, objects: Ints, estimates: Ints, exact: Ints | None) -> Ints:
+    """Scale down what samples stand for, where that is more than their holder path really has.
+
+    An object with a buffer has two chances to be sampled, so such objects can come out at twice their number.
+    """
+    nodes = tree.node_of[objects]
+    shares = np.bincount(tree.node_of, exact)[nodes] / np.maximum(np.bincount(nodes, estimates)[nodes], 1)
+    # Rounding the running total keeps the errors of small counts from adding up.
+    by_node, capped = np.argsort(nodes, kind="stable"), np.empty(len(nodes), np.int64)
+    capped[by_node] = np.diff(np.rint(np.cumsum((estimates * np.minimum(shares, 1))[by_node])), prepend=0)
+    return capped
+
+
 class Sites:
     """The objects whose allocation site is known. Where they are a sample, their figures are scaled."""
 
@@ -34,8 +47,10 @@ class Sites:
         site_of = np.zeros(0, np.int32) if self.of_object is None else self.of_object
         self._objects = np.flatnonzero(site_of != NONE)
         self._frames = site_of[self._objects]
-        scaled = scaled_samples(snapshot, self._objects)
-        self._counts, self._sizes = scaled or (np.ones(len(self._objects), np.int64), snapshot.sizes[self._objects])
+        self._counts, self._sizes = np.ones(len(self._objects), np.int64), snapshot.sizes[self._objects]
+        if scaled := scaled_samples(snapshot, self._objects):
+            self._counts = _capped(tree, self._objects, scaled[0], snapshot.counts)
+            self._sizes = _capped(tree, self._objects, scaled[1], snapshot.sizes)
 
     def text(self, frame: int) -> str | None:
         return None if frame == NONE else site_text(self._snapshot.stacks.frames[frame])

@@ -136,3 +136,16 @@ def test_snapshot_without_objects(cli, tmp_path):
     heap = Heap()
     heap.objects, heap.roots = [], []
     assert [shown(cli, tmp_path, heap)[key] for key in ("objects", "retained", "waste")] == [0, [], []]
+
+
+@pytest.mark.parametrize(("weight", "count"), [(7, 100), (2, 50)], ids=["too-many", "some-have-no-site"])
+def test_estimate_for_a_site_is_at_most_what_its_objects_have(cli, tmp_path, weight, count):
+    heap = Heap()
+    heap.add_list("frames", "bytearray", 100, size=1000)
+
+    def sample(columns, _):
+        columns |= {"object_stack": [0, 0] + [1, 0, 0, 0] * 25, "stack_weight": [0, weight]}
+
+    path = heap.write(tmp_path / "heap", change=sample, is_sampled=True)
+    for question in (("show", path), ("why", path, "frames")):
+        assert rows(cli(*question, "--format", "json").json, "sites", "count", "bytes") == [(count, 1000 * count)]
