@@ -82,7 +82,8 @@ def finding_in(name: str, wanted: str, step: Step) -> tuple[HolderTree, Subject]
     def from_id(tree: HolderTree) -> Subject:
         if subject := subjects.by_finding_id(tree, wanted):
             return subject
-        raise NotFound(f"{name} has no finding {wanted}. Name the folder of its run, or give its type instead.")
+        hint = "Take the id from snapdiff diff --format json" if name == folder else "Name the folder of its run"
+        raise NotFound(f"{name} has no finding {wanted}. {hint}, or give its type instead.")
 
     try:
         return subject_in(name, from_id, step)

@@ -67,9 +67,18 @@ def by_id(tree: HolderTree, wanted: int, text: str) -> Subject:
     return Subject(f"Object {text}", objects)
 
 
+def _at_path(tree: HolderTree, matcher: PathMatcher, text: str) -> Ints:
+    """Return the objects at a path. It may end with a type in brackets, as a row of `show` does."""
+    if len(objects := matcher.objects(text)) or not (row := re.fullmatch(r"(?s)(.+)\s\(([^(]+)\)\s*", text)):
+        return objects
+    is_type = np.array([short_name(info.name).strip("()") == row[2] for info in tree.snapshot.types], np.bool_)
+    objects = matcher.objects(row[1])
+    return np.asarray(objects[is_type[tree.snapshot.type_of[objects]]])
+
+
 def by_path(tree: HolderTree, text: str) -> Subject:
     matcher = PathMatcher(tree)
-    if not len(objects := matcher.objects(text)):
+    if not len(objects := _at_path(tree, matcher, text)):
         raise NotFound(f"{tree.snapshot.about.source} has nothing at the path {text}. {_hint(tree, matcher, text)}")
     return Subject(text, objects)
 
@@ -80,7 +89,7 @@ def by_name(tree: HolderTree, text: str) -> Subject:
     if len(objects := objects_of_type(tree.snapshot, text)):
         is_both = len(matcher.nodes(text, is_whole=True)) > 0
         return Subject(text, objects, (f"These are objects of that type. For the path, use --path {text}.",) * is_both)
-    if not len(objects := matcher.objects(text)):
+    if not len(objects := _at_path(tree, matcher, text)):
         raise NotFound(f"{source} has no object of type {text}, and no such path. {_hint(tree, matcher, text)}")
     return Subject(text, objects)
 
@@ -88,6 +97,8 @@ def by_name(tree: HolderTree, text: str) -> Subject:
 def _hint(tree: HolderTree, matcher: PathMatcher, text: str) -> str:
     """Say how far a path does lead, or which name is similar."""
     tree_labels, text = tree.labels, text[:LONGEST_PATH]
+    if re.fullmatch(r"[0-9]+|0x[0-9a-fA-F]+", text):
+        return f"If that is an object's id, use --id {text}."
     for step in reversed(list(re.finditer(r"[.\[/]", text))[1 if text[:1] in ".[/" else 0 :][-8:]):
         if len(nodes := matcher.nodes(text[: step.start()])):
             steps = {tree_labels[label].text for label in tree.node_labels[np.isin(tree.nodes.parents, nodes)]}

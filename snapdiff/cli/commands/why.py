@@ -30,6 +30,7 @@ def why(
 
     Example: snapdiff why sample_snapshots/clones/3.snapdiff Material --svg why.svg
     """
+    name, object_id, path = (text and text.strip() for text in (name, object_id, path))
     if sum(bool(text) for text in (name, object_id, path)) != 1:
         raise SnapdiffError(f"Name either a type, a path, a finding or one --id to look up in {file}.")
     with output.progress() as step:

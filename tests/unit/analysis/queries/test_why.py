@@ -111,7 +111,7 @@ def test_finding_id_with_the_folder_the_last_file_or_that_file_alone(cli, tmp_pa
     for named in (folder, folder / "3.snapdiff", alone):
         answer = cli("why", named, finding.id, "--format", "json").json
         assert (answer["count"], answer["paths"]) == (LEAKING[-1], [finding.holder])
-    assert_refused(cli("why", folder, "0123456789ab"), "no finding 0123456789ab")
+    assert_refused(cli("why", folder, "0123456789ab"), "no finding 0123456789ab", "Take the id from snapdiff diff")
 
 
 def test_finding_id_of_a_chain_needs_its_series(cli, tmp_path):
@@ -162,3 +162,19 @@ def test_this_of_a_javascript_module_is_taken_by_its_class(tmp_path):
     heap.add("Listener", 10, heap.add("Emitter", 10, heap.module, ".this"), ".listener")
     matcher = PathMatcher(holder_tree(snapdiff.load(heap.write(tmp_path / "heap"))))
     assert matcher.objects("app.<Emitter>.listener").tolist() == [2]
+
+
+def test_row_of_show_is_taken_with_its_type(cli, tmp_path):
+    heap = Heap()
+    heap.add_list("mixed", "app.Order", 3)
+    heap.add("(string)", 20, heap.module + 1)
+    path = heap.write(tmp_path / "heap")
+
+    for row, count in (("app.mixed[*] (Order)", 3), ("app.mixed[*]\n    (string)", 1)):
+        assert cli("why", path, row, "--format", "json").json["count"] == count
+    assert_refused(cli("why", path, "app.mixed[*] (Total)"), "no such path")
+
+
+def test_blank_name_and_bare_id(cli, shop):
+    assert_refused(cli("why", shop, " "), "Name either a type")
+    assert_refused(cli("why", shop, "64"), "use --id 64")
