@@ -89,7 +89,9 @@ def _label(row: Row) -> Text:
     if row.bytes is not None:
         label.append(f"{size(row.bytes, row.is_change):>9} ", "bold")
     if row.count is not None:
-        label.append(f"{change(row.count) if row.is_change else f'{row.count:,}':>9} ", "dim")
+        # A holder that grew is the same one object, and a 0 beside its gain would read as "no objects".
+        count = change(row.count) if row.is_change else f"{row.count:,}"
+        label.append(f"{count if row.count else '':>9} ", "dim")
     label.append(f" {printable(row.text)}")
     return label.append(f" {printable(phrases.in_brackets(row.type))}", "dim") if row.type else label
 

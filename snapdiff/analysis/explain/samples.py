@@ -59,6 +59,13 @@ def samples_at(tree: HolderTree, objects: Ints) -> Samples:
     return Samples([], _first(map(partial(value_of, tree), objects.tolist()), _ENOUGH_CHARACTERS))
 
 
+def samples_of(tree: HolderTree, obj: int) -> Samples:
+    """Return samples of what one object contains, or else its value. Those of its siblings would pass for its own."""
+    if tree.host[obj] == obj and any(found := samples_in(tree, [obj])):
+        return found
+    return Samples([], _first([value_of(tree, obj)]))
+
+
 def value_of(tree: HolderTree, obj: int) -> str | None:
     """Return an object's value, or else its type with the fields that are known, such as `Job(id=7, ...)`."""
     snapshot, values = tree.snapshot, tree.snapshot.values

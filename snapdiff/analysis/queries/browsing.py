@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.explain.samples import samples_at
+from snapdiff.analysis.explain.samples import samples_at, samples_of
 from snapdiff.analysis.queries.path_matching import PathMatcher
 from snapdiff.analysis.queries.retainers import main_sites, retainers
 from snapdiff.analysis.queries.totals import Sites
@@ -194,7 +194,8 @@ class Browser:
         if row.obj == NONE:
             return None
         snapshot, is_one = self.snapshot, row.members is None or len(row.members()) == 1
-        samples, frame = samples_at(self._tree, np.array([row.obj])), row.frame
+        samples = samples_of(self._tree, row.obj) if is_one else samples_at(self._tree, np.array([row.obj]))
+        frame = row.frame
         if frame == NONE and is_one and self._sites.of_object is not None:
             frame = int(self._sites.of_object[row.obj])
         return Facts(

@@ -7,7 +7,7 @@ import numpy as np
 from snapdiff.analysis.detect.referrers import referrers_of
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.explain.retention_graph import referrer_graph
-from snapdiff.analysis.explain.samples import samples_at, value_of
+from snapdiff.analysis.explain.samples import samples_at, samples_of, value_of
 from snapdiff.analysis.queries.subjects import Subject
 from snapdiff.analysis.queries.totals import Sites, largest_totals
 from snapdiff.errors import SnapdiffError
@@ -81,7 +81,7 @@ class RetentionQuery:
         other_paths = dict.fromkeys(other.path(tree) for other in self._others[: top or None])
         remedies = map(runtime_of(snapshot.about).known_holder, [*paths, *other_paths])
         notes = (f"{known.title}. {known.advice}" for known in filter(None, remedies))
-        samples = samples_at(tree, chosen)
+        samples = samples_of(tree, int(objects[0])) if len(objects) == 1 else samples_at(tree, chosen)
         by_type = largest_totals(snapshot.type_of[objects], snapshot.sizes[objects], top)
         return Explanation(
             self._subject.title,

@@ -4,6 +4,8 @@ import json
 import zipfile
 
 import snapdiff
+from snapdiff.analysis.queries.browsing import Browser
+from snapdiff.graph.holders import holder_tree
 from tests.support.javascript import node_series
 from tests.support.programs import SNAPDIFF, every_python, python, run, slow, with_and_without_library, write_program
 
@@ -52,6 +54,17 @@ def test_samples_are_kept_on_request_and_redact_removes_them(cli, tmp_path):
     assert cli("redact", sampled, "--out", copy).status == 0
     assert [has_secret(path) for path in (plain, sampled, copy)] == [False, True, False]
     assert [snapdiff.load(path).about.has_values for path in (plain, sampled, copy)] == [False, True, False]
+
+
+@slow
+def test_one_entry_shows_its_own_value_and_not_those_of_its_siblings(cli, tmp_path):
+    run(tmp_path, PROGRAM)
+    file = tmp_path / "forked.snapdiff"
+    browser = Browser(holder_tree(snapdiff.load(file)))
+
+    (row,) = browser.search("98.5")
+    facts = browser.facts(row)
+    assert (facts.keys, facts.values) == samples(cli, file, f"--id={facts.id}") == ([], ["98.5"])
 
 
 @slow

@@ -65,7 +65,7 @@ def test_from_the_largest_to_an_object_its_holders_and_its_source_line(folder):
 def test_growth_tree_and_search(folder):
     growth, found = screens(folder, "g right", "slash r e c enter")
 
-    assert growth[0] == ["+55.4 kB 0 app (module)", "+55.4 kB 0 .orders (list)"]
+    assert growth[0] == ["+55.4 kB app (module)", "+55.4 kB .orders (list)"]
     assert found[0] == ["60.0 kB 60 app.orders[*].receipt (Receipt)"]
 
 
