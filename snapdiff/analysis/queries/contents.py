@@ -13,10 +13,11 @@ from snapdiff.graph.paths import node_path
 from snapdiff.graph.retained import retained_tree
 from snapdiff.model.query_results import Contents, Gpu, Total, TypeTotal
 from snapdiff.model.snapshot import NO_NOTES, Snapshot
+from snapdiff.model.stacks import site_of, site_text
 from snapdiff.model.units import size
 from snapdiff.storage.schema import Note, Root
 
-_NOTABLE_SHARE = 0.05
+_NOTABLE_SHARE, _NOTABLE_NATIVE_SHARE = 0.05, 0.1  # of the heap
 
 
 def contents(snapshot: Snapshot, top: int) -> Contents:
@@ -73,5 +74,14 @@ def _notes(snapshot: Snapshot) -> Iterator[str]:
     untouched_bytes = int(snapshot.notes.get(Note.UNTOUCHED_BYTES, NO_NOTES).values.sum())
     if untouched_bytes > _NOTABLE_SHARE * snapshot.sizes.sum():
         yield f"{size(untouched_bytes)} of this is in buffers that were never written to, and takes no memory yet."
+    native_bytes: Counter[str] = Counter()
+    for total in about.native_sites:
+        native_bytes[site_text(site_of(total.stack))] += total.size_bytes
+    for site, site_bytes in native_bytes.most_common(1):
+        if site_bytes > _NOTABLE_NATIVE_SHARE * snapshot.sizes.sum():
+            yield (
+                f"The tables leave out about {size(native_bytes.total())} of native memory that belongs to no object. "
+                f"The largest part, {size(site_bytes)}, was allocated at {site}."
+            )
     if about.has_values:
         yield "This file has samples of the program's keys and values. snapdiff redact writes a copy without them."

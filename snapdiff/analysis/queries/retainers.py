@@ -48,8 +48,8 @@ def _only_leads_on(groups: RetainedTree, group: int, notable_bytes: float) -> bo
     if are_entries[0] and retained[children[0]] < _NEARLY_ALL * retained[group]:  # keys and values belong together
         return False
     # Many siblings are the answer, unless each of them holds still more objects than there are siblings.
-    count = int(groups.counts[group])
-    return count <= 1 or int(groups.counts[_heavy_path(groups, group, _LARGE_PART)].max()) > count * count
+    count, beneath = int(groups.counts[group]), _heavy_path(groups, int(children[0]), _LARGE_PART)
+    return count <= 1 or int(groups.counts[beneath].max()) > count * count
 
 
 def retainers(groups: RetainedTree, is_wanted: Mask) -> Iterator[int]:

@@ -1,10 +1,13 @@
 """What `snapdiff show` leads with, and the waste that it lists, each beside a heap that has none."""
 
+import dataclasses
 import sys
 
 import pytest
 
-from snapdiff.storage.schema import Note
+import snapdiff
+from snapdiff.analysis.queries.contents import contents
+from snapdiff.storage.schema import Frame, Note, SiteTotal
 from tests.support.heaps import Heap, list_series
 
 
@@ -149,3 +152,23 @@ def test_estimate_for_a_site_is_at_most_what_its_objects_have(cli, tmp_path, wei
     path = heap.write(tmp_path / "heap", change=sample, is_sampled=True)
     for question in (("show", path), ("why", path, "frames")):
         assert rows(cli(*question, "--format", "json").json, "sites", "count", "bytes") == [(count, 1000 * count)]
+
+
+def test_two_roots_of_one_name_do_not_hide_what_they_hold(cli, tmp_path):
+    heap = Heap()
+    heap.roots.append((heap.add("module", 64), "app"))  # as Node's two global objects
+    for name in "abcdefgh":
+        heap.add_list(name, "Item", 50, size=2000 if name == "c" else 1500)
+
+    assert rows(shown(cli, tmp_path, heap), "retained", "path", "count")[0] == ("app.c[*]", 50)
+
+
+@pytest.mark.parametrize(("native_bytes", "is_named"), [(9_000_000, True), (900, False)])
+def test_much_native_memory_is_named_with_its_line(tmp_path, native_bytes, is_named):
+    snapshot = snapdiff.load(list_series(tmp_path, (1000,))[0])
+    sites = (SiteTotal(native_bytes, (Frame("app.py", 8),)),) * 2 + (SiteTotal(native_bytes, (Frame("app.py", 9),)),)
+    about = snapshot.about._replace(native_sites=sites)
+
+    notes = contents(dataclasses.replace(snapshot, about=about), 1).notes
+    assert len(notes) == is_named
+    assert all("about 27.0 MB" in note and "18.0 MB, was allocated at app.py:8" in note for note in notes)
