@@ -175,6 +175,8 @@ def _bytes_per_step(fit: TrendFit, edges: Floats, speeds: Floats) -> float:
     first, last = np.searchsorted(fit.series.times_s, edges[[0, -1]] + [-1e-6, 1e-6]).tolist()
     if _FEWEST_WINDOWS <= last - first < len(fit.series.values) - 2:
         fit = judge_metric(Track("", {"memory": fit.series.between(first, last)}), "memory") or fit
+    if fit.state == "levelled" and abs(fit.rate) <= (fit.error or 0):
+        return 0  # the figure is shown without its error, so noise would pass for growth
     line = fit_line(*fit.series[:2]) if fit.state == "undecided" else fit.line  # whose rate is of a doubtful end
     is_lately = edges[1:] > min(line.since, edges[-2])  # the part of the run that gave the rate
     pace = float(np.average(speeds[is_lately], weights=np.diff(edges)[is_lately]))
@@ -214,6 +216,8 @@ def slowdown_of(timeline: Timeline, track: Track, fit: TrendFit, progress: Progr
     if at is not None:
         when = f"{edges[at]:,.0f} {timeline.step}s" if is_by_step else duration(edges[at] - memory.times_s[0])
         notes.append(f"The speed fell all at once, after {when}.")
+    if not is_by_step and (idle_s := memory.times_s[-1] - edges[-1]) > max(memory.span_s / 4, 2 * np.diff(edges).max()):
+        notes.append(f"The speed leaves out the last {duration(idle_s)}, in which no progress was logged.")
     if "collector" in moves_with:
         notes.append(
             "The collector's share of the time went from {:.0%} to {:.0%}.".format(*_ends(figures["collector"]))

@@ -69,6 +69,19 @@ def test_running_total_of_a_steady_collector_is_no_rise(tmp_path):
     assert forecast_of(read_timeline(str(tmp_path / "log"))).slowdown.moves_with == ["memory"]
 
 
+def test_noise_in_level_memory_is_no_growth_per_step(tmp_path):
+    assert slowdown_in(tmp_path, rss_mb=lambda _: 1000, fps=lambda _: 500).bytes_per_step == 0
+
+
+@pytest.mark.parametrize(
+    ("last", "notes"), [(20, ["The speed leaves out the last 20 min, in which no progress was logged."]), (39, [])]
+)
+def test_steps_that_stop_are_not_passed_over(tmp_path, last, notes):
+    rows = "".join(f"{n},{3000 * min(n, last)},{500 + n}\n" for n in range(41))
+    (tmp_path / "log").write_text(f"minutes,step,rss_mb\n{rows}")
+    assert forecast_of(read_timeline(str(tmp_path / "log"))).slowdown.notes == notes
+
+
 def seconds_at(step):
     """The trainer makes 100 steps a second at first, and 50 at step 40,000."""
     return step / 100 + step**2 / 8e6
