@@ -31,7 +31,7 @@ def read(path: str) -> Timeline:
 
 def parse(path: str, text: str) -> Timeline:
     """Parse a timeline file. A row that a kill has cut off is left out."""
-    lines, is_whole = text.splitlines(), text.endswith("\n")
+    lines, is_whole = text[max(text.find(timeline.TITLE), 0) :].splitlines(), text.endswith("\n")
     version = re.search(rf"{timeline.TITLE} (\d{{1,9}})", "".join(lines[:1]))
     if version is None or int(version[1]) > timeline.VERSION:
         raise SnapdiffError(

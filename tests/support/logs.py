@@ -39,6 +39,7 @@ ONE_MEGABYTE_A_SECOND = {
     "Performance Monitor": PERFMON,
     "free lines": ("3/14/2024 9:05 PM used -> 1GB\n\nstill going\n3/14/2024 9:15 PM used -> 1,6GB\n9:25 PM "
     "now 2.2 gb!\n"),
+    "times as in a file's name": "".join(f"20240314_21{n}000 used {1000 + 600 * n} MB\n" for n in range(3)),
     "month names": "Mar 14 21:00 1GB\nMar 14 21:10 1.6GB\nMar 14 21:20 2.2GB\n",
     "over New Year": "Dec 31 23:50 1GB\nJan 1 00:00 1.6GB\nJan 1 00:10 2.2GB\n",
     "after so long": "at 0 min: 1 GB\nafter 10 minutes 1.6 GB\nafter 0h20m it is 2.2 GB\n",

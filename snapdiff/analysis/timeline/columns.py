@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -37,7 +38,10 @@ def timeline_of(log: MemoryLog, name: str | None = None, is_unit_given: bool = F
             f"{log.source} has readings at fewer than two different times, and a trend needs two. Add a later one."
         )
     notes = [column.note for column in chosen if column.note]
-    return Timeline(log.source, tracks, notes=notes, warnings=log.warnings, clock=log.clock, step=log.step)
+    limit_kind = "container" if re.search("(?i)mem ?usage|container", chosen[0].heading) else "machine"
+    return Timeline(
+        log.source, tracks, limit_kind=limit_kind, notes=notes, warnings=log.warnings, clock=log.clock, step=log.step
+    )
 
 
 def _listed(columns: list[Column]) -> str:
@@ -82,9 +86,8 @@ def _chosen(log: MemoryLog, is_unit_given: bool) -> tuple[list[Column], str]:
     for columns, why in choices:
         if columns:
             return columns, why
-    raise SnapdiffError(
-        f"{log.source} has no column of memory in bytes among {_listed(log.columns)}. Name one with --column."
-    )
+    remedy = "Name one with --column" + ", or add --unit to judge all" * bool(unnamed)
+    raise SnapdiffError(f"{log.source} has no column of memory in bytes among {_listed(log.columns)}. {remedy}.")
 
 
 def _varies(column: Column) -> bool:

@@ -19,10 +19,11 @@ from snapdiff.readers.memory_logs.log import Hints, Unclear
 
 def content_of(path: str) -> str | bytes:
     """Return the text of a file, without a terminal's colours. Return bytes for a workbook or an event file."""
+    if tensorboard.is_event_file(path):
+        return b""  # it is streamed later, since it may be large
     with explained(path):
-        data = b"" if tensorboard.is_event_file(path) else whole_text(path)
-    if tensorboard.is_event_file(path) or data.startswith(b"PK\3\4"):
-        return data
+        if (data := whole_text(path)).startswith(b"PK\3\4"):
+            return data
     text = re.sub(r"(?<=\d)[\u00a0\u202f](?=\d{3}(?!\d))", "'", text_of(data))  # these spaces mark thousands
     return re.sub(r"\x1b[\[(][\d;?]*[A-Za-z]|\0", "", unicodedata.normalize("NFKC", text.replace("\u2026", "~")))
 

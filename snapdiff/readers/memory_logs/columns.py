@@ -32,12 +32,13 @@ def numbers_of(path: str, log: Log, hints: Hints) -> MemoryLog:
     tag = re.sub(r".*?tag-|\.\w+$", "", os.path.basename(path))  # TensorBoard names the figure only there
     lasts = (readings[-1].value for heading, readings in log.columns.items() if kind_of(heading) in IN_USE)
     is_in_bytes, columns = any(last.isdecimal() and float(last) >= _SURELY_BYTES for last in lasts), []
+    names = _names_of_series(log)
     for heading, readings in log.columns.items():
         implied = log.units.get(heading) or "MiB" * (is_of_gpus and heading.startswith("memory."))
         heading = tag if IS_VALUE(heading) and kind_of(tag) != "unnamed" else heading
-        (owner, counter), kind, note = parts_of(heading), kind_of(heading), ""
+        (owner, counter), kind, note = parts_of(heading), "unnamed" if heading in names else kind_of(heading), ""
         unit = unit_in(heading) or unit_bytes(implied)
-        is_gpu = is_of_gpus or kind == "gpu" or bool(re.search("(?i)gpu|vram|cuda", counter))
+        is_gpu = is_of_gpus or kind == "gpu" or bool(heading not in names and re.search("(?i)gpu|vram|cuda", counter))
         has_unit = bool(unit or re.search(r"(?i)\d ?[kmgtb]", readings[-1].value))
         column = Column(heading, kind, owner, is_gpu, has_unit, {})
         try:
@@ -55,6 +56,13 @@ def numbers_of(path: str, log: Log, hints: Hints) -> MemoryLog:
     clock = "steps" if kind_of(log.time_heading) in AXES and clock == "elapsed" else clock
     step = step_name([log.time_heading] if clock == "steps" else [*log.columns])
     return MemoryLog(path, columns, clock, step, [f"{path} {text}" for text in log.warnings])
+
+
+def _names_of_series(log: Log) -> list[str]:
+    """Return the headings that name a pod, as Grafana's do. Beside `api`, `redis-cache` is no cache but another."""
+    sized = [heading for heading, readings in log.columns.items() if readings[-1].value.endswith("B")]
+    names = [heading for heading in sized if re.fullmatch(r"[a-z][a-z\d-]*", heading) and not unit_in(heading)]
+    return [name for name in names if "-" in name] if "unnamed" in map(kind_of, names) else []
 
 
 def _amount(reading: Reading) -> re.Match[str]:

@@ -13,45 +13,52 @@ from jc.parsers.universal import simple_table_parse, sparse_table_parse
 from snapdiff.model.units import unit_bytes
 from snapdiff.readers.memory_logs.amounts import AMOUNT
 from snapdiff.readers.memory_logs.log import Log, Reading
-from snapdiff.readers.memory_logs.times import is_stamp, split_off_time
+from snapdiff.readers.memory_logs.times import is_stamp, split_off_start, split_off_time
 
 Cells = dict[str, str]
 
 _HEADING = re.compile(
     r"(?P<aligned>MEM USAGE|Mem Usage|\b(?:WS|PM)\([KM]\)|\b(?:WorkingSet|PrivateMemorySize)(?:64)?\b)"
-    r"|(?P<kubectl>MEMORY\(bytes\))|(?P<free>(?<!\S)total +used +free\b)|(?P<vmstat>swpd +free)|(?P<sar> kbmemused )"
-    r"|(?P<ps>(?<!\S)(?:RSS|RES|RSZ)(?!\S)(?! ?[(\[]))"  # also top and pidstat
+    r"|(?P<kubectl>MEMORY\(bytes\))|(?P<free>(?<!\S)total +used +free\b)|(?P<vmstat>swpd +free)"
+    r"|(?P<sysstat> kbmemused |minflt/s)|(?P<ps>(?<!\S)(?:RSS|RES|RSZ)(?!\S)(?! ?[(\[]))"  # ps stands for top too
 )
-_IS_LIKELY = re.compile(r"M[Ee][Mm]|R[SE][SZ]|Rss|WS|Working|total|swpd|kbmem").search  # a quick first look
+_IS_LIKELY = re.compile(r"M[Ee][Mm]|R[SE][SZ]|[RP]ss|WS|PM\(|Working|total|swpd|kbmem").search  # a quick first look
 _KEY = re.compile(  # of /proc, and of PowerShell's lists
     r"\s*((VmRSS|VmSwap|Rss|Pss|MemTotal|MemAvailable|MemFree):\s+\d+ kB|(Name|Pid):\s.*"
     r"|(Time\w*|Date|(Process)?Name|Id|WorkingSet(64)?|PrivateMemorySize(64)?|WS) +: .*)"
 )
 _MPROF = re.compile(r"(?:MEM|CHLD( \d+)) (\d+\.?\d*) (\d{9,}\.?\d*)\s*").fullmatch
-_DATE = r"[\d./-]{8,10}[ T]|(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) [\w ]{5,12} "
-_TIME_FIRST = re.compile(rf"\s*((?:{_DATE})?\d\d:\d\d:\d\d\S*(?: [AP]M)?(?: [A-Z]+ 20\d\d\b)?|1\d{{9}}\b)?(.*)")
 _NAMES = ("NAMESPACE", "POD", "NAME", "CONTAINER", "ProcessName", "Name", "Image_Name", "COMMAND", "Command", "CMD")
 _WANTED = re.compile(r"R[SE][SZ]|[RP]ss|Vm.*|VSZ|%CPU|Handles|(?i:mem)[^%]+|(WS|PM|\w*(Set|MemorySize)\d*)(\(.\))?")
 _WITHIN_A_NAME = re.compile(r"(?<=CONTAINER) (?=ID)| (?=%|/|I/O|USAGE|Usage|LIMIT)|(?<=Image|ssion) (?=Name)")
-_FOREIGN_DATE = re.compile(r"\W*\w+\.?,? \d*\.? ?\w{1,12}\.?[\d .,]{0,9} \d\d:\d\d:\d\d [A-Z+\d ]+\W*").fullmatch
 _FREE = "type total used free shared buff/cache available"  # the heading that `free | grep Mem` loses
 
 
 def read(lines: list[str]) -> Log | None:
     """Return the readings in the lines, or None if they are not such output."""
-    log, names = Log(), dict[str, str]()
-    for command, line, time, cells in _rows(lines) if _IS_LIKELY("\n".join(lines)) else ():
+    log, names, latest = Log(), dict[str, str](), ""
+    for number, (time, rest, command, cells) in enumerate(_rows(lines) if _IS_LIKELY("\n".join(lines)) else (), 1):
         pid = next((cells[key] for key in ("PID", "TGID", "Id", "Pid") if key in cells), "")
+        figures, unit = _figures(command, cells)
+        figures = {heading: value for heading, value in figures.items() if AMOUNT.fullmatch(value)}
+        if not figures or (pid and not pid.isdecimal()):
+            latest = time or _time_in(rest) or latest
+            continue
         own = (cell for key, cell in cells.items() if command == "vmstat" or key.startswith(("Time", "Date")))
+        latest = next(filter(is_stamp, own), time or latest)
         # Of a command line, only the program is shown: an argument may be a secret.
         name = "/".join(os.path.basename(cells[key].split()[0]) for key in _NAMES if cells.get(key, "").strip())
         series = names.setdefault(pid, f"{name} (pid {pid})" if name else f"pid {pid}") if pid else name
-        figures, unit = _figures(command, cells)
-        if (time := next(filter(is_stamp, own), time)) and (pid.isdecimal() or not pid):
-            for heading in (heading for heading, value in figures.items() if AMOUNT.fullmatch(value)):
-                log.add(heading, Reading(line, time, figures[heading], series))
-                log.units[heading] = unit
+        for heading in figures if latest else ():
+            log.add(heading, Reading(number, latest, figures[heading], series))
+            log.units[heading] = unit
     return log if log.columns else None
+
+
+def _time_in(line: str) -> str:
+    """Return the time in a title, in any language. One among many numbers, or after a key, is some process's own."""
+    time, rest = split_off_time(line.partition(" up ")[0])
+    return time if is_stamp(time) and len(re.findall(r"\d+", rest)) <= 3 and "  : " not in line else ""
 
 
 def _figures(command: str, cells: Cells) -> tuple[Cells, str]:
@@ -60,41 +67,49 @@ def _figures(command: str, cells: Cells) -> tuple[Cells, str]:
     if command == "vmstat":  # with -S M, the numbers are too small for KiB
         free = n["free"] + n["buff"] + n["cache"]
         return {"free with the cache": str(free or ""), "swpd": cells.get("swpd", "")}, "KiB" * (free > 1e5)
-    if command == "sar":
+    if "kbmemused" in cells:
         share = f"{100 * n['kbmemused'] / (n['kbmemused'] + n['kbmemfree'] or 1):.2f}"
         has_cache = share == cells.get("%memused", "").replace(",", ".")
         used = has_cache * (n["kbmemused"] - n["kbbuffers"] - n["kbcached"])
         return {"kbmemused": str(used) if used > 0 else cells["kbmemused"], "kbavail": cells.get("kbavail", "")}, "KiB"
-    if command == "free":  # only one unit makes the total that of a machine
+    if cells.get("type") == "Mem:" and all(map(AMOUNT.fullmatch, [*cells.values()][1:4])):
+        # Only one unit makes the total that of a machine.
         unit = next((u for u in ("GiB", "MiB", "KiB") if n["total"] * (unit_bytes(u) or 1) < 9.2e11), "B")
         own = str(n["used"] - n["buffers"] - n["cached"]) if n["cached"] else cells["used"]
-        figures = {"used": own, "total": cells["total"], "available": cells.get("available", "")}
-        is_row = cells["type"] == "Mem:" and all(map(AMOUNT.fullmatch, [*cells.values()][1:4]))
-        return figures if is_row else {}, unit if n["total"] else ""
+        return {"used": own, "total": cells["total"], "available": cells.get("available", "")}, unit * bool(n["total"])
     figures = {key.replace("_", " "): cell.removesuffix(" kB") for key, cell in cells.items() if _WANTED.fullmatch(key)}
-    return figures, "KiB" if command in ("ps", "/proc") else ""
+    return figures, "KiB" if command in ("ps", "sysstat", "/proc") else ""
 
 
-def _rows(lines: list[str]) -> Iterator[tuple[str, int, str, Cells]]:
-    """Yield the command, line number, time and cells of each row."""
-    command, heading, latest, record = "free", _FREE, "", Cells()
-    for number, line in enumerate((line[:2000].rstrip() for line in lines), 1):
-        time, rest = _TIME_FIRST.findall(line)[0]
-        latest, words, record = time or latest, rest.split(), record if line else {}
+def _rows(lines: list[str]) -> Iterator[tuple[str, str, str, Cells]]:
+    """Yield for each line the time that starts it, the rest of it, the command, and its cells if it may be a row."""
+    command, heading, record = "free", _FREE, Cells()
+    for line in (line[:2000].rstrip() for line in lines):
+        time, rest = split_off_start(line)
+        words, record, cells = rest.split(), record if line else {}, Cells()
         if match := _MPROF(line):
-            yield "mprof", number, match[3], {f"memory({f'child{match[1]}, ' * bool(match[1])}MiB)": match[2]}
+            time, command, cells = match[3], "mprof", {f"memory({f'child{match[1]}, ' * bool(match[1])}MiB)": match[2]}
         elif _KEY.fullmatch(rest):  # the name and the time hold for the figures below them
-            pair = kv.parse(rest, quiet=True)
-            record = {key: cell for key, cell in record.items() if not _WANTED.fullmatch(key)} | pair
-            yield "/proc" * rest.endswith("kB"), number, latest, record
-        elif (found := _HEADING.search(rest)) and not re.search(r"(?<![A-Za-z\d])\d|[,;|]", rest):
-            if found.lastgroup == "ps" and not re.search(r"ID\b", rest) and re.search(r"[a-z]|^\W*(TIME|DATE)", rest):
-                continue  # a sentence, or a table of the user's own in any unit
-            command, heading = found.lastgroup or "", re.sub(r"(?i)\A[#\s]*(date +)?time(stamp)?\b", "", rest)
-            heading = _WITHIN_A_NAME.sub("_", line) if command == "aligned" else "type " * (command == "free") + heading
-        elif line.startswith("top - ") or is_stamp(line.strip("#=*- ")) or _FOREIGN_DATE(line):
-            latest = split_off_time(line.partition(" up ")[0])[0]
+            record = {key: cell for key, cell in record.items() if not _WANTED.fullmatch(key)}
+            record |= kv.parse(rest, quiet=True)
+            yield time, rest, "/proc" * rest.endswith("kB"), record
+            continue
+        elif found := _command_of(rest):
+            command, heading = found, re.sub(r"(?i)\A[#\s]*(date +)?time(stamp)?\b", "", rest)
+            heading = _WITHIN_A_NAME.sub("_", rest.rjust(len(line))) if found == "aligned" else heading
+            heading = f"type {heading}" if found == "free" else heading
+        elif command == "sysstat" and time and words and not any(map(AMOUNT.fullmatch, words)):
+            heading = rest  # of another of its reports
         elif command == "aligned" and words:
-            yield command, number, latest, {k: cell or "" for k, cell in sparse_table_parse([heading, line])[0].items()}
-        elif len(words) >= len(heading.split()) and not line.startswith("Average"):
-            yield command, number, latest, simple_table_parse([heading, rest])[0]
+            cells = {key: cell or "" for key, cell in sparse_table_parse([heading, line])[0].items()}
+        elif len(words) >= len(heading.split()) and (time or command != "sysstat"):  # its averages have no time
+            cells = simple_table_parse([heading, rest])[0]
+        yield time, rest, command, cells
+
+
+def _command_of(line: str) -> str | None:
+    """Return the command whose heading a line is. A sentence, or a user's own table, may name RSS too."""
+    if not (found := _HEADING.search(line)) or re.search(r"(?<![A-Za-z\d])\d|[,;|]", line):
+        return None
+    is_a_persons = not re.search(r"ID\b", line) and re.search(r"[a-z]|^\W*(TIME|DATE)", line)
+    return None if found.lastgroup == "ps" and is_a_persons else found.lastgroup

@@ -18,7 +18,7 @@ _KINDS = {
     "steps_per_second": r"\b(fps|sps|frame ?rate|throughput|(steps?|frames|it\w*|samples) ?(/|per) ?s(ec\w*)?)\b",
     "steps": r"^(\w+/)?((global|total|num|env|training) )?((time)?step|frame)s?( count)?$",
     "epochs": r"^(\w+/)?(epoch|episode|iter(ation)?|update|batch|round|generation)s?$",
-    "a rate or a share": r"%|percent|\bpct\b|/ ?s(ec)?\b|\bper s|bandwidth",
+    "a rate or a share": r"%|percent|\bpct\b|/ ?s(ec)?\b|\bper s|bandwidth|system/memory$",
     "a counter": (
         r"^(?!.*(\bmem|rss|ram)).*\b(sent|recv|receive\w*|transmit\w*|[rt]x|net(work)?|disk|i/?o|read|writ\w+|traffic)\b"
         r"|(up|down)load|\bfree[sd]\b|(bytes|seconds) total$(?<!used bytes total)|total alloc$|\bcumulative"
@@ -26,16 +26,19 @@ _KINDS = {
     "no memory": r"\b(pid|id|index|count|faults?|temp\w*|power|clocks?|objects)\b|(step|epoch|batch|frame|iter) time",
     "a change": r"\b(delta|diff|change|increment|increase|growth)\b",
     "swap_bytes": r"^(?!.*(free|total|cache)).*\b(swap|swpd)\b",
-    "a peak": r"\b(peak|max(imum|rss|imale?)?(?! \d)|hwm|pic|pico|crête)\b|  min$|\bпик",
+    "a peak": r"\b(peak|m[aá]x(imum|rss|imale?|imo)?(?! \d)|hwm|pic|picc?o|piek|crête)\b|\bпик",
+    "a minimum": r"  min$",
     "reserved memory": r"\b(virt\w*|vms|vsz|vm size|swap|reserved|request\w*|kb commit)\b|\bsys( bytes)?$|виртуал",
     "free": r"^(?!.*rss).*\b(free|avail\w*|left|frei|verfügbar\w*|dispon\w+)\b|доступно",
-    "a limit": r"(?<!/ )\blimite?\b|^(?!.*(us[ea]|rss|private|working|alloc|resident)).*\b(total|capacity|installed)\b",
+    "a limit": (
+        r"(?<!/ )\blimit[es]?\b|^(?!.*(us[ea]|rss|private|working|alloc|resident)).*\b(total|capacity|installed)\b"
+    ),
     "a part": r"^(?!.*(use|usage|rss|working|resident)).*\b(cached?|buffers?|shared|(in)?active|non ?paged|npm|pool)\b",
     "gpu": r"gpu|vram|cuda|^memory used \[mib|^used memory \[mib|\bfb\b",
     "private": r"\bpriv(at|é|ad)|particular|исключительного|\b(uss|pss|pm|commit\w*|zugesichert\w*|validés)\b",
     "memory": (
-        r"m[eéè]m|\b(ram|rss|rsz|res|resident|used?|usage|using|heap|ws|footprint)\b|working ?set|speicher|alloc"
-        r"|arbeitsseiten|de tra(vail|bajo|balho)|рабочий набор|内存|メモリ"
+        r"m[eéè]m(?!cache)|\b(ram|rss|rsz|res|resident|used?|usage|using|heaps?|ws|footprint)\b|working ?set|alloc"
+        r"|speicher|arbeitsseiten|de tra(vail|bajo|balho)|рабочий набор|内存|メモリ"
     ),
 }
 IS_TIME = re.compile(r"time|date|elapsed|clock|when|zeit|datum|heure|fecha|hora|PDH-|duration|^(t|ts)\b", re.I).search

@@ -88,6 +88,8 @@ def from_rows(table: list[list[str]], delimiter: str) -> Log | None:
     labels = _labels(names, body, [at for at in texts if at != metric], [*timed, *([] if metric is None else [metric])])
     log = Log({}, " ".join(names[at] for at in timed), delimiter)
     keys = {at: names[at] if names.index(names[at]) == at else f"{names[at]} #{at + 1}" for at in valued}
+    # After the memory and its limit, docker stats prints pairs of what went in and out.
+    keys |= {at: f"{keys[at]} (I/O)" for at in [at for at in valued if " / " in columns[at][0]][1:] if not headings}
     for line, cells in body:
         time = " ".join("day " * (at != timed[-1] and cells[at].isdecimal()) + cells[at] for at in timed).strip()
         if time.startswith("#") or not re.search(r"\d", time):

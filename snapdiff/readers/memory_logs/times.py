@@ -26,10 +26,11 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:b?r?uary|ch|il|
 _YEAR = r"(?:[-, /]+(?:\d{4}|\d\d)(?!\d|:(?!\d\d:\d\d:)| ?[ap]m|[.,]?\d* ?[kmgt]i?b))?"
 _DATE = re.compile(
     r"(?<![\d.:/])(?:\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)|20\d\d[01]\d[0-3]\d(?=[T _-]\d\d:?\d\d)"
-    r"|(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?:(?P=mark)(?:\d{4}|\d\d)(?!\d)|(?=\.?,? \d\d?:\d\d))"
+    r"|\d\d?(?:-\d\d?-|/\d\d?/|\.\d\d?\.)(?:\d{4}|\d\d)(?!\d)|\d\d?[-/.]\d\d?(?=\.?,? \d\d?:\d\d)"
     rf"|\d\d?(?:st|nd|rd|th)?[-. /]+{_MONTH}{_YEAR}|\b{_MONTH} +\d\d?(?:st|nd|rd|th)?(?![\d:]){_YEAR})",
     re.IGNORECASE,
 )
+_DAY_OR_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)").match
 _CLOCK = re.compile(
     r"(?<![\d.])(?<!\d:)(?:(?P<days>\d{1,4})(?: days?,? |d ))?(?P<hours>\d{1,3})"
     r"(?::(?P<minutes>\d\d)(?::(?P<seconds>\d\d(?:[.,]\d{1,9})?)|(?P<fraction>\.\d{1,9}))?(?!\d)|(?=\s?[ap]\.?m\b))"
@@ -38,14 +39,25 @@ _CLOCK = re.compile(
 )
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _DAY = re.compile(rf"\bday ?(\d{{1,4}})\b|\b({'|'.join(_WEEKDAYS)})(?:s|nes|rs?|ur)?(?:day)?\b", re.IGNORECASE)
-_BARE_CLOCK = re.compile(r"(?<=\d[T_ -])(\d\d)[-.]?([0-5]\d)[-.]?([0-5]\d)(?=Z?\Z)")
+_BARE_CLOCK = re.compile(  # as in a file's name: 20240314_090000
+    r"(20\d{6}|\d\d?[-/.]\d\d?[-/.]\d+)(?:[T_-]| (?=\S+\Z|\d\d[-.]))(\d\d)([-.]?)([0-5]\d)\3([0-5]\d)(?!\d)"
+)
+_YEAR_LAST = re.compile(  # without the weekday, 2048 may be a pid or a size
+    rf"(?i)((?:{'|'.join(_WEEKDAYS)}) [a-z\d ]{{5,7}})( [\d:]{{8}}(?: [AP]M)?(?: [A-Z]{{3,5}})?)( 20\d\d)\b"
+)
+_START = re.compile(  # a clock time and its date; a day alone, but not the users jan and sun; or Unix time
+    rf"\W*(?:(?:{_DAY.pattern})\W+)?(?:{_DATE.pattern}(?: at |\W+|[T_]))?{_CLOCK.pattern}(?: {_DATE.pattern})?"
+    rf"(?-i: [A-Z]{{2,3}}[TCK]\b)?[\]):]*"
+    rf"|\s*(?=\d+[-/.]|(?-i:[A-Z]))(?:{_DATE.pattern}|{_DAY.pattern})(?!\S)|\s*1\d{{9}}(?:\.\d+)?\b",
+    re.IGNORECASE,
+)
 _AROUND_A_STAMP = re.compile(rf"{_DAY.pattern}|(?-i:[A-Z]{{3,4}})|[\s,.:T_@()\[\]-]|\d{{4}}|at|Uhr", re.IGNORECASE)
 _UNITS_S = {r"ns|nanos?(?:econds?)?": 1e-9, r"us|micros?(?:econds?)?": 1e-6, r"ms|msecs?|millis?(?:econds?)?": 1e-3}
 _UNITS_S |= {r"s|secs?|seconds?|sekunden": 1, r"m|mins?|minutes?|minuten": 60}
 _UNITS_S |= {r"h|hrs?|hours?|stunden": 3600, r"d|days?": _DAY_S}
 UNIT = "|".join(_UNITS_S)
 _SPAN = re.compile(rf"(?<![\w.,])({NUMBER}) ?({UNIT})(?![a-z/])", re.IGNORECASE)
-SPANS = re.compile(rf"(?<![\w.,])(?:\d{{1,9}}(?:[.,]\d{{1,9}})? ?(?:{UNIT})(?![a-z/]) ?){{1,4}}", re.IGNORECASE)
+SPANS = re.compile(rf"(?<![\w.,])(?<!\w-)(?:\d{{1,9}}(?:[.,]\d{{1,9}})? ?(?:{UNIT})(?![a-z/]) ?){{1,4}}", re.IGNORECASE)
 _BARE = re.compile(r"(?:\A\W{0,3}|\b(?:t|time|elapsed) ?[=:] ?)(\d[\d.]{0,20})(?=\W|\Z)(?! ?[kmgt]?i?b\b)", re.I)
 _PLAIN = re.compile(NUMBER).fullmatch
 
@@ -60,12 +72,15 @@ def _without(text: str, match: re.Match[str] | None) -> str:
     return f"{text[: match.start()]} {text[match.end() :]}" if match else text
 
 
+def _usual(text: str) -> str:
+    """Return a text with colons in its clock time, and with the year that `date` prints last beside the month."""
+    return _YEAR_LAST.sub(r"\1\3\2", _BARE_CLOCK.sub(r"\1 \2:\4:\5", text))
+
+
 @lru_cache(64)
 def _stamp(text: str) -> tuple[_Stamp, str]:
     """Return the date, clock time and day found in a text, and the rest of the text."""
-    text = re.sub(rf"(?i)({_MONTH} +\d\d?)( [\d:]{{8}}(?: [AP]M)?(?: [A-Z]{{3,5}})?)( 20\d\d)\b", r"\1\3\2", text)
-    date = _DATE.search(text)
-    rest = _without(_BARE_CLOCK.sub(r"\1:\2:\3", text) if date else text, date)
+    rest = _without(text := _usual(text), date := _DATE.search(text))
     rest = _without(rest, clock := _CLOCK.search(rest))
     day = None if date else _DAY.search(rest)
     return _Stamp(date, clock, day), _without(rest, day)
@@ -90,6 +105,12 @@ def split_off_time(line: str) -> tuple[str, str]:
     # "512M" is memory, and "5m" is time.
     match = next((span for span in SPANS.finditer(line) if not span[0].rstrip().endswith("M")), _BARE.search(line))
     return (match[match.lastindex or 0].strip(), _without(line, match)) if match else ("", line)
+
+
+def split_off_start(line: str) -> tuple[str, str]:
+    """Return the date or time with which a line starts, or "", and the rest. One further on may be a process's own."""
+    match = _START.match(line := _usual(line))
+    return (match[0].strip(), line[match.end() :]) if match else ("", line)
 
 
 def unit_s(text: str) -> float | None:
@@ -132,7 +153,7 @@ def _stamped(cells: Sequence[Cell], stamps: list[_Stamp], heading: str, dates: s
     if any(stamp.day for stamp in stamps):
         counted = accumulate((stamp.day for stamp in stamps), _next_day, initial=0)
         return _running([day if s.day else None for s, day in zip(stamps, [*counted][1:], strict=True)], clocks, turn_s)
-    marks = {stamp.date["mark"] for stamp in stamps if stamp.date} - {None}
+    marks = {match[2] for stamp in stamps if stamp.date and (match := _DAY_OR_MONTH(stamp.date[0]))}
     usual = ["dmy"] if marks == {"."} else ["mdy"] if "PDH-" in heading or not marks else ["mdy", "dmy"]
     readings, misfit = [], cells[0]
     for order in [dates] if dates else usual:
@@ -175,8 +196,7 @@ def _day(text: str, order: str) -> int:
     """Return the days since 1970, or -1 if the text is no date with day and month in that order."""
     from dateutil import parser
 
-    match = _DATE.match(f"{text} 00:00")
-    day = int(match["first" if order == "dmy" else "second"] or 0) if match else 0
+    day = int(match[1 if order == "dmy" else 3]) if (match := _DAY_OR_MONTH(text)) else 0
     try:
         date = parser.parse(re.sub(r"\W", " ", text), default=_NO_YEAR, dayfirst=bool(day) and order == "dmy")
     except (ValueError, OverflowError):

@@ -46,6 +46,25 @@ def test_readings_of_a_process_that_has_gone_are_left_out(judge):
 def test_each_container_has_its_own_limit(judge):
     forecast = judge(EXPORTS["docker stats, formatted"][1](moments(6)).replace("900MiB / 2GiB", "900MiB / 9GiB"))
     assert forecast.seconds_until_limit == pytest.approx((2048 - 566) * 10)
+    assert forecast.limit_kind == "container"
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%H:%M", "[%H:%M:%S]", "%m/%d/%Y %I:%M %p", "%b %d %H:%M:%S", "%a %b %d %H:%M:%S %Y", "%Y%m%d_%H%M%S", "%s"],
+)
+@pytest.mark.parametrize("row", ["{} 2024 {} app", "{}\n2024 {} app"], ids=["before it", "above it"])
+def test_time_of_a_listings_row_may_have_any_form(judge, form, row):
+    stamps = [(m.at.strftime(form.replace("%s", str(m.unix))), m.kib) for m in moments(6)]
+    forecast = judge("PID RSS CMD\n" + "\n".join(row.format(*stamp) for stamp in stamps))
+    assert (forecast.subject, forecast.bytes_per_second) == ("RSS, app (pid 2024)", RATE)
+
+
+def test_other_reports_of_sar_are_not_read_as_memory(judge):
+    rows = "".join(f"{m.clock} all 1.00 0.00 0.50 0.00 0.00 0.00 0.00 98.50\n" for m in moments(6))
+    cpu = f"\n08:59:00 CPU %usr %nice %sys %iowait %steal %irq %soft %idle\n{rows}"
+    alone = EXPORTS["sar"][1](moments(6))
+    assert judge(alone + cpu).seconds_until_limit == judge(alone).seconds_until_limit > 0
 
 
 def test_column_option_also_chooses_a_series(judge):

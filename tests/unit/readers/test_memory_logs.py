@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.commands import assert_refused
-from tests.support.logs import ONE_MEGABYTE_A_SECOND, PERFMON, nvidia_smi
+from tests.support.logs import ONE_MEGABYTE_A_SECOND, PERFMON, nvidia_smi, write_timeline
 
 MIB = 1 << 20
 
@@ -52,6 +52,12 @@ def test_days_without_dates(trend, log):
 def test_log_that_ends_within_a_character_is_read(trend, encoding):
     log = f"Größe für\n{ONE_MEGABYTE_A_SECOND['elapsed']}ö".encode(encoding)[:-1]
     assert trend(log, "--format", "json").json["bytes_per_second"] == 1e6
+
+
+def test_own_timeline_is_read_below_a_spreadsheets_first_line(trend, tmp_path):
+    write_timeline(tmp_path, [100 + n for n in range(20)])
+    saved = "sep=,\n" + (tmp_path / "timeline.csv").read_text()
+    assert trend(saved, "--format", "json").json["bytes_per_second"] == 1e6
 
 
 def test_mprof_file(trend):
@@ -112,6 +118,9 @@ def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it(trend, log
         ("".join(f"21:0{n} 4242 {n}000000 store 100g\n" for n in range(8)), "no readings of memory"),
         ("PK\3\4 cut off", "no .xlsx workbook"),
         ("time,memory %\n0,10\n1,20\n", "no column of memory in bytes"),
+        ("time,a - system/memory\n0,10\n1,20\n", "system/memory (a rate or a share)"),
+        ("time,a - rss_mb__MIN\n0,10\n1,20\n", "rss_mb__MIN (a minimum)"),
+        ("time,api,db\n0,10,5\n1,20,5\n", "or add --unit to judge all"),
         ("# snapdiff timeline, version 2\n", "later version"),
     ],
 )
