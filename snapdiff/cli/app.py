@@ -54,12 +54,11 @@ def _system_failures_explained() -> Iterator[None]:
 
 
 def _explanation(error: OSError) -> str:
-    subject = error.filename or "The output"
     is_closed_on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
     if isinstance(error, BrokenPipeError) or is_closed_on_windows:
         return "The output was closed before all of it was written. Use --out FILE to keep it whole."
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return f"{subject} cannot be written, because the disk is full. Free some space, or write elsewhere."
+        return output.why_unwritten(error.filename or "The output", error)
     return f"{error.filename or 'A call to the system'} failed: {error.strerror or error}. Check that, and try again."
 
 
@@ -109,8 +108,9 @@ def _snapdiff(
 def dispatch(arguments: list[str]) -> None:
     """Run one command. Always ends in SystemExit."""
     try:
-        # Given explicitly, arguments are not expanded on Windows: the series reader does that, in time order.
-        app(arguments, prog_name="snapdiff")
+        with _system_failures_explained():  # a mistake in the arguments prints here
+            # Given explicitly, arguments are not expanded on Windows: the series reader does that, in time order.
+            app(arguments, prog_name="snapdiff")
     except SnapdiffError as error:
         output.tell(f"error: {error}")
         sys.exit(_FAILURE_STATUS)
@@ -125,7 +125,7 @@ def main() -> None:
     try:
         dispatch(sys.argv[1:])
     except Exception:  # a bug, for which Python would exit with the status of a leak
-        traceback.print_exc()
+        output.write_aside(traceback.format_exc())
         sys.exit(_FAILURE_STATUS)
     finally:
         gc.freeze()

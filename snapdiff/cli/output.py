@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import os
 import shutil
@@ -28,26 +29,34 @@ _PATIENCE_S = 2.0
 
 
 def tolerate_any_console() -> None:
-    """Make stdout and stderr escape the characters that the console's code page lacks."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+    """Make stdout and stderr escape the characters that the console's code page lacks. Either may be closed."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
 
 
 def tell(message: str) -> None:
-    """Print a message on stderr. If that cannot be written, the work and its exit status must not suffer."""
+    """Print a message on stderr, as one line."""
+    write_aside(f"{printable(message)}\n")
+
+
+def write_aside(text: str) -> None:
+    """Write to stderr. If that cannot be written, the work and its exit status must not suffer."""
     try:
-        print(printable(message), file=sys.stderr, flush=True)
+        print(text, end="", file=sys.stderr, flush=True)
     except OSError:
         _discard(sys.stderr)
 
 
 def drop_unwritten() -> None:
-    """Drop what stdout cannot take. Python would try it again at exit, and print a second error."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        _discard(sys.stdout)
+    """Drop what stdout and stderr cannot take. Python would try it again at exit, and print a second error."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            _discard(stream)
 
 
 def _discard(stream: TextIO) -> None:
@@ -93,11 +102,17 @@ def _recorded_kind(path: Path) -> str | None:
     return "snapshot" if reader_of(str(path)) else "timeline" if TITLE.encode() in start_of(str(path))[:100] else None
 
 
+def why_unwritten(subject: object, error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{subject} cannot be written, because the disk is full. Free some space, or write elsewhere."
+    return f"{subject} cannot be written: {error.strerror}. Choose another name."
+
+
 def save(path: Path, content: str) -> None:
     try:
         path.write_text(content, encoding="utf-8")
     except OSError as error:
-        raise SnapdiffError(f"{path} cannot be written: {error.strerror}. Choose another name.") from None
+        raise SnapdiffError(why_unwritten(path, error)) from None
     tell(f"Wrote {path}")
 
 
@@ -129,7 +144,7 @@ def draw(panels: list[Panel], svg: Path | None, dot: Path | None) -> None:
     """Write the referrer graphs as SVG and as DOT, to whichever paths are given."""
     from snapdiff.render.graphviz import as_dot, as_svg
 
-    for path, render in ((svg, as_svg), (dot, as_dot)):
+    for path, render in ((dot, as_dot), (svg, as_svg)):
         if path is not None:
             save(path, render(panels))
 
@@ -148,16 +163,11 @@ def progress() -> Iterator[Callable[[str], None]]:
         while not finished.is_set():
             if (step := "(first run: compiling) " * has_compiled.is_set() + steps[-1]) != shown:
                 line = f"{printable(step)} ..."
-                print(
-                    f"\r{line[:78]:78}" if on_terminal else line,
-                    end="" if on_terminal else "\n",
-                    file=sys.stderr,
-                    flush=True,
-                )
+                write_aside(f"\r{line[:78]:78}" if on_terminal else f"{line}\n")
                 shown = step
             finished.wait(0.1 if on_terminal else _PATIENCE_S)
         if shown and on_terminal:
-            print(f"\r{'':78}\r", end="", file=sys.stderr, flush=True)
+            write_aside(f"\r{'':78}\r")
 
     thread = threading.Thread(target=show, daemon=True)
     thread.start()

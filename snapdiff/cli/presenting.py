@@ -51,11 +51,11 @@ class Outputs(NamedTuple):
         else:
             renderers = {"json": data.as_json, "csv": data.report_csv, "markdown": markdown.report_markdown}
             output.emit(renderers[self.form.value](shown), self.out)
-        output.draw(graphviz.report_panels(report), self.svg, self.dot)
         if self.html:
             from snapdiff.render.html import report_html
 
             output.save(self.html, report_html(with_top(report, 0, self.tables), self.source_folders))
+        output.draw(graphviz.report_panels(report), self.svg, self.dot)  # last, since Graphviz may be missing
 
 
 def gate_status(report: Report) -> int:

@@ -19,9 +19,10 @@ from snapdiff.cli.options import (
 from snapdiff.cli.presenting import Outputs, gate_status
 from snapdiff.inprocess.scheduler.settings import DISK_BYTES, Settings
 from snapdiff.model.config import Config
-from snapdiff.model.units import plural
+from snapdiff.model.units import plural, size
 
 _EVERY = "30s"  # for a count of snapshots, and for probes that cannot follow events
+_ROOM_FOR_A_SNAPSHOT_BYTES = 50_000_000
 
 Every = Annotated[
     str | None,
@@ -52,6 +53,11 @@ def settings_of(every: str | None, out: Path | None, sites: Sites, native: bool,
 
 
 def _why_no_verdict(settings: Settings, taken: int) -> str:
+    if (free_bytes := shutil.disk_usage(settings.folder).free) < _ROOM_FOR_A_SNAPSHOT_BYTES:
+        return (
+            f"there is no verdict, with {plural(taken, 'snapshot')}, and the disk has only {size(free_bytes)} left. "
+            "Free some space, or choose another place with --out."
+        )
     advice = "Let it run longer." if settings.may_slow_down else "Let it run longer, or leave out --every."
     unmeasured = "" if taken else " A Python with -E, -I or -S takes none."
     return (

@@ -65,7 +65,11 @@ def trend(
         if any(path and path.exists() and path.samefile(log) for path in (out, svg)):
             raise SnapdiffError(f"{log} is the log, and would be overwritten. Choose another name for the output.")
     hints = Hints(unit, dates and dates.value, decimal and decimal.value)
-    timeline = read_timeline(file, hints, column)
+    try:
+        timeline = read_timeline(file, hints, column)
+    except SnapdiffError:
+        _refuse_if_no_log(file)
+        raise
     limit_bytes = size_bytes(limit) if limit else None
     steps = read_progress(progress, hints._replace(unit=None)) if progress else own_progress(timeline)
     forecast = forecast_with_snapshots(timeline, limit_bytes, find_config, steps)
@@ -74,6 +78,17 @@ def trend(
     _present(forecast, form, out, svg)
     if fail_on_leak and forecast.verdict != "no-leak":
         raise typer.Exit(LEAK_STATUS)
+
+
+def _refuse_if_no_log(file: str) -> None:
+    """Say what the file is, if it is a snapshot or a profile. Advice on how to write a log would not help then."""
+    from snapdiff.readers import reader_of, why_unsupported
+
+    if os.path.isfile(file):
+        if reader_of(file):
+            raise SnapdiffError(f"{file} is a snapshot, and trend reads logs. Compare snapshots with snapdiff diff.")
+        if message := why_unsupported(file):
+            raise SnapdiffError(message)
 
 
 def _present(forecast: Forecast, form: AnswerFormat, out: Path | None, svg: Path | None) -> None:

@@ -36,7 +36,14 @@ class TimelineFile:
             ) from None
         except OSError as error:
             raise SnapdiffError(f"{path} cannot be written: {error.strerror}. Choose another with --out.") from None
-        self._write(timeline.HEADING)
+        try:
+            os.write(self._file, timeline.HEADING.encode())
+        except OSError as error:  # nothing could be recorded, so stop before the program is started
+            os.close(self._file)
+            path.unlink()
+            raise SnapdiffError(
+                f"{path} cannot be written: {error.strerror}. Free some space, or choose another place with --out."
+            ) from None
 
     def add(self, sample: Sample) -> None:
         """Append a sample's rows. A sparse file holds back those that show little change."""

@@ -14,3 +14,11 @@ def test_only_the_svg_needs_graphviz(cli, tmp_path, monkeypatch):
     )
     drawn = cli("diff", folder, "--svg", tmp_path / "a.svg")
     assert drawn.status == 2 and "needs Graphviz" in drawn.err and drawn.out.startswith("LEAK")
+
+
+def test_other_files_are_written_although_the_svg_fails(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    wanted = [word for kind in ("svg", "html", "dot") for word in (f"--{kind}", tmp_path / f"a.{kind}")]
+    assert cli("diff", series_folder(tmp_path / "run"), *wanted).status == 2
+    assert sorted(path.name for path in tmp_path.glob("a.*")) == ["a.dot", "a.html"]
