@@ -1,6 +1,7 @@
 """Compiles snapdiff's C library when the package is built. `python hatch_build.py` compiles it in a checkout.
 
-If no compiler works, the package is built without it, and snapdiff uses its Python code instead.
+If no compiler works, the package is built without it, and snapdiff uses its Python code instead. Likewise it
+does without pygraphviz where that has no wheel, and draws with the `dot` program.
 """
 
 import functools
@@ -21,6 +22,9 @@ FLAGS = ["-std=gnu11", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-s
 LINUX_FLAGS = ["-Wl,-z,nodelete", "-Wl,-z,now", "-ldl", "-lpthread"]
 ZIG = [sys.executable, "-m", "ziglang", "cc"]
 ZIG_CPUS = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+PYGRAPHVIZ_WHEELS = (
+    "cp310-abi3-macosx_11_0_arm64.macosx_11_0_x86_64.manylinux_2_28_aarch64.manylinux_2_28_x86_64.win_amd64"
+)
 
 
 def compile_library(compiler, output, *flags, system=sys.platform):
@@ -65,8 +69,21 @@ def build_in_place(*flags):
     return path
 
 
+def installable(requirements):
+    """Return the requirements, without pygraphviz if this Python can use none of its wheels."""
+    from packaging import tags
+
+    has_wheel = not tags.parse_tag(PYGRAPHVIZ_WHEELS).isdisjoint(tags.sys_tags())
+    return [requirement for requirement in requirements if has_wheel or not requirement.startswith("pygraphviz")]
+
+
 if importlib.util.find_spec("hatchling"):
     from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+    from hatchling.metadata.plugin.interface import MetadataHookInterface
+
+    class Dependencies(MetadataHookInterface):
+        def update(self, metadata):
+            metadata["dependencies"] = installable(self.config["dependencies"])
 
     class NativeLibrary(BuildHookInterface):
         def dependencies(self):

@@ -1,5 +1,7 @@
 """Allocation sites of native memory, which memray records."""
 
+import pytest
+
 from tests.support.programs import linux_only, require, run
 
 
@@ -37,3 +39,23 @@ def test_malloc_through_ctypes_is_seen_after_gc_freeze(tmp_path):
         print(sites[0].size_bytes // 1_000_000)
     """
     assert run(tmp_path, source).split() == ["3"]
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("is_free_threaded", "version", "is_redirected"), [(True, 15, False), (True, 14, True), (False, 15, True)]
+)
+def test_ctypes_keeps_libcs_free_where_the_raw_allocator_is_mimalloc(
+    tmp_path, is_free_threaded, version, is_redirected
+):
+    """The build is simulated, since the tests have no free-threaded 3.15."""
+    source = f"""
+    import ctypes, sys
+    from snapdiff.inprocess.sites import memray_ctypes
+    free = ctypes.CDLL(None).free
+    before = bytes(free)
+    memray_ctypes.IS_FREE_THREADED, sys.version_info = {is_free_threaded}, (3, {version})
+    memray_ctypes.Redirection()
+    print(bytes(free) != before)
+    """
+    assert run(tmp_path, source).split() == [str(is_redirected)]
