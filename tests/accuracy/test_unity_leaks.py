@@ -375,6 +375,32 @@ def test_dropped_buffers_are_still_told_beside_living_lists(tmp_path):
     assert "dropped without Dispose" in leak.title
 
 
+@pytest.mark.parametrize("has_queue", [True, False])
+def test_blocks_of_a_living_queue_are_not_simply_called_dropped(tmp_path, has_queue):
+    def play(game, count):
+        if has_queue:
+            game.static("Replay.queue", native_list(game, 16384))
+        for _ in range(count):
+            game.allocate(PERSISTENT_MEMORY, 16384)
+
+    (leak,) = leaks_in(unity_series(tmp_path, play))
+    assert leak.title.endswith("or are kept in another container" if has_queue else "dropped without Dispose")
+    assert ("headers at Replay.queue." in leak.details[0]) == has_queue
+
+
+@pytest.mark.parametrize(("buffers_each", "stack", "is_doubted"), [(1, (), True), (1, STACK, False), (10, (), False)])
+def test_small_buffers_of_open_snapshots_are_not_called_dropped(tmp_path, buffers_each, stack, is_doubted):
+    def play(game, count):
+        opened = game.define("Unity.MemoryProfiler.Editor.CachedSnapshot", {"m_Data": "System.Void*"})
+        for _ in range(count):
+            game.handles.append(game.new(opened, m_Data=game.allocate(PERSISTENT_MEMORY, 4800)))
+            for _ in range(buffers_each):
+                game.allocate(PERSISTENT_MEMORY, 300_000, stack)
+
+    (leak,) = snapdiff.diff(*unity_series(tmp_path, play, counts=(0, 3, 6), editor=True)).findings
+    assert ("open in the Memory Profiler" in leak.title, "dropped" in leak.title) == (is_doubted, not is_doubted)
+
+
 def test_dropped_buffers_are_not_joined_to_held_ones_that_are_too_large_for_headers(tmp_path):
     def play(game, count):
         game.define("Chunk", {"m_Buffer": "System.Void*"})

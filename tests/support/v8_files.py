@@ -39,10 +39,12 @@ def heap(items=0, code=0, logged=0, fields=FIELDS):
     return tables_of(nodes, fields, detached=7)
 
 
-def bun_heap(in_array=0, in_map=0, timers=0, in_cycles=0):
+def bun_heap(in_array=0, in_map=0, timers=0, in_cycles=0, is_named=True):
     """As Bun writes it: there is no native context, and no edge leads from a Map to its entries."""
     sessions, timeouts = range(9, 9 + in_array), range(9 + in_array, 9 + in_array + timers)
     variables = [("internal", "", 5), ("context", "list", 5), ("context", "byId", 6), ("internal", "", 4)]
+    if not is_named:  # as some variables of a module are
+        variables[2] = ("internal", "", 6)
     first = timeouts.stop + in_map
     nodes = [
         ("synthetic", "", 0, [("element", 0, 1), ("shortcut", "", 2)]),

@@ -21,7 +21,7 @@ _LARGEST_HEADER_BYTES = 256
 _MOST_HEADERS_PER_BUFFER = 4  # other small allocations look the same, and an empty collection has no buffer
 
 
-def _are_container_memory(growth: Growth, totals: BeforeAfter) -> Mask:
+def are_container_memory(growth: Growth, totals: BeforeAfter) -> Mask:
     return np.asarray(np.array([CONTAINER_MEMORY in info.bases for info in growth.types], np.bool_)[totals.keys])
 
 
@@ -29,12 +29,12 @@ def headers_among(growth: Growth, totals: BeforeAfter) -> BeforeAfter:
     """Return the totals of the allocations that the game's C# points to, and that are as small as a header."""
     is_small = (totals.count_after > 0) & (totals.bytes_after <= _LARGEST_HEADER_BYTES * totals.count_after)
     is_held = growth.kinds[totals.nodes] < Root.PROFILER
-    return totals.where(_are_container_memory(growth, totals) & is_small & is_held)
+    return totals.where(are_container_memory(growth, totals) & is_small & is_held)
 
 
 def buffer_gain(growth: Growth, totals: BeforeAfter) -> int:
     """Return how many more allocations of native containers there are that no C# object points to."""
-    is_buffer = _are_container_memory(growth, totals) & (growth.kinds[totals.nodes] == Root.NATIVE)
+    is_buffer = are_container_memory(growth, totals) & (growth.kinds[totals.nodes] == Root.NATIVE)
     return int(totals.count_delta[is_buffer].sum())
 
 

@@ -89,6 +89,11 @@ def test_leaks_in_buns_files(tmp_path, where, kind, type_name, holder):
     assert quiet.verdict == "no-leak" and any("no references from a Map" in note for note in quiet.notes)
 
 
+def test_buns_map_without_a_name_is_said_to_have_none(tmp_path):
+    paths = [write(tmp_path / str(n), bun_heap(in_map=200 * n, is_named=False)) for n in (1, 2, 3)]
+    assert "hold them: a variable whose name is not recorded." in snapdiff.diff(*paths).findings[0].advice
+
+
 def test_kind_of_node_that_the_header_does_not_list_is_the_engines(cli, tmp_path):
     data = heap()
     data["nodes"][9 * len(FIELDS)] = 15

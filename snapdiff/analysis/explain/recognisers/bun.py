@@ -32,7 +32,8 @@ def _large_enough(evidence: Evidence) -> list[str]:
     table_bytes = sum_by(places, snapshot.sizes[snapshot.ref_targets[refs]], len(collections))
     order = np.argsort(-table_bytes, kind="stable")[:_MOST_CANDIDATES]
     fitting = collections[order[table_bytes[order] >= _LEAST_BYTES_PER_ENTRY * len(evidence.leak.main.entries)]]
-    return list(dict.fromkeys(str(growth.path(int(node))) for node in growth.node_of[fitting]))
+    paths = dict.fromkeys(str(growth.path(int(node))) for node in growth.node_of[fitting])
+    return ["a variable whose name is not recorded" if path == "<scope>" else path for path in paths]
 
 
 RUNTIME = javascript.RUNTIME._replace(

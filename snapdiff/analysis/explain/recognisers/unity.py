@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from snapdiff.analysis.detect.leaks import part_holder
-from snapdiff.analysis.detect.native_headers import buffer_gain, headers_among
+from snapdiff.analysis.detect.native_headers import are_container_memory, buffer_gain, headers_among
 from snapdiff.analysis.explain.diagnosis import Diagnosis, Runtime
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.recognisers.unity_packages import field_name, if_yours, package_at_fault
@@ -47,6 +47,7 @@ _BEHIND_HEADERS = (
     "C# points only to the small header of a NativeList or a NativeHashMap, so a capture does not show whose buffer is "
     "whose."
 )
+_NESTED = "A NativeQueue, or a native collection of collections, has many buffers behind one header."
 _MOST_CANDIDATES = 3
 _ASSET_ADVICE = {
     "RenderTexture": "Call Release() and Destroy() on each, pair GetTemporary with ReleaseTemporary, or reuse one.",
@@ -160,20 +161,38 @@ def _unheld_buffers(evidence: Evidence) -> Diagnosis:
     if not {MANAGED_OBJECTS, NATIVE_ALLOCATIONS} <= set(evidence.snapshot.about.parts):
         advice = f"Capture managed objects and native allocations, to see what holds it. {_DISPOSE_ADVICE}"
         return Diagnosis("native-containers", "The memory of native containers keeps growing", advice, is_held=False)
+    if _may_be_profilers(evidence, gain):
+        title = "Native buffers grow, which may belong to a snapshot that is open in the Memory Profiler"
+        advice = "Close all snapshots in that window and capture again, or capture a development build."
+        details = ("Nothing points to them, and the profiler's own native tables grew between the captures.",)
+        return Diagnosis("native-containers", title, advice, details=details, is_held=False)
+    explanation = _BEHIND_HEADERS
     if gain <= 0:
         title, advice = "A native buffer gets ever larger", _LIMIT_ADVICE
     elif gain <= headers.count_delta.clip(0).sum():
         title, advice = "The buffers of native collections pile up", _DISPOSE_ADVICE
         headers = headers.where(headers.count_delta > 0)
     else:
-        title = "Native containers or tensors were dropped without Dispose"
-        details = ("No C# object points to them, and too few collections were added to hold them.",)
-        return Diagnosis("native-containers", title, _DISPOSE_ADVICE, details=details, is_held=False)
+        title, advice = "Native containers or tensors were dropped without Dispose", _DISPOSE_ADVICE
+        explanation = "No C# object points to them, and too few collections were added to hold one each."
+        if len(headers.nodes):
+            title += ", or are kept in another container"
+            explanation += f" {_NESTED}"
+            advice += " If it reports nothing, look for a queue or a collection that is only added to."
     nodes = headers.nodes[growth.kinds[headers.nodes] == Root.USER].tolist()
     paths = sorted({str(growth.path(node)) for node in nodes})
     more = f" and {len(paths) - _MOST_CANDIDATES} more" if len(paths) > _MOST_CANDIDATES else ""
     candidates = f" Your code has such headers at {', '.join(paths[:_MOST_CANDIDATES])}{more}." if paths else ""
-    return Diagnosis("native-containers", title, advice, details=(_BEHIND_HEADERS + candidates,), is_held=False)
+    return Diagnosis("native-containers", title, advice, details=(explanation + candidates,), is_held=False)
+
+
+def _may_be_profilers(evidence: Evidence, gain: int) -> bool:
+    """Whether a profiler's native tables grew, and are enough to hold the new buffers. A call stack decides instead."""
+    growth, totals = evidence.leak.growth, evidence.leak.growth.by_type
+    is_table = are_container_memory(growth, totals) & (growth.kinds[totals.nodes] == Root.PROFILER)
+    stacks = evidence.snapshot.stack_of
+    has_stack = stacks is not None and stacks[evidence.leak.main.example] != 0
+    return bool(totals.bytes_delta[is_table].sum() > 0 and gain <= totals.count_delta[is_table].sum() and not has_stack)
 
 
 def assets(evidence: Evidence) -> Diagnosis | None:
