@@ -43,10 +43,11 @@ class Outputs(NamedTuple):
     def present(self, report: Report) -> None:
         from snapdiff.model.report import with_top
         from snapdiff.render import data, graphviz, markdown
-        from snapdiff.render.text.report import report_text
 
         shown = with_top(report, self.top, self.tables)
         if self.form == ReportFormat.text:
+            from snapdiff.render.text.report import report_text
+
             output.emit(report_text(shown, output.width(self.out), self.source_folders), self.out)
         else:
             renderers = {"json": data.as_json, "csv": data.report_csv, "markdown": markdown.report_markdown}

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import pickle
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite.binding import add_symbol  # type: ignore[import-untyped]
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.runtime import rtsys
+from numba.core.runtime import _nrt_python
 
 from snapdiff.graph.compile_status import has_compiled
 
@@ -59,6 +61,17 @@ class _SharedCacheFile(IndexDataCacheFile):  # type: ignore[misc]
         return data
 
 
+@functools.cache
+def _link_allocator() -> None:
+    """Tell LLVM where numba's allocator is.
+
+    numba's own set-up also compiles its reference counting, which each cached kernel has a copy of. Running LLVM's
+    optimiser and code generator for that takes 18 MB.
+    """
+    for name, address in _nrt_python.c_helpers.items():
+        add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
+
+
 class _QuickCache(FunctionCache):  # type: ignore[misc]
     """A numba cache that loads a kernel without importing the compiler.
 
@@ -68,7 +81,7 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: object, context: object) -> object:
         with contextlib.suppress(Exception):
-            rtsys.initialize(context)
+            _link_allocator()
             return self._load_overload(signature, context)
         return super().load_overload(signature, context)
 

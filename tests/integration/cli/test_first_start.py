@@ -33,3 +33,11 @@ def test_several_start_at_once_from_a_package_that_cannot_be_written(tmp_path, h
 
     assert [output.rpartition(" ")[0] for output in outputs(3)] == ["[0, 1, 0]"] * 3
     assert outputs(1) == [f"[0, 1, 0] {not has_user_cache}"]
+
+
+@slow
+def test_cached_kernel_runs_without_numba_compiling_its_runtime(tmp_path):
+    use = f"{USE}from numba.core.runtime import rtsys; print(rtsys._init)"
+    options = {"cwd": ROOT, "env": {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}, "text": True, "timeout": HANG_S}
+    outputs = [subprocess.check_output([sys.executable, "-c", use], **options) for _ in range(2)]
+    assert outputs == ["[0, 1, 0] True\nTrue\n", "[0, 1, 0] False\nFalse\n"]
