@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from snapdiff.graph.jit import kernel
-from snapdiff.model.arrays import NONE, Ints
+from snapdiff.model.arrays import NONE, Ints, Mask
 
 _MULTIPLIER = np.int64(0x2545F4914F6CDD1D)
 
@@ -62,9 +62,19 @@ class Index:
 
 def factorize(keys: Ints) -> tuple[Ints, Ints]:
     """Number the distinct keys in order of appearance. Returns each key's number, and each number's first position."""
-    firsts = Index(keys).firsts
-    is_first = firsts == np.arange(len(keys), dtype=np.int32)
-    return (np.cumsum(is_first, dtype=np.int32) - 1)[firsts], np.flatnonzero(is_first)
+    numbers = Index(keys).firsts
+    return numbers, np.flatnonzero(_renumber(numbers))
+
+
+@kernel
+def _renumber(firsts: Ints) -> Mask:
+    """Replace each first position by its rank among them. Return a mask of those positions."""
+    is_first, count = np.zeros(len(firsts), np.bool_), 0
+    for position in range(len(firsts)):
+        is_first[position] = firsts[position] == position
+        firsts[position] = count if is_first[position] else firsts[np.uint32(firsts[position])]
+        count += is_first[position]
+    return is_first
 
 
 def pair(high: Ints, low: Ints) -> Ints:

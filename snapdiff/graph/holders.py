@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from snapdiff.graph.hashing import empty_table, factorize, mix_in_kernel
-from snapdiff.graph.jit import kernel
+from snapdiff.graph.jit import kernel, lean_kernel
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
 from snapdiff.model.snapshot import Roots, Snapshot
@@ -32,9 +32,7 @@ _DEEP = 24  # from this depth on, a label that repeats at any distance is a chai
 _DEEPEST = 96
 _HIDDEN, _WEAK, _LAST_RESORT = int(Ref.HIDDEN), int(Ref.WEAK), int(Ref.LAST_RESORT)
 _STACK, _PROFILER, _GARBAGE = int(Root.STACK), int(Root.PROFILER), int(Root.GARBAGE)
-# The columns of the kernel's tables of objects and of nodes.
-_NODE, _PARENT, _LABEL, _HOST, _ORDER = range(5)
-_NODE_PARENT, _NODE_LABEL, _NODE_KIND, _NODE_DEPTH = range(4)
+_NODE_PARENT, _NODE_LABEL, _NODE_KIND, _NODE_DEPTH = range(4)  # the columns of the kernel's table of nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +65,9 @@ def holder_tree(snapshot: Snapshot) -> HolderTree:
     by_kind = np.argsort(roots.kinds, kind="stable")
     by_kind = by_kind[factorize(roots.objects[by_kind])[1]]  # an object is a root once, of its first kind
     roots = Roots(*(column[by_kind] for column in roots))
-    objects = np.full((5, count), NONE, np.int32)
-    nodes = np.empty((4, count + 1), np.int32)
+    # Apart, the columns fit in the gaps that the reader has left in memory.
+    objects = node_of, parent_of, label_of, host_of, order = tuple(np.full(count, NONE, np.int32) for _ in range(5))
+    nodes = np.empty((count + 1, 4), np.int32)
     node_count = _walk(
         snapshot.ref_starts,
         snapshot.ref_targets,
@@ -82,15 +81,13 @@ def holder_tree(snapshot: Snapshot) -> HolderTree:
         nodes,
         empty_table(count),
     )
-    parents, labels, kinds, _ = nodes[:, :node_count].copy()
-    claims = Forest(objects[_PARENT], objects[_ORDER])
+    parents, labels, kinds, _ = nodes[:node_count].T.copy()
+    claims = Forest(parent_of, order)
     all_labels = [*snapshot.labels, _GARBAGE_LABEL]
-    return HolderTree(
-        snapshot, all_labels, claims, objects[_LABEL], objects[_HOST], objects[_NODE], Forest(parents), labels, kinds
-    )
+    return HolderTree(snapshot, all_labels, claims, label_of, host_of, node_of, Forest(parents), labels, kinds)
 
 
-@kernel
+@lean_kernel
 def _child_node(nodes: Ints, table: Ints, node_count: int, parent: Any, label: Any, kind: Any) -> int:
     """Return the node beneath `parent` with this label. A new one gets the number `node_count`."""
     mask = len(table) - 1
@@ -98,22 +95,22 @@ def _child_node(nodes: Ints, table: Ints, node_count: int, parent: Any, label: A
     while table[slot] != NONE:
         node: int = table[slot]
         if (
-            nodes[_NODE_PARENT, node] == parent
-            and nodes[_NODE_LABEL, node] == label
-            and nodes[_NODE_KIND, node] == kind
+            nodes[node, _NODE_PARENT] == parent
+            and nodes[node, _NODE_LABEL] == label
+            and nodes[node, _NODE_KIND] == kind
         ):
             return node
         slot = (slot + 1) & mask
-    depth = 0 if parent == NONE else nodes[_NODE_DEPTH, parent] + 1
+    depth = 0 if parent == NONE else nodes[parent, _NODE_DEPTH] + 1
     if depth >= _DEEP:
         node = parent
-        while node != NONE and nodes[_NODE_LABEL, node] != label:
-            node = nodes[_NODE_PARENT, node]
+        while node != NONE and nodes[node, _NODE_LABEL] != label:
+            node = nodes[node, _NODE_PARENT]
         if node != NONE or depth >= _DEEPEST:
             return int(parent) if node == NONE else node
     table[slot] = node_count
-    nodes[_NODE_PARENT, node_count], nodes[_NODE_LABEL, node_count] = parent, label
-    nodes[_NODE_KIND, node_count], nodes[_NODE_DEPTH, node_count] = kind, depth
+    nodes[node_count, _NODE_PARENT], nodes[node_count, _NODE_LABEL] = parent, label
+    nodes[node_count, _NODE_KIND], nodes[node_count, _NODE_DEPTH] = kind, depth
     return node_count
 
 
@@ -127,12 +124,12 @@ def _walk(
     is_common: Mask,
     roots: Ints,
     is_profilers: Mask,
-    objects: Ints,
+    objects: tuple[Ints, ...],
     nodes: Ints,
     table: Ints,
 ) -> int:
     count = len(type_of)
-    node_of, parent_of, label_of, host_of, order = objects[0], objects[1], objects[2], objects[3], objects[4]
+    node_of, parent_of, label_of, host_of, order = objects
     queue, urgent = np.empty(count, np.int32), np.empty(count, np.int32)
     # A last-resort reference is noted on its target, and only the first one counts.
     postponed = np.empty(count, np.int32)
@@ -177,10 +174,11 @@ def _walk(
             else:
                 break
             for ref in range(first, last):
-                target = targets[ref] if ref >= 0 else postponed[postponed_served - 1]
+                # An unsigned index needs no check for a negative one.
+                target = np.uint32(targets[np.uint64(ref)] if ref >= 0 else postponed[postponed_served - 1])
                 if node_of[target] != NONE:
                     continue
-                label = labels[ref] if ref >= 0 else label_of[target]
+                label = labels[np.uint64(ref)] if ref >= 0 else label_of[target]
                 if flags[label] & _WEAK or (is_profilers[target] and kind < _PROFILER):
                     continue
                 if ref >= 0 and flags[label] & _LAST_RESORT:
@@ -190,7 +188,7 @@ def _walk(
                         postponed_count += 1
                     continue
 
-                node, host = NONE, target
+                node, host = NONE, np.int32(target)
                 if flags[label] & _HIDDEN:
                     node, host = node_of[holder], host_of[holder]
                 else:
@@ -207,7 +205,7 @@ def _walk(
                 if node == NONE:
                     beneath = np.int64(node_of[holder])
                     node = _child_node(
-                        nodes, table, node_count, beneath, np.int64(label), np.int64(nodes[_NODE_KIND, beneath])
+                        nodes, table, node_count, beneath, np.int64(label), np.int64(nodes[beneath, _NODE_KIND])
                     )
                     node_count += node == node_count
                     queue[queued] = target

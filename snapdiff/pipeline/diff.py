@@ -15,7 +15,7 @@ from snapdiff.analysis.explain.doubts import as_freed_later
 from snapdiff.analysis.gate import gated
 from snapdiff.analysis.process_memory.peak import peak_of
 from snapdiff.analysis.series.selection import selections
-from snapdiff.analysis.series.summary import Summary, summarize
+from snapdiff.analysis.series.summary import Summary
 from snapdiff.analysis.timeline.helpers import brief_helpers
 from snapdiff.analysis.trend.snapshots import Thresholds, thresholds_from
 from snapdiff.errors import SnapdiffError
@@ -83,8 +83,7 @@ def diff_named(
     def report_of(series: list[Source]) -> Report:
         def last() -> tuple[HolderTree, Summary]:
             tree = holder_tree(series[-1].load())
-            summaries.keep(series[-1], summary := summarize(tree))
-            return tree, summary
+            return tree, summaries.of_last(series[-1], tree)
 
         return analyze(
             earlier(series),

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from snapdiff import __version__, readers
 from snapdiff.analysis.series.summary import Summary, summarize
 from snapdiff.errors import SnapdiffError
-from snapdiff.graph.holders import holder_tree
+from snapdiff.graph.holders import HolderTree, holder_tree
 from snapdiff.readers.series import Source
 
 if TYPE_CHECKING:
@@ -70,10 +70,12 @@ class Summaries:
             self._cache.put(path, summary)
         return summary
 
-    def keep(self, source: Source, summary: Summary) -> None:
-        """Cache a summary that the caller computed."""
-        if self._cache and source.is_whole_file and not self._cache.has(source.about.source):
-            self._cache.put(source.about.source, summary)
+    def of_last(self, source: Source, tree: HolderTree) -> Summary:
+        """Return the summary of the last source, which the caller has loaded. Cache it for a longer series."""
+        if not self._cache or not source.is_whole_file or self._cache.has(source.about.source):
+            return summarize(tree, with_members=False)
+        self._cache.put(source.about.source, summary := summarize(tree))
+        return summary
 
     def _run_ahead(self) -> None:
         while self._workers and self._waiting and len(self._running) < self._workers.jobs:

@@ -10,6 +10,7 @@ import numpy as np
 from snapdiff.analysis.series.history import History
 from snapdiff.analysis.series.summary import NO_TOTALS, GroupTotals, Members
 from snapdiff.analysis.trend.snapshots import SnapshotTrends
+from snapdiff.graph.grouping import positions_with
 from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import node_path
@@ -251,7 +252,7 @@ class Growth:
         """The references from weak tables to their entries in the last snapshot, sorted by target."""
         flags = self.snapshot.label_flags
         is_weak_item = (flags & Ref.ITEM != 0) & (flags & (Ref.WEAK | Ref.LAST_RESORT) != 0)
-        return self._by_target(np.flatnonzero(is_weak_item[self.snapshot.ref_labels]))
+        return self._by_target(positions_with(self.snapshot.ref_labels, is_weak_item))
 
     @cached_property
     def library_globals(self) -> Ints:

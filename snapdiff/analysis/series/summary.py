@@ -44,6 +44,9 @@ class Members(NamedTuple):
     nodes: Ints
 
 
+_NO_MEMBERS = Members(*np.zeros((5, 0), np.int64))
+
+
 @dataclass(frozen=True, eq=False)
 class Summary:
     """The totals of one snapshot for each node of its holder tree."""
@@ -81,7 +84,8 @@ def object_sites(tree: HolderTree) -> Ints | None:
     return sites
 
 
-def summarize(tree: HolderTree) -> Summary:
+def summarize(tree: HolderTree, with_members: bool = True) -> Summary:
+    """Summarise a snapshot. Only a later snapshot is compared with its members."""
     snapshot = tree.snapshot
     by_type = _group_totals(tree, snapshot.type_of)
     sites = object_sites(tree)
@@ -99,7 +103,7 @@ def summarize(tree: HolderTree) -> Summary:
         by_type,
         None if sites is None else _totals_by_site(tree, sites),
         *_totals_by_name(tree),
-        _members(tree, sum_by(by_type.nodes, by_type.counts, len(tree.nodes))),
+        _members(tree, sum_by(by_type.nodes, by_type.counts, len(tree.nodes))) if with_members else _NO_MEMBERS,
         _unfilled(snapshot),
         int(snapshot.sizes[snapshot.lost_objects].sum()),
     )

@@ -1,8 +1,8 @@
 """Reads the `.heapsnapshot` files of Node, Chrome, Deno and Bun.
 
-`scanner` and `tables` parse the file. `classes` types its nodes, `steps` labels its edges, `roots` chooses where paths
-begin, `scripts` reads allocation stacks, and `retention` has the rules for retained sizes. `facts` reads what
-`snapdiff run` has recorded beside the file, and `other_engines` chooses the roots where V8 did not write it.
+`scanner`, `numbers` and `tables` parse the file. `classes` types its nodes, `steps` labels its edges, `roots` chooses
+where paths begin, `scripts` reads allocation stacks, and `retention` has the rules for retained sizes. `facts` reads
+what `snapdiff run` has recorded beside the file, and `other_engines` chooses the roots where V8 did not write it.
 `values` reads its strings and keys.
 """
 
@@ -27,7 +27,7 @@ from snapdiff.readers.v8.retention import Retention
 from snapdiff.readers.v8.roots import add_roots, module_scopes
 from snapdiff.readers.v8.scripts import note_scripts, stacks_of_nodes, users_names
 from snapdiff.readers.v8.steps import label_edges, weak_table_edges
-from snapdiff.readers.v8.tables import Tables, read_tables
+from snapdiff.readers.v8.tables import SHORTCUT, WEAK, Tables, read_tables
 from snapdiff.readers.v8.values import V8Values
 from snapdiff.storage.schema import Note, Ref
 
@@ -63,8 +63,10 @@ def _read(path: str) -> Snapshot:
 
     groups = np.flatnonzero(roles == GROUP)
     documents = groups[np.isin(tables.names_of(groups), "(Document DOM trees)")]
-    retention = Retention(tables.root, tables.edge_kinds, weak_edges, documents)
-    references, values = (tables.starts, tables.targets, labels), V8Values(tables)
+    weak, shortcuts = (np.flatnonzero(tables.edge_kinds == kind) for kind in (WEAK, SHORTCUT))
+    retention = Retention(tables.root, weak, shortcuts, weak_edges, documents)
+    references = tables.starts, tables.targets, labels
+    values = V8Values(tables, labels, builder.label("[*]", Ref.ITEM))
     del tables  # much of it is no part of the snapshot
     snapshot = builder.finish(about, references)
     return with_implied_roots(dataclasses.replace(snapshot, retention=retention, values=values))

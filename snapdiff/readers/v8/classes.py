@@ -6,12 +6,12 @@ import re
 
 import numpy as np
 
-from snapdiff.graph.hashing import factorize
+from snapdiff.graph.grouping import number_pairs
 from snapdiff.graph.reach import reachable
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
 from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.v8.scripts import is_generated
-from snapdiff.readers.v8.tables import HIDDEN, PROPERTY, WEAK, Tables
+from snapdiff.readers.v8.tables import BYTECODE_FIELDS, HIDDEN, SCRIPT_FIELDS, WEAK, Tables, translate
 from snapdiff.storage.schema import Note, Origin, Trait, TypeInfo
 
 OBJECT, RECORD, FUNCTION, VALUE, STORE, SCOPE, REALM, INTERNALS, EMBEDDER, ELEMENT, GROUP = range(11)
@@ -44,16 +44,16 @@ _ATTACHED, _DETACHED = 1, 2
 
 def classify(tables: Tables, builder: Builder) -> tuple[Ints, Ints]:
     """Return the type and the role of each node."""
-    kinds, names, is_native = tables.nodes["type"], tables.nodes["name"], tables.are("native")
-    # Only these are told apart by name. DevTools leaves nodes of no size out of its counts, so they are kept apart.
-    is_named = is_native | tables.are("object", "hidden")
-    keys = (np.where(is_named, names + 1, 0).astype(np.int64) << 10) + (kinds.astype(np.int32) << 2)
-    keys += 2 * _are_detached(tables, is_native) + (tables.nodes["self_size"] == 0)
-    places, firsts = factorize(keys)
+    # DevTools leaves nodes of no size out of its counts, so they are kept apart.
+    keys = tables.nodes["type"].astype(np.int32) * 2 + _are_detached(tables, tables.are("native"))
+    keys = keys * 2 + (tables.nodes["self_size"] == 0)
+    is_named = tables.are("native", "object", "hidden")  # only these are told apart by name
+    places, firsts = number_pairs(tables.nodes["name"] * is_named, keys)
+    keys = keys[firsts]
     marks = _marks(tables, places)
     types, roles = [], []
-    for place, (key, name) in enumerate(zip(keys[firsts].tolist(), tables.names_of(firsts), strict=True)):
-        info, role = _describe(tables.node_kinds[key >> 2 & 0xFF], name, is_detached=bool(key & 2))
+    for place, (key, name) in enumerate(zip(keys.tolist(), tables.names_of(firsts), strict=True)):
+        info, role = _describe(tables.node_kinds[key >> 2], name, is_detached=bool(key & 2))
         is_uncounted = key & 1 and info.name.isidentifier()
         name = f"{info.name} (no size)" if is_uncounted else info.name
         types.append(builder.types[info._replace(name=name, bases=(*info.bases, *marks.get(place, ())))])
@@ -66,7 +66,7 @@ def classify(tables: Tables, builder: Builder) -> tuple[Ints, Ints]:
     if len(realms) > 1:
         uses = np.bincount(tables.targets[(role_of == REALM)[tables.targets]], minlength=len(tables))[realms]
         role_of[np.delete(realms, uses.argmax())] = INTERNALS
-    type_of = np.array(types, np.int32)[places]
+    translate(type_of := places, np.array(types, np.int32))
     if len(generated := _generated_code(tables)):
         info = _describe("code", "", False)[0]._replace(tool="", bases=("generated code",))
         type_of[generated] = builder.types[info]
@@ -78,20 +78,18 @@ def _generated_code(tables: Tables) -> Ints:
 
     The program makes these. All other code is the compiler's, and grows as it warms up.
     """
-    script_of = tables.field("script", "script_or_debug_info")[:-1]
-    is_code, has_source = tables.are("code"), tables.field("source")[:-1] != NONE
-    scripts = np.flatnonzero(is_code & has_source & mask_of(script_of[script_of != NONE], len(tables)))
-    scripts = scripts[np.array(list(map(is_generated, tables.names_of(scripts))), np.bool_)]
-    found = np.flatnonzero(is_code & np.isin(script_of, scripts))
-    parts = tables.field("function_data", "trusted_function_data")[found]
+    is_code, found = tables.are("code"), tables.with_field(*SCRIPT_FIELDS)
+    scripts = np.intersect1d(script_of := tables.field(found, *SCRIPT_FIELDS), tables.with_field("source"))
+    scripts = scripts[is_code[scripts] & np.array(list(map(is_generated, tables.names_of(scripts))), np.bool_)]
+    found = found[is_code[found] & np.isin(script_of, scripts)]
+    parts = tables.field(found, *BYTECODE_FIELDS)
     found = np.concatenate([scripts, found, parts[parts != NONE]])
     return np.asarray(found[is_code[found]])
 
 
 def note_disposed(tables: Tables, builder: Builder) -> None:
     """Note whether each tensor of TensorFlow.js has been disposed, and whether each of Node's timers has ended."""
-    for string in {tables.strings.number_of(name) for name in ("isDisposedInternal", "_destroyed")} - {NONE}:
-        edges = np.flatnonzero((tables.edge_names == string) & (tables.edge_kinds == PROPERTY))
+    for edges in filter(len, map(tables.property_edges, ("isDisposedInternal", "_destroyed"))):
         values, places = np.unique(tables.targets[edges], return_inverse=True)
         is_true = np.array([name == "true" for name in _names_of_constants(tables, values)], np.int64)
         builder.note(Note.IS_FINISHED, tables.sources_of(edges), is_true[places])
@@ -159,10 +157,8 @@ def _are_detached(tables: Tables, is_native: Mask) -> Mask:
 def _marks(tables: Tables, places: Ints) -> dict[int, list[str]]:
     found: dict[int, list[str]] = {}
     for text in _MARKS:
-        if (string := tables.strings.number_of(text)) != NONE:
-            edges = np.flatnonzero(tables.edge_names == string)
-            marked = places[tables.sources_of(edges[tables.edge_kinds[edges] == PROPERTY])]
-            distinct, counts = np.unique(marked, return_counts=True)
+        if len(edges := tables.property_edges(text)):
+            distinct, counts = np.unique(places[tables.sources_of(edges)], return_counts=True)
             for place in distinct[counts > np.bincount(places)[distinct] / 2].tolist():
                 found.setdefault(place, []).append(_MARKS[text])
     return found

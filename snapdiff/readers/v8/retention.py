@@ -9,7 +9,6 @@ import numpy as np
 from snapdiff.graph.reach import reachable
 from snapdiff.model.arrays import Ints, mask_of
 from snapdiff.model.snapshot import Snapshot
-from snapdiff.readers.v8.tables import SHORTCUT, WEAK
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,14 +16,16 @@ class Retention:
     """A callable that returns the sources, targets and roots from which dominators are computed."""
 
     root: int
-    edge_kinds: Ints
+    weak_edges: Ints
+    shortcuts: Ints
     weak_table_edges: Ints
     documents: Ints  # the group of DOM trees, which old files have
 
     def __call__(self, snapshot: Snapshot) -> tuple[Ints, Ints, Ints]:
         starts, targets, count = snapshot.ref_starts, snapshot.ref_targets, len(snapshot)
         sources = np.repeat(np.arange(count, dtype=np.int32), np.diff(starts))
-        is_strong, is_shortcut, from_root = self.edge_kinds != WEAK, self.edge_kinds == SHORTCUT, sources == self.root
+        is_strong, is_shortcut = ~mask_of(self.weak_edges, len(targets)), mask_of(self.shortcuts, len(targets))
+        from_root = sources == self.root
         in_page = reachable(starts, targets, is_strong, np.append(targets[from_root & is_shortcut], self.documents))
         holds = is_strong & (sources != targets) & (from_root | ~(is_shortcut | (in_page[targets] & ~in_page[sources])))
         holds[self.weak_table_edges] = False

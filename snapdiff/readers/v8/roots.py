@@ -23,7 +23,7 @@ from snapdiff.readers.v8.classes import (
     STORE,
 )
 from snapdiff.readers.v8.scripts import is_generated, script_of, scripts_of
-from snapdiff.readers.v8.tables import PROPERTY, WEAK, Tables
+from snapdiff.readers.v8.tables import WEAK, Tables
 from snapdiff.storage.schema import Origin, Ref, Root
 
 _GLOBALS = ("global_object", "extension", "global_proxy_object")
@@ -33,10 +33,9 @@ _HANDLES = ("(Global handles)", "(Traced handles)", "(Eternal handles)", "(Docum
 
 def module_scopes(tables: Tables, roles: Ints) -> Mask:
     """Return a mask of the scopes that exist only once: those of modules, scripts and functions such as main()."""
-    shapes = tables.field("scope_info")[:-1]
-    scopes = np.flatnonzero((roles == SCOPE) & (shapes != NONE))
-    places = factorize(shapes[scopes])[0]
-    return mask_of(scopes[np.bincount(places)[places] == 1], len(tables))
+    scopes = np.flatnonzero(roles == SCOPE)
+    places = factorize(shapes := tables.field(scopes, "scope_info"))[0]
+    return mask_of(scopes[(shapes != NONE) & (np.bincount(places)[places] == 1)], len(tables))
 
 
 def add_roots(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_module: Mask, labels: Ints) -> None:
@@ -45,7 +44,7 @@ def add_roots(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_m
     modules = _add_modules(tables, builder, roles, np.flatnonzero(is_module))
     _add_exports(tables, builder, roles, labels, modules)
     _add_commonjs_exports(tables, builder, roles)
-    globals_ = np.setdiff1d([tables.field(name)[realms] for name in _GLOBALS], [NONE])
+    globals_ = np.setdiff1d([tables.field(realms, name) for name in _GLOBALS], [NONE])
     globals_ = globals_[tables.are("object", "native")[globals_]]
     texts = ["window" if name.startswith("Window") else "globalThis" for name in tables.names_of(globals_)]
     builder.root(globals_, [builder.label(text) for text in texts], Root.USER)
@@ -67,11 +66,12 @@ def _add_modules(tables: Tables, builder: Builder, roles: Ints, scopes: Ints) ->
 
     A scope is in the script of the functions that close over it, or over a scope within it.
     """
-    functions, previous = np.flatnonzero(roles == FUNCTION), tables.field("previous")
+    functions = np.flatnonzero(roles == FUNCTION)
     scripts = scripts_of(tables, functions)
     script_of_scope = np.full(len(tables) + 1, NONE, np.int32)
-    inner = tables.field("context")[functions][scripts != NONE]
-    for closed_over in (previous[previous[inner]], previous[inner], inner):
+    inner = tables.field(functions[scripts != NONE], "context")
+    outer = tables.field(inner, "previous")
+    for closed_over in (tables.field(outer, "previous"), outer, inner):
         script_of_scope[closed_over] = scripts[scripts != NONE]
     urls = tables.names_of(script_of_scope[scopes])
     places = [
@@ -83,7 +83,8 @@ def _add_modules(tables: Tables, builder: Builder, roles: Ints, scopes: Ints) ->
         for path, origin in places
     ]
     # The scope of one call of a function of Node's own is gone in a moment, and that of generated code has no name.
-    is_call = np.append(roles, NONE)[previous[scopes]] == SCOPE
+    previous = tables.field(scopes, "previous")
+    is_call = (previous != NONE) & (roles[previous] == SCOPE)
     origins = np.array([origin for _, origin in places], np.int32)
     is_named = np.array([bool(path) and not is_generated(path) for path, _ in places], np.bool_)
     order = np.argsort(tables.nodes["id"][scopes], kind="stable")
@@ -99,7 +100,7 @@ def _add_exports(tables: Tables, builder: Builder, roles: Ints, labels: Ints, mo
 
     An exported variable lives in a cell, which follows its name in the module's table.
     """
-    extensions = tables.field("extension")[modules.objects]
+    extensions = tables.field(modules.objects, "extension")
     module_of = np.flatnonzero((extensions != NONE) & (roles[extensions] == INTERNALS))
     edges, places = spans(tables.starts, extensions[module_of])
     is_store = roles[tables.targets[edges]] == STORE
@@ -120,24 +121,17 @@ def _add_exports(tables: Tables, builder: Builder, roles: Ints, labels: Ints, mo
 
 def _add_commonjs_exports(tables: Tables, builder: Builder, roles: Ints) -> None:
     """Add what the CommonJS modules of libraries export as roots. A module that passes it on is the older one."""
-    files, exports = (_property(tables, name) for name in ("filename", "exports"))
-    modules = np.flatnonzero((files != NONE) & (exports != NONE))
-    modules = modules[np.isin(roles[exports[modules]], (OBJECT, RECORD, FUNCTION))]
-    modules = modules[np.argsort(-tables.nodes["id"][modules])]
-    places = list(map(script_of, tables.names_of(files[modules])))
+    files, exports = (tables.property_edges(name) for name in ("filename", "exports"))
+    modules, with_file, with_exports = np.intersect1d(
+        tables.sources_of(files), tables.sources_of(exports), return_indices=True
+    )
+    files, exports = tables.targets[files[with_file]], tables.targets[exports[with_exports]]
+    rows = np.flatnonzero(np.isin(roles[exports], (OBJECT, RECORD, FUNCTION)))
+    rows = rows[np.argsort(-tables.nodes["id"][modules[rows]])]
+    places = list(map(script_of, tables.names_of(files[rows])))
     of_libraries = np.array([origin == Origin.LIBRARY for _, origin in places], np.bool_)
     names = [builder.label(f"<{path}>") for path, origin in places if origin == Origin.LIBRARY]
-    builder.root(exports[modules[of_libraries]], np.array(names, np.int32), Root.LIBRARY)
-
-
-def _property(tables: Tables, name: str) -> Ints:
-    """Return what each node has in a property, or NONE."""
-    found, string = np.full(len(tables), NONE, np.int32), tables.strings.number_of(name)
-    if string != NONE:
-        edges = np.flatnonzero(tables.edge_names == string)
-        edges = edges[tables.edge_kinds[edges] == PROPERTY]
-        found[tables.sources_of(edges)] = tables.targets[edges]
-    return found
+    builder.root(exports[rows[of_libraries]], np.array(names, np.int32), Root.LIBRARY)
 
 
 def _add_inspector(tables: Tables, builder: Builder, labels: Ints) -> None:

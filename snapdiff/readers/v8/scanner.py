@@ -10,19 +10,17 @@ from itertools import islice
 from typing import Any, BinaryIO
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from snapdiff.graph.jit import lean_kernel
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.readers.common.reader import CutOff, Damaged, require
+from snapdiff.readers.v8.numbers import NumberParser
 
 _PIECE_BYTES = 1 << 18  # a piece and its numbers stay in the processor's cache
 _KEY = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:[{,]\s*"(\w+)"\s*:\s*|\})').match
-_LARGEST = 1 << 53
 _MOST_KEYS = 200  # each costs a copy of a piece
 _DEPTH, _PENDING, _IN_STRING, _COUNT = range(4)
 _ENDS_TOO_SOON = "it ends in the middle of its data"
-_EACH_BYTE = 0x0101010101010101
 
 
 class Strings:
@@ -46,7 +44,8 @@ class Strings:
         return NONE
 
     def decode(self, numbers: Ints) -> list[str]:
-        joined = b",".join([self._text[start : end + 1] for start, end in self._bounds[numbers].tolist()])
+        starts, ends = self._bounds[numbers].T.tolist()
+        joined = b",".join([self._text[start : end + 1] for start, end in zip(starts, ends, strict=True)])
         try:
             texts: list[str] = json.loads(f"[{joined.decode(errors='replace')}]", strict=False)
         except ValueError:
@@ -99,16 +98,11 @@ class Scanner:
     def numbers(self) -> Iterator[tuple[Ints, Ints]]:
         """Yield an array's numbers in pieces, with how deeply each is nested. Each piece is overwritten by the next."""
         require(self._rest.startswith(b"["), "a table is not an array")
-        state = np.array([0, -1, 0, 0], np.int64)
-        values, depths = np.empty(_PIECE_BYTES + 2, np.int64), np.empty(_PIECE_BYTES + 2, np.int32)
+        parser = NumberParser(2 * _PIECE_BYTES)
         for piece in self._pieces():
-            text = np.frombuffer(piece, np.uint8)
-            words: Ints = np.ndarray((max(len(text) - 8, 0),), "<i8", text, strides=(1,))
-            end = _scan_numbers(text, words, state, values, depths)
-            require(end >= 0, "a table holds something other than whole numbers")
-            self._rest = piece[end:]
-            yield values[: state[_COUNT]], depths[: state[_COUNT]]
-            if not state[_DEPTH]:
+            values, depths, self._rest = parser.parse(piece)
+            yield values, depths
+            if not parser.depth:
                 return
 
     def strings(self) -> Strings:
@@ -139,62 +133,6 @@ class Scanner:
         while piece := self._file.read(_PIECE_BYTES):
             yield piece
         raise CutOff(_ENDS_TOO_SOON)
-
-
-@lean_kernel
-def _value_of(digits: Any) -> Any:
-    """Return the number whose eight digits are the bytes of a word, the first digit in the lowest byte."""
-    digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF
-    digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF
-    return (digits * 10_000 + (digits >> 32)) & 0xFFFFFFFF
-
-
-@lean_kernel
-def _scan_numbers(text: Ints, words: Ints, state: Ints, values: Ints, depths: Ints) -> int:
-    """Parse numbers into `values`. Return how much of the text belongs to the array, or -1 if it is malformed.
-
-    `words` has the eight bytes at each position of the text.
-    """
-    depth, pending, count, end, position = state[_DEPTH], state[_PENDING], 0, len(text), 0
-    while position < len(text):
-        # Nearly every number has at most eight digits, and then a comma or a line break and a comma. Reading it as
-        # one word avoids a branch for each digit, which the processor cannot predict.
-        while pending < 0 and position + 1 < len(words):
-            digits = words[np.uint64(position)] ^ 48 * _EACH_BYTE
-            length = trailing_zeros((digits | (digits + 6 * _EACH_BYTE)) & ~(15 * _EACH_BYTE)) >> 3
-            after = position + length
-            if not length:
-                break
-            if text[np.uint64(after)] == 44:  # as branches, so that the next number need not wait for these bytes
-                position = after + 1
-            elif text[np.uint64(after)] == 10 and text[np.uint64(after + 1)] == 44:
-                position = after + 2
-            else:
-                break
-            values[np.uint64(count)], depths[np.uint64(count)] = _value_of(digits << (64 - 8 * length)), depth
-            count += 1
-        if position == len(text):
-            break
-        byte = np.int64(text[position])
-        position += 1
-        if 48 <= byte <= 57:
-            pending = max(pending, 0) * 10 + byte - 48
-            if pending > _LARGEST:
-                return -1
-            continue
-        if pending >= 0:
-            values[count], depths[count] = pending, depth
-            count, pending = count + 1, -1
-        if byte == 44 or byte <= 32 or byte == 45:  # a comma, a space, or the sign of an unknown line
-            continue
-        if byte != 91 and byte != 93:
-            return -1
-        depth += 92 - byte  # a bracket opens or closes
-        if not depth:
-            end = position
-            break
-    state[_DEPTH], state[_PENDING], state[_COUNT] = depth, pending, count
-    return end
 
 
 @lean_kernel

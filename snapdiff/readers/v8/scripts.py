@@ -7,10 +7,10 @@ import re
 import numpy as np
 
 from snapdiff.graph.hashing import Index
-from snapdiff.model.arrays import NONE, Ints, mask_of, spans
+from snapdiff.model.arrays import NONE, Ints, spans
 from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.common.reader import require
-from snapdiff.readers.v8.tables import Tables
+from snapdiff.readers.v8.tables import BYTECODE_FIELDS, SCRIPT_FIELDS, Tables
 from snapdiff.storage.schema import Frame, Library, Note, Origin
 
 _DEEPEST = 40
@@ -31,7 +31,7 @@ def script_of(url: str) -> tuple[str, Origin]:
 
 def scripts_of(tables: Tables, functions: Ints) -> Ints:
     """Return the node of each function's script, or NONE."""
-    return np.asarray(tables.field("script", "script_or_debug_info")[tables.field("shared")[functions]])
+    return tables.field(tables.field(functions, "shared"), *SCRIPT_FIELDS)
 
 
 def note_scripts(tables: Tables, builder: Builder, functions: Ints) -> list[tuple[str, Library]]:
@@ -53,12 +53,12 @@ def note_scripts(tables: Tables, builder: Builder, functions: Ints) -> list[tupl
 
 def users_names(tables: Tables) -> frozenset[str] | None:
     """Return the strings in the bytecode of the user's functions, which are the properties that they use."""
-    scripts = tables.field("script", "script_or_debug_info")[:-1]
-    distinct = np.unique(scripts[scripts != NONE])
-    is_users = np.array([script_of(url)[1] == Origin.USER for url in tables.names_of(distinct)], np.bool_)
-    parts = np.flatnonzero(mask_of(distinct[is_users], len(tables) + 1)[scripts])
-    parts = np.setdiff1d(tables.field("function_data", "trusted_function_data")[parts], [NONE])
-    is_string, is_part, strings = tables.are("string"), tables.are("code", "array", "hidden") & (scripts == NONE), []
+    definitions = tables.with_field(*SCRIPT_FIELDS)
+    scripts, places = np.unique(tables.field(definitions, *SCRIPT_FIELDS), return_inverse=True)
+    is_users = np.array([script_of(url)[1] == Origin.USER for url in tables.names_of(scripts)], np.bool_)
+    parts = np.setdiff1d(tables.field(definitions[is_users[places]], *BYTECODE_FIELDS), [NONE])
+    is_string, is_part, strings = tables.are("string"), tables.are("code", "array", "hidden"), []
+    is_part[definitions] = False
     for _ in range(_STEPS_TO_CONSTANTS):
         parts = np.unique(tables.targets[spans(tables.starts, parts[is_part[parts]])[0]])
         strings.append(parts[is_string[parts]])

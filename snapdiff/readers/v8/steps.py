@@ -25,7 +25,7 @@ from snapdiff.readers.v8.classes import (
     STORE,
     TIMER,
 )
-from snapdiff.readers.v8.tables import CONTEXT, ELEMENT, INTERNAL, PROPERTY, SHORTCUT, WEAK, Tables
+from snapdiff.readers.v8.tables import CONTEXT, ELEMENT, INTERNAL, PROPERTY, SHORTCUT, WEAK, Tables, translate
 from snapdiff.storage.schema import Label, Ref
 
 _FIXED = (
@@ -41,7 +41,6 @@ _PART, _ITEM, _WEAK, _LAST_RESORT, _TIMERS, _LISTENERS, _CALLBACK, _FIRST_NAMED 
 # Any other label is a string and one of these uses of it.
 _PROPERTY, _KEY, _CAPTURED, _FIELD = range(4)
 _FEWEST_SIMILAR_VALUES = 8
-_PIECE = 1 << 16
 _DOM = classes.ELEMENT
 _IS_NAME = re.compile(r"#?[^\W\d][\w$]*|\$[\w$]*|<symbol .*>").fullmatch
 _WEAK_MAP_ENTRY = re.compile(r"\d+ / part of key .* pair in WeakMap \(table @(\d{1,15})\)", re.DOTALL).fullmatch
@@ -78,8 +77,7 @@ def label_edges(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is
     used = np.flatnonzero(is_used[_FIRST_NAMED:])
     named = map(_label, tables.strings.decode(used // 4), (used % 4).tolist())
     labels[_FIRST_NAMED + used] = [builder.labels[label] for label in named]
-    for piece in np.array_split(codes, len(codes) // _PIECE + 1):  # in place, since this is the widest column
-        piece[:] = labels.take(piece)
+    translate(codes, labels)
     return codes
 
 
@@ -127,8 +125,8 @@ def _encode(
         first, last, role = starts[source], starts[source + 1], roles[source]
         is_table = role == RECORD and last - first > _FEWEST_SIMILAR_VALUES
         is_table = is_table and _is_table(first, last, targets, kinds, type_of, roles)
-        for edge in range(first, last):
-            kind, named, other = kinds[edge], _FIRST_NAMED + 4 * int(names[edge]), roles[targets[edge]]
+        for edge in range(np.uint32(first), np.uint32(last)):  # an unsigned index needs no check for a negative one
+            kind, named, other = kinds[edge], _FIRST_NAMED + 4 * int(names[edge]), roles[np.uint32(targets[edge])]
             is_unseen = other in (STORE, PROPERTY_STORE, INTERNALS, EMBEDDER, TIMER, LISTENER)
             if kind == WEAK or other == REALM:
                 code = _WEAK
@@ -150,4 +148,4 @@ def _encode(
                 code = _ITEM
             else:
                 code = named + _FIELD if kind == INTERNAL and is_field[names[edge]] else _PART
-            codes[edge], is_used[code] = code, True
+            codes[edge], is_used[np.uint64(code)] = code, True

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from snapdiff.graph.jit import kernel
-from snapdiff.model.arrays import NONE, Ints, Mask, spans, starts_of
+from snapdiff.graph.jit import kernel, lean_kernel
+from snapdiff.model.arrays import NONE, Ints, Mask, spans
 from snapdiff.readers.common.files import streamed
 from snapdiff.readers.common.reader import Damaged, require
 from snapdiff.readers.v8.scanner import Scanner, Strings
@@ -28,8 +27,10 @@ _NODE_COLUMNS: dict[str, Any] = {
     "trace_node_id": np.uint32,
     "detachedness": np.uint8,
 }
-_EDGE_COLUMNS: dict[str, Any] = {"type": np.uint8, "name_or_index": np.uint32, "to_node": np.int32}
+_EDGE_COLUMNS: dict[str, Any] = {"type": np.uint8, "name_or_index": np.uint32, "to_node": np.uint32}
 _REQUIRED = {"type", "name", "id", "self_size", "edge_count"}
+SCRIPT_FIELDS = ("script", "script_or_debug_info")
+BYTECODE_FIELDS = ("function_data", "trusted_function_data")
 # The top bits of a native size of 2 to 4 GiB, which V8 passes through an int on its way to a field of 48 bits.
 _NEGATIVE_SIZE = (1 << 17) - 1
 
@@ -55,7 +56,11 @@ class Tables:
 
     def are(self, *kinds: str) -> Mask:
         """Return a mask of the nodes of the given kinds."""
-        return _translated(self.nodes["type"], [kind in kinds for kind in self.node_kinds]).view(np.bool_)
+        found = np.zeros(len(self), np.bool_)
+        for number, kind in enumerate(self.node_kinds[:256]):
+            if kind in kinds:
+                found |= self.nodes["type"] == number
+        return found
 
     def names_of(self, nodes: Ints) -> list[str]:
         return self.strings.decode(self.nodes["name"][nodes])
@@ -66,9 +71,13 @@ class Tables:
 
     @cached_property
     def _internal_edges(self) -> tuple[Ints, Ints, Ints]:
-        """Return the internal edges whose name is not a number, grouped by name: starts, edges and their sources."""
+        """Return the internal edges, grouped by name: starts, edges and their sources.
+
+        Most lead to an object's hidden class or are numbered slots. Nothing looks those up, so they are left out.
+        """
         starts = np.zeros(len(self.strings) + 2, np.int32)
-        edges, sources = _group_by_name(self.starts, self.edge_kinds, self.edge_names, self.strings.are_numbers, starts)
+        is_wanted = ~self.strings.are_numbers & (np.arange(len(self.strings)) != self.strings.number_of("map"))
+        edges, sources = _group_by_name(self.starts, self.edge_kinds, self.edge_names, is_wanted, starts)
         return starts[:-1], edges, sources
 
     @cached_property
@@ -82,27 +91,42 @@ class Tables:
         starts, edges, _ = self._internal_edges
         return np.asarray(edges[spans(starts, np.array(strings, np.int64))[0]])
 
-    def field(self, *names: str) -> Ints:
-        """Return what each node has in the engine's field of that name, or NONE. Indexing with NONE gives NONE."""
+    def property_edges(self, name: str) -> Ints:
+        """Return the edges that are a property of this name."""
+        if (string := self.strings.number_of(name)) == NONE:
+            return np.zeros(0, np.int64)
+        edges = np.flatnonzero(self.edge_names == string)
+        return np.asarray(edges[self.edge_kinds[edges] == PROPERTY])
+
+    def with_field(self, *names: str) -> Ints:
+        """Return the nodes that have the engine's field of that name, in order."""
+        return np.unique(self.sources_of(self.internal_edges(self._numbers_of(names))))
+
+    def field(self, nodes: Ints, *names: str) -> Ints:
+        """Return what each of these nodes has in the engine's field of that name, or NONE. NONE itself gives NONE."""
         starts, edges, sources = self._internal_edges
         found = np.full(len(self) + 1, NONE, np.int32)
-        for string in (self.internal_names[name] for name in names if name in self.internal_names):
+        for string in self._numbers_of(names):
             rows = slice(starts[string], starts[string + 1])
-            found[sources[rows]] = self.targets.take(edges[rows])
-        return found
+            found.put(sources[rows], self.targets.take(edges[rows]))
+        return found.take(nodes)
+
+    def _numbers_of(self, names: tuple[str, ...]) -> list[int]:
+        return [self.internal_names[name] for name in names if name in self.internal_names]
 
 
 @kernel
-def _group_by_name(edge_starts: Ints, kinds: Ints, names: Ints, is_number: Mask, starts: Ints) -> tuple[Ints, Ints]:
+def _group_by_name(edge_starts: Ints, kinds: Ints, names: Ints, is_wanted: Mask, starts: Ints) -> tuple[Ints, Ints]:
     """Sort the named internal edges by counting. Return them and their sources, and fill `starts` for each name."""
     for edge in range(len(kinds)):
-        starts[names[edge] + 2] += (kinds[edge] == INTERNAL) & ~is_number[names[edge]]
+        if kinds[edge] == INTERNAL and is_wanted[names[edge]]:
+            starts[names[edge] + 2] += 1
     for name in range(2, len(starts)):
         starts[name] += starts[name - 1]
     edges, sources = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int32)
     for source in range(len(edge_starts) - 1):
-        for edge in range(edge_starts[source], edge_starts[source + 1]):
-            if kinds[edge] == INTERNAL and not is_number[names[edge]]:
+        for edge in range(np.uint32(edge_starts[source]), np.uint32(edge_starts[source + 1])):
+            if kinds[edge] == INTERNAL and is_wanted[names[edge]]:
                 row = starts[names[edge] + 1]
                 edges[row], sources[row], starts[names[edge] + 1] = edge, source, row + 1
     return edges, sources
@@ -128,9 +152,9 @@ def _read(scanner: Scanner) -> Tables:
         del node_columns["trace_node_id"]
     while key := scanner.next_key():
         if key == "nodes":
-            found[key] = _columns(scanner, header["node_count"], node_fields, node_columns, 1)
+            found[key] = _columns(scanner, header["node_count"], node_fields, node_columns)
         elif key == "edges":
-            found[key] = _columns(scanner, header["edge_count"], edge_fields, _EDGE_COLUMNS, len(node_fields))
+            found[key] = _columns(scanner, header["edge_count"], edge_fields, _EDGE_COLUMNS)
         elif key in small:
             values, depths = zip(*((v.copy(), d.copy()) for v, d in scanner.numbers()), strict=True)
             small[key] = np.concatenate(values), np.concatenate(depths)
@@ -145,42 +169,69 @@ def _read(scanner: Scanner) -> Tables:
     node_kinds = [str(kind) for kind in meta["node_types"][node_fields.index("type")]]
     kinds = [EDGE_KINDS.index(k) if k in EDGE_KINDS else HIDDEN for k in meta["edge_types"][edge_fields.index("type")]]
     require(edges["type"].max(initial=0) < len(kinds), "an edge is of an unknown type")
-    edge_kinds, starts = _translated(edges.pop("type"), kinds), starts_of(nodes.pop("edge_count"))
-    nodes["self_size"][nodes["self_size"] >> 31 == _NEGATIVE_SIZE] &= 0xFFFFFFFF
-    edge_names = edges["name_or_index"]
-    edge_names *= (edge_kinds != ELEMENT) & (edge_kinds != HIDDEN)
+    edge_kinds, edge_names, targets = (edges[name] for name in _EDGE_COLUMNS)
+    _normalize_edges(edge_kinds, edge_names, np.array(kinds, np.uint8))
+    targets //= len(node_fields)
+    starts, sizes = _starts_of(nodes.pop("edge_count")), nodes["self_size"]
+    huge = np.flatnonzero(sizes > 0xFFFFFFFF)
+    sizes[huge[sizes[huge] >> 31 == _NEGATIVE_SIZE]] &= 0xFFFFFFFF
     require(type(root) is int and 0 <= root < len(starts) - 1, "it has no root")
     require(starts[-1] == len(edge_kinds), "its edges do not match their counts")
-    require(edges["to_node"].max(initial=0) < len(starts) - 1, "an edge leads to no node")
+    require(targets.max(initial=0) < len(starts) - 1, "an edge leads to no node")
     require(max(nodes["name"].max(), edge_names.max(initial=0)) < len(strings), "a name is not among its strings")
     # Some versions of V8 write a kind of node that their header does not list. Such kinds are the engine's own.
     node_kinds += ["hidden"] * (int(nodes["type"].max()) + 1 - len(node_kinds))
     functions, trace = small["trace_function_infos"][0], small["trace_tree"]
     return Tables(
-        meta, root, node_kinds, nodes, starts, edge_kinds, edge_names, edges["to_node"], strings, functions, trace
+        meta, root, node_kinds, nodes, starts, edge_kinds, edge_names, targets.view(np.int32), strings, functions, trace
     )
 
 
-def _translated(codes: Ints, table: Sequence[int]) -> Ints:
-    """Return `table[code]` for a column of bytes, several times faster than indexing does."""
-    return np.frombuffer(bytearray(codes.data).translate(bytes(table[:256]).ljust(256, b"\0")), np.uint8)
+@lean_kernel
+def _normalize_edges(kinds: Ints, names: Ints, kind_of_type: Ints) -> None:
+    """Replace the file's numbers for the kinds by ours, and an index by 0."""
+    for edge in range(len(kinds)):
+        kinds[edge] = kind = kind_of_type[kinds[edge]]
+        names[edge] *= (kind != ELEMENT) & (kind != HIDDEN)
 
 
-def _columns(
-    scanner: Scanner, count: int, fields: list[str], wanted: dict[str, Any], node_width: int
-) -> dict[str, Ints]:
+@kernel
+def _starts_of(lengths: Ints) -> Ints:
+    """Return where each node's edges begin, and their total. numpy would first make a wider copy of the lengths."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    for node in range(len(lengths)):
+        starts[node + 1] = starts[node] + lengths[node]
+    return starts
+
+
+@lean_kernel
+def translate(codes: Ints, table: Ints) -> None:
+    """Replace each code by `table[code]`. Indexing would make a second column, and take several times as long."""
+    for row in range(len(codes)):
+        codes[row] = table[np.uint32(codes[row])]
+
+
+def _columns(scanner: Scanner, count: int, fields: list[str], wanted: dict[str, Any]) -> dict[str, Ints]:
     require(type(count) is int and 0 <= count < 1 << 31, "its counts are not real")
     columns = {name: np.empty(count, dtype) for name, dtype in wanted.items() if name in fields}
     width, seen = len(fields), 0
     places = [(name, column, fields.index(name), np.iinfo(column.dtype).max) for name, column in columns.items()]
     for values, _ in scanner.numbers():
         require(seen + len(values) <= count * width, "a table is longer than its header says")
-        highest = values.max(initial=0)
         for name, column, place, limit in places:
             first = (place - seen) % width
-            own = values[first::width].copy() // node_width if name == "to_node" else values[first::width]
-            require(highest <= limit or own.max(initial=0) <= limit, f"a value of {name} is out of range")
-            column[(seen + first) // width :][: len(own)] = own
+            bits = _copy_every(values[first:], width, column[(seen + first) // width :])
+            require(bits <= limit, f"a value of {name} is out of range")
         seen += len(values)
     require(seen == count * width, "a table is shorter than its header says")
     return columns
+
+
+@lean_kernel
+def _copy_every(values: Ints, step: int, column: Ints) -> int:
+    """Copy `values[::step]` to the start of a column. Return the bits that any of them has, to show whether all fit."""
+    bits = 0
+    for row in range((len(values) + step - 1) // step):
+        column[row] = value = values[np.uint64(row * step)]
+        bits |= value
+    return bits

@@ -8,7 +8,7 @@ import re
 import numpy as np
 
 from snapdiff.graph.hashing import pair
-from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
+from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
 from snapdiff.model.values import Values
 from snapdiff.readers.common.reader import Damaged
 from snapdiff.readers.v8.tables import INTERNAL, PROPERTY, Tables
@@ -28,18 +28,24 @@ class V8Values(Values):
 
     ids_tell_age = True
 
-    def __init__(self, tables: Tables) -> None:
-        self._strings, self._names, self._sizes = tables.strings, tables.nodes["name"], tables.nodes["self_size"]
+    def __init__(self, tables: Tables, labels: Ints, item_label: int) -> None:
+        """Keep only the names of strings, and of edges that may be keys. All names would be a sixth of a snapshot."""
+        self._strings, self._sizes = tables.strings, tables.nodes["self_size"]
         self._starts, self._targets = tables.starts, tables.targets
-        self._edge_kinds, self._edge_names = tables.edge_kinds, tables.edge_names
-        self._is_flat, self._is_joined = tables.are("string"), tables.are("concatenated string")
-        self._halves = [tables.internal_names.get(name, NONE) for name in ("first", "second")]
+        self._flat, self._joined = (np.flatnonzero(tables.are(kind)) for kind in ("string", "concatenated string"))
+        self._names = tables.nodes["name"][self._flat]
+        self._halves = np.stack([tables.field(self._joined, name) for name in ("first", "second")], axis=1)
         edges = tables.internal_edges([tables.internal_names["table"]] if "table" in tables.internal_names else [])
         is_map = np.array([name == "Map" for name in tables.names_of(tables.sources_of(edges))], np.bool_)
-        self._map_tables = np.unique(tables.targets[edges[is_map]])
+        slots = spans(tables.starts, np.unique(tables.targets[edges[is_map]]))[0]
+        is_kept = labels == item_label
+        is_kept &= tables.edge_kinds == PROPERTY
+        is_kept[slots] |= (tables.edge_kinds[slots] == INTERNAL) & self._strings.are_numbers[tables.edge_names[slots]]
+        self._edges = np.flatnonzero(is_kept)
+        self._edge_kinds, self._edge_names = tables.edge_kinds[self._edges], tables.edge_names[self._edges]
 
     def known(self, objects: Ints) -> Mask:
-        return np.asarray(self._is_flat[objects] | self._is_joined[objects])
+        return _are_in(self._flat, objects) | _are_in(self._joined, objects)
 
     def text(self, obj: int) -> str | None:
         """A concatenated string is a tree of pieces. A slice's place in its parent is not in the file."""
@@ -47,14 +53,15 @@ class V8Values(Values):
         for _ in range(_MOST_PIECES):
             if not waiting or len(text) > LONGEST_SAMPLE:
                 return sample_text(text)
-            if self._is_flat[piece := waiting.pop()]:
-                text += self._decoded(self._names[piece])
+            if _are_in(self._flat, piece := waiting.pop()):
+                text += self._decoded(self._names[np.searchsorted(self._flat, piece)])
                 continue
-            edges = np.arange(self._starts[piece], self._starts[piece + 1])[:8]
-            halves = dict(zip(self._edge_names[edges].tolist(), self._targets[edges].tolist(), strict=True))
-            if not self._is_joined[piece] or self._halves[0] not in halves:
+            if not _are_in(self._joined, piece):
                 break
-            waiting += [halves[name] for name in reversed(self._halves) if name in halves]
+            first, second = self._halves[np.searchsorted(self._joined, piece)].tolist()
+            if first == NONE:
+                break
+            waiting += [first] if second == NONE else [second, first]
         return f"{sample_text(text)}..." if text else None
 
     def _decoded(self, string: int) -> str:
@@ -68,15 +75,13 @@ class V8Values(Values):
             r"(?<=\\u)[0-9a-f]{4}", lambda digits: digits[0].upper(), json.dumps(words)[1:-1]
         )  # as V8 does
         strings = self._strings.containing(written.encode(), _MOST_FOUND)
-        return np.flatnonzero(mask_of(strings, len(self._strings))[self._names] & self._is_flat)
+        return np.asarray(self._flat[mask_of(strings, len(self._strings))[self._names]])
 
     def have_keys(self, refs: Ints) -> Mask:
-        has_key = np.asarray(self._edge_kinds[refs] == PROPERTY)
-        sources = np.searchsorted(self._starts, refs, "right") - 1
-        in_map = np.isin(sources, self._map_tables) & (self._edge_kinds[refs] == INTERNAL)
-        in_map &= self._strings.are_numbers[self._edge_names[refs]]
-        rows = np.flatnonzero(in_map)
-        slots, sizes = self._strings.decode(self._edge_names[refs[rows]]), self._sizes[sources[rows]].tolist()
+        has_key, places = _are_in(self._edges, refs), np.searchsorted(self._edges, refs)
+        rows = np.flatnonzero(has_key)[self._edge_kinds[places[has_key]] == INTERNAL]
+        sizes = self._sizes[np.searchsorted(self._starts, refs[rows], "right") - 1].tolist()
+        slots = self._strings.decode(self._edge_names[places[rows]])
         has_key[rows] = [
             size in _FIRST_KEY_BY_SIZE and (int(slot[:12]) - _FIRST_KEY_BY_SIZE[size]) % _ENTRY_WORDS == 0
             for slot, size in zip(slots, sizes, strict=True)
@@ -84,12 +89,16 @@ class V8Values(Values):
         return has_key
 
     def key(self, ref: int) -> str | int:
-        if self._edge_kinds[ref] == PROPERTY:
-            return sample_text(self._decoded(self._edge_names[ref]))
+        if self._edge_kinds[place := np.searchsorted(self._edges, ref)] == PROPERTY:
+            return sample_text(self._decoded(self._edge_names[place]))
         return int(self._targets[ref])
 
     def copies(self) -> tuple[Ints, Ints]:
         # A string with a further edge than that to its shape only points to its text.
-        is_whole = self._is_flat & (self._sizes <= _LONGEST_WHOLE_BYTES) & (np.diff(self._starts) <= 1)
-        objects = np.flatnonzero(is_whole)
-        return objects, pair(self._names[objects], self._sizes[objects])
+        sizes, degrees = self._sizes[self._flat], self._starts[self._flat + 1] - self._starts[self._flat]
+        is_whole = (sizes <= _LONGEST_WHOLE_BYTES) & (degrees <= 1)
+        return self._flat[is_whole], pair(self._names[is_whole], sizes[is_whole])
+
+
+def _are_in(ordered: Ints, wanted: Ints | int) -> Mask:
+    return np.asarray(np.searchsorted(ordered, wanted, "right") > np.searchsorted(ordered, wanted))

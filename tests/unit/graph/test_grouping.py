@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from snapdiff.graph.grouping import pair_totals
+from snapdiff.graph.grouping import number_pairs, pair_totals
 from snapdiff.graph.hashing import factorize
 
 
@@ -11,3 +11,4 @@ def test_pairs_are_totalled_however_many_there_are():
     numbers, firsts = factorize(first * 100 + second)
     expected = [firsts, np.bincount(numbers), np.bincount(numbers, sizes), np.bincount(numbers, 2 * sizes)]
     assert np.array_equal(pair_totals(first, second, sizes, 2 * sizes).T, expected)
+    assert np.array_equal(number_pairs(first, second)[0], numbers)

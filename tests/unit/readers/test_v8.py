@@ -9,6 +9,7 @@ import random
 import pytest
 
 import snapdiff
+from snapdiff.readers.common.reader import Damaged
 from snapdiff.readers.v8 import scanner
 from tests.support.commands import assert_refused
 from tests.support.programs import slow
@@ -108,6 +109,25 @@ def test_numbers_of_every_length_are_read_across_pieces(monkeypatch, separator):
     assert reader.next_key() == "a"
     assert [number for values, _ in reader.numbers() for number in values.tolist()] == numbers
     assert reader.next_key() == "b"
+
+
+def numbers_in(array):
+    reader = scanner.Scanner(io.BytesIO(f'{{"a":{array},"b":"[x"}}'.encode()))
+    reader.next_key()
+    return [pair for values, depths in reader.numbers() for pair in zip(values.tolist(), depths.tolist(), strict=True)]
+
+
+@pytest.mark.parametrize("piece_bytes", [6, 7, 64, 1000])
+def test_nested_numbers_have_their_depths(monkeypatch, piece_bytes):
+    monkeypatch.setattr(scanner, "_PIECE_BYTES", piece_bytes)
+    expected = [(1, 1), (100_000_005, 2), (2**53, 3), (10_000_000, 2), (0, 1)]
+    assert numbers_in(f"[1,[100000005,[],[{2**53}],10000000],0]") == expected
+
+
+@pytest.mark.parametrize("item", [2**53 + 1, 10**16 + 1, 10**30, "1.5", "1e3", "null", '"1"', "{}", "é"])
+def test_table_with_anything_but_whole_numbers_is_refused(item):
+    with pytest.raises(Damaged, match="whole numbers"):
+        numbers_in(f"[1,{item},2]")
 
 
 @pytest.mark.parametrize(
