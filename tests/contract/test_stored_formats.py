@@ -6,10 +6,12 @@ The files in `tests/data/formats` are never written again: a new version gets a 
 import json
 import zipfile
 
+import numpy as np
 import pytest
 
 import snapdiff
 from snapdiff import readers
+from snapdiff.analysis.series.summary import scaled_samples
 from snapdiff.graph.holders import holder_tree
 from snapdiff.graph.paths import object_path
 from snapdiff.storage import schema, timeline
@@ -100,8 +102,12 @@ def test_redacted_copy_has_the_header_keys_of_version_2_and_those_that_version_3
 def test_redacted_copy_of_version_3_keeps_the_weights_of_its_samples(tmp_path, cli):
     assert cli("redact", FORMATS / "version-3.snapdiff", "--out", tmp_path / "copy.snapdiff").status == 0
     for path in (FORMATS / "version-3.snapdiff", tmp_path / "copy.snapdiff"):
+        snapshot = snapdiff.load(path)
+        counts, sizes = scaled_samples(snapshot, np.flatnonzero(snapshot.stack_of))
+        assert (counts.sum(), sizes.sum()) == (17, 1350)
+        # The file has only 8 such objects, and `show` never estimates more than there are.
         sites = cli("show", path, "--format", "json").json["sites"]
-        assert [(site["count"], site["bytes"]) for site in sites] == [(17, 1350)]
+        assert [(site["count"], site["bytes"]) for site in sites] == [(8, 450)]
 
 
 def test_timeline_of_version_1_opens_also_when_its_last_row_is_cut_off(tmp_path, cli):
