@@ -284,7 +284,11 @@ def forecast_rate(forecast: Forecast) -> str:
         text = speed(forecast.bytes_per_second, error=forecast.bytes_per_second_error)
     if forecast.is_provisional:
         return f"{text}, provisional"
-    return f"{text}, {forecast.trend}" if forecast.fit.state == "growing" else f"{text} lately"
+    if forecast.fit.state == "growing":
+        return f"{text}, {forecast.trend}"
+    if abs(forecast.fit.rate) < (forecast.fit.error or 0):
+        return f"{text}, which is within the noise"
+    return text if forecast.shape == "level" else f"{text} lately"
 
 
 def time_left(forecast: Forecast) -> str:

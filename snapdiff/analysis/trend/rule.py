@@ -228,6 +228,8 @@ def _fit(series: Series, floor: Floor, shape: Shape, tolerance: float, began: fl
         shape, trend = "sawtooth", "flat"
     elif shape == "level" and floor.values[0] - floor.values[-1] > tolerance:
         shape = "falling"
+    elif shape == "level":  # it never rose, so all of its readings tell the rate, and its last two alone would not
+        start = 0
     line = _line_from(floor, max(start, began))
     is_between_bursts = line.rate <= 0 and shape in ("rising", "rising-sawtooth")
     return TrendFit(series, shape, trend, _line_from(floor, 0) if is_between_bursts else line)

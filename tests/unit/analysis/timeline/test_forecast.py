@@ -51,3 +51,9 @@ def test_snapshots_that_stopped_early_do_not_clear_what_came_after(tmp_path, cli
     (leak,) = snapdiff.diff(tmp_path).findings
     assert "after its last snapshot" in leak.advice and leak.bytes_per_second == pytest.approx(2e6)
     assert cli("trend", tmp_path / timeline.FILE_NAME, "--fail-on-leak").out.startswith("LEAK")
+
+
+def test_rate_of_a_level_log_is_not_that_of_its_last_two_readings(tmp_path, cli):
+    (log := tmp_path / "free.csv").write_text("seconds,used MB\n0,1881\n1,1860\n2,1860\n3,1884\n")
+    assert cli("trend", log, "--format", "json").json["bytes_per_second"] == pytest.approx(900_000)
+    assert "which is within the noise" in cli("trend", log).out
