@@ -305,6 +305,17 @@ def test_harmless_twin_is_quiet(tmp_path, case):
 
 
 @slow
+def test_dict_that_only_gets_larger_is_not_said_to_fill_a_dict(tmp_path):
+    source = """
+    keys, seen = list(range(100_000)), {}
+    def step(n):
+        seen.update(dict.fromkeys(keys[200 * n : 200 * (n + 1)]))
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert (leak.title, leak.holder) == ("A dict gets ever larger", "__main__.seen")
+
+
+@slow
 @pytest.mark.parametrize(("varied", "share"), [(0, 1), (50, 0.5), (100, 0)])
 def test_share_of_identical_copies(tmp_path, varied, share):
     source = f"""

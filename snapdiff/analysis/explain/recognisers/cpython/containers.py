@@ -59,13 +59,12 @@ def cache(evidence: Evidence) -> Diagnosis | None:
         "Delete each when its work is done, or give the dict a size limit and evict the oldest. "
         "If it is a cache, check that its keys ever repeat."
     )
-    return Diagnosis(
-        "cache",
-        f"{evidence.subject} fill a dict that has no limit",
-        advice,
-        reason=evidence.turnover,
-        edits_holder=True,
+    title = (
+        f"A {evidence.lead.name} gets ever larger"
+        if evidence.grows_in_size
+        else f"{evidence.subject} fill a dict that has no limit"
     )
+    return Diagnosis("cache", title, advice, reason=evidence.turnover, edits_holder=True)
 
 
 def chain(evidence: Evidence) -> Diagnosis | None:
