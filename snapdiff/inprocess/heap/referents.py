@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from array import array
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from gc import get_referents
-from itertools import chain
+from itertools import chain, compress, count, pairwise, repeat
+from operator import is_
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
 from snapdiff.inprocess.heap.context import Context, Labelled, References
 from snapdiff.inprocess.heap.dicts import Dicts
 from snapdiff.inprocess.interpreter import classes
+from snapdiff.inprocess.interpreter.object_layout import IS_FREE_THREADED
 from snapdiff.inprocess.system.threads import is_from_signal_handler
 
 _SEQUENCES = frozenset(map(id, (list, tuple, deque)))
@@ -34,6 +36,16 @@ _PLAIN_GETTERS = {
 
 def _is_among(cls: type, bases: frozenset[int]) -> bool:
     return not bases.isdisjoint(map(id, classes.mro(cls)))
+
+
+def _referents_of_each(batch: list[Any]) -> Iterator[list[Any]]:
+    if not IS_FREE_THREADED:
+        return map(get_referents, batch)
+    # There each call stops all other threads. So one call lists the whole batch, with a mark after each object.
+    mark = object()
+    found = get_referents(*chain.from_iterable(zip(batch, repeat([mark]))))
+    ends = compress(count(), map(is_, found, repeat(mark)))
+    return (found[before + 1 : end] for before, end in pairwise([-1, *ends]))
 
 
 class Style(Enum):
@@ -112,7 +124,7 @@ class Referents:
 
     def _all_alike(self, batch: list[Any]) -> References:
         """List the references of a batch, and give them all the same label."""
-        found = list(map(get_referents, batch))
+        found = list(_referents_of_each(batch))
         # Reversed, so that the oldest item comes first: the collector visits lists and tuples from their end.
         targets = found[0] if len(found) == 1 else list(chain.from_iterable(reversed(found)))
         targets.reverse()
@@ -129,7 +141,7 @@ class Referents:
         with_dict = array("I", [*slots, self._recorder.own_dict, self._class])
         full, dict_address = len(when_inline), self._context.layout.dict_address
         degrees, labels, targets = references = References([], array("I"), [])
-        for obj, found in zip(batch, map(get_referents, batch), strict=True):
+        for obj, found in zip(batch, _referents_of_each(batch), strict=True):
             has_dict = len(found) > 1 and type(found[-2]) is dict and id(found[-2]) == dict_address(obj)
             if len(found) == full and not has_dict:
                 labels += when_inline
@@ -144,8 +156,7 @@ class Referents:
 
     def _one_by_one(self, batch: list[Any]) -> References:
         degrees, labels, targets = references = References([], array("I"), [])
-        for obj in batch:
-            found = get_referents(obj)
+        for obj, found in zip(batch, _referents_of_each(batch), strict=True):
             if self._is_dict:
                 # The collector leaves out the keys of some dicts, so entries are read apart from attributes.
                 named = self._names(obj)

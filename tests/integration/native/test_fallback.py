@@ -4,6 +4,8 @@ import json
 import os
 import sys
 
+import pytest
+
 import snapdiff
 from tests.support.programs import PURE_PYTHON, line_of, needs_library, record, skip_unless, slow, write_program
 from tests.support.runs import snapdiff_run
@@ -61,10 +63,31 @@ def test_run_names_the_line_without_the_library(tmp_path):
     assert leak["sites"][0] == f"step {line_of(LEAK, '# site')}"
 
 
-@slow
-def test_free_threaded_build_takes_the_fallback_beside_a_thread_that_changes_the_heap(tmp_path):
+@pytest.fixture
+def free_threaded():
     interpreter = os.environ.get("SNAPDIFF_TEST_FREE_THREADED", "").rstrip(os.pathsep)
     skip_unless(interpreter, "a free-threaded Python")
-    report = snapdiff.diff(*record(tmp_path, LEAK + MEDDLER, steps=1000, interpreter=interpreter))
+    return interpreter
+
+
+@slow
+def test_free_threaded_build_finds_the_leak_alone_and_does_not_stop_all_threads_for_each_object(
+    tmp_path, free_threaded
+):
+    counting = """
+import atexit, itertools, pathlib, sys
+calls = itertools.count()
+sys.addaudithook(lambda event, _: event == "gc.get_referents" and next(calls))
+atexit.register(lambda: pathlib.Path("calls").write_text(str(next(calls))))
+ballast = [[Order(), {n}] for n in range(30_000)]
+"""
+    report = snapdiff.diff(*record(tmp_path, LEAK + counting, snapshots=3, steps=1000, interpreter=free_threaded))
+    assert [(leak.types[:1], leak.holder) for leak in report.findings] == [(["__main__.Order"], "__main__.orders[*]")]
+    assert int((tmp_path / "calls").read_text()) < 30_000
+
+
+@slow
+def test_free_threaded_build_takes_the_fallback_beside_a_thread_that_changes_the_heap(tmp_path, free_threaded):
+    report = snapdiff.diff(*record(tmp_path, LEAK + MEDDLER, steps=1000, interpreter=free_threaded))
     assert (["__main__.Order"], "__main__.orders[*]") in [(leak.types[:1], leak.holder) for leak in report.findings]
     assert report.warnings and lacks_library(report)
