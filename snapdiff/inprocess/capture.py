@@ -24,6 +24,7 @@ from snapdiff.inprocess.system import forking
 from snapdiff.inprocess.system.cpu_use import CpuMeter
 from snapdiff.inprocess.system.gc_timer import gc_timer
 from snapdiff.inprocess.system.memory_stats import process_stats
+from snapdiff.inprocess.system.switch_interval import USUAL_S, WALK_S, change_interval
 from snapdiff.inprocess.system.threads import is_from_signal_handler, is_only_thread
 from snapdiff.storage.original_os import allocate_lock, get_ident, system, unix_time
 from snapdiff.storage.writer import discard, draft_path
@@ -204,5 +205,11 @@ def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool) -> None
             return
         if cause != forking.STALLED:
             raise _failure(name, cause)
-    work(options.heartbeat)
+    # The walk lets go of the GIL hundreds of times, and each time waits one interval for every busy thread.
+    is_shortened = not alone and change_interval(USUAL_S, WALK_S)
+    try:
+        work(options.heartbeat)
+    finally:
+        if is_shortened:
+            change_interval(WALK_S, USUAL_S)
     _note_own_cost(header["figures"], process_stats())

@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 
 from snapdiff.errors import SnapdiffError
-from snapdiff.inprocess.scheduler.gil_fairness import SHORT_S, USUAL_S
 from snapdiff.inprocess.scheduler.settings import PROBE_VARIABLE, TRIGGER, Settings
+from snapdiff.inprocess.system.switch_interval import SHORT_S, USUAL_S
 from snapdiff.monitor.attach import gdb
 from snapdiff.monitor.attach.single_file_probe import probe_source
 

@@ -206,3 +206,25 @@ def test_collection_while_the_threads_are_listed_does_not_deadlock(tmp_path, int
         assert program_frames() and gc.isenabled()
     """
     assert run(tmp_path, source, interpreter=interpreter) == ""
+
+
+@slow
+@pytest.mark.parametrize(
+    ("setup", "during", "after"),
+    [("thread.start()", 1, 5), ("pass", 5, 5), ("thread.start(), sys.setswitchinterval(0.02)", 20, 20)],
+    ids=["beside a thread", "alone", "the program's own"],
+)
+def test_walk_beside_other_threads_shortens_the_switch_interval_only_while_it_runs(tmp_path, setup, during, after):
+    source = f"""
+    import snapdiff, sys, threading
+    thread = threading.Thread(target=threading.Event().wait, daemon=True)
+    {setup}
+    def show(event, _):
+        if event == "os.rename":
+            print(round(1000 * sys.getswitchinterval()))
+    capture = snapdiff.capture
+    sys.addaudithook(show)
+    capture("heap.snapdiff", fork=False)
+    show("os.rename", ())
+    """
+    assert run(tmp_path, source).split()[-2:] == [str(during), str(after)]
