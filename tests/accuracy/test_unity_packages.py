@@ -82,7 +82,7 @@ def static_of_the_engine(game, count):
 
 
 CASES = {
-    static_of_a_package: (AGENTS, f"its own state, {ACADEMY}.s_Log,"),
+    static_of_a_package: (AGENTS, f"its own state, {ACADEMY}.s_Log. Look"),
     object_that_the_game_holds: (AGENTS, "its own state, Unity.MLAgents.Sensors.VectorSensor.m_Log."),
     inherited_field: (AGENTS, "its own state, Unity.MLAgents.Agent.m_Log."),
     package_in_the_engines_namespace: ("Unity.Addressables", "its own state"),
