@@ -178,7 +178,7 @@ def _walk(
                 target = np.uint32(targets[np.uint64(ref)] if ref >= 0 else postponed[postponed_served - 1])
                 if node_of[target] != NONE:
                     continue
-                label = labels[np.uint64(ref)] if ref >= 0 else label_of[target]
+                label = np.uint32(labels[np.uint64(ref)] if ref >= 0 else label_of[target])
                 if flags[label] & _WEAK or (is_profilers[target] and kind < _PROFILER):
                     continue
                 if ref >= 0 and flags[label] & _LAST_RESORT:
@@ -192,7 +192,7 @@ def _walk(
                 if flags[label] & _HIDDEN:
                     node, host = node_of[holder], host_of[holder]
                 else:
-                    above = host_of[holder]
+                    above = np.uint32(host_of[holder])
                     for _ in range(_CHAIN_REACH):
                         if type_of[above] == type_of[target] and (
                             label_of[above] == label or not is_common[type_of[target]]
@@ -201,7 +201,7 @@ def _walk(
                             break
                         if parent_of[above] == NONE:
                             break
-                        above = host_of[parent_of[above]]
+                        above = np.uint32(host_of[np.uint32(parent_of[above])])
                 if node == NONE:
                     beneath = np.int64(node_of[holder])
                     node = _child_node(

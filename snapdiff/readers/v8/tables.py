@@ -108,11 +108,17 @@ class Tables:
         found = np.full(len(self) + 1, NONE, np.int32)
         for string in self._numbers_of(names):
             rows = slice(starts[string], starts[string + 1])
-            found.put(sources[rows], self.targets.take(edges[rows]))
+            _put_targets(found, sources[rows], edges[rows], self.targets)
         return found.take(nodes)
 
     def _numbers_of(self, names: tuple[str, ...]) -> list[int]:
         return [self.internal_names[name] for name in names if name in self.internal_names]
+
+
+@lean_kernel
+def _put_targets(found: Ints, sources: Ints, edges: Ints, targets: Ints) -> None:
+    for row in range(len(edges)):
+        found[sources[row]] = targets[edges[row]]
 
 
 @kernel
