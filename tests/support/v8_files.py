@@ -39,7 +39,7 @@ def heap(items=0, code=0, logged=0, fields=FIELDS):
     return tables_of(nodes, fields, detached=7)
 
 
-def bun_heap(in_array=0, in_map=0, timers=0, in_cycles=0, is_named=True):
+def bun_heap(in_array=0, in_map=0, timers=0, in_cycles=0, is_named=True, rooted_texts=()):
     """As Bun writes it: there is no native context, and no edge leads from a Map to its entries."""
     sessions, timeouts = range(9, 9 + in_array), range(9 + in_array, 9 + in_array + timers)
     variables = [("internal", "", 5), ("context", "list", 5), ("context", "byId", 6), ("internal", "", 4)]
@@ -65,6 +65,9 @@ def bun_heap(in_array=0, in_map=0, timers=0, in_cycles=0, is_named=True):
             ("object", "Peer", 100, [("property", "link", n + 1)]),
             ("object", "Link", 9, [("property", "up", n)]),
         ]
+    for text in rooted_texts:
+        nodes[1][3].append(("internal", "", len(nodes)))
+        nodes.append(("string", text, 100, []))
     return tables_of(nodes)
 
 

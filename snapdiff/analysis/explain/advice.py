@@ -52,6 +52,8 @@ def _instead_of_editing(ownership: Ownership) -> str:
         return f"{adding}Undo that with {call.undo} when each is done with, or add them only once.{otherwise}"
     if not (owner.is_private or ownership.is_inherited or (call and library)):
         return ""
+    if not library and owner.path.root_category == "native code":
+        return "Native code holds them, and the snapshots do not say which. Look for a handle that is never released."
     keeper = library.name if library else owner.path.steps[0].text.strip("<>")
     perhaps = f", which may be {call.undo}" if call and call.undo else ""
     return f"{adding}{keeper} keeps them for you. Add fewer, or see its manual for the call that removes them{perhaps}."

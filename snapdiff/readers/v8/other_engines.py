@@ -1,7 +1,7 @@
 """Chooses the roots of a file that has V8's format but was written by another engine, such as Bun's.
 
 Such a file has none of the fields by which `roots` tells the engine's own data from the program's. Setting aside all
-that its collector's roots hold would hide every leak, so only compiled code and hidden classes count as noise.
+that its collector's roots hold would hide every leak, so only compiled code, hidden classes and one cache are noise.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
 from snapdiff.model.name_patterns import UNKNOWN_COLLECTION
 from snapdiff.model.notes import note
 from snapdiff.readers.common.builder import Builder
-from snapdiff.readers.v8.classes import BUN_MODULE_SCOPES, GROUP, INTERNALS, SCOPE
+from snapdiff.readers.v8.classes import BUN_MODULE_SCOPES, ENGINE, GROUP, INTERNALS, SCOPE
 from snapdiff.readers.v8.tables import CONTEXT, ELEMENT, INTERNAL, PROPERTY, SHORTCUT, WEAK, Tables
 from snapdiff.storage.schema import Ref, Root
 
@@ -52,7 +52,11 @@ def add_roots(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_s
     edges = spans(tables.starts, holders)[0]
     held = np.setdiff1d(tables.targets[edges[tables.edge_kinds[edges] != WEAK]], holders)
     labels[edges] = builder.label("", Ref.WEAK | Ref.HIDDEN)
-    _root_by_type(builder, held, type_of, "native code")
+    # Its collector also holds a cache of the numbers that were lately turned into strings, which has a fixed size.
+    direct = tables.targets[spans(tables.starts, np.flatnonzero(roles == GROUP))[0]]
+    cached = np.unique(direct[tables.are("string")[direct] & tables.strings.are_numbers[tables.nodes["name"][direct]]])
+    builder.root(cached, builder.label(f"<{ENGINE}>"), Root.PROFILER)
+    _root_by_type(builder, np.setdiff1d(held, cached), type_of, "native code")
     if is_buns(tables):
         _root_by_type(builder, _collection_entries(tables), type_of, UNKNOWN_COLLECTION)
 

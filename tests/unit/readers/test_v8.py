@@ -90,6 +90,13 @@ def test_leaks_in_buns_files(tmp_path, where, kind, type_name, holder):
     assert quiet.verdict == "no-leak" and any("no references from a Map" in note for note in quiet.notes)
 
 
+@pytest.mark.parametrize(("prefix", "verdict"), [("", "no-leak"), ("id ", "leak")])
+def test_buns_cache_of_numbers_is_no_leak_but_other_strings_of_its_roots_are(tmp_path, prefix, verdict):
+    heaps = (bun_heap(rooted_texts=[f"{prefix}{n}" for n in range(count)]) for count in (300, 600, 900))
+    report = snapdiff.diff(*(write(tmp_path / str(n), heap) for n, heap in enumerate(heaps)))
+    assert report.verdict == verdict and not any("for you" in leak.advice for leak in report.findings)
+
+
 def test_buns_map_without_a_name_is_said_to_have_none(tmp_path):
     paths = [write(tmp_path / str(n), bun_heap(in_map=200 * n, is_named=False)) for n in (1, 2, 3)]
     assert "hold them: a variable whose name is not recorded." in snapdiff.diff(*paths).findings[0].advice
