@@ -44,7 +44,7 @@ class Redirection:
         self._originals: list[tuple[Any, int | None]] = []
         if sys.flags.dev_mode or hasattr(sys, "gettotalrefcount") or "debug" in os.environ.get("PYTHONMALLOC", ""):
             return  # there, the raw allocator puts a header before each block
-        if IS_FREE_THREADED and sys.version_info >= (3, 15):
+        if sys.version_info >= (3, 15) and (IS_FREE_THREADED or os.environ.get("PYTHONMALLOC") == "mimalloc"):
             return  # there, it is mimalloc, whose blocks libc cannot free
         libc = system_library("CDLL", None)
         ends = [(libc[name], ctypes.pythonapi[stand_in]) for name, stand_in in _STAND_INS.items()]

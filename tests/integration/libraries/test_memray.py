@@ -43,15 +43,17 @@ def test_malloc_through_ctypes_is_seen_after_gc_freeze(tmp_path):
 
 @linux_only
 @pytest.mark.parametrize(
-    ("is_free_threaded", "version", "is_redirected"), [(True, 15, False), (True, 14, True), (False, 15, True)]
+    ("is_free_threaded", "allocator", "version", "is_redirected"),
+    [(True, "", 15, False), (True, "", 14, True), (False, "", 15, True), (False, "mimalloc", 15, False)],
 )
 def test_ctypes_keeps_libcs_free_where_the_raw_allocator_is_mimalloc(
-    tmp_path, is_free_threaded, version, is_redirected
+    tmp_path, is_free_threaded, allocator, version, is_redirected
 ):
     """The build is simulated, since the tests have no free-threaded 3.15."""
     source = f"""
-    import ctypes, sys
+    import ctypes, os, sys
     from snapdiff.inprocess.sites import memray_ctypes
+    os.environ["PYTHONMALLOC"] = "{allocator}"
     free = ctypes.CDLL(None).free
     before = bytes(free)
     memray_ctypes.IS_FREE_THREADED, sys.version_info = {is_free_threaded}, (3, {version})
