@@ -73,7 +73,7 @@ def _judge_floor(series: Series, least: float) -> TrendFit:
     kept = floor._replace(values=np.minimum.accumulate(floor.values[::-1])[::-1])
     tolerance = max(least, _RISE_NOISE * floor.noise)
     bursts = _bursts(kept.values, tolerance)
-    shape = _by_bursts(kept, bursts, never_falls=bool((np.diff(series.values) >= 0).all()))
+    shape = _by_bursts(kept, bursts, tolerance, never_falls=bool((np.diff(series.values) >= 0).all()))
     if len(series.values) == 2:
         shape = "two-readings" if bursts else "level"
     else:
@@ -171,7 +171,7 @@ def _by_line(floor: Floor, least: float, tolerance: float, level_from: int) -> S
     return shape
 
 
-def _by_bursts(floor: Floor, bursts: list[_Burst], never_falls: bool) -> Shape:
+def _by_bursts(floor: Floor, bursts: list[_Burst], tolerance: float, never_falls: bool) -> Shape:
     """Judge a floor by when it rose, and by how long it has been level since."""
     if not bursts:
         return "level"
@@ -186,8 +186,9 @@ def _by_bursts(floor: Floor, bursts: list[_Burst], never_falls: bool) -> Shape:
         return "step" if bursts[0].first else "warm-up"
     if len(bursts) >= _FEWEST_BURSTS and level_for < longest_wait:
         return "rising"
-    # In noise, a level end is no pause if the usual rate would not have shown in it.
-    is_too_short = sum(burst.gain for burst in bursts) * level_for < _RISE_NOISE * floor.noise * grew_for
+    # A level end is no pause if the usual rate would not have shown in it, through the noise or as part of a burst.
+    least_shown = max(_RISE_NOISE * floor.noise, tolerance / 2)
+    is_too_short = sum(burst.gain for burst in bursts) * level_for < least_shown * grew_for
     if is_too_short and sum(burst.last - burst.first for burst in bursts) >= _FEWEST_BURSTS:
         return "rising"
     if level_for:

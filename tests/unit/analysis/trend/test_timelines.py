@@ -45,6 +45,14 @@ def judged(megabytes, length, noise, seed=0):
     return fit_trend(Series(shares * HOUR_S, values))
 
 
+@pytest.mark.parametrize(("last_s", "state"), [(0.1, "growing"), (2, "undecided")])
+def test_small_gain_in_the_last_interval_is_a_pause_only_if_that_is_long_enough_to_tell(last_s, state):
+    times, values = np.arange(30) * 0.3, (11 + 2.7 * np.arange(30)) * MB
+    assert (
+        fit_trend(Series(np.append(times, times[-1] + last_s), np.append(values, values[-1] + 0.9 * MB))).state == state
+    )
+
+
 @pytest.mark.parametrize("name", LEAKS)
 def test_leak_is_found_with_its_rate(name):
     megabytes, rate = LEAKS[name]
