@@ -115,7 +115,11 @@ def _growth_headline(report: Report) -> str:
     unnamed = sum(f.bytes_by_snapshot[-1] for f in report.findings if f.kind == "native" and not f.types + f.sites)
     explained = parts.findings - unnamed
     if (unexplained := total - explained - max(others, 0)) > max(explained, others, 0):
-        return f"{plural(count, 'finding')} over {span}, but {unexplained / total:.0%} of the growth is unexplained"
+        # The balance counts a finding's growth as the finding's, and would seem to contradict the bare word.
+        why = ": no object and no line accounts for it" if unnamed > unexplained / 2 else ""
+        return (
+            f"{plural(count, 'finding')} over {span}, but {unexplained / total:.0%} of the growth is unexplained{why}"
+        )
     if explained <= 0:
         return f"{plural(count, 'finding')} over {span}"
     left_out = [
