@@ -58,8 +58,9 @@ def making_sites(evidence: Evidence) -> Sites:
     sites = [site for some in (users, [s for s in ranked[:3] if s not in own and s in stacks]) for site in some]
     least = _MINOR_SHARE * gains[sites[0]] if sites else 0
     sites = [site for site in sites if gains[site] >= least][:3] or ranked[:1]
-    has_stack = stacks[sites[0]] or is_sampled or snapshot.stack_of is None
-    return Sites(sites, stacks[sites[0]], "" if has_stack else _SITE_OF_HOLDER)
+    stack = stacks.get(sites[0]) or _stack_at(evidence, sites[0])
+    has_stack = stack or is_sampled or snapshot.stack_of is None
+    return Sites(sites, stack, "" if has_stack else _SITE_OF_HOLDER)
 
 
 def _stack_at(evidence: Evidence, site: Frame) -> list[Frame]:
