@@ -122,7 +122,6 @@ def main() -> None:
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     if sys.argv[1:2] in (["diff"], ["show"], ["why"]):  # not where a program is launched, which would inherit it
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread on each core, to spin unused
-        sys.modules.setdefault("coverage", None)  # type: ignore[arg-type]  # numba would import it, for its own tests
     try:
         dispatch(sys.argv[1:])
     except Exception:  # a bug, for which Python would exit with the status of a leak
