@@ -9,7 +9,7 @@
 #include "free_lists.h"
 
 enum { DICT, LIST, TUPLE, FLOAT, TYPE_COUNT };
-enum { TURN_DEATHS = 8192, MOST_UNGUARDED_DEPTH = 16, TYPE_BYTES = 408, GC_HEADER_BYTES = 16 };
+enum { TURN_DEATHS = 8192, MOST_UNGUARDED_DEPTH = 16, TYPE_BYTES = 408 };
 
 static Type *types[TYPE_COUNT];
 /* CPython recycles only the exact types, so an object that dies as an instance of a copy is freed. The copy has the

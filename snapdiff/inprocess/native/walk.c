@@ -173,6 +173,7 @@ EXPORT Walk *walk_begin(bool pins_all, bool with_tuples, Type *tuple_type) {
     walk->began_at = allocation_clock;
     walk->regions.value_bytes = walk->shapes.value_bytes = sizeof(uint64_t);
     walk->types.value_bytes = sizeof(TypeEntry);
+    claim_dead_samples();
     list_tracked(walk, with_tuples, tuple_type);
     if (!pins_all) guard_unpinned(walk);
     return walk;

@@ -84,6 +84,10 @@ typedef enum { FAILED = -1, LISTED, NEEDS_PYTHON } Listing;
 /* Fill `walk->references`, and queue their targets. */
 Listing list_references(Walk *walk, Object *object, const Plan *plan);
 
+/* walk_samples.c */
+/* The walk's own objects will take the blocks that are now on free lists, and must not then pass for lost ones. */
+void claim_dead_samples(void);
+
 /* walk.c */
 /* Return the plan for a type, or NULL with an exception set. */
 const Plan *plan_of(Walk *walk, Type *type);

@@ -75,14 +75,25 @@ static const Object *object_in(const char *block, const Sample *sample, const Ma
     return NULL;
 }
 
+/* One on a free list has a count of 0, or a pointer in its place. */
+static bool is_dead(const Object *object) { return object->refcount - 1 >= MOST_REFERENCES; }
+
+void claim_dead_samples(void) {
+    if (!samples.count || !python_hooks_are_reached() || !samples_lock()) return;
+    for (Sample *sample = NULL; (sample = map_next(&samples, sample));) {
+        size_t header = sample->bytes > FLOAT_BYTES ? GC_HEADER_BYTES : 0;
+        if (sample->is_recycled && is_dead((const Object *)(key_of(sample) + header))) sample->is_claimed = true;
+    }
+    samples_unlock();
+}
+
 static void export_unclaimed(Walk *walk, Export *export, const Map *headers) {
     for (Sample *sample = NULL; (sample = map_next(&samples, sample));) {
         bool is_claimed = sample->is_claimed;
         sample->is_claimed = false;
         if (is_claimed || sample->born_at - walk->began_at < allocation_clock - walk->began_at) continue;
         const Object *object = object_in((const char *)key_of(sample), sample, headers);
-        /* One on a free list has a count of 0, or a pointer in its place. */
-        if (object && (object->refcount - 1 >= MOST_REFERENCES || flags_of(walk, object))) continue;
+        if (object && (is_dead(object) || flags_of(walk, object))) continue;
         const uint64_t row[] = {object ? (uintptr_t)object : key_of(sample), object ? (uintptr_t)object->type : 0,
                                 sample->bytes, number_of(export, sample), sample->is_recycled};
         buffer_add(&export->unclaimed, row, sizeof row);

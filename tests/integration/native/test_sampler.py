@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import snapdiff
-from tests.support.programs import every_python, line_of, linux_only, needs_library, run, slow
+from tests.support.programs import both_ways, every_python, line_of, linux_only, needs_library, run, slow
 
 pytestmark = needs_library
 
@@ -94,6 +94,24 @@ def test_lost_objects_are_one_finding_with_their_type_line_and_rate(tmp_path, ma
 @slow
 def test_objects_that_only_seem_lost_are_no_leak(tmp_path, source):
     assert report_on(tmp_path, source, 5000).verdict == "no-leak"
+
+
+@slow
+@every_python
+@both_ways
+def test_walks_own_objects_in_blocks_from_free_lists_are_not_lost_objects(tmp_path, interpreter, fork):
+    source = f"""
+    import snapdiff
+    snapdiff.start()
+    lines = "kept += [(dict(a=n), (n, n), [n]) for n in range(4)]\\n" * 40  # each has its first blocks sampled
+    for number in range(3):
+        for _ in range(159_000 + 3000 * number):  # until the free lists are in use again
+            dict(), []
+        exec(lines, dict(kept=[]))
+        snapdiff.capture(f"{{number}}.snapdiff", fork={fork})
+    """
+    run(tmp_path, source, interpreter=interpreter)
+    assert max(len(snapdiff.load(path).lost_objects) for path in tmp_path.glob("*.snapdiff")) < 10
 
 
 @linux_only
