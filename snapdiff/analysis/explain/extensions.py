@@ -26,6 +26,11 @@ class Extension(NamedTuple):
     reason: str
 
 
+def is_bridge(frame: Frame) -> bool:
+    """Whether a frame of compiled code is that of ctypes or cffi, which only pass on the program's calls."""
+    return frame.file.partition(".")[0] in _BRIDGES
+
+
 def extension_behind(tree: HolderTree, stack: list[Frame], class_author: Author | None = None) -> Extension | None:
     """Return the extension behind allocations with this stack. `class_author` is whose class the objects are of."""
     snapshot, users = tree.snapshot, [frame for frame in stack if frame.origin == Origin.USER]
@@ -36,8 +41,7 @@ def extension_behind(tree: HolderTree, stack: list[Frame], class_author: Author 
     is_array = isinstance(class_author, Library) and class_author.name in _ARRAY_LIBRARIES
     if maker := next((library for library in makers if not (is_array and library == class_author)), None):
         return Extension(maker, _BY_STACK)
-    is_bridged = any(frame.file.partition(".")[0] in _BRIDGES for frame in compiled)
-    if is_bridged or OWN_EXTENSION in snapshot.about.compiled_libraries:
+    if any(map(is_bridge, compiled)) or OWN_EXTENSION in snapshot.about.compiled_libraries:
         return None
     variables = _users_variables(tree)
     on_lines = _used(tree, variables, [name for frame in users for name in snapshot.names_on(frame)])

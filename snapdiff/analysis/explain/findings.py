@@ -17,6 +17,7 @@ from snapdiff.analysis.explain.advice import wording
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.doubts import doubt_of
 from snapdiff.analysis.explain.evidence import Evidence, Growing
+from snapdiff.analysis.explain.extensions import is_bridge
 from snapdiff.analysis.explain.holders import holders_of, other_referrers
 from snapdiff.analysis.explain.ownership import Ownership, ownership_of
 from snapdiff.analysis.explain.recognisers import diagnose, runtime_of
@@ -71,7 +72,9 @@ def site_fields(sites: Sequence[Frame], stack: Sequence[Frame]) -> dict[str, Any
 def library_detail(sites: Sequence[SiteTotal]) -> list[str]:
     """Return the sentence that names the shared library behind the first site, if one is known."""
     innermost = sites[0].stack[0] if sites else None
-    return [f"The native memory is allocated by {innermost.file}."] if innermost and not innermost.line else []
+    if not innermost or innermost.line or is_bridge(innermost):
+        return []
+    return [f"The native memory is allocated by {innermost.file}."]
 
 
 def blame_fields(
