@@ -96,11 +96,7 @@ def begin_native_walk(alone: bool, is_still: bool, has_samples: bool) -> NativeW
     walk = core.walk_begin(not is_still, alone, id(tuple))
     if not walk:
         raise MemoryError
-    try:
-        return NativeWalk(walk, has_samples)
-    except BaseException:
-        core.walk_end(walk)
-        raise
+    return NativeWalk(walk, has_samples)
 
 
 class NativeWalk:

@@ -43,12 +43,16 @@ def write_heap(path: str, draft: str, header: Mapping[str, object], options: Wal
 
 def _walk(path: str, draft: str, header: Mapping[str, object], options: WalkOptions) -> None:
     alone, is_still, has_samples, *_ = options
-    walk = begin_native_walk(alone, is_still, has_samples) if core else begin_python_walk(alone)
     try:
-        with writing(path, draft) as writer:
-            _write(walk, Recorder(writer), header, options)
-    finally:  # an exception's traceback must not keep the whole heap alive
-        walk.close()
+        walk = begin_native_walk(alone, is_still, has_samples) if core else begin_python_walk(alone)
+        try:
+            with writing(path, draft) as writer:
+                _write(walk, Recorder(writer), header, options)
+        finally:  # an exception's traceback must not keep the whole heap alive
+            walk.close()
+    finally:
+        if core:
+            core.walk_end_abandoned()
 
 
 def _write(

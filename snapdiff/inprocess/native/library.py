@@ -52,6 +52,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "walk_count_references": (None, c_void_p),
     "walk_flush": (c_bool, c_void_p),
     "walk_end": (None, c_void_p),
+    "walk_end_abandoned": (None,),
 }
 _OLDER_NAMES = {"PyThreadState_GetUnchecked": "_PyThreadState_UncheckedGet"}
 

@@ -9,6 +9,9 @@
 
 enum { BATCH = 4096, ROWS_PER_FLUSH = 1 << 18, IMMORTAL = 1 << 30 };
 
+static Walk *open_walk;
+static uintptr_t walking_thread;
+
 static bool succeeded(Object *result) {
     py.Py_DecRef(result);
     return result != NULL;
@@ -169,6 +172,8 @@ EXPORT void walk_run(Walk *walk, Object *driver, const Labels *labels) {
 EXPORT Walk *walk_begin(bool pins_all, bool with_tuples, Type *tuple_type) {
     Walk *walk = map_pages(sizeof(Walk), NULL);
     if (!walk) return NULL;
+    open_walk = walk;
+    walking_thread = this_thread();
     walk->pins_all = pins_all;
     walk->began_at = allocation_clock;
     walk->regions.value_bytes = walk->shapes.value_bytes = sizeof(uint64_t);
@@ -223,6 +228,7 @@ EXPORT void walk_count_references(Walk *walk) {
 }
 
 EXPORT void walk_end(Walk *walk) {
+    if (walk == open_walk) open_walk = NULL;
     for (TypeEntry *entry = NULL; (entry = map_next(&walk->types, entry));) {
         py.Py_DecRef(entry->plan);
         py.Py_DecRef(entry->described);
@@ -236,4 +242,9 @@ EXPORT void walk_end(Walk *walk) {
     for (int name = 0; name < COLUMN_COUNT; name++) buffer_free(&walk->columns[name].packed);
     frontier_free(walk);
     unmap_pages(walk, sizeof(Walk), NULL);
+}
+
+/* End this thread's walk if it is still open. A signal handler may have raised before Python could keep or close it. */
+EXPORT void walk_end_abandoned(void) {
+    if (open_walk && walking_thread == this_thread()) walk_end(open_walk);
 }

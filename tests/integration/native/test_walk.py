@@ -83,3 +83,21 @@ def test_forked_walk_survives_when_its_own_code_frees_objects(tmp_path, victim):
     """
     run(tmp_path, source)
     assert Contents(tmp_path / "0.snapdiff").paths("Kept") == {"__main__.kept[*]": 20_000}
+
+
+@slow
+@pytest.mark.parametrize("method", ["__init__", "close"])
+def test_exception_just_after_a_walk_begins_or_before_it_ends_leaves_nothing_pinned(tmp_path, method):
+    """A signal handler can raise there."""
+    source = f"""
+    import contextlib, snapdiff, sys
+    from snapdiff.inprocess.heap.native_walk import NativeWalk
+    def interrupt(*_):
+        raise KeyboardInterrupt
+    NativeWalk.{method}, marker = interrupt, []
+    before = sys.getrefcount(marker)
+    with contextlib.suppress(KeyboardInterrupt):
+        snapdiff.capture("heap.snapdiff", fork=False)
+    print(sys.getrefcount(marker) - before)
+    """
+    assert run(tmp_path, source) == "0\n"
