@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from typing import NamedTuple
 
+from snapdiff.storage.timeline import COLUMNS
+
 RUN_VARIABLE = "SNAPDIFF_RUN"  # the settings, for every Python that `run` starts
 PROBE_VARIABLE = "SNAPDIFF_PROBE"  # the folder in which an exported probe looks for triggers
 TRIGGER = "trigger"
@@ -26,6 +28,7 @@ class Settings(NamedTuple):
     is_attached: bool = False
     began_at: float = 0  # the Unix time at which the run began
     values: bool = False  # keep samples of keys and plain values
+    empty_columns: int = len(COLUMNS) - COLUMNS.index("event") - 1  # in an event's row of the timeline; for Node
 
     def as_text(self) -> str:
         return json.dumps(self._asdict())

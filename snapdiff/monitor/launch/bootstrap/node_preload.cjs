@@ -94,9 +94,9 @@ function follow(settings) {
 
   const expectedCost = () => (cost * v8.getHeapStatistics().used_heap_size) / costedBytes;
 
-  // The columns after the event stay empty, as in storage/timeline.py.
+  // The columns after the event stay empty. `run` says how many there are.
   function record(event) {
-    const row = `${(startedAt + uptime()).toFixed(3)},${process.pid},,,${event}${",".repeat(17)}\n`;
+    const row = `${(startedAt + uptime()).toFixed(3)},${process.pid},,,${event}${",".repeat(settings.empty_columns)}\n`;
     appendFileSync(path.join(settings.folder, "timeline.csv"), row);
   }
 
