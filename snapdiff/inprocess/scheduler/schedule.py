@@ -49,7 +49,8 @@ class EventSchedule:
         self._fallen_bytes = -1.0
 
     def pause_s(self, now: float) -> float:
-        return 0.1
+        # A library that has just been loaded has no lines for its native memory until the next look.
+        return 0.02 if now < self._imported_at + _QUIET_S else 0.1
 
     def trigger(self, now: float, used_bytes: int, modules: int, is_importing: bool) -> Trigger | None:
         if modules != self._modules:
