@@ -99,6 +99,12 @@ def is_users_function(tree: HolderTree, function: int) -> bool:
     return bool(((tree.objects.parents[targets] == NONE) & (tree.kind_of[targets] == Root.USER)).any())
 
 
+def is_behind_anothers_function(tree: HolderTree, obj: int) -> bool:
+    """Whether the last JavaScript function on the way to an object is not the user's, as with `require.cache`."""
+    frames = (script_of(tree.snapshot, holder) for holder in tree.objects.lineage(obj)[-2::-1][:_MOST_EXAMINED])
+    return next((frame.origin != Origin.USER for frame in frames if frame), False)
+
+
 def outermost_library_object(tree: HolderTree, obj: int) -> int | None:
     """Return the first object of a library's on the way to an object, after the last of the user's."""
     snapshot, found = tree.snapshot, None

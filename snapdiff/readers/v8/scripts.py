@@ -24,6 +24,8 @@ def script_of(url: str) -> tuple[str, Origin]:
     path = re.split(r"[?#]", url.removeprefix("system / Script").removeprefix(" / ").replace("\\", "/"))[0]
     if "node_modules/" in path:
         return path.rpartition("node_modules/")[2], Origin.LIBRARY
+    if path.endswith("/launch/bootstrap/node_preload.cjs"):
+        return "snapdiff:preload", Origin.RUNTIME
     if not path or path.startswith(("node:", "extensions::", "chrome-extension:", "(")):
         return path, Origin.RUNTIME
     return path.rpartition("/")[2] or path, Origin.USER

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from snapdiff.analysis.detect.authors import is_behind_anothers_function
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.bounds import declared_bound, unbounded_lists
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
@@ -72,7 +73,10 @@ def imported(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 def loaded_late(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt a library's or the runtime's modest growth, if it came only in intervals in which modules were loaded."""
     modules = metric(suspect.growth.heaps, "loaded_modules")
-    if modules is None or suspect.kind not in (Root.LIBRARY, Root.RUNTIME) or np.ptp(suspect.bytes) > _MODULE_BYTES:
+    if modules is None or np.ptp(suspect.bytes) > _MODULE_BYTES:
+        return None
+    is_anothers = suspect.kind in (Root.LIBRARY, Root.RUNTIME)
+    if not is_anothers and not is_behind_anothers_function(suspect.growth.tree, suspect.example):
         return None
     if ((np.diff(suspect.bytes) > 0) & (np.diff(modules) <= 0)).any():
         return None
