@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from snapdiff.analysis.detect.authors import author_of_root
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.series.growth import Growth
@@ -15,7 +16,7 @@ from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.report import Finding
 from snapdiff.model.units import size
 from snapdiff.model.verdicts import Severity
-from snapdiff.storage.schema import Origin, Root, Trait
+from snapdiff.storage.schema import Library, Origin, Root, Trait
 
 _HOUR_S, _DAY_S = 3600, 86400
 _PASSING_BYTES = 1_000_000  # a timer also catches requests that are under way, and a runtime's own start-up
@@ -55,6 +56,14 @@ def _is_field_of_a_library(leak: Leak) -> bool:
     return all(snapshot.types[n].origin == Origin.LIBRARY for n in np.unique(snapshot.type_of[tree.host[owners]]))
 
 
+def _has_a_librarys_root(leak: Leak) -> bool:
+    """Whether the path starts in the state of a library or the runtime, or at a variable of a library's function."""
+    tree = leak.growth.tree
+    if leak.main.kind == Root.STACK:
+        return isinstance(author_of_root(tree, tree.objects.lineage(leak.main.example)[0]), Library)
+    return leak.main.kind in (Root.LIBRARY, Root.RUNTIME)
+
+
 def too_slight(leak: Leak) -> Exemption | None:
     """Return why a leak costs too little to be more than a note, or None if it is a finding."""
     growth, snapshot, rate = leak.growth, leak.growth.snapshot, per_interval(leak.bytes)
@@ -70,7 +79,7 @@ def too_slight(leak: Leak) -> Exemption | None:
             return Exemption("statistics", "is a running record of numbers, too slight to matter", advice)
     # Without a timer, a small leak may stand for one step of millions. So growth is slight only if it may never recur
     # and is a library's own, as when a runtime loads a module late.
-    is_librarys = leak.main.kind in (Root.LIBRARY, Root.RUNTIME) and all(info.origin != Origin.USER for info in held)
+    is_librarys = _has_a_librarys_root(leak) and all(info.origin != Origin.USER for info in held)
     least_bytes = max(1e-4 * _size_bytes(growth), _PASSING_BYTES * is_by_timer)
     # What a running expression is building, such as a comprehension's list, seems to be held from native code.
     is_unfinished = is_by_timer and leak.main.kind == Root.NATIVE and not len(leak.main.lost_counts)

@@ -82,7 +82,7 @@ def _judge_floor(series: Series, least: float) -> TrendFit:
             shape = by_line or shape
         if bursts and shape not in _LEVELLED:
             shape = _slowing(kept, bursts, tolerance) or shape
-        if shape == "jump" and floor.values[-1] <= floor.values[:-1].max() and len(bursts) == 1 and floor.noise:
+        if shape == "jump" and floor.values[-1] <= floor.values[:-1].max() and len(bursts) == 1:
             shape = by_line or "level"  # it has been as high before
         if shape == "level" and not floor.tooth and _has_outgrown_its_falls(floor.values, least):
             shape = "noisy"

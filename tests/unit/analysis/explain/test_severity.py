@@ -72,3 +72,17 @@ def test_small_growth_of_a_library_in_a_large_heap_is_a_note_unless_it_recurs(tm
 @pytest.mark.parametrize(("size", "verdict"), [(2000, "no-leak"), (20_000, "leak")])
 def test_record_of_numbers_is_a_finding_only_where_its_severity_is_high(tmp_path, size, verdict):
     assert snapdiff.diff(*timed_run(tmp_path, size, "float")).verdict == verdict
+
+
+@pytest.mark.parametrize(("function", "verdict"), [("kit.serve()", "no-leak"), ("app.main()", "suspect")])
+def test_little_that_a_timer_once_finds_in_a_librarys_variable_is_a_note(tmp_path, function, verdict):
+    def change(columns, tables):
+        columns["root_kind"] = [Root.STACK]
+        tables["types"] = [info._replace(origin=Origin.RUNTIME) for info in tables["types"]]
+
+    for number, count in enumerate((10, 10, 10, 300)):
+        heap = Heap(function)
+        heap.add_list("queue", "partial", count)
+        facts = {"every_s": 1, "taken_at": 1000 + number, "libraries": [["kit", "kit", "1.0"]]}
+        heap.write(tmp_path / f"{number}.snapdiff", change=change, **facts)
+    assert snapdiff.diff(tmp_path).verdict == verdict
