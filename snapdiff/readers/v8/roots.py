@@ -28,6 +28,7 @@ from snapdiff.storage.schema import Origin, Ref, Root
 
 _GLOBALS = ("global_object", "extension", "global_proxy_object")
 _STACKS = ("(Stack roots)", "(Handle scope)", "(Micro tasks)")
+_COMPILERS_HANDLES = ("(Handle scope)", "(Strong roots)")
 _HANDLES = ("(Global handles)", "(Traced handles)", "(Eternal handles)", "(Document DOM trees)")
 
 
@@ -35,7 +36,14 @@ def module_scopes(tables: Tables, roles: Ints) -> Mask:
     """Return a mask of the scopes that exist only once: those of modules, scripts and functions such as main()."""
     scopes = np.flatnonzero(roles == SCOPE)
     places = factorize(shapes := tables.field(scopes, "scope_info"))[0]
-    return mask_of(scopes[(shapes != NONE) & (np.bincount(places)[places] == 1)], len(tables))
+    is_single = mask_of(scopes[(shapes != NONE) & (np.bincount(places)[places] == 1)], len(tables))
+    # While the compiler works on a function in the background, its handles keep the scope of a call that has ended.
+    groups = np.flatnonzero(roles == GROUP)
+    handles = spans(tables.starts, groups[np.isin(tables.names_of(groups), _COMPILERS_HANDLES)])[0]
+    if len(doubtful := np.intersect1d(tables.targets[handles], np.flatnonzero(is_single))):
+        follows = (tables.edge_kinds != WEAK) & ~mask_of(handles, len(tables.targets))
+        is_single[doubtful] = reachable(tables.starts, tables.targets, follows, np.array([tables.root]))[doubtful]
+    return is_single
 
 
 def add_roots(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_module: Mask, labels: Ints) -> None:

@@ -13,7 +13,7 @@ from snapdiff.readers.common.reader import Damaged
 from snapdiff.readers.v8 import scanner
 from tests.support.commands import assert_refused
 from tests.support.programs import slow
-from tests.support.v8_files import ENTRY, FIELDS, V8_START, bun_heap, heap, write
+from tests.support.v8_files import ENTRY, FIELDS, V8_START, bun_heap, heap, tables_of, write
 
 
 @pytest.mark.parametrize("piece_bytes", [1000, 1 << 20])
@@ -100,6 +100,37 @@ def test_buns_cache_of_numbers_is_no_leak_but_other_strings_of_its_roots_are(tmp
 def test_buns_map_without_a_name_is_said_to_have_none(tmp_path):
     paths = [write(tmp_path / str(n), bun_heap(in_map=200 * n, is_named=False)) for n in (1, 2, 3)]
     assert "hold them: a variable whose name is not recorded." in snapdiff.diff(*paths).findings[0].advice
+
+
+@pytest.mark.parametrize(
+    ("holder", "path"),
+    [
+        ("(Handle scope)", "globalThis.world.zone[*]"),
+        ("(Strong roots)", "globalThis.world.zone[*]"),
+        ("(Stack roots)", "rows[*]"),
+    ],
+)
+def test_scope_that_only_the_compilers_handles_keep_does_not_start_paths(tmp_path, holder, path):
+    variables = [("internal", "scope_info", 5), ("context", "rows", 10), ("context", "f", 6)]
+
+    def snapshot(count):
+        return tables_of([
+            ("synthetic", "", 0, [("element", 1, 1), ("shortcut", "global", 2), ("element", 2, 3)]),
+            ("synthetic", holder, 0, [("internal", "1", 4)]),
+            ("object", "global", 10, [("property", "world", 9)]),
+            ("hidden", "system / NativeContext", 5, [("internal", "global_object", 2)]),
+            ("object", "system / Context", 10, variables),
+            ("hidden", "system / ScopeInfo", 10, []),
+            ("closure", "f", 10, [("internal", "context", 4), ("internal", "shared", 7)]),
+            ("code", "f", 10, [("internal", "script", 8)]),
+            ("code", "/app/main.js", 10, []),
+            ("object", "World", 10, [("property", "zone", 10)]),
+            ("object", "Array", 16, [("element", n, 11 + n) for n in range(count)]),
+            *[("object", "Item", 100, [])] * count,
+        ])  # fmt: skip
+
+    (leak,) = snapdiff.diff(*(write(tmp_path / str(n), snapshot(300 * n)) for n in (1, 2, 3))).findings
+    assert leak.holder == path
 
 
 def test_kind_of_node_that_the_header_does_not_list_is_the_engines(cli, tmp_path):
