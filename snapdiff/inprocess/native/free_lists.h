@@ -3,8 +3,8 @@
 
 #include "cpython.h"
 
-/* Of the recycled types, only floats have no header, and the others are larger. */
-enum { GC_HEADER_BYTES = 16, FLOAT_BYTES = 24 };
+/* Of the recycled types, only floats and small integers have no header. */
+enum { GC_HEADER_BYTES = 16, FLOAT_BYTES = 24, INT_BYTES = 32 };
 
 /* Bypass the free lists for the next `deaths`, and from then on in one turn of about `rest` + 1. */
 void free_lists_bypass(uint64_t deaths, uint64_t rest);

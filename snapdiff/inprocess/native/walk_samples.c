@@ -81,8 +81,12 @@ static bool is_dead(const Object *object) { return object->refcount - 1 >= MOST_
 void claim_dead_samples(void) {
     if (!samples.count || !python_hooks_are_reached() || !samples_lock()) return;
     for (Sample *sample = NULL; (sample = map_next(&samples, sample));) {
-        size_t header = sample->bytes > FLOAT_BYTES ? GC_HEADER_BYTES : 0;
-        if (sample->is_recycled && is_dead((const Object *)(key_of(sample) + header))) sample->is_claimed = true;
+        const Object *start = (const Object *)key_of(sample);
+        /* Numbers can be recycled without the sampler's knowledge. */
+        bool is_number = sample->domain == OBJECT && (sample->bytes == FLOAT_BYTES ||
+                         (sample->bytes >= FLOAT_BYTES && sample->bytes <= INT_BYTES && start->type == facts.int_type));
+        if (is_number || sample->is_recycled)
+            sample->is_claimed |= is_dead(is_number ? start : (const Object *)(key_of(sample) + GC_HEADER_BYTES));
     }
     samples_unlock();
 }
