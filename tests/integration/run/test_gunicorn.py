@@ -103,7 +103,7 @@ def test_leak_in_one_worker_is_named_and_no_worker_times_out(tmp_path, monkeypat
         retired = next(int(pid) for path in tmp_path.glob("out/process-*") if int(pid := path.name[8:]) != leaking)
         psutil.Process(retired).terminate()  # its successor gets a series too
         wait_until(lambda: not psutil.pid_exists(retired))
-        serve_until("out/process-*/0.snapdiff", 3)
+        serve_until("out/process-*/1.snapdiff", 3)  # by then the timeline has readings of it too
         running.terminate()
         out, err = running.communicate(timeout=HANG_S)
 
