@@ -21,10 +21,10 @@ from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.common.implied_roots import with_implied_roots
 from snapdiff.readers.common.reader import Reader
 from snapdiff.readers.v8 import other_engines
-from snapdiff.readers.v8.classes import FUNCTION, GROUP, REALM, classify, note_disposed
+from snapdiff.readers.v8.classes import FUNCTION, REALM, classify, note_disposed
 from snapdiff.readers.v8.facts import with_facts
 from snapdiff.readers.v8.retention import Retention
-from snapdiff.readers.v8.roots import add_roots, module_scopes
+from snapdiff.readers.v8.roots import add_roots, groups_named, module_scopes
 from snapdiff.readers.v8.scripts import note_scripts, stacks_of_nodes, users_names
 from snapdiff.readers.v8.steps import label_edges, weak_table_edges
 from snapdiff.readers.v8.tables import SHORTCUT, WEAK, Tables, read_tables
@@ -61,8 +61,7 @@ def _read(path: str) -> Snapshot:
     )
     note_disposed(tables, builder)
 
-    groups = np.flatnonzero(roles == GROUP)
-    documents = groups[np.isin(tables.names_of(groups), "(Document DOM trees)")]
+    documents = groups_named(tables, roles, "(Document DOM trees)")
     weak, shortcuts = (np.flatnonzero(tables.edge_kinds == kind) for kind in (WEAK, SHORTCUT))
     retention = Retention(tables.root, weak, shortcuts, weak_edges, documents)
     references = tables.starts, tables.targets, labels

@@ -32,14 +32,19 @@ _COMPILERS_HANDLES = ("(Handle scope)", "(Strong roots)")
 _HANDLES = ("(Global handles)", "(Traced handles)", "(Eternal handles)", "(Document DOM trees)")
 
 
+def groups_named(tables: Tables, roles: Ints, *names: str) -> Ints:
+    """Return the groups of roots that have one of these names."""
+    groups = np.flatnonzero(roles == GROUP)
+    return np.asarray(groups[np.isin(tables.names_of(groups), names)])
+
+
 def module_scopes(tables: Tables, roles: Ints) -> Mask:
     """Return a mask of the scopes that exist only once: those of modules, scripts and functions such as main()."""
     scopes = np.flatnonzero(roles == SCOPE)
     places = factorize(shapes := tables.field(scopes, "scope_info"))[0]
     is_single = mask_of(scopes[(shapes != NONE) & (np.bincount(places)[places] == 1)], len(tables))
     # While the compiler works on a function in the background, its handles keep the scope of a call that has ended.
-    groups = np.flatnonzero(roles == GROUP)
-    handles = spans(tables.starts, groups[np.isin(tables.names_of(groups), _COMPILERS_HANDLES)])[0]
+    handles = spans(tables.starts, groups_named(tables, roles, *_COMPILERS_HANDLES))[0]
     if len(doubtful := np.intersect1d(tables.targets[handles], np.flatnonzero(is_single))):
         follows = (tables.edge_kinds != WEAK) & ~mask_of(handles, len(tables.targets))
         is_single[doubtful] = reachable(tables.starts, tables.targets, follows, np.array([tables.root]))[doubtful]
