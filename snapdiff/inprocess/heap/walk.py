@@ -50,7 +50,7 @@ def _walk(path: str, draft: str, header: Mapping[str, object], options: WalkOpti
                 _write(walk, Recorder(writer), header, options)
         finally:  # an exception's traceback must not keep the whole heap alive
             walk.close()
-    finally:
+    finally:  # a signal handler may raise before the inner block begins, or within its `close`
         if core:
             core.walk_end_abandoned()
 

@@ -78,15 +78,18 @@ static const Object *object_in(const char *block, const Sample *sample, const Ma
 /* One on a free list has a count of 0, or a pointer in its place. */
 static bool is_dead(const Object *object) { return object->refcount - 1 >= MOST_REFERENCES; }
 
+/* Numbers can be recycled without the sampler's knowledge, so they are known by their blocks. */
+static bool is_number(const Sample *sample, const Object *block) {
+    if (sample->domain != OBJECT || sample->bytes < FLOAT_BYTES || sample->bytes > INT_BYTES) return false;
+    return sample->bytes == FLOAT_BYTES || block->type == facts.int_type;
+}
+
 void claim_dead_samples(void) {
     if (!samples.count || !python_hooks_are_reached() || !samples_lock()) return;
     for (Sample *sample = NULL; (sample = map_next(&samples, sample));) {
-        const Object *start = (const Object *)key_of(sample);
-        /* Numbers can be recycled without the sampler's knowledge. */
-        bool is_number = sample->domain == OBJECT && (sample->bytes == FLOAT_BYTES ||
-                         (sample->bytes >= FLOAT_BYTES && sample->bytes <= INT_BYTES && start->type == facts.int_type));
-        if (is_number || sample->is_recycled)
-            sample->is_claimed |= is_dead(is_number ? start : (const Object *)(key_of(sample) + GC_HEADER_BYTES));
+        const Object *block = (const Object *)key_of(sample);
+        if (is_number(sample, block)) sample->is_claimed |= is_dead(block);
+        else if (sample->is_recycled) sample->is_claimed |= is_dead((const Object *)(key_of(sample) + GC_HEADER_BYTES));
     }
     samples_unlock();
 }
