@@ -5,6 +5,7 @@ python benchmarks/workloads.py WORK SECONDS RESULT [RECORDER]
 
 import io
 import json
+import random
 import sys
 import threading
 import time
@@ -22,15 +23,20 @@ class Event:
         self.name, self.fields = f"event {number}", {"number": number, "pair": (number, [number])}
 
 
-def allocating():
+def allocating(sizes=(500,)):
     """Makes and drops objects and does nothing else, beside a heap of half a million."""
     world = [Event(number) for number in range(80_000)]
 
     def step(number):
-        batch = [Event(number) for number in range(500)]
+        batch = [Event(number) for number in range(sizes[number % len(sizes)])]
         world[number % len(world)] = max(batch, key=lambda event: event.name)
 
     return step
+
+
+def varied():
+    """The same with batches of many sizes. Equal ones leave the heap in an order that any other allocation spoils."""
+    return allocating(random.Random(0).choices(range(400, 600), k=1009))
 
 
 def training():
@@ -71,7 +77,13 @@ def service():
     return step
 
 
-WORKS = {"allocating": (allocating, 1), "threads": (allocating, 4), "training": (training, 1), "service": (service, 1)}
+WORKS = {
+    "allocating": (allocating, 1),
+    "threads": (allocating, 4),
+    "varied": (varied, 1),
+    "training": (training, 1),
+    "service": (service, 1),
+}
 
 
 def start_recorder(name, folder):

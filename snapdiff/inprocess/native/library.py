@@ -27,7 +27,7 @@ PURE_PYTHON_VARIABLE = "SNAPDIFF_PURE_PYTHON"
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "python_function_names": (c_char_p,),
     "bind_python": (None, c_char_p, c_char_p),
-    "python_hooks_install": (c_bool,),
+    "python_hooks_install": (c_bool, c_bool),
     "python_hooks_remove": (None,),
     "python_hooks_print_statistics": (None, c_void_p, c_void_p),
     "free_lists_watch": (None, c_char_p, c_int),

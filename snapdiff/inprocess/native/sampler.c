@@ -12,6 +12,8 @@
 enum { COUNTER_BITS = 16, MOST_EXCUSED = 8, IDLE_COUNTDOWN = 1 << 12, LONGEST_GATE_PERIOD = 1 << 10 };
 /* Work is counted in passes through the gate. A sample costs about as much as this many. */
 enum { SAMPLE_WORK = 40, WORK_PER_CHECK = 1 << 13 };
+/* The gate narrows in proportion to the interval's age, from the end of its first second on. */
+enum { THINNING_NS = 1000000000, MOST_THINNING = 8 };
 
 /* `Mode` in sites/sampler.py has the same fields, and explains them. */
 typedef struct {
@@ -22,9 +24,12 @@ Gate gates[1 + GATE_COUNT];
 static Mode mode;
 static atomic_bool is_on;
 static uint32_t *counters;
+static uint64_t interval_began_ns;
 static _Atomic uintptr_t excused[MOST_EXCUSED];
 
 static inline int log2_of(uint64_t value) { return 63 - __builtin_clzll(value | 1); }
+
+static inline uint32_t at_most(uint64_t value, uint32_t most) { return value < most ? (uint32_t)value : most; }
 
 static inline uint32_t random_number(Gate *gate) {
     gate->random = gate->random * 6364136223846793005u + 1442695040888963407u;
@@ -33,13 +38,13 @@ static inline uint32_t random_number(Gate *gate) {
 
 uint64_t sampler_random(uint64_t limit) { return random_number(gates) * limit >> 32; }
 
-bool sampler_has_time(void) { return mode.ns_per_pass && gates->period == 1; }
+bool sampler_has_time(void) { return mode.ns_per_pass && gates->least_period == 1; }
 
 /* Let fewer blocks through the gate if the work behind it has taken more than its share of the time, or else more. */
 static void pace(Gate *gate) {
     uint64_t now = monotonic_ns(), allowed = (now - gate->checked_ns) / mode.ns_per_pass;
-    uint64_t period = (uint64_t)gate->period * gate->work / (allowed + 1) + 1;
-    gate->period = period < LONGEST_GATE_PERIOD ? (uint32_t)period : LONGEST_GATE_PERIOD;
+    gate->least_period = at_most(gate->work / (allowed + 1) + 1, LONGEST_GATE_PERIOD);
+    gate->thinning = gate->least_period > 1 ? at_most((now - interval_began_ns) / THINNING_NS + 1, MOST_THINNING) : 1;
     gate->checked_ns = now;
     gate->work = 0;
 }
@@ -47,7 +52,10 @@ static void pace(Gate *gate) {
 /* Start the next countdown, and return how many blocks the last one stood for. */
 static inline uint32_t reopen(Gate *gate) {
     uint32_t passed = gate->period;
-    if (++gate->work >= WORK_PER_CHECK / passed + 64) pace(gate);
+    if ((gate->work += passed) >= WORK_PER_CHECK + 64 * passed) pace(gate);
+    /* Recycled types show their true lines only while their free lists are bypassed, so those turns are not thinned. */
+    uint32_t thinning = gate == gates && free_lists_are_bypassed() ? 1 : gate->thinning;
+    gate->period = at_most(1 + (gate->least_period - 1) * thinning, LONGEST_GATE_PERIOD);
     /* At random, or a loop that allocates in a fixed order could always slip by. */
     gate->countdown = 1 + (int32_t)(((uint64_t)random_number(gate) * (2 * gate->period - 1)) >> 32);
     return passed;
@@ -70,11 +78,15 @@ static void forget_other_threads(void) {
 __attribute__((constructor)) static void follow_forks(void) { pthread_atfork(NULL, NULL, forget_other_threads); }
 #endif
 
-static __attribute__((noinline)) bool take(Domain domain, void *block, size_t bytes, uint32_t weight,
-                                           const ThreadState *thread, const void *caller) {
+static inline const ThreadState *thread_at(const Gate *gate) {
+    return gate == gates ? py.PyThreadState_GetUnchecked() : py.PyGILState_GetThisThreadState();
+}
+
+bool take(Domain domain, void *block, size_t bytes, uint32_t weight, const void *caller) {
     int error = errno;
+    const ThreadState *thread = thread_at(gate_for(domain));
     Stack *stack = NULL;
-    if (!is_excused() && samples_lock()) {
+    if (samples_lock()) {
         /* Once sampling has stopped, Python may be freeing the frames of its threads. */
         if (is_on) {
             const uint32_t native[] = {frame_of_library(caller), frame_of_extension(thread, __builtin_frame_address(0))};
@@ -87,18 +99,18 @@ static __attribute__((noinline)) bool take(Domain domain, void *block, size_t by
     return stack != NULL;
 }
 
-bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *caller) {
+uint32_t choose(Gate *gate, size_t bytes, const void *caller) {
     if (!atomic_load_explicit(&is_on, memory_order_acquire)) {
         gate->countdown = IDLE_COUNTDOWN;
-        return false;
+        return 0;
     }
     uint32_t weight = 1;
     if (bytes <= LARGEST_SMALL_BYTES) {
         if (mode.ns_per_pass) weight = reopen(gate);
         else gate->countdown = 1;
     }
-    const ThreadState *thread = gate == gates ? py.PyThreadState_GetUnchecked() : py.PyGILState_GetThisThreadState();
-    if (!block || (thread && thread->interpreter != facts.main_interpreter)) return false;
+    const ThreadState *thread = thread_at(gate);
+    if (thread && thread->interpreter != facts.main_interpreter) return 0;
 
     /* The size tells apart the objects that one call makes. A size that keeps changing must not look ever new. */
     uint64_t size_class = bytes <= 128 ? (bytes + 15) / 16 : (uint64_t)log2_of(bytes) + 2;
@@ -106,16 +118,18 @@ bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *
     uint64_t count = counters[(place * 0x9E3779B97F4A7C15u) >> (64 - COUNTER_BITS)]++;
     /* Periods are powers of two: that needs no division, and few distinct weights keep the file small. */
     int by_count = log2_of((count >> log2_of(mode.first_blocks)) + 1);
-    int by_bytes = log2_of(mode.certain_bytes) - log2_of(bytes * weight);
+    int by_bytes = log2_of(mode.certain_bytes * gate->thinning) - log2_of(bytes * weight);
     int shift = by_count < by_bytes ? by_count : by_bytes;
-    if (shift > 0 && random_number(gate) >> (32 - shift)) return false;
-    gate->work += SAMPLE_WORK;
-    return take(domain, block, bytes, shift > 0 ? weight << shift : weight, thread, caller);
+    if (shift > 0 && random_number(gate) >> (32 - shift)) return 0;
+    gate->work += SAMPLE_WORK * (bytes <= LARGEST_SMALL_BYTES ? weight : gate->least_period);
+    return is_excused() ? 0 : shift > 0 ? weight << shift : weight;
 }
 
 /* Make every place in the code count as new again. */
 EXPORT void sampler_next_interval(void) {
     if (counters) memset(counters, 0, sizeof *counters << COUNTER_BITS);
+    interval_began_ns = monotonic_ns();
+    for (Gate *gate = gates; gate <= gates + GATE_COUNT; gate++) gate->thinning = 1;
     free_lists_bypass(mode.first_deaths, mode.resting_turns);
 }
 
@@ -127,7 +141,8 @@ EXPORT bool sampler_start(const Mode *wanted) {
     }
     mode = *wanted;
     for (uint64_t index = 0; index <= GATE_COUNT; index++)
-        gates[index] = (Gate){.period = 1, .checked_ns = monotonic_ns(), .random = mix(1, index)};
+        gates[index] = (Gate){.period = 1, .least_period = 1, .thinning = 1, .checked_ns = monotonic_ns(),
+                              .random = mix(1, index)};
     sampler_next_interval();
     is_on = counters != NULL;
     return is_on;

@@ -3,6 +3,8 @@
  * The gate lets one in so many small blocks through, and every large one. It costs a decrement. Then each place in the
  * code has a counter: its first blocks since the last snapshot are all taken, and later ones ever more rarely. So a
  * line that seldom runs is seen beside one that allocates all the time. A sample's weight is one over its chance.
+ *
+ * In a busy program the gate narrows as an interval goes on, since a long one has enough samples at a lower rate.
  */
 #pragma once
 
@@ -13,8 +15,10 @@ enum { LARGEST_SMALL_BYTES = 512, GATE_COUNT = 64 };
 /* Races on a gate change only which block is sampled. */
 typedef struct {
     _Alignas(64) int32_t countdown;
-    uint32_t period; /* what the countdown was drawn around */
-    uint32_t work;   /* done since `checked_ns` */
+    uint32_t period;       /* what the countdown was drawn around */
+    uint32_t least_period; /* that the time allows */
+    uint32_t thinning;     /* by how much the gate has narrowed */
+    uint64_t work;         /* since `checked_ns`, as if every block had passed */
     uint64_t checked_ns, random;
 } Gate;
 
@@ -28,8 +32,10 @@ static inline Gate *gate_for(Domain domain) {
 
 static inline bool passes(Gate *gate, size_t bytes) { return bytes > LARGEST_SMALL_BYTES || --gate->countdown <= 0; }
 
-/* Sample a block that passed the gate, if its turn has come, and return whether it did. `caller` is native code. */
-bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *caller);
+/* Return the weight of a block that passed the gate, or 0 if it is not to be sampled. `caller` is native code. */
+uint32_t choose(Gate *gate, size_t bytes, const void *caller);
+/* Record a chosen block with the stack of this thread, and return whether that was possible. */
+bool take(Domain domain, void *block, size_t bytes, uint32_t weight, const void *caller);
 
 static inline void release(void *block) {
     if (may_be_sampled(block)) samples_forget(block);

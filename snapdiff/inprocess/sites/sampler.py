@@ -70,7 +70,7 @@ class Sampler:
         """Hook newly loaded libraries, and Python's allocators again if another profiler has dropped the hooks."""
         if self.mode is None or self._is_exiting:
             return
-        if core.python_hooks_install():
+        if core.python_hooks_install(not self.mode.certain_bytes):
             self.started_at = unix_time()
         if self._hooking.acquire(blocking=False):
             try:

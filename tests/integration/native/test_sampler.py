@@ -70,6 +70,64 @@ def step(n):
     assert "estimated" in shown["notes"][0]
 
 
+@slow
+def test_late_in_a_busy_interval_the_lines_are_still_named_and_scaled(tmp_path, cli):
+    source = """import time
+data, records = [], []
+def step(n):
+    time.sleep(8 * (n == 0 and number == 3))
+    passing = [({"n": str(n)}, n) for _ in range(8)]; del passing
+    data.append(bytes(100))  # data
+    records.append({"n": None})  # record
+"""
+    report = report_on(tmp_path, source, 150_000, "LIGHT")
+    sites = {leak.types[0]: leak.sites[0] for leak in report.findings}
+    assert sites == {"bytes": f"step {line_of(source, '# data')}", "dict": f"step {line_of(source, '# record')}"}
+    before, after = (cli("show", tmp_path / f"{n}.snapdiff", "--format", "json").json["sites"] for n in (2, 3))
+    counts = [next(row["count"] for row in rows if row["key"] == sites["bytes"]) for rows in (before, after)]
+    assert counts[1] - counts[0] == pytest.approx(150_000, rel=0.8)  # about 25 samples
+
+
+@every_python
+@pytest.mark.parametrize("modes", ["LIGHT", "DENSE", "LIGHT EXACT", "EXACT DENSE"])
+def test_sampled_blocks_keep_their_content_and_are_counted_and_forgotten_like_any_other(tmp_path, interpreter, modes):
+    source = f"""
+    import gc, sys, snapdiff
+    from snapdiff.inprocess.sites import sampler, tracing
+    def work():
+        rows = [(bytes(n % 400), bytearray(b"a"), str(n)) for n in range(5000)]
+        for n, (zeros, grown, text) in enumerate(rows):
+            for _ in range(9):
+                grown += b"a" * (n % 70)
+            assert (zeros.count(0), grown.count(b"a"), int(text)) == (n % 400, 1 + 9 * (n % 70), n)
+    work()
+    for mode in {modes.split()}:
+        tracing.set_mode(getattr(sampler, mode))
+        _, blocks = gc.collect(), sys.getallocatedblocks()  # a collection empties the free lists
+        work(), work(), gc.collect()
+        assert abs(sys.getallocatedblocks() - blocks) < 50
+    snapdiff.capture("0.snapdiff", fork=False)
+    """
+    run(tmp_path, source, interpreter=interpreter)
+    assert len(snapdiff.load(tmp_path / "0.snapdiff").lost_objects) < 10
+
+
+@linux_only
+@pytest.mark.parametrize("modes", ["EXACT", "LIGHT EXACT"])
+def test_recording_every_allocation_leaves_small_objects_in_pymalloc(tmp_path, modes):
+    source = f"""
+    import ctypes
+    from snapdiff.inprocess.sites import sampler, tracing
+    from snapdiff.inprocess.system.memory_stats import _small_object_allocator
+    for mode in {modes.split()}:
+        tracing.set_mode(getattr(sampler, mode))
+    before, _ = _small_object_allocator(ctypes.PyDLL(None))
+    kept = [bytes(95) for _ in range(10_000)]
+    print(_small_object_allocator(ctypes.PyDLL(None))[0] - before)
+    """
+    assert int(run(tmp_path, source)) == pytest.approx(1_280_000, rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("made", "name"),
     [("f'row {n}'", "str"), ("n + 10**12", "int"), ("bytes(600 + n % 9)", "bytes"), ("(n + 1000, None)", "tuple")],
