@@ -149,11 +149,17 @@ class Child:
         except OSError:
             return False
 
-    def wait(self) -> str | None:
-        """Wait for the child to end, and return why it failed, or None if it did not."""
-        status = 0
+    def wait(self, before: Callable[[], object] = bool, after: Callable[[], object] = bool) -> str | None:
+        """Wait for the child to end, and return why it failed, or None if it did not.
+
+        `before` and `after` are called around the one step that takes long.
+        """
+        status, message = 0, _DONE  # without the pipe, no failure is known
         try:
-            message = system.read(self._outcome, 4096) if self._has_pipe() else _DONE  # no failure is known
+            if self._has_pipe():
+                before()
+                message = system.read(self._outcome, 4096)
+                after()
         except BaseException:
             os.kill(self._pid, signal.SIGKILL)
             raise

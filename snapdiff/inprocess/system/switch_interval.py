@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-USUAL_S, WALK_S = 0.005, 0.001
+USUAL_S = 0.005
 SHORT_S = 0.001 if sys.platform == "win32" else 0.0001  # Windows waits whole milliseconds
 
 

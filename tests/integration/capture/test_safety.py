@@ -1,9 +1,11 @@
 """A capture must never crash, hang or change the program."""
 
+import sys
+
 import pytest
 
 import snapdiff
-from tests.support.programs import both_ways, every_python, linux_only, run, slow
+from tests.support.programs import both_ways, every_python, linux_only, needs_library, run, slow
 
 
 @pytest.mark.smoke
@@ -211,7 +213,7 @@ def test_collection_while_the_threads_are_listed_does_not_deadlock(tmp_path, int
 @slow
 @pytest.mark.parametrize(
     ("setup", "during", "after"),
-    [("thread.start()", 1, 5), ("pass", 5, 5), ("thread.start(), sys.setswitchinterval(0.02)", 20, 20)],
+    [("thread.start()", 1 if sys.platform == "win32" else 0.1, 5), ("pass", 5, 5), ("thread.start(), sys.setswitchinterval(0.02)", 20, 20)],
     ids=["beside a thread", "alone", "the program's own"],
 )
 def test_walk_beside_other_threads_shortens_the_switch_interval_only_while_it_runs(tmp_path, setup, during, after):
@@ -221,10 +223,25 @@ def test_walk_beside_other_threads_shortens_the_switch_interval_only_while_it_ru
     {setup}
     def show(event, _):
         if event == "os.rename":
-            print(round(1000 * sys.getswitchinterval()))
+            print(f"{{1000 * sys.getswitchinterval():.2g}}")
     capture = snapdiff.capture
     sys.addaudithook(show)
     capture("heap.snapdiff", fork=False)
     show("os.rename", ())
     """
     assert run(tmp_path, source).split()[-2:] == [str(during), str(after)]
+
+
+@linux_only
+@needs_library
+def test_forked_capture_shortens_the_switch_interval_until_the_fork_and_restores_it(tmp_path):
+    source = """
+    import snapdiff, sys, threading
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    capture, seen = snapdiff.capture, []
+    sys.addaudithook(lambda event, _: event == "os.mkdir" and seen.append(sys.getswitchinterval()))
+    for wait in (True, False):
+        capture("folder/heap.snapdiff", wait=wait)
+        print(f"{seen.pop():.2g} {sys.getswitchinterval():.2g}")
+    """
+    assert run(tmp_path, source) == "0.0001 0.005\n" * 2
