@@ -23,20 +23,15 @@ class Event:
         self.name, self.fields = f"event {number}", {"number": number, "pair": (number, [number])}
 
 
-def allocating(sizes=(500,)):
+def allocating():
     """Makes and drops objects and does nothing else, beside a heap of half a million."""
     world = [Event(number) for number in range(80_000)]
 
     def step(number):
-        batch = [Event(number) for number in range(sizes[number % len(sizes)])]
+        batch = [Event(number) for number in range(500)]
         world[number % len(world)] = max(batch, key=lambda event: event.name)
 
     return step
-
-
-def varied():
-    """The same with batches of many sizes. Equal ones leave the heap in an order that any other allocation spoils."""
-    return allocating(random.Random(0).choices(range(400, 600), k=1009))
 
 
 def training():
@@ -77,13 +72,18 @@ def service():
     return step
 
 
-WORKS = {
-    "allocating": (allocating, 1),
-    "threads": (allocating, 4),
-    "varied": (varied, 1),
-    "training": (training, 1),
-    "service": (service, 1),
-}
+WORKS = {"allocating": (allocating, 1), "threads": (allocating, 4), "training": (training, 1), "service": (service, 1)}
+
+
+def with_stray_objects(step):
+    """Also keep a few small objects for a few steps. That takes no time to speak of, but changes the heap's order."""
+    kept, chance = [None] * 8, random.Random(0)
+
+    def disturbed(number):
+        step(number)
+        kept[number % len(kept)] = [bytes(chance.randrange(200)) for _ in range(chance.randrange(3))]
+
+    return disturbed
 
 
 def start_recorder(name, folder):
@@ -106,7 +106,7 @@ def start_recorder(name, folder):
 
 def main(work, seconds, result, recorder=""):
     make, thread_count = WORKS[work]
-    step, counts = make(), []
+    step, counts = with_stray_objects(make()) if recorder == "control" else make(), []
     _recording = start_recorder(recorder, Path(result).parent)
     end = time.monotonic() + float(seconds)
 

@@ -54,6 +54,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "walk_end": (None, c_void_p),
     "walk_end_abandoned": (None,),
 }
+_WITHOUT_GIL: dict[str, tuple[Any, ...]] = {"malloc_hooks_install": (None,), "sleep_past_collection": (None, c_uint32)}
 _OLDER_NAMES = {"PyThreadState_GetUnchecked": "_PyThreadState_UncheckedGet"}
 
 
@@ -141,7 +142,8 @@ def _load() -> SimpleNamespace:
     # All are bound now, so that no later capture leaves ctypes' objects behind.
     functions = SimpleNamespace(
         **{name: ctypes.PYFUNCTYPE(*types)((name, library)) for name, types in _FUNCTIONS.items()},
-        malloc_hooks_install=ctypes.CFUNCTYPE(None)(("malloc_hooks_install", library)),  # without the GIL
+        **{name: ctypes.CFUNCTYPE(*types)((name, library)) for name, types in _WITHOUT_GIL.items()},
+        is_collecting=(c_bool * 1).in_dll(library, "is_collecting"),
     )
     addresses = map(_address_of, functions.python_function_names().decode().split())
     functions.bind_python(words(*addresses), words(*_facts(main_interpreter)))

@@ -24,6 +24,7 @@ bool is_mapped(const void *address, size_t bytes) {
 
 uintptr_t this_thread(void) { return GetCurrentThreadId(); }
 void yield_processor(void) { SwitchToThread(); }
+void sleep_ms(uint32_t milliseconds) { Sleep(milliseconds); }
 
 uint64_t monotonic_ns(void) {
     LARGE_INTEGER ticks, per_second;
@@ -55,6 +56,10 @@ uintptr_t this_thread(void) { return (uintptr_t)pthread_self(); }
 
 /* sched_yield would never let a thread of lower priority run. */
 void yield_processor(void) { nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL); }
+
+void sleep_ms(uint32_t milliseconds) {
+    nanosleep(&(struct timespec){.tv_sec = milliseconds / 1000, .tv_nsec = milliseconds % 1000 * 1000000}, NULL);
+}
 
 uint64_t monotonic_ns(void) {
     struct timespec now;

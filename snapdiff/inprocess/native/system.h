@@ -17,4 +17,5 @@ bool is_mapped(const void *address, size_t bytes);
 
 uintptr_t this_thread(void);
 void yield_processor(void);
+void sleep_ms(uint32_t milliseconds);
 uint64_t monotonic_ns(void);

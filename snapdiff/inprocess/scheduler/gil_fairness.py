@@ -6,8 +6,10 @@ however briefly. So a loop that makes a quick system call every few milliseconds
 
 from __future__ import annotations
 
+from math import ceil
 from time import monotonic
 
+from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.system.switch_interval import SHORT_S, USUAL_S, change_interval
 from snapdiff.inprocess.system.threads import program_frames
 from snapdiff.storage.original_os import sleep
@@ -31,7 +33,10 @@ class FairSleeper:
             change_interval(USUAL_S, SHORT_S)
         else:
             self.end()
-        sleep(max(seconds, 0))
+        if core:
+            core.sleep_past_collection(ceil(1000 * max(seconds, 0)))
+        else:
+            sleep(max(seconds, 0))
         if monotonic() - now > seconds + _LATE_S:
             self._starved_at = monotonic()
 

@@ -1,4 +1,4 @@
-"""Measures the time that the garbage collector takes.
+"""Measures the time that the garbage collector takes, and tells the C library when it runs.
 
 The callback runs no bytecode. A signal that arrives during a collection is handled in the first Python code after it,
 and an exception raised there, such as KeyboardInterrupt, would be swallowed with the callback's.
@@ -10,12 +10,19 @@ import gc
 import time
 from collections import deque
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, repeat
+from operator import is_, setitem
+
+from snapdiff.inprocess.native.library import core
+
+_is_collecting = core.is_collecting if core else [False]
 
 
-def _summing_clock(latest: deque[int]) -> property:
+def _summing_clock(latest: deque[int], is_start: bool) -> property:
     """Return a property that adds the current time to a sum whenever it is read. `latest` keeps the sum."""
-    return property(partial(next, map(latest.append, accumulate(iter(time.perf_counter_ns, None)))))
+    sums = map(latest.append, accumulate(iter(time.perf_counter_ns, None)))
+    flags = map(setitem, repeat(_is_collecting), repeat(0), repeat(is_start))
+    return property(partial(next, map(is_, sums, flags)))  # any function of both takes a step of each
 
 
 class GcTimer:
@@ -23,8 +30,8 @@ class GcTimer:
 
     def __init__(self) -> None:
         self._starts, self._stops = deque([0], 1), deque([0], 1)
-        phases = type("Phases", (), {"start": _summing_clock(self._starts), "stop": _summing_clock(self._stops)})
-        self._callback = partial(getattr, phases())
+        clocks = {"start": _summing_clock(self._starts, True), "stop": _summing_clock(self._stops, False)}
+        self._callback = partial(getattr, type("Phases", (), clocks)())
 
     def start(self) -> None:
         if not self._is_running():
@@ -33,6 +40,7 @@ class GcTimer:
     def stop(self) -> None:
         if self._is_running():
             gc.callbacks.remove(self._callback)
+        _is_collecting[0] = False
 
     def _is_running(self) -> bool:
         return any(callback is self._callback for callback in gc.callbacks)

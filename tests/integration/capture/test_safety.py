@@ -213,7 +213,11 @@ def test_collection_while_the_threads_are_listed_does_not_deadlock(tmp_path, int
 @slow
 @pytest.mark.parametrize(
     ("setup", "during", "after"),
-    [("thread.start()", 1 if sys.platform == "win32" else 0.1, 5), ("pass", 5, 5), ("thread.start(), sys.setswitchinterval(0.02)", 20, 20)],
+    [
+        ("thread.start()", 1 if sys.platform == "win32" else 0.1, 5),
+        ("pass", 5, 5),
+        ("thread.start(), sys.setswitchinterval(0.02)", 20, 20),
+    ],
     ids=["beside a thread", "alone", "the program's own"],
 )
 def test_walk_beside_other_threads_shortens_the_switch_interval_only_while_it_runs(tmp_path, setup, during, after):

@@ -224,6 +224,26 @@ def step(n):
     assert leak.sites == [f"step {line_of(source, '# site')}"]
 
 
+@slow
+def test_helper_waits_for_the_end_of_a_collection_but_not_for_ever(tmp_path):
+    source = """
+    import gc, snapdiff, time
+    from snapdiff.inprocess.native.library import core
+    class Cycle:
+        def __del__(self):
+            began = time.monotonic()
+            core.sleep_past_collection(0)
+            print(time.monotonic() - began > 0.9)
+    snapdiff.start()
+    cycle = Cycle()
+    cycle.me = cycle
+    del cycle
+    gc.collect()
+    print(core.is_collecting[0])
+    """
+    assert run(tmp_path, source) == "True\nFalse\n"
+
+
 def test_stop_leaves_the_programs_own_tracing_on(tmp_path):
     source = """
     import snapdiff, tracemalloc
