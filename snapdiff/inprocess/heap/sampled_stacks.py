@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.site_totals import largest_sites, program_site
-from snapdiff.inprocess.heap.stack_table import Place, StackTable
+from snapdiff.inprocess.heap.stack_table import StackTable
 from snapdiff.inprocess.heap.type_handlers import TypeHandlers, header_bytes
 from snapdiff.inprocess.native.exports import RawFrame, exported_stacks
 from snapdiff.storage.schema import Frame, Note, Root, SiteTotal
@@ -46,7 +46,6 @@ class SampledStacks:
     def __init__(self, context: Context, handlers: TypeHandlers) -> None:
         self._context, self._handlers, self._table = context, handlers, StackTable(context)
         self._classes = _all_classes()
-        self._functions: dict[Place, str] = {}
         self.lost: list[LostObject] = []
         self.native_sites: list[SiteTotal] = []
         context.recorder.writer.extend("stack_weight", (0,))
@@ -86,11 +85,8 @@ class SampledStacks:
         self._classes.clear()
 
     def _add(self, weight: int, stack: tuple[RawFrame, ...]) -> int:
-        for file, line, function in stack:
-            if function:
-                self._functions.setdefault((file, line), function)
         self._context.recorder.writer.extend("stack_weight", (weight,))
-        return self._table.add(tuple(frame[:2] for frame in stack))
+        return self._table.add(stack)
 
     def _add_lost(self, address: int, cls: type, size_bytes: int, weight: int, stack: int) -> None:
         recorder, handler = self._context.recorder, self._handlers.of_type(cls)
@@ -99,4 +95,4 @@ class SampledStacks:
         recorder.note(address, Note.COUNT, weight)
 
     def frames(self) -> list[Frame]:
-        return self._table.frames(self._functions)
+        return self._table.frames()

@@ -7,33 +7,62 @@ from collections.abc import Iterable, Mapping
 
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.site_totals import frame_of
-from snapdiff.inprocess.interpreter.origins import HOSTS
+from snapdiff.inprocess.interpreter.origins import HOSTS, Origins
+from snapdiff.inprocess.native.exports import RawFrame
 from snapdiff.package_layout import is_library_support_code
 from snapdiff.storage.interning import Table
 from snapdiff.storage.schema import Frame, Origin
 
 Place = tuple[str, int]  # a file and a line
-Traceback = tuple[Place, ...]  # innermost first
+Traceback = tuple[Place | RawFrame, ...]  # innermost first
 
 _FIXTURES_FILE = os.path.join("_pytest", "fixtures.py")
 
 
+class _IsHost(dict[Place | RawFrame, bool]):
+    """Says whether a frame is of a tool that runs the program."""
+
+    def __init__(self, origins: Origins) -> None:
+        self._origins = origins
+
+    def __missing__(self, frame: Place | RawFrame) -> bool:
+        self[frame] = bool(frame[1]) and self._origins.of_file(frame[0]).tool in HOSTS
+        return self[frame]
+
+
+class _FrameNumbers(dict[Place | RawFrame, int]):
+    """Gives the frames at one place the same number, and keeps the first name of a function there."""
+
+    def __init__(self) -> None:
+        self.places: Table[Place] = Table()
+        self.functions: dict[Place, str] = {}
+
+    def __missing__(self, frame: Place | RawFrame) -> int:
+        if len(frame) == 3 and frame[2]:
+            self.functions.setdefault(frame[:2], frame[2])
+        self[frame] = self.places[frame[:2]]
+        return self[frame]
+
+
 class StackTable:
-    """Numbers stacks from 1 on, in the order in which they are added. Number 0 is the unknown stack."""
+    """Numbers stacks from 1 on, in the order in which they are added. Number 0 is the unknown stack.
+
+    The stacks of a large program have millions of frames, so Python code runs only for each distinct one.
+    """
 
     def __init__(self, context: Context) -> None:
         self._origins, self._writer = context.origins, context.recorder.writer
-        self._places: Table[Place] = Table()
+        self._numbers, self._is_host = _FrameNumbers(), _IsHost(context.origins)
         self._count = 0
         self._writer.extend("stack_depth", (0,))
 
     def add(self, traceback: Traceback) -> int:
         """Write a stack, and return its number."""
         # A wrapper that the capture asked a library for stands for the program's memory, not snapdiff's.
-        innermost = next((filename for filename, line in traceback if line), "")
+        innermost = next((frame[0] for frame in traceback if frame[1]), "")
         frames = () if is_library_support_code(innermost) else self._without_host(traceback)
         self._writer.extend("stack_depth", (len(frames),))
-        self._writer.extend("stack_frame", map(self._places.__getitem__, frames))
+        self._writer.extend("stack_frame", map(self._numbers.__getitem__, frames))
         self._count += 1
         return self._count
 
@@ -42,8 +71,11 @@ class StackTable:
 
         Then only the tool's own allocations carry its frames.
         """
+        if not any(map(self._is_host.__getitem__, traceback)):
+            return traceback
         in_program = False
-        for depth, (filename, line) in enumerate(traceback):
+        for depth, frame in enumerate(traceback):
+            filename, line = frame[:2]
             if not line:
                 continue
             source = self._origins.of_file(filename)
@@ -54,8 +86,9 @@ class StackTable:
         return traceback
 
     def places(self) -> Iterable[Place]:
-        return self._places.keys()
+        return self._numbers.places.keys()
 
-    def frames(self, functions: Mapping[Place, str]) -> list[Frame]:
-        """Return the table of frames, given the function at each place."""
-        return [frame_of(self._origins, *place, functions.get(place, "")) for place in self._places]
+    def frames(self, functions: Mapping[Place, str] | None = None) -> list[Frame]:
+        """Return the table of frames, given the function at each place if the stacks did not name it."""
+        functions = functions or self._numbers.functions
+        return [frame_of(self._origins, *place, functions.get(place, "")) for place in self.places()]
