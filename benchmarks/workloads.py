@@ -38,9 +38,11 @@ def training():
     """Stable-Baselines3's DQN on CartPole."""
     import torch
     from stable_baselines3 import DQN
+    from stable_baselines3.common.logger import Logger
 
     torch.set_num_threads(1)
     model = DQN("MlpPolicy", "CartPole-v1", buffer_size=5000, seed=0, device="cpu")
+    model.set_logger(Logger(None, []))  # or each call would leave a folder behind
     return lambda _: model.learn(40, reset_num_timesteps=False)
 
 

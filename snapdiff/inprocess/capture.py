@@ -24,7 +24,7 @@ from snapdiff.inprocess.system import forking
 from snapdiff.inprocess.system.cpu_use import CpuMeter
 from snapdiff.inprocess.system.gc_timer import gc_timer
 from snapdiff.inprocess.system.memory_stats import process_stats
-from snapdiff.inprocess.system.switch_interval import SHORT_S, USUAL_S, change_interval
+from snapdiff.inprocess.system.switch_interval import restore_interval, shorten_interval
 from snapdiff.inprocess.system.threads import is_from_signal_handler, is_only_thread
 from snapdiff.storage.original_os import allocate_lock, get_ident, system, unix_time
 from snapdiff.storage.writer import discard, draft_path
@@ -58,7 +58,7 @@ class _State:
     def reset(self) -> None:
         self.lock = allocate_lock()  # one capture at a time, since each would record the other's lists
         self.thread: int | None = None
-        self.paused_collector = self.has_short_interval = False
+        self.paused_collector = False
         self.process = os.urandom(8).hex()  # unlike a pid, it is never that of another run
         self.left_behind_bytes = 0  # the most that a walk in this process has added to it
         self.warm_up_bytes: int | None = None  # what the first such walk allocated permanently
@@ -72,18 +72,7 @@ class _State:
         """
         if self.paused_collector and self.thread != get_ident():
             gc.enable()
-        self.restore_interval()
         self.reset()
-
-    def shorten_interval(self) -> None:
-        """A capture lets go of the GIL hundreds of times, and each time waits one interval for every busy thread."""
-        if not self.has_short_interval and not is_only_thread():
-            self.has_short_interval = change_interval(USUAL_S, SHORT_S)
-
-    def restore_interval(self) -> None:
-        if self.has_short_interval:
-            change_interval(SHORT_S, USUAL_S)
-        self.has_short_interval = False
 
 
 _state = _State()
@@ -118,7 +107,7 @@ def capture_with(options: CaptureOptions, name: str, fork: bool, wait: bool) -> 
         # A collection that the capture set off would run the program's finalizers.
         _state.thread, _state.paused_collector = get_ident(), gc.isenabled()
         gc.disable()
-        _state.shorten_interval()
+        _hurry()
         with tracing.own_allocations_left_out(), malloc_sites.collected() as sites:
             sampler.renew_hooks()
             facts = options.facts if sites is None else {**options.facts, "malloc_sites": sites}
@@ -133,12 +122,22 @@ def capture_with(options: CaptureOptions, name: str, fork: bool, wait: bool) -> 
             raise
         raise _failure(name, forking.describe_failure(error)) from None
     finally:
-        _state.restore_interval()
         if _state.paused_collector:
             gc.enable()
         _state.paused_collector = False
         _state.thread = None
         lock.release()
+        _end_hurry()  # last, since a signal handler may raise in a call
+
+
+def _hurry() -> None:
+    """A capture lets go of the GIL hundreds of times, and each time waits one switch interval for every busy thread."""
+    if not is_only_thread():
+        shorten_interval(get_ident())
+
+
+def _end_hurry() -> None:
+    restore_interval(get_ident())
 
 
 def _failure(name: str, cause: str) -> CaptureError:
@@ -211,7 +210,7 @@ def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool) -> None
         if not wait and child.wait_in_background(report, delays_exit=not options.is_scheduled):
             return
         try:
-            cause = child.wait(before=_state.restore_interval, after=_state.shorten_interval)
+            cause = child.wait(before=_end_hurry, after=_hurry)
         finally:
             discard(draft)
         if cause is None:

@@ -87,8 +87,7 @@ typedef struct {
     F(int, PyObject_IS_GC, Object *)                                            \
     F(int, PyObject_IsTrue, Object *)                                           \
     F(ThreadState *, PyThreadState_GetUnchecked, void)                          \
-    F(int, PyType_IsSubtype, Type *, Type *)                                    \
-    F(const char *, _PyMem_GetCurrentAllocatorName, void)
+    F(int, PyType_IsSubtype, Type *, Type *)
 
 #define DECLARE(result, name, ...) result (*name)(__VA_ARGS__);
 typedef struct {

@@ -3,13 +3,18 @@
 #include "cpython.h"
 #include "system.h"
 
-enum { POLL_MS = 5, MOST_POLLS = 200 };
+enum { POLL_MS = 5, MOST_WAITED_MS = 1000 };
 
-/* system/gc_timer.py sets this. It is here because Python's own memory may be gone when a helper wakes. */
-EXPORT volatile uint8_t is_collecting;
+/* The number of the collection that is running, or 0. system/gc_timer.py sets it. It is here because Python's own
+ * memory may be gone when a helper wakes. */
+EXPORT volatile uint64_t running_collection;
 
-/* Sleep, and then wait a limited time for the end of a collection. Call this without the GIL. */
-EXPORT void sleep_past_collection(uint32_t milliseconds) {
+/* Sleep, and then wait for the end of a collection that is running. Return the milliseconds of that wait.
+ * Call this without the GIL. */
+EXPORT uint32_t sleep_past_collection(uint32_t milliseconds) {
     sleep_ms(milliseconds);
-    for (int polls = 0; is_collecting && polls < MOST_POLLS; polls++) sleep_ms(POLL_MS);
+    uint32_t waited = 0;
+    uint64_t met = running_collection;
+    for (; met && met == running_collection && waited < MOST_WAITED_MS; waited += POLL_MS) sleep_ms(POLL_MS);
+    return waited;
 }

@@ -27,7 +27,7 @@ PURE_PYTHON_VARIABLE = "SNAPDIFF_PURE_PYTHON"
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "python_function_names": (c_char_p,),
     "bind_python": (None, c_char_p, c_char_p),
-    "python_hooks_install": (c_bool, c_bool),
+    "python_hooks_install": (c_bool,),
     "python_hooks_remove": (None,),
     "python_hooks_print_statistics": (None, c_void_p, c_void_p),
     "free_lists_watch": (None, c_char_p, c_int),
@@ -54,7 +54,10 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "walk_end": (None, c_void_p),
     "walk_end_abandoned": (None,),
 }
-_WITHOUT_GIL: dict[str, tuple[Any, ...]] = {"malloc_hooks_install": (None,), "sleep_past_collection": (None, c_uint32)}
+_WITHOUT_GIL: dict[str, tuple[Any, ...]] = {
+    "malloc_hooks_install": (None,),
+    "sleep_past_collection": (c_uint32, c_uint32),
+}
 _OLDER_NAMES = {"PyThreadState_GetUnchecked": "_PyThreadState_UncheckedGet"}
 
 
@@ -143,7 +146,7 @@ def _load() -> SimpleNamespace:
     functions = SimpleNamespace(
         **{name: ctypes.PYFUNCTYPE(*types)((name, library)) for name, types in _FUNCTIONS.items()},
         **{name: ctypes.CFUNCTYPE(*types)((name, library)) for name, types in _WITHOUT_GIL.items()},
-        is_collecting=(c_bool * 1).in_dll(library, "is_collecting"),
+        running_collection=(ctypes.c_uint64 * 1).in_dll(library, "running_collection"),
     )
     addresses = map(_address_of, functions.python_function_names().decode().split())
     functions.bind_python(words(*addresses), words(*_facts(main_interpreter)))

@@ -28,8 +28,7 @@ static struct {
 } real;
 
 static void *seen(Gate *gate, void *block, size_t bytes, const void *caller) {
-    uint32_t weight = block ? choose(gate, bytes, caller) : 0;
-    if (weight) take(SYSTEM, block, bytes, weight, caller);
+    consider(gate, SYSTEM, block, bytes, caller);
     return block;
 }
 

@@ -1,12 +1,10 @@
 #include "python_hooks.h"
 
-#include <errno.h>
-
 #include "sampler.h"
 
+/* Sampled blocks stay where pymalloc put them. In malloc's heap they would need no hook on pymalloc's `free`, but would
+ * keep that heap from shrinking. */
 static Allocator wrapped[SYSTEM];
-/* Such a domain needs no hook on `free`, the costliest of all: its samples are in raw memory, and are freed there. */
-static bool moves_samples[SYSTEM];
 /* pymalloc passes large blocks on to the raw allocator, where they must not be sampled again. */
 static _Atomic uintptr_t thread_in_pymalloc;
 static _Atomic uintptr_t probing_thread;
@@ -25,54 +23,32 @@ static inline bool enter(Domain domain, size_t bytes) {
     return true;
 }
 
-/* Return a copy of a small block outside pymalloc's arenas, and free the block. Return NULL for lack of memory.
- *
- * pymalloc passes a request for no bytes on to the raw allocator, and likewise whatever happens to that block later. */
-static void *moved_to_raw(Domain domain, void *context, void *block, size_t bytes) {
-    int error = errno;
-    atomic_store_explicit(&thread_in_pymalloc, this_thread(), memory_order_relaxed);
-    void *empty = wrapped[domain].malloc(context, 0);
-    void *copy = empty ? wrapped[domain].realloc(context, empty, bytes) : NULL;
-    atomic_store_explicit(&thread_in_pymalloc, 0, memory_order_relaxed);
-    if (copy) memcpy(copy, block, bytes);
-    wrapped[domain].free(context, copy ? block : empty);
-    errno = error;
-    return copy;
-}
-
-/* Sample a new block if its turn has come, and return whether it did. That may move it. */
-static inline bool leave(Domain domain, void *context, void **block, size_t bytes) {
-    bool is_small = bytes <= LARGEST_SMALL_BYTES;
-    if (domain != RAW && !is_small) atomic_store_explicit(&thread_in_pymalloc, 0, memory_order_relaxed);
-    uint32_t weight = *block ? choose(gate_for(domain), bytes, NULL) : 0;
-    if (weight && is_small && moves_samples[domain]) {
-        void *copy = moved_to_raw(domain, context, *block, bytes);
-        if (!copy) return false;
-        *block = copy;
-    }
-    return weight && take(domain, *block, bytes, weight, NULL);
+static inline bool leave(Domain domain, void *block, size_t bytes) {
+    if (domain != RAW && bytes > LARGEST_SMALL_BYTES)
+        atomic_store_explicit(&thread_in_pymalloc, 0, memory_order_relaxed);
+    return consider(gate_for(domain), domain, block, bytes, NULL);
 }
 
 static __attribute__((noinline)) void *sampled_malloc(Domain domain, void *context, size_t bytes) {
     bool is_own = enter(domain, bytes);
-    void *block = wrapped[domain].malloc(context, bytes);
+    char *block = wrapped[domain].malloc(context, bytes);
     /* What the last owner left where an object has its type could make a buffer look like a lost object. */
-    if (is_own && leave(domain, context, &block, bytes))
-        for (size_t at = 8; at <= 40 && at + 8 <= bytes; at += 16) memset((char *)block + at, 0, 8);
+    if (is_own && leave(domain, block, bytes))
+        for (size_t at = 8; at <= 40 && at + 8 <= bytes; at += 16) memset(block + at, 0, 8);
     return block;
 }
 
 static __attribute__((noinline)) void *sampled_calloc(Domain domain, void *context, size_t count, size_t each) {
     bool is_own = enter(domain, count * each);
     void *block = wrapped[domain].calloc(context, count, each);
-    if (is_own) leave(domain, context, &block, count * each);
+    if (is_own) leave(domain, block, count * each);
     return block;
 }
 
 static __attribute__((noinline)) void *sampled_realloc(Domain domain, void *context, void *old, size_t bytes) {
     bool is_own = enter(domain, bytes);
     void *block = wrapped[domain].realloc(context, old, bytes);
-    if (is_own) leave(domain, context, &block, bytes);
+    if (is_own) leave(domain, block, bytes);
     return block;
 }
 
@@ -125,24 +101,10 @@ static bool is_reached(Domain domain) {
 
 bool python_hooks_are_reached(void) { return is_reached(RAW) && is_reached(MEM) && is_reached(OBJECT); }
 
-/* Stop moving samples, unless another profiler is on top and would not call a new hook. */
-static void hook_free(Domain domain) {
-    Allocator top;
-    py.PyMem_GetAllocator(domain, &top);
-    if (top.malloc != hooks[domain].malloc) return;
-    top.free = hooks[domain].free;
-    py.PyMem_SetAllocator(domain, &top);
-    moves_samples[domain] = false;
-}
-
-/* Put in the hooks that are missing, and return whether any was. Then the samples so far are dropped.
- *
- * With `takes_all`, no sample is moved, since the whole heap would leave pymalloc. */
-EXPORT bool python_hooks_install(bool takes_all) {
-    const char *allocator = py._PyMem_GetCurrentAllocatorName();
-    bool was_missing = false, may_move = !takes_all && allocator && !strcmp(allocator, "pymalloc");
+/* Put in the hooks that are missing, and return whether any was. Then the samples so far are dropped. */
+EXPORT bool python_hooks_install(void) {
+    bool was_missing = false;
     for (Domain domain = RAW; domain < SYSTEM; domain++) {
-        if (takes_all && moves_samples[domain]) hook_free(domain);
         if (is_reached(domain)) continue;
         if (!was_missing) samples_clear();
         was_missing = true;
@@ -150,7 +112,6 @@ EXPORT bool python_hooks_install(bool takes_all) {
         /* The context stays, so that a thread without the GIL is unharmed if it reads half of each allocator. */
         Allocator hook = hooks[domain];
         hook.context = wrapped[domain].context;
-        if ((moves_samples[domain] = may_move && domain != RAW)) hook.free = wrapped[domain].free;
         py.PyMem_SetAllocator(domain, &hook);
     }
     return was_missing;

@@ -78,15 +78,11 @@ static void forget_other_threads(void) {
 __attribute__((constructor)) static void follow_forks(void) { pthread_atfork(NULL, NULL, forget_other_threads); }
 #endif
 
-static inline const ThreadState *thread_at(const Gate *gate) {
-    return gate == gates ? py.PyThreadState_GetUnchecked() : py.PyGILState_GetThisThreadState();
-}
-
-bool take(Domain domain, void *block, size_t bytes, uint32_t weight, const void *caller) {
+static __attribute__((noinline)) bool take(Domain domain, void *block, size_t bytes, uint32_t weight,
+                                           const ThreadState *thread, const void *caller) {
     int error = errno;
-    const ThreadState *thread = thread_at(gate_for(domain));
     Stack *stack = NULL;
-    if (samples_lock()) {
+    if (!is_excused() && samples_lock()) {
         /* Once sampling has stopped, Python may be freeing the frames of its threads. */
         if (is_on) {
             const uint32_t native[] = {frame_of_library(caller), frame_of_extension(thread, __builtin_frame_address(0))};
@@ -99,18 +95,18 @@ bool take(Domain domain, void *block, size_t bytes, uint32_t weight, const void 
     return stack != NULL;
 }
 
-uint32_t choose(Gate *gate, size_t bytes, const void *caller) {
+bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *caller) {
     if (!atomic_load_explicit(&is_on, memory_order_acquire)) {
         gate->countdown = IDLE_COUNTDOWN;
-        return 0;
+        return false;
     }
     uint32_t weight = 1;
     if (bytes <= LARGEST_SMALL_BYTES) {
         if (mode.ns_per_pass) weight = reopen(gate);
         else gate->countdown = 1;
     }
-    const ThreadState *thread = thread_at(gate);
-    if (thread && thread->interpreter != facts.main_interpreter) return 0;
+    const ThreadState *thread = gate == gates ? py.PyThreadState_GetUnchecked() : py.PyGILState_GetThisThreadState();
+    if (!block || (thread && thread->interpreter != facts.main_interpreter)) return false;
 
     /* The size tells apart the objects that one call makes. A size that keeps changing must not look ever new. */
     uint64_t size_class = bytes <= 128 ? (bytes + 15) / 16 : (uint64_t)log2_of(bytes) + 2;
@@ -120,9 +116,9 @@ uint32_t choose(Gate *gate, size_t bytes, const void *caller) {
     int by_count = log2_of((count >> log2_of(mode.first_blocks)) + 1);
     int by_bytes = log2_of(mode.certain_bytes * gate->thinning) - log2_of(bytes * weight);
     int shift = by_count < by_bytes ? by_count : by_bytes;
-    if (shift > 0 && random_number(gate) >> (32 - shift)) return 0;
+    if (shift > 0 && random_number(gate) >> (32 - shift)) return false;
     gate->work += SAMPLE_WORK * (bytes <= LARGEST_SMALL_BYTES ? weight : gate->least_period);
-    return is_excused() ? 0 : shift > 0 ? weight << shift : weight;
+    return take(domain, block, bytes, shift > 0 ? weight << shift : weight, thread, caller);
 }
 
 /* Make every place in the code count as new again. */

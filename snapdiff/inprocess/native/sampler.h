@@ -32,10 +32,8 @@ static inline Gate *gate_for(Domain domain) {
 
 static inline bool passes(Gate *gate, size_t bytes) { return bytes > LARGEST_SMALL_BYTES || --gate->countdown <= 0; }
 
-/* Return the weight of a block that passed the gate, or 0 if it is not to be sampled. `caller` is native code. */
-uint32_t choose(Gate *gate, size_t bytes, const void *caller);
-/* Record a chosen block with the stack of this thread, and return whether that was possible. */
-bool take(Domain domain, void *block, size_t bytes, uint32_t weight, const void *caller);
+/* Sample a block that passed the gate, if its turn has come, and return whether it did. `caller` is native code. */
+bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *caller);
 
 static inline void release(void *block) {
     if (may_be_sampled(block)) samples_forget(block);

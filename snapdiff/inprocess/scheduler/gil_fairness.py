@@ -6,15 +6,27 @@ however briefly. So a loop that makes a quick system call every few milliseconds
 
 from __future__ import annotations
 
+from ctypes import ArgumentError
 from math import ceil
 from time import monotonic
 
 from snapdiff.inprocess.native.library import core
-from snapdiff.inprocess.system.switch_interval import SHORT_S, USUAL_S, change_interval
+from snapdiff.inprocess.system.switch_interval import restore_interval, shorten_interval
 from snapdiff.inprocess.system.threads import program_frames
 from snapdiff.storage.original_os import sleep
 
 _LATE_S, _STAY_SHORT_S = 0.2, 10
+
+
+def _sleep_past_collection(seconds: float) -> float:
+    """Sleep, and return for how long. With the C library, that includes the rest of a garbage collection."""
+    if not core:
+        sleep(seconds)
+        return seconds
+    try:
+        return seconds + int(core.sleep_past_collection(ceil(1000 * seconds))) / 1000
+    except ArgumentError:  # ctypes wraps what it meets while it converts an argument
+        raise MemoryError from None
 
 
 class FairSleeper:
@@ -30,16 +42,13 @@ class FairSleeper:
         """
         now = monotonic()
         if len(program_frames()) <= 1 or now - self._starved_at < _STAY_SHORT_S:
-            change_interval(USUAL_S, SHORT_S)
+            shorten_interval(id(self))
         else:
             self.end()
-        if core:
-            core.sleep_past_collection(ceil(1000 * max(seconds, 0)))
-        else:
-            sleep(max(seconds, 0))
-        if monotonic() - now > seconds + _LATE_S:
+        slept_s = _sleep_past_collection(max(seconds, 0))
+        if monotonic() - now > slept_s + _LATE_S:
             self._starved_at = monotonic()
 
     def end(self) -> None:
         """Restore the usual switch interval."""
-        change_interval(SHORT_S, USUAL_S)
+        restore_interval(id(self))

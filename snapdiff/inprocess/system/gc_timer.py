@@ -9,20 +9,24 @@ from __future__ import annotations
 import gc
 import time
 from collections import deque
+from collections.abc import Iterator
 from functools import partial
-from itertools import accumulate, repeat
+from itertools import accumulate, count, repeat
 from operator import is_, setitem
 
 from snapdiff.inprocess.native.library import core
 
-_is_collecting = core.is_collecting if core else [False]
+_running = core.running_collection if core else [0]
 
 
-def _summing_clock(latest: deque[int], is_start: bool) -> property:
-    """Return a property that adds the current time to a sum whenever it is read. `latest` keeps the sum."""
+def _summing_clock(latest: deque[int], numbers: Iterator[int]) -> property:
+    """Return a property that adds the current time to a sum whenever it is read. `latest` keeps the sum.
+
+    The C library gets the next of `numbers` as that of the running collection.
+    """
     sums = map(latest.append, accumulate(iter(time.perf_counter_ns, None)))
-    flags = map(setitem, repeat(_is_collecting), repeat(0), repeat(is_start))
-    return property(partial(next, map(is_, sums, flags)))  # any function of both takes a step of each
+    marks = map(setitem, repeat(_running), repeat(0), numbers)
+    return property(partial(next, map(is_, sums, marks)))  # any function of both takes a step of each
 
 
 class GcTimer:
@@ -30,7 +34,7 @@ class GcTimer:
 
     def __init__(self) -> None:
         self._starts, self._stops = deque([0], 1), deque([0], 1)
-        clocks = {"start": _summing_clock(self._starts, True), "stop": _summing_clock(self._stops, False)}
+        clocks = {"start": _summing_clock(self._starts, count(1)), "stop": _summing_clock(self._stops, repeat(0))}
         self._callback = partial(getattr, type("Phases", (), clocks)())
 
     def start(self) -> None:
@@ -40,7 +44,7 @@ class GcTimer:
     def stop(self) -> None:
         if self._is_running():
             gc.callbacks.remove(self._callback)
-        _is_collecting[0] = False
+        _running[0] = 0
 
     def _is_running(self) -> bool:
         return any(callback is self._callback for callback in gc.callbacks)

@@ -236,6 +236,23 @@ def test_walk_beside_other_threads_shortens_the_switch_interval_only_while_it_ru
     assert run(tmp_path, source).split()[-2:] == [str(during), str(after)]
 
 
+def test_helper_does_not_restore_the_switch_interval_that_a_capture_still_needs(tmp_path):
+    source = """
+    import snapdiff, sys, threading
+    from snapdiff.inprocess.scheduler.gil_fairness import FairSleeper
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    def tick(event, _):
+        if event == "os.rename":
+            FairSleeper().sleep(0)
+            print(sys.getswitchinterval() < 0.002)
+    capture = snapdiff.capture
+    sys.addaudithook(tick)
+    capture("heap.snapdiff", fork=False)
+    print(sys.getswitchinterval() < 0.002)
+    """
+    assert run(tmp_path, source).split()[-2:] == ["True", "False"]
+
+
 @linux_only
 @needs_library
 def test_forked_capture_shortens_the_switch_interval_until_the_fork_and_restores_it(tmp_path):

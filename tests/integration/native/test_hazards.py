@@ -45,9 +45,8 @@ def sanitized(tmp_path_factory):
 
 @slow
 @every_hazard
-@pytest.mark.parametrize("allocator", ["malloc", "pymalloc"])  # samples are moved only out of the second
-def test_sanitizers_find_no_fault(tmp_path, sanitized, hazard, allocator):
-    assert python(tmp_path, PROGRAM, hazard, env=sanitized | {"PYTHONMALLOC": allocator}).stdout == "unharmed\n"
+def test_sanitizers_find_no_fault(tmp_path, sanitized, hazard):
+    assert python(tmp_path, PROGRAM, hazard, env=sanitized).stdout == "unharmed\n"
 
 
 @slow

@@ -88,44 +88,26 @@ def step(n):
     assert counts[1] - counts[0] == pytest.approx(150_000, rel=0.8)  # about 25 samples
 
 
-@every_python
-@pytest.mark.parametrize("modes", ["LIGHT", "DENSE", "LIGHT EXACT", "EXACT DENSE"])
-def test_sampled_blocks_keep_their_content_and_are_counted_and_forgotten_like_any_other(tmp_path, interpreter, modes):
-    source = f"""
-    import gc, sys, snapdiff
-    from snapdiff.inprocess.sites import sampler, tracing
-    def work():
-        rows = [(bytes(n % 400), bytearray(b"a"), str(n)) for n in range(5000)]
-        for n, (zeros, grown, text) in enumerate(rows):
-            for _ in range(9):
-                grown += b"a" * (n % 70)
-            assert (zeros.count(0), grown.count(b"a"), int(text)) == (n % 400, 1 + 9 * (n % 70), n)
-    work()
-    for mode in {modes.split()}:
-        tracing.set_mode(getattr(sampler, mode))
-        _, blocks = gc.collect(), sys.getallocatedblocks()  # a collection empties the free lists
-        work(), work(), gc.collect()
-        assert abs(sys.getallocatedblocks() - blocks) < 50
-    snapdiff.capture("0.snapdiff", fork=False)
-    """
-    run(tmp_path, source, interpreter=interpreter)
-    assert len(snapdiff.load(tmp_path / "0.snapdiff").lost_objects) < 10
-
-
 @linux_only
-@pytest.mark.parametrize("modes", ["EXACT", "LIGHT EXACT"])
-def test_recording_every_allocation_leaves_small_objects_in_pymalloc(tmp_path, modes):
-    source = f"""
-    import ctypes
-    from snapdiff.inprocess.sites import sampler, tracing
-    from snapdiff.inprocess.system.memory_stats import _small_object_allocator
-    for mode in {modes.split()}:
-        tracing.set_mode(getattr(sampler, mode))
-    before, _ = _small_object_allocator(ctypes.PyDLL(None))
-    kept = [bytes(95) for _ in range(10_000)]
-    print(_small_object_allocator(ctypes.PyDLL(None))[0] - before)
+@slow
+def test_samples_do_not_keep_mallocs_heap_from_shrinking(tmp_path):
+    source = """
+    import snapdiff
+    from snapdiff.inprocess.system.memory_stats import used_bytes
+    def job(count):
+        blobs, records = [None] * count, [None] * count
+        for n in range(count):
+            blobs[n] = b"x" * (60_000 + n % 2)
+            records[n] = {"path": f"{n:08}.jpg", "size": (n * 1000, n * 2000), "caption": "word " * (n % 80)}
+        return records
+    snapdiff.start()
+    before = used_bytes()
+    for number in range(1, 5):
+        kept = job(1000 * number)[-300:]
+        snapdiff.capture("0.snapdiff")
+        print(used_bytes() - before)
     """
-    assert int(run(tmp_path, source)) == pytest.approx(1_280_000, rel=0.1)
+    assert int(run(tmp_path, source).split()[-1]) < 60_000_000  # of the blobs' 240
 
 
 @pytest.mark.parametrize(
@@ -227,21 +209,19 @@ def step(n):
 @slow
 def test_helper_waits_for_the_end_of_a_collection_but_not_for_ever(tmp_path):
     source = """
-    import gc, snapdiff, time
+    import gc, snapdiff
     from snapdiff.inprocess.native.library import core
     class Cycle:
         def __del__(self):
-            began = time.monotonic()
-            core.sleep_past_collection(0)
-            print(time.monotonic() - began > 0.9)
+            print(core.sleep_past_collection(0))
     snapdiff.start()
     cycle = Cycle()
     cycle.me = cycle
     del cycle
     gc.collect()
-    print(core.is_collecting[0])
+    print(core.sleep_past_collection(0))
     """
-    assert run(tmp_path, source) == "True\nFalse\n"
+    assert run(tmp_path, source) == "1000\n0\n"
 
 
 def test_stop_leaves_the_programs_own_tracing_on(tmp_path):
