@@ -42,6 +42,11 @@ ONE_MEGABYTE_A_SECOND = {
     "times as in a file's name": "".join(f"20240314_21{n}000 used {1000 + 600 * n} MB\n" for n in range(3)),
     "month names": "Mar 14 21:00 1GB\nMar 14 21:10 1.6GB\nMar 14 21:20 2.2GB\n",
     "over New Year": "Dec 31 23:50 1GB\nJan 1 00:00 1.6GB\nJan 1 00:10 2.2GB\n",
+    "over the end of February": "Feb 28 23:50 1GB\nMar 1 00:00 1.6GB\nMar 1 00:10 2.2GB\n",
+    "over the end of February, in numbers": "28.02. 23:50 1GB\n01.03. 00:00 1.6GB\n01.03. 00:10 2.2GB\n",
+    "into a leap day": "Feb 28 23:50 1GB\nFeb 29 00:00 1.6GB\nFeb 29 00:10 2.2GB\n",
+    "out of a leap day": "02/29 23:50 1GB\n03/01 00:00 1.6GB\n03/01 00:10 2.2GB\n",
+    "weekdays, newest first": "Mon 00:10 2.2GB\nMon 00:00 1.6GB\nSun 23:50 1GB\n",
     "after so long": "at 0 min: 1 GB\nafter 10 minutes 1.6 GB\nafter 0h20m it is 2.2 GB\n",
     "a program's log": "".join(
         f"2024-03-14 21:{n}0:00,123 INFO step={n} rss={1000 + 600 * n}MB vms=9GB\n2024-03-14 21:{n}5:00,5 "

@@ -20,7 +20,7 @@ Cell = tuple[int, str]  # a line's number, and a text
 
 _DAY_S = 86400
 _LONGEST_LINE = 2000
-_NO_YEAR = datetime.datetime(1972, 1, 1)  # a leap year stands in for one that is not given
+_COMMON_YEAR, _LEAP_YEAR = 1971, 1972  # they stand in for one that is not given
 _SPREADSHEET_DAYS, _SPREADSHEET_1970 = (42005, 51136), 25569  # the years 2015 to 2039, as a spreadsheet counts them
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:b?r?uary|ch|il|e|y|ust|t|t?ember|ober)?\b\.?"
 _YEAR = r"(?:[-, /]+(?:\d{4}|\d\d)(?!\d|:(?!\d\d:\d\d:)| ?[ap]m|[.,]?\d* ?[kmgt]i?b))?"
@@ -151,17 +151,21 @@ def _stamped(cells: Sequence[Cell], stamps: list[_Stamp], heading: str, dates: s
     # People leave out PM, so that 1:00 follows 12:30.
     turn_s = _DAY_S / 2 if all(re.fullmatch("[1-9]|1[012]", s.clock["hours"]) for s in stamps if s.clock) else _DAY_S
     if any(stamp.day for stamp in stamps):
-        counted = accumulate((stamp.day for stamp in stamps), _next_day, initial=0)
-        return _running([day if s.day else None for s, day in zip(stamps, [*counted][1:], strict=True)], clocks, turn_s)
+        forward, backward = (_running(_counted(stamps[::way]), clocks[::way], turn_s)[::way] for way in (1, -1))
+        # Weekdays fit either way, so the newest comes first only if that makes the log much shorter.
+        return backward if 3 * np.ptp(backward) < np.ptp(forward) else forward
     marks = {match[2] for stamp in stamps if stamp.date and (match := _DAY_OR_MONTH(stamp.date[0]))}
     usual = ["dmy"] if marks == {"."} else ["mdy"] if "PDH-" in heading or not marks else ["mdy", "dmy"]
     readings, misfit = [], cells[0]
     for order in [dates] if dates else usual:
-        days = [_day(stamp.date[0], order) if stamp.date else None for stamp in stamps]
+        year = (
+            _LEAP_YEAR if any(s.date and _day(s.date[0], order, _COMMON_YEAR) == -1 for s in stamps) else _COMMON_YEAR
+        )
+        days = [_day(stamp.date[0], order, year) if stamp.date else None for stamp in stamps]
         if -1 in days:
             misfit = max(misfit, cells[days.index(-1)])
         else:  # the newest may come first
-            both = _running(days, clocks, turn_s), _running(days[::-1], clocks[::-1], turn_s)[::-1]
+            both = (_running(days[::way], clocks[::way], turn_s, 365 + (year == _LEAP_YEAR))[::way] for way in (1, -1))
             readings.append(min(both, key=lambda times: float(np.ptp(times))))
     if not readings:
         raise wrong(*misfit, "which is no date in the order of the others")
@@ -171,19 +175,24 @@ def _stamped(cells: Sequence[Cell], stamps: list[_Stamp], heading: str, dates: s
     return readings[0]
 
 
+def _counted(stamps: list[_Stamp]) -> list[int | None]:
+    days = [*accumulate((stamp.day for stamp in stamps), _next_day, initial=0)][1:]
+    return [day if stamp.day else None for stamp, day in zip(stamps, days, strict=True)]
+
+
 def _next_day(day: int, match: re.Match[str] | None) -> int:
     """Return the number of a day such as "Day 3". A weekday means the next day of that name."""
     return day if not match else int(match[1] or day + (_WEEKDAYS.index(match[2].lower()) - day) % 7)
 
 
-def _running(days: list[int | None], clocks: list[float], turn_s: float) -> Floats:
+def _running(days: list[int | None], clocks: list[float], turn_s: float, year_days: int = 365) -> Floats:
     """Combine days and clock times. A time without a date follows the one before, as does a date without a year."""
     times: list[float] = []
     start_s, years_s = _DAY_S * next((float(day) for day in days if day is not None), 0), 0
     for day, clock_s in zip(days, clocks, strict=True):
         if day is not None:
             is_new_year = times and day < 3 * 366 and day * _DAY_S + years_s < times[-1] - 300 * _DAY_S
-            years_s += 366 * _DAY_S * bool(is_new_year)
+            years_s += year_days * _DAY_S * bool(is_new_year)
             start_s = day * _DAY_S + years_s
         elif times and (behind_s := times[-1] - start_s - clock_s) > 0:
             start_s += turn_s if behind_s <= turn_s and clock_s < 13 * 3600 else _DAY_S
@@ -192,13 +201,14 @@ def _running(days: list[int | None], clocks: list[float], turn_s: float) -> Floa
 
 
 @lru_cache(4096)
-def _day(text: str, order: str) -> int:
+def _day(text: str, order: str, year: int) -> int:
     """Return the days since 1970, or -1 if the text is no date with day and month in that order."""
     from dateutil import parser
 
     day = int(match[1 if order == "dmy" else 3]) if (match := _DAY_OR_MONTH(text)) else 0
+    default = datetime.datetime(year, 1, 1)
     try:
-        date = parser.parse(re.sub(r"\W", " ", text), default=_NO_YEAR, dayfirst=bool(day) and order == "dmy")
+        date = parser.parse(re.sub(r"\W", " ", text), default=default, dayfirst=bool(day) and order == "dmy")
     except (ValueError, OverflowError):
         return -1
     return (date - datetime.datetime(1970, 1, 1)).days if day in (0, date.day) else -1

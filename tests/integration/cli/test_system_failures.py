@@ -83,3 +83,10 @@ def test_ctrl_c_while_workers_start(tmp_path):
         os.killpg(process.pid, signal.SIGINT)
         errors = process.stderr.read()
     assert (process.returncode, messages(errors)) == (130, ["Interrupted."])
+
+
+def test_ctrl_c_while_snapdiff_loads(tmp_path):
+    (tmp_path / "typer.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
+    done = subprocess.run([*SNAPDIFF, *LEAKING], capture_output=True, text=True, env=environment)
+    assert (done.returncode, done.stderr) == (130, "Interrupted.\n")
