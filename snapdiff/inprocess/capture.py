@@ -122,12 +122,14 @@ def capture_with(options: CaptureOptions, name: str, fork: bool, wait: bool) -> 
             raise
         raise _failure(name, forking.describe_failure(error)) from None
     finally:
-        if _state.paused_collector:
-            gc.enable()
-        _state.paused_collector = False
-        _state.thread = None
-        lock.release()
-        _end_hurry()  # last, since a signal handler may raise in a call
+        try:
+            _end_hurry()  # a call can start a collection, and a signal handler may raise in it
+        finally:
+            if _state.paused_collector:
+                gc.enable()
+            _state.paused_collector = False
+            _state.thread = None
+            lock.release()
 
 
 def _hurry() -> None:

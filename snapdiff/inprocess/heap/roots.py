@@ -10,6 +10,7 @@ from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.frames_and_code import function_name, is_capture_frame
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.origins import Source, loaded_module, module_namespace
+from snapdiff.inprocess.system.threads import read_frames
 from snapdiff.storage.schema import Origin, Ref, Root
 
 
@@ -52,7 +53,7 @@ class Roots:
         threading = loaded_module("threading")
         threads = dict(threading.get("_active", {}))
         # A variable that held this very frame would be a cycle, and keep the variables of every caller alive.
-        stacks = {ident: stack_of(innermost) for ident, innermost in sys._current_frames().items()}
+        stacks = {ident: stack_of(innermost) for ident, innermost in read_frames().items()}
         for ident, frames in stacks.items():
             thread = threads.get(ident)
             self._thread(frames, None if thread is threading.get("_main_thread") else thread)

@@ -7,7 +7,6 @@ it. A read at that moment gives an object that is already gone, and the program 
 from __future__ import annotations
 
 import contextlib
-import sys
 from collections.abc import Callable, Iterator
 from itertools import chain, count, starmap
 from opcode import opmap
@@ -18,7 +17,7 @@ from typing import Any
 
 from snapdiff.inprocess.heap.roots import stack_of
 from snapdiff.inprocess.interpreter.origins import loaded_module
-from snapdiff.inprocess.system.threads import is_only_thread
+from snapdiff.inprocess.system.threads import is_only_thread, read_frames
 from snapdiff.storage.original_os import get_ident, sleep
 
 Position = tuple[FrameType, int]  # a frame, and the offset of its instruction
@@ -82,14 +81,14 @@ class SafeReader:
 
     def _is_unchanged(self) -> Iterator[bool]:
         """Yield once, without running bytecode, whether the other threads are still where they were last seen."""
-        now = map(dict.items, starmap(sys._current_frames, [()]))
+        now = map(dict.items, starmap(read_frames, [()]))
         differences = map(len, map(self._frames.items().__xor__, now))  # this thread is the one that may differ
         offsets = map(_offset_of, self._frames.values())
         return map(all, [chain(map(eq, differences, [1]), map(eq, offsets, self._offsets))])
 
     def _find_safe_moment(self) -> bool:
         """Return whether no other thread is busy, and if so remember where each one is."""
-        frames = {thread: frame for thread, frame in sys._current_frames().items() if thread != get_ident()}
+        frames = {thread: frame for thread, frame in read_frames().items() if thread != get_ident()}
         offsets = list(map(_offset_of, frames.values()))
         for frame, offset in zip(frames.values(), offsets, strict=True):
             if self._is_busy([*((caller, caller.f_lasti) for caller in stack_of(frame.f_back)), (frame, offset)]):

@@ -67,7 +67,9 @@ typedef struct {
     F(Object *, PyBytes_FromStringAndSize, const void *, intptr_t)              \
     F(void *, PyBytes_AsString, Object *)                                       \
     F(int, PyCode_Addr2Line, Object *, int)                                     \
+    F(Object *, PyDict_New, void)                                               \
     F(int, PyDict_Next, Object *, intptr_t *, Object **, Object **)             \
+    F(int, PyDict_SetItem, Object *, Object *, Object *)                        \
     F(void, PyErr_Clear, void)                                                  \
     F(Object *, PyErr_NoMemory, void)                                           \
     F(ThreadState *, PyGILState_GetThisThreadState, void)                       \
@@ -78,6 +80,7 @@ typedef struct {
     F(Object *, PyList_GetItem, Object *, intptr_t)                             \
     F(Object *, PyList_New, intptr_t)                                           \
     F(intptr_t, PyLong_AsSsize_t, Object *)                                     \
+    F(Object *, PyLong_FromUnsignedLong, unsigned long)                         \
     F(void, PyMem_GetAllocator, int, Allocator *)                               \
     F(void, PyMem_SetAllocator, int, Allocator *)                               \
     F(void, PyOS_AfterFork_Child, void)                                         \
@@ -86,6 +89,7 @@ typedef struct {
     F(Object *, PyObject_CallMethod, Object *, const char *, const char *, ...) \
     F(int, PyObject_IS_GC, Object *)                                            \
     F(int, PyObject_IsTrue, Object *)                                           \
+    F(Object *, PyThreadState_GetFrame, ThreadState *)                          \
     F(ThreadState *, PyThreadState_GetUnchecked, void)                          \
     F(int, PyType_IsSubtype, Type *, Type *)
 
@@ -99,10 +103,12 @@ typedef struct {
 typedef struct {
     intptr_t minor_version;
     void *main_interpreter;
+    Object *sys_module;
     Type *code_type, *str_type, *int_type, *none_type, *weakref_type;
     /* Offsets in bytes */
     intptr_t code_file, code_name, code_lines, code_first_line, code_first_traceable;
     intptr_t ascii_text, compact_text;
+    intptr_t thread_id;
     intptr_t tuple_items_word;
 } Facts;
 

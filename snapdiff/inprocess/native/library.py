@@ -41,6 +41,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "sampler_frame": (py_object, c_uint32),
     "sampler_take_churn": (py_object,),
     "sampler_peak": (py_object,),
+    "main_interpreter_frames": (py_object,),
     "fork_walker": (c_long, c_char_p),
     "walk_begin": (c_void_p, c_bool, c_bool, c_void_p),
     "walk_add": (None, c_void_p, c_void_p, c_bool),
@@ -58,6 +59,7 @@ _WITHOUT_GIL: dict[str, tuple[Any, ...]] = {
     "malloc_hooks_install": (None,),
     "sleep_past_collection": (c_uint32, c_uint32),
 }
+_THREAD_STATE_BYTES = 240  # every version's has at least this many
 _OLDER_NAMES = {"PyThreadState_GetUnchecked": "_PyThreadState_UncheckedGet"}
 
 
@@ -66,6 +68,7 @@ class Facts(NamedTuple):
 
     minor_version: int
     main_interpreter: int
+    sys_module: int
     code_type: int
     str_type: int
     int_type: int
@@ -78,6 +81,7 @@ class Facts(NamedTuple):
     code_first_traceable: int
     ascii_text: int
     compact_text: int
+    thread_id: int
     tuple_items_word: int
 
 
@@ -97,6 +101,11 @@ def _offset_of(value: int, code: CodeType, typecode: str) -> int:
     return max(index for index, field in enumerate(fields) if field == value) * fields.itemsize
 
 
+def _thread_id_offset() -> int:
+    fields = array("L", ctypes.string_at(python_function("PyThreadState_Get", c_void_p)(), _THREAD_STATE_BYTES))
+    return fields.index(python_function("PyThread_get_thread_ident", ctypes.c_ulong)()) * fields.itemsize
+
+
 def _facts(main_interpreter: int) -> Facts:
     code, marker = _example.__code__.replace(co_firstlineno=0x5EED5EED), object()
     first_traceable = 0
@@ -106,6 +115,7 @@ def _facts(main_interpreter: int) -> Facts:
     return Facts(
         sys.version_info[1],
         main_interpreter,
+        sys_module=id(sys),
         code_type=id(CodeType),
         str_type=id(str),
         int_type=id(int),
@@ -118,6 +128,7 @@ def _facts(main_interpreter: int) -> Facts:
         code_first_traceable=first_traceable,
         ascii_text=str.__sizeof__(chr(97) * 2) - 3,
         compact_text=str.__sizeof__(chr(233) * 2) - 3,
+        thread_id=_thread_id_offset() if sys.version_info >= (3, 12) else 0,
         tuple_items_word=array("Q", ctypes.string_at(id(pair), pair.__sizeof__())).index(id(marker)) - 1,
     )
 

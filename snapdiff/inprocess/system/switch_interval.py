@@ -26,6 +26,12 @@ def shorten_interval(user: Hashable) -> None:
         sys.setswitchinterval(SHORT_S)
 
 
+def adopt_interval() -> None:
+    """Take over the short interval that `attach` has set to get its code in, so that it is restored like our own."""
+    global _is_shortened
+    _is_shortened = True
+
+
 def restore_interval(user: Hashable = None) -> None:
     global _is_shortened
     _users.discard(user)

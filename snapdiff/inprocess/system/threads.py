@@ -13,10 +13,15 @@ from operator import methodcaller
 from types import FrameType, FunctionType, MethodType
 from typing import cast
 
+from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.system.exit_guard import guard_exit
 from snapdiff.package_layout import is_capture_code
 from snapdiff.storage.original_os import allocate_lock, get_ident, start_new_thread
 
+# The innermost frame of each thread, without running bytecode. native/frames.c says what is wrong with Python's own.
+read_frames: Callable[[], dict[int, FrameType]] = (
+    core.main_interpreter_frames if core and sys.version_info >= (3, 12) else sys._current_frames
+)
 _own: set[int] = set()
 _arguments: dict[int, object] = {}  # of the helpers, which a snapshot would else show as held by native code
 
@@ -100,16 +105,16 @@ def call_on_helper(work: Callable[[], object]) -> None:
 
 
 def current_frames() -> dict[int, FrameType]:
-    """Return `sys._current_frames()`, with the garbage collector paused on Python 3.11.
+    """Return `read_frames()`, with the garbage collector paused on Python 3.11.
 
     That version makes the frames while it holds a lock, for which a collection at that moment may wait for ever.
     """
     if sys.version_info[:2] != (3, 11):
-        return sys._current_frames()
+        return read_frames()
     # In one step, so that no other thread sees the collector paused, or pauses it meanwhile.
     was_enabled: list[bool] = []
     pausing = map(was_enabled.append, starmap(gc.isenabled, [()]))
-    calls = chain([gc.disable, sys._current_frames], compress([gc.enable], was_enabled))
+    calls = chain([gc.disable, read_frames], compress([gc.enable], was_enabled))
     try:
         return cast("dict[int, FrameType]", list(chain(pausing, map(methodcaller("__call__"), calls)))[2])
     except BaseException:

@@ -13,6 +13,7 @@ import tracemalloc
 
 import snapdiff
 from snapdiff.inprocess.sites import sampler, tracing
+from snapdiff.inprocess.system.threads import program_frames
 
 MODES = (sampler.LIGHT, sampler.DENSE, sampler.EXACT, None)
 libc = ctypes.CDLL(None)  # its calls release the GIL
@@ -73,10 +74,17 @@ def subinterpreters():
     tracing.set_mode(sampler.EXACT)
     other = interpreters.create()
     script = "kept = [{'n': (str(n), [n * 0.5], bytes(n % 900))} for n in range(20_000)]"
-    thread = threading.Thread(target=lambda: [interpreters.run_string(other, script) for _ in range(3)])
+
+    def run_until_done():
+        while not done.is_set():
+            interpreters.run_string(other, script)
+
+    done, thread = threading.Event(), threading.Thread(target=run_until_done)
     thread.start()
     work(3000)
     capture_both_ways()
+    assert {thread.ident, threading.get_ident()} == program_frames().keys()
+    done.set()
     thread.join()
     interpreters.destroy(other)
 
