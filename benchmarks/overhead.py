@@ -2,7 +2,7 @@
 
 The program runs twice at the same time, alone and recorded, each on a core of its own. All that the recorder does
 shares the program's core. The two swap cores four times a second, since no two cores of a shared machine are equally
-fast. The control records nothing, and shows what a few stray objects cost the program.
+fast.
 
 python benchmarks/overhead.py [--run-seconds 100] [--seconds 10] [--works ...] [--recorders ...]
 """
@@ -20,7 +20,7 @@ from pathlib import Path
 import psutil
 import workloads
 
-RECORDERS = ("control", "run", "run-between", "start", "tracemalloc", "memray", "memray-objects")
+RECORDERS = ("run", "run-between", "start", "tracemalloc", "memray", "memray-objects")
 
 
 def check_report(report):

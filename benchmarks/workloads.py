@@ -5,7 +5,6 @@ python benchmarks/workloads.py WORK SECONDS RESULT [RECORDER]
 
 import io
 import json
-import random
 import sys
 import threading
 import time
@@ -77,17 +76,6 @@ def service():
 WORKS = {"allocating": (allocating, 1), "threads": (allocating, 4), "training": (training, 1), "service": (service, 1)}
 
 
-def with_stray_objects(step):
-    """Also keep a few small objects for a few steps. That takes no time to speak of, but changes the heap's order."""
-    kept, chance = [None] * 8, random.Random(0)
-
-    def disturbed(number):
-        step(number)
-        kept[number % len(kept)] = [bytes(chance.randrange(200)) for _ in range(chance.randrange(3))]
-
-    return disturbed
-
-
 def start_recorder(name, folder):
     if name == "start":
         import snapdiff
@@ -108,7 +96,7 @@ def start_recorder(name, folder):
 
 def main(work, seconds, result, recorder=""):
     make, thread_count = WORKS[work]
-    step, counts = with_stray_objects(make()) if recorder == "control" else make(), []
+    step, counts = make(), []
     _recording = start_recorder(recorder, Path(result).parent)
     end = time.monotonic() + float(seconds)
 
