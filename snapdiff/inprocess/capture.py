@@ -24,7 +24,7 @@ from snapdiff.inprocess.system import forking
 from snapdiff.inprocess.system.cpu_use import CpuMeter
 from snapdiff.inprocess.system.gc_timer import gc_timer
 from snapdiff.inprocess.system.memory_stats import process_stats
-from snapdiff.inprocess.system.switch_interval import restore_interval, shorten_interval
+from snapdiff.inprocess.system.switch_interval import SHORT_S, WALK_S, restore_interval, shorten_interval
 from snapdiff.inprocess.system.threads import is_from_signal_handler, is_only_thread
 from snapdiff.storage.original_os import allocate_lock, get_ident, system, unix_time
 from snapdiff.storage.writer import discard, draft_path
@@ -132,10 +132,10 @@ def capture_with(options: CaptureOptions, name: str, fork: bool, wait: bool) -> 
             lock.release()
 
 
-def _hurry() -> None:
+def _hurry(interval_s: float = SHORT_S) -> None:
     """A capture lets go of the GIL hundreds of times, and each time waits one switch interval for every busy thread."""
     if not is_only_thread():
-        shorten_interval(get_ident())
+        shorten_interval(get_ident(), interval_s)
 
 
 def _end_hurry() -> None:
@@ -219,5 +219,6 @@ def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool) -> None
             return
         if cause != forking.STALLED:
             raise _failure(name, cause)
+    _hurry(WALK_S)
     work(options.heartbeat)
     _note_own_cost(header["figures"], process_stats())

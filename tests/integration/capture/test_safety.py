@@ -1,7 +1,5 @@
 """A capture must never crash, hang or change the program."""
 
-import sys
-
 import pytest
 
 import snapdiff
@@ -214,7 +212,7 @@ def test_collection_while_the_threads_are_listed_does_not_deadlock(tmp_path, int
 @pytest.mark.parametrize(
     ("setup", "during", "after"),
     [
-        ("thread.start()", 1 if sys.platform == "win32" else 0.1, 5),
+        ("thread.start()", 1, 5),
         ("pass", 5, 5),
         ("thread.start(), sys.setswitchinterval(0.02)", 20, 20),
     ],

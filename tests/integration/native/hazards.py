@@ -76,8 +76,12 @@ def subinterpreters():
     script = "kept = [{'n': (str(n), [n * 0.5], bytes(n % 900))} for n in range(20_000)]"
 
     def run_until_done():
-        while not done.is_set():
+        # Before 3.12 it shares the GIL, and lets go of it only between two scripts.
+        for _ in range(1000 if sys.version_info >= (3, 12) else 3):
             interpreters.run_string(other, script)
+            if done.is_set():
+                break
+        done.wait()
 
     done, thread = threading.Event(), threading.Thread(target=run_until_done)
     thread.start()
