@@ -31,8 +31,6 @@ void free_lists_bypass(uint64_t deaths, uint64_t rest) {
     resting_turns = rest;
 }
 
-bool free_lists_are_bypassed(void) { return is_bypassing; }
-
 static inline void die_unguarded(Object *object, int index) {
     unguarded_depth++;
     copies[index].type.deallocate(object);

@@ -12,8 +12,6 @@
 enum { COUNTER_BITS = 16, MOST_EXCUSED = 8, IDLE_COUNTDOWN = 1 << 12, LONGEST_GATE_PERIOD = 1 << 10 };
 /* Work is counted in passes through the gate. A sample costs about as much as this many. */
 enum { SAMPLE_WORK = 40, WORK_PER_CHECK = 1 << 13 };
-/* The gate narrows in proportion to the interval's age, from the end of its first second on. */
-enum { THINNING_NS = 1000000000, MOST_THINNING = 8 };
 
 /* `Mode` in sites/sampler.py has the same fields, and explains them. */
 typedef struct {
@@ -24,12 +22,9 @@ Gate gates[1 + GATE_COUNT];
 static Mode mode;
 static atomic_bool is_on;
 static uint32_t *counters;
-static uint64_t interval_began_ns;
 static _Atomic uintptr_t excused[MOST_EXCUSED];
 
 static inline int log2_of(uint64_t value) { return 63 - __builtin_clzll(value | 1); }
-
-static inline uint32_t at_most(uint64_t value, uint32_t most) { return value < most ? (uint32_t)value : most; }
 
 static inline uint32_t random_number(Gate *gate) {
     gate->random = gate->random * 6364136223846793005u + 1442695040888963407u;
@@ -38,13 +33,13 @@ static inline uint32_t random_number(Gate *gate) {
 
 uint64_t sampler_random(uint64_t limit) { return random_number(gates) * limit >> 32; }
 
-bool sampler_has_time(void) { return mode.ns_per_pass && gates->least_period == 1; }
+bool sampler_has_time(void) { return mode.ns_per_pass && gates->period == 1; }
 
 /* Let fewer blocks through the gate if the work behind it has taken more than its share of the time, or else more. */
 static void pace(Gate *gate) {
     uint64_t now = monotonic_ns(), allowed = (now - gate->checked_ns) / mode.ns_per_pass;
-    gate->least_period = at_most(gate->work / (allowed + 1) + 1, LONGEST_GATE_PERIOD);
-    gate->thinning = gate->least_period > 1 ? at_most((now - interval_began_ns) / THINNING_NS + 1, MOST_THINNING) : 1;
+    uint64_t period = (uint64_t)gate->period * gate->work / (allowed + 1) + 1;
+    gate->period = period < LONGEST_GATE_PERIOD ? (uint32_t)period : LONGEST_GATE_PERIOD;
     gate->checked_ns = now;
     gate->work = 0;
 }
@@ -52,10 +47,7 @@ static void pace(Gate *gate) {
 /* Start the next countdown, and return how many blocks the last one stood for. */
 static inline uint32_t reopen(Gate *gate) {
     uint32_t passed = gate->period;
-    if ((gate->work += passed) >= WORK_PER_CHECK + 64 * passed) pace(gate);
-    /* Recycled types show their true lines only while their free lists are bypassed, so those turns are not thinned. */
-    uint32_t thinning = gate == gates && free_lists_are_bypassed() ? 1 : gate->thinning;
-    gate->period = at_most(1 + (gate->least_period - 1) * thinning, LONGEST_GATE_PERIOD);
+    if (++gate->work >= WORK_PER_CHECK / passed + 64) pace(gate);
     /* At random, or a loop that allocates in a fixed order could always slip by. */
     gate->countdown = 1 + (int32_t)(((uint64_t)random_number(gate) * (2 * gate->period - 1)) >> 32);
     return passed;
@@ -114,18 +106,16 @@ bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *
     uint64_t count = counters[(place * 0x9E3779B97F4A7C15u) >> (64 - COUNTER_BITS)]++;
     /* Periods are powers of two: that needs no division, and few distinct weights keep the file small. */
     int by_count = log2_of((count >> log2_of(mode.first_blocks)) + 1);
-    int by_bytes = log2_of(mode.certain_bytes * gate->thinning) - log2_of(bytes * weight);
+    int by_bytes = log2_of(mode.certain_bytes) - log2_of(bytes * weight);
     int shift = by_count < by_bytes ? by_count : by_bytes;
     if (shift > 0 && random_number(gate) >> (32 - shift)) return false;
-    gate->work += SAMPLE_WORK * (bytes <= LARGEST_SMALL_BYTES ? weight : gate->least_period);
+    gate->work += SAMPLE_WORK;
     return take(domain, block, bytes, shift > 0 ? weight << shift : weight, thread, caller);
 }
 
 /* Make every place in the code count as new again. */
 EXPORT void sampler_next_interval(void) {
     if (counters) memset(counters, 0, sizeof *counters << COUNTER_BITS);
-    interval_began_ns = monotonic_ns();
-    for (Gate *gate = gates; gate <= gates + GATE_COUNT; gate++) gate->thinning = 1;
     free_lists_bypass(mode.first_deaths, mode.resting_turns);
 }
 
@@ -137,8 +127,7 @@ EXPORT bool sampler_start(const Mode *wanted) {
     }
     mode = *wanted;
     for (uint64_t index = 0; index <= GATE_COUNT; index++)
-        gates[index] = (Gate){.period = 1, .least_period = 1, .thinning = 1, .checked_ns = monotonic_ns(),
-                              .random = mix(1, index)};
+        gates[index] = (Gate){.period = 1, .checked_ns = monotonic_ns(), .random = mix(1, index)};
     sampler_next_interval();
     is_on = counters != NULL;
     return is_on;

@@ -3,8 +3,6 @@
  * The gate lets one in so many small blocks through, and every large one. It costs a decrement. Then each place in the
  * code has a counter: its first blocks since the last snapshot are all taken, and later ones ever more rarely. So a
  * line that seldom runs is seen beside one that allocates all the time. A sample's weight is one over its chance.
- *
- * In a busy program the gate narrows as an interval goes on, since a long one has enough samples at a lower rate.
  */
 #pragma once
 
@@ -15,10 +13,8 @@ enum { LARGEST_SMALL_BYTES = 512, GATE_COUNT = 64 };
 /* Races on a gate change only which block is sampled. */
 typedef struct {
     _Alignas(64) int32_t countdown;
-    uint32_t period;       /* what the countdown was drawn around */
-    uint32_t least_period; /* that the time allows */
-    uint32_t thinning;     /* by how much the gate has narrowed */
-    uint64_t work;         /* since `checked_ns`, as if every block had passed */
+    uint32_t period; /* what the countdown was drawn around */
+    uint32_t work;   /* done since `checked_ns` */
     uint64_t checked_ns, random;
 } Gate;
 

@@ -19,7 +19,7 @@ class Mode(NamedTuple):
     """How densely to sample. `Mode` in native/sampler.c has the same fields."""
 
     first_blocks: int  # of each place in the code since the last snapshot, so many are all taken
-    certain_bytes: int  # later on, at least one is taken for so many bytes, before any thinning; every one for 0
+    certain_bytes: int  # later on, about one is taken for so many bytes at least, or every one for 0
     ns_per_pass: int  # the gate lets one small block through in this time, or every one for 0
     first_deaths: int  # so many dead objects after a snapshot bypass the free lists; see native/free_lists.c
     resting_turns: int  # later on, one turn in so many and one does
