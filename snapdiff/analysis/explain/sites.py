@@ -16,6 +16,10 @@ _MINOR_SHARE = 0.02
 _MOST_CONSIDERED = 12
 _EVENT_LOOPS = ("asyncio/base_events.py", "asyncio/runners.py", "trio/_core/_run.py", "twisted/internet/base.py")
 _NOT_SAMPLED = "None of them is among the sampled allocations. snapdiff run --sites always records every one."
+_ONLY_HOLDER_SAMPLED = (
+    "None of them is among the sampled allocations, so the line is the one that made their holder grow. "
+    "snapdiff run --sites always records every one."
+)
 _SITE_OF_HOLDER = "These objects have no allocation stack, so the site is that of their nearest holder."
 
 
@@ -59,8 +63,17 @@ def making_sites(evidence: Evidence) -> Sites:
     least = _MINOR_SHARE * gains[sites[0]] if sites else 0
     sites = [site for site in sites if gains[site] >= least][:3] or ranked[:1]
     stack = stacks.get(sites[0]) or _stack_at(evidence, sites[0])
+    if _is_only_holder_sampled(evidence):
+        return Sites(sites, stack, _ONLY_HOLDER_SAMPLED)
     has_stack = stack or is_sampled or snapshot.stack_of is None
     return Sites(sites, stack, "" if has_stack else _SITE_OF_HOLDER)
+
+
+def _is_only_holder_sampled(evidence: Evidence) -> bool:
+    snapshot, objects = evidence.snapshot, evidence.leak.objects
+    if evidence.grows_in_size or not snapshot.about.is_sampled or snapshot.stack_of is None:
+        return False
+    return bool(np.isin(objects[snapshot.stack_of[objects] > 0], evidence.leak.main.containers).all())
 
 
 def _stack_at(evidence: Evidence, site: Frame) -> list[Frame]:

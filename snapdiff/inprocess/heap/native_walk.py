@@ -117,8 +117,8 @@ class NativeWalk:
         core.walk_run(self._walk, id(driver), words(*labels))
         if self._has_samples:
             driver.samples = SampledStacks(context, handlers)
-            headers = array("Q", driver.samples.headers())
-            core.walk_match_samples(self._walk, headers.tobytes(), len(headers) // 2)
+            headers, owned = array("Q", driver.samples.headers()), context.buffers.owned
+            core.walk_match_samples(self._walk, headers.tobytes(), len(headers) // 2, owned.tobytes(), len(owned) // 3)
             return driver.samples
         if not is_tracing():
             return None

@@ -59,17 +59,26 @@ class SampledStacks:
         """Write the first `used` of the exported stacks, which are those of objects, and sort the unclaimed blocks."""
         stacks = dict(enumerate(exported_stacks(exported), 1))
         numbers = {number: self._add(*stacks[number]) for number in range(1, used + 1)}
+
+        def written(number: int) -> int:
+            if number not in numbers:
+                numbers[number] = self._add(*stacks[number])
+            return numbers[number]
+
         for address, number in zip(*[iter(array("Q", stores))] * 2, strict=True):
             self._context.recorder.note(address, Note.STORAGE_STACK, numbers.get(number, 0))
         native_bytes: Counter[int] = Counter()
         is_programs: dict[int, bool] = {}
-        buffers, fields = self._context.buffers.addresses(), iter(array("Q", unclaimed))
+        find_buffer, fields = self._context.buffers.block_finder(), iter(array("Q", unclaimed))
         for address, cls, size_bytes, number, is_recycled in zip(*[fields] * 5, strict=True):
-            if not number or address in buffers:
+            if not number:
                 continue
             weight, stack = stacks[number]
             if not cls:
-                native_bytes[number] += size_bytes * weight
+                if buffer := find_buffer(address, size_bytes):
+                    self._context.buffers.stacks[buffer] = written(number)
+                else:
+                    native_bytes[number] += size_bytes * weight
                 continue
             if is_recycled:
                 self._add_lost(address, self._classes[cls], size_bytes, weight, 0)
@@ -77,9 +86,7 @@ class SampledStacks:
             if number not in is_programs:
                 is_programs[number] = program_site(self._context.origins, stack) is not None
             if is_programs[number]:
-                if number not in numbers:
-                    numbers[number] = self._add(weight, stack)
-                self._add_lost(address, self._classes[cls], size_bytes, weight, numbers[number])
+                self._add_lost(address, self._classes[cls], size_bytes, weight, written(number))
         totals = ((size_bytes, stacks[number][1]) for number, size_bytes in native_bytes.items())
         self.native_sites = largest_sites(totals, _MOST_NATIVE_SITES, self._context.origins)
         self._classes.clear()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from snapdiff.inprocess.heap.recorder import Recorder
@@ -21,6 +21,7 @@ class Buffer(NamedTuple):
     id: int
     type: int
     size_bytes: int
+    stack: int
 
 
 class SharedBuffers:
@@ -30,7 +31,8 @@ class SharedBuffers:
         self._recorder = recorder
         self._label = recorder.label("", Ref.HIDDEN | Ref.UNCOUNTED)
         self._used: defaultdict[str, list[tuple[int, int, int, str]]] = defaultdict(list)
-        self._owned = array("Q")
+        self.owned = array("Q")  # the address, the size and the owner of each
+        self.stacks: dict[int, int] = {}  # of the used memory that was sampled, by address
         self._next_unreal_address = 1 << 64
 
     def use(self, wrapper: object, address: int, size_bytes: int, kind: str, device: str = HOST) -> None:
@@ -48,7 +50,7 @@ class SharedBuffers:
 
     def own(self, owner: object, address: int, size_bytes: int) -> None:
         """Record that the memory at `address` already counts in the size of `owner`. Others may borrow it."""
-        self._owned.extend((address, size_bytes, id(owner)))
+        self.owned.extend((address, size_bytes, id(owner)))
 
     def note_untouched(self, object_id: int, address: int, size_bytes: int) -> bool:
         """Note how much of this memory has never been written to, and return whether there is any."""
@@ -56,9 +58,20 @@ class SharedBuffers:
             self._recorder.note(object_id, Note.UNTOUCHED_BYTES, untouched)
         return bool(untouched)
 
-    def addresses(self) -> set[int]:
-        """Return where the recorded blocks of this process's memory begin."""
-        return {*self._owned[::3], *(use[0] for use in self._used.get(HOST, ()))}
+    def block_finder(self) -> Callable[[int, int], int]:
+        """Return a function that takes the address and the size of an allocated block, and finds the used memory in it.
+
+        It returns that memory's address, or 0. A library may pad a block to align it. One that is mostly other memory
+        is a pool.
+        """
+        uses = sorted(self._used.get(HOST, ()))
+
+        def find(block: int, block_bytes: int) -> int:
+            position = bisect_left(uses, (block,))
+            address, negative_size = uses[position][:2] if position < len(uses) else (0, 0)
+            return address if address - negative_size <= block + block_bytes < block - 2 * negative_size else 0
+
+        return find
 
     def resolve(self) -> Iterator[Buffer]:
         """Yield the distinct buffers, and link each wrapper to the buffer or the owner behind it."""
@@ -73,9 +86,9 @@ class SharedBuffers:
                     space = "native" if device == HOST else "gpu"
                     info = TypeInfo(kind, space, Origin.LIBRARY, Trait.PLUMBING)
                     # No object has an odd address.
-                    yield Buffer(
-                        2 * number + 1, self._recorder.types[info], address - negative_size - max(address, end)
-                    )
+                    size_bytes = address - negative_size - max(address, end)
+                    stack = self.stacks.get(address, 0) if device == HOST else 0
+                    yield Buffer(2 * number + 1, self._recorder.types[info], size_bytes, stack)
                     if device == HOST and address >= end:
                         self.note_untouched(2 * number + 1, address, -negative_size)
                     end = address - negative_size
@@ -84,7 +97,7 @@ class SharedBuffers:
     def _lenders(self, uses: list[tuple[int, int, int, str]]) -> dict[int, int]:
         """Return the owner of each use that starts inside owned memory, by the use's position."""
         starts = [use[0] for use in uses]
-        fields = iter(self._owned)
+        fields = iter(self.owned)
         return {
             position: owner
             for address, size_bytes, owner in zip(fields, fields, fields, strict=True)

@@ -73,7 +73,7 @@ def _write(
     context.users_code.clear()
     # A count above the references in the file tells a reader that native code holds the object.
     walk.count_references(context)
-    _write_leaves(recorder.writer, ((*buffer, 0) for buffer in context.buffers.resolve()), stacks is not None)
+    _write_leaves(recorder.writer, context.buffers.resolve(), stacks is not None)
     if isinstance(stacks, SampledStacks):
         _write_leaves(recorder.writer, stacks.lost, True)
         header = {**header, "native_sites": stacks.native_sites}

@@ -41,9 +41,12 @@ def pillow_images(context: Context, module: dict[str, Any]) -> Described:
         return bytes(encoder.encode(pixel_bytes(core))[2])
 
     def inspect(core: Any) -> None:
+        size_bytes = pixel_bytes(core)
         if not is_borrowed(core):
-            context.duplicates.offer(core, pixel_bytes(core), read)
-        elif size_bytes := pixel_bytes(core):
+            context.duplicates.offer(core, size_bytes, read)
+            if rows and size_bytes:  # only the first row, since the others may lie in further blocks
+                context.buffers.own(core, word(field(core, rows), 0), size_bytes // core.size[1])
+        elif size_bytes:
             lowest = min(word(field(core, rows), row) for row in (0, core.size[1] - 1))  # a BMP lies bottom up
             context.buffers.use(core, lowest, size_bytes, "Pillow pixels")
 

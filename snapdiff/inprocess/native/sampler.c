@@ -113,6 +113,16 @@ bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *
     return take(domain, block, bytes, shift > 0 ? weight << shift : weight, thread, caller);
 }
 
+/* A gate is paced by the blocks that pass it. After a burst, a quiet program would take long to send enough of them. */
+EXPORT void sampler_pace(void) {
+    uint64_t now = monotonic_ns();
+    for (Gate *gate = gates; gate <= gates + GATE_COUNT; gate++) {
+        if (gate->period <= 1 || now < gate->checked_ns + WORK_PER_CHECK * mode.ns_per_pass) continue;
+        pace(gate);
+        if (gate->countdown >= 2 * (int32_t)gate->period) gate->countdown = (int32_t)gate->period;
+    }
+}
+
 /* Make every place in the code count as new again. */
 EXPORT void sampler_next_interval(void) {
     if (counters) memset(counters, 0, sizeof *counters << COUNTER_BITS);

@@ -12,8 +12,15 @@ enum { RECYCLED_TABLE_BYTES = 160, FIRST_LIST_BYTES = 32, MOST_REFERENCES = 1 <<
 
 typedef struct {
     Map numbers; /* of each pair of a stack and a weight */
+    Map buffers; /* the sample of each large native buffer, by its owner */
     Buffer stacks, stores, unclaimed;
 } Export;
+
+/* `SharedBuffers.own` in heap/shared_buffers.py lists these. */
+typedef struct {
+    const void *address;
+    uint64_t bytes, owner;
+} OwnedBuffer;
 
 static uint64_t number_of(Export *export, const Sample *sample) {
     uint64_t *number = map_add(&export->numbers, mix(mix(0, (uintptr_t)sample->stack), sample->weight));
@@ -48,11 +55,25 @@ static const Sample *storage_of(const Object *object, const Plan *plan) {
     return storage;
 }
 
-/* The stack of a large container's storage is the line that made it grow, which says more than where it began. */
+/* A small buffer may come from its library's own cache, and so have the stack of an earlier owner. */
+static void claim_buffers(Export *export, const OwnedBuffer *buffers, size_t count) {
+    for (const OwnedBuffer *buffer = buffers; buffer < buffers + count; buffer++) {
+        const Sample *sample = claim(buffer->address);
+        if (!sample || sample->bytes <= GROWN_BYTES) continue;
+        const Sample **slot = map_add(&export->buffers, buffer->owner);
+        if (slot) *slot = sample;
+    }
+}
+
+/* The stack of a large container's storage is the line that made it grow, which says more than where it began. A large
+ * native buffer is far likelier to be sampled than the small object that owns it. */
 static const Sample *sample_of(Export *export, const Object *object, const Plan *plan) {
     const Sample *own = claim((const char *)object - plan->header_bytes), *storage = storage_of(object, plan);
     if (own && (own->is_recycled || is_recycled_unseen(object->type))) own = NULL;
-    if (!storage) return own;
+    if (!storage) {
+        const Sample **buffer = map_find(&export->buffers, (uintptr_t)object);
+        return buffer ? *buffer : own;
+    }
     bool has_grown = storage->bytes > (plan->has_entries ? RECYCLED_TABLE_BYTES : FIRST_LIST_BYTES);
     if (storage->bytes > GROWN_BYTES || (has_grown && (!own || own->stack != storage->stack))) {
         const uint64_t row[] = {(uintptr_t)object, number_of(export, storage)};
@@ -113,8 +134,9 @@ static void export_unclaimed(Walk *walk, Export *export, const Map *headers) {
  * address of each container that has grown, with the stack of its storage; and the address, the type or 0, the size and
  * the stack of each unclaimed block, and whether it is recycled. `types` has the address and the header's size of each
  * type. */
-EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_count) {
-    Export export = {.numbers = {.value_bytes = sizeof(uint64_t)}};
+EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_count, const OwnedBuffer *buffers,
+                               size_t buffer_count) {
+    Export export = {.numbers = {.value_bytes = sizeof(uint64_t)}, .buffers = {.value_bytes = sizeof(Sample *)}};
     Map headers = {.value_bytes = sizeof(uint64_t)};
     for (size_t index = 0; index < type_count; index++) {
         uint64_t *header = map_add(&headers, types[2 * index]);
@@ -122,6 +144,7 @@ EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_co
     }
     if (!python_hooks_are_reached()) samples_clear();
     bool has_lock = samples_lock();
+    if (has_lock) claim_buffers(&export, buffers, buffer_count);
     const Type *type = NULL;
     const Plan *plan = NULL;
     for (size_t row = 0; row < COUNT(&walk->rows, Object *); row++) {
@@ -143,5 +166,6 @@ EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_co
     py.Py_DecRef(stores);
     py.Py_DecRef(unclaimed);
     map_free(&export.numbers);
+    map_free(&export.buffers);
     map_free(&headers);
 }

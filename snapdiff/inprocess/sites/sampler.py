@@ -78,6 +78,11 @@ class Sampler:
             finally:
                 self._hooking.release()
 
+    def pace(self) -> None:
+        """Sample more densely again if the program has become quiet. Call this several times a second."""
+        if self.mode:
+            core.sampler_pace()
+
     def next_interval(self) -> None:
         """Sample every place in the code densely again, so that what starts to leak late is seen too."""
         if self.mode:

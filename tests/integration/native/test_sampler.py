@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import snapdiff
-from tests.support.programs import both_ways, every_python, line_of, linux_only, needs_library, run, slow
+from tests.support.programs import both_ways, every_python, line_of, linux_only, needs_library, require, run, slow
 
 pytestmark = needs_library
 
@@ -71,11 +71,9 @@ def step(n):
 
 
 @slow
-def test_late_in_a_busy_interval_the_lines_are_still_named_and_scaled(tmp_path, cli):
-    source = """import time
-data, records = [], []
+def test_light_sample_of_a_busy_program_names_the_lines_and_scales_them(tmp_path, cli):
+    source = """data, records = [], []
 def step(n):
-    time.sleep(8 * (n == 0 and number == 3))
     passing = [({"n": str(n)}, n) for _ in range(8)]; del passing
     data.append(bytes(100))  # data
     records.append({"n": None})  # record
@@ -85,7 +83,54 @@ def step(n):
     assert sites == {"bytes": f"step {line_of(source, '# data')}", "dict": f"step {line_of(source, '# record')}"}
     before, after = (cli("show", tmp_path / f"{n}.snapdiff", "--format", "json").json["sites"] for n in (2, 3))
     counts = [next(row["count"] for row in rows if row["key"] == sites["bytes"]) for rows in (before, after)]
-    assert counts[1] - counts[0] == pytest.approx(150_000, rel=0.8)  # about 25 samples
+    assert counts[1] - counts[0] == pytest.approx(150_000, rel=0.5)  # over 100 samples
+
+
+BUSY = "def play():\n    return sum(len(str(n) + 'x') for n in range(200_000))\n"
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("module", "made"),
+    [
+        ("numpy", "numpy.ones(100_000)"),
+        pytest.param("torch", "torch.ones(200_000)", marks=slow),
+        pytest.param("PIL.Image", "PIL.Image.new('RGB', (450, 450), 'red')", marks=slow),
+        pytest.param("pygame", "pygame.Surface((450, 450), depth=32)", marks=slow),
+    ],
+)
+def test_few_large_buffers_in_a_busy_program_have_the_line_that_made_them(tmp_path, module, made):
+    """Their small wrappers are hardly ever sampled."""
+    require(module.partition(".")[0])
+    source = f"""import {module}
+{BUSY}kept = []
+def step(n):
+    play()
+    frame = {made}  # site
+    kept.append(frame)
+"""
+    report = report_on(tmp_path, source, 3, "LIGHT")
+    (leak,) = report.findings
+    assert leak.sites == [f"step {line_of(source, '# site')}"]
+    assert report.growth["site"][0].bytes_delta == pytest.approx(9 * 800_000, rel=0.05)
+    assert all(site.size_bytes < 800_000 for site in snapdiff.load(tmp_path / "3.snapdiff").about.native_sites)
+
+
+def test_program_that_has_become_quiet_is_sampled_densely_again(tmp_path, cli):
+    source = f"""import time
+from snapdiff import capture
+from snapdiff.inprocess.sites import sampler, tracing
+{BUSY}tracing.set_mode(sampler.LIGHT)
+play()
+for _ in range(2):  # the first still counts some of the work
+    time.sleep(0.25), sampler.sampler.pace()
+kept = [bytes(100) for _ in range(12)]  # site
+capture("0.snapdiff")
+"""
+    run(tmp_path, source)
+    snapshot = snapdiff.load(tmp_path / "0.snapdiff")
+    stacks = snapshot.stack_of[snapshot.sizes == sys.getsizeof(bytes(100))]
+    assert [snapshot.stacks.weights[stack] for stack in stacks if stack] == [1] * 12
 
 
 @linux_only

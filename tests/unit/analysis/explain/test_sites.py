@@ -1,5 +1,7 @@
 """Which lines a finding names, on synthetic snapshots."""
 
+import pytest
+
 import snapdiff
 from snapdiff.storage.schema import Frame, Origin
 from tests.support.heaps import LEAKING, Heap
@@ -21,3 +23,22 @@ def test_line_outside_imports_is_named_though_three_within_imports_made_more(tmp
 
     (leak,) = snapdiff.diff(*map(snapshot, LEAKING)).findings
     assert leak.sites == ["make kit.py:4"]
+
+
+@pytest.mark.parametrize(("items_stack", "line", "is_borrowed"), [(0, 1, True), (2, 2, False)])
+def test_line_of_the_list_stands_in_for_items_without_a_sample_only_with_a_note(
+    tmp_path, items_stack, line, is_borrowed
+):
+    def snapshot(count):
+        def give_stacks(columns, tables):
+            tables["frames"] = [Frame("app.py", line, "step", Origin.USER) for line in (1, 2)]
+            columns |= {"stack_depth": [0, 1, 1], "stack_frame": [0, 1], "stack_weight": [0, 1, 1]}
+            columns["object_stack"] = [0, 1, *[items_stack] * count]
+
+        heap = Heap()
+        heap.add_list("items", "Item", count)
+        return heap.write(tmp_path / f"{count}.snapdiff", change=give_stacks, is_sampled=True)
+
+    (leak,) = snapdiff.diff(*map(snapshot, LEAKING)).findings
+    assert leak.sites[0] == f"step app.py:{line}"
+    assert any("made their holder grow" in detail for detail in leak.details) == is_borrowed
