@@ -8,6 +8,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,7 +58,7 @@ class _State:
 
     def reset(self) -> None:
         self.lock = allocate_lock()  # one capture at a time, since each would record the other's lists
-        self.thread: int | None = None
+        self.holder: list[int] = []  # the thread that has the lock
         self.paused_collector = False
         self.process = os.urandom(8).hex()  # unlike a pid, it is never that of another run
         self.left_behind_bytes = 0  # the most that a walk in this process has added to it
@@ -70,7 +71,7 @@ class _State:
 
         If another thread forked it during a capture, the garbage collector is paused, and must be enabled again.
         """
-        if self.paused_collector and self.thread != get_ident():
+        if self.paused_collector and get_ident() not in self.holder:
             gc.enable()
         self.reset()
 
@@ -99,19 +100,21 @@ def capture(path: str | os.PathLike[str], *, fork: bool = True, wait: bool = Tru
 
 def capture_with(options: CaptureOptions, name: str, fork: bool, wait: bool) -> Path:
     """Write a snapshot to the file `name` as `capture` does, with the scheduler's further options."""
-    if _state.thread == get_ident():
+    thread, lock, holder = get_ident(), _state.lock, _state.holder
+    if thread in holder:
         raise _failure(name, "a signal handler asked for it while another capture was running")
-    lock = _state.lock
-    lock.acquire()  # leaving a `with` block allocates, and so could start a collection
+    # A signal handler may run, and raise, after any call. Leaving a `with` block allocates, and so could start a
+    # collection, which would run the program's finalizers.
     try:
-        # A collection that the capture set off would run the program's finalizers.
-        _state.thread, _state.paused_collector = get_ident(), gc.isenabled()
+        holder.extend(compress([thread], map(lock.acquire, [True])))  # in one step
+        _state.paused_collector = gc.isenabled()
         gc.disable()
-        _hurry()
+        alone = is_only_thread()
+        _hurry(alone)
         with tracing.own_allocations_left_out(), malloc_sites.collected() as sites:
             sampler.renew_hooks()
             facts = options.facts if sites is None else {**options.facts, "malloc_sites": sites}
-            _capture(options._replace(facts=facts), name, fork, wait)
+            _capture(options._replace(facts=facts), name, fork, wait, alone)
             sampler.next_interval()
         _state.cpu = CpuMeter()
         return Path(name)
@@ -122,24 +125,26 @@ def capture_with(options: CaptureOptions, name: str, fork: bool, wait: bool) -> 
             raise
         raise _failure(name, forking.describe_failure(error)) from None
     finally:
-        try:
-            _end_hurry()  # a call can start a collection, and a signal handler may raise in it
-        finally:
-            if _state.paused_collector:
-                gc.enable()
-            _state.paused_collector = False
-            _state.thread = None
-            lock.release()
+        if thread in holder:
+            try:
+                restore_interval(thread)
+            except BaseException:
+                restore_interval(thread)
+                raise
+            finally:
+                try:
+                    if _state.paused_collector:
+                        gc.enable()
+                finally:
+                    _state.paused_collector = False
+                    del holder[:]
+                    lock.release()
 
 
-def _hurry(interval_s: float = SHORT_S) -> None:
+def _hurry(alone: bool, interval_s: float = SHORT_S) -> None:
     """A capture lets go of the GIL hundreds of times, and each time waits one switch interval for every busy thread."""
-    if not is_only_thread():
+    if not alone:
         shorten_interval(get_ident(), interval_s)
-
-
-def _end_hurry() -> None:
-    restore_interval(get_ident())
 
 
 def _failure(name: str, cause: str) -> CaptureError:
@@ -179,11 +184,11 @@ def _note_own_cost(before: dict[str, int], after: dict[str, int]) -> None:
         _state.warm_up_bytes = min(max(allocated, 0), _MOST_WARM_UP_BYTES)
 
 
-def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool) -> None:
+def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool, alone: bool) -> None:
     path = os.path.abspath(name)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = draft_path(path)
-    alone, pid = is_only_thread(), os.getpid()
+    pid = os.getpid()
     header = {**_header(), **options.facts}
 
     def work(heartbeat: Callable[[], object]) -> None:
@@ -212,13 +217,13 @@ def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool) -> None
         if not wait and child.wait_in_background(report, delays_exit=not options.is_scheduled):
             return
         try:
-            cause = child.wait(before=_end_hurry, after=_hurry)
+            cause = child.wait(before=lambda: restore_interval(get_ident()), after=lambda: _hurry(alone))
         finally:
             discard(draft)
         if cause is None:
             return
         if cause != forking.STALLED:
             raise _failure(name, cause)
-    _hurry(WALK_S)
+    _hurry(alone, WALK_S)
     work(options.heartbeat)
     _note_own_cost(header["figures"], process_stats())

@@ -14,7 +14,6 @@ from snapdiff.inprocess.scheduler.run_folder import RunFolder
 from snapdiff.inprocess.scheduler.settings import PROBE_VARIABLE, RUN_VARIABLE, Settings
 from snapdiff.inprocess.scheduler.timer import Timer
 from snapdiff.inprocess.scheduler.triggers import Triggers
-from snapdiff.inprocess.system.switch_interval import adopt_interval
 from snapdiff.inprocess.system.threads import is_only_thread
 from snapdiff.package_layout import FORKING_MODULE
 from snapdiff.storage.original_os import get_ident
@@ -43,7 +42,6 @@ def start_under_run() -> None:
 def start_attached(settings_text: str) -> None:
     """Start the timer with the settings that `attach` sent. It does not run in workers that are forked later."""
     settings = Settings.from_text(settings_text)
-    adopt_interval()
     timer = Timer(settings, min(settings.every_s, 1), None)
     timer.start()
     _follow_forks(timer.abandon)

@@ -7,33 +7,25 @@ import sys
 from collections.abc import Hashable
 
 USUAL_S = 0.005
-SHORT_S = 0.001 if sys.platform == "win32" else 0.0001  # Windows waits whole milliseconds
-# It is also how long the walk's turns are. Beside a thread that keeps the GIL in long calls, each one is costly.
-WALK_S = 0.001
+# The odd microseconds tell these from a program's own choice. Python rounds neither when it stores them.
+WALK_S = 0.001003  # beside a thread that keeps the GIL in long calls, each of the walk's turns is costly
+SHORT_S = WALK_S if sys.platform == "win32" else 0.000101  # Windows waits whole milliseconds
 
 _wanted: dict[Hashable, float] = {}
-_own_values = {USUAL_S}  # any other is the program's
 
 
 def _apply() -> None:
-    if round(sys.getswitchinterval(), 5) in _own_values:
-        interval_s = min(list(_wanted.values()), default=USUAL_S)
-        _own_values.add(interval_s)  # first, since a signal handler may raise after any call
-        sys.setswitchinterval(interval_s)
-        if not _wanted:
-            _own_values.discard(SHORT_S)
-            _own_values.discard(WALK_S)
+    """Set the shortest interval that is wanted. It is checked again, since another thread may be doing the same."""
+    while (current_s := round(sys.getswitchinterval(), 6)) in (USUAL_S, WALK_S, SHORT_S):
+        if current_s == (wanted_s := min(list(_wanted.values()), default=USUAL_S)):
+            return
+        sys.setswitchinterval(wanted_s)
 
 
 def shorten_interval(user: Hashable, interval_s: float = SHORT_S) -> None:
     """Keep the switch interval at most this long until this user calls `restore_interval`."""
     _wanted[user] = interval_s
     _apply()
-
-
-def adopt_interval() -> None:
-    """Take over the short interval that `attach` has set to get its code in, so that it is restored like our own."""
-    _own_values.add(SHORT_S)
 
 
 def restore_interval(user: Hashable = None) -> None:

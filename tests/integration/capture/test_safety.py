@@ -215,8 +215,9 @@ def test_collection_while_the_threads_are_listed_does_not_deadlock(tmp_path, int
         ("thread.start()", 1, 5),
         ("pass", 5, 5),
         ("thread.start(), sys.setswitchinterval(0.02)", 20, 20),
+        ("thread.start(), sys.setswitchinterval(0.0001)", 0.1, 0.1),
     ],
-    ids=["beside a thread", "alone", "the program's own"],
+    ids=["beside a thread", "alone", "the program's own", "its own short one"],
 )
 def test_walk_beside_other_threads_shortens_the_switch_interval_only_while_it_runs(tmp_path, setup, during, after):
     source = f"""
@@ -232,6 +233,34 @@ def test_walk_beside_other_threads_shortens_the_switch_interval_only_while_it_ru
     show("os.rename", ())
     """
     assert run(tmp_path, source).split()[-2:] == [str(during), str(after)]
+
+
+@slow
+@every_python
+def test_interrupt_at_any_call_around_a_capture_leaves_the_program_as_it_was(tmp_path, interpreter):
+    """A signal handler runs where a function begins, and after a call of a built-in one."""
+    source = """
+    import gc, itertools, snapdiff, sys, threading
+    from snapdiff.inprocess import capture
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    capture._capture = lambda *_: None
+    def interrupt(frame, event, _):
+        if event in ("call", "c_return") and frame.f_code.co_filename.endswith(("capture.py", "switch_interval.py")):
+            if next(seen) == wanted:
+                raise KeyboardInterrupt
+    for wanted in itertools.count():
+        seen = itertools.count()
+        try:
+            sys.setprofile(interrupt)
+            capture.capture("heap.snapdiff")
+            break
+        except KeyboardInterrupt:
+            assert (capture._state.lock.locked(), gc.isenabled(), sys.getswitchinterval()) == (False, True, 0.005)
+        finally:
+            sys.setprofile(None)
+    print(wanted > 20)
+    """
+    assert run(tmp_path, source, interpreter=interpreter) == "True\n"
 
 
 def test_helper_does_not_restore_the_switch_interval_that_a_capture_still_needs(tmp_path):
