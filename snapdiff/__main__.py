@@ -2,13 +2,15 @@
 
 import sys
 
+from snapdiff.errors import INTERRUPTED, INTERRUPTED_STATUS
+
 
 def main() -> None:
     try:
         from snapdiff.cli import app
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        sys.exit(130)
+        print(INTERRUPTED, file=sys.stderr)
+        sys.exit(INTERRUPTED_STATUS)
     app.main()
 
 

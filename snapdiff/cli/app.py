@@ -32,9 +32,9 @@ from snapdiff.cli.commands import (
     watch,
     why,
 )
-from snapdiff.errors import SnapdiffError
+from snapdiff.errors import INTERRUPTED, INTERRUPTED_STATUS, SnapdiffError
 
-_FAILURE_STATUS, _INTERRUPTED_STATUS = 2, 130
+_FAILURE_STATUS = 2
 _COLLECT_AFTER_OBJECTS = 500_000
 
 
@@ -44,8 +44,8 @@ def _system_failures_explained() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        output.tell("Interrupted.")
-        sys.exit(_INTERRUPTED_STATUS)
+        output.tell(INTERRUPTED)
+        sys.exit(INTERRUPTED_STATUS)
     except MemoryError:
         raise SnapdiffError("snapdiff ran out of memory. Use fewer --jobs, or a machine that has more.") from None
     except OSError as error:

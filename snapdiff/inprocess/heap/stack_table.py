@@ -14,31 +14,31 @@ from snapdiff.storage.interning import Table
 from snapdiff.storage.schema import Frame, Origin
 
 Place = tuple[str, int]  # a file and a line
-Traceback = tuple[Place | RawFrame, ...]  # innermost first
+Traceback = tuple[RawFrame, ...]  # innermost first
 
 _FIXTURES_FILE = os.path.join("_pytest", "fixtures.py")
 
 
-class _IsHost(dict[Place | RawFrame, bool]):
+class _IsHost(dict[RawFrame, bool]):
     """Says whether a frame is of a tool that runs the program."""
 
     def __init__(self, origins: Origins) -> None:
         self._origins = origins
 
-    def __missing__(self, frame: Place | RawFrame) -> bool:
+    def __missing__(self, frame: RawFrame) -> bool:
         self[frame] = bool(frame[1]) and self._origins.of_file(frame[0]).tool in HOSTS
         return self[frame]
 
 
-class _FrameNumbers(dict[Place | RawFrame, int]):
+class _FrameNumbers(dict[RawFrame, int]):
     """Gives the frames at one place the same number, and keeps the first name of a function there."""
 
     def __init__(self) -> None:
         self.places: Table[Place] = Table()
         self.functions: dict[Place, str] = {}
 
-    def __missing__(self, frame: Place | RawFrame) -> int:
-        if len(frame) == 3 and frame[2]:
+    def __missing__(self, frame: RawFrame) -> int:
+        if frame[2]:
             self.functions.setdefault(frame[:2], frame[2])
         self[frame] = self.places[frame[:2]]
         return self[frame]
@@ -75,14 +75,12 @@ class StackTable:
             return traceback
         in_program = False
         for depth, frame in enumerate(traceback):
-            filename, line = frame[:2]
-            if not line:
-                continue
-            source = self._origins.of_file(filename)
-            if in_program and source.tool in HOSTS:
+            filename, line, _ = frame
+            if in_program and self._is_host[frame]:
                 # The one frame that tells a fixture's allocations from a test's is kept.
                 return traceback[: depth + str.endswith(filename, _FIXTURES_FILE)]
-            in_program = in_program or source.origin < Origin.RUNTIME or filename == "<string>"
+            if line and (self._origins.of_file(filename).origin < Origin.RUNTIME or filename == "<string>"):
+                in_program = True
         return traceback
 
     def places(self) -> Iterable[Place]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.frames_and_code import function_name
-from snapdiff.inprocess.heap.stack_table import StackTable, Traceback
+from snapdiff.inprocess.heap.stack_table import Place, StackTable
 from snapdiff.inprocess.heap.type_handlers import TypeHandler
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.c_api import python_function
@@ -53,11 +53,11 @@ class TracedStacks:
                         numbers[position] = number
         self._context.recorder.writer.extend("object_stack", numbers)
 
-    def _number(self, traceback: Traceback | None) -> int:
+    def _number(self, traceback: tuple[Place, ...] | None) -> int:
         if not traceback:
             return 0
         if (key := hash(traceback)) not in self._numbers:
-            self._numbers[key] = self._table.add(traceback)
+            self._numbers[key] = self._table.add(tuple((*place, "") for place in traceback))
         return self._numbers[key]
 
     def frames(self) -> list[Frame]:

@@ -119,3 +119,5 @@ extern Facts facts;
 
 static inline void *word_at(const void *base, intptr_t index) { return ((void *const *)base)[index]; }
 static inline intptr_t length_of(const Object *object) { return ((const Sized *)object)->length; }
+
+static inline bool has_subinterpreters(void) { return py.PyInterpreterState_Next(py.PyInterpreterState_Head()); }

@@ -73,7 +73,7 @@ static void repair_interpreter(void) {
  * `hook_lists` are the interpreter's lists of at-fork hooks, which are made to look empty. The caller has the import
  * lock and has blocked all signals, so that no other code runs meanwhile. */
 EXPORT long fork_walker(Sized *const *hook_lists) {
-    if (py.PyInterpreterState_Next(py.PyInterpreterState_Head())) return -ENOTSUP; /* subinterpreters do not survive */
+    if (has_subinterpreters()) return -ENOTSUP; /* they do not survive */
     intptr_t lengths[HOOK_LISTS];
     for (int index = 0; index < HOOK_LISTS; index++) {
         lengths[index] = hook_lists[index]->length;

@@ -4,8 +4,7 @@
 
 /* Return the frames of the main interpreter's threads by their ids. */
 EXPORT Object *main_interpreter_frames(void) {
-    bool is_only_one = !py.PyInterpreterState_Next(py.PyInterpreterState_Head());
-    if (is_only_one) return py.PyObject_CallMethod(facts.sys_module, "_current_frames", NULL);
+    if (!has_subinterpreters()) return py.PyObject_CallMethod(facts.sys_module, "_current_frames", NULL);
     Object *frames = py.PyDict_New();
     ThreadState *thread = py.PyInterpreterState_ThreadHead(facts.main_interpreter);
     for (; frames && thread; thread = thread->next) {

@@ -20,7 +20,7 @@ Cell = tuple[int, str]  # a line's number, and a text
 
 _DAY_S = 86400
 _LONGEST_LINE = 2000
-_COMMON_YEAR, _LEAP_YEAR = 1971, 1972  # they stand in for one that is not given
+_STAND_IN_YEARS = {1971: 365, 1972: 366}  # for a year that is not given, with their days
 _SPREADSHEET_DAYS, _SPREADSHEET_1970 = (42005, 51136), 25569  # the years 2015 to 2039, as a spreadsheet counts them
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:b?r?uary|ch|il|e|y|ust|t|t?ember|ober)?\b\.?"
 _YEAR = r"(?:[-, /]+(?:\d{4}|\d\d)(?!\d|:(?!\d\d:\d\d:)| ?[ap]m|[.,]?\d* ?[kmgt]i?b))?"
@@ -158,15 +158,14 @@ def _stamped(cells: Sequence[Cell], stamps: list[_Stamp], heading: str, dates: s
     usual = ["dmy"] if marks == {"."} else ["mdy"] if "PDH-" in heading or not marks else ["mdy", "dmy"]
     readings, misfit = [], cells[0]
     for order in [dates] if dates else usual:
-        year = (
-            _LEAP_YEAR if any(s.date and _day(s.date[0], order, _COMMON_YEAR) == -1 for s in stamps) else _COMMON_YEAR
-        )
-        days = [_day(stamp.date[0], order, year) if stamp.date else None for stamp in stamps]
-        if -1 in days:
+        for year, year_days in _STAND_IN_YEARS.items():
+            days = [_day(stamp.date[0], order, year) if stamp.date else None for stamp in stamps]
+            if -1 not in days:  # the newest may come first
+                both = (_running(days[::way], clocks[::way], turn_s, year_days)[::way] for way in (1, -1))
+                readings.append(min(both, key=lambda times: float(np.ptp(times))))
+                break
+        else:
             misfit = max(misfit, cells[days.index(-1)])
-        else:  # the newest may come first
-            both = (_running(days[::way], clocks[::way], turn_s, 365 + (year == _LEAP_YEAR))[::way] for way in (1, -1))
-            readings.append(min(both, key=lambda times: float(np.ptp(times))))
     if not readings:
         raise wrong(*misfit, "which is no date in the order of the others")
     readings = [times for times in readings if (np.diff(times) >= 0).all() or (np.diff(times) <= 0).all()] or readings
