@@ -76,3 +76,8 @@ class Stacks:
     def by_profiler(self) -> Mask:
         is_profiler = np.array([*(frame.origin == Origin.PROFILER for frame in self.frames), False])
         return is_profiler[self.sites]
+
+
+def shared_library_of(stack: Sequence[Frame]) -> str:
+    """Return the shared library that made an allocation, or "" if Python did."""
+    return "" if stack[0].line else stack[0].file

@@ -12,13 +12,14 @@ from snapdiff.analysis.detect.blame import Blame, Suspect
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.exemption import BELOW_THRESHOLDS, LEVELLED, Exemption
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.trend.snapshots import Thresholds
-from snapdiff.model.arrays import Mask
-from snapdiff.storage.schema import Root
+from snapdiff.analysis.trend.snapshots import Rises, Thresholds
+from snapdiff.model.arrays import NONE, Mask
+from snapdiff.storage.schema import Ref, Root
 
 MOST_LEAKING = 200  # a limit on the work of explaining. Exempt suspects do not count, so it cannot change a verdict.
 MOST_BOUNDED = 10
 _MOST_PARTS = 8
+_LEAST_OWNER_SHARE = 0.8  # of the rate of its field
 _INTERVALS_THAT_ADD_UP = 16  # growth below the thresholds is a suspect once it totals this many intervals' worth
 
 
@@ -33,7 +34,7 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
     counts = growth.trends.rises(growth.counts, thresholds.objects)
     sizes = growth.trends.rises(growth.bytes, thresholds.bytes)
     added_up = np.where(sizes.are_sure, max((len(growth.heaps) - 1) / _INTERVALS_THAT_ADD_UP, 1), 1)
-    sure = Blame(growth, counts.rates * counts.are_sure, sizes.rates * sizes.are_sure, thresholds, is_sure=True)
+    sure = Blame(growth, counts.rates * _with_owners(growth, counts), sizes.rates * sizes.are_sure, thresholds, is_sure=True)
     undecided = Blame(growth, counts.rates, sizes.rates * added_up, thresholds)
     leaking: list[Suspect] = []
     exempt: list[tuple[Suspect, Exemption]] = []
@@ -50,6 +51,22 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
     leaking = _without_parts_of(exempt, leaking)
     small = (sure if len(growth.heaps) > 2 else undecided).suspects(taken, are_large=False)
     return Suspects(leaking, exempt, islice(small, MOST_LEAKING))
+
+
+def _with_owners(growth: Growth, counts: Rises) -> Mask:
+    """Return which changed nodes surely multiply: by their own series, or along with one of their fields.
+
+    A field holds one object. Its series is the steadier one where owners without it come and go, as requests do.
+    """
+    parents = growth.nodes.parents[growth.changed]
+    owners = np.where(parents == NONE, NONE, growth.row_of[parents])
+    is_item = np.array([label.flags for label in growth.labels]) & int(Ref.ITEM) != 0
+    keeps_pace = (counts.rates[owners] >= _LEAST_OWNER_SHARE * counts.rates) & (counts.rates > 0)
+    is_field = (owners != NONE) & ~is_item[growth.node_labels[growth.changed]] & keeps_pace
+    are_sure = counts.are_sure.copy()
+    while not are_sure[raised := owners[is_field & are_sure]].all():
+        are_sure[raised] = True
+    return are_sure
 
 
 def _without_parts_of(exempt: list[tuple[Suspect, Exemption]], leaking: list[Suspect]) -> list[Suspect]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.detect.authors import calls_by_author
+from snapdiff.analysis.detect.storing import making_stack, users_frame
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.arrays import commonest
 from snapdiff.model.stacks import is_import, site_key, site_text
@@ -62,6 +63,10 @@ def making_sites(evidence: Evidence) -> Sites:
     sites = [site for some in (users, [s for s in ranked[:3] if s not in own and s in stacks]) for site in some]
     least = _MINOR_SHARE * gains[sites[0]] if sites else 0
     sites = [site for site in sites if gains[site] >= least][:3] or ranked[:1]
+    # A thread or a task is small beside what it keeps, but the line that starts it is the one to change.
+    maker = users_frame(making_stack(leak.growth, evidence.lead.objects))
+    if maker and site_key(maker) in users and site_key(maker) not in sites:
+        sites = [*sites[:2], site_key(maker)]
     stack = stacks.get(sites[0]) or _stack_at(evidence, sites[0])
     if _is_only_holder_sampled(evidence):
         return Sites(sites, stack, _ONLY_HOLDER_SAMPLED)

@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.model.stacks import site_of
+from snapdiff.model.stacks import shared_library_of, site_of
 from snapdiff.storage.schema import Frame, SiteTotal
 
 _MINOR_SHARE, _ALIKE = 0.05, 4
@@ -41,13 +41,17 @@ def _closest(gains: list[SiteTotal], bytes_per_interval: float) -> list[SiteTota
 
 
 def _gains(before: Sequence[SiteTotal], after: Sequence[SiteTotal], growth: Growth) -> list[SiteTotal]:
-    """Return each line's gain per interval, from all that it has left allocated at the first snapshot and the last."""
-    gains: Counter[Frame] = Counter()
+    """Return each line's gain per interval, from all that it has left allocated at the first snapshot and the last.
+
+    Its stack is that of the shared library that gained most there. Another may have more, from a single allocation.
+    """
+    gains: defaultdict[Frame, Counter[str]] = defaultdict(Counter)
     for sign, totals in ((-1, before), (1, after)):
         for total in totals:
-            gains[site_of(total.stack)] += sign * total.size_bytes
-    heaviest = {site_of(total.stack): total.stack for total in sorted(after, key=lambda total: total.size_bytes)}
-    return [SiteTotal(gains[site] // (len(growth.heaps) - 1), stack) for site, stack in heaviest.items()]
+            gains[site_of(total.stack)][shared_library_of(total.stack)] += sign * total.size_bytes
+    ranked = sorted(after, key=lambda t: (gains[site_of(t.stack)][shared_library_of(t.stack)], t.size_bytes))
+    stacks = {site_of(total.stack): total.stack for total in ranked}
+    return [SiteTotal(gains[site].total() // (len(growth.heaps) - 1), stack) for site, stack in stacks.items()]
 
 
 def _recorded(growth: Growth) -> list[SiteTotal]:

@@ -20,6 +20,8 @@ from snapdiff.model.config import Rule
 from snapdiff.model.paths import HolderPath
 from snapdiff.storage.schema import Ref, Root, Trait
 
+_MINOR_SHARE = 0.05
+
 
 class BeforeAfter(NamedTuple):
     """Counts and bytes by node and key, in the first snapshot and in the last."""
@@ -170,7 +172,8 @@ class Growth:
         ranked = sorted(
             (-gains.get(key, 0), name) for key, name in zip(self._history.names.number(names), names, strict=False)
         )
-        return [name for loss, name in ranked if loss < 0]
+        # One that has gained next to nothing may only have come from another path.
+        return [name for loss, name in ranked if loss < min(_MINOR_SHARE * ranked[0][0], 0)]
 
     @cached_property
     def has_sampled_sites(self) -> bool:

@@ -88,7 +88,7 @@ class SampledStacks:
             if is_programs[number]:
                 self._add_lost(address, self._classes[cls], size_bytes, weight, written(number))
         totals = ((size_bytes, stacks[number][1]) for number, size_bytes in native_bytes.items())
-        self.native_sites = largest_sites(totals, _MOST_NATIVE_SITES, self._context.origins)
+        self.native_sites = largest_sites(totals, _MOST_NATIVE_SITES, self._context.origins, by_library=True)
         self._classes.clear()
 
     def _add(self, weight: int, stack: tuple[RawFrame, ...]) -> int:

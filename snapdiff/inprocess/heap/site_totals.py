@@ -30,15 +30,21 @@ def program_site(origins: Origins, stack: Sequence[RawFrame]) -> int | None:
 
 
 def largest_sites(
-    allocations: Iterable[tuple[int, Sequence[RawFrame]]], most: int = 20, origins: Origins | None = None
+    allocations: Iterable[tuple[int, Sequence[RawFrame]]],
+    most: int = 20,
+    origins: Origins | None = None,
+    by_library: bool = False,
 ) -> list[SiteTotal]:
-    """Return the program's sites that allocated most, each with its total and its heaviest stack."""
+    """Return the program's sites that allocated most, each with its total and its heaviest stack.
+
+    With `by_library`, a site has a total for each shared library that allocated there.
+    """
     origins = origins or Origins()
-    totals: Counter[tuple[str, int]] = Counter()
-    heaviest: dict[tuple[str, int], tuple[int, Sequence[RawFrame]]] = {}
+    totals: Counter[tuple[str, int, str]] = Counter()
+    heaviest: dict[tuple[str, int, str], tuple[int, Sequence[RawFrame]]] = {}
     for size_bytes, stack in allocations:
         if (depth := program_site(origins, stack)) is not None:
-            site = stack[depth][:2]
+            site = *stack[depth][:2], stack[0][0] if by_library and not stack[0][1] else ""
             totals[site] += size_bytes
             if site not in heaviest or size_bytes > heaviest[site][0]:
                 heaviest[site] = size_bytes, stack[: max(_MOST_FRAMES, depth + 1)]

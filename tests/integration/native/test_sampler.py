@@ -228,6 +228,17 @@ def test_native_leak_has_its_line_and_its_library_without_memray(tmp_path, call,
 
 @linux_only
 @slow
+def test_one_large_allocation_of_another_library_on_the_same_line_does_not_take_the_blame(tmp_path):
+    source = f"""{LIBC}kept = []
+def step(n):
+    libc.strdup(b'x' * 20_000), kept or kept.append(libc.malloc(100_000_000))
+"""
+    (leak,) = report_on(tmp_path, source, 200, "LIGHT").findings
+    assert ["libc" in detail for detail in leak.details if "is allocated by" in detail] == [True]
+
+
+@linux_only
+@slow
 def test_samplers_own_tables_are_no_native_leak(tmp_path):
     """Every block of the filling deque is in the table, which grows by megabytes."""
     source = "import collections\nlast = collections.deque(maxlen=10**6)\ndef step(n):\n    last.append(n + 1000)\n"

@@ -3,7 +3,7 @@
 import pytest
 
 import snapdiff
-from tests.support.heaps import scripted_series
+from tests.support.heaps import Heap, scripted_series
 from tests.support.programs import leaks_in
 
 
@@ -140,3 +140,24 @@ def test_search_tree_that_keeps_its_old_roots_names_the_link_to_them(tmp_path):
     """
     (leak,) = leaks_in(scripted_series(tmp_path, source))
     assert leak.holder == "__main__.root(.parent)*"
+
+
+def jobs_with_fields(folder, jobs, results):
+    """Some of the jobs have a result. Each snapshot's jobs begin with those of the one before."""
+    for number, (job_count, result_count) in enumerate(zip(jobs, results, strict=True)):
+        heap = Heap()
+        for job in heap.add_list("jobs", "Job", job_count)[:result_count]:
+            heap.add("Result", 50_000, job, ".result")
+        heap.write(folder / f"{number}.snapdiff", taken_at=1000 + 60 * number)
+    return snapdiff.diff(folder)
+
+
+def test_entries_take_the_blame_for_their_field_though_passing_ones_blur_their_count(tmp_path):
+    report = jobs_with_fields(tmp_path, (290, 240, 440, 460), (100, 160, 220, 280))
+    assert [(leak.holder, leak.types[0]) for leak in report.findings] == [("app.jobs[*]", "Job")]
+    assert (report.verdict, report.bounded) == ("leak", [])
+
+
+def test_entries_that_hardly_multiply_do_not_take_the_blame_for_their_field(tmp_path):
+    report = jobs_with_fields(tmp_path, (400, 395, 402, 405), (100, 160, 220, 280))
+    assert [leak.holder for leak in report.findings] == ["app.jobs[*].result"]

@@ -42,3 +42,31 @@ def test_line_of_the_list_stands_in_for_items_without_a_sample_only_with_a_note(
     (leak,) = snapdiff.diff(*map(snapshot, LEAKING)).findings
     assert leak.sites[0] == f"step app.py:{line}"
     assert any("made their holder grow" in detail for detail in leak.details) == is_borrowed
+
+
+def test_line_that_makes_the_entries_is_named_though_their_parts_have_all_the_bytes(tmp_path):
+    def snapshot(count):
+        def give_stacks(columns, tables):
+            tables["frames"] = [Frame("app.py", line, "step", Origin.USER) for line in (1, 2)]
+            columns |= {"stack_depth": [0, 1, 1], "stack_frame": [0, 1]}
+            columns["object_stack"] = [0, 0, *[1] * count, *[2] * count]
+
+        heap = Heap()
+        for worker in heap.add_list("workers", "Worker", count):
+            heap.add("bytearray", 200_000, worker, ".buffer")
+        return heap.write(tmp_path / f"{count}.snapdiff", change=give_stacks)
+
+    (leak,) = snapdiff.diff(*map(snapshot, LEAKING)).findings
+    assert leak.sites == ["step app.py:2", "step app.py:1"]
+
+
+def test_native_memory_is_put_down_to_the_library_that_gains_and_not_to_the_largest(tmp_path):
+    line = Frame("app.py", 8, "plot", Origin.USER)
+    for number in range(4):
+        sizes = {"blas.so": 900_000_000, "canvas.so": 20_000_000 * (number + 1)}
+        sites = [(size, [Frame(name, 0, "native", Origin.RUNTIME), line]) for name, size in sizes.items()]
+        figures = {"allocated_bytes": sum(sizes.values())}
+        Heap().write(tmp_path / f"{number}.snapdiff", taken_at=1000 + 60 * number, figures=figures, native_sites=sites)
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert leak.sites == ["plot app.py:8"]
+    assert "The native memory is allocated by canvas.so." in leak.details
