@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import gc
 import os
@@ -23,6 +22,7 @@ from snapdiff.inprocess.sites.sampler import sampler
 from snapdiff.inprocess.sites.tracemalloc_overhead import tracemalloc_overhead
 from snapdiff.inprocess.system import forking
 from snapdiff.inprocess.system.cpu_use import CpuMeter
+from snapdiff.inprocess.system.exit_hooks import exit_hook_count
 from snapdiff.inprocess.system.gc_timer import gc_timer
 from snapdiff.inprocess.system.memory_stats import process_stats
 from snapdiff.inprocess.system.switch_interval import SHORT_S, WALK_S, restore_interval, shorten_interval
@@ -157,7 +157,7 @@ def _header() -> dict[str, Any]:
         metrics.pop("peak_bytes", None)  # it came before the part of the program that is measured
     metrics["profiler_bytes"] = tracemalloc_overhead.estimate_bytes() + (_state.warm_up_bytes or 0)
     metrics["sampler_bytes"] = core.sampler_own_bytes() if core else 0
-    metrics["exit_hooks"] = atexit._ncallbacks()
+    metrics["exit_hooks"] = exit_hook_count()
     metrics["capture_bytes"] = _state.left_behind_bytes
     metrics["collector_enabled"] = _state.paused_collector and gc.get_threshold()[0] > 0
     return {

@@ -247,6 +247,32 @@ CASES = {
             global hidden
             hidden = cell(torch.ones(16, 8), hidden if LEAKS else hidden.detach())  # site
         """, ("torch",), 30),
+    "SimpleQueue": Case("container", "bytes", "__main__.inbox[*]", "a consumer", """
+        import queue
+        inbox = queue.SimpleQueue()
+        def step(n):
+            inbox.put(bytes(1000))  # site
+            LEAKS or inbox.get()
+        """),
+    "executor backlog": Case("container", "_WorkItem", "__main__.pool._work_queue[*]", "semaphore", """
+        import concurrent.futures, threading, time
+        pool = concurrent.futures.ThreadPoolExecutor(1)
+        def work(data):
+            while LEAKS:
+                time.sleep(0.05)
+        threading._register_atexit(lambda: globals().update(LEAKS=False))
+        def step(n):
+            future = pool.submit(work, bytes(5000))  # site
+            LEAKS or future.result()
+        """, ("concurrent",)),
+    "torch hooks": Case("listeners", None, "__main__.layer._forward_hooks[*]", "handle.remove()", """
+        import torch
+        layer = torch.nn.Linear(2, 2)
+        def step(n):
+            seen = bytearray(5000)  # site
+            handle = layer.register_forward_hook(lambda *_: seen and None)
+            LEAKS or handle.remove()
+        """, ("torch",)),
 }  # fmt: skip
 
 
@@ -302,6 +328,59 @@ def test_harmless_twins_are_quiet(tmp_path):
 def test_harmless_twin_is_quiet(tmp_path, case):
     require(*case.needs)
     assert leaks_in(record(tmp_path, program(case, leaks=False), steps=case.steps)) == []
+
+
+def holders_in(folder, source):
+    run(folder, source)
+    return [(leak.holder, leak.other_holders) for leak in snapdiff.diff(folder).findings]
+
+
+@slow
+def test_queue_of_an_executor_in_a_function_is_not_named_through_its_thread(tmp_path):
+    source = """
+    import concurrent.futures, snapdiff, threading
+    def main():
+        pool, done = concurrent.futures.ThreadPoolExecutor(1), threading.Event()
+        for number in range(4):
+            for _ in range(100):
+                pool.submit(lambda data: done.wait(), bytes(5000))
+            snapdiff.capture(f"{number}.snapdiff")
+        done.set()
+    main()
+    """
+    assert holders_in(tmp_path, source) == [("__main__.main().pool._work_queue[*]", [])]
+
+
+@slow
+def test_loop_that_a_snapshot_interrupts_is_no_further_holder(tmp_path):
+    source = """
+    import snapdiff
+    class Hook:
+        def __init__(self):
+            self.data = bytes(1000)
+    hooks = []
+    for number in range(4):
+        hooks += [Hook() for _ in range(100)]
+        for hook in tuple(hooks):
+            list(map(snapdiff.capture, [f"{number}.snapdiff"]))
+            break
+    """
+    assert holders_in(tmp_path, source) == [("__main__.hooks[*]", [])]
+
+
+@slow
+def test_path_to_an_event_loop_does_not_depend_on_whether_a_task_is_running(tmp_path):
+    source = """
+    import asyncio, snapdiff
+    async def main():
+        for number in range(4):
+            for _ in range(100):
+                asyncio.get_running_loop().call_later(1000, print, bytes(1000))
+            snapdiff.capture(f"{number}.snapdiff")
+    asyncio.run(main())
+    """
+    ((holder, _),) = holders_in(tmp_path, source)
+    assert holder.endswith("._scheduled[*]") and "_current_tasks" not in holder
 
 
 @slow

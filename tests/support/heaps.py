@@ -46,7 +46,7 @@ class Heap:
         return len(self.objects) - 1
 
     def refer(self, source, target, label="[*]"):
-        self.objects[source][2].append((Label(label, int(Ref.ITEM if label == "[*]" else Ref.PLAIN)), target))
+        self.objects[source][2].append((Label(label, int(Ref.ITEM if label.endswith("[*]") else Ref.PLAIN)), target))
 
     def add_list(self, name, type_name, count, size=100):
         holder = self.add("list", 56 + 8 * count, self.module, f".{name}", Trait.COMMON | Trait.PLUMBING)

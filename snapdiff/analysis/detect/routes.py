@@ -37,8 +37,8 @@ def route_to(growth: Growth, obj: int) -> Route:
     for at in reversed(range(1, len(route))):
         is_by_key = by_table[at] != NONE and route[at].label.flags & Ref.HIDDEN
         if is_by_key or (by_global[at] != NONE and _is_detour(growth, route[: at + 1])):
-            ref = by_table[at] if is_by_key else by_global[at]
-            start = _claimed(growth, int(growth.snapshot.sources_of(ref)))
+            ref = _attribute_or(growth, route[at].obj, by_table[at]) if is_by_key else by_global[at]
+            start = _claimed(growth, int(growth.snapshot.sources_of(np.array(ref))))
             if not set(objects[at:].tolist()).intersection(link.obj for link in start):
                 return [*start, Link(route[at].obj, growth.snapshot.labels[refs[ref]]), *route[at + 1 :]]
     return route
@@ -64,6 +64,17 @@ def _first_ref(growth: Growth, refs: Ints, objects: Ints) -> Ints:
     targets = growth.snapshot.ref_targets[refs]
     at = np.minimum(np.searchsorted(targets, objects), len(refs) - 1)
     return np.where(targets[at] == objects, refs[at], NONE)
+
+
+def _attribute_or(growth: Growth, obj: int, otherwise: int) -> int:
+    """Return the reference by which one of the program's objects has this one as an attribute, if there is one."""
+    snapshot = growth.snapshot
+    refs = np.flatnonzero(snapshot.ref_targets == obj)
+    sources = growth.tree.host[snapshot.sources_of(refs)]
+    is_object = np.array([info.name != "frame" for info in snapshot.types])[snapshot.type_of[sources]]
+    is_programs = np.isin(growth.tree.kind_of[sources], (Root.USER, Root.STACK))
+    found = refs[is_object & is_programs & (snapshot.label_flags[snapshot.ref_labels[refs]] == Ref.PLAIN)]
+    return int(found[0]) if len(found) else otherwise
 
 
 def _is_detour(growth: Growth, route: Route) -> bool:

@@ -34,7 +34,9 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
     counts = growth.trends.rises(growth.counts, thresholds.objects)
     sizes = growth.trends.rises(growth.bytes, thresholds.bytes)
     added_up = np.where(sizes.are_sure, max((len(growth.heaps) - 1) / _INTERVALS_THAT_ADD_UP, 1), 1)
-    sure = Blame(growth, counts.rates * _with_owners(growth, counts), sizes.rates * sizes.are_sure, thresholds, is_sure=True)
+    sure = Blame(
+        growth, counts.rates * _with_owners(growth, counts), sizes.rates * sizes.are_sure, thresholds, is_sure=True
+    )
     undecided = Blame(growth, counts.rates, sizes.rates * added_up, thresholds)
     leaking: list[Suspect] = []
     exempt: list[tuple[Suspect, Exemption]] = []
@@ -54,7 +56,7 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
 
 
 def _with_owners(growth: Growth, counts: Rises) -> Mask:
-    """Return which changed nodes surely multiply: by their own series, or along with one of their fields.
+    """Return which changed nodes surely multiply: by their own series, or along with their keys or one of their fields.
 
     A field holds one object. Its series is the steadier one where owners without it come and go, as requests do.
     """
@@ -62,11 +64,12 @@ def _with_owners(growth: Growth, counts: Rises) -> Mask:
     owners = np.where(parents == NONE, NONE, growth.row_of[parents])
     is_item = np.array([label.flags for label in growth.labels]) & int(Ref.ITEM) != 0
     keeps_pace = (counts.rates[owners] >= _LEAST_OWNER_SHARE * counts.rates) & (counts.rates > 0)
-    is_field = (owners != NONE) & ~is_item[growth.node_labels[growth.changed]] & keeps_pace
-    are_sure = counts.are_sure.copy()
+    is_entry = (parents != NONE) & is_item[growth.node_labels[growth.changed]]
+    is_field = (owners != NONE) & ~is_entry & keeps_pace
+    are_sure = counts.are_sure | (is_entry & (counts.rates > 0) & np.isin(parents, parents[is_entry & counts.are_sure]))
     while not are_sure[raised := owners[is_field & are_sure]].all():
         are_sure[raised] = True
-    return are_sure
+    return np.asarray(are_sure)
 
 
 def _without_parts_of(exempt: list[tuple[Suspect, Exemption]], leaking: list[Suspect]) -> list[Suspect]:

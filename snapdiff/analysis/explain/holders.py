@@ -10,7 +10,7 @@ from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.arrays import NONE
 from snapdiff.model.paths import HolderPath
-from snapdiff.storage.schema import Note, Ref, Root, Trait
+from snapdiff.storage.schema import Note, Origin, Ref, Root, Trait
 
 MOST_OTHER_HOLDERS = 5
 _LEAST_SHARE = 0.1
@@ -22,7 +22,7 @@ def other_referrers(leak: Leak, is_running: bool) -> list[Referrers]:
     return [
         other
         for other in others
-        if not (is_running and leak.growth.kinds[other.source_node] == Root.NATIVE)
+        if not (leak.growth.kinds[other.source_node] == Root.NATIVE and (is_running or _is_iterated(leak, other)))
         and (other.then or (_matters(leak, other) and not _is_in_bounded(leak, other.source)))
     ]
 
@@ -38,6 +38,13 @@ def holders_of(evidence: Evidence, others: list[Referrers]) -> list[HolderPath]:
     usual = leak.growth.first_path(int(leak.growth.node_of[leak.main.example]))
     is_passing = usual in paths and evidence.holder == evidence.first_found
     return _distinct([usual, *paths] if is_passing else paths)[: 1 + MOST_OTHER_HOLDERS]
+
+
+def _is_iterated(leak: Leak, other: Referrers) -> bool:
+    """Whether the references are those of a `for` loop that the snapshot interrupted, which alone has its iterator."""
+    snapshot, root = leak.growth.snapshot, leak.growth.tree.objects.lineage(other.source)[0]
+    info = snapshot.types[snapshot.type_of[root]]
+    return bool(info.origin == Origin.RUNTIME and info.name.endswith("iterator"))
 
 
 def _matters(leak: Leak, other: Referrers) -> bool:

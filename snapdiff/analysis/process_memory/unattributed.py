@@ -10,7 +10,7 @@ from snapdiff.analysis.detect.authors import author_of_frame
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.explain.advice import ask_authors
 from snapdiff.analysis.explain.diagnosis import Runtime
-from snapdiff.analysis.explain.extensions import extension_behind
+from snapdiff.analysis.explain.extensions import extension_behind, is_bridge
 from snapdiff.analysis.explain.findings import (
     blame_fields,
     finding_id,
@@ -22,10 +22,11 @@ from snapdiff.analysis.explain.findings import (
 from snapdiff.analysis.process_memory.native_sites import native_sites
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, metric
+from snapdiff.analysis.series.working_set import is_swing
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
-from snapdiff.model.stacks import site_key, site_of
+from snapdiff.model.stacks import shared_library_of, site_key, site_of
 from snapdiff.model.timeline import TrendFit
 from snapdiff.model.units import size
 from snapdiff.storage.schema import SiteTotal, Trait
@@ -105,6 +106,8 @@ def find_unattributed(
             chance = drift / (len(heaps) - 1) if fit.state == "growing" else drift
             stands_alone = bool(rate >= alone_floor * thresholds.bytes + error + chance)
             is_malloc, sites = alone_floor == _ALLOCATOR_FLOOR, native_sites(growth, per_interval(series))
+            if is_swing(growth, series, {site_key(site_of(total.stack)) for total in sites}, may_stay=True):
+                continue
             found.append(UnattributedGrowth(series - series[0], fit, stands_alone, is_malloc, sites))
     if len(found) == 2 and found[1].stands_alone and found[1].series[-1] > 2 * found[0].series[-1]:
         return found[1]  # most of it bypasses malloc
@@ -151,9 +154,11 @@ def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runt
         blame |= library_site_fields(list(own)[:1])
     elif sites:
         advice = (
-            "That line calls native code, and what it allocates there is never freed. Find the matching free, close or "
-            "release. With ctypes, a restype of c_char_p drops the pointer: take a c_void_p, and free it."
+            "That line calls native code, which keeps what it allocates there. Find the matching free, close or "
+            "release, or else what that code is asked to store, such as the rows of a database in memory."
         )
+        if any(map(is_bridge, sites[0].stack)) or not shared_library_of(sites[0].stack):
+            advice += " With ctypes, a restype of c_char_p drops the pointer: take a c_void_p, and free it."
     source = "malloc has handed it out" if unattributed_growth.is_malloc else "The process has taken it from the system"
     details = [f"{source}, and it has not been given back.", *library_detail(sites)]
     if (resident := metric(heaps, "resident_bytes")) is not None:

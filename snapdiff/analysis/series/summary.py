@@ -42,9 +42,10 @@ class Members(NamedTuple):
     sizes: Ints
     types: Ints
     nodes: Ints
+    stacks: Ints  # 0 for one without
 
 
-_NO_MEMBERS = Members(*np.zeros((5, 0), np.int64))
+_NO_MEMBERS = Members(*np.zeros((6, 0), np.int64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,6 +177,7 @@ def _members(tree: HolderTree, node_counts: Ints) -> Members:
         snapshot.used_sizes[chosen],
         snapshot.type_of[chosen],
         tree.node_of[chosen],
+        np.zeros(len(chosen), np.int32) if snapshot.stack_of is None else snapshot.stack_of[chosen],
     )
 
 

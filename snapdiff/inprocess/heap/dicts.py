@@ -20,9 +20,15 @@ _FEWEST_SIMILAR_VALUES = 8
 _MOST_SHAPES = 20_000
 # Words with at most a short number at their end. Ids, tokens, addresses and paths are data, and are never stored.
 _FIELD_NAME = re.compile(r"(?=.{1,32}\Z)(?:[^\W\d_]+\d{0,2}(?:[-/_]+|\Z)|_){1,6}\Z").match
-# IPython gives each result several names, and leads into its own shell. Paths go through `Out`, or a user's name.
-_IPYTHONS_SCOPE = frozenset(("_oh", "Out", "get_ipython"))
-_IS_IPYTHONS_ALIAS = re.compile(r"_{1,3}|_i?\d+|_i{1,3}|_[oid]h|get_ipython|exit|quit|open").fullmatch
+# Variables that paths avoid, after some others by which their namespace is known.
+_ALIASES = {
+    # IPython gives each result several names, and leads into its own shell. Paths go through `Out`, or a user's name.
+    frozenset(("_oh", "Out", "get_ipython")): re.compile(
+        r"_{1,3}|_i?\d+|_i{1,3}|_[oid]h|get_ipython|exit|quit|open"
+    ).fullmatch,
+    # It leads to the event loop only while a task runs, and would then give all beneath that loop another path.
+    frozenset(("_enter_task", "_leave_task")): re.compile("_current_tasks").fullmatch,
+}
 
 
 def _is_live_weak_reference(obj: Any) -> bool:
@@ -90,10 +96,11 @@ class Dicts:
         values: list[int] | None = None
         if is_namespace:
             values = [recorder.attribute(key) if type(key) is str else recorder.item for key in keys]
-            if _IPYTHONS_SCOPE.issubset(key for key in keys if type(key) is str):
-                is_alias = (type(key) is str and _IS_IPYTHONS_ALIAS(key) for key in keys)
+            names = {key for key in keys if type(key) is str}
+            for is_alias in (test for scope, test in _ALIASES.items() if scope <= names):
                 values = [
-                    recorder.scaffolding if alias else label for alias, label in zip(is_alias, values, strict=True)
+                    recorder.scaffolding if type(key) is str and is_alias(key) else label
+                    for key, label in zip(keys, values, strict=True)
                 ]
         elif all(type(key) is str and _FIELD_NAME(key) for key in keys):
             values = [recorder.label(f'["{key}"]', Ref.KEY) for key in keys]

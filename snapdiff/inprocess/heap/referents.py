@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -20,7 +21,8 @@ from snapdiff.inprocess.system.threads import is_from_signal_handler
 
 _SEQUENCES = frozenset(map(id, (list, tuple, deque)))
 _SETS = frozenset(map(id, (set, frozenset)))
-_HOLDS_ITEMS = frozenset(("_queue.SimpleQueue", "xml.etree.ElementTree.Element"))
+# Before Python 3.13, a SimpleQueue has a list for its items.
+_HOLDS_ITEMS = frozenset(("xml.etree.ElementTree.Element", *["_queue.SimpleQueue"] * (sys.version_info >= (3, 13))))
 # What these refer to is the runtime's own. The variables and defaults of a function are named apart.
 _SCAFFOLDING = frozenset(
     map(id, (FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType))

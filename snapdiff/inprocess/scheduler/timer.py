@@ -20,6 +20,7 @@ from snapdiff.inprocess.scheduler.settings import LEASE, Settings
 from snapdiff.inprocess.sites import malloc_sites, tracing
 from snapdiff.inprocess.sites.sampler import EXACT, LIGHT, Mode, sampler
 from snapdiff.inprocess.system.cpu_use import CpuMeter
+from snapdiff.inprocess.system.exit_hooks import register_own
 from snapdiff.inprocess.system.forking import wait_for_children
 from snapdiff.inprocess.system.gc_timer import gc_timer
 from snapdiff.inprocess.system.memory_stats import peak_bytes, used_bytes
@@ -168,7 +169,7 @@ class Timer:
         began_at = self._taker.began_at or resumed_at
         self._cost_s = monotonic() - began_at
         if self._settings.may_slow_down and self._attempts <= _SHORT_SERIES:
-            atexit.register(self._take_last)  # again, so that it runs before the program's own handlers tidy up
+            register_own(self._take_last)  # again, so that it runs before the program's own handlers tidy up
         with contextlib.suppress(OSError):
             enforce_disk_budget(self._settings.folder, self._settings.disk_bytes)
         self._schedule.taken(began_at, resumed_at, monotonic(), size_bytes, self._taker.spare_bytes)

@@ -13,6 +13,7 @@ from snapdiff.inprocess.native.exports import exported_stacks
 from snapdiff.inprocess.native.library import core, words
 from snapdiff.inprocess.system.memory_stats import peak_bytes
 from snapdiff.storage.original_os import allocate_lock, unix_time
+from snapdiff.storage.schema import LIGHT_SAMPLE_BYTES
 
 
 class Mode(NamedTuple):
@@ -29,7 +30,7 @@ class Mode(NamedTuple):
 
 _RECYCLED_TYPES = words(*map(id, (dict, list, tuple, float)))
 
-LIGHT = Mode(16, 128 << 10, 3000, 1 << 15, 31, 3)
+LIGHT = Mode(16, LIGHT_SAMPLE_BYTES, 3000, 1 << 15, 31, 3)
 DENSE = Mode(128, 32 << 10, 0, 1 << 18, 7, 4)
 EXACT = Mode(1, 0, 0, 0, 0, 4)
 

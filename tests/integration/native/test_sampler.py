@@ -224,6 +224,7 @@ def test_native_leak_has_its_line_and_its_library_without_memray(tmp_path, call,
     assert (leak.kind, leak.sites) == ("native", [f"step {line_of(source, '# site')}"])
     named = [detail for detail in leak.details if "is allocated by" in detail]
     assert [library in detail for detail in named] == [True] * bool(library)
+    assert "With ctypes" in leak.advice
 
 
 @linux_only

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+import snapdiff
 from tests.support.programs import OTHER_PYTHONS, every_python, line_of, linux_only, slow, write_program
 from tests.support.runs import (
     LINGERS_AT_EXIT,
@@ -104,6 +105,14 @@ def test_slow_leak_beside_a_line_that_allocates_all_the_time_has_its_site(tmp_pa
     report, done = report_of(tmp_path, source, every="2s")
     assert done.returncode == 0, done.stderr
     assert report["findings"][0]["sites"][0].endswith(line_of(source, "# site"))
+
+
+@slow
+def test_snapdiffs_own_exit_hooks_are_not_counted_as_the_programs(tmp_path):
+    write_program(tmp_path, "import glob, time\nwhile len(glob.glob('out/*.snapdiff')) < 3:\n    time.sleep(0.05)\n")
+    snapdiff_run(tmp_path, "--out", "out", "--", sys.executable, "app.py")
+    counts = [snapdiff.load(tmp_path / "out" / f"{n}.snapdiff").about.metrics.exit_hooks for n in range(3)]
+    assert counts == counts[:1] * 3
 
 
 @slow

@@ -28,6 +28,7 @@ _CHECKS = (
     conserved.no_larger,
     conserved.moved,
     conserved.replaced,
+    conserved.in_flight,
 )
 
 

@@ -10,12 +10,14 @@ from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.series.history import ITEM_LABEL
 from snapdiff.analysis.series.summary import holder_ids
+from snapdiff.analysis.series.working_set import is_swing
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
-from snapdiff.model.arrays import NONE
+from snapdiff.model.arrays import NONE, Mask
 from snapdiff.model.paths import steps_of
 from snapdiff.storage.schema import Root, Trait
 
 _MOST = 0.8
+_LOOK_ALIKES, _FEWEST_SAMPLES = 2, 4
 _MOST_DESTINATIONS = 4
 _LARGE_STEP_BYTES = 1 << 20
 
@@ -58,21 +60,48 @@ def moved(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     return Exemption("moved", f"only moves here from {source}", "Nothing to fix: the total does not grow.")
 
 
+def _stayed(suspect: Suspect) -> Mask:
+    """Return which of the sampled entries of the snapshot before the last are still in their place."""
+    growth, members = suspect.growth, suspect.growth.earlier_members
+    earlier = np.flatnonzero(np.isin(members.nodes, suspect.tops))
+    now = growth.matches[earlier]
+    if len(np.unique(suspect.containers)) <= 1 and not suspect.grows_in_size:  # a chain, or a list that is rebuilt
+        return np.asarray((now != NONE) & np.isin(growth.node_of[now], suspect.tops))
+    return np.asarray((now != NONE) & (holder_ids(growth.tree, now) == members.holder_ids[earlier]))
+
+
+def _are_samples_gone(suspect: Suspect) -> bool:
+    """Whether the objects with a stack are gone. Each keeps it for life, and the next at its address seldom has one."""
+    growth, members, stack_of = suspect.growth, suspect.growth.earlier_members, suspect.growth.snapshot.stack_of
+    now = growth.matches[np.isin(members.nodes, suspect.nodes) & (members.stacks > 0)]
+    if stack_of is None or len(now) < _FEWEST_SAMPLES:
+        return False
+    return bool(((now == NONE) | (stack_of[now] == 0)).mean() >= _MOST)
+
+
+def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt the work in progress of a busy program, such as a batch or the requests that are being served."""
+    growth, stayed = suspect.growth, _stayed(suspect)
+    # An address is soon used again, so new objects can pass for the old ones.
+    seem_to_stay = not suspect.grows_in_size and stayed.sum() > max(len(stayed) / 2, _LOOK_ALIKES)
+    if not growth.snapshot.about.is_sampled or (seem_to_stay and not _are_samples_gone(suspect)):
+        return None
+    sites = {growth.sites[site] for site in suspect.sites}
+    if not is_swing(growth, suspect.bytes, sites, may_stay=suspect.grows_in_size or seem_to_stay):
+        return None
+    advice = "Its lines free far more than this in every interval, and the program's peak has not risen with it."
+    return Exemption("working", "is work in progress, which comes and goes", advice)
+
+
 def replaced(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt chance drift in the total of objects that come and go. Fewer containers drift more."""
     growth, series = suspect.growth, suspect.top_series
-    members = growth.earlier_members
-    earlier = np.flatnonzero(np.isin(members.nodes, suspect.tops))
-    rises = np.diff(series)
+    stayed, rises = _stayed(suspect), np.diff(series)
     is_too_even = suspect.is_sure and (
         len(rises) > 5 or rises.min() >= (0.8 if len(rises) == 2 else 0.6) * rises.mean()
     )
-    if not growth.is_one_process or not len(earlier) or is_too_even:
+    if not growth.is_one_process or not len(stayed) or is_too_even:
         return None
-    now = growth.matches[earlier]
-    stayed = (now != NONE) & (holder_ids(growth.tree, now) == members.holder_ids[earlier])
-    if len(np.unique(suspect.containers)) <= 1 and not suspect.grows_in_size:
-        stayed = (now != NONE) & np.isin(growth.node_of[now], suspect.tops)  # a chain, or a list that is rebuilt
     containers = max(len(np.unique(suspect.containers)), 1)
     gain = series[-1] - series[0]
     is_beyond_chance = gain >= series[0] * min(max(2 / math.sqrt(containers), 0.2), 0.6)

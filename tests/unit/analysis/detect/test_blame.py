@@ -3,6 +3,7 @@
 import pytest
 
 import snapdiff
+from snapdiff.storage.schema import Note, Trait
 from tests.support.heaps import Heap, scripted_series
 from tests.support.programs import leaks_in
 
@@ -161,3 +162,28 @@ def test_entries_take_the_blame_for_their_field_though_passing_ones_blur_their_c
 def test_entries_that_hardly_multiply_do_not_take_the_blame_for_their_field(tmp_path):
     report = jobs_with_fields(tmp_path, (400, 395, 402, 405), (100, 160, 220, 280))
     assert [leak.holder for leak in report.findings] == ["app.jobs[*].result"]
+
+
+def test_values_take_the_blame_with_their_keys_though_only_the_keys_surely_multiply(tmp_path):
+    for number, (keys, values) in enumerate(zip((0, 100, 200, 300), (290, 240, 440, 460), strict=True)):
+        heap = Heap()
+        table = heap.add("dict", 100, heap.module, ".table", Trait.COMMON | Trait.PLUMBING)
+        for label, name, count, size in ((".keys()[*]", "int", keys, 28), ("[*]", "Job", values, 1000)):
+            for _ in range(count):
+                heap.add(name, size, table, label)
+        heap.write(tmp_path / f"{number}.snapdiff", taken_at=1000 + 60 * number)
+    assert [leak.holder for leak in snapdiff.diff(tmp_path).findings] == ["app.table[*]"]
+
+
+def test_name_of_one_object_that_turns_up_among_many_is_left_out(tmp_path):
+    for number in range(4):
+        heap = Heap()
+        tasks = heap.add_list("tasks", "Task", 100 * number + 1)
+
+        def name(columns, tables, tasks=tasks, number=number):
+            tables["names"] = ["watch", "main"]
+            columns["note_object"] = [columns["object_id"][task] for task in tasks]
+            columns |= {"note_kind": [Note.NAME] * len(tasks), "note_value": [number // 3] + [0] * (len(tasks) - 1)}
+
+        heap.write(tmp_path / f"{number}.snapdiff", change=name)
+    assert [leak.names for leak in snapdiff.diff(tmp_path).findings] == [["watch"]]

@@ -70,3 +70,4 @@ def test_native_memory_is_put_down_to_the_library_that_gains_and_not_to_the_larg
     (leak,) = snapdiff.diff(tmp_path).findings
     assert leak.sites == ["plot app.py:8"]
     assert "The native memory is allocated by canvas.so." in leak.details
+    assert "ctypes" not in leak.advice

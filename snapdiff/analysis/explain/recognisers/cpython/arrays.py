@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from snapdiff.analysis.explain.diagnosis import Diagnosis
-from snapdiff.analysis.explain.evidence import Evidence
+from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.units import size
 from snapdiff.storage.schema import Note
 
 _TENSORS = ("torch.Tensor", "jax.Array", "jaxlib._jax.ArrayImpl", "tensorflow.python.framework.ops.EagerTensor")
 _AUTOGRAD_NODE = "torch.autograd.graph.Node"
+_MODULE = "torch.nn.modules.module.Module"
+_HOOK_TABLE = re.compile("_(for|back)ward(_pre)?_hooks").fullmatch
 _PINNED_RATIO = 4
 _WAYS_TO_COPY = {"torch.Tensor": "view.clone()", "memoryview": "bytes(view)"}
 
@@ -66,6 +70,21 @@ def pinning_views(evidence: Evidence) -> Diagnosis | None:
     detail = f"Each view shows {size(shown_bytes / len(views))} and keeps {size(pinned_bytes / len(views))} alive."
     return Diagnosis(
         "views", f"Small {view.name} slices pin their large bases", advice, details=(detail,), reason=reason
+    )
+
+
+def module_hooks(evidence: Evidence) -> Diagnosis | None:
+    owner, table = evidence.owner_type, evidence.holder.last_name
+    if not (owner and _MODULE in (owner.name, *owner.bases) and evidence.entry_type.is_a(*CALLABLES)):
+        return None
+    if not _HOOK_TABLE(table):
+        return None
+    return Diagnosis(
+        "listeners",
+        "Hooks on a torch module are never removed",
+        "Register the hook once, or keep the handle that registering returns and call handle.remove().",
+        reason="The module keeps each hook with all that it has captured, and runs them all on every pass.",
+        subject="registering hooks on a torch module",
     )
 
 

@@ -6,6 +6,7 @@ from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 
 _TASKS = ("_asyncio.Task", "asyncio.tasks.Task")
+_WORK_ITEMS = ("concurrent.futures.thread._WorkItem", "concurrent.futures.process._WorkItem")
 
 
 def running_threads(evidence: Evidence) -> Diagnosis | None:
@@ -57,6 +58,19 @@ def finished_tasks(evidence: Evidence) -> Diagnosis | None:
     reason = "The tasks have finished, and each keeps its result or its exception."
     return Diagnosis(
         "tasks", "Finished asyncio tasks are kept", advice, task, reason=reason, subject="finished asyncio tasks"
+    )
+
+
+def executor_backlog(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.entry_type.is_a(*_WORK_ITEMS):
+        return None
+    return Diagnosis(
+        "container",
+        "Work waits in an executor's queue",
+        "Wait for some of the futures before you submit more, or guard submit() with a semaphore.",
+        evidence.entry_type,
+        reason="More is submitted than the workers finish, and the queue, which has no limit, keeps all the arguments.",
+        subject="submitting work faster than it is done",
     )
 
 
