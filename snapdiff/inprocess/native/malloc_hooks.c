@@ -27,13 +27,17 @@ static struct {
     void (*ffi_call)(void *, void *, void *, void **);
 } real;
 
-static inline void *seen(void *block, size_t bytes, const void *caller) {
-    Gate *gate = gate_for(SYSTEM);
-    if (passes(gate, bytes)) consider(gate, SYSTEM, block, bytes, caller);
+static void *seen(Gate *gate, void *block, size_t bytes, const void *caller) {
+    consider(gate, SYSTEM, block, bytes, caller);
     return block;
 }
 
-#define SEEN(block, bytes) seen(block, bytes, __builtin_return_address(0))
+/* The gate comes first, so that most hooks end in a jump to the real function. */
+#define SEEN(call, bytes)                                                                  \
+    ({                                                                                     \
+        Gate *gate = gate_for(SYSTEM);                                                     \
+        passes(gate, bytes) ? seen(gate, call, bytes, __builtin_return_address(0)) : call; \
+    })
 
 static void *hooked_malloc(size_t bytes) { return SEEN(real.malloc(bytes), bytes); }
 static void *hooked_calloc(size_t count, size_t each) { return SEEN(real.calloc(count, each), count * each); }
@@ -53,7 +57,7 @@ static void hooked_free(void *block) {
 
 static int hooked_posix_memalign(void **block, size_t align, size_t bytes) {
     int error = real.posix_memalign(block, align, bytes);
-    if (!error) SEEN(*block, bytes);
+    if (!error) *block = SEEN(*block, bytes);
     return error;
 }
 

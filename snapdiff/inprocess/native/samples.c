@@ -54,8 +54,10 @@ __attribute__((constructor)) static void follow_forks(void) { pthread_atfork(NUL
 
 /* A count that has reached its limit stays there, since it no longer knows how many blocks share it. */
 static void count(Filter *filter, const void *block, int change) {
-    uint8_t *counter = &filter->counts[filter_index(filter, block)];
+    size_t index = filter_index(filter, block);
+    uint8_t *counter = &filter->counts[index], *bits = &filter->bits[index / 8], bit = (uint8_t)(1 << index % 8);
     if (*counter != UINT8_MAX) *counter = (uint8_t)(*counter + change);
+    *bits = (uint8_t)(*counter ? *bits | bit : *bits & ~bit);
 }
 
 /* Return whether there is a filter. An outgrown one is never unmapped, as another thread may be reading it. */
@@ -63,9 +65,10 @@ static bool fit_filter(void) {
     Filter *filter = atomic_load(&sample_filter);
     if (FILTER_BYTES_PER_SAMPLE * samples.count < filter->mask) return true;
     size_t bytes = filter->mask ? 4 * (filter->mask + 1) : FIRST_FILTER_BYTES;
-    Filter *larger = map_pages(bytes + PAGE_BYTES, &sampler_bytes);
+    Filter *larger = map_pages(bytes / 8 + bytes + PAGE_BYTES, &sampler_bytes);
     if (!larger) return filter->mask != 0;
     larger->mask = bytes - 1;
+    larger->counts = larger->bits + bytes / 8;
     for (Sample *sample = NULL; (sample = map_next(&samples, sample));) count(larger, (void *)key_of(sample), 1);
     atomic_store(&sample_filter, larger);
     return true;
@@ -114,7 +117,7 @@ void samples_mark_recycled(void *block) {
 void samples_clear(void) {
     if (!samples_lock()) return;
     Filter *filter = atomic_load(&sample_filter);
-    memset(filter->counts, 0, filter->mask + 1);
+    if (filter->counts) memset(filter->bits, 0, (filter->mask + 1) / 8 + filter->mask + 1);
     map_free(&samples);
     churn_clear();
     peak_abandon();

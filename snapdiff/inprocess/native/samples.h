@@ -21,7 +21,8 @@ typedef struct {
 /* Says of most addresses, without the lock, that they are not in the table. */
 typedef struct {
     size_t mask;
-    uint8_t counts[];
+    uint8_t *counts;
+    uint8_t bits[]; /* which counts are not 0; every free reads these, and they stay in the processor's cache */
 } Filter;
 
 extern Filter *_Atomic sample_filter;
@@ -35,7 +36,8 @@ static inline size_t filter_index(const Filter *filter, const void *block) {
 
 static inline bool may_be_sampled(const void *block) {
     Filter *filter = atomic_load_explicit(&sample_filter, memory_order_acquire);
-    return filter->counts[filter_index(filter, block)];
+    size_t index = filter_index(filter, block);
+    return filter->bits[index / 8] >> index % 8 & 1;
 }
 
 /* Return false if this thread has the lock already. */
