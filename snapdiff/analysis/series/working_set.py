@@ -16,10 +16,30 @@ from snapdiff.model.arrays import Ints
 from snapdiff.model.stacks import site_key, site_of
 from snapdiff.storage.schema import LIGHT_SAMPLE_BYTES, Frame, SiteTotal
 
+PASSING_BYTES = 1_000_000  # a timer also catches requests that are under way, and a runtime's own start-up
 _LEAST_TURNOVER = 3  # how many times the gain the lines must free in one interval
 _MOST_PEAK_SHARE = 0.5  # of the gain; a leak raises the peak by all of it
 _STANDARD_ERRORS = 2
+_SLIGHT_SHARE = 0.02  # of the process; more may be the start of a spike
 _EVEN = 0.6  # the slowest interval of a steady rise, beside the mean
+
+
+def is_uneven(growth: Growth, series: Ints) -> bool:
+    """Whether a timer took the snapshots, and the series did not rise steadily in their times."""
+    if not growth.trends.is_by_timer or len(series) < 3:
+        return False
+    rates = np.diff(series) / np.diff([heap.about.taken_at or 0 for heap in growth.heaps])
+    return not rates.min() >= _EVEN * rates.mean() > 0
+
+
+def process_bytes(growth: Growth) -> int:
+    """Return the size of the process at the last snapshot, or that of its heap if no more is known."""
+    return max(growth.snapshot.about.metrics.resident_bytes or 0, growth.heaps[-1].bytes, 1)
+
+
+def is_slight(growth: Growth, size_bytes: int) -> bool:
+    """Whether this much may be taken for work in progress without the sampler's evidence."""
+    return size_bytes <= max(_SLIGHT_SHARE * process_bytes(growth), PASSING_BYTES)
 
 
 def is_swing(growth: Growth, series: Ints, sites: Collection[Frame], may_stay: bool) -> bool:
@@ -29,10 +49,7 @@ def is_swing(growth: Growth, series: Ints, sites: Collection[Frame], may_stay: b
     snapshot is still there in the next. Then these lines must have had about as much at an earlier peak.
     """
     first, before, last = (growth.heaps[at].about for at in (0, -2, -1))
-    if not growth.trends.is_by_timer or not (last.dropped_bytes_per_s and last.churn_sites and first.peak_stacks):
-        return False
-    rates = np.diff(series) / np.diff([heap.about.taken_at or 0 for heap in growth.heaps])
-    if len(rates) < 2 or rates.min() >= _EVEN * rates.mean() > 0:
+    if not (is_uneven(growth, series) and last.dropped_bytes_per_s and last.churn_sites and first.peak_stacks):
         return False
     share = _bytes_at(last.churn_sites, sites) / max(_bytes_at(last.churn_sites, ()), 1)
     freed_bytes = share * last.dropped_bytes_per_s * ((last.taken_at or 0) - (before.taken_at or 0))
@@ -41,7 +58,7 @@ def is_swing(growth: Growth, series: Ints, sites: Collection[Frame], may_stay: b
     if may_stay and peak_before < _MOST_PEAK_SHARE * gain:
         return False
     # The peak is an estimate. What rose in every interval does not get the benefit of that doubt.
-    error = _STANDARD_ERRORS * math.sqrt((peak_before + peak_after) * LIGHT_SAMPLE_BYTES) * (rates.min() <= 0)
+    error = _STANDARD_ERRORS * math.sqrt((peak_before + peak_after) * LIGHT_SAMPLE_BYTES) * (np.diff(series).min() <= 0)
     has_followed = peak_after - peak_before >= max(_MOST_PEAK_SHARE * gain, error)
     return bool(freed_bytes >= _LEAST_TURNOVER * gain and not has_followed)
 

@@ -10,7 +10,7 @@ from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.series.history import ITEM_LABEL
 from snapdiff.analysis.series.summary import holder_ids
-from snapdiff.analysis.series.working_set import is_swing
+from snapdiff.analysis.series.working_set import is_slight, is_swing, is_uneven
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE, Mask
 from snapdiff.model.paths import steps_of
@@ -19,6 +19,7 @@ from snapdiff.storage.schema import Root, Trait
 _MOST = 0.8
 _LOOK_ALIKES, _FEWEST_SAMPLES = 2, 4
 _MOST_DESTINATIONS = 4
+_IN_FLIGHT = "is work in progress, which comes and goes"
 _LARGE_STEP_BYTES = 1 << 20
 
 
@@ -84,13 +85,20 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     growth, stayed = suspect.growth, _stayed(suspect)
     # An address is soon used again, so new objects can pass for the old ones.
     seem_to_stay = not suspect.grows_in_size and stayed.sum() > max(len(stayed) / 2, _LOOK_ALIKES)
-    if not growth.snapshot.about.is_sampled or (seem_to_stay and not _are_samples_gone(suspect)):
+    if not growth.snapshot.about.is_sampled:
+        are_gone = stayed.sum() <= min(len(stayed) / 2, _LOOK_ALIKES) and len(stayed) and not suspect.grows_in_size
+        if not (are_gone and is_uneven(growth, suspect.bytes) and is_slight(growth, np.ptp(suspect.bytes))):
+            return None
+        return Exemption(
+            "working", _IN_FLIGHT, "Its entries are gone by the next snapshot. A longer run would confirm it."
+        )
+    if seem_to_stay and not _are_samples_gone(suspect):
         return None
     sites = {growth.sites[site] for site in suspect.sites}
     if not is_swing(growth, suspect.bytes, sites, may_stay=suspect.grows_in_size or seem_to_stay):
         return None
     advice = "Its lines free far more than this in every interval, and the program's peak has not risen with it."
-    return Exemption("working", "is work in progress, which comes and goes", advice)
+    return Exemption("working", _IN_FLIGHT, advice)
 
 
 def replaced(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:

@@ -11,15 +11,16 @@ LINE, OTHER_LINE = [Frame("app.py", 7)], [Frame("app.py", 99)]
 LEVEL_PEAKS, RISING_PEAKS = (30e6,) * 4, (30e6, 30e6, 32e6, 49e6)
 
 
-def facts_of(number, peaks=LEVEL_PEAKS, freed_bytes=500e6, churn_line=LINE, every_s=10):
+def facts_of(number, peaks=LEVEL_PEAKS, freed_bytes=500e6, churn_line=LINE, **others):
     return {
         "taken_at": 1000 + 10 * number,
-        "every_s": every_s,
+        "every_s": 10,
         "is_sampled": True,
         "dropped_bytes_per_s": int(freed_bytes / 10),
         "churn_sites": [(int(freed_bytes), churn_line)],
         "peak_at": 1000,
         "peak_stacks": [(int(peaks[number]), LINE)],
+        **others,
     }
 
 
@@ -75,3 +76,18 @@ def test_native_memory_of_a_call_that_is_under_way(tmp_path, peaks, verdict):
         facts = facts_of(number, peaks) | {"native_sites": sites, "figures": {"allocated_bytes": 10_000 * count}}
         Heap().write(tmp_path / f"{number}.snapdiff", **facts)
     assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict"),
+    [
+        ({}, "no-leak"),
+        ({"has_new_addresses": False}, "leak"),
+        ({"counts": EVEN}, "leak"),
+        ({"figures": {"resident_bytes": 200_000_000}}, "leak"),
+    ],
+    ids=["all gone", "entries stay", "steady", "a tenth of the process"],
+)
+def test_without_the_samplers_evidence_only_a_slight_rise_is_work_in_progress(tmp_path, changes, verdict):
+    facts = {"is_sampled": False, "figures": {"resident_bytes": 2_000_000_000}}
+    assert report_on(tmp_path, **facts | changes).verdict == verdict
