@@ -67,6 +67,8 @@ class SnapshotInfo(NamedTuple):
     malloc_sites: tuple[SiteTotal, ...] | None = None  # allocated since the snapshot before, and not freed
     dropped_bytes_per_s: int | None = None  # what was allocated and freed again since the snapshot before
     churn_sites: tuple[SiteTotal, ...] = ()
+    floor_sites: tuple[SiteTotal, ...] = ()  # the least estimated bytes that each line had since the snapshot before
+    ceiling_sites: tuple[SiteTotal, ...] = ()  # and the most
     is_redacted: bool = False
     cpu_share: float | None = None  # the program's CPU time since the snapshot before, as a share of that time
     is_sampled: bool = False  # only a sample of the allocations has stacks, with weights

@@ -177,6 +177,8 @@ class Renaming:
             report_notes=tuple(map(renamed, about.report_notes)),
             malloc_sites=about.malloc_sites and totals(about.malloc_sites),
             churn_sites=totals(about.churn_sites),
+            floor_sites=totals(about.floor_sites),
+            ceiling_sites=totals(about.ceiling_sites),
             native_sites=totals(about.native_sites),
             live_sites=totals(about.live_sites),
             peak_stacks=totals(about.peak_stacks),

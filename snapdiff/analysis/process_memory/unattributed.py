@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from snapdiff.analysis.explain.findings import (
 from snapdiff.analysis.process_memory.native_sites import native_sites
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, metric
-from snapdiff.analysis.series.working_set import is_swing
+from snapdiff.analysis.series.working_set import LineMemory
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
@@ -40,6 +41,7 @@ _ERROR_PER_OBJECT_BYTES = 48
 _ERROR_OF_SIZES = 0.15
 _ERROR_OF_TRACER = 0.5
 _THREAD_CACHE_BYTES = 240_000  # malloc counts so many free bytes as in use, and walks in the process fill that cache
+_MOST_SWINGING_SITES = 5
 _NATIVE_PER_IMPORTED_BYTE = 4  # a library's code and tables come along with its objects
 
 
@@ -106,12 +108,24 @@ def find_unattributed(
             chance = drift / (len(heaps) - 1) if fit.state == "growing" else drift
             stands_alone = bool(rate >= alone_floor * thresholds.bytes + error + chance)
             is_malloc, sites = alone_floor == _ALLOCATOR_FLOOR, native_sites(growth, per_interval(series))
-            if is_swing(growth, series, {site_key(site_of(total.stack)) for total in sites}, may_stay=True):
+            if LineMemory(growth, {site_key(site_of(total.stack)) for total in sites}).explains(series):
                 continue
             found.append(UnattributedGrowth(series - series[0], fit, stands_alone, is_malloc, sites))
     if len(found) == 2 and found[1].stands_alone and found[1].series[-1] > 2 * found[0].series[-1]:
         return found[1]  # most of it bypasses malloc
-    return found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
+    usual = found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
+    return usual if usual and usual.stands_alone else _beneath_swings(growth) or usual
+
+
+def _beneath_swings(growth: Growth) -> UnattributedGrowth | None:
+    """Return the rising floor of a line whose native memory swings too widely for the snapshots to show it."""
+    for total in growth.heaps[-1].about.native_sites[:_MOST_SWINGING_SITES]:
+        lines = LineMemory(growth, {site_key(site_of(total.stack))})
+        if 0 < lines.hidden_rise(lines.gained_outside(np.zeros(0, np.int64))) <= 2 * total.size_bytes:
+            series = lines.floors - lines.floors[0]
+            fit = replace(growth.trends.fit(series, 1), shape="noisy", trend="unknown")
+            return UnattributedGrowth(series, fit, True, True, [total])
+    return None
 
 
 def _fills_old_mappings(heaps: list[HeapTotals], runtime: Runtime) -> bool:

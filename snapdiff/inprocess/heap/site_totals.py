@@ -55,6 +55,18 @@ def largest_sites(
     ]
 
 
+def site_ranges(ranges: Iterable[tuple[int, Sequence[RawFrame]]]) -> tuple[list[SiteTotal], list[SiteTotal]]:
+    """Return the least and the most of the program's largest sites, from what `sampler_take_ranges` has packed."""
+    origins, least, most = Origins(), Counter[RawFrame](), Counter[RawFrame]()
+    for packed, stack in ranges:
+        if (depth := program_site(origins, stack)) is not None:
+            most[stack[depth]] += packed >> 32 << 10
+            least[stack[depth]] += (packed & 0xFFFFFFFF) << 10
+    sites = {site: (frame_of(origins, *site),) for site, _ in most.most_common()[:_MOST_STACKS]}
+    floors, ceilings = ([SiteTotal(totals[site], stack) for site, stack in sites.items()] for totals in (least, most))
+    return floors, ceilings
+
+
 def largest_stacks(allocations: Iterable[tuple[int, Sequence[RawFrame]]]) -> list[SiteTotal]:
     """Return the program's stacks that allocated most. Each of the others is cut down to its site, and added up."""
     origins = Origins()

@@ -41,6 +41,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "sampler_own_bytes": (c_size_t,),
     "sampler_frame": (py_object, c_uint32),
     "sampler_take_churn": (py_object,),
+    "sampler_take_ranges": (py_object,),
     "sampler_peak": (py_object,),
     "main_interpreter_frames": (py_object,),
     "fork_walker": (c_long, c_char_p),

@@ -18,6 +18,8 @@ void peak_change(Stack *stack, int64_t bytes) {
         }
     }
     stack->live_bytes += (uint64_t)bytes;
+    if (stack->live_bytes < stack->least_bytes) stack->least_bytes = stack->live_bytes;
+    if (stack->live_bytes > stack->most_bytes) stack->most_bytes = stack->live_bytes;
     live_bytes += (uint64_t)bytes;
     if (live_bytes <= highest_bytes) return;
     highest_bytes = live_bytes;
@@ -44,6 +46,26 @@ EXPORT Object *sampler_peak(void) {
             if (bytes <= highest_bytes / SMALLEST_SHARE) continue;
             PUSH(&out, uint64_t, bytes);
             export_stack(&out, *known);
+        }
+        samples_unlock();
+    }
+    return exported_words(&out);
+}
+
+static uint64_t kib(uint64_t bytes) { return bytes >> 10 < UINT32_MAX ? bytes >> 10 : UINT32_MAX; }
+
+/* Return words: the most and the least KiB that each stack has had since the last call, as the halves of one, and its
+ * frames. Call this before `sampler_take_churn`, which keeps the stacks whose blocks are all gone. */
+EXPORT Object *sampler_take_ranges(void) {
+    Buffer out = {0};
+    if (samples_lock()) {
+        for (Stack **known = NULL; (known = stacks_next(known));) {
+            Stack *stack = *known;
+            if (stack->most_bytes > live_bytes / SMALLEST_SHARE) {
+                PUSH(&out, uint64_t, kib(stack->most_bytes) << 32 | kib(stack->least_bytes));
+                export_stack(&out, stack);
+            }
+            stack->least_bytes = stack->most_bytes = stack->live_bytes;
         }
         samples_unlock();
     }

@@ -1,4 +1,5 @@
-/* Remembers how much each stack had allocated when the sampled memory was at its highest. All of it needs the lock. */
+/* Remembers how much each stack had allocated when the sampled memory was at its highest, and its least and most
+ * since the last snapshot. All of it needs the lock. */
 #pragma once
 
 #include "samples.h"

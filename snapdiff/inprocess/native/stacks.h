@@ -12,6 +12,7 @@ typedef struct Stack {
         struct Stack *next_free;
     };
     uint64_t live_bytes, peak_bytes, saved_for; /* see peak.c */
+    uint64_t least_bytes, most_bytes;           /* since `sampler_take_ranges` */
     struct Stack *next_saved;
     uint32_t uses, depth;
     uint32_t frames[]; /* innermost first; each is the offset of a `FrameRecord` */

@@ -8,7 +8,7 @@ import sys
 from time import monotonic
 from typing import NamedTuple
 
-from snapdiff.inprocess.heap.site_totals import largest_sites, largest_stacks
+from snapdiff.inprocess.heap.site_totals import largest_sites, largest_stacks, site_ranges
 from snapdiff.inprocess.native.exports import exported_stacks
 from snapdiff.inprocess.native.library import core, words
 from snapdiff.inprocess.system.memory_stats import peak_bytes
@@ -90,12 +90,14 @@ class Sampler:
             core.sampler_next_interval()
 
     def take_churn(self) -> dict[str, object]:
-        """Return the rate of churn since the last call and its sites, as entries for a snapshot's header."""
+        """Return the churn since the last call, and each line's least and most, as entries for a snapshot's header."""
         if self.mode is None:
             return {}
+        floors, ceilings = site_ranges(exported_stacks(core.sampler_take_ranges()))
         data, since, self._churn_since = core.sampler_take_churn(), self._churn_since, monotonic()
         rate = int.from_bytes(data[:8], sys.byteorder) / max(self._churn_since - since, 1e-3)
-        return {"dropped_bytes_per_s": int(rate) or None, "churn_sites": largest_sites(exported_stacks(data[8:]))}
+        churn = {"dropped_bytes_per_s": int(rate) or None, "churn_sites": largest_sites(exported_stacks(data[8:]))}
+        return {**churn, "floor_sites": floors, "ceiling_sites": ceilings}
 
     def peak(self) -> dict[str, object]:
         """Return when the sampled memory was highest and its stacks then, as entries for a snapshot's header."""

@@ -10,7 +10,7 @@ from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.series.history import ITEM_LABEL
 from snapdiff.analysis.series.summary import holder_ids
-from snapdiff.analysis.series.working_set import is_slight, is_swing, is_uneven
+from snapdiff.analysis.series.working_set import LineMemory, is_slight, is_uneven
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE, Mask
 from snapdiff.model.paths import steps_of
@@ -94,10 +94,10 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
         )
     if seem_to_stay and not _are_samples_gone(suspect):
         return None
-    sites = {growth.sites[site] for site in suspect.sites}
-    if not is_swing(growth, suspect.bytes, sites, may_stay=suspect.grows_in_size or seem_to_stay):
+    lines = LineMemory(growth, {growth.sites[site] for site in suspect.sites})
+    if not lines.explains(suspect.bytes, lines.gained_outside(suspect.nodes)):
         return None
-    advice = "Its lines free far more than this in every interval, and the program's peak has not risen with it."
+    advice = "The memory of its lines has swung as widely before, and the least that they keep has not risen."
     return Exemption("working", _IN_FLIGHT, advice)
 
 
