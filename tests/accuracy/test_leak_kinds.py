@@ -383,6 +383,56 @@ def test_path_to_an_event_loop_does_not_depend_on_whether_a_task_is_running(tmp_
     assert holder.endswith("._scheduled[*]") and "_current_tasks" not in holder
 
 
+@pytest.mark.parametrize("key", ["self", "weakref.ref(self, self.close)"])
+@slow
+def test_cycle_through_the_key_of_an_ordered_dict_is_garbage(tmp_path, key):
+    """A matplotlib image is such a key. The dict refers to each key twice, and so seemed to share it with C code."""
+    source = f"""
+    import collections, gc, snapdiff, weakref
+    class Image:
+        def __init__(self):
+            self.pixels, self.order = bytes(1000), collections.OrderedDict({{{key}: None}})
+        def close(self, _): pass
+    gc.set_threshold(100_000)
+    for number in range(4):
+        for _ in range(100):
+            Image()
+        snapdiff.capture(f"{{number}}.snapdiff")
+    """
+    run(tmp_path, source)
+    report = snapdiff.diff(tmp_path)
+    assert (report.verdict, report.bounded[0].kind) == ("no-leak", "garbage")
+
+
+@slow
+def test_advice_names_the_users_own_field_and_no_variable_of_a_library(tmp_path):
+    source = """
+    import heapq, snapdiff
+    state = {"log": [], "step": 0}
+    for number in range(4):
+        state["log"] += [bytes(1000) for _ in range(100)]
+        paths = [f"{number}.snapdiff"]
+        heapq.nsmallest(2, state["log"], key=lambda _: bool(paths and snapdiff.capture(paths.pop())))
+    """
+    run(tmp_path, source)
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert (leak.holder, leak.other_holders) == ('__main__.state["log"][*]', [])
+    assert leak.advice.startswith('Remove the entries of state["log"] ')
+
+
+@slow
+def test_swelling_array_inside_a_librarys_object_goes_by_the_users_name(tmp_path):
+    require("pandas")
+    source = """
+    import numpy, pandas
+    def step(n):
+        global history
+        history = pandas.DataFrame(numpy.ones((100 * n, 4)))
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert leak.advice.startswith("history gets ever longer.")
+
+
 @slow
 def test_dict_that_only_gets_larger_is_not_said_to_fill_a_dict(tmp_path):
     source = """

@@ -85,8 +85,10 @@ def _risen_once(growth: Growth, thresholds: Thresholds, taken: Mask) -> Iterator
 def _beneath_swings(growth: Growth, thresholds: Thresholds, taken: Mask) -> Iterator[Suspect]:
     """Yield what seems level in the snapshots, though the floor of its lines keeps rising."""
     for suspect in _risen_once(growth, thresholds, taken) if growth.snapshot.about.floor_sites else ():
-        lines = LineMemory(growth, {growth.sites[site] for site in suspect.sites})
-        rise = lines.hidden_rise(lines.gained_outside(suspect.nodes)) if suspect.sites else 0
+        sampled = growth.sampled_sites
+        sites = sampled.keys[np.isin(sampled.nodes, suspect.nodes) & (sampled.bytes_after > 0)]
+        lines = LineMemory(growth, {growth.sites[site] for site in sites.tolist()})
+        rise = lines.hidden_rise(lines.gained_outside(suspect.nodes)) if len(sites) else 0
         if 0 < rise <= 2 * suspect.bytes[-2:].min() and not exemption_of(suspect, thresholds):
             yield suspect
 

@@ -141,7 +141,9 @@ class Container:
         """The name of the container that grows. A wrapper such as a Queue stands for the container within it."""
         owner = self.owner_type
         if owner is None or owner.origin == Origin.USER:
-            return self.owner_name
+            rest = self.holder.container.from_last_name().steps[1:] if self.holder.last_name == self.owner_name else ()
+            are_fields = all(step.kind is StepKind.FIELD for step in rest)
+            return self.owner_name + "".join(step.text for step in rest if are_fields)
         is_wrapper = not {owner.name, *owner.bases}.isdisjoint(_WRAPPERS)
         types = [self.snapshot.types[self.snapshot.type_of[link.obj]] for link in self.route[:-1]]
         return (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from snapdiff.analysis.detect.authors import author_of_root
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.leaks import Leak, part_holder
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
@@ -22,7 +23,8 @@ def other_referrers(leak: Leak, is_running: bool) -> list[Referrers]:
     return [
         other
         for other in others
-        if not (leak.growth.kinds[other.source_node] == Root.NATIVE and (is_running or _is_iterated(leak, other)))
+        if not (is_running and leak.growth.kinds[other.source_node] == Root.NATIVE)
+        and not _is_passing(leak, other)
         and (other.then or (_matters(leak, other) and not _is_in_bounded(leak, other.source)))
     ]
 
@@ -40,11 +42,15 @@ def holders_of(evidence: Evidence, others: list[Referrers]) -> list[HolderPath]:
     return _distinct([usual, *paths] if is_passing else paths)[: 1 + MOST_OTHER_HOLDERS]
 
 
-def _is_iterated(leak: Leak, other: Referrers) -> bool:
-    """Whether the references are those of a `for` loop that the snapshot interrupted, which alone has its iterator."""
-    snapshot, root = leak.growth.snapshot, leak.growth.tree.objects.lineage(other.source)[0]
-    info = snapshot.types[snapshot.type_of[root]]
-    return bool(info.origin == Origin.RUNTIME and info.name.endswith("iterator"))
+def _is_passing(leak: Leak, other: Referrers) -> bool:
+    """Whether the references are of a loop or of a library's function that was at work on the container just then."""
+    tree, snapshot = leak.growth.tree, leak.growth.snapshot
+    root = int(tree.objects.lineage(other.source)[0])
+    infos = (snapshot.types[snapshot.type_of[obj]] for obj in (root, other.source))
+    if any(info.origin == Origin.RUNTIME and info.name.endswith("iterator") for info in infos):
+        return tree.kind_of[root] in (Root.NATIVE, Root.STACK)
+    is_variable = root == other.source and tree.kind_of[root] == Root.STACK
+    return bool(other.then and is_variable and author_of_root(tree, root) != Origin.USER)
 
 
 def _matters(leak: Leak, other: Referrers) -> bool:

@@ -39,15 +39,19 @@ def find_churn(growth: Growth) -> Churn | None:
 
 def churn_note(churn: Churn) -> ReportNote:
     facts = []
-    if churn.dropped_bytes_per_second:
-        facts.append(f"about {size(churn.dropped_bytes_per_second)} a second is allocated and dropped again")
-    if churn.collected_objects_per_second:
+    # Beside a reason for the note, a trifling figure would only mislead.
+    has_cycles = (churn.collected_objects_per_second or 0) >= _LEAST_COLLECTED_PER_S
+    is_collector_busy = (churn.collector_share or 0) >= _LEAST_COLLECTOR_SHARE
+    if (churn.dropped_bytes_per_second or 0) >= _LEAST_DROPPED_BYTES_PER_S:
+        facts.append(f"about {size(churn.dropped_bytes_per_second or 0)} a second is allocated and dropped again")
+    if has_cycles:
         facts.append(f"{churn.collected_objects_per_second:,} objects a second die in reference cycles")
     if churn.collector_share is not None:
         facts.append(f"the garbage collector takes {churn.collector_share:.1%} of the time")
     where = f" Most comes from {', '.join(churn.sites)}." if churn.sites else ""
-    remedy = "Reuse buffers and objects, break the cycles, or call gc.freeze() after start-up."
-    return note("churn", f"This is churn, not a leak: {'; '.join(facts)}.{where} {remedy}")
+    remedy = "Reuse objects and break the cycles" if has_cycles else "Reuse buffers and objects"
+    remedy += ", or call gc.freeze() after start-up" * is_collector_busy
+    return note("churn", f"This is churn, not a leak: {'; '.join(facts)}.{where} {remedy}.")
 
 
 def _sites(growth: Growth) -> list[str]:

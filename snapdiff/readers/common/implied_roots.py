@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from snapdiff.model.arrays import Ints, mask_of
+from snapdiff.model.arrays import Ints, mask_of, spans
 from snapdiff.model.snapshot import NO_NOTES, Roots, Snapshot
 from snapdiff.storage.schema import IMMORTAL, Label, Note, Ref, Root, Trait
 
@@ -43,6 +43,16 @@ def _profilers(snapshot: Snapshot) -> Iterator[tuple[Root, Ints, list[str], Ints
         yield Root.PROFILER, allocated, tools, snapshot.stacks.sites[snapshot.stack_of[allocated]]
 
 
+def _keys_of_ordered_dicts(snapshot: Snapshot) -> Ints:
+    """Return the keys of each OrderedDict. It refers to each a second time, from its list of their order."""
+    is_ordered = np.array(["collections.OrderedDict" in (info.name, *info.bases) for info in snapshot.types], np.bool_)
+    refs, _ = spans(snapshot.ref_starts, np.flatnonzero(is_ordered[snapshot.type_of]))
+    is_key = np.array(
+        [label.text == ".keys()[*]" or label.flags & Ref.WEAK != 0 for label in snapshot.labels], np.bool_
+    )
+    return np.asarray(snapshot.ref_targets[refs[is_key[snapshot.ref_labels[refs]]]])
+
+
 def _natively_held(snapshot: Snapshot, refcounts: Ints | None) -> Iterator[tuple[Root, Ints, list[str], Ints]]:
     """Yield the objects that have more references than the graph explains.
 
@@ -52,6 +62,7 @@ def _natively_held(snapshot: Snapshot, refcounts: Ints | None) -> Iterator[tuple
         uncounted = snapshot.ref_targets[(snapshot.label_flags & Ref.UNCOUNTED != 0)[snapshot.ref_labels]]
         known = np.bincount(snapshot.ref_targets, minlength=len(snapshot))
         known -= np.bincount(uncounted, minlength=len(snapshot))
+        known += np.bincount(_keys_of_ordered_dicts(snapshot), minlength=len(snapshot))
         surplus = (refcounts > known) & (refcounts < IMMORTAL)
         held = np.flatnonzero(surplus & snapshot.types_with(Trait.COLLECTED)[snapshot.type_of])
         texts, text_of = [f"<native code: {info.name}>" for info in snapshot.types], snapshot.type_of[held]

@@ -139,6 +139,27 @@ def test_churn_is_named_as_no_leak(tmp_path, step, is_churn):
     if is_churn:
         assert report["churn"]["sites"][0].endswith(line_of(source, "# site"))
         assert 0 < report["churn"]["collector_share"] < 1
+        assert any("cycles" in note for note in report["notes"]) == ("node" in step)
+
+
+@slow
+def test_snapshots_have_the_least_and_the_most_of_each_line_since_the_one_before(tmp_path):
+    source = """
+    import time, run_events
+    kept = []
+    while not run_events.has_snapshots(3):
+        batch = [bytes(1_000_000) for _ in range(20)]  # batch
+        del batch
+        kept = kept or [bytes(1_000_000) for _ in range(5)]  # kept
+        time.sleep(0.02)
+    """
+    report_of(tmp_path, source, every="1s")
+    about = snapdiff.load(max((tmp_path / "out").glob("*.snapdiff"), key=lambda path: int(path.stem))).about
+    megabytes = {
+        f"app.py:{least.stack[0].line}": (round(least.size_bytes / 1e6), round(most.size_bytes / 1e6))
+        for least, most in zip(about.floor_sites, about.ceiling_sites, strict=True)
+    }
+    assert [megabytes[line_of(source, mark)] for mark in ("# batch", "# kept")] == [(0, 20), (5, 5)]
 
 
 @slow

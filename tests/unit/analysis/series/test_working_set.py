@@ -6,33 +6,34 @@ import snapdiff
 from snapdiff.storage.schema import Frame, Origin
 from tests.support.heaps import Heap
 
-UNEVEN, EVEN = (100, 150, 300, 2000), (200, 800, 1400, 2000)  # of entries with 10 kB each
+UNEVEN, EVEN, LEVEL = (100, 150, 300, 2000), (200, 800, 1400, 2000), (3000, 3500, 2900, 3000)  # entries of 10 kB
 LINE, OTHER_LINE = [Frame("app.py", 7)], [Frame("app.py", 99)]
-LEVEL_PEAKS, RISING_PEAKS = (30e6,) * 4, (30e6, 30e6, 32e6, 49e6)
+RISING_FLOORS = (0, 6, 12, 20)  # in MB
 
 
-def facts_of(number, peaks=LEVEL_PEAKS, freed_bytes=500e6, churn_line=LINE, **others):
+def facts_of(number, floors=(0,) * 4, swings=(30,) * 4, line=LINE, **others):
     return {
         "taken_at": 1000 + 10 * number,
         "every_s": 10,
         "is_sampled": True,
-        "dropped_bytes_per_s": int(freed_bytes / 10),
-        "churn_sites": [(int(freed_bytes), churn_line)],
-        "peak_at": 1000,
-        "peak_stacks": [(int(peaks[number]), LINE)],
+        "floor_sites": [(floors[number] * 10**6, line)],
+        "ceiling_sites": [((floors[number] + swings[number]) * 10**6, line)] * bool(swings[number]),
         **others,
     }
 
 
-def report_on(folder, counts=UNEVEN, has_new_addresses=True, has_new_samples=False, **facts):
+def report_on(folder, counts=UNEVEN, has_new_addresses=True, has_new_samples=False, stored=(0,) * 4, **facts):
+    """`stored` counts the entries from the same line in a second list, which keeps them."""
     for number, count in enumerate(counts):
         heap = Heap()
+        heap.add_list("replay", "Step", stored[number], 10_000)
         entries = heap.add_list("batch", "Step", count, 10_000)
         if has_new_addresses:
             heap.ids = {entry: 16 * (entry + 10_000 * (number + 1)) for entry in entries}
 
-        def sample(columns, _, count=count, first=number * has_new_samples):
-            columns["object_stack"] = [0, 0, *(int(at % 10 == first) for at in range(count))]
+        def sample(columns, _, count=count, number=number):
+            batch = (int(at % 10 == number * has_new_samples) for at in range(count))
+            columns["object_stack"] = [0, 0, *(int(at % 10 == 0) for at in range(stored[number])), 0, *batch]
             columns["stack_weight"] = [0, 10]
 
         heap.write(folder / f"{number}.snapdiff", change=sample, **facts_of(number, **facts))
@@ -44,7 +45,7 @@ def report_on(folder, counts=UNEVEN, has_new_addresses=True, has_new_samples=Fal
     [{}, {"counts": (0, 0, 0, 2000)}, {"has_new_addresses": False, "has_new_samples": True}],
     ids=["rising by chance", "only in the last", "at the same addresses"],
 )
-def test_batch_of_a_line_that_frees_far_more_and_whose_peak_stays_is_no_leak(tmp_path, changes):
+def test_batch_of_a_line_that_swings_as_widely_above_a_level_floor_is_no_leak(tmp_path, changes):
     report = report_on(tmp_path, **changes)
     assert (report.verdict, [entry.kind for entry in report.bounded]) == ("no-leak", ["working"])
 
@@ -54,28 +55,58 @@ def test_batch_of_a_line_that_frees_far_more_and_whose_peak_stays_is_no_leak(tmp
     [
         {"has_new_addresses": False},
         {"counts": EVEN},
-        {"peaks": RISING_PEAKS},
-        {"freed_bytes": 30e6},
-        {"churn_line": OTHER_LINE},
+        {"floors": (0, 1, 1, 3)},
+        {"swings": (400, 2, 2, 30)},
+        {"swings": (30, 30, 30, 0)},
+        {"line": OTHER_LINE},
         {"every_s": None},
     ],
-    ids=["entries stay", "steady", "the peak follows", "little is freed", "another line frees", "no timer"],
+    ids=["entries stay", "steady", "floor rises", "only start-up swung", "at exit", "another line swings", "no timer"],
 )
 def test_without_any_one_part_of_that_evidence_it_is_a_leak(tmp_path, changes):
     assert report_on(tmp_path, **changes).verdict == "leak"
 
 
+@pytest.mark.parametrize("counts", [UNEVEN, LEVEL], ids=["rising by chance", "level"])
+def test_floor_that_another_list_raises_does_not_count_against_the_batch(tmp_path, counts):
+    report = report_on(tmp_path, counts, stored=(600, 1200, 2000, 2700), floors=RISING_FLOORS)
+    assert [leak.holder for leak in report.findings] == ["app.replay[*]"]
+
+
 @pytest.mark.parametrize(
-    ("peaks", "verdict"),
-    [(LEVEL_PEAKS, "no-leak"), (RISING_PEAKS, "leak"), ((1e6,) * 4, "leak")],
-    ids=["under way", "the peak follows", "the line never had that much"],
+    ("floors", "swings", "verdict"),
+    [
+        (RISING_FLOORS, (30,) * 4, "suspect"),
+        ((0, 20, 20, 20), (30,) * 4, "no-leak"),
+        (RISING_FLOORS, (6, 6, 8, 1), "no-leak"),
+    ],
+    ids=["rising beneath swings", "level", "it lags behind a cache that is full"],
 )
-def test_native_memory_of_a_call_that_is_under_way(tmp_path, peaks, verdict):
-    for number, count in enumerate(UNEVEN):
+def test_level_snapshots_do_not_clear_a_floor_that_rises(tmp_path, floors, swings, verdict):
+    assert report_on(tmp_path, LEVEL, has_new_addresses=False, floors=floors, swings=swings).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("counts", "changes", "verdict"),
+    [
+        (UNEVEN, {}, "no-leak"),
+        (UNEVEN, {"floors": (0, 1, 1, 3)}, "leak"),
+        (UNEVEN, {"swings": (2, 2, 2, 30)}, "leak"),
+        (LEVEL, {}, "no-leak"),
+        (LEVEL, {"floors": RISING_FLOORS}, "suspect"),
+    ],
+    ids=["under way", "floor rises", "never as much before", "level", "rising beneath swings"],
+)
+def test_native_memory_of_calls_that_are_under_way(tmp_path, counts, changes, verdict):
+    for number, count in enumerate(counts):
         sites = [(10_000 * count, [Frame("stack.so", 0, "native", Origin.RUNTIME), *LINE])]
-        facts = facts_of(number, peaks) | {"native_sites": sites, "figures": {"allocated_bytes": 10_000 * count}}
+        facts = facts_of(number, **changes) | {"native_sites": sites, "figures": {"allocated_bytes": 10_000 * count}}
         Heap().write(tmp_path / f"{number}.snapdiff", **facts)
-    assert snapdiff.diff(tmp_path).verdict == verdict
+    report = snapdiff.diff(tmp_path)
+    assert (report.verdict, [leak.sites for leak in report.findings]) == (
+        verdict,
+        [["app.py:7"]] * (verdict != "no-leak"),
+    )
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def swelling_buffer(evidence: Evidence) -> Diagnosis | None:
         return None
     title = f"One {lead.name} keeps swelling" if len(lead.objects) == 1 else f"{lead.name} buffers keep swelling"
     advice = (
-        f"{evidence.holder_name} gets ever longer. Drop the part that has been used each time, "
+        f"{evidence.owner_name} gets ever longer. Drop the part that has been used each time, "
         "write it out to a file, or keep a window of fixed size."
     )
     return Diagnosis("buffer", title, advice, edits_holder=True)
