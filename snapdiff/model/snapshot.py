@@ -67,8 +67,9 @@ class SnapshotInfo(NamedTuple):
     malloc_sites: tuple[SiteTotal, ...] | None = None  # allocated since the snapshot before, and not freed
     dropped_bytes_per_s: int | None = None  # what was allocated and freed again since the snapshot before
     churn_sites: tuple[SiteTotal, ...] = ()
-    floor_sites: tuple[SiteTotal, ...] = ()  # the least estimated bytes that each line had since the snapshot before
-    ceiling_sites: tuple[SiteTotal, ...] = ()  # and the most
+    floor_bytes: int | None = None  # the least estimated bytes that were allocated since the snapshot before
+    floor_sites: tuple[SiteTotal, ...] = ()  # the same for each line
+    ceiling_sites: tuple[SiteTotal, ...] = ()  # and the most that each line had
     is_redacted: bool = False
     cpu_share: float | None = None  # the program's CPU time since the snapshot before, as a share of that time
     is_sampled: bool = False  # only a sample of the allocations has stacks, with weights

@@ -12,7 +12,7 @@ from snapdiff.analysis.detect.blame import Blame, Suspect
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.exemption import BELOW_THRESHOLDS, LEVELLED, Exemption
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.series.working_set import LineMemory
+from snapdiff.analysis.series.working_set import LineMemory, has_floors
 from snapdiff.analysis.trend.snapshots import Rises, Thresholds
 from snapdiff.model.arrays import NONE, Mask
 from snapdiff.storage.schema import Ref, Root
@@ -84,11 +84,10 @@ def _risen_once(growth: Growth, thresholds: Thresholds, taken: Mask) -> Iterator
 
 def _beneath_swings(growth: Growth, thresholds: Thresholds, taken: Mask) -> Iterator[Suspect]:
     """Yield what seems level in the snapshots, though the floor of its lines keeps rising."""
-    for suspect in _risen_once(growth, thresholds, taken) if growth.snapshot.about.floor_sites else ():
+    for suspect in _risen_once(growth, thresholds, taken) if has_floors(growth) else ():
         sampled = growth.sampled_sites
         sites = sampled.keys[np.isin(sampled.nodes, suspect.nodes) & (sampled.bytes_after > 0)]
-        lines = LineMemory(growth, {growth.sites[site] for site in sites.tolist()})
-        rise = lines.hidden_rise(lines.gained_outside(suspect.nodes)) if len(sites) else 0
+        rise = LineMemory(growth, {growth.sites[site] for site in sites.tolist()}, suspect.nodes).hidden_rise()
         if 0 < rise <= 2 * suspect.bytes[-2:].min() and not exemption_of(suspect, thresholds):
             yield suspect
 

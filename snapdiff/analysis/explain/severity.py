@@ -10,7 +10,7 @@ from snapdiff.analysis.detect.authors import author_of_root
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.series.working_set import PASSING_BYTES, process_bytes
+from snapdiff.analysis.series.working_set import PASSING_BYTES
 from snapdiff.analysis.trend.snapshots import per_interval
 from snapdiff.model.arrays import NONE
 from snapdiff.model.notes import ReportNote, note
@@ -35,12 +35,16 @@ def severity_by_time(bytes_per_second: float, size_bytes: float, limit_bytes: fl
 
 def severity_of(bytes_per_interval: float, growth: Growth) -> Severity:
     """Return the severity of growth in a series. Only a timer's intervals say how fast the program really leaks."""
-    size_bytes = process_bytes(growth)
+    size_bytes = _size_bytes(growth)
     if growth.trends.is_by_timer:
         limit_bytes = growth.snapshot.about.metrics.limit_bytes
         return severity_by_time(bytes_per_interval / (growth.interval_s or math.inf), size_bytes, limit_bytes)
     share = bytes_per_interval / size_bytes
     return "high" if share >= 0.01 else "medium" if share >= 0.001 or not bytes_per_interval else "low"
+
+
+def _size_bytes(growth: Growth) -> int:
+    return max(growth.snapshot.about.metrics.resident_bytes or 0, growth.heaps[-1].bytes, 1)
 
 
 def _is_field_of_a_library(leak: Leak) -> bool:
@@ -76,7 +80,7 @@ def too_slight(leak: Leak) -> Exemption | None:
     # Without a timer, a small leak may stand for one step of millions. So growth is slight only if it may never recur
     # and is a library's own, as when a runtime loads a module late.
     is_librarys = _has_a_librarys_root(leak) and all(info.origin != Origin.USER for info in held)
-    least_bytes = max(1e-4 * process_bytes(growth), PASSING_BYTES * is_by_timer)
+    least_bytes = max(1e-4 * _size_bytes(growth), PASSING_BYTES * is_by_timer)
     # What a running expression is building, such as a comprehension's list, seems to be held from native code.
     is_unfinished = is_by_timer and leak.main.kind == Root.NATIVE and not len(leak.main.lost_counts)
     is_once = (is_librarys or is_unfinished) and not leak.is_sure and leak.bytes[-1] - leak.bytes[0] < least_bytes

@@ -23,7 +23,7 @@ from snapdiff.analysis.explain.findings import (
 from snapdiff.analysis.process_memory.native_sites import native_sites
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, metric
-from snapdiff.analysis.series.working_set import LineMemory
+from snapdiff.analysis.series.working_set import LineMemory, bytes_at
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
@@ -51,6 +51,7 @@ class UnattributedGrowth(NamedTuple):
     stands_alone: bool  # too large to be an error of measurement, and so a finding if no leak accounts for it
     is_malloc: bool
     sites: list[SiteTotal]
+    is_floor: bool = False  # the series is the least that its one line had in each interval
 
 
 def _or_zero(heaps: list[HeapTotals], name: str) -> Ints:
@@ -108,7 +109,7 @@ def find_unattributed(
             chance = drift / (len(heaps) - 1) if fit.state == "growing" else drift
             stands_alone = bool(rate >= alone_floor * thresholds.bytes + error + chance)
             is_malloc, sites = alone_floor == _ALLOCATOR_FLOOR, native_sites(growth, per_interval(series))
-            if LineMemory(growth, {site_key(site_of(total.stack)) for total in sites}).explains(series):
+            if _is_in_flight(growth, series, sites):
                 continue
             found.append(UnattributedGrowth(series - series[0], fit, stands_alone, is_malloc, sites))
     if len(found) == 2 and found[1].stands_alone and found[1].series[-1] > 2 * found[0].series[-1]:
@@ -117,14 +118,21 @@ def find_unattributed(
     return usual if usual and usual.stands_alone else _beneath_swings(growth) or usual
 
 
+def _is_in_flight(growth: Growth, series: Ints, sites: list[SiteTotal]) -> bool:
+    """Whether calls under way explain the rise. The floors say nothing of memory that the sampler does not see."""
+    lines = {site_key(site_of(total.stack)) for total in sites}
+    is_seen = 2 * bytes_at(growth.heaps[-1].about.native_sites, lines) >= series[-1] - series.min()
+    return bool(is_seen) and LineMemory(growth, lines).explains(series)
+
+
 def _beneath_swings(growth: Growth) -> UnattributedGrowth | None:
     """Return the rising floor of a line whose native memory swings too widely for the snapshots to show it."""
     for total in growth.heaps[-1].about.native_sites[:_MOST_SWINGING_SITES]:
         lines = LineMemory(growth, {site_key(site_of(total.stack))})
-        if 0 < lines.hidden_rise(lines.gained_outside(np.zeros(0, np.int64))) <= 2 * total.size_bytes:
-            series = lines.floors - lines.floors[0]
+        if 0 < lines.hidden_rise() <= 2 * total.size_bytes:
+            series = np.append(0, lines.floors - lines.floors[0])
             fit = replace(growth.trends.fit(series, 1), shape="noisy", trend="unknown")
-            return UnattributedGrowth(series, fit, True, True, [total])
+            return UnattributedGrowth(series, fit, True, True, [total], is_floor=True)
     return None
 
 
@@ -175,6 +183,8 @@ def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runt
             advice += " With ctypes, a restype of c_char_p drops the pointer: take a c_void_p, and free it."
     source = "malloc has handed it out" if unattributed_growth.is_malloc else "The process has taken it from the system"
     details = [f"{source}, and it has not been given back.", *library_detail(sites)]
+    if unattributed_growth.is_floor:
+        details[0] = "The memory of that line swings widely. The figures are of the least that it had in each interval."
     if (resident := metric(heaps, "resident_bytes")) is not None:
         process, tracked = size(resident[-1] - resident[0], True), size(heaps[-1].bytes - heaps[0].bytes, True)
         details.append(f"From the first snapshot to the last: the process {process}, all that is tracked {tracked}.")

@@ -17,9 +17,9 @@ from snapdiff.model.stacks import site_key, site_of
 from snapdiff.storage.schema import LIGHT_SAMPLE_BYTES, Frame, SiteTotal
 
 PASSING_BYTES = 1_000_000  # a timer also catches requests that are under way, and a runtime's own start-up
-_SLIGHT_SHARE = 0.02  # of the process; more may be the start of a spike
 _EVEN = 0.6  # the slowest interval of a steady rise, beside the mean
 _STANDARD_ERRORS = 2
+_NO_NODES = np.zeros(0, np.int64)
 
 
 def is_uneven(growth: Growth, series: Ints) -> bool:
@@ -30,55 +30,63 @@ def is_uneven(growth: Growth, series: Ints) -> bool:
     return not rates.min() >= _EVEN * rates.mean() > 0
 
 
-def process_bytes(growth: Growth) -> int:
-    """Return the size of the process at the last snapshot, or that of its heap if no more is known."""
-    return max(growth.snapshot.about.metrics.resident_bytes or 0, growth.heaps[-1].bytes, 1)
+def has_floors(growth: Growth) -> bool:
+    """Whether the sampler followed every interval. It does not for the snapshot at exit."""
+    return all(heap.about.ceiling_sites for heap in growth.heaps[1:])
 
 
-def is_slight(growth: Growth, size_bytes: int) -> bool:
-    """Whether this much may be taken for work in progress without the sampler's evidence."""
-    return size_bytes <= max(_SLIGHT_SHARE * process_bytes(growth), PASSING_BYTES)
+def bytes_at(totals: Iterable[SiteTotal], sites: Collection[Frame]) -> int:
+    return sum(total.size_bytes for total in totals if site_key(site_of(total.stack)) in sites)
 
 
 class LineMemory:
-    """The least and the most that some lines had in the interval before each snapshot. No lines stand for all."""
+    """The least and the most that some lines had in each interval. `nodes` hold the objects that are being judged.
 
-    def __init__(self, growth: Growth, sites: Collection[Frame]) -> None:
-        self._growth, self._sites = growth, sites
-        self._is_recorded = all(heap.about.ceiling_sites for heap in growth.heaps[1:])  # not so at exit
-        self.floors = np.array([self._total(heap.about.floor_sites) for heap in growth.heaps])
-        self._ranges = np.array([self._total(heap.about.ceiling_sites) for heap in growth.heaps]) - self.floors
+    A floor that rises is lowest as its interval begins, so the last floor goes with the snapshot before the last.
+    """
+
+    def __init__(self, growth: Growth, sites: Collection[Frame], nodes: Ints = _NO_NODES) -> None:
+        self._growth, self._sites, self._nodes = growth, sites, nodes
+        self.floors = np.array([bytes_at(heap.about.floor_sites, sites) for heap in growth.heaps[1:]])
+        self._ceilings = np.array([bytes_at(heap.about.ceiling_sites, sites) for heap in growth.heaps[1:]])
         self._error = _STANDARD_ERRORS * math.sqrt(2 * int(self.floors[-1]) * LIGHT_SAMPLE_BYTES)
 
-    def _total(self, totals: Iterable[SiteTotal]) -> int:
-        sites = self._sites
-        return sum(total.size_bytes for total in totals if not sites or site_key(site_of(total.stack)) in sites)
-
-    def gained_outside(self, nodes: Ints) -> int:
-        """Return what the objects of these lines have gained in all other nodes."""
-        if (change := self._growth.by_site) is None:
-            return 0
-        is_own = np.array([not self._sites or site in self._sites for site in self._growth.sites], np.bool_)
-        return int(change.bytes_delta[is_own[change.keys] & ~np.isin(change.nodes, nodes)].sum())
-
-    def explains(self, series: Ints, others_bytes: int = 0) -> bool:
-        """Whether an uneven rise is within the swings of an earlier interval, while the floor has stayed level.
-
-        `others_bytes` of the floor's rise are known to be elsewhere. The interval before the first snapshot may be
-        start-up, and shows no swing.
-        """
-        if not (self._is_recorded and is_uneven(self._growth, series)):
+    def explains(self, series: Ints) -> bool:
+        """Whether an uneven rise is within the swings of an earlier interval, while the floor has stayed level."""
+        if not (has_floors(self._growth) and is_uneven(self._growth, series)):
             return False
-        gain, floor_gain = series[-1] - series.min(), self.floors[-1] - self.floors[1:].min() - others_bytes
+        gain, floor_gain = series[-1] - series.min(), self.floors[-1] - self.floors.min() - self._gained_elsewhere()
         # The floor is an estimate. What rose in every interval does not get the benefit of that doubt.
         allowed = self._error if np.diff(series).min() <= 0 else min(self._error, gain / 10)
-        return bool(2 * self._ranges[1:-1].max() >= gain and floor_gain <= allowed)
+        has_swung = 2 * (self._ceilings - self.floors)[:-1].max() >= gain > 0
+        return bool(has_swung and floor_gain <= allowed and not self._raises_the_programs_floor(series))
 
-    def hidden_rise(self, others_bytes: int) -> int:
-        """Return the rise of the floor beyond `others_bytes`, if it goes on beneath swings that may hide it, or 0."""
-        rises = np.diff(self.floors)
-        if not self._is_recorded or len(rises) < 3 or not self._ranges[-1] > rises[-1] > self._error:
+    def hidden_rise(self) -> int:
+        """Return by how much floor and ceiling have both risen, if that goes on beneath wider swings, or else 0."""
+        rises, swing = np.diff(self.floors), self._ceilings[-1] - self.floors[-1]
+        if not has_floors(self._growth) or len(rises) < 2 or rises.min() <= 0 or not swing > rises[-1] > self._error:
             return 0
-        gain = int(self.floors[-1] - self.floors[1]) - others_bytes
-        is_growing = self._growth.trends.fit(self.floors, self._error).state == "growing"
-        return gain if is_growing and gain > max(self._error, others_bytes, PASSING_BYTES) else 0
+        elsewhere = self._gained_elsewhere()
+        gain = int(min(rises.sum(), self._ceilings[-1] - self._ceilings[0])) - elsewhere
+        return gain if gain > max(self._error, elsewhere, PASSING_BYTES) else 0
+
+    def _earlier_gains(self) -> Ints:
+        """Return what each other node had gained by the snapshot before the last."""
+        growth, gains = self._growth, np.zeros(len(self._growth.nodes), np.int64)
+        gains[growth.changed] = growth.bytes[:, -2] - growth.bytes[:, 0]
+        gains[self._nodes] = 0
+        return gains
+
+    def _gained_elsewhere(self) -> int:
+        """Return how much of the floor's rise is that of these lines' objects in other nodes."""
+        if (change := self._growth.by_site) is None:
+            return 0
+        own = change.where(np.array([site in self._sites for site in self._growth.sites], np.bool_)[change.keys])
+        own = own.totals_by(own.nodes)
+        return int(np.minimum(own.bytes_delta, self._earlier_gains()[own.keys]).clip(0).sum())
+
+    def _raises_the_programs_floor(self, series: Ints) -> bool:
+        """A value that two lines or callers rebuild in turn takes each of them to nothing, but not the whole program."""
+        floors = np.array([heap.about.floor_bytes or 0 for heap in self._growth.heaps[1:]])
+        unexplained = floors[-1] - floors.min() - max(self._earlier_gains().sum(), 0)
+        return bool(2 * unexplained >= series[-2] - series[:-1].min() >= PASSING_BYTES)

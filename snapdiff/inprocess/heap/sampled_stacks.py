@@ -69,16 +69,18 @@ class SampledStacks:
             self._context.recorder.note(address, Note.STORAGE_STACK, numbers.get(number, 0))
         native_bytes: Counter[int] = Counter()
         is_programs: dict[int, bool] = {}
-        find_buffer, fields = self._context.buffers.block_finder(), iter(array("Q", unclaimed))
+        find_buffers, fields = self._context.buffers.block_finder(), iter(array("Q", unclaimed))
         for address, cls, size_bytes, number, is_recycled in zip(*[fields] * 5, strict=True):
             if not number:
                 continue
             weight, stack = stacks[number]
             if not cls:
-                if buffer := find_buffer(address, size_bytes):
-                    self._context.buffers.stacks[buffer] = written(number)
+                # A library may pad a block to align it. One that is mostly other memory is a pool, made by any line.
+                buffers, used_bytes = find_buffers(address, size_bytes)
+                if 2 * used_bytes > size_bytes:
+                    self._context.buffers.stacks |= dict.fromkeys(buffers, written(number))
                 else:
-                    native_bytes[number] += size_bytes * weight
+                    native_bytes[number] += (size_bytes - used_bytes) * weight
                 continue
             if is_recycled:
                 self._add_lost(address, self._classes[cls], size_bytes, weight, 0)

@@ -58,18 +58,20 @@ class SharedBuffers:
             self._recorder.note(object_id, Note.UNTOUCHED_BYTES, untouched)
         return bool(untouched)
 
-    def block_finder(self) -> Callable[[int, int], int]:
+    def block_finder(self) -> Callable[[int, int], tuple[list[int], int]]:
         """Return a function that takes the address and the size of an allocated block, and finds the used memory in it.
 
-        It returns that memory's address, or 0. A library may pad a block to align it. One that is mostly other memory
-        is a pool.
+        It returns where each use begins, and how many bytes they cover together.
         """
         uses = sorted(self._used.get(HOST, ()))
 
-        def find(block: int, block_bytes: int) -> int:
-            position = bisect_left(uses, (block,))
-            address, negative_size = uses[position][:2] if position < len(uses) else (0, 0)
-            return address if address - negative_size <= block + block_bytes < block - 2 * negative_size else 0
+        def find(block: int, block_bytes: int) -> tuple[list[int], int]:
+            inside = uses[bisect_left(uses, (block,)) : bisect_left(uses, (block + block_bytes,))]
+            used_bytes = end = 0
+            for address, negative_size, *_ in inside:
+                used_bytes += max(address - negative_size - max(address, end), 0)
+                end = max(end, address - negative_size)
+            return [use[0] for use in inside], used_bytes
 
         return find
 

@@ -5,7 +5,7 @@
 /* Smaller shares are left out, so that there are few stacks to export. */
 enum { SMALLEST_SHARE = 20000 };
 
-static uint64_t live_bytes, highest_bytes, reached_ns, peak_number = 1;
+static uint64_t live_bytes, least_bytes, highest_bytes, reached_ns, peak_number = 1;
 static Stack *saved; /* these are kept in use, since all their blocks may be freed */
 
 void peak_change(Stack *stack, int64_t bytes) {
@@ -21,6 +21,7 @@ void peak_change(Stack *stack, int64_t bytes) {
     if (stack->live_bytes < stack->least_bytes) stack->least_bytes = stack->live_bytes;
     if (stack->live_bytes > stack->most_bytes) stack->most_bytes = stack->live_bytes;
     live_bytes += (uint64_t)bytes;
+    if (live_bytes < least_bytes) least_bytes = live_bytes;
     if (live_bytes <= highest_bytes) return;
     highest_bytes = live_bytes;
     reached_ns = monotonic_ns();
@@ -32,7 +33,7 @@ void peak_change(Stack *stack, int64_t bytes) {
 }
 
 void peak_abandon(void) {
-    live_bytes = highest_bytes = 0;
+    live_bytes = least_bytes = highest_bytes = 0;
     saved = NULL;
 }
 
@@ -54,11 +55,15 @@ EXPORT Object *sampler_peak(void) {
 
 static uint64_t kib(uint64_t bytes) { return bytes >> 10 < UINT32_MAX ? bytes >> 10 : UINT32_MAX; }
 
-/* Return words: the most and the least KiB that each stack has had since the last call, as the halves of one, and its
- * frames. Call this before `sampler_take_churn`, which keeps the stacks whose blocks are all gone. */
+/* Return words for the time since the last call: the least bytes of all stacks together, and then each stack's most and
+ * least KiB, as the halves of one word, and its frames.
+ *
+ * Call this before `sampler_take_churn`, which keeps the stacks whose blocks are all gone. */
 EXPORT Object *sampler_take_ranges(void) {
     Buffer out = {0};
     if (samples_lock()) {
+        PUSH(&out, uint64_t, least_bytes);
+        least_bytes = live_bytes;
         for (Stack **known = NULL; (known = stacks_next(known));) {
             Stack *stack = *known;
             if (stack->most_bytes > live_bytes / SMALLEST_SHARE) {

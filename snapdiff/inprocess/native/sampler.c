@@ -37,7 +37,9 @@ bool sampler_has_time(void) { return mode.ns_per_pass && gates->period == 1; }
 
 /* Let fewer blocks through the gate if the work behind it has taken more than its share of the time, or else more. */
 static void pace(Gate *gate) {
-    uint64_t now = monotonic_ns(), allowed = (now - gate->checked_ns) / mode.ns_per_pass;
+    uint64_t now = monotonic_ns(), ns_per_pass = *(volatile uint64_t *)&mode.ns_per_pass;
+    /* Another thread may have changed to a mode that is not paced. */
+    uint64_t allowed = ns_per_pass ? (now - gate->checked_ns) / ns_per_pass : UINT32_MAX;
     uint64_t period = (uint64_t)gate->period * gate->work / (allowed + 1) + 1;
     gate->period = period < LONGEST_GATE_PERIOD ? (uint32_t)period : LONGEST_GATE_PERIOD;
     gate->checked_ns = now;

@@ -93,11 +93,13 @@ class Sampler:
         """Return the churn since the last call, and each line's least and most, as entries for a snapshot's header."""
         if self.mode is None:
             return {}
-        floors, ceilings = site_ranges(exported_stacks(core.sampler_take_ranges()))
+        ranges = core.sampler_take_ranges()
+        floor_bytes = int.from_bytes(ranges[:8], sys.byteorder)
+        floors, ceilings = site_ranges(exported_stacks(ranges[8:]))
         data, since, self._churn_since = core.sampler_take_churn(), self._churn_since, monotonic()
         rate = int.from_bytes(data[:8], sys.byteorder) / max(self._churn_since - since, 1e-3)
         churn = {"dropped_bytes_per_s": int(rate) or None, "churn_sites": largest_sites(exported_stacks(data[8:]))}
-        return {**churn, "floor_sites": floors, "ceiling_sites": ceilings}
+        return {**churn, "floor_bytes": floor_bytes, "floor_sites": floors, "ceiling_sites": ceilings}
 
     def peak(self) -> dict[str, object]:
         """Return when the sampled memory was highest and its stacks then, as entries for a snapshot's header."""

@@ -126,6 +126,7 @@ def _about(path: str, header: dict[str, Any]) -> SnapshotInfo:
         dropped_bytes_per_s=typed(header.get("dropped_bytes_per_s"), int, optional=True),
         churn_sites=_site_totals(header.get("churn_sites", [])),
         is_sampled=typed(header.get("is_sampled", False), bool),
+        floor_bytes=typed(header.get("floor_bytes"), int, optional=True),
         floor_sites=_site_totals(header.get("floor_sites", [])),
         ceiling_sites=_site_totals(header.get("ceiling_sites", [])),
         native_sites=_site_totals(header.get("native_sites", [])),

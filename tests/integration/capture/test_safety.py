@@ -263,6 +263,17 @@ def test_interrupt_at_any_call_around_a_capture_leaves_the_program_as_it_was(tmp
     assert run(tmp_path, source, interpreter=interpreter) == "True\n"
 
 
+def test_capture_ends_though_a_mock_ignores_the_switch_interval(tmp_path):
+    source = """
+    import sys, threading
+    sys.setswitchinterval = lambda _: None
+    import snapdiff
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    print(snapdiff.capture("heap.snapdiff"))
+    """
+    assert run(tmp_path, source) == "heap.snapdiff\n"
+
+
 def test_helper_does_not_restore_the_switch_interval_that_a_capture_still_needs(tmp_path):
     source = """
     import snapdiff, sys, threading

@@ -83,3 +83,26 @@ def test_wrapper_whose_memory_is_gone_is_not_read(tmp_path, modules, fork):
     assert sum(number for path, number in paths.items() if path.startswith("__main__.held[*]")) == count, paths
     assert contents.snapshot.sizes[wrappers].max() < 1000  # the memory is not the wrapper's own
     assert contents.snapshot.noted(Note.COPY_GROUP, wrappers).max() <= 0  # and it was compared with no other
+
+
+@linux_only
+@slow
+@pytest.mark.parametrize(("lengths", "has_stack"), [((400, 400), True), ((100,), False)], ids=["shared", "a pool"])
+def test_buffers_have_the_stack_of_a_block_that_they_mostly_fill(tmp_path, lengths, has_stack):
+    source = f"""
+    import ctypes, numpy, pyarrow, snapdiff
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    snapdiff.start()
+    block = libc.malloc(1_000_000)
+    parts = [pyarrow.foreign_buffer(block + 500_000 * at, 1000 * length) for at, length in enumerate({lengths})]
+    snapdiff.capture("heap.snapdiff")
+    """
+    require("pyarrow")
+    run(tmp_path, source)
+    snapshot = snapdiff.load(tmp_path / "heap.snapdiff")
+    stacks = snapshot.stack_of[snapshot.sizes == 1000 * lengths[0]]
+    assert (stacks > 0).tolist() == [has_stack] * len(lengths)
+    assert [site.size_bytes for site in snapshot.about.native_sites if site.size_bytes > 1e5] == [900_000] * (
+        not has_stack
+    )

@@ -160,6 +160,7 @@ def test_snapshots_have_the_least_and_the_most_of_each_line_since_the_one_before
         for least, most in zip(about.floor_sites, about.ceiling_sites, strict=True)
     }
     assert [megabytes[line_of(source, mark)] for mark in ("# batch", "# kept")] == [(0, 20), (5, 5)]
+    assert 5e6 < about.floor_bytes < 15e6
 
 
 @slow

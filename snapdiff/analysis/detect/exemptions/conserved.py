@@ -10,7 +10,7 @@ from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.series.history import ITEM_LABEL
 from snapdiff.analysis.series.summary import holder_ids
-from snapdiff.analysis.series.working_set import LineMemory, is_slight, is_uneven
+from snapdiff.analysis.series.working_set import PASSING_BYTES, LineMemory, has_floors, is_uneven
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE, Mask
 from snapdiff.model.paths import steps_of
@@ -82,20 +82,21 @@ def _are_samples_gone(suspect: Suspect) -> bool:
 
 def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt the work in progress of a busy program, such as a batch or the requests that are being served."""
-    growth, stayed = suspect.growth, _stayed(suspect)
-    # An address is soon used again, so new objects can pass for the old ones.
-    seem_to_stay = not suspect.grows_in_size and stayed.sum() > max(len(stayed) / 2, _LOOK_ALIKES)
-    if not growth.snapshot.about.is_sampled:
-        are_gone = stayed.sum() <= min(len(stayed) / 2, _LOOK_ALIKES) and len(stayed) and not suspect.grows_in_size
-        if not (are_gone and is_uneven(growth, suspect.bytes) and is_slight(growth, np.ptp(suspect.bytes))):
-            return None
-        return Exemption(
-            "working", _IN_FLIGHT, "Its entries are gone by the next snapshot. A longer run would confirm it."
-        )
-    if seem_to_stay and not _are_samples_gone(suspect):
+    growth, series = suspect.growth, suspect.bytes
+    if not is_uneven(growth, series):
         return None
-    lines = LineMemory(growth, {growth.sites[site] for site in suspect.sites})
-    if not lines.explains(suspect.bytes, lines.gained_outside(suspect.nodes)):
+    stayed = _stayed(suspect)
+    if suspect.grows_in_size:  # it may be one value that is rebuilt, so only a fall shows that it does not stay
+        may_stay = np.diff(series).min() >= 0 < series[-2]
+    else:  # an address is soon used again, so new objects can pass for the old ones
+        may_stay = stayed.sum() > max(len(stayed) / 2, _LOOK_ALIKES) and not _are_samples_gone(suspect)
+    if may_stay:
+        return None
+    if not has_floors(growth) or not suspect.sites:
+        is_gone = stayed.sum() <= len(stayed) / 2 and (len(stayed) or has_floors(growth)) and not suspect.grows_in_size
+        advice = "It is small, and its entries have not been seen to stay. A longer run would confirm it."
+        return Exemption("working", _IN_FLIGHT, advice) if is_gone and np.ptp(series) <= PASSING_BYTES else None
+    if not LineMemory(growth, {growth.sites[site] for site in suspect.sites}, suspect.nodes).explains(series):
         return None
     advice = "The memory of its lines has swung as widely before, and the least that they keep has not risen."
     return Exemption("working", _IN_FLIGHT, advice)

@@ -6,13 +6,13 @@ import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
-from snapdiff.analysis.series.working_set import is_slight
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE
 from snapdiff.storage.schema import Root
 
 _FOOTPRINT_OBJECT_BYTES = 150
 _STANDARD_ERRORS = 4
+_WORKING_SHARE = 0.02  # of the process; more may be the start of a spike
 
 
 def unrecorded(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
@@ -46,7 +46,7 @@ def caught_in_a_call(suspect: Suspect, thresholds: Thresholds) -> Exemption | No
     while parents[node] != NONE and parents[parents[node]] != NONE:  # up to the variable, below its function
         node = int(parents[node])
     is_new = growth.row_of[node] != NONE and growth.counts[growth.row_of[node], -2] == 0
-    if not is_new or not is_slight(growth, suspect.bytes[-1]):
+    if not is_new or suspect.bytes[-1] > _WORKING_SHARE * (growth.snapshot.about.metrics.resident_bytes or 0):
         return None
     return Exemption("working", "belongs to a call that the last snapshot interrupted", "Nothing to fix.")
 

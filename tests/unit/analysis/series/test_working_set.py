@@ -11,11 +11,12 @@ LINE, OTHER_LINE = [Frame("app.py", 7)], [Frame("app.py", 99)]
 RISING_FLOORS = (0, 6, 12, 20)  # in MB
 
 
-def facts_of(number, floors=(0,) * 4, swings=(30,) * 4, line=LINE, **others):
+def facts_of(number, floors=(0,) * 4, swings=(30,) * 4, line=LINE, program_floors=None, **others):
     return {
         "taken_at": 1000 + 10 * number,
         "every_s": 10,
         "is_sampled": True,
+        "floor_bytes": (program_floors or floors)[number] * 10**6,
         "floor_sites": [(floors[number] * 10**6, line)],
         "ceiling_sites": [((floors[number] + swings[number]) * 10**6, line)] * bool(swings[number]),
         **others,
@@ -60,8 +61,12 @@ def test_batch_of_a_line_that_swings_as_widely_above_a_level_floor_is_no_leak(tm
         {"swings": (30, 30, 30, 0)},
         {"line": OTHER_LINE},
         {"every_s": None},
+        {"program_floors": (50, 50, 51, 53)},
     ],
-    ids=["entries stay", "steady", "floor rises", "only start-up swung", "at exit", "another line swings", "no timer"],
+    ids=[
+        *("entries stay", "steady", "floor rises", "only start-up swung", "at exit", "another line swings", "no timer"),
+        "the program's floor rises",
+    ],
 )
 def test_without_any_one_part_of_that_evidence_it_is_a_leak(tmp_path, changes):
     assert report_on(tmp_path, **changes).verdict == "leak"
@@ -94,8 +99,9 @@ def test_level_snapshots_do_not_clear_a_floor_that_rises(tmp_path, floors, swing
         (UNEVEN, {"swings": (2, 2, 2, 30)}, "leak"),
         (LEVEL, {}, "no-leak"),
         (LEVEL, {"floors": RISING_FLOORS}, "suspect"),
+        (LEVEL, {"floors": RISING_FLOORS, "swings": (35, 29, 23, 15)}, "no-leak"),
     ],
-    ids=["under way", "floor rises", "never as much before", "level", "rising beneath swings"],
+    ids=["under way", "floor rises", "never as much before", "level", "rising beneath swings", "only dips differ"],
 )
 def test_native_memory_of_calls_that_are_under_way(tmp_path, counts, changes, verdict):
     for number, count in enumerate(counts):
@@ -109,16 +115,31 @@ def test_native_memory_of_calls_that_are_under_way(tmp_path, counts, changes, ve
     )
 
 
+def test_swings_of_sampled_lines_do_not_excuse_native_memory_that_was_not_sampled(tmp_path):
+    for number, count in enumerate(UNEVEN):
+        Heap().write(tmp_path / f"{number}.snapdiff", **facts_of(number, figures={"allocated_bytes": 10_000 * count}))
+    assert snapdiff.diff(tmp_path).verdict == "leak"
+
+
+@pytest.mark.parametrize(("sizes", "verdict"), [((2, 3, 5, 20), "leak"), ((9, 2, 8, 20), "no-leak")])
+def test_one_value_that_is_rebuilt_is_work_in_progress_only_if_it_has_shrunk(tmp_path, sizes, verdict):
+    for number, megabytes in enumerate(sizes):
+        heap = Heap()
+        heap.ids = {heap.add("ndarray", megabytes * 10**6, heap.module, ".history"): 1600 * (number + 1)}
+        heap.write(tmp_path / f"{number}.snapdiff", **facts_of(number, is_sampled=False))
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
 @pytest.mark.parametrize(
     ("changes", "verdict"),
     [
         ({}, "no-leak"),
         ({"has_new_addresses": False}, "leak"),
-        ({"counts": EVEN}, "leak"),
-        ({"figures": {"resident_bytes": 200_000_000}}, "leak"),
+        ({"counts": (10, 35, 60, 85)}, "leak"),
+        ({"counts": UNEVEN}, "leak"),
     ],
-    ids=["all gone", "entries stay", "steady", "a tenth of the process"],
+    ids=["all gone", "entries stay", "steady", "large"],
 )
 def test_without_the_samplers_evidence_only_a_slight_rise_is_work_in_progress(tmp_path, changes, verdict):
-    facts = {"is_sampled": False, "figures": {"resident_bytes": 2_000_000_000}}
+    facts = {"counts": (5, 8, 15, 90), "is_sampled": False, "swings": (0,) * 4}
     assert report_on(tmp_path, **facts | changes).verdict == verdict
