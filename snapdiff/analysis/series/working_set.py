@@ -86,7 +86,7 @@ class LineMemory:
         return int(np.minimum(own.bytes_delta, self._earlier_gains()[own.keys]).clip(0).sum())
 
     def _raises_the_programs_floor(self, series: Ints) -> bool:
-        """A value that two lines or callers rebuild in turn takes each of them to nothing, but not the whole program."""
+        """A value that two lines or callers rebuild in turn leaves each with no floor, but not the whole program."""
         floors = np.array([heap.about.floor_bytes or 0 for heap in self._growth.heaps[1:]])
         unexplained = floors[-1] - floors.min() - max(self._earlier_gains().sum(), 0)
         return bool(2 * unexplained >= series[-2] - series[:-1].min() >= PASSING_BYTES)

@@ -2,6 +2,7 @@
 
 import pytest
 
+import snapdiff
 from snapdiff.storage.schema import Note
 from tests.support.heaps import Contents
 from tests.support.programs import both_ways, linux_only, require, run, slow
