@@ -13,7 +13,7 @@ from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.merge import merge_suspects
 from snapdiff.analysis.detect.noise_rules import set_aside_by
 from snapdiff.analysis.detect.suspects import MOST_BOUNDED, Suspects, find_levelled, find_suspects
-from snapdiff.analysis.explain.caveats import caveats, freed_at_the_end, not_understood, warnings
+from snapdiff.analysis.explain.caveats import caveats, freed_at_the_end, not_understood, seen_only_at_exit, warnings
 from snapdiff.analysis.explain.findings import apart_from, bounded_finding, leak_finding, with_likely_sites
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.explain.severity import SLIGHT_KINDS, severity_of, slight_note, too_slight
@@ -103,7 +103,7 @@ def analyze(
         _after_the_work=0 if findings else (freed_at_the_end(growth) or (0, 0))[1],
         _cpu_share=None if growth.trends.cpu_use is None else float(np.median(growth.trends.cpu_use)),
     )
-    if fault := not_understood(growth):
+    if fault := not_understood(growth) or (None if findings else seen_only_at_exit(growth)):
         return with_notes(replace(report, verdict="suspect", is_conclusive=False, bounded=[], churn=None), [fault])
     notes = [
         None if findings else explain_process_growth(growth, report.balance, report.bounded),

@@ -434,6 +434,23 @@ def test_swelling_array_inside_a_librarys_object_goes_by_the_users_name(tmp_path
 
 
 @slow
+def test_what_the_users_view_has_captured_is_not_the_frameworks(tmp_path):
+    require("flask")
+    source = """
+    import flask
+    def create():
+        app, uploads = flask.Flask("shop"), []
+        app.post("/")(lambda: uploads.append(bytes(5000)) or "")
+        return app
+    app = create()
+    def step(n):
+        app.test_client().post("/")
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert leak.advice.startswith("Remove the entries of uploads ")
+
+
+@slow
 def test_dict_that_only_gets_larger_is_not_said_to_fill_a_dict(tmp_path):
     source = """
     keys, seen = list(range(100_000)), {}

@@ -12,7 +12,6 @@ from snapdiff.analysis.detect.blame import Blame, Suspect
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.exemption import BELOW_THRESHOLDS, LEVELLED, Exemption
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.series.working_set import LineMemory, has_floors
 from snapdiff.analysis.trend.snapshots import Rises, Thresholds
 from snapdiff.model.arrays import NONE, Mask
 from snapdiff.storage.schema import Ref, Root
@@ -51,9 +50,6 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
                 exempt.append((suspect, exemption))
             else:
                 leaking.append(suspect)
-    for suspect in _beneath_swings(growth, thresholds, taken.copy()):
-        taken[suspect.nodes] = True
-        leaking.append(suspect)
     leaking = _without_parts_of(exempt, leaking)
     small = (sure if len(growth.heaps) > 2 else undecided).suspects(taken, are_large=False)
     return Suspects(leaking, exempt, islice(small, MOST_LEAKING))
@@ -76,22 +72,6 @@ def _with_owners(growth: Growth, counts: Rises) -> Mask:
     return np.asarray(are_sure)
 
 
-def _risen_once(growth: Growth, thresholds: Thresholds, taken: Mask) -> Iterator[Suspect]:
-    """Yield the largest suspects that were at some time above their start."""
-    counts, sizes = (table.max(axis=1, initial=0) - table[:, 0] for table in (growth.counts, growth.bytes))
-    return islice(Blame(growth, counts, sizes, thresholds).suspects(taken), MOST_BOUNDED)
-
-
-def _beneath_swings(growth: Growth, thresholds: Thresholds, taken: Mask) -> Iterator[Suspect]:
-    """Yield what seems level in the snapshots, though the floor of its lines keeps rising."""
-    for suspect in _risen_once(growth, thresholds, taken) if has_floors(growth) else ():
-        sampled = growth.sampled_sites
-        sites = sampled.keys[np.isin(sampled.nodes, suspect.nodes) & (sampled.bytes_after > 0)]
-        rise = LineMemory(growth, {growth.sites[site] for site in sites.tolist()}, suspect.nodes).hidden_rise()
-        if 0 < rise <= 2 * suspect.bytes[-2:].min() and not exemption_of(suspect, thresholds):
-            yield suspect
-
-
 def _without_parts_of(exempt: list[tuple[Suspect, Exemption]], leaking: list[Suspect]) -> list[Suspect]:
     """Drop the lost objects that one line made along with exempt ones, and in like numbers.
 
@@ -108,7 +88,8 @@ def _without_parts_of(exempt: list[tuple[Suspect, Exemption]], leaking: list[Sus
 
 def find_levelled(growth: Growth, thresholds: Thresholds, taken: Mask) -> Iterable[tuple[Suspect, Exemption]]:
     """Yield the largest suspects that grew at some time but do not keep growing, each with the reason."""
-    for suspect in _risen_once(growth, thresholds, taken):
+    counts, sizes = (table.max(axis=1, initial=0) - table[:, 0] for table in (growth.counts, growth.bytes))
+    for suspect in islice(Blame(growth, counts, sizes, thresholds).suspects(taken), MOST_BOUNDED):
         if suspect.bytes.max() - suspect.bytes[0] >= thresholds.bytes:
             rate = growth.trends.rise(suspect.bytes, thresholds.bytes / _INTERVALS_THAT_ADD_UP)
             yield suspect, exemption_of(suspect, thresholds) or (BELOW_THRESHOLDS if rate else LEVELLED)

@@ -18,6 +18,7 @@ from snapdiff.storage.schema import Root
 
 _WORTH_A_NOTE_BYTES = 100_000
 _MOST_AFTER_THE_WORK = 2
+_MUCH = 0.1  # of the process
 _RECORDED_WITHOUT_SITES = "has no allocation sites, so no line is named."
 
 
@@ -66,6 +67,20 @@ def not_understood(growth: Growth) -> ReportNote | None:
         f"{is_unreached.mean():.0%} of the objects in {snapshot.about.source} cannot be reached from any root, so the "
         "file lacks references or roots that snapdiff needs. The tables still show what grew. Capture it again, or "
         "with another tool.",
+    )
+
+
+def seen_only_at_exit(growth: Growth) -> ReportNote | None:
+    """Return why there can be no verdict, if the process grew much and only the snapshot at exit could say why."""
+    first, last = (growth.heaps[at].about for at in (0, -1))
+    before, after = first.metrics.resident_bytes or 0, last.metrics.resident_bytes or 0
+    lacking_bytes = after - before - max(growth.heaps[-1].bytes - growth.heaps[0].bytes, 0)
+    if len(growth.heaps) > 2 or last.trigger != "exit" or not lacking_bytes > _MUCH * before > 0:
+        return None
+    return note(
+        "not-understood",
+        f"The process grew by {size(after - before)}, but only one snapshot was taken while the program ran. The one "
+        "at its exit lacks what its functions held. Run it for longer.",
     )
 
 

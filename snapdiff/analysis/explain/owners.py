@@ -8,6 +8,7 @@ from snapdiff.analysis.detect.authors import (
     Author,
     author_of_object,
     author_of_root,
+    is_users_function,
     script_of,
 )
 from snapdiff.analysis.explain.evidence import Evidence
@@ -32,6 +33,12 @@ class Owner(NamedTuple):
         return is_foreign and (self.path.is_private or self.path.root_category == "interpreter")
 
 
+def _is_users_closure(evidence: Evidence, obj: int) -> bool:
+    """What a Python function of the user's has captured is the user's, whichever library keeps the function."""
+    snapshot = evidence.snapshot
+    return snapshot.types[snapshot.type_of[obj]].name == "function" and is_users_function(evidence.tree, obj)
+
+
 def owner_of(evidence: Evidence) -> Owner:
     tree, snapshot = evidence.tree, evidence.snapshot
     route = evidence.route if evidence.grows_in_size else evidence.route[:-1] or evidence.route
@@ -40,6 +47,9 @@ def owner_of(evidence: Evidence) -> Owner:
     foreign: list[tuple[int, int, Author]] = []
     above: Author = author_of_root(tree, route[0].obj)
     for at, obj in reversed(steps):
+        if labels[min(at + 1, len(labels) - 1)].text.startswith(".<closure ") and _is_users_closure(evidence, obj):
+            above = Origin.USER
+            break
         if not evidence.is_an_owner(obj):
             continue
         if (author := author_of_object(snapshot, obj)) == Origin.USER:

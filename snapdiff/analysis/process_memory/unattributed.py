@@ -111,6 +111,8 @@ def find_unattributed(
             is_malloc, sites = alone_floor == _ALLOCATOR_FLOOR, native_sites(growth, per_interval(series))
             if _is_in_flight(growth, series, sites):
                 continue
+            if series[-1] < series[0] and fit.state == "growing" and not sites:  # it has only won back a part
+                fit = replace(fit, shape="one-fall", trend="unknown")
             found.append(UnattributedGrowth(series - series[0], fit, stands_alone, is_malloc, sites))
     if len(found) == 2 and found[1].stands_alone and found[1].series[-1] > 2 * found[0].series[-1]:
         return found[1]  # most of it bypasses malloc

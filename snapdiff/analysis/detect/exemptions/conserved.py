@@ -8,13 +8,14 @@ import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import ITEM_LABEL
 from snapdiff.analysis.series.summary import holder_ids
 from snapdiff.analysis.series.working_set import PASSING_BYTES, LineMemory, has_floors, is_uneven
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
-from snapdiff.model.arrays import NONE, Mask
+from snapdiff.model.arrays import NONE, Mask, mask_of
 from snapdiff.model.paths import steps_of
-from snapdiff.storage.schema import Root, Trait
+from snapdiff.storage.schema import Ref, Root, Trait
 
 _MOST = 0.8
 _LOOK_ALIKES, _FEWEST_SAMPLES = 2, 4
@@ -52,7 +53,8 @@ def moved(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
         sources, arrivals = np.unique(members.nodes[arrived], return_counts=True)
         sampled = np.bincount(members.nodes, minlength=len(growth.nodes))[sources]
         moved = (arrivals / sampled * growth.counts[growth.row_of[sources], -2]).sum()
-        if moved < 0.5 * (suspect.top_series[-1] - suspect.top_series[-2]):
+        with_parts = (matches != NONE) & np.isin(growth.node_of[matches], suspect.nodes)
+        if moved < 0.5 * (suspect.top_series[-1] - suspect.top_series[-2]) or _share_gone(growth, with_parts) > 0.5:
             return None
     left = growth.series(table, sources)
     if not len(sources) or not _MOST * gain <= left[begins] - left[-1] <= _MOST_DESTINATIONS * gain:
@@ -71,13 +73,26 @@ def _stayed(suspect: Suspect) -> Mask:
     return np.asarray((now != NONE) & (holder_ids(growth.tree, now) == members.holder_ids[earlier]))
 
 
-def _are_samples_gone(suspect: Suspect) -> bool:
-    """Whether the objects with a stack are gone. Each keeps it for life, and the next at its address seldom has one."""
-    growth, members, stack_of = suspect.growth, suspect.growth.earlier_members, suspect.growth.snapshot.stack_of
-    now = growth.matches[np.isin(members.nodes, suspect.nodes) & (members.stacks > 0)]
-    if stack_of is None or len(now) < _FEWEST_SAMPLES:
+def _share_gone(growth: Growth, chosen: Mask) -> float:
+    """Return the share of these earlier members that are gone, though new objects may have their addresses; or 0.
+
+    An object with a sampled stack keeps it for life, and the next one at its address seldom has one.
+    """
+    now, stack_of = growth.matches[chosen & (growth.earlier_members.stacks > 0)], growth.snapshot.stack_of
+    if stack_of is None or not growth.snapshot.about.is_sampled or len(now) < _FEWEST_SAMPLES:
+        return 0
+    return float(((now == NONE) | (stack_of[now] == 0)).mean())
+
+
+def _has_begun_to_fill(suspect: Suspect) -> bool:
+    """Whether all of it is in the first entries of a container that the snapshot before had too, and not in a field."""
+    growth, node = suspect.growth, int(suspect.tops[0])
+    is_new = mask_of(growth.changed[growth.counts[:, -2] == 0], len(growth.nodes))
+    if not is_new[node] or growth.counts[growth.row_of[node], :-1].any():
         return False
-    return bool(((now == NONE) | (stack_of[now] == 0)).mean() >= _MOST)
+    while (parent := int(growth.nodes.parents[node])) != NONE and is_new[parent]:
+        node = parent
+    return parent != NONE and bool(growth.labels[growth.node_labels[node]].flags & Ref.ITEM)
 
 
 def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
@@ -85,17 +100,19 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     growth, series = suspect.growth, suspect.bytes
     if not is_uneven(growth, series):
         return None
-    stayed = _stayed(suspect)
+    stayed, is_small = _stayed(suspect), np.ptp(series) <= PASSING_BYTES
     if suspect.grows_in_size:  # it may be one value that is rebuilt, so only a fall shows that it does not stay
         may_stay = np.diff(series).min() >= 0 < series[-2]
-    else:  # an address is soon used again, so new objects can pass for the old ones
-        may_stay = stayed.sum() > max(len(stayed) / 2, _LOOK_ALIKES) and not _are_samples_gone(suspect)
+    elif stayed.sum() > max(len(stayed) / 2, _LOOK_ALIKES * is_small):
+        may_stay = _share_gone(growth, np.isin(growth.earlier_members.nodes, suspect.nodes)) < _MOST
+    else:
+        may_stay = not is_small and _has_begun_to_fill(suspect)
     if may_stay:
         return None
     if not has_floors(growth) or not suspect.sites:
         is_gone = stayed.sum() <= len(stayed) / 2 and (len(stayed) or has_floors(growth)) and not suspect.grows_in_size
         advice = "It is small, and its entries have not been seen to stay. A longer run would confirm it."
-        return Exemption("working", _IN_FLIGHT, advice) if is_gone and np.ptp(series) <= PASSING_BYTES else None
+        return Exemption("working", _IN_FLIGHT, advice) if is_gone and is_small else None
     if not LineMemory(growth, {growth.sites[site] for site in suspect.sites}, suspect.nodes).explains(series):
         return None
     advice = "The memory of its lines has swung as widely before, and the least that they keep has not risen."

@@ -71,3 +71,16 @@ def test_growth_that_is_freed_before_the_program_ends_is_a_suspect(tmp_path, aft
 
 def test_every_snapshot_of_a_fixed_interval_is_judged(tmp_path):
     assert len(run_of(tmp_path, [(t, 100, "interval", 1) for t in range(1, 13)]).snapshots) == 12
+
+
+@pytest.mark.parametrize(("megabytes", "is_conclusive"), [(101, True), (140, False)])
+def test_exit_snapshot_alone_does_not_clear_a_process_that_grew(tmp_path, megabytes, is_conclusive):
+    for number, (trigger, size) in enumerate((("time", 100), ("exit", megabytes))):
+        figures = {"resident_bytes": size * 10**6, "free_bytes": (size - 100) * 10**6}
+        facts = {"taken_at": 1000 + 9 * number, "every_s": 1, "figures": figures}
+        Heap().write(tmp_path / f"{number}.snapdiff", trigger=trigger, **facts)
+    report = snapdiff.diff(tmp_path)
+    assert (report.is_conclusive, any("Run it for longer" in note for note in report.notes)) == (
+        is_conclusive,
+        not is_conclusive,
+    )

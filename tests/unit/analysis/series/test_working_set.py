@@ -43,8 +43,8 @@ def report_on(folder, counts=UNEVEN, has_new_addresses=True, has_new_samples=Fal
 
 @pytest.mark.parametrize(
     "changes",
-    [{}, {"counts": (0, 0, 0, 2000)}, {"has_new_addresses": False, "has_new_samples": True}],
-    ids=["rising by chance", "only in the last", "at the same addresses"],
+    [{}, {"counts": (300, 0, 0, 2000)}, {"has_new_addresses": False, "has_new_samples": True}],
+    ids=["rising by chance", "empty in between", "at the same addresses"],
 )
 def test_batch_of_a_line_that_swings_as_widely_above_a_level_floor_is_no_leak(tmp_path, changes):
     report = report_on(tmp_path, **changes)
@@ -72,23 +72,50 @@ def test_without_any_one_part_of_that_evidence_it_is_a_leak(tmp_path, changes):
     assert report_on(tmp_path, **changes).verdict == "leak"
 
 
-@pytest.mark.parametrize("counts", [UNEVEN, LEVEL], ids=["rising by chance", "level"])
-def test_floor_that_another_list_raises_does_not_count_against_the_batch(tmp_path, counts):
-    report = report_on(tmp_path, counts, stored=(600, 1200, 2000, 2700), floors=RISING_FLOORS)
+def test_floor_that_another_list_raises_does_not_count_against_the_batch(tmp_path):
+    report = report_on(tmp_path, stored=(600, 1200, 2000, 2700), floors=RISING_FLOORS)
     assert [leak.holder for leak in report.findings] == ["app.replay[*]"]
 
 
-@pytest.mark.parametrize(
-    ("floors", "swings", "verdict"),
-    [
-        (RISING_FLOORS, (30,) * 4, "suspect"),
-        ((0, 20, 20, 20), (30,) * 4, "no-leak"),
-        (RISING_FLOORS, (6, 6, 8, 1), "no-leak"),
-    ],
-    ids=["rising beneath swings", "level", "it lags behind a cache that is full"],
-)
-def test_level_snapshots_do_not_clear_a_floor_that_rises(tmp_path, floors, swings, verdict):
-    assert report_on(tmp_path, LEVEL, has_new_addresses=False, floors=floors, swings=swings).verdict == verdict
+@pytest.mark.parametrize(("is_new", "verdict"), [(True, "no-leak"), (False, "suspect")], ids=["new list", "old list"])
+def test_first_entries_of_a_list_that_was_there_before_may_be_a_rare_leak(tmp_path, is_new, verdict):
+    for number, count in enumerate((0, 0, 0, 2000)):
+        heap = Heap()
+        if count or not is_new:
+            heap.add_list("batch", "Step", count, 10_000)
+        heap.write(tmp_path / f"{number}.snapdiff", **facts_of(number, is_sampled=False))
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+def test_one_large_entry_that_stays_is_not_taken_for_a_look_alike(tmp_path):
+    for number, count in enumerate((0, 0, 1, 5)):
+        heap = Heap()
+        heap.add_list("probes", "ndarray", count, 700_000)
+        heap.write(tmp_path / f"{number}.snapdiff", **facts_of(number, is_sampled=False))
+    assert snapdiff.diff(tmp_path).verdict == "leak"
+
+
+@pytest.mark.parametrize(("first_sample", "verdict"), [(0, "no-leak"), (1, "suspect")], ids=["moved", "new"])
+def test_new_objects_at_the_addresses_of_a_batch_have_not_moved_from_it(tmp_path, first_sample, verdict):
+    for number, (batch, retry) in enumerate(((2000, 0), (2000, 0), (2000, 0), (0, 2000))):
+        heap = Heap()
+        entries = heap.add_list("batch", "Record", batch, 1000) + heap.add_list("retry", "Record", retry, 1000)
+        heap.ids = {entry: 16 * (10_000 + at) for at, entry in enumerate(entries)}
+
+        def sample(columns, _, entries=entries, first=first_sample * (number == 3)):
+            sampled = set(entries[first::10])
+            columns["object_stack"] = [int(at in sampled) for at in range(len(columns["object_id"]))]
+            columns["stack_weight"] = [0, 10]
+
+        heap.write(tmp_path / f"{number}.snapdiff", change=sample, **facts_of(number, swings=(0,) * 4))
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+def test_native_memory_that_is_still_below_its_start_is_only_a_suspect(tmp_path):
+    for number, megabytes in enumerate((100, 70, 75, 80)):
+        facts = facts_of(number, figures={"allocated_bytes": megabytes * 10**6})
+        Heap().write(tmp_path / f"{number}.snapdiff", **facts)
+    assert snapdiff.diff(tmp_path).verdict == "suspect"
 
 
 @pytest.mark.parametrize(
