@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from snapdiff.analysis.detect.authors import author_of_root
 from snapdiff.analysis.detect.bounds import declared_bound, unbounded_lists
 from snapdiff.analysis.detect.leaks import Leak, part_holder, route_of
 from snapdiff.analysis.detect.referrers import Referrers
@@ -142,7 +143,8 @@ class Container:
         owner = self.owner_type
         if owner is None or owner.origin == Origin.USER:
             rest = self.holder.container.from_last_name().steps[1:] if self.holder.last_name == self.owner_name else ()
-            are_fields = all(step.kind is StepKind.FIELD for step in rest)
+            is_users = author_of_root(self.tree, self.route[0].obj) == Origin.USER  # a library's keys may be data
+            are_fields = is_users and all(step.kind is StepKind.FIELD for step in rest)
             return self.owner_name + "".join(step.text for step in rest if are_fields)
         is_wrapper = not {owner.name, *owner.bases}.isdisjoint(_WRAPPERS)
         types = [self.snapshot.types[self.snapshot.type_of[link.obj]] for link in self.route[:-1]]

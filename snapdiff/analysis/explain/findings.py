@@ -184,9 +184,9 @@ def _fault_fields(evidence: Evidence, diagnoses: list[Diagnosis], ownership: Own
     if ownership.library is None:
         return fields
     holder = None if ownership.reason else ownership.place.without_keys()
-    # What goes to the library's authors must not name the user's variables.
+    # What goes to the library's authors must not name the user's variables, nor any key.
     private = set(evidence.holder.names).difference(ownership.place.names)
-    reasons = tuple(reason for reason in reasons if private.isdisjoint(re.findall(r"\w+", reason)))
+    reasons = tuple(text for text in reasons if private.isdisjoint(re.findall(r"\w+", text)) and '["' not in text)
     stack = evidence.storing_stack or evidence.making_stack
     blame = blame_fields(evidence.snapshot.about, ownership.library, stack, holder, reasons)
     return fields | blame | library_site_fields(ownership.frames[:3])
