@@ -60,7 +60,13 @@ def diff_named(
     timeline = timeline_file.read(inputs.timeline_path) if inputs.timeline_path else None
     is_folder = all(isinstance(entry, str) and os.path.isdir(entry) for entry in named)
     brief = brief_helpers(timeline) if timeline else set()
-    processes = [series for series in inputs.series if series[0].about.pid not in brief]
+    # On a busy machine, a worker can take its snapshots between two readings. Nothing then says that it was brief.
+    read = {track.pid for track in timeline.processes if track.metrics} if timeline else set()
+    processes = [
+        series
+        for series in inputs.series
+        if (pid := series[0].about.pid) not in brief or (len(series) > 1 and pid not in read)
+    ]
     choices = [_choices(series) if is_folder else [series] for series in processes]
     longer = [series for series, *_ in choices if len(series) > 1]
     total, done = sum(map(len, longer)), 0

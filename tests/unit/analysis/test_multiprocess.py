@@ -40,6 +40,14 @@ def test_helper_is_left_out_if_it_was_brief_and_not_the_largest(tmp_path, second
     assert ("cc" in [process.name for process in snapdiff.diff(tmp_path).processes]) == is_listed
 
 
+def test_worker_that_took_its_snapshots_between_two_readings_is_judged(tmp_path):
+    write_timeline(tmp_path, [100] * 100, "exited 0")
+    with (tmp_path / timeline.FILE_NAME).open("a") as file:
+        file.write(timeline.row_text({"time": 1050, "pid": 2, "event": timeline.MEASURED}))
+    series_folder(tmp_path / "process-2", LEAKING, pid=2)
+    assert [leak.processes for leak in snapdiff.diff(tmp_path).findings] == [[2]]
+
+
 @pytest.mark.parametrize(
     ("counts", "cause", "words"),
     [
