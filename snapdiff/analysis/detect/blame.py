@@ -149,7 +149,7 @@ class Blame:
             tops = np.union1d(tops, self._topmost(more & multiplies))
 
         # The keys and the values of one container are one suspect, and so is the container's own storage.
-        is_item = (np.array([label.flags for label in growth.labels]) & int(Ref.ITEM) != 0)[growth.node_labels[tops]]
+        is_item = growth.is_item[tops]
         numbers, _ = factorize(np.where(is_item, pair(nodes.parents[tops], tops * 0), -1 - tops))
         suspect_of = np.full(len(nodes), NONE, np.int32)
         suspect_of[tops] = numbers

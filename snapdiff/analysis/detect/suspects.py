@@ -14,7 +14,7 @@ from snapdiff.analysis.detect.exemptions.exemption import BELOW_THRESHOLDS, LEVE
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.trend.snapshots import Rises, Thresholds
 from snapdiff.model.arrays import NONE, Mask
-from snapdiff.storage.schema import Ref, Root
+from snapdiff.storage.schema import Root
 
 MOST_LEAKING = 200  # a limit on the work of explaining. Exempt suspects do not count, so it cannot change a verdict.
 MOST_BOUNDED = 10
@@ -62,9 +62,8 @@ def _with_owners(growth: Growth, counts: Rises) -> Mask:
     """
     parents = growth.nodes.parents[growth.changed]
     owners = np.where(parents == NONE, NONE, growth.row_of[parents])
-    is_item = np.array([label.flags for label in growth.labels]) & int(Ref.ITEM) != 0
     keeps_pace = (counts.rates[owners] >= _LEAST_OWNER_SHARE * counts.rates) & (counts.rates > 0)
-    is_entry = (parents != NONE) & is_item[growth.node_labels[growth.changed]]
+    is_entry = (parents != NONE) & growth.is_item[growth.changed]
     is_field = (owners != NONE) & ~is_entry & keeps_pace
     are_sure = counts.are_sure | (is_entry & (counts.rates > 0) & np.isin(parents, parents[is_entry & counts.are_sure]))
     while not are_sure[raised := owners[is_field & are_sure]].all():

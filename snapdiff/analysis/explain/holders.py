@@ -24,8 +24,8 @@ def other_referrers(leak: Leak, is_running: bool) -> list[Referrers]:
         other
         for other in others
         if not (is_running and leak.growth.kinds[other.source_node] == Root.NATIVE)
-        and not _is_passing(leak, other)
         and (other.then or (_matters(leak, other) and not _is_in_bounded(leak, other.source)))
+        and not _is_passing(leak, other)
     ]
 
 

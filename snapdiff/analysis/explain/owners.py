@@ -12,7 +12,7 @@ from snapdiff.analysis.detect.authors import (
     script_of,
 )
 from snapdiff.analysis.explain.evidence import Evidence
-from snapdiff.model.paths import HolderPath, path_of
+from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
 from snapdiff.storage.schema import Label, Origin
 
 
@@ -47,7 +47,8 @@ def owner_of(evidence: Evidence) -> Owner:
     foreign: list[tuple[int, int, Author]] = []
     above: Author = author_of_root(tree, route[0].obj)
     for at, obj in reversed(steps):
-        if labels[min(at + 1, len(labels) - 1)].text.startswith(".<closure ") and _is_users_closure(evidence, obj):
+        onward = steps_of(labels[min(at + 1, len(labels) - 1)])
+        if onward and onward[0].kind is StepKind.CLOSURE and _is_users_closure(evidence, obj):
             above = Origin.USER
             break
         if not evidence.is_an_owner(obj):

@@ -106,6 +106,11 @@ class Growth:
         rows[self.changed] = np.arange(len(self.changed))
         return rows
 
+    @cached_property
+    def is_item(self) -> Mask:
+        """For each node, whether its objects are the entries of a container."""
+        return np.asarray((np.array([label.flags for label in self.labels]) & int(Ref.ITEM) != 0)[self.node_labels])
+
     def types_with(self, trait: Trait) -> Mask:
         return np.asarray(np.array([info.traits for info in self.types], np.int64) & int(trait) != 0)
 
@@ -149,8 +154,7 @@ class Growth:
             return np.asarray(is_new)
         counts = np.bincount(self.node_of, minlength=len(nodes))
         # Without stacks, nothing shows when the entries of the user's own containers came.
-        is_item = (np.array([label.flags for label in self.labels]) & Ref.ITEM != 0)[self.node_labels]
-        is_later = is_item & (self.kinds == Root.USER)
+        is_later = self.is_item & (self.kinds == Root.USER)
         if (by_program := self.snapshot.made_outside_imports) is not None:
             has_no_sample = self.snapshot.about.is_sampled & ~mask_of(self.sampled_sites.nodes, len(nodes))
             is_later = np.where(has_no_sample, is_later, 2 * sum_by(self.node_of, by_program, len(nodes)) > counts)

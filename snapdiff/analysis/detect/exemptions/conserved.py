@@ -15,7 +15,7 @@ from snapdiff.analysis.series.working_set import PASSING_BYTES, LineMemory, has_
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE, Mask, mask_of
 from snapdiff.model.paths import steps_of
-from snapdiff.storage.schema import Ref, Root, Trait
+from snapdiff.storage.schema import Root, Trait
 
 _MOST = 0.8
 _LOOK_ALIKES, _FEWEST_SAMPLES = 2, 4
@@ -92,7 +92,7 @@ def _has_begun_to_fill(suspect: Suspect) -> bool:
         return False
     while (parent := int(growth.nodes.parents[node])) != NONE and is_new[parent]:
         node = parent
-    return parent != NONE and bool(growth.labels[growth.node_labels[node]].flags & Ref.ITEM)
+    return parent != NONE and bool(growth.is_item[node])
 
 
 def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
