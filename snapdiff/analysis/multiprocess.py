@@ -57,7 +57,7 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
 
     `abouts` has every snapshot of each process, judged or not, for the peak.
     """
-    brief = brief_helpers(timeline) if timeline else set()
+    brief = brief_helpers(timeline, abouts) if timeline else set()
     tracks = {track.pid: track for track in timeline.processes if track.pid not in brief} if timeline else {}
     reports = [member.report for member in members if member.report]
     # What levelled off in a worker that lived longer was only warm-up in one with two snapshots.

@@ -59,14 +59,8 @@ def diff_named(
     inputs = find_inputs(named, options.accepts_one)
     timeline = timeline_file.read(inputs.timeline_path) if inputs.timeline_path else None
     is_folder = all(isinstance(entry, str) and os.path.isdir(entry) for entry in named)
-    brief = brief_helpers(timeline) if timeline else set()
-    # On a busy machine, a worker can take its snapshots between two readings. Nothing then says that it was brief.
-    read = {track.pid for track in timeline.processes if track.metrics} if timeline else set()
-    processes = [
-        series
-        for series in inputs.series
-        if (pid := series[0].about.pid) not in brief or (len(series) > 1 and pid not in read)
-    ]
+    brief = brief_helpers(timeline, list(map(_abouts, inputs.series))) if timeline else set()
+    processes = [series for series in inputs.series if series[0].about.pid not in brief]
     choices = [_choices(series) if is_folder else [series] for series in processes]
     longer = [series for series, *_ in choices if len(series) > 1]
     total, done = sum(map(len, longer)), 0
@@ -113,7 +107,7 @@ def diff_named(
 
     with _summaries([source for series in longer for source in series[:-1]], options) as summaries:
         reports = list(map(first_with_findings, choices))
-    abouts = [[source.about for source in series] for series in processes]
+    abouts = list(map(_abouts, processes))
     if len(reports) == 1 and reports[0] and not timeline:
         report = dataclasses.replace(reports[0], peak=peak_of(abouts, None, reports[0].findings))
     else:
@@ -121,8 +115,12 @@ def diff_named(
     return gated(report, options.config)
 
 
+def _abouts(series: list[Source]) -> list[SnapshotInfo]:
+    return [source.about for source in series]
+
+
 def _choices(series: list[Source]) -> list[list[Source]]:
-    return [[series[at] for at in chosen] for chosen in selections([source.about for source in series])]
+    return [[series[at] for at in chosen] for chosen in selections(_abouts(series))]
 
 
 @contextlib.contextmanager

@@ -141,6 +141,9 @@ class Label(NamedTuple):
     flags: int = Ref.PLAIN
 
 
+KEY_LABEL = Label(".keys()[*]", int(Ref.ITEM))
+
+
 class Frame(NamedTuple):
     """One frame of an allocation stack."""
 

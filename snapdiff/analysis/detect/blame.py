@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from snapdiff.analysis.series.growth import BeforeAfter, Growth
+from snapdiff.analysis.series.summary import holder_ids
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.hashing import factorize, pair
 from snapdiff.model.arrays import NONE, Ints, Mask, commonest, mask_of, starts_of, sum_by
@@ -87,6 +88,16 @@ class Suspect:
             return growth.series(growth.bytes, self.tops)
         series_table = growth.counts[growth.row_of[self.tops]]
         return np.asarray(series_table[(series_table[:, -1] - series_table[:, 0]).argmax()])
+
+    @cached_property
+    def stayed(self) -> Mask:
+        """Which of the sampled entries of the snapshot before the last are still in their place."""
+        growth, members = self.growth, self.growth.earlier_members
+        earlier = np.flatnonzero(np.isin(members.nodes, self.tops))
+        now = growth.matches[earlier]
+        if len(np.unique(self.containers)) <= 1 and not self.grows_in_size:  # a chain, or a list that is rebuilt
+            return np.asarray((now != NONE) & np.isin(growth.node_of[now], self.tops))
+        return np.asarray((now != NONE) & (holder_ids(growth.tree, now) == members.holder_ids[earlier]))
 
     @cached_property
     def by_type(self) -> BeforeAfter:

@@ -30,7 +30,7 @@ from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.paths import HolderPath
 from snapdiff.model.report import Finding, ForAuthors, Sample
 from snapdiff.model.snapshot import SnapshotInfo
-from snapdiff.model.stacks import site_key, site_of, site_text
+from snapdiff.model.stacks import shared_library_of, site_key, site_of, site_text
 from snapdiff.model.timeline import TrendFit
 from snapdiff.model.units import size
 from snapdiff.storage.schema import Frame, Library, Origin, Ref, SiteTotal, Trait
@@ -71,10 +71,9 @@ def site_fields(sites: Sequence[Frame], stack: Sequence[Frame]) -> dict[str, Any
 
 def library_detail(sites: Sequence[SiteTotal]) -> list[str]:
     """Return the sentence that names the shared library behind the first site, if one is known."""
-    innermost = sites[0].stack[0] if sites else None
-    if not innermost or innermost.line or is_bridge(innermost):
+    if not sites or not (library := shared_library_of(sites[0].stack)) or is_bridge(sites[0].stack[0]):
         return []
-    return [f"The native memory is allocated by {innermost.file}."]
+    return [f"The native memory is allocated by {library}."]
 
 
 def blame_fields(

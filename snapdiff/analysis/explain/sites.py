@@ -16,11 +16,9 @@ from snapdiff.storage.schema import Frame, Origin
 _MINOR_SHARE = 0.02
 _MOST_CONSIDERED = 12
 _EVENT_LOOPS = ("asyncio/base_events.py", "asyncio/runners.py", "trio/_core/_run.py", "twisted/internet/base.py")
-_NOT_SAMPLED = "None of them is among the sampled allocations. snapdiff run --sites always records every one."
-_ONLY_HOLDER_SAMPLED = (
-    "None of them is among the sampled allocations, so the line is the one that made their holder grow. "
-    "snapdiff run --sites always records every one."
-)
+_NO_SAMPLE = "None of them is among the sampled allocations{}. snapdiff run --sites always records every one."
+_NOT_SAMPLED = _NO_SAMPLE.format("")
+_ONLY_HOLDER_SAMPLED = _NO_SAMPLE.format(", so the line is the one that made their holder grow")
 _SITE_OF_HOLDER = "These objects have no allocation stack, so the site is that of their nearest holder."
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -70,8 +71,9 @@ class LineMemory:
         gain = int(min(rises.sum(), self._ceilings[-1] - self._ceilings[0])) - elsewhere
         return gain if gain > max(self._error, elsewhere, PASSING_BYTES) else 0
 
+    @cached_property
     def _earlier_gains(self) -> Ints:
-        """Return what each other node had gained by the snapshot before the last."""
+        """What each other node had gained by the snapshot before the last."""
         growth, gains = self._growth, np.zeros(len(self._growth.nodes), np.int64)
         gains[growth.changed] = growth.bytes[:, -2] - growth.bytes[:, 0]
         gains[self._nodes] = 0
@@ -83,10 +85,10 @@ class LineMemory:
             return 0
         own = change.where(np.array([site in self._sites for site in self._growth.sites], np.bool_)[change.keys])
         own = own.totals_by(own.nodes)
-        return int(np.minimum(own.bytes_delta, self._earlier_gains()[own.keys]).clip(0).sum())
+        return int(np.minimum(own.bytes_delta, self._earlier_gains[own.keys]).clip(0).sum())
 
     def _raises_the_programs_floor(self, series: Ints) -> bool:
         """A value that two lines or callers rebuild in turn leaves each with no floor, but not the whole program."""
         floors = np.array([heap.about.floor_bytes or 0 for heap in self._growth.heaps[1:]])
-        unexplained = floors[-1] - floors.min() - max(self._earlier_gains().sum(), 0)
+        unexplained = floors[-1] - floors.min() - max(self._earlier_gains.sum(), 0)
         return bool(2 * unexplained >= series[-2] - series[:-1].min() >= PASSING_BYTES)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from snapdiff.model.snapshot import SnapshotInfo
 from snapdiff.model.timeline import Timeline
 from snapdiff.storage import timeline as events
 
 _BRIEF_SHARE, _BRIEF_S, _SHUTDOWN_S = 0.2, 30, 5
 
 
-def brief_helpers(timeline: Timeline) -> set[int | None]:
-    """Return the pids that were seen for only a small part of the run.
+def brief_helpers(timeline: Timeline, abouts: Sequence[Sequence[SnapshotInfo]]) -> set[int | None]:
+    """Return the pids that were seen for only a small part of the run. `abouts` has each process's snapshots.
 
     The command itself is never among them, nor the largest process, nor one that ran out of memory. Nor is a
     worker that is brief only because the run ended.
@@ -24,4 +27,6 @@ def brief_helpers(timeline: Timeline) -> set[int | None]:
     names = {track.name for track in timeline.processes if track.pid in kept}
     at_the_end = {pid for pid, series in seen.items() if series.times_s[-1] >= whole.times_s[-1] - _SHUTDOWN_S}
     kept.update(track.pid for track in timeline.processes if track.pid in at_the_end and track.name in names)
+    # On a busy machine, a worker can take its snapshots between two readings. Nothing then says that it was brief.
+    kept.update(series[0].pid for series in abouts if len(series) > 1 and series[0].pid not in seen)
     return {track.pid for track in timeline.processes} - kept

@@ -13,7 +13,7 @@ from weakref import ref
 from snapdiff.inprocess.heap.context import Context, References
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.object_layout import IS_FREE_THREADED
-from snapdiff.storage.schema import Note, Ref
+from snapdiff.storage.schema import KEY_LABEL, Note, Ref
 
 _MOST_FIELDS = 64
 _FEWEST_SIMILAR_VALUES = 8
@@ -45,7 +45,7 @@ class Dicts:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._recorder = recorder = context.recorder
-        self.data_labels = array("I", (recorder.label(".keys()[*]", Ref.ITEM), recorder.item))
+        self.data_labels = array("I", (recorder.labels[KEY_LABEL], recorder.item))
         self._weak = recorder.label("[*]", Ref.ITEM | Ref.WEAK)
         self._weakly_keyed = recorder.label("[*]", Ref.ITEM | Ref.LAST_RESORT)
         self._belongs_to_key = recorder.label("", Ref.HIDDEN | Ref.UNCOUNTED)

@@ -9,7 +9,7 @@ import numpy as np
 
 from snapdiff.model.arrays import Ints, mask_of, spans
 from snapdiff.model.snapshot import NO_NOTES, Roots, Snapshot
-from snapdiff.storage.schema import IMMORTAL, Label, Note, Ref, Root, Trait
+from snapdiff.storage.schema import IMMORTAL, KEY_LABEL, Label, Note, Ref, Root, Trait
 
 
 def with_implied_roots(snapshot: Snapshot, refcounts: Ints | None = None) -> Snapshot:
@@ -47,9 +47,7 @@ def _keys_of_ordered_dicts(snapshot: Snapshot) -> Ints:
     """Return the keys of each OrderedDict. It refers to each a second time, from its list of their order."""
     is_ordered = np.array(["collections.OrderedDict" in (info.name, *info.bases) for info in snapshot.types], np.bool_)
     refs, _ = spans(snapshot.ref_starts, np.flatnonzero(is_ordered[snapshot.type_of]))
-    is_key = np.array(
-        [label.text == ".keys()[*]" or label.flags & Ref.WEAK != 0 for label in snapshot.labels], np.bool_
-    )
+    is_key = np.array([label == KEY_LABEL or label.flags & Ref.WEAK != 0 for label in snapshot.labels], np.bool_)
     return np.asarray(snapshot.ref_targets[refs[is_key[snapshot.ref_labels[refs]]]])
 
 

@@ -10,7 +10,6 @@ from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import ITEM_LABEL
-from snapdiff.analysis.series.summary import holder_ids
 from snapdiff.analysis.series.working_set import PASSING_BYTES, LineMemory, has_floors, is_uneven
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE, Mask, mask_of
@@ -63,16 +62,6 @@ def moved(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     return Exemption("moved", f"only moves here from {source}", "Nothing to fix: the total does not grow.")
 
 
-def _stayed(suspect: Suspect) -> Mask:
-    """Return which of the sampled entries of the snapshot before the last are still in their place."""
-    growth, members = suspect.growth, suspect.growth.earlier_members
-    earlier = np.flatnonzero(np.isin(members.nodes, suspect.tops))
-    now = growth.matches[earlier]
-    if len(np.unique(suspect.containers)) <= 1 and not suspect.grows_in_size:  # a chain, or a list that is rebuilt
-        return np.asarray((now != NONE) & np.isin(growth.node_of[now], suspect.tops))
-    return np.asarray((now != NONE) & (holder_ids(growth.tree, now) == members.holder_ids[earlier]))
-
-
 def _share_gone(growth: Growth, chosen: Mask) -> float:
     """Return the share of these earlier members that are gone, though new objects may have their addresses; or 0.
 
@@ -100,7 +89,7 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     growth, series = suspect.growth, suspect.bytes
     if not is_uneven(growth, series):
         return None
-    stayed, is_small = _stayed(suspect), np.ptp(series) <= PASSING_BYTES
+    stayed, is_small = suspect.stayed, np.ptp(series) <= PASSING_BYTES
     if suspect.grows_in_size:  # it may be one value that is rebuilt, so only a fall shows that it does not stay
         may_stay = np.diff(series).min() >= 0 < series[-2]
     elif stayed.sum() > max(len(stayed) / 2, _LOOK_ALIKES * is_small):
@@ -122,7 +111,7 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 def replaced(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt chance drift in the total of objects that come and go. Fewer containers drift more."""
     growth, series = suspect.growth, suspect.top_series
-    stayed, rises = _stayed(suspect), np.diff(series)
+    stayed, rises = suspect.stayed, np.diff(series)
     is_too_even = suspect.is_sure and (
         len(rises) > 5 or rises.min() >= (0.8 if len(rises) == 2 else 0.6) * rises.mean()
     )
