@@ -34,9 +34,8 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
     counts = growth.trends.rises(growth.counts, thresholds.objects)
     sizes = growth.trends.rises(growth.bytes, thresholds.bytes)
     added_up = np.where(sizes.are_sure, max((len(growth.heaps) - 1) / _INTERVALS_THAT_ADD_UP, 1), 1)
-    sure = Blame(
-        growth, counts.rates * _with_owners(growth, counts), sizes.rates * sizes.are_sure, thresholds, is_sure=True
-    )
+    multiplying = _with_owners(growth, counts._replace(are_sure=counts.are_sure | _sure_by_size(growth, sizes)))
+    sure = Blame(growth, counts.rates * multiplying, sizes.rates * sizes.are_sure, thresholds, is_sure=True)
     undecided = Blame(growth, counts.rates, sizes.rates * added_up, thresholds)
     leaking: list[Suspect] = []
     exempt: list[tuple[Suspect, Exemption]] = []
@@ -53,6 +52,20 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
     leaking = _without_parts_of(exempt, leaking)
     small = (sure if len(growth.heaps) > 2 else undecided).suspects(taken, are_large=False)
     return Suspects(leaking, exempt, islice(small, MOST_LEAKING))
+
+
+def _sure_by_size(growth: Growth, sizes: Rises) -> Mask:
+    """Return which changed nodes are entries whose number explains a sure rise in their bytes, or in their container's.
+
+    Without this they would pass for objects that get larger, and their container would be judged without them.
+    """
+    counts, used = growth.counts, growth.bytes
+    gains, parents = counts[:, -1] - counts[:, 0], growth.nodes.parents[growth.changed]
+    is_by_number = sizes.are_sure & (
+        2 * gains * used[:, 0].astype(np.float64) >= (used[:, -1] - used[:, 0]) * counts[:, 0]
+    )
+    has_more = growth.is_item[growth.changed] & (gains >= len(growth.heaps) - 1)
+    return np.asarray(has_more & (is_by_number | np.isin(parents, growth.changed[sizes.are_sure])))
 
 
 def _with_owners(growth: Growth, counts: Rises) -> Mask:

@@ -103,6 +103,7 @@ class History:
         self.summaries: list[NumberedSummary] = []  # the first, the last but one and the last
         self.windows_by_site = NO_TOTALS  # in older files, the sum of what all windows of tracing saw
         self._times_seen = np.zeros(0, np.int64)
+        self._found_before = np.zeros(0, np.int64)  # the hashes of the latest summary's own paths
 
     def add(self, summary: Summary) -> None:
         labels = self.labels.number(summary.labels)[summary.node_labels]
@@ -139,7 +140,9 @@ class History:
     def _place(self, summary: Summary, labels: Ints, types: Ints) -> Ints:
         """Find each node's path, adding those that are new."""
         steps = pair(summary.node_kinds, labels)
-        hashes = summary.nodes.path_hashes(steps, self._hashes_of_moved_containers(summary))
+        as_found = summary.nodes.path_hashes(steps)
+        hashes = summary.nodes.path_hashes(steps, self._hashes_of_moved_containers(summary, as_found))
+        self._found_before = as_found
         known = len(self.paths.hashes)
         numbers, firsts = factorize(np.concatenate([self.paths.hashes, hashes]))
         path_of, new = numbers[known:], firsts[known:] - known
@@ -152,16 +155,19 @@ class History:
         self._times_seen[path_of] += 1
         return path_of
 
-    def _hashes_of_moved_containers(self, summary: Summary) -> Ints | None:
+    def _hashes_of_moved_containers(self, summary: Summary, as_found: Ints) -> Ints | None:
         """Return the earlier path's hash for each container that was also in the snapshot before.
 
-        A container then keeps its history when a temporary reference happens to reach it first.
+        A container then keeps its history when a temporary reference happens to reach it first. If its earlier path
+        leads to something else now, that path goes on with its own history: the address may only have been reused.
         """
         if not self.summaries or summary.about.process != self.heaps[-1].about.process:
             return None
         before = self.summaries[-1]
         earlier = Index(before.fingerprints).find(summary.fingerprints)
         same = (earlier != NONE) & (summary.fingerprints != 0)
+        was_at = self._found_before[earlier[same]]
+        same[same] = (was_at == as_found[same]) | (Index(as_found).find(was_at) == NONE)
         hashes = np.zeros(len(earlier), np.int64)
         hashes[same] = self.paths.hashes[before.path_of[earlier[same]]]
         return hashes

@@ -98,10 +98,10 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
         may_stay = not is_small and _has_begun_to_fill(suspect)
     if may_stay:
         return None
-    if not has_floors(growth) or not suspect.sites:
-        is_gone = stayed.sum() <= len(stayed) / 2 and (len(stayed) or has_floors(growth)) and not suspect.grows_in_size
+    is_gone = stayed.sum() <= len(stayed) / 2 and (len(stayed) or has_floors(growth)) and not suspect.grows_in_size
+    if is_gone and is_small:  # the floors are too coarse to say anything of so little
         advice = "It is small, and its entries have not been seen to stay. A longer run would confirm it."
-        return Exemption("working", _IN_FLIGHT, advice) if is_gone and is_small else None
+        return Exemption("working", _IN_FLIGHT, advice)
     if not LineMemory(growth, {growth.sites[site] for site in suspect.sites}, suspect.nodes).explains(series):
         return None
     advice = "The memory of its lines has swung as widely before, and the least that they keep has not risen."

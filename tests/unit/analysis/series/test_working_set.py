@@ -170,3 +170,43 @@ def test_one_value_that_is_rebuilt_is_work_in_progress_only_if_it_has_shrunk(tmp
 def test_without_the_samplers_evidence_only_a_slight_rise_is_work_in_progress(tmp_path, changes, verdict):
     facts = {"counts": (5, 8, 15, 90), "is_sampled": False, "swings": (0,) * 4}
     assert report_on(tmp_path, **facts | changes).verdict == verdict
+
+
+def test_swelling_value_keeps_its_history_at_the_address_that_another_variables_value_had(tmp_path):
+    for number in range(4):
+        heap = Heap()
+        log = heap.add("bytes", 100_000 * (number + 1), heap.module, ".log")
+        frame = heap.add("bytes", 90_000, heap.module, ".frame")
+        heap.ids = {log: 1600 * (1 + number % 2), frame: 1600 * (2 - number % 2)}
+        heap.write(tmp_path / f"{number}.snapdiff")
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert (leak.holder, leak.bytes_by_snapshot) == ("app.log", [100_000, 200_000, 300_000, 400_000])
+
+
+def test_entries_whose_bytes_rise_more_steadily_than_their_number_still_multiply(tmp_path):
+    for number, count in enumerate((200, 500, 800, 790)):
+        heap = Heap()
+        heap.add_list("bodies", "bytes", count, 2_000_000 * (number + 1) // count)
+        heap.write(tmp_path / f"{number}.snapdiff")
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert (leak.title, leak.trend) == ("bytes objects pile up in a list", "linear")
+
+
+@pytest.mark.parametrize(("has_new_addresses", "verdict"), [(True, "no-leak"), (False, "leak")])
+def test_table_that_doubles_steadily_is_judged_with_its_entries(tmp_path, has_new_addresses, verdict):
+    for number, count in enumerate((100, 1500, 1400, 2600)):
+        heap = Heap()
+        table = heap.add("dict", 100_000 << number, heap.module, ".graph")
+        entries = [heap.add("Node", 10_000, table) for _ in range(count)]
+        heap.ids = {entry: 16 * (entry + 10_000 * (number * has_new_addresses + 1)) for entry in entries}
+        heap.write(tmp_path / f"{number}.snapdiff", **facts_of(number, is_sampled=False))
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("has_new_addresses", "working"), [(True, ["app.batch[*]"]), (False, [])], ids=["replaced", "entries stay"]
+)
+def test_small_batch_is_not_blamed_for_the_floor_of_a_line_that_leaks_elsewhere(tmp_path, has_new_addresses, working):
+    facts = {"counts": (5, 8, 15, 90), "stored": (600, 1200, 2000, 2700), "floors": (0, 6, 20, 40)}
+    report = report_on(tmp_path, has_new_addresses=has_new_addresses, **facts)
+    assert [entry.holder for entry in report.bounded if entry.kind == "working"] == working
