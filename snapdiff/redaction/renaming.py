@@ -22,7 +22,7 @@ from snapdiff.storage.schema import NAMING_NOTES, OWN_EXTENSION, Frame, Label, N
 
 # The shapes of label that the capture code and the readers make.
 _FIXED = re.compile(
-    r"|\[\*\]|\.keys\(\)\[\*\]|\.<(timers|listeners|callback|bound this|bound function)>(\[\*\])?"
+    r"|\[\*\]|\.keys\(\)\[\*\]|\.<(timers|listeners|callback|bound this|bound function|temporary)>(\[\*\])?"
     r"|<(constants|garbage|scene|untitled scene)>"
     r"|<interpreter: os\.register_at_fork\((before|after_in_parent|after_in_child)\)>"
 ).fullmatch

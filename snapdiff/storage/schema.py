@@ -116,6 +116,7 @@ class Note(IntEnum):
     SCRIPT = 11  # index into the table of names: the script that defines a JavaScript function
     NAMES_HOLDER = 12  # index into the table of names: what to call the native list that holds this object
     VALUE = 13  # index into the table of values: a sample of a key or a plain value, as a literal
+    IS_USERS_CALL = 14  # 1 for a frame, a generator or a coroutine that runs one of the user's functions
 
 
 NAMING_NOTES = (Note.NAME, Note.SHAPE, Note.SCRIPT, Note.NAMES_HOLDER)
@@ -142,6 +143,8 @@ class Label(NamedTuple):
 
 
 KEY_LABEL = Label(".keys()[*]", int(Ref.ITEM))
+# From a running frame to what may be on its stack of operands, such as the iterator of a loop.
+TEMPORARY_LABEL = Label(".<temporary>", int(Ref.LAST_RESORT | Ref.UNCOUNTED))
 
 
 class Frame(NamedTuple):

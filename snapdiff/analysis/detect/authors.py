@@ -62,9 +62,14 @@ def author_of_object(snapshot: Snapshot, obj: int) -> Author:
     return author_of_frame(snapshot, frame) if frame else Origin.RUNTIME
 
 
+def is_users_call(snapshot: Snapshot, obj: int) -> bool:
+    """Whether an object is a frame, a generator or a coroutine of the user's. Then so are its variables."""
+    return bool(snapshot.noted(Note.IS_USERS_CALL, np.array([obj]))[0] != NONE)
+
+
 def author_of_root(tree: HolderTree, root: int) -> Author:
     snapshot, kind, text = tree.snapshot, tree.kind_of[root], tree.labels[tree.claimed_as[root]].text
-    if kind == Root.USER:
+    if kind == Root.USER or is_users_call(snapshot, root):
         return Origin.USER
     if kind in (Root.LIBRARY, Root.STACK) and (library := snapshot.library_of(text.strip("<>"))):
         return library

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 
-from snapdiff.analysis.detect.authors import author_of_root
+from snapdiff.analysis.detect.authors import author_of_root, is_users_call
 from snapdiff.analysis.detect.bounds import declared_bound, unbounded_lists
 from snapdiff.analysis.detect.leaks import Leak, part_holder, route_of
 from snapdiff.analysis.detect.referrers import Referrers
@@ -22,14 +22,10 @@ from snapdiff.storage.schema import Frame, Note, Origin, Ref, Root, Trait, TypeI
 NEARLY_ALL = 0.9
 _LONGEST_WAY = 100
 _NAMED_STEPS = (StepKind.ATTRIBUTE, StepKind.CLOSURE, StepKind.INTERNAL)
+_VARIABLES, _INTO_ENTRIES = (StepKind.ATTRIBUTE, StepKind.CLOSURE), (StepKind.ITEM, StepKind.FIELD)
 _WRAPPERS = (
-    *(
-        "queue.Queue",
-        "asyncio.queues.Queue",
-        "collections.abc.Mapping",
-        "collections.abc.Set",
-        "collections.abc.Sequence",
-    ),
+    *("queue.Queue", "asyncio.queues.Queue", "_thread._local"),
+    *("collections.abc.Mapping", "collections.abc.Set", "collections.abc.Sequence"),
 )
 _SCOPES = ("function", "Function", "system / Context", "Object", "type", "types.SimpleNamespace")
 
@@ -79,6 +75,12 @@ class Container:
         return route_of(self.leak.main)
 
     @cached_property
+    def own_route(self) -> Route:
+        """The route from the last of the user's calls on it. A thread or a task only runs that call."""
+        ends = range(len(self.route) - 2, max(len(self.route) - _LONGEST_WAY, 0), -1)
+        return self.route[next((at for at in ends if is_users_call(self.snapshot, self.route[at].obj)), 0) :]
+
+    @cached_property
     def holder(self) -> HolderPath:
         """The path to the container that grows."""
         return path_along(self.leak.growth, self.route) if self._registry else part_holder(self.leak, 0)
@@ -120,32 +122,42 @@ class Container:
     @cached_property
     def owner_type(self) -> TypeInfo | None:
         """The class of the nearest object that the container is a part of."""
-        owners = (link.obj for link in self.route[-2:0:-1] if self.is_an_owner(link.obj))
+        owners = (link.obj for link in self.own_route[-2:0:-1] if self.is_an_owner(link.obj))
         return next((self.snapshot.types[self.snapshot.type_of[obj]] for obj in owners), None)
 
     @cached_property
     def owner_name(self) -> str:
         """The last name in the path that the user's own code has, rather than a field inside a library."""
-        tree, snapshot = self.tree, self.snapshot
-        if tree.kind_of[self.route[0].obj] in (Root.USER, Root.STACK):
-            for holder, held in reversed(list(pairwise(self.route[-_LONGEST_WAY:]))):
+        tree, snapshot, start = self.tree, self.snapshot, self.own_route[0].obj
+        if tree.kind_of[start] in (Root.USER, Root.STACK) or is_users_call(snapshot, start):
+            for holder, held in reversed(list(pairwise(self.own_route[-_LONGEST_WAY:]))):
                 owner = tree.host[holder.obj]
                 info = snapshot.types[snapshot.type_of[owner]]
-                is_users = info.origin == Origin.USER or tree.objects.parents[owner] == NONE or info.name in _SCOPES
+                is_scope = holder.obj == start or tree.objects.parents[owner] == NONE or info.name in _SCOPES
+                is_users = is_scope or info.origin == Origin.USER
                 is_named = any(step.kind in _NAMED_STEPS for step in steps_of(held.label)[:1])
                 if is_users and is_named and not held.label.flags & (Ref.HIDDEN | Ref.ITEM):
                     return path_of([held.label]).last_name
         return self.holder.last_name
 
     @cached_property
+    def variable_name(self) -> str:
+        """`owner_name` with the keys that follow it, as in `config["history"]`. A library's keys may be data."""
+        if author_of_root(self.tree, self.own_route[0].obj) != Origin.USER:
+            return self.owner_name
+        steps = self.holder.steps
+        places = [at for at, step in enumerate(steps) if step.name == self.owner_name and step.kind in _VARIABLES]
+        rest = list(takewhile(lambda step: step.kind in _INTO_ENTRIES, steps[places[-1] + 1 :])) if places else []
+        while rest and rest[-1].kind is not StepKind.FIELD:
+            rest.pop()
+        return self.owner_name + "".join(step.text for step in rest)
+
+    @cached_property
     def holder_name(self) -> str:
         """The name of the container that grows. A wrapper such as a Queue stands for the container within it."""
         owner = self.owner_type
         if owner is None or owner.origin == Origin.USER:
-            rest = self.holder.container.from_last_name().steps[1:] if self.holder.last_name == self.owner_name else ()
-            is_users = author_of_root(self.tree, self.route[0].obj) == Origin.USER  # a library's keys may be data
-            are_fields = is_users and all(step.kind is StepKind.FIELD for step in rest)
-            return self.owner_name + "".join(step.text for step in rest if are_fields)
+            return self.variable_name
         is_wrapper = not {owner.name, *owner.bases}.isdisjoint(_WRAPPERS)
         types = [self.snapshot.types[self.snapshot.type_of[link.obj]] for link in self.route[:-1]]
         return (

@@ -41,8 +41,8 @@ def _is_users_closure(evidence: Evidence, obj: int) -> bool:
 
 def owner_of(evidence: Evidence) -> Owner:
     tree, snapshot = evidence.tree, evidence.snapshot
-    route = evidence.route if evidence.grows_in_size else evidence.route[:-1] or evidence.route
-    labels = [link.label for link in evidence.route]
+    route = evidence.own_route if evidence.grows_in_size else evidence.own_route[:-1] or evidence.own_route
+    labels = [link.label for link in evidence.own_route]
     steps = [(at, link.obj) for at, link in enumerate(route) if at]
     foreign: list[tuple[int, int, Author]] = []
     above: Author = author_of_root(tree, route[0].obj)

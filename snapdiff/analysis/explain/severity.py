@@ -17,7 +17,7 @@ from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.report import Finding
 from snapdiff.model.units import size
 from snapdiff.model.verdicts import Severity
-from snapdiff.storage.schema import Library, Origin, Root, Trait
+from snapdiff.storage.schema import TEMPORARY_LABEL, Library, Origin, Root, Trait
 
 _HOUR_S, _DAY_S = 3600, 86400
 _NUMBERS = ("float", "int", "numpy.number", "list")
@@ -64,6 +64,13 @@ def _has_a_librarys_root(leak: Leak) -> bool:
     return leak.main.kind in (Root.LIBRARY, Root.RUNTIME)
 
 
+def _is_being_built(leak: Leak) -> bool:
+    """Whether a running expression holds the objects. Within a call such as list(), they seem held from native code."""
+    tree = leak.growth.tree
+    way = (tree.labels[tree.claimed_as[obj]] for obj in tree.objects.lineage(leak.main.example)[:2])
+    return TEMPORARY_LABEL in way or (leak.main.kind == Root.NATIVE and not len(leak.main.lost_counts))
+
+
 def too_slight(leak: Leak) -> Exemption | None:
     """Return why a leak costs too little to be more than a note, or None if it is a finding."""
     growth, snapshot, rate = leak.growth, leak.growth.snapshot, per_interval(leak.bytes)
@@ -81,8 +88,7 @@ def too_slight(leak: Leak) -> Exemption | None:
     # and is a library's own, as when a runtime loads a module late.
     is_librarys = _has_a_librarys_root(leak) and all(info.origin != Origin.USER for info in held)
     least_bytes = max(1e-4 * _size_bytes(growth), PASSING_BYTES * is_by_timer)
-    # What a running expression is building, such as a comprehension's list, seems to be held from native code.
-    is_unfinished = is_by_timer and leak.main.kind == Root.NATIVE and not len(leak.main.lost_counts)
+    is_unfinished = is_by_timer and _is_being_built(leak)
     is_once = (is_librarys or is_unfinished) and not leak.is_sure and leak.bytes[-1] - leak.bytes[0] < least_bytes
     if ((severity == "low" and is_by_timer) or is_once) and not leak.main.share_with(Trait.OPAQUE):
         return Exemption("slight", "grows too little to matter", "Lower --min-bytes to see it as a finding.")

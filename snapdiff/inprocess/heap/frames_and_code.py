@@ -8,13 +8,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from gc import get_referents
-from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, GeneratorType
+from types import AsyncGeneratorType, CellType, CodeType, CoroutineType, FrameType, GeneratorType
 from typing import Any
 
 from snapdiff.inprocess.heap.context import Context, Labelled
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.package_layout import is_capture_code
-from snapdiff.storage.schema import Origin, Ref
+from snapdiff.storage.schema import TEMPORARY_LABEL, Note, Origin, Ref
 
 LRU_CACHE: Any = type(functools.lru_cache(len))
 _CODE_OF = {
@@ -89,18 +89,36 @@ class FrameAndCodeReferents:
         if is_capture_frame(frame):  # it would lead the walk into its own growing lists
             return []
         layout, recorder = self._context.layout, self._recorder
-        recorder.name(id(frame), function_name(frame.f_code))
+        self._note_call(frame, frame.f_code)
         references = self._variables(get_referents(frame), layout.frame_variables(frame), recorder.scaffolding)
         if id(frame) in self._context.running_frames:
-            references += [(recorder.attribute(name), value) for name, value in layout.running_variables(frame)]
+            for name, value in layout.running_variables(frame):
+                references += self._variable(name, value)
+            for address in dict.fromkeys(filter(None, layout.frame_temporaries(frame))):
+                recorder.link(id(frame), address, recorder.labels[TEMPORARY_LABEL])
         return references
 
     def _generator(self, generator: Any) -> Labelled:
         code = _CODE_OF[id(type(generator))](generator)
-        self._recorder.name(id(generator), function_name(code))
+        self._note_call(generator, code)
         names = self._context.layout.generator_variables(generator, code)
         return self._variables(get_referents(generator), names, self._recorder.part)
 
+    def _note_call(self, call: object, code: CodeType) -> None:
+        self._recorder.name(id(call), function_name(code))
+        if self._context.origins.of_file(code.co_filename).origin == Origin.USER:
+            self._recorder.note(id(call), Note.IS_USERS_CALL, 1)
+
     def _variables(self, found: list[Any], names: dict[int, str], otherwise: int) -> Labelled:
-        attribute = self._recorder.attribute
-        return [(attribute(names[id(target)]) if id(target) in names else otherwise, target) for target in found]
+        references: Labelled = []
+        for target in found:
+            references += self._variable(names[id(target)], target) if id(target) in names else [(otherwise, target)]
+        return references
+
+    def _variable(self, name: str, value: object) -> Labelled:
+        """A variable that an inner function uses is kept in a cell. Its name leads to the value all the same."""
+        recorder = self._recorder
+        if type(value) is not CellType or name == "__class__":  # that one is only for super()
+            return [(recorder.attribute(name), value)]
+        label = recorder.label(f".{name}", Ref.UNCOUNTED)
+        return [(recorder.part, value), *((label, content) for content in get_referents(value))]

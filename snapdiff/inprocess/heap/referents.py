@@ -10,7 +10,14 @@ from enum import Enum, auto
 from gc import get_referents
 from itertools import chain, compress, count, pairwise, repeat
 from operator import is_
-from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType
+from types import (
+    CellType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 from snapdiff.inprocess.heap.context import Context, Labelled, References
@@ -23,10 +30,9 @@ _SEQUENCES = frozenset(map(id, (list, tuple, deque)))
 _SETS = frozenset(map(id, (set, frozenset)))
 # Before Python 3.13, a SimpleQueue has a list for its items.
 _HOLDS_ITEMS = frozenset(("xml.etree.ElementTree.Element", *["_queue.SimpleQueue"] * (sys.version_info >= (3, 13))))
+_DESCRIPTORS = (GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType)
 # What these refer to is the runtime's own. The variables and defaults of a function are named apart.
-_SCAFFOLDING = frozenset(
-    map(id, (FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType))
-)
+_SCAFFOLDING = frozenset(map(id, (FunctionType, CellType, *_DESCRIPTORS)))
 # Getters can run any C code, so only those known to return a stored field are called.
 _PLAIN_GETTERS = {
     "BaseException": ("args", "__traceback__", "__context__", "__cause__"),

@@ -134,15 +134,22 @@ class Layout:
 
     def frame_variables(self, frame: FrameType) -> dict[int, str]:
         """Return the names of a frame's variables, by the address of their values."""
+        names = _variable_names(frame.f_code)
+        return dict(zip(self._frame_slots(frame, 0, len(names)), names, strict=False))
+
+    def frame_temporaries(self, frame: FrameType) -> list[int]:
+        """Return the words of a frame's stack of operands. Its height is unknown, so none of them may be followed."""
+        return self._frame_slots(frame, len(_variable_names(frame.f_code)), frame.f_code.co_stacksize)
+
+    def _frame_slots(self, frame: FrameType, start: int, count: int) -> list[int]:
         if not KNOWN:
-            return {}
-        names, words, at = _variable_names(frame.f_code), self._words, id(frame) // WORD - 1
-        count, slot = len(names), self._frame_slot
+            return []
+        words, at, slot = self._words, id(frame) // WORD - 1, self._frame_slot + start
         if _VERSION >= (3, 11):
             found = words[(first := words[at + _FRAME_DATA_WORD] // WORD - 1 + slot) : first + count]
         else:
             found = words[at + slot : at + slot + count]
-        return {address & _UNTAG: name for address, name in zip(found, names, strict=True)}
+        return [address & _UNTAG for address in found]
 
     def generator_variables(self, generator: object, code: CodeType) -> dict[int, str]:
         """Return the names of a generator's or coroutine's variables, by the address of their values.

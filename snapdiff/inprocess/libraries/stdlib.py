@@ -130,7 +130,7 @@ def containers(context: Context, _: dict[str, Any]) -> Described:
 
 
 def functions(context: Context, _: dict[str, Any]) -> Described:
-    """Yield the extension that names a function's defaults, dict and closure cells.
+    """Yield the extension that names a function's defaults, its dict and the values in its closure.
 
     The garbage collector has listed these references already, so they are marked as uncounted.
     """
@@ -138,7 +138,7 @@ def functions(context: Context, _: dict[str, Any]) -> Described:
     defaults, keyword_defaults = (
         recorder.label(f".{name}", Ref.UNCOUNTED) for name in ("__defaults__", "__kwdefaults__")
     )
-    own_dict = recorder.label(".__dict__", Ref.HIDDEN | Ref.UNCOUNTED)
+    own_dict, own_cell = (recorder.label(text, Ref.HIDDEN | Ref.UNCOUNTED) for text in (".__dict__", ""))
 
     def of_function(function: FunctionType) -> Labelled:
         references: Labelled = []
@@ -151,8 +151,9 @@ def functions(context: Context, _: dict[str, Any]) -> Described:
             references.append((own_dict, function.__dict__))
         if function.__closure__ is not None:
             recorder.name(id(function), function.__qualname__)
-            cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
-            references += [(recorder.label(f".<closure {name}>", Ref.UNCOUNTED), cell) for name, cell in cells]
+            for name, cell in zip(function.__code__.co_freevars, function.__closure__, strict=True):
+                label = recorder.label(f".<closure {name}>", Ref.UNCOUNTED)
+                references += [(own_cell, cell), *((label, content) for content in get_referents(cell))]
         return references
 
     yield FunctionType, Extension(inspectors=(of_function,))

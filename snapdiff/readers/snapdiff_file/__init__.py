@@ -23,6 +23,7 @@ from snapdiff.storage.schema import (
     MAGIC_MEMBER,
     NAMING_NOTES,
     SPACES,
+    TEMPORARY_LABEL,
     Frame,
     Label,
     Note,
@@ -46,9 +47,8 @@ def _describe(path: str) -> SnapshotInfo:
 
 def _read(path: str) -> Snapshot:
     with opened(path) as archive:
-        snapshot = _snapshot(path, archive)
         refcounts = archive.column("object_refcount")
-        require(len(refcounts) in (0, len(snapshot)), "its columns differ in length")
+        snapshot = _snapshot(path, archive, refcounts)
         if _is_copy(archive.header):
             return _as_copy(snapshot, archive)
     return with_implied_roots(_with_counts(snapshot), refcounts)
@@ -186,13 +186,14 @@ def _table(archive: Archive, prefix: str, **limits: int | None) -> list[Ints]:
     return columns
 
 
-def _snapshot(path: str, archive: Archive) -> Snapshot:
+def _snapshot(path: str, archive: Archive, refcounts: Ints) -> Snapshot:
     tables = archive.tables()
     types, names = _types(tables), [typed(name, str) for name in typed(tables["names"], list)]
     labels = [Label(text, flags & 0xFF) for text, flags in _rows(tables, "labels", str, int)]
     ids, type_of, sizes, degrees = _table(
         archive, "object", id=None, type=len(types), size=LARGEST_HEAP_BYTES, degree=1 << 31
     )
+    require(len(refcounts) in (0, len(ids)), "its columns differ in length")
     require(sizes.sum(dtype=np.float64) < LARGEST_HEAP_BYTES, "its sizes are not real")
     index = Index(ids)
     require(np.array_equal(index.firsts, np.arange(len(ids))), "two objects have the same id")
@@ -212,7 +213,7 @@ def _snapshot(path: str, archive: Archive) -> Snapshot:
         ids.view(np.uint64),
         type_of,
         sizes,
-        *_references(archive, index, degrees, len(labels)),
+        *_references(archive, index, degrees, labels, refcounts),
         roots,
         types,
         labels,
@@ -224,15 +225,23 @@ def _snapshot(path: str, archive: Archive) -> Snapshot:
     )
 
 
-def _references(archive: Archive, index: Index, degrees: Ints, label_count: int) -> tuple[Ints, Ints, Ints]:
-    targets, labels = _table(archive, "ref", target=None, label=label_count)
+def _references(
+    archive: Archive, index: Index, degrees: Ints, known: list[Label], refcounts: Ints
+) -> tuple[Ints, Ints, Ints]:
+    targets, labels = _table(archive, "ref", target=None, label=len(known))
     targets, starts = index.find(targets), starts_of(degrees)
     require(starts[-1] == len(targets), "its references do not match their counts")
     require((targets != NONE).all(), "a reference leads to no object")
 
-    sources, ends, link_labels = _table(archive, "link", source=None, target=None, label=label_count)
+    sources, ends, link_labels = _table(archive, "link", source=None, target=None, label=len(known))
     sources, ends = index.find(sources), index.find(ends)
     links = np.flatnonzero((sources != NONE) & (ends != NONE))
+    if TEMPORARY_LABEL in known and len(refcounts):
+        # A frame's stack still has the addresses of earlier operands. One that is there now has a reference to show.
+        is_temporary = link_labels[links] == known.index(TEMPORARY_LABEL)
+        inward = np.sort(targets[mask_of(ends[links[is_temporary]], len(degrees))[targets]])
+        listed = np.searchsorted(inward, ends[links], "right") - np.searchsorted(inward, ends[links])
+        links = links[~is_temporary | (refcounts[ends[links]] > listed)]
     return with_links((starts, targets, labels), len(degrees), sources[links], ends[links], link_labels[links])
 
 

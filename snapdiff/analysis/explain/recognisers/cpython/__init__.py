@@ -45,6 +45,7 @@ RUNTIME = Runtime(
         libraries.loggers,
         libraries.finalizers,
         libraries.warnings,
+        containers.unfinished_expression,
         containers.asset_clones,
         arrays.tensors,
         containers.cache,

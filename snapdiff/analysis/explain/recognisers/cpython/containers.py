@@ -5,7 +5,7 @@ from __future__ import annotations
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.name_patterns import ASSET, QUEUE
-from snapdiff.storage.schema import Origin
+from snapdiff.storage.schema import TEMPORARY_LABEL, Origin
 
 _MAPPINGS = ("dict",)
 _SEQUENCES = ("list", "collections.deque", "set", "tuple")
@@ -18,7 +18,7 @@ def swelling_buffer(evidence: Evidence) -> Diagnosis | None:
         return None
     title = f"One {lead.name} keeps swelling" if len(lead.objects) == 1 else f"{lead.name} buffers keep swelling"
     advice = (
-        f"{evidence.owner_name} gets ever longer. Drop the part that has been used each time, "
+        f"{evidence.variable_name} gets ever longer. Drop the part that has been used each time, "
         "write it out to a file, or keep a window of fixed size."
     )
     return Diagnosis("buffer", title, advice, edits_holder=True)
@@ -70,10 +70,23 @@ def cache(evidence: Evidence) -> Diagnosis | None:
 def chain(evidence: Evidence) -> Diagnosis | None:
     if not evidence.holder.ends_in_chain:
         return None
+    link = "".join(step.text for step in evidence.holder.steps[-1].repeated).removeprefix(".")
     advice = (
-        "Each object links to another, so one end keeps them all. Clear the link once the older ones are not needed."
+        f"Each object links to another through {link}, so one end keeps them all. "
+        "Clear the link once the older ones are not needed."
     )
     return Diagnosis("chain", f"A chain of {evidence.lead.name} objects gets ever longer", advice, edits_holder=True)
+
+
+def unfinished_expression(evidence: Evidence) -> Diagnosis | None:
+    if evidence.holder.container.steps[-1].text != TEMPORARY_LABEL.text or not evidence.container_name:
+        return None
+    return Diagnosis(
+        "container",
+        f"{evidence.subject} pile up in a {evidence.container_name} that is still being built",
+        "If they are not all needed at once, handle each in a loop, or make it a generator expression.",
+        reason="A comprehension keeps every result until it ends.",
+    )
 
 
 def container(evidence: Evidence) -> Diagnosis:

@@ -1,0 +1,134 @@
+"""One leak gets one diagnosis, in whichever kind of variable the program keeps its container."""
+
+import textwrap
+
+import pytest
+
+import snapdiff
+from tests.support.programs import every_python, record, run, slow
+
+pytestmark = slow
+
+# Each scope is sent the number of a step, and has a variable of its own name.
+SCOPES = """
+import asyncio, collections, queue, snapdiff, threading
+
+class Book:
+    def __init__(self):
+        self.in_attribute = {start}
+
+def with_closure():
+    in_closure = {start}
+    def step(n):
+        nonlocal in_closure
+        {in_closure}
+    return step
+
+def generator():
+    in_generator = {start}
+    for n in range(400):
+        {in_generator}
+        yield n
+
+async def coroutine(numbers):
+    in_coroutine = {start}
+    while True:
+        n = await numbers.get()
+        {in_coroutine}
+        numbers.task_done()
+
+def worker(numbers):
+    in_thread = {start}
+    while True:
+        n = numbers.get()
+        {in_thread}
+        numbers.task_done()
+
+def main():
+    in_cell, book, closure, loop = {start}, Book(), with_closure(), asyncio.new_event_loop()
+    for_task, for_thread = asyncio.Queue(), queue.Queue()
+    task = loop.create_task(coroutine(for_task))
+    threading.Thread(target=worker, args=(for_thread,), daemon=True).start()
+    for _, n in enumerate(generator()):
+        {in_cell}
+        {in_attribute}
+        {in_key}
+        closure(n)
+        for_task.put_nowait(n), loop.run_until_complete(for_task.join())
+        for_thread.put(n), for_thread.join()
+        if n % 100 == 99:
+            snapdiff.capture(f"{{n // 100}}.snapdiff")
+    return lambda: (in_cell, book)
+
+settings = {{"in_key": {start}, "rate": 0.1}}
+snapdiff.start()
+main()
+"""
+VARIABLES = {
+    **{name: name for name in ("in_cell", "in_closure", "in_generator", "in_coroutine", "in_thread")},
+    "in_attribute": "book.in_attribute",
+    "in_key": 'settings["in_key"]',
+}
+NAMES = sorted(variable.removeprefix("book.") for variable in VARIABLES.values())
+
+
+def report_on(folder, start, step, **options):
+    steps = {name: step.format(variable) for name, variable in VARIABLES.items()}
+    run(folder, SCOPES.format(start=start, **steps), **options)
+    return snapdiff.diff(*(folder / f"{number}.snapdiff" for number in range(4)))
+
+
+@every_python
+@pytest.mark.parametrize(
+    ("start", "step", "advice"),
+    [
+        ("[]", "{}.append(str(n) * 200)", "Remove the entries of {} when they are finished with."),
+        ("b''", "{} += bytes(900)", "{} gets ever longer."),
+    ],
+)
+def test_advice_names_the_users_variable(tmp_path, interpreter, start, step, advice):
+    findings = report_on(tmp_path, start, step, interpreter=interpreter).findings
+    assert sorted(found.advice.partition(". ")[0] + "." for found in findings) == list(map(advice.format, NAMES))
+    assert not any("native code" in found.holder or found.other_holders for found in findings)
+
+
+def test_bounded_container_is_quiet_in_every_scope(tmp_path):
+    report = report_on(tmp_path, "collections.deque(maxlen=1000)", "{}.append(str(n) * 200)")
+    assert (report.verdict, [found.kind for found in report.bounded]) == ("no-leak", ["declared-bound"] * len(NAMES))
+
+
+def test_list_in_thread_local_storage_is_the_users(tmp_path):
+    source = """
+    import threading
+    local = threading.local()
+    local.seen = []
+    def step(n):
+        local.seen.append(str(n) * 200)
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert leak.advice.startswith('Remove the entries of local[*]["seen"] when')
+
+
+@every_python
+def test_comprehension_holds_its_results_and_a_finished_one_holds_nothing(tmp_path, interpreter):
+    source = """
+    import gc, snapdiff
+    def episode(n):
+        if n % 100 == 99:
+            snapdiff.capture(f"{n // 100}.snapdiff")
+        return str(n) * 200
+    def main():
+        results = [episode(n) for n in range(400)]
+        gc.disable()
+        cycle = [bytearray(7_000_000)]
+        cycle.append((0, 0, 0, 0, 0, n := 0, cycle))  # its address stays high up on the stack of operands
+        del cycle
+        snapdiff.capture("after.snapdiff")
+    main()
+    """
+    run(tmp_path, textwrap.dedent(source), interpreter=interpreter)
+    (leak,) = snapdiff.diff(*(tmp_path / f"{number}.snapdiff" for number in range(4))).findings
+    assert leak.holder.startswith("__main__.") and leak.holder.endswith("().<temporary>[*]")
+    assert leak.title == "str objects pile up in a list that is still being built"
+    after = snapdiff.diff(tmp_path / "3.snapdiff", tmp_path / "after.snapdiff")
+    assert after.growth["holder"][0].key == "<garbage>"
