@@ -273,6 +273,48 @@ CASES = {
             handle = layer.register_forward_hook(lambda *_: seen and None)
             LEAKS or handle.remove()
         """, ("torch",)),
+    "default argument": Case("container", "bytes", "__main__.step.__defaults__[*][*]", "every call of step() adds", """
+        def step(n, seen=[] if LEAKS else None):
+            seen = [] if seen is None else seen
+            seen.append(bytes(1000))  # site
+        """),
+    "lists in a dict": Case("container", "bytes", "__main__.rows[*][*]", "Remove the entries of rows[*] when", """
+        rows = {number: [] for number in range(5)}
+        def step(n):
+            rows[n % 5].append(bytes(1000))  # site
+            if not LEAKS:
+                rows[n % 5].pop()
+        """),
+    "stream": Case("buffer", "BytesIO", "__main__.out", "seek(0) and truncate()", """
+        import io
+        out = io.BytesIO()
+        def step(n):
+            out.write(bytes(1000))  # site
+            if not LEAKS:
+                out.seek(0), out.truncate()
+        """),
+    "cycle": Case("container", "bytes", "__main__.batches[*]", "yield from source", """
+        import itertools
+        def load():
+            while True:
+                yield bytes(1000)  # site
+        batches = itertools.cycle(load()) if LEAKS else load()
+        def step(n):
+            next(batches)
+        """),
+    "tee": Case("container", None, "__main__.behind", "Advance behind along with the others", """
+        import itertools
+        ahead, behind = itertools.tee(bytes(1000) for _ in itertools.count())  # site
+        def step(n):
+            next(ahead), LEAKS or next(behind)
+        """),
+    "live plot": Case("figures", None, "__main__.axes._children[*]", "Call clear() on the axes", """
+        from matplotlib.figure import Figure
+        axes = Figure().add_subplot()
+        axes.plot([0], [0])
+        def step(n):
+            axes.plot([n], [n]) if LEAKS else axes.lines[0].set_data([n], [n])  # site
+        """, needs=("matplotlib",)),
 }  # fmt: skip
 
 
@@ -594,3 +636,29 @@ def test_slight_record_of_numbers_is_no_leak_in_a_library_and_is_one_in_the_prog
     report = snapdiff.diff(*record(tmp_path, source))
     assert [leak.holder for leak in report.findings] == ["__main__.mine[*]"]
     assert ("statistics", "__main__.monitor.returns[*]") in [(entry.kind, entry.holder) for entry in report.bounded]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("leaking", "tidy", "title"),
+    [
+        ("client.send(bytes(1000))", "client.reset_mock()", "A mock records every call"),
+        ("seen.get().append(bytes(1000))", "seen.set([])", "bytes objects pile up in the value of a context variable"),
+        (
+            "v = ContextVar('v'); token = v.set(bytes(1000))",
+            "v.reset(token)",
+            "Context variables are made again and again",
+        ),
+    ],
+)
+def test_state_that_the_standard_library_keeps_out_of_sight(tmp_path, leaking, tidy, title):
+    source = f"""
+    from contextvars import ContextVar
+    from unittest import mock
+    client, seen = mock.Mock(), ContextVar("seen")
+    seen.set([])
+    def step(n):
+        {leaking}; THEN
+    """
+    assert [leak.title for leak in leaks_in(record(tmp_path, source.replace("THEN", "")))] == [title]
+    assert leaks_in(record(tmp_path, source.replace("THEN", tidy))) == []

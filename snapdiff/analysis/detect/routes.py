@@ -12,9 +12,10 @@ import numpy as np
 
 from snapdiff.analysis.detect.authors import author_of_object
 from snapdiff.analysis.series.growth import Growth
+from snapdiff.graph.holders import HolderTree
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
-from snapdiff.storage.schema import Label, Origin, Ref, Root
+from snapdiff.storage.schema import TEMPORARY_LABEL, Label, Origin, Ref, Root
 
 _MOST_DIRECT_STEPS = 3
 
@@ -50,6 +51,11 @@ def path_along(growth: Growth, route: Route, *further: Label) -> HolderPath:
     if len(route) > 1 and labels[1].text == ".this":
         labels[1] = Label(f".<{snapshot.types[snapshot.type_of[route[1].obj]].name}>")
     return path_of([*labels, *further])
+
+
+def is_temporary(tree: HolderTree, obj: int) -> bool:
+    """Whether only an expression or a loop that is under way holds an object."""
+    return any(tree.labels[tree.claimed_as[holder]] == TEMPORARY_LABEL for holder in tree.objects.lineage(obj))
 
 
 def _claimed(growth: Growth, obj: int) -> Route:

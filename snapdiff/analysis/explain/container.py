@@ -142,15 +142,16 @@ class Container:
 
     @cached_property
     def variable_name(self) -> str:
-        """`owner_name` with the keys that follow it, as in `config["history"]`. A library's keys may be data."""
-        if author_of_root(self.tree, self.own_route[0].obj) != Origin.USER:
-            return self.owner_name
-        steps = self.holder.steps
-        places = [at for at, step in enumerate(steps) if step.name == self.owner_name and step.kind in _VARIABLES]
-        rest = list(takewhile(lambda step: step.kind in _INTO_ENTRIES, steps[places[-1] + 1 :])) if places else []
-        while rest and rest[-1].kind is not StepKind.FIELD:
-            rest.pop()
-        return self.owner_name + "".join(step.text for step in rest)
+        return self._with_keys(self.owner_name)
+
+    def _with_keys(self, name: str) -> str:
+        """Add the steps from a name to the container, as in `config["history"]` or `rows[*]`."""
+        if author_of_root(self.tree, self.own_route[0].obj) != Origin.USER:  # a library's keys may be data
+            return name
+        steps = self.holder.steps if self.grows_in_size else self.holder.steps[:-1]
+        places = [at for at, step in enumerate(steps) if step.name == name and step.kind in _VARIABLES]
+        rest = takewhile(lambda step: step.kind in _INTO_ENTRIES, steps[places[-1] + 1 :] if places else ())
+        return name + "".join(step.text for step in rest)
 
     @cached_property
     def holder_name(self) -> str:
@@ -163,7 +164,7 @@ class Container:
         return (
             path_along(self.leak.growth, self.route[: types.index(owner) + 1]).last_name
             if is_wrapper
-            else self.holder.last_name
+            else self._with_keys(self.holder.last_name)
         )
 
     @cached_property

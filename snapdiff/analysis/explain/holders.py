@@ -8,6 +8,7 @@ from snapdiff.analysis.detect.authors import author_of_root
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.leaks import Leak, part_holder
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
+from snapdiff.analysis.detect.routes import is_temporary
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.arrays import NONE
 from snapdiff.model.paths import HolderPath
@@ -45,6 +46,8 @@ def holders_of(evidence: Evidence, others: list[Referrers]) -> list[HolderPath]:
 def _is_passing(leak: Leak, other: Referrers) -> bool:
     """Whether the references are of a loop or of a library's function that was at work on the container just then."""
     tree, snapshot = leak.growth.tree, leak.growth.snapshot
+    if is_temporary(tree, other.source):
+        return True
     root = int(tree.objects.lineage(other.source)[0])
     infos = (snapshot.types[snapshot.type_of[obj]] for obj in (root, other.source))
     if any(info.origin == Origin.RUNTIME and info.name.endswith("iterator") for info in infos):

@@ -9,6 +9,7 @@ import numpy as np
 from snapdiff.analysis.detect.authors import author_of_root
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.leaks import Leak
+from snapdiff.analysis.detect.routes import is_temporary
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.working_set import PASSING_BYTES
 from snapdiff.analysis.trend.snapshots import per_interval
@@ -17,7 +18,7 @@ from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.report import Finding
 from snapdiff.model.units import size
 from snapdiff.model.verdicts import Severity
-from snapdiff.storage.schema import TEMPORARY_LABEL, Library, Origin, Root, Trait
+from snapdiff.storage.schema import Library, Origin, Root, Trait
 
 _HOUR_S, _DAY_S = 3600, 86400
 _NUMBERS = ("float", "int", "numpy.number", "list")
@@ -66,9 +67,8 @@ def _has_a_librarys_root(leak: Leak) -> bool:
 
 def _is_being_built(leak: Leak) -> bool:
     """Whether a running expression holds the objects. Within a call such as list(), they seem held from native code."""
-    tree = leak.growth.tree
-    way = (tree.labels[tree.claimed_as[obj]] for obj in tree.objects.lineage(leak.main.example)[:2])
-    return TEMPORARY_LABEL in way or (leak.main.kind == Root.NATIVE and not len(leak.main.lost_counts))
+    main = leak.main
+    return is_temporary(leak.growth.tree, main.example) or (main.kind == Root.NATIVE and not len(main.lost_counts))
 
 
 def too_slight(leak: Leak) -> Exemption | None:

@@ -99,7 +99,7 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     if may_stay:
         return None
     is_gone = stayed.sum() <= len(stayed) / 2 and (len(stayed) or has_floors(growth)) and not suspect.grows_in_size
-    if is_gone and is_small:  # the floors are too coarse to say anything of so little
+    if is_gone and is_small and (len(stayed) or not suspect.sites):  # the floors are too coarse to contradict that
         advice = "It is small, and its entries have not been seen to stay. A longer run would confirm it."
         return Exemption("working", _IN_FLIGHT, advice)
     if not LineMemory(growth, {growth.sites[site] for site in suspect.sites}, suspect.nodes).explains(series):

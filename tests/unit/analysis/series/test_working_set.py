@@ -18,7 +18,7 @@ def facts_of(number, floors=(0,) * 4, swings=(30,) * 4, line=LINE, program_floor
         "is_sampled": True,
         "floor_bytes": (program_floors or floors)[number] * 10**6,
         "floor_sites": [(floors[number] * 10**6, line)],
-        "ceiling_sites": [((floors[number] + swings[number]) * 10**6, line)] * bool(swings[number]),
+        "ceiling_sites": [(int((floors[number] + swings[number]) * 10**6), line)] * bool(swings[number]),
         **others,
     }
 
@@ -29,8 +29,7 @@ def report_on(folder, counts=UNEVEN, has_new_addresses=True, has_new_samples=Fal
         heap = Heap()
         heap.add_list("replay", "Step", stored[number], 10_000)
         entries = heap.add_list("batch", "Step", count, 10_000)
-        if has_new_addresses:
-            heap.ids = {entry: 16 * (entry + 10_000 * (number + 1)) for entry in entries}
+        heap.ids = {entry: 16 * (at + 10_000 * (number * has_new_addresses + 1)) for at, entry in enumerate(entries)}
 
         def sample(columns, _, count=count, number=number):
             batch = (int(at % 10 == number * has_new_samples) for at in range(count))
@@ -210,3 +209,7 @@ def test_small_batch_is_not_blamed_for_the_floor_of_a_line_that_leaks_elsewhere(
     facts = {"counts": (5, 8, 15, 90), "stored": (600, 1200, 2000, 2700), "floors": (0, 6, 20, 40)}
     report = report_on(tmp_path, has_new_addresses=has_new_addresses, **facts)
     assert [entry.holder for entry in report.bounded if entry.kind == "working"] == working
+
+
+def test_small_first_entries_from_a_line_that_never_swung_are_a_suspect(tmp_path):
+    assert report_on(tmp_path, counts=(0, 0, 0, 90), swings=(0.01, 0.01, 0.01, 1)).verdict == "suspect"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.name_patterns import ASSET, QUEUE
-from snapdiff.storage.schema import TEMPORARY_LABEL, Origin
+from snapdiff.storage.schema import TEMPORARY_LABEL, Origin, Trait
 
 _MAPPINGS = ("dict",)
 _SEQUENCES = ("list", "collections.deque", "set", "tuple")
@@ -75,7 +75,8 @@ def chain(evidence: Evidence) -> Diagnosis | None:
         f"Each object links to another through {link}, so one end keeps them all. "
         "Clear the link once the older ones are not needed."
     )
-    return Diagnosis("chain", f"A chain of {evidence.lead.name} objects gets ever longer", advice, edits_holder=True)
+    linked = evidence.entry_type if evidence.lead.info.traits & Trait.PLUMBING else evidence.lead
+    return Diagnosis("chain", f"A chain of {linked.name} objects gets ever longer", advice, edits_holder=True)
 
 
 def unfinished_expression(evidence: Evidence) -> Diagnosis | None:
@@ -91,10 +92,9 @@ def unfinished_expression(evidence: Evidence) -> Diagnosis | None:
 
 def container(evidence: Evidence) -> Diagnosis:
     name, is_queue = evidence.holder_name, _is_queue(evidence)
-    advice = (
-        f"Remove the entries of {name} when they are finished with. If only the latest matter, "
-        "keep them in a collections.deque(maxlen=...)."
-    )
+    advice = f"Remove the entries of {name} when they are finished with."
+    if evidence.container_is_a("list", "tuple"):
+        advice += " If only the latest matter, keep them in a collections.deque(maxlen=...)."
     if is_queue:
         remedy = "Add consumers" if evidence.loses_entries else "Make sure that a consumer runs"
         advice = f"{remedy}, or give it a maximum size."

@@ -9,7 +9,7 @@ from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.model.arrays import NONE, Mask, spans
 from snapdiff.model.name_patterns import CALLBACKS
 from snapdiff.model.snapshot import Snapshot
-from snapdiff.storage.schema import Note, Ref, Root, Trait
+from snapdiff.storage.schema import Note, Origin, Ref, Root, Trait
 
 _MOST_EXAMINED = 200
 
@@ -41,6 +41,22 @@ def figures(evidence: Evidence) -> Diagnosis | None:
         return Diagnosis("figures", "Figures are never closed", advice, figure, is_users=True)
     advice = f"Remove each figure from {evidence.holder_name} once it is saved, or reuse one figure."
     return Diagnosis("figures", "Figures are kept", advice, figure, edits_holder=True)
+
+
+def artists(evidence: Evidence) -> Diagnosis | None:
+    """Recognise what is drawn into one figure again and again. Only the ticks of an axis are matplotlib's own doing."""
+    drawn, owner = evidence.entry_type, evidence.owner_type
+    is_in_figure = owner and owner.origin == Origin.LIBRARY and owner.name.startswith("matplotlib.")
+    if not is_in_figure or not drawn.is_a("matplotlib.artist.Artist") or drawn.is_a("matplotlib.axis.Tick"):
+        return None
+    return Diagnosis(
+        "figures",
+        f"{drawn.name} objects pile up in a figure that is never cleared",
+        "Call clear() on the axes or the figure before drawing again, or draw once and then update it with set_data().",
+        drawn,
+        reason="Each drawing call adds to the figure, and what was drawn before stays in it.",
+        is_users=True,
+    )
 
 
 def reraised_exception(evidence: Evidence) -> Diagnosis | None:

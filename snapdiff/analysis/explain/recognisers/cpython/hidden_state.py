@@ -1,0 +1,94 @@
+"""Leaks in what the language or the standard library keeps out of sight, where no entry can simply be removed."""
+
+from __future__ import annotations
+
+from snapdiff.analysis.explain.diagnosis import Diagnosis
+from snapdiff.analysis.explain.evidence import Evidence
+from snapdiff.model.paths import HolderPath, StepKind
+
+_STREAMS = ("_io.BytesIO", "_io.StringIO")
+_CONTEXT_PARTS = ("hamt_bitmap_node", "hamt_array_node", "hamt_collision_node")
+
+
+def _is_container_of(evidence: Evidence, *names: str) -> bool:
+    """Whether the growing container is an object of one of these types, or its private part."""
+    owner = evidence.owner_type
+    return bool(owner and not {owner.name, *owner.bases}.isdisjoint(names))
+
+
+def default_argument(evidence: Evidence) -> Diagnosis | None:
+    steps = evidence.holder.steps
+    last = max((at for at, step in enumerate(steps) if step.kind is StepKind.ATTRIBUTE), default=0)
+    if not last or steps[last].name not in ("__defaults__", "__kwdefaults__"):
+        return None
+    function = HolderPath(steps[:last]).last_name
+    return Diagnosis(
+        "container",
+        f"{evidence.subject} pile up in a default argument of {function}()",
+        "Make the default None, and create the value inside the function. If it is meant as a cache, give it a limit.",
+        reason=f"A default value is made only once, so every call of {function}() adds to the same one.",
+    )
+
+
+def stream(evidence: Evidence) -> Diagnosis | None:
+    is_whole = evidence.grows_in_size and evidence.lead.is_a(*_STREAMS)
+    if not is_whole and not _is_container_of(evidence, *_STREAMS):
+        return None
+    return Diagnosis(
+        "buffer",
+        f"All that is written to {evidence.variable_name} stays in memory",
+        "Empty it with seek(0) and truncate() once it has been read, or write to a file.",
+    )
+
+
+def cycle(evidence: Evidence) -> Diagnosis | None:
+    if not _is_container_of(evidence, "itertools.cycle"):
+        return None
+    return Diagnosis(
+        "container",
+        f"itertools.cycle() keeps {evidence.subject}",
+        "To go through the source again and again, use a generator: while True: yield from source.",
+        reason="itertools.cycle() saves every item of its first round, in order to repeat it.",
+    )
+
+
+def tee(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.entry_type.is_a("itertools._tee_dataobject"):
+        return None
+    return Diagnosis(
+        "container",
+        "One iterator of itertools.tee() falls ever further behind",
+        f"Advance {evidence.variable_name} along with the others, or drop it.",
+        reason="itertools.tee() keeps each item until all of its iterators have passed it.",
+        subject="the items of an itertools.tee()",
+    )
+
+
+def mock_calls(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.container_is_a("unittest.mock._CallList"):
+        return None
+    return Diagnosis(
+        "container",
+        "A mock records every call",
+        "Call its reset_mock() now and then, or replace it with a plain function.",
+        reason="A mock keeps the arguments of each call that it gets.",
+    )
+
+
+def context_variable(evidence: Evidence) -> Diagnosis | None:
+    if evidence.find(*_CONTEXT_PARTS) and (variables := evidence.find("_contextvars.ContextVar")):
+        return Diagnosis(
+            "container",
+            "Context variables are made again and again",
+            "Make each ContextVar once, at the top of a module.",
+            variables,
+            reason="A context keeps every ContextVar that was ever set in it, with its value.",
+        )
+    if not _is_container_of(evidence, *_CONTEXT_PARTS):
+        return None
+    return Diagnosis(
+        "container",
+        f"{evidence.subject} pile up in the value of a context variable",
+        "Give the ContextVar a new value for each piece of work, or remove the entries that are finished with.",
+        reason="A context keeps the value of a ContextVar until it is set again.",
+    )
