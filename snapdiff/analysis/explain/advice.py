@@ -8,6 +8,7 @@ from typing import NamedTuple
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.ownership import Ownership
+from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Library
 
 
@@ -70,8 +71,11 @@ def _for_library(
     place = ownership.place.container
     is_own = ownership.owner.author == library
     sentences = [*reasons, f"{library.name} keeps them in {'its own state, ' * is_own}{place}."]
-    if ownership.owner.is_held_directly and is_own:
-        sentences.append("That is a leak, unless you have turned on an option that records or caches them.")
+    if ownership.owner.is_users_object and ownership.owner.objects and is_own:
+        held = short_name(evidence.snapshot.types[evidence.snapshot.type_of[ownership.owner.objects[-1]]].name)
+        sentences.append(
+            f"That is a leak, unless your {held} is meant to collect them, or is set to record or cache them."
+        )
     if evidence.lead.is_a("type"):
         sentences.append("Each is a new class, so make the class once and reuse it if you can.")
     elif call and call.is_constructor:

@@ -52,10 +52,9 @@ def _opposite(name: str, members: Collection[str]) -> str | None:
         return None
     prefix, verb, ending = match.groups("")
     candidates = [prefix + opposite + ending for opposite in _OPPOSITES[verb]]
-    if (
-        verb != "set" and not prefix and not ending[:1].isupper()
-    ):  # add_all is undone by remove, but set_color is not by clear
-        candidates += _OPPOSITES[verb]
+    # add_all is undone by remove, but set_color is not by clear, nor add_trace by pop.
+    if verb != "set" and not prefix and not ending[:1].isupper():
+        candidates += [opposite for opposite in _OPPOSITES[verb] if opposite != "pop"]
     return next((candidate for candidate in candidates if candidate in members), None)
 
 
