@@ -5,7 +5,8 @@ breadth-first from one kind of root at a time, and each object is claimed once, 
 
 - A hidden reference takes no step: its target joins its holder's node.
 - A chain is folded: an object of the same type as one of its four nearest holders joins that holder's node. It is
-  walked to its end at once, or a doubly linked list would be split between its head and its tail.
+  walked to its end at once, or a doubly linked list would be split between its head and its tail. A list in a list
+  is ordinary data, so plain containers are folded only from the third in a row.
 - Frames are walked one at a time, outermost first, so that a path does not depend on where the program happens to be.
 - Last-resort references wait until the ordinary ones of the roots so far are used up.
 - A profiler's objects are not entered before the profiler's turn, so what only they hold ends up beneath them.
@@ -31,6 +32,7 @@ _CHAIN_REACH = 4
 _DEEP = 24  # from this depth on, a label that repeats at any distance is a chain
 _DEEPEST = 96
 _HIDDEN, _WEAK, _LAST_RESORT = int(Ref.HIDDEN), int(Ref.WEAK), int(Ref.LAST_RESORT)
+_ITEM = int(Ref.ITEM)
 _STACK, _PROFILER, _GARBAGE = int(Root.STACK), int(Root.PROFILER), int(Root.GARBAGE)
 _NODE_PARENT, _NODE_LABEL, _NODE_KIND, _NODE_DEPTH = range(4)  # the columns of the kernel's table of nodes
 
@@ -192,13 +194,14 @@ def _walk(
                 if flags[label] & _HIDDEN:
                     node, host = node_of[holder], host_of[holder]
                 else:
-                    above = np.uint32(host_of[holder])
-                    for _ in range(_CHAIN_REACH):
-                        if type_of[above] == type_of[target] and (
-                            label_of[above] == label or not is_common[type_of[target]]
-                        ):
-                            node = node_of[above]
-                            break
+                    above, is_plain, nearest = np.uint32(host_of[holder]), is_common[type_of[target]], NONE
+                    repeats = 2 if is_plain and flags[label] & _ITEM else 1
+                    for _ in range(repeats * _CHAIN_REACH):
+                        if type_of[above] == type_of[target] and (label_of[above] == label or not is_plain):
+                            nearest, repeats = node_of[above] if nearest == NONE else nearest, repeats - 1
+                            if not repeats:
+                                node = nearest
+                                break
                         if parent_of[above] == NONE:
                             break
                         above = np.uint32(host_of[np.uint32(parent_of[above])])

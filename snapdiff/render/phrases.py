@@ -136,6 +136,8 @@ def rate(finding: Finding, interval: str = "interval") -> str:
     parts = [size(finding.bytes_per_interval, signed=True)] if any(finding.bytes_by_snapshot) else []
     if finding.count_per_interval:
         parts.insert(0, f"{change(finding.count_per_interval)} {short_name(finding.types[0])}")
+    if len(times_s := finding._times_s) > 1:  # a timer chose the intervals, so the user does not know them
+        interval += f" of {duration((times_s[-1] - times_s[0]) / (len(times_s) - 1))}"
     text = " and ".join(parts) + (f" per {interval}" if len(finding.bytes_by_snapshot) > 2 else "")
     # Over a few seconds, the captures themselves are most of the time.
     if finding.bytes_per_second and finding.bytes_per_interval / finding.bytes_per_second >= 20:

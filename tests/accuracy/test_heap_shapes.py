@@ -2,6 +2,7 @@
 
 import textwrap
 
+import snapdiff
 from tests.support.programs import leaks_in, record, slow
 
 pytestmark = slow
@@ -118,3 +119,17 @@ def test_wrappers_that_call_through_one_another_are_one_leak(tmp_path):
     """
     (leak,) = leaks_in(record(tmp_path, steps(source), steps=40))
     assert leak.holder == "__main__.env(.env.env)*"
+
+
+def test_names_of_classes_made_at_run_time_are_not_taken_for_lost_objects(tmp_path):
+    source = """
+    classes = []
+    def step(n):
+        name = f"Plugin{n}" * 30
+        classes.append(type(name, (), {}))
+    """
+    (leak,) = leaks_in(paths := record(tmp_path, steps(source)))
+    assert not any("estimate" in detail for detail in leak.details)
+    assert not [
+        row for row in snapdiff.diff(*paths).growth["holder"] if "native code: str" in row.key and row.count_delta > 9
+    ]

@@ -285,6 +285,13 @@ CASES = {
             if not LEAKS:
                 rows[n % 5].pop()
         """),
+    "lists in those lists": Case("container", "list", "__main__.trails[*][*]", "entries of trails[*] when", """
+        trails = [[], [], []]
+        def step(n):
+            trails[n % 3].append([n] * 100)  # site
+            if not LEAKS:
+                trails[n % 3].pop()
+        """),
     "stream": Case("buffer", "BytesIO", "__main__.out", "seek(0) and truncate()", """
         import io
         out = io.BytesIO()

@@ -304,6 +304,15 @@ def test_leak_that_needs_its_own_process_is_blamed_on_the_right_code(tmp_path, n
     check(leaks_in(recorded(tmp_path, {name: ALONE[name]})), name, ALONE[name])
 
 
+@slow
+def test_without_stacks_the_advice_names_the_call_that_may_be_the_users(tmp_path):
+    cases = {name: CASES[name] for name in ("library's container", "own agents that never leave")}
+    cases["no sites"] = Case(None, "import snapdiff\nsnapdiff.start = lambda _: None\ndef step(n): pass", "")
+    agents, rows = sorted(leaks_in(recorded(tmp_path, cases)), key=lambda leak: leak.types[0] == "bytes")
+    assert agents.library is None and "Walker.remove()" in agents.advice
+    assert "If it is your code that adds them, with Table.append(), undo that with Table.pop()." in rows.advice
+
+
 def test_text_shows_the_source_of_the_storing_line_and_names_the_libraries(snapshots, cli):
     text = cli("diff", *snapshots).out
     assert "Part of the growth is in" in text and "changed.connect(lambda: n)" in text

@@ -125,3 +125,32 @@ def test_leaked_contexts_and_records_are_named_by_their_owners(tmp_path):
     """
     found = {leak.holder: leak.types[0] for leak in leaks_in(node_series(tmp_path, source))}
     assert set(found) == {"contexts[*]", "cache[*]"} and found["cache[*]"] in ("Object", "Array")
+
+
+UNNAMED = """
+class Step { constructor(before) { this.before = before; this.body = new Uint8Array(500); } }
+class Frame { constructor() { this.pixels = new Uint8Array(500); } }
+function* record() {
+  const frames = [];
+  for (;;) { frames[LEAKS ? frames.length : 0] = new Frame(); yield frames.length; }
+}
+const recorder = record(), trails = [[], [], []];
+let latest = null;
+function step(n) {
+  recorder.next();
+  latest = new Step(LEAKS ? latest : null);
+  trails[n % 3][LEAKS ? trails[n % 3].length : 0] = Array(50).fill(0.5);
+}
+"""
+
+
+@every_node
+def test_chain_nested_arrays_and_a_generators_variable_are_told_apart(tmp_path, node):
+    findings = leaks_in(node_series(tmp_path, "const LEAKS = true;" + UNNAMED, node))
+    assert {(leak.kind, leak.holder, leak.count_per_interval) for leak in findings} == {
+        ("chain", "latest(.before)*", 100),
+        ("container", "trails[*][*]", 100),
+        ("container", "recorder[*][*]", 100),
+    }
+    assert "Frame objects pile up in a local variable" in [leak.title for leak in findings]
+    assert leaks_in(node_series(tmp_path, "const LEAKS = false;" + UNNAMED, node)) == []

@@ -76,6 +76,8 @@ def _for_library(
         sentences.append(
             f"That is a leak, unless your {held} is meant to collect them, or is set to record or cache them."
         )
+    if possible := ownership.possible_call:
+        sentences.append(f"If it is your code that adds them, with {possible.name}, undo that with {possible.undo}.")
     if evidence.lead.is_a("type"):
         sentences.append("Each is a new class, so make the class once and reuse it if you can.")
     elif call and call.is_constructor:

@@ -110,7 +110,8 @@ def caveats(growth: Growth, verdict: Verdict) -> Iterator[ReportNote]:
     yield from last.report_notes
     if verdict == "no-leak" and runtime.blind_spots:
         yield note("format", runtime.blind_spots)
-    if freed := freed_at_the_end(growth):
+    # While a run goes on, memory that is freed again is only the end of a batch.
+    if (not last.follows_events or last.trigger == "exit") and (freed := freed_at_the_end(growth)):
         when = "snapshot. Leave that one" if freed[1] == 1 else "two snapshots. Leave those"
         yield note("input", f"{growth.path(freed[0])} grew steadily, but was gone by the last {when} out to see it.")
     groups = growth.by_type

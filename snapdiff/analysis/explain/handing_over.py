@@ -45,6 +45,8 @@ def by_objects(evidence: Evidence, owner: Owner) -> Call | None:
         is_entry = evidence.entry_type.is_a(*CALLABLES)
         if call or leave or is_entry or (owner.is_users_object and not owner.has_runtime_holder):
             return Call(call.name if call else "", leave or (call.undo if call else None))
+    if leave and evidence.is_users_class(evidence.entry_type):
+        return Call("", leave)
     if owner.is_held_directly:
         call = undoing.call_of_method(snapshot, undoing.ADDING, owner.objects[:2])
         if (call and not owner.path.is_private) or leave or _are_users(evidence):

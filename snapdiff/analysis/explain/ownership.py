@@ -41,6 +41,7 @@ class Ownership(NamedTuple):
     reason: str = ""  # why it is that library, where no holder shows it
     is_inherited: bool = False  # the container is a base class's, on an object of the user's class
     place: HolderPath = HolderPath(())  # of the container, in the terms of the library at fault
+    possible_call: Call | None = None  # by which the user's code may add them, where no stack says who does
 
     @property
     def is_users_container(self) -> bool:
@@ -154,7 +155,10 @@ def _by_objects(evidence: Evidence, owner: Owner) -> Ownership:
     call = handing_over.by_objects(evidence, owner)
     if not (call and call.undo) and _may_be_users_attribute(evidence, owner):
         return Ownership(owner._replace(author=Origin.USER, objects=[]))
-    return Ownership(owner, call=call) if call else _blaming(evidence, owner, owner.author)
+    if call:
+        return Ownership(owner, call=call)
+    possible = undoing.way_to_add(evidence.snapshot, owner.objects[0]) if owner.objects else None
+    return _blaming(evidence, owner, owner.author)._replace(possible_call=possible)
 
 
 def _may_be_users_attribute(evidence: Evidence, owner: Owner) -> bool:

@@ -107,6 +107,13 @@ def call_of_method(snapshot: Snapshot, names: Collection[str], owners: Iterable[
     return None
 
 
+def way_to_add(snapshot: Snapshot, owner: int) -> Call | None:
+    """Return a method that adds to an object and has an opposite, such as `add` or `add_job`, if it has just one."""
+    names = sorted(name for name in _class_members(snapshot, owner) if name in ADDING or name.startswith("add_"))
+    calls = [call for name in names if (call := call_of_method(snapshot, [name], [owner]))]
+    return calls[0] if len(calls) == 1 or (calls and names[0] in ADDING) else None
+
+
 def way_to_leave(snapshot: Snapshot, entry: int) -> str | None:
     """Return the method by which an entry takes itself out of what holds it."""
     members = _class_members(snapshot, entry)

@@ -74,6 +74,7 @@ class FrameAndCodeReferents:
         found = get_referents(cls)
         if not found:  # a static type
             return [(self._unlisted_dict, scope)]
+        found += [classes.plain_name(cls), classes.qualified_name(cls)]  # which the collector leaves out
         return [(recorder.own_dict if target is scope else recorder.scaffolding, target) for target in found]
 
     def _code(self, code: Any) -> Labelled:

@@ -31,6 +31,7 @@ flags: Callable[[type], int] = type.__dict__["__flags__"].__get__
 basic_size: Callable[[type], int] = type.__dict__["__basicsize__"].__get__
 item_size: Callable[[type], int] = type.__dict__["__itemsize__"].__get__
 dict_offset: Callable[[type], int] = type.__dict__["__dictoffset__"].__get__
+plain_name: Callable[[type], str] = type.__dict__["__name__"].__get__
 qualified_name: Callable[[type], str] = type.__dict__["__qualname__"].__get__
 _mro = type.__dict__["__mro__"].__get__
 _module = type.__dict__["__module__"].__get__

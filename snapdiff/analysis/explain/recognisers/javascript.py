@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
+from itertools import takewhile
 
 import numpy as np
 
 from snapdiff.analysis.detect.authors import script_of
 from snapdiff.analysis.explain.diagnosis import Diagnosis, Runtime
 from snapdiff.analysis.explain.evidence import Evidence, Growing
+from snapdiff.graph.members import prototypes_of
 from snapdiff.model.arrays import NONE, spans
 from snapdiff.model.name_patterns import EVENTS, THREE_ASSET
-from snapdiff.storage.schema import Frame, Note, Origin
+from snapdiff.model.snapshot import Snapshot
+from snapdiff.storage.schema import Frame, Note, Origin, Ref
 
 _THREE = ("three.js material", "three.js texture", "three.js geometry")
 _TENSOR = "TensorFlow.js tensor"
@@ -178,6 +181,34 @@ def attached_dom(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis("container", f"{evidence.lead.name} elements pile up in the document", advice)
 
 
+def chain(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.holder.ends_in_chain or not (link := evidence.holder.steps[-1].repeated[-1].name):
+        return None
+    advice = f"Each links to another through {link}, so one end keeps them all. Clear the link once it is not needed."
+    return Diagnosis("chain", f"A chain of {evidence.subject} gets ever longer", advice, edits_holder=True)
+
+
+def _is_generator(snapshot: Snapshot, obj: int) -> bool:
+    """Whether an object is a suspended call. A generator's class is named after its function."""
+    is_of_async_function = snapshot.types[snapshot.type_of[obj]].name == "Generator"
+    return is_of_async_function or any({"next", "throw"} <= members.keys() for members in prototypes_of(snapshot, obj))
+
+
+def local_variable(evidence: Evidence) -> Diagnosis | None:
+    """Recognise an array or a map in a function's register, which has no name in the snapshot."""
+    unnamed = list(takewhile(lambda link: link.label.flags & (Ref.HIDDEN | Ref.ITEM), evidence.route[:0:-1]))
+    is_on_stack = evidence.holder.root_category == "Stack roots" and len(unnamed) == len(evidence.route) - 1
+    holders = evidence.route[-len(unnamed) - 1 : -2]
+    if not is_on_stack and not any(_is_generator(evidence.snapshot, link.obj) for link in holders):
+        return None
+    return Diagnosis(
+        "container",
+        f"{evidence.subject} pile up in a local variable",
+        "Look for a long loop, also in a generator or an async function, that keeps adding to an array or a map.",
+        reason="A function that has not ended holds them. V8 does not record the names of its variables.",
+    )
+
+
 def container(evidence: Evidence) -> Diagnosis:
     name, subject = evidence.holder_name, evidence.subject
     if evidence.grows_in_size or (evidence.lead.is_a("(concatenated string)") and not evidence.container_name):
@@ -193,7 +224,19 @@ def container(evidence: Evidence) -> Diagnosis:
 _REASONS = (disposed_tensors, contexts, generated_code)
 
 RUNTIME = Runtime(
-    (timers, observers, listeners, detached_dom, attached_dom, tensors, three_clones, promises, *_REASONS),
+    (
+        timers,
+        observers,
+        listeners,
+        detached_dom,
+        attached_dom,
+        tensors,
+        three_clones,
+        promises,
+        *_REASONS,
+        local_variable,
+        chain,
+    ),
     container,
     _REASONS,
     without_sites="has no allocation stacks, so no line number is known. Track allocations while you record it.",
