@@ -6,6 +6,8 @@ One pass over the instructions keeps a stack of symbolic values, which are neste
     ("attr", owner, name)  ("item", owner, index)  ("slice", start, stop)  ("op", symbol, left, right)
     ("call", function, *arguments)  ("local", name)
 
+In a plain function or a script, SELF stands for the scope, and each variable is an attribute of it.
+
 An instruction that is not known here leaves UNKNOWN, so the bytecode of a newer Python yields fewer facts.
 """
 
@@ -26,7 +28,8 @@ NOTHING: Value = ("const", None)
 ASSIGN = "="
 _NULL: Value = ("null",)  # the unused slot beside a function that is about to be called
 
-_LONGEST_CODE_BYTES = 8000
+_LONGEST_METHOD_BYTES, _LONGEST_SCOPE_BYTES = 8000, 40_000
+_END_OF_ROUND = -2
 _MOST_NODES = 40
 _JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
 _ALWAYS_JUMPS = ("JUMP_FORWARD", "JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
@@ -99,6 +102,23 @@ class Method:
                     pending.append(self.handlers[at])
         return seen
 
+    def round_of_loop(self, at: int) -> Method | None:
+        """Return one round of the outermost loop around a place as a method, or None if it is in no loop."""
+        if at not in (later := self.reachable(self.successors[at]) - {-1}):
+            return None
+        head, turn = min(later), Method()
+
+        def to(place: int) -> int:
+            return _END_OF_ROUND if place == head else place
+
+        turn.successors = {place: list(map(to, ways)) for place, ways in self.successors.items()}
+        turn.successors |= {0: [head]} if head else {}
+        turn.branches = [Branch(place, test, to(yes), to(no)) for place, test, yes, no in self.branches]
+        turn.handlers, turn.returns = self.handlers, {_END_OF_ROUND}
+        inside = turn.reachable([head], with_handlers=True)
+        turn.effects = [effect for effect in self.effects if effect.at in inside]
+        return turn
+
     def insert(self, other: Method, call: int | None = None) -> None:
         """Add a copy of `other`, which runs at the place `call`, or is the whole method if there is none."""
         base = max(self.successors, default=-1) + 1
@@ -128,23 +148,37 @@ def may_store_or_join(code: CodeType) -> bool:
 
 def read_method(code: CodeType) -> Method | None:
     """Return what `code` does, taking its first argument for `self`, or None if it cannot be read."""
-    if not code.co_argcount or len(code.co_code) > _LONGEST_CODE_BYTES:
-        return None
+    return _read(code, None) if code.co_argcount and len(code.co_code) <= _LONGEST_METHOD_BYTES else None
+
+
+def read_scope(code: CodeType, variables: Container[str]) -> Method | None:
+    """Return what `code` does to its own variables and to these global ones, or None if it cannot be read."""
+    return _read(code, variables) if len(code.co_code) <= _LONGEST_SCOPE_BYTES else None
+
+
+def _read(code: CodeType, variables: Container[str] | None) -> Method | None:
     try:
         # `dis` takes the repr of each constant, and marshal refuses one of the program's own classes. The copy also
         # takes the tuple that reading co_varnames would leave on the original for good.
         copy = marshal.loads(marshal.dumps(code))
-        method = _Reader(copy.co_varnames[0]).read(list(dis.get_instructions(copy)))
+        reader = _Reader({copy.co_varnames[0]: SELF}) if variables is None else _ScopeReader(variables)
+        method = reader.read(list(dis.get_instructions(copy)))
         method.handlers |= {one.start: one.target for one in getattr(dis.Bytecode(copy), "exception_entries", ())}
         return method
     except (ValueError, IndexError):
         return None
 
 
+def whole(number: object) -> int | None:
+    """Return a whole number as an int, also where it is written as 1e6, and None for anything else."""
+    is_whole = type(number) is int or (type(number) is float and number.is_integer())
+    return int(number) if is_whole else None  # type: ignore[call-overload]
+
+
 def _constant(value: Any) -> Value:
     if type(value) is slice and value.step is None:
         return "slice", _constant(value.start), _constant(value.stop)
-    return ("const", value) if value is None or type(value) is int else UNKNOWN
+    return ("const", number) if (number := whole(value)) is not None or value is None else UNKNOWN
 
 
 def capped(value: Value) -> Value:
@@ -177,9 +211,9 @@ class _State(NamedTuple):
 
 
 class _Reader:
-    def __init__(self, self_name: str) -> None:
+    def __init__(self, variables: dict[str, Value]) -> None:
         self._method = Method()
-        self._state = _State([], {self_name: SELF})
+        self._state = _State([], variables)
 
     def read(self, instructions: list[dis.Instruction]) -> Method:
         jumped: dict[int, _State] = {}
@@ -231,7 +265,7 @@ class _Reader:
     def _step(self, instruction: dis.Instruction, growth: int) -> None:
         name, argument, stack = instruction.opname, instruction.argval, self._state.stack
         if name.startswith(("LOAD_FAST", "STORE_FAST", "LOAD_DEREF", "STORE_DEREF")):
-            self._move_variables(name, argument if type(argument) is tuple else (argument,))
+            self._move_variables(instruction.offset, name, argument if type(argument) is tuple else (argument,))
         elif name in ("COPY", "DUP_TOP"):
             values = self._pop(argument or 1)
             stack += [*values, values[0]]
@@ -255,15 +289,21 @@ class _Reader:
         else:
             self._state.forget(growth)
 
-    def _move_variables(self, opname: str, names: tuple[str, ...]) -> None:
+    def _move_variables(self, at: int, opname: str, names: tuple[str, ...]) -> None:
         """Load or store local variables. From 3.13, one instruction such as STORE_FAST_LOAD_FAST can move two."""
         verbs = [word for word in opname.split("_") if word in ("LOAD", "STORE")]
         for verb, name in zip(verbs, names, strict=True):
             if verb == "LOAD":
-                value = self._state.variables.get(name, UNKNOWN)
-                self._state.stack.append(("local", name) if value == UNKNOWN else value)
+                self._state.stack.append(self._variable(name))
             else:
-                (self._state.variables[name],) = self._pop(1)
+                self._assign(at, name, *self._pop(1))
+
+    def _variable(self, name: str) -> Value:
+        value = self._state.variables.get(name, UNKNOWN)
+        return ("local", name) if value == UNKNOWN else value
+
+    def _assign(self, at: int, name: str, value: Value) -> None:
+        self._state.variables[name] = value
 
     def _load(self, instruction: dis.Instruction) -> tuple[Value, int] | None:
         """Take an instruction's operands off the stack, and return its result and their number, if it is known."""
@@ -273,7 +313,7 @@ class _Reader:
                 return _constant(argument), 0
             case "LOAD_COMMON_CONSTANT" if instruction.argrepr in _COMMON_CONSTANTS:
                 return ("const", _COMMON_CONSTANTS[instruction.argrepr]), 0
-            case "LOAD_GLOBAL":
+            case "LOAD_GLOBAL" | "LOAD_NAME":
                 return ("global", argument), 0
             case "PUSH_NULL":
                 return _NULL, 0
@@ -330,3 +370,29 @@ class _Reader:
             case [("attr", target, name), *given]:
                 self._method.effects.append(Effect(at, target, name, *given[:2]))
         return capped(("call", *operands))
+
+
+class _ScopeReader(_Reader):
+    """Takes the local variables, and the global ones that it is given, for attributes of SELF."""
+
+    def __init__(self, variables: Container[str]) -> None:
+        super().__init__({})
+        self._globals = variables
+
+    def _variable(self, name: str) -> Value:
+        return "attr", SELF, name
+
+    def _assign(self, at: int, name: str, value: Value) -> None:
+        self._method.effects.append(Effect(at, self._variable(name), ASSIGN, value))
+
+    def _step(self, instruction: dis.Instruction, growth: int) -> None:
+        if instruction.opname in ("STORE_GLOBAL", "STORE_NAME"):
+            self._assign(instruction.offset, instruction.argval, *self._pop(1))
+        else:
+            super()._step(instruction, growth)
+
+    def _load(self, instruction: dis.Instruction) -> tuple[Value, int] | None:
+        match loaded := super()._load(instruction):
+            case ("global", name), taken if name in self._globals:
+                return self._variable(name), taken
+        return loaded

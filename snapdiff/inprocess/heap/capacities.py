@@ -1,4 +1,4 @@
-"""Records the capacity of each container that its owner's code keeps within a limit."""
+"""Records the capacity of each container that its owner's code, or a function of the user's, keeps within a limit."""
 
 from __future__ import annotations
 
@@ -6,14 +6,17 @@ import operator
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from types import CodeType
+from gc import get_referents
+from types import CodeType, FunctionType
 from typing import Any
 
-from snapdiff.inprocess.heap.bytecode import SELF, Method, Value, read_method
+from snapdiff.inprocess.heap.bytecode import SELF, Method, Value, may_measure_or_wrap, read_method, whole
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.dicts import Dicts
-from snapdiff.inprocess.heap.enforced_limits import ClassLimits, Limit
+from snapdiff.inprocess.heap.enforced_limits import ClassLimits
+from snapdiff.inprocess.heap.limit_rules import Limit, may_add
 from snapdiff.inprocess.heap.referents import Referents
+from snapdiff.inprocess.heap.scope_limits import ScopeLimits, Use, global_variables
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.storage.schema import Origin
 
@@ -66,6 +69,10 @@ def _length(obj: object) -> int | None:
     return None
 
 
+def _has_maxlen(obj: object) -> bool:
+    return classes.derives(type(obj), deque) and _deque_limit(obj) is not None
+
+
 class _Owner:
     """What is known so far of one class."""
 
@@ -75,25 +82,70 @@ class _Owner:
         self.has_limits: bool | None = True if known else None
 
 
+class _Scope(dict[str, Any]):
+    """The variables that some code can see."""
+
+
 class Capacities:
-    """Finds the bounded containers among the attributes of instances, during one heap walk."""
+    """Finds the bounded containers among the attributes of instances and the user's variables, during one heap walk."""
 
     def __init__(self, context: Context, dicts: Dicts) -> None:
         self._context, self._dicts = context, dicts
         self._methods: dict[int, tuple[CodeType, Method | None]] = {}
         self._owners: dict[int, _Owner] = {}
+        self._scope_limits = ScopeLimits()
+        self._in_variables: dict[int, tuple[int, int]] = {}  # the capacity and the length, by address
+        self._limiting: set[tuple[int, int]] = set()  # the address of each of those, and that of code that limits it
+        self._other_uses: list[tuple[int, CodeType, _Scope, Use]] = []
 
     def recorder_for(self, cls: type, referents: Referents) -> Callable[[list[Any]], bool] | None:
         """Return the function that records the bounds in a batch of `cls`, or None if the class can have none.
 
         The function returns whether further instances may have any.
         """
+        if cls is FunctionType:
+            return self._record_functions
         if not classes.is_written_in_python(cls) or classes.derives(cls, type):
             return None
         return partial(self._record, self._owner(cls, referents))
 
+    def record_call(self, code: CodeType, scope: dict[str, Any], variables: dict[str, Any]) -> None:
+        """Note the limits that a running or suspended call of the user's enforces. `scope` has its globals."""
+        if may_measure_or_wrap(code) or not variables:  # or else it says no more than its function does
+            self._note_uses(code, _Scope(global_variables(code, scope) | variables), is_shared=False)
+
+    def record_variables(self) -> None:
+        """Record the limits that were noted, except on containers to which other code adds freely."""
+        for address, code, scope, use in self._other_uses:
+            is_in_doubt = address in self._in_variables and (address, id(code)) not in self._limiting
+            if is_in_doubt and self._scope_limits.of(code, scope, use) != []:
+                del self._in_variables[address]
+        for address, (capacity, length) in self._in_variables.items():
+            self._context.recorder.bound(address, capacity, length)
+
+    def _record_functions(self, batch: list[FunctionType]) -> bool:
+        for function in batch:
+            if self._context.origins.of_file((code := function.__code__).co_filename).origin == Origin.USER:
+                cells = zip(code.co_freevars, function.__closure__, strict=True) if function.__closure__ else ()
+                captured = {name: value for name, cell in cells for value in get_referents(cell)}
+                self._note_uses(code, _Scope(global_variables(code, function.__globals__) | captured), is_shared=True)
+        return True
+
+    def _note_uses(self, code: CodeType, scope: _Scope, is_shared: bool) -> None:
+        for name, value in scope.items():
+            if (length := _length(value)) and not _has_maxlen(value) and may_add(code):
+                use = Use(name, classes.derives(type(value), dict), is_shared)
+                limits = may_measure_or_wrap(code) and self._scope_limits.of(code, scope, use)
+                if limits and (capacity := self._capacity(scope, length, limits)):
+                    self._in_variables[id(value)] = max(self._in_variables.get(id(value), (0, 0)), (capacity, length))
+                    self._limiting.add((id(value), id(code)))
+                elif limits != []:
+                    self._other_uses.append((id(value), code, scope, use))
+
     def close(self) -> None:
-        """Drop the classes and the code that were read."""
+        """Drop the classes, the code and the variables that were read."""
+        self._other_uses.clear()
+        self._scope_limits = ScopeLimits()
         self._methods.clear()
         self._owners.clear()
 
@@ -123,20 +175,19 @@ class Capacities:
             for place, value in ((SELF, obj), *((_own(name), value) for name, value in self._fields(obj).items())):
                 if length := _length(value):
                     limits = owner.known.get(place) or owner.limits.of(place, classes.derives(type(value), dict))
-                    if limits and not (classes.derives(type(value), deque) and _deque_limit(value) is not None):
-                        self._record_bound(obj, value, length, limits)
+                    if limits and not _has_maxlen(value) and (capacity := self._capacity(obj, length, limits)):
+                        self._context.recorder.bound(id(value), capacity, length)
         return True
 
-    def _record_bound(self, obj: object, container: object, length: int, limits: list[Limit]) -> None:
-        """Record the largest limit, unless the container has outgrown it or has parted from its parallel one."""
+    def _capacity(self, obj: object, length: int, limits: list[Limit]) -> int:
+        """Return the largest limit, or 0 if the container has outgrown it or has parted from its parallel one."""
         capacities = [0]
         for limit in limits:
-            entries, measured = self._evaluate(limit.entries, obj), _length(self._evaluate(limit.measured, obj))
+            entries, measured = whole(self._evaluate(limit.entries, obj)), _length(self._evaluate(limit.measured, obj))
             # Another thread may be between two appends.
-            if type(entries) is int and measured is not None and abs(measured - length) <= 1:
+            if entries and measured is not None and abs(measured - length) <= 1:
                 capacities.append(entries)
-        if length <= max(capacities):
-            self._context.recorder.bound(id(container), max(capacities), length)
+        return max(capacities) if length <= max(capacities) else 0
 
     def _fields(self, obj: object) -> dict[str, Any]:
         """Return the attributes that an instance stores, without going through its class."""
@@ -157,6 +208,8 @@ class Capacities:
             case ("const", number):
                 return number
             case ("attr", holder, name) if (held := self._evaluate(holder, obj)) is not None:
+                if type(held) is _Scope:
+                    return held.get(name)
                 fields = self._fields(held) if classes.flags(type(held)) & classes.HAS_GC else {}
                 return fields[name] if name in fields else self._owner(type(held)).limits.member(name)
             case ("call", ("global", "len"), container):
@@ -164,7 +217,7 @@ class Capacities:
             case ("neg", operand):
                 return self._evaluate(("op", "-", ("const", 0), operand), obj)
             case ("op", symbol, left, right) if symbol in _ARITHMETIC:
-                first, second = self._evaluate(left, obj), self._evaluate(right, obj)
-                if type(first) is int and type(second) is int and (second or symbol != "//"):
+                first, second = whole(self._evaluate(left, obj)), whole(self._evaluate(right, obj))
+                if first is not None and second is not None and (second or symbol != "//"):
                     return _ARITHMETIC[symbol](first, second)
         return None

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from gc import get_referents
-from types import AsyncGeneratorType, CellType, CodeType, CoroutineType, FrameType, GeneratorType
+from types import AsyncGeneratorType, CellType, CodeType, CoroutineType, FrameType, FunctionType, GeneratorType
 from typing import Any
 
 from snapdiff.inprocess.heap.context import Context, Labelled
@@ -16,6 +16,7 @@ from snapdiff.inprocess.interpreter import classes
 from snapdiff.package_layout import is_capture_code
 from snapdiff.storage.schema import TEMPORARY_LABEL, Note, Origin, Ref
 
+OnCall = Callable[[CodeType, dict[str, Any], dict[str, Any]], None]  # gets the code, its globals and its variables
 LRU_CACHE: Any = type(functools.lru_cache(len))
 _CODE_OF = {
     id(GeneratorType): classes.getter(GeneratorType, "gi_code"),
@@ -34,11 +35,15 @@ def is_capture_frame(frame: FrameType) -> bool:
     return is_capture_code(frame.f_code.co_filename)
 
 
+def _values_of(variable: object) -> list[Any]:
+    return get_referents(variable) if type(variable) is CellType else [variable]
+
+
 class FrameAndCodeReferents:
     """Lists what classes, code objects, frames, generators and `lru_cache` wrappers refer to."""
 
-    def __init__(self, context: Context) -> None:
-        self._context, self._recorder = context, context.recorder
+    def __init__(self, context: Context, on_users_call: OnCall) -> None:
+        self._context, self._recorder, self._on_users_call = context, context.recorder, on_users_call
         self._unlisted_dict = self._recorder.label(".__dict__", Ref.HIDDEN | Ref.UNCOUNTED)
 
     def lister(self, cls: type) -> Callable[[Any], Labelled] | None:
@@ -90,30 +95,32 @@ class FrameAndCodeReferents:
         if is_capture_frame(frame):  # it would lead the walk into its own growing lists
             return []
         layout, recorder = self._context.layout, self._recorder
-        self._note_call(frame, frame.f_code)
-        references = self._variables(get_referents(frame), layout.frame_variables(frame), recorder.scaffolding)
+        names = layout.frame_variables(frame)
+        found = [(names.get(id(target)), target) for target in get_referents(frame)]
         if id(frame) in self._context.running_frames:
-            for name, value in layout.running_variables(frame):
-                references += self._variable(name, value)
+            found += layout.running_variables(frame)
             for address in dict.fromkeys(filter(None, layout.frame_temporaries(frame))):
                 recorder.link(id(frame), address, recorder.labels[TEMPORARY_LABEL])
-        return references
+        return self._call(frame, frame.f_code, frame.f_globals, found, recorder.scaffolding)
 
     def _generator(self, generator: Any) -> Labelled:
         code = _CODE_OF[id(type(generator))](generator)
-        self._note_call(generator, code)
         names = self._context.layout.generator_variables(generator, code)
-        return self._variables(get_referents(generator), names, self._recorder.part)
+        found = [(names.get(id(target)), target) for target in get_referents(generator)]
+        own = (one.__globals__ for _, one in found if type(one) is FunctionType and one.__code__ is code)
+        return self._call(generator, code, next(own, {}), found, self._recorder.part)
 
-    def _note_call(self, call: object, code: CodeType) -> None:
+    def _call(
+        self, call: object, code: CodeType, scope: dict[str, Any], found: list[tuple[str | None, Any]], unnamed: int
+    ) -> Labelled:
+        """Return the references of a frame or a generator. Those of `found` that have a name are its variables."""
         self._recorder.name(id(call), function_name(code))
         if self._context.origins.of_file(code.co_filename).origin == Origin.USER:
             self._recorder.note(id(call), Note.IS_USERS_CALL, 1)
-
-    def _variables(self, found: list[Any], names: dict[int, str], otherwise: int) -> Labelled:
+            self._on_users_call(code, scope, {name: value for name, one in found if name for value in _values_of(one)})
         references: Labelled = []
-        for target in found:
-            references += self._variable(names[id(target)], target) if id(target) in names else [(otherwise, target)]
+        for name, target in found:
+            references += self._variable(name, target) if name else [(unnamed, target)]
         return references
 
     def _variable(self, name: str, value: object) -> Labelled:

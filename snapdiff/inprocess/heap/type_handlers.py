@@ -7,8 +7,9 @@ from array import array
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from io import BytesIO, StringIO
-from types import MethodDescriptorType, ModuleType
+from types import CodeType, MethodDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 from snapdiff.inprocess.heap.capacities import Capacities
@@ -157,8 +158,9 @@ class TypeHandlers:
     def __init__(self, context: Context, extensions: dict[int, Extension], has_values: bool = False) -> None:
         self._context, self._extensions = context, extensions
         self._values = ValueSamples(context) if has_values else None
-        self.dicts, self._frames_and_code = Dicts(context), FrameAndCodeReferents(context)
-        self._capacities = Capacities(context, self.dicts)
+        self.dicts = Dicts(context)
+        self.capacities = Capacities(context, self.dicts)
+        self._frames_and_code = FrameAndCodeReferents(context, self._record_call)
         self._handlers: dict[int, TypeHandler] = {}
 
     def of_type(self, cls: type) -> TypeHandler:
@@ -169,9 +171,12 @@ class TypeHandlers:
     def close(self) -> None:
         """Drop the handlers and the descriptors that they hold. Call this before reference counts are read."""
         self._handlers.clear()
-        self._capacities.close()
+        self.capacities.close()
         if self._values:
             self._values.close()
+
+    def _record_call(self, code: CodeType, scope: dict[str, Any], variables: dict[str, Any]) -> None:
+        _attempt(partial(self.capacities.record_call, code, scope), variables)
 
     def _make(self, cls: type) -> TypeHandler:
         extensions = [self._extensions[id(base)] for base in classes.mro(cls) if id(base) in self._extensions]
@@ -186,7 +191,7 @@ class TypeHandlers:
         if not handler.special_lister and classes.flags(cls) & classes.HAS_GC:
             handler.referents = referents = Referents(self._context, self.dicts, cls)
             handler.fixed_bytes += (len(referents.inline) + 2) * WORD if referents.inline else 0
-            handler.record_bounds = self._capacities.recorder_for(cls, referents)
+            handler.record_bounds = self.capacities.recorder_for(cls, referents)
         if any(known.hides_references for known in extensions) or (info.traits & Trait.OPAQUE and not extensions):
             extensions.append(self._pointer_scan(cls))
         extensions += self._values.extensions_for(cls) if self._values else []

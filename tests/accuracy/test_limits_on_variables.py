@@ -1,0 +1,123 @@
+"""Limits that a loop or a function enforces on a plain variable, beside code that only looks as if it did."""
+
+import textwrap
+
+import snapdiff
+from tests.support.programs import every_python, record, run, slow
+
+pytestmark = slow
+
+# Each is the body of a generator, in which `xs` starts as an empty list. `yield` ends one step.
+BOUNDED = {
+    "pop": "while True:\n xs.append(new()); yield\n if len(xs) > LIMIT: xs.pop(0)",
+    "argument": "while True:\n yield; xs.append(new())\n if len(xs) > most: del xs[0]",
+    "option": "while True:\n yield; xs.append(new())\n while len(xs) > options.size: xs.pop(0)",
+    "as_float": "while True:\n yield; xs.append(new())\n if len(xs) > 5e3: xs.pop(0)",
+    "sliced": "while True:\n yield; xs.append(new()); xs = xs[-LIMIT:]",
+    "flush": "for _ in range(10**9):\n yield; xs.append(new())\n if len(xs) >= LIMIT: xs = []",
+    "refusal": "while True:\n yield\n if len(xs) >= LIMIT: continue\n xs.append(new())",
+    "best": "while True:\n yield\n if len(xs) < LIMIT: heap.heappush(xs, new())\n else: heap.heapreplace(xs, new())",
+    "episodes": "while True:\n for _ in range(9): yield; xs.append(new())\n del xs[:-LIMIT]",
+    "filled_first": "for _ in range(9): xs.append(new())\nwhile True:\n yield; xs.append(new()); del xs[:-LIMIT]",
+    "ring": "at = 0\nwhile True:\n yield\n if len(xs) < LIMIT: xs.append(0)\n xs[at] = new(); at = (at + 1) % LIMIT",
+}  # fmt: skip
+LEAKING = {
+    "after_the_loop": "for _ in range(10**9): yield; xs.append(new())\ndel xs[:-LIMIT]",
+    "other_list": "rest = [0]\nwhile True:\n yield; xs.append(new())\n if len(rest) > LIMIT: rest.pop(0)",
+    "rising_limit": "for step in range(9, 10**9):\n yield; xs.append(new())\n if len(xs) > step: xs.pop(0)",
+    "flag": "while True:\n yield; xs.append(new())\n if options.trims and len(xs) > LIMIT: xs.pop(0)",
+    "skipped": "while True:\n yield; xs.append(new())\n if not options.trims: continue\n del xs[:-LIMIT]",
+    "two_for_one": "while True:\n yield; xs.extend([new(), 0])\n if len(xs) > LIMIT: xs.pop(0)",
+    "one_per_episode": "while True:\n for _ in range(9): yield; xs.append(new())\n if len(xs) > LIMIT: xs.pop(0)",
+    "only_warns": "while True:\n yield; xs.append(new())\n if len(xs) > LIMIT: print('many')",
+    "only_reads": "while True:\n yield; xs.append(new()); recent = xs[-LIMIT:][:0]",
+    "only_while_filling": "for _ in range(9): xs.append(0); del xs[:-LIMIT]\nwhile True: yield; xs.append(new())",
+}  # fmt: skip
+PRELUDE = """
+import argparse, heapq as heap, os
+LIMIT, options = 5000, argparse.Namespace(size=5000, trims=False)
+def new():
+    return os.urandom(500)
+"""
+FUNCTIONS = """
+cache, shared = {}, []
+def lookup(key):
+    if len(cache) >= LIMIT:
+        del cache[next(iter(cache))]
+    cache[key] = new()
+def limited():
+    shared.append(new())
+    del shared[:-LIMIT]
+def free():
+    shared.append(new())
+def recorder(most):
+    recent = []
+    def add():
+        recent.append(new())
+        if len(recent) > most:
+            recent.pop(0)
+    return add
+add = recorder(LIMIT)
+def step(n):
+    lookup(n), limited(), free(), add()
+    for loop in loops:
+        next(loop)
+"""
+
+
+def holders_in(report):
+    assert all(found.bound_bytes > 5000 * 500 for found in report.bounded if found.kind == "declared-bound")
+    return (
+        {path for found in report.findings for path in (found.holder, *found.other_holders) if "loops" not in path},
+        {found.holder for found in report.bounded if found.kind == "declared-bound"},
+    )
+
+
+def report_on(folder, cases, more, interpreter):
+    loops = "".join(
+        f"def loop(most):\n xs = []\n{textwrap.indent(body, ' ')}\n{name} = loop(LIMIT)\n".replace("xs", name)
+        for name, body in cases.items()
+    )
+    source = f"{PRELUDE}{loops}loops = [{', '.join(cases)}]\n{more}"
+    return snapdiff.diff(*record(folder, source, interpreter=interpreter))
+
+
+@every_python
+def test_loop_that_keeps_a_limit_is_no_leak(tmp_path, interpreter):
+    report = report_on(tmp_path, BOUNDED, "def step(n):\n    list(map(next, loops))\n", interpreter)
+    assert report.verdict == "no-leak" and {found.kind for found in report.bounded} == {"declared-bound"}
+
+
+@every_python
+def test_loop_that_only_seems_to_keep_one_leaks_and_functions_are_judged_together(tmp_path, interpreter):
+    leaks, bounded = holders_in(report_on(tmp_path, LEAKING, FUNCTIONS, interpreter))
+    assert leaks == {"__main__.shared[*]", *(f"__main__.{name}.{name}[*]" for name in LEAKING)}
+    assert bounded == {"__main__.cache[*]", "__main__.add.<closure recent>[*]"}
+
+
+@every_python
+def test_script_and_running_function_keep_their_limits(tmp_path, interpreter):
+    source = """
+    import snapdiff
+    def train(most):
+        local = []
+        for n in range(100):
+            local.append(new()), of_function.append(new())
+            local = local[-most:]
+            if len(of_function) > most:
+                of_function.pop(0)
+        snapdiff.capture(f"{episode}.snapdiff")
+    memory, of_function, losses = [], [], []
+    for episode in range(4):
+        for n in range(100):
+            memory.append(new())
+            if len(memory) > LIMIT:
+                memory.pop(0)
+            losses.append(new())
+        train(LIMIT)
+    """
+    run(tmp_path, PRELUDE + textwrap.dedent(source), interpreter=interpreter)
+    assert holders_in(snapdiff.diff(tmp_path)) == (
+        {"__main__.losses[*]"},
+        {"__main__.memory[*]", "__main__.of_function[*]"},
+    )
