@@ -68,9 +68,20 @@ CASES = {
         """),
     "preallocated list": Case("container", "bytes", "__main__.ring[*]", "Remove the entries", """
         ring = [] if LEAKS else [None] * 1000
+        zeros = [0] * 1000
         def step(n):
             ring[n : n + 1] = [bytes(1000)]  # site
+            zeros[n] = bytes(1000)
         """),
+    "array of objects": Case("container", "bytes", "__main__.memory[*]", "Remove the entries", """
+        import numpy
+        memory = numpy.zeros(0 if LEAKS else 1000, object)
+        def step(n):
+            global memory
+            if n == len(memory):
+                memory = numpy.append(memory, None)
+            memory[n] = bytes(1000)  # site
+        """, needs=("numpy",)),
     "list beside a filling deque": Case("container", "bytes", "__main__.agent.log[*]", "entries of log", """
         import collections, types
         recent, agent = collections.deque(maxlen=1000), types.SimpleNamespace(log=[])

@@ -655,3 +655,71 @@ class EvictsOneInEachTurn(Base):
             self.items.append(entry)
             if len(self.items) > self.limit:
                 self.items.pop(0)
+
+
+@bounded("items")
+class LimitInADict(Base):
+    def __init__(self, limit):
+        super().__init__(limit)
+        self.options = {"size": limit}
+
+    def put(self, entry):
+        self.items.append(entry)
+        if len(self.items) > self.options["size"]:
+            self.items.pop(0)
+
+
+@unbounded
+class RisingLimitInADict(LimitInADict):
+    def put(self, entry):
+        self.options["size"] += 1
+        super().put(entry)
+
+
+@bounded("items")
+class CountsAndOverwrites(Base):
+    def put(self, entry):
+        if self.at < self.limit:
+            self.items.append(entry)
+            self.at += 1
+        else:
+            self.items[entry] = entry
+
+
+@bounded("items")
+class CountsAndEvicts(Base):
+    def put(self, entry):
+        if self.at < self.limit:
+            self.at += 1
+        else:
+            self.items.pop(0)
+        self.items.append(entry)
+
+
+@unbounded
+class CountsSomethingElse(Base):
+    def put(self, entry):
+        if self.at < self.limit:
+            self.at += 1
+        else:
+            self.items.pop(0)
+        self.items.append(entry)
+        self.at = self.at % 4
+
+
+@unbounded
+class StopsAtItsLastStep(Base):
+    def put(self, entry):
+        if self.at < self.limit:
+            self.items.append(entry)
+            self.table[0] = entry
+            self.at += 1
+
+
+@bounded("items")
+class AssignsNothingToASlice(Base):
+    def put(self, entry):
+        entries = [entry]
+        if len(self.items) + len(entries) >= self.limit:
+            self.items[0 : len(entries) + len(self.items) - self.limit] = []
+        self.items.extend(entries)

@@ -2,7 +2,7 @@
 
 One pass over the instructions keeps a stack of symbolic values, which are nested tuples:
 
-    ("self",)  ("super",)  ("global", name)  ("const", int or None)  ("empty",)  ("neg", value)
+    ("self",)  ("super",)  ("global", name)  ("const", int or None)  ("text", str)  ("empty",)  ("neg", value)
     ("attr", owner, name)  ("item", owner, index)  ("slice", start, stop)  ("op", symbol, left, right)
     ("call", function, *arguments)  ("local", name)
 
@@ -141,6 +141,11 @@ def may_measure_or_wrap(code: CodeType) -> bool:
     return any(map(code.co_code.__contains__, _SLICING + _MODULO))
 
 
+def may_overwrite(code: CodeType) -> bool:
+    """Return whether `code` may assign to an item, or delete one."""
+    return any(map(code.co_code.__contains__, _STORING + _patterns(("DELETE_SUBSCR",))))
+
+
 def may_store_or_join(code: CodeType) -> bool:
     """Return whether `code` may assign to an item, or join two containers with an operator."""
     return any(map(code.co_code.__contains__, _STORING + _JOINING))
@@ -178,6 +183,8 @@ def whole(number: object) -> int | None:
 def _constant(value: Any) -> Value:
     if type(value) is slice and value.step is None:
         return "slice", _constant(value.start), _constant(value.stop)
+    if type(value) is str:
+        return "text", value
     return ("const", number) if (number := whole(value)) is not None or value is None else UNKNOWN
 
 
@@ -349,8 +356,12 @@ class _Reader:
                 "STORE_SUBSCR",
                 [value, owner, ("slice", start, stop)],
             ):
-                is_whole = start == stop == NOTHING
-                effects.append(Effect(at, owner, ASSIGN, value) if is_whole else Effect(at, owner, "extend", value))
+                if start == stop == NOTHING:
+                    effects.append(Effect(at, owner, ASSIGN, value))
+                elif value == EMPTY:
+                    effects.append(Effect(at, owner, "__delitem__", ("slice", start, stop)))
+                else:
+                    effects.append(Effect(at, owner, "extend", value))
             case "STORE_SUBSCR", [value, owner, index]:
                 effects.append(Effect(at, owner, "__setitem__", index, value))
             case "DELETE_SUBSCR", [owner, index]:

@@ -10,11 +10,11 @@ from gc import get_referents
 from types import CodeType, FunctionType
 from typing import Any
 
-from snapdiff.inprocess.heap.bytecode import SELF, Method, Value, may_measure_or_wrap, read_method, whole
+from snapdiff.inprocess.heap.bytecode import SELF, Method, Value, read_method, whole
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.dicts import Dicts
 from snapdiff.inprocess.heap.enforced_limits import ClassLimits
-from snapdiff.inprocess.heap.limit_rules import Limit, may_add
+from snapdiff.inprocess.heap.limit_rules import Limit, may_add, may_limit
 from snapdiff.inprocess.heap.referents import Referents
 from snapdiff.inprocess.heap.scope_limits import ScopeLimits, Use, global_variables
 from snapdiff.inprocess.interpreter import classes
@@ -111,7 +111,7 @@ class Capacities:
 
     def record_call(self, code: CodeType, scope: dict[str, Any], variables: dict[str, Any]) -> None:
         """Note the limits that a running or suspended call of the user's enforces. `scope` has its globals."""
-        if may_measure_or_wrap(code) or not variables:  # or else it says no more than its function does
+        if may_limit(code) or not variables:  # or else it says no more than its function does
             self._note_uses(code, _Scope(global_variables(code, scope) | variables), is_shared=False)
 
     def record_variables(self) -> None:
@@ -135,7 +135,7 @@ class Capacities:
         for name, value in scope.items():
             if (length := _length(value)) and not _has_maxlen(value) and may_add(code):
                 use = Use(name, classes.derives(type(value), dict), is_shared)
-                limits = may_measure_or_wrap(code) and self._scope_limits.of(code, scope, use)
+                limits = may_limit(code) and self._scope_limits.of(code, scope, use)
                 if limits and (capacity := self._capacity(scope, length, limits)):
                     self._in_variables[id(value)] = max(self._in_variables.get(id(value), (0, 0)), (capacity, length))
                     self._limiting.add((id(value), id(code)))
@@ -180,12 +180,13 @@ class Capacities:
         return True
 
     def _capacity(self, obj: object, length: int, limits: list[Limit]) -> int:
-        """Return the largest limit, or 0 if the container has outgrown it or has parted from its parallel one."""
+        """Return the largest limit, or 0 if the container has outgrown it or has parted from what measures it."""
         capacities = [0]
         for limit in limits:
-            entries, measured = whole(self._evaluate(limit.entries, obj)), _length(self._evaluate(limit.measured, obj))
+            entries, gauge = whole(self._evaluate(limit.entries, obj)), self._evaluate(limit.measured, obj)
+            measured = gauge if limit.is_counted else _length(gauge)
             # Another thread may be between two appends.
-            if entries and measured is not None and abs(measured - length) <= 1:
+            if entries and type(measured) is int and abs(measured - length) <= 1:
                 capacities.append(entries)
         return max(capacities) if length <= max(capacities) else 0
 
@@ -212,6 +213,8 @@ class Capacities:
                     return held.get(name)
                 fields = self._fields(held) if classes.flags(type(held)) & classes.HAS_GC else {}
                 return fields[name] if name in fields else self._owner(type(held)).limits.member(name)
+            case ("item", holder, ("text", key)) if classes.derives(type(held := self._evaluate(holder, obj)), dict):
+                return dict.get(held, key)
             case ("call", ("global", "len"), container):
                 return _length(self._evaluate(container, obj))
             case ("neg", operand):

@@ -6,7 +6,7 @@ their calls.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -20,10 +20,9 @@ from snapdiff.inprocess.heap.bytecode import (
     Method,
     Value,
     capped,
-    may_measure_or_wrap,
     whole,
 )
-from snapdiff.inprocess.heap.limit_rules import Limit, Rules, TooMuchWork, may_add
+from snapdiff.inprocess.heap.limit_rules import Limit, Rules, TooMuchWork, may_add, may_limit
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.object_layout import Layout
 
@@ -70,7 +69,7 @@ class ClassLimits:
 
     def has_any(self, is_container: bool) -> bool:
         """Return whether the class limits any container, whatever its instances hold."""
-        names = {name for _, _, code in self._methods if may_measure_or_wrap(code) for name in code.co_names}
+        names = {name for _, _, code in self._methods if may_limit(code) for name in code.co_names}
         containers = [SELF] * is_container + [("attr", SELF, name) for name in sorted(names - self._functions.keys())]
         return any(self.of(container, is_mapping) for container in containers for is_mapping in (False, True))
 
@@ -116,7 +115,7 @@ class ClassLimits:
             for name, function, code in self._methods
             if container == SELF or container[2] in code.co_names
         ]
-        if not any(may_measure_or_wrap(function.__code__) for _, function in users):
+        if not any(may_limit(function.__code__) for _, function in users):
             return []
         rules = Rules(self._spend, self._is_fixed, container, is_mapping)
         adders = [self._body(function).method for _, function in users if may_add(function.__code__)]
@@ -166,14 +165,23 @@ class ClassLimits:
         match value:
             case ("call" | "local" | "unknown", *_):
                 return False
+            case ("item", ("attr", ("self",), name) as holder, key) if any(
+                (effect.target, effect.name, effect.argument) == (holder, "__setitem__", key)
+                for effect in self._effects_with(name)
+            ):
+                return False
             case ("attr", ("self",), name):
                 return not any(
                     (effect.target, effect.name) == (value, ASSIGN) and _is_computed(effect.argument)
-                    for _, function, code in self._methods
-                    if name in code.co_names
-                    for effect in self._body(function).method.effects
+                    for effect in self._effects_with(name)
                 )
         return all(self._is_fixed(part) for part in value if type(part) is tuple)
+
+    def _effects_with(self, name: str) -> Iterator[Effect]:
+        """Yield the effects of the methods that mention a name."""
+        for _, function, code in self._methods:
+            if name in code.co_names:
+                yield from self._body(function).method.effects
 
     def _body(self, function: FunctionType) -> _Body:
         if id(function) not in self._bodies:

@@ -1,8 +1,9 @@
 """Decides whether a piece of code keeps a container within a limit.
 
-It does so in one of three ways:
+It does so in one of four ways:
 
 - It compares the container's length with the limit, and evicts an entry or adds none when the container is full.
+- It counts the entries itself, and evicts or overwrites one when the count has reached the limit.
 - It writes at a position that wraps round at the limit.
 - It cuts the container down to the limit with a slice.
 
@@ -25,6 +26,8 @@ from snapdiff.inprocess.heap.bytecode import (
     Effect,
     Method,
     Value,
+    may_measure_or_wrap,
+    may_overwrite,
     may_store_or_join,
 )
 
@@ -46,6 +49,7 @@ class Limit(NamedTuple):
 
     entries: Value
     measured: Value  # the container whose length is tested: another one, if the two are kept in parallel
+    is_counted: bool = False  # `measured` is a number that counts the entries
 
 
 class Rules:
@@ -131,7 +135,8 @@ class Rules:
             with_room = self._reach(flow, [if_room for _, _, if_room in tests], places)
             only_when_full = [one for one in flow.effects if one.at in when_full and one.at not in with_room]
             safe = {(at, if_room) for at, _, if_room in tests} | _edges_where(flow, [limit.entries], is_set=False)
-            if all(any(_evicts(effect, one) for effect in only_when_full) for one in (self._container, limit.measured)):
+            emptied = (self._container,) if limit.is_counted else (self._container, limit.measured)
+            if all(any(_evicts(effect, one) for effect in only_when_full) for one in emptied):
                 counted = [one for one in evictions if _surely_removes(one) or (_is_cut(one) and one in only_when_full)]
                 if self._covers(flow, [] if any(map(self._fills_another, only_when_full)) else counted, safe):
                     yield limit
@@ -148,7 +153,8 @@ class Rules:
         writes = [effect for effect in flow.effects if (effect.target, effect.name) == (self._container, "__setitem__")]
         if not writes:
             return
-        rooms = {(at, if_room) for tests in _length_tests(flow).values() for at, _, if_room in tests}
+        by_length = (tests for limit, tests in _length_tests(flow).items() if not limit.is_counted)
+        rooms = {(at, if_room) for tests in by_length for at, _, if_room in tests}
         when_full = self._reach(flow, None, cuts=rooms)
         if any(add.at in when_full for add in self.adds_in(flow) if add not in writes):
             return
@@ -194,6 +200,12 @@ def _mentions(value: Value, part: Value) -> bool:
     if value[:2] == ("call", ("global", "len")):
         return False
     return value == part or any(_mentions(one, part) for one in value if type(one) is tuple)
+
+
+def may_limit(code: CodeType) -> bool:
+    """Return whether `code` is worth reading for a limit. One that counts must also add, and evict or overwrite."""
+    may_replace = not _EVICTS.isdisjoint(code.co_names) or may_overwrite(code)
+    return may_measure_or_wrap(code) or (not _ADDS.isdisjoint(code.co_names) and may_replace)
 
 
 def may_add(code: CodeType) -> bool:
@@ -245,13 +257,14 @@ def _surely_removes(eviction: Effect) -> bool:
 def _length_tests(flow: Method) -> dict[Limit, list[tuple[int, int, int]]]:
     """Return the branches that compare a length with each limit: their places, and where they go when full and not."""
     tests: dict[Limit, list[tuple[int, int, int]]] = {}
+    counters = {one.target for one in flow.effects if one[2:4] == (ASSIGN, ("op", "+", one.target, ("const", 1)))}
     for at, condition, if_true, if_false in flow.branches:
         match condition:
             case ("op", symbol, left, right) if symbol in _MIRRORED:
                 for relation, length, entries in ((symbol, left, right), (_MIRRORED[symbol], right, left)):
-                    if measured := _measured_by(length):
+                    if measured := length if length in counters else _measured_by(length):
                         ways = (if_true, if_false) if relation in (">", ">=", "==") else (if_false, if_true)
-                        tests.setdefault(Limit(entries, measured), []).append((at, *ways))
+                        tests.setdefault(Limit(entries, measured, length in counters), []).append((at, *ways))
     return tests
 
 

@@ -60,6 +60,7 @@ class ScopeLimits:
 
     def _rules(self, flow: Method, use: Use) -> Rules:
         assigned = {effect.target for effect in flow.effects if effect.name == ASSIGN}
+        assigned |= {("item", one.target, one.argument) for one in flow.effects if one.name == "__setitem__"}
         return Rules(self._spend, lambda limit: _is_fixed(limit, assigned), ("attr", SELF, use.name), use.is_mapping)
 
     def _find(self, flow: Method, use: Use) -> list[Limit] | None:

@@ -11,6 +11,7 @@ from snapdiff.inprocess.heap.shared_buffers import HOST
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.object_layout import KNOWN
 from snapdiff.inprocess.interpreter.origins import loaded_module
+from snapdiff.inprocess.libraries.preallocated import record_capacity
 from snapdiff.storage.schema import Note, Trait
 
 _DATA_WORD = 2  # PyArrayObject.data
@@ -49,7 +50,9 @@ def numpy_arrays(context: Context, numpy: dict[str, Any]) -> Described:
             recorder.note(id(array), Note.VIEW_BYTES, size_bytes)
             return [] if base is None else [(base_label, base)]
         if dtype_of(array).hasobject:
-            return [(recorder.item, item) for item in items(array)]
+            if found := items(array):
+                record_capacity(recorder, array, found, found[-1])
+            return [(recorder.item, item) for item in found]
         address = context.layout.word(id(array), _DATA_WORD)
         context.buffers.own(array, address, size_bytes)
         if not context.buffers.note_untouched(id(array), address, size_bytes):  # reading it would map its pages

@@ -8,8 +8,7 @@ from array import array
 from collections import deque
 from gc import get_referents
 from io import StringIO
-from itertools import islice, repeat
-from operator import is_not
+from itertools import islice
 from types import FunctionType
 from typing import Any
 from weakref import ref
@@ -18,6 +17,7 @@ from snapdiff.inprocess.heap.context import Context, Described, Extension, Label
 from snapdiff.inprocess.heap.frames_and_code import LRU_CACHE
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.object_layout import WORD
+from snapdiff.inprocess.libraries.preallocated import PLACEHOLDERS, record_capacity
 from snapdiff.storage.schema import Note, Ref, Trait
 
 _WORTH_A_NOTE_BYTES = 256
@@ -99,14 +99,12 @@ def containers(context: Context, _: dict[str, Any]) -> Described:
             return
         spare_bytes = list.__sizeof__(obj) - classes.basic_size(type(obj)) - length * WORD
         recorder.note(id(obj), Note.SPARE_BYTES, spare_bytes)
-        if context.alone and context.layout.last_item_address(obj) not in (0, id(None)):
+        if context.alone and context.layout.last_item_address(obj) not in (0, *PLACEHOLDERS):
             return  # listing the items would write to each, and so copy its page in a forked child
         # From the end, and without the empty slots of a list that C code is still building: indexing one crashes.
         items = get_referents(obj)
-        if len(items) >= length and items[-length] is None:  # perhaps [None] * capacity, being filled from its start
-            is_filled = bytes(map(is_not, islice(reversed(items), length), repeat(None)))
-            if 0 < (filled := is_filled.count(1)) == is_filled.find(0) < length - 1:
-                recorder.bound(id(obj), length, filled)
+        if len(items) >= length:
+            record_capacity(recorder, obj, islice(reversed(items), length), items[-length])
 
     def of_deque(obj: Any) -> None:
         if (capacity := max_length(obj)) is not None:
