@@ -17,6 +17,7 @@ from snapdiff.storage.schema import Label, Ref
 
 _LONGEST_CYCLE = 12
 _MOST_LABELS = 24
+_MOST_DIMENSIONS = 5  # so many lists within one another are a grid, and not a chain
 
 
 class StepKind(Enum):
@@ -178,7 +179,8 @@ def _folded(groups: list[tuple[Step, ...]]) -> list[tuple[Step, ...]]:
             run, end = groups[at : at + period], at + period
             while groups[end : end + period] == run:
                 end += period
-            if end - at >= 3 * period and end <= len(groups):
+            fewest = _MOST_DIMENSIONS + 1 if run == [(_ANY_ITEM,)] else 3
+            if end - at >= fewest * period and end <= len(groups):
                 result.append((repeat_of(sum(run, ())),))
                 at = end
                 break

@@ -117,6 +117,7 @@ class Note(IntEnum):
     NAMES_HOLDER = 12  # index into the table of names: what to call the native list that holds this object
     VALUE = 13  # index into the table of values: a sample of a key or a plain value, as a literal
     IS_USERS_CALL = 14  # 1 for a frame, a generator or a coroutine that runs one of the user's functions
+    IS_INFERRED = 15  # 1 if the capacity was read from code or from empty slots, and so may not be a real limit
 
 
 NAMING_NOTES = (Note.NAME, Note.SHAPE, Note.SCRIPT, Note.NAMES_HOLDER)

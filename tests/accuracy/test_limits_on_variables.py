@@ -18,7 +18,8 @@ BOUNDED = {
     "refusal": "while True:\n yield\n if len(xs) >= LIMIT: continue\n xs.append(new())",
     "best": "while True:\n yield\n if len(xs) < LIMIT: heap.heappush(xs, new())\n else: heap.heapreplace(xs, new())",
     "episodes": "while True:\n for _ in range(9): yield; xs.append(new())\n del xs[:-LIMIT]",
-    "filled_first": "for _ in range(9): xs.append(new())\nwhile True:\n yield; xs.append(new()); del xs[:-LIMIT]",
+    "filled_first": "xs.append(new())\nwhile True:\n yield; xs.append(new()); del xs[:-LIMIT]",
+    "counted": "n = 0\nwhile True:\n yield; xs.append(new()); n += 1\n if n == LIMIT: xs.clear(); n = 0",
     "ring": "at = 0\nwhile True:\n yield\n if len(xs) < LIMIT: xs.append(0)\n xs[at] = new(); at = (at + 1) % LIMIT",
 }  # fmt: skip
 LEAKING = {
@@ -32,6 +33,10 @@ LEAKING = {
     "only_warns": "while True:\n yield; xs.append(new())\n if len(xs) > LIMIT: print('many')",
     "only_reads": "while True:\n yield; xs.append(new()); recent = xs[-LIMIT:][:0]",
     "only_while_filling": "for _ in range(9): xs.append(0); del xs[:-LIMIT]\nwhile True: yield; xs.append(new())",
+    "only_later": "for _ in range(10**9): yield; xs.append(new())\nwhile True: xs.append(0); del xs[:-LIMIT]",
+    "warm_up": "n = 0\nwhile True:\n yield; xs.append(new()); n += 1\n if n == LIMIT: xs.clear()",
+    "counted_anew": "n = 0\nwhile True:\n yield; xs.append(new()); n += 1\n if n >= LIMIT: xs.pop(0); n = 0",
+    "last_step": "n = 0\nwhile True:\n yield; xs.append(new()); n += 1\n if n >= LIMIT: break\nxs.clear()",
 }  # fmt: skip
 PRELUDE = """
 import argparse, heapq as heap, os
@@ -93,6 +98,42 @@ def test_loop_that_only_seems_to_keep_one_leaks_and_functions_are_judged_togethe
     leaks, bounded = holders_in(report_on(tmp_path, LEAKING, FUNCTIONS, interpreter))
     assert leaks == {"__main__.shared[*]", *(f"__main__.{name}.{name}[*]" for name in LEAKING)}
     assert bounded == {"__main__.cache[*]", "__main__.add.<closure recent>[*]"}
+
+
+def test_limit_that_rises_is_none(tmp_path):
+    source = """
+    import numpy
+    named, history, raised, beside = {}, [], [], []
+    doubled, chunks = numpy.zeros(2, object), []
+    count, most = 0, LIMIT
+    def name():
+        named["episode_%d" % count] = new()
+    def remember():
+        del history[count:]
+        history.append(new())
+    def keep():
+        raised.append(new())
+        if len(raised) > most:
+            raised.pop(0)
+    def batch():
+        for _ in range(0):
+            beside.append(new())
+            if len(beside) > LIMIT:
+                beside.pop(0)
+        beside.append(new())
+    def step(n):
+        global count, most, doubled
+        name(), remember(), keep(), batch()
+        count, most = count + 1, most + 1
+        if n == len(doubled):
+            doubled = numpy.append(doubled, numpy.zeros(n, object))
+        if n == len(chunks):
+            chunks.extend([0] * 70)
+        doubled[n], chunks[n] = new(), new()
+    """
+    names = ("named", "history", "raised", "beside", "doubled", "chunks")
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
+    assert holders_in(report) == ({f"__main__.{name}[*]" for name in names}, set())
 
 
 @every_python

@@ -77,11 +77,6 @@ LIBRARIES = {
                 self.memory = bytes(500)
             def remove(self):
                 _world.remove(self)
-        class Collector:
-            def __init__(self, measure):
-                self.measure, self.results = measure, []
-            def collect(self):
-                self.results.append(self.measure())
         class Job:
             def __init__(self, work):
                 self.work, self.log = functools.partial(work), bytes(500)
@@ -190,9 +185,6 @@ CASES = {
     "lines of a plot": Case(None, "axes = kit.Axes()\ndef step(n):\n    axes.plot()  # call", "Line.remove()"),
     "own agents that never leave": Case(
         None, "class Walker(kit.Agent): pass\ndef step(n):\n    Walker()  # call", "Walker.remove()"
-    ),
-    "own values in a public list": Case(
-        None, "data = kit.Collector(lambda: bytes(500))\ndef step(n):\n    data.collect()  # call", "collect()"
     ),
     "history of an object that the user holds": Case(
         "shop-kit 1.4", "model = kit.Model()\ndef step(n):\n    model.predict()  # call", "unless your Model is"

@@ -16,7 +16,7 @@ def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
     """Return the entries and bytes at which the suspect's containers are full, or None if they declare no limit."""
     tree, snapshot, containers = suspect.growth.tree, suspect.growth.snapshot, suspect.containers
     containers = np.where(snapshot.noted(Note.CAPACITY, containers) != NONE, containers, tree.host[containers])
-    is_bounded = snapshot.noted(Note.CAPACITY, containers) != NONE
+    is_bounded = suspect.growth.capacities(containers) != NONE
     if not len(containers) or is_bounded.mean() < _MOST:
         return None
     capacity, length = (
@@ -42,6 +42,6 @@ def unbounded_lists(suspect: Suspect) -> list[Referrers]:
         if other.holds
         and other.distinct_targets >= _MOST * len(suspect.entries)
         and snapshot.types[snapshot.type_of[other.source]].name == "list"
-        and snapshot.noted(Note.CAPACITY, np.array([other.source]))[0] == NONE
+        and growth.capacities(np.array([other.source]))[0] == NONE
         and np.ptp(growth.series(growth.bytes, np.array([other.source_node]))) > 0
     ]

@@ -77,7 +77,8 @@ def part_holder(leak: Leak, number: int) -> HolderPath:
     # Most entries of a chain hang from one another, and not from the container.
     links = part.entries[tree.objects.parents[part.entries] != NONE]
     is_nested = not part.grows_in_size and len(links) > 2 * len(part.containers) + 2
-    if is_nested and tree.objects.line_totals(mask_of(links, len(tree.snapshot))).max() >= _SHORTEST_CHAIN:
+    depth = tree.objects.line_totals(mask_of(links, len(tree.snapshot))).max() if is_nested else 0
+    if depth >= _SHORTEST_CHAIN:
         # The link that keeps most is the one to name: in a search tree, that is `parent` and not `children`.
         inner = links[leak.growth.node_of[tree.objects.parents[links]] >= part.tops.min()]
         link = int(inner[leak.growth.kept_bytes[inner].argmax()])
@@ -87,6 +88,8 @@ def part_holder(leak: Leak, number: int) -> HolderPath:
             parent = int(tree.objects.parents[link])
             link = NONE if parent == NONE else int(tree.host[parent])
         steps = sum(map(steps_of, reversed(labels)), ())
-        if steps and path.steps[-1:] != (repeat_of(steps),):
-            path = path.then(steps[0] if steps == steps_of(ITEM_LABEL) else repeat_of(steps))
+        if steps == steps_of(ITEM_LABEL):  # plain containers, in a line or else in a tree
+            path = path.container.then(repeat_of(steps) if depth**2 >= len(links) else steps[0])
+        elif steps and path.steps[-1:] != (repeat_of(steps),):
+            path = path.then(repeat_of(steps))
     return path

@@ -16,6 +16,7 @@ from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.detect.storing import storing_stack, users_frame
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.graph.components import UndirectedGraph
+from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import NONE, Ints, commonest
 from snapdiff.storage.schema import Origin, Ref, Root, Trait
@@ -27,6 +28,18 @@ _MOST_ENTRIES_PER_CALL, _RATE_ERROR = 4, 0.03
 
 def _gain(suspect: Suspect) -> int:
     return int(suspect.bytes[-1] - suspect.bytes[0])
+
+
+def _attribute_of(tree: HolderTree, obj: int) -> Hashable:
+    """Return the type of an object's owner, and the labels from there. A plain container is nobody's class."""
+    snapshot, labels = tree.snapshot, []
+    while (parent := int(tree.objects.parents[obj])) != NONE:
+        labels.append(int(tree.claimed_as[obj]))
+        obj = int(tree.host[parent])
+        is_plain = snapshot.types[snapshot.type_of[obj]].traits & Trait.COMMON
+        if not (is_plain and tree.labels[labels[-1]].flags & Ref.ITEM):
+            break
+    return int(snapshot.type_of[obj]) if tree.objects.parents[obj] != NONE else ("root", obj), *labels
 
 
 def _signatures(suspect: Suspect) -> Iterator[Hashable]:
@@ -58,7 +71,7 @@ def _signatures(suspect: Suspect) -> Iterator[Hashable]:
             storing_stack(suspect.growth, suspect.containers, suspect.entries),
         )
         libraries = frozenset(snapshot.library_of(frame.file) for frame in stack if frame.origin == Origin.LIBRARY)
-        yield "one attribute of like objects", int(snapshot.type_of[owner]), label, entry_type, libraries
+        yield "one attribute of like objects", _attribute_of(tree, container), entry_type, libraries
         if snapshot.types[snapshot.type_of[container]].name == "list":
             yield "columns of one table", owner, length
 
@@ -118,7 +131,7 @@ def _owned_natively(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
 def _nested(suspects: list[Suspect], of_object: Ints) -> Iterator[tuple[int, int]]:
     """Yield pairs of a suspect and another, with whose new objects its entries come.
 
-    The holder tree takes a list within the entry of a list for a chain, and so puts it beside that entry.
+    The holder tree takes the third of some nested lists for a chain, and so puts it beside the second.
     """
     for number, suspect in enumerate(suspects):
         parents = suspect.growth.tree.objects.parents[suspect.entries]

@@ -54,8 +54,9 @@ def path_along(growth: Growth, route: Route, *further: Label) -> HolderPath:
 
 
 def is_temporary(tree: HolderTree, obj: int) -> bool:
-    """Whether only an expression or a loop that is under way holds an object."""
-    return any(tree.labels[tree.claimed_as[holder]] == TEMPORARY_LABEL for holder in tree.objects.lineage(obj))
+    """Whether only an expression or a loop that is under way holds an object, and no variable or attribute."""
+    labels = (tree.labels[tree.claimed_as[holder]] for holder in reversed(tree.objects.lineage(obj)))
+    return next((label for label in labels if not label.flags & (Ref.HIDDEN | Ref.ITEM)), None) == TEMPORARY_LABEL
 
 
 def _claimed(growth: Growth, obj: int) -> Route:

@@ -26,7 +26,6 @@ def by_call(evidence: Evidence, owner: Owner, call: Call, is_running: bool) -> C
         (call.adds and (call.undo or owner.is_users_object) and (is_content or _hold_users(evidence)))
         or (_keep_callbacks(evidence) and (owner.is_users_object or not owner.path.is_private or _is_verb(call)))
         or (leave and (owner.is_held_directly or evidence.is_users_class(evidence.entry_type)))
-        or (owner.is_held_directly and not owner.path.is_private and _are_users(evidence))
         or _is_wrapped_function(evidence, owner)
     ):
         return call._replace(undo=call.undo or leave)

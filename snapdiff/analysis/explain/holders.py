@@ -12,7 +12,7 @@ from snapdiff.analysis.detect.routes import is_temporary
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.arrays import NONE
 from snapdiff.model.paths import HolderPath
-from snapdiff.storage.schema import Note, Origin, Ref, Root, Trait
+from snapdiff.storage.schema import Origin, Ref, Root, Trait
 
 MOST_OTHER_HOLDERS = 5
 _LEAST_SHARE = 0.1
@@ -66,7 +66,7 @@ def _matters(leak: Leak, other: Referrers) -> bool:
 def _is_in_bounded(leak: Leak, obj: int) -> bool:
     """Whether an object is in a container with a limit, which is going to drop it."""
     way = np.array(leak.growth.tree.objects.lineage(obj))
-    return bool((leak.growth.snapshot.noted(Note.CAPACITY, way) != NONE).any())
+    return bool((leak.growth.capacities(way) != NONE).any())
 
 
 def _is_holder(part: Suspect) -> bool:

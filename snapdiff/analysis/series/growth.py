@@ -18,7 +18,7 @@ from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans, starts_of, sum_by
 from snapdiff.model.config import Rule
 from snapdiff.model.paths import HolderPath
-from snapdiff.storage.schema import Ref, Root, Trait
+from snapdiff.storage.schema import Note, Ref, Root, Trait
 
 _MINOR_SHARE = 0.05
 
@@ -232,6 +232,15 @@ class Growth:
         now = Index(self.snapshot.ids).find(members.ids)
         is_same = (now != NONE) & (self.type_numbers[self.snapshot.type_of[now]] == members.types)
         return np.where(is_same & (self.snapshot.used_sizes[now] >= members.sizes), now, NONE)
+
+    def capacities(self, containers: Ints) -> Ints:
+        """Return each container's capacity, or NONE. One that was only inferred does not count once it has risen."""
+        capacities = self.snapshot.noted(Note.CAPACITY, containers)
+        is_inferred = self.snapshot.noted(Note.IS_INFERRED, containers) != NONE
+        paths = self._history.summaries[-1].path_of[self.tree.node_of[containers]]
+        for path in np.unique(paths[is_inferred]).tolist():
+            capacities[is_inferred & (paths == path) & (capacities > self._history.lowest_limits[path])] = NONE
+        return capacities
 
     @cached_property
     def kept_bytes(self) -> Ints:

@@ -68,6 +68,7 @@ class Summary:
     members: Members
     unfilled: dict[int, int]  # the untouched bytes of large buffers, by id
     lost_bytes: int  # an estimate, which the other totals include
+    inferred_limits: dict[int, int]  # the largest capacity at each node, of those that were only inferred
 
 
 def object_sites(tree: HolderTree) -> Ints | None:
@@ -107,12 +108,20 @@ def summarize(tree: HolderTree, with_members: bool = True) -> Summary:
         _members(tree, sum_by(by_type.nodes, by_type.counts, len(tree.nodes))) if with_members else _NO_MEMBERS,
         _unfilled(snapshot),
         int(snapshot.sizes[snapshot.lost_objects].sum()),
+        _inferred_limits(tree),
     )
 
 
 def _unfilled(snapshot: Snapshot) -> dict[int, int]:
     objects, untouched = snapshot.notes.get(Note.UNTOUCHED_BYTES, NO_NOTES)
     return dict(zip(snapshot.ids[objects].tolist(), untouched.tolist(), strict=True))
+
+
+def _inferred_limits(tree: HolderTree) -> dict[int, int]:
+    containers = tree.snapshot.notes.get(Note.IS_INFERRED, NO_NOTES).objects
+    capacities = tree.snapshot.noted(Note.CAPACITY, containers)
+    rising = np.argsort(capacities)
+    return dict(zip(tree.node_of[containers[rising]].tolist(), capacities[rising].tolist(), strict=True))
 
 
 def _group_totals(tree: HolderTree, keys: Ints) -> GroupTotals:

@@ -53,6 +53,7 @@ def _patterns(*instructions: tuple[str, int] | tuple[str]) -> list[bytes]:
 _SLICING = _patterns(("BUILD_SLICE", 2), ("BINARY_SLICE",))
 _MODULO = _patterns(("BINARY_MODULO",), ("INPLACE_MODULO",), ("BINARY_OP", 6), ("BINARY_OP", 19))
 _STORING = _patterns(("STORE_SUBSCR",), ("STORE_SLICE",))
+_DELETING = _patterns(("DELETE_SUBSCR",))
 _JOINING = _patterns(("BINARY_ADD",), ("INPLACE_ADD",), ("INPLACE_OR",), *(("BINARY_OP", op) for op in (0, 13, 20)))
 
 
@@ -115,9 +116,16 @@ class Method:
         turn.successors |= {0: [head]} if head else {}
         turn.branches = [Branch(place, test, to(yes), to(no)) for place, test, yes, no in self.branches]
         turn.handlers, turn.returns = self.handlers, {_END_OF_ROUND}
-        inside = turn.reachable([head], with_handlers=True)
+        inside = turn.reachable([head], with_handlers=True) & turn._reversed().reachable([_END_OF_ROUND])
         turn.effects = [effect for effect in self.effects if effect.at in inside]
         return turn
+
+    def _reversed(self) -> Method:
+        backwards = Method()
+        for place, ways in self.successors.items():
+            for to in ways:
+                backwards.successors.setdefault(to, []).append(place)
+        return backwards
 
     def insert(self, other: Method, call: int | None = None) -> None:
         """Add a copy of `other`, which runs at the place `call`, or is the whole method if there is none."""
@@ -143,7 +151,7 @@ def may_measure_or_wrap(code: CodeType) -> bool:
 
 def may_overwrite(code: CodeType) -> bool:
     """Return whether `code` may assign to an item, or delete one."""
-    return any(map(code.co_code.__contains__, _STORING + _patterns(("DELETE_SUBSCR",))))
+    return any(map(code.co_code.__contains__, _STORING + _DELETING))
 
 
 def may_store_or_join(code: CodeType) -> bool:

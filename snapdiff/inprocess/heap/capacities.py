@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import operator
-from collections import deque
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
 from functools import partial
 from gc import get_referents
-from types import CodeType, FunctionType
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from snapdiff.inprocess.heap.bytecode import SELF, Method, Value, read_method, whole
@@ -22,7 +22,8 @@ from snapdiff.storage.schema import Origin
 
 _CONTAINERS: dict[int, Any] = {id(base): base for base in (list, dict, deque, set)}
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv}
-# Beyond this many instances, it is cheaper to read all the methods of a class than to look into each instance.
+# Beyond this many instances, it is cheaper to read all the methods of a class than to look into each instance. Further
+# closures and calls of one function are passed over, unless it has been seen to limit something.
 _MANY_INSTANCES = 100
 _deque_limit = classes.getter(deque, "maxlen")
 
@@ -73,6 +74,12 @@ def _has_maxlen(obj: object) -> bool:
     return classes.derives(type(obj), deque) and _deque_limit(obj) is not None
 
 
+def _variables(held: Iterable[tuple[str | None, Any]]) -> dict[str, Any]:
+    """Return the values that have a name, each taken out of its cell if it is in one."""
+    named = ((name, get_referents(one) if type(one) is CellType else [one]) for name, one in held if name)
+    return {name: value for name, values in named for value in values}
+
+
 class _Owner:
     """What is known so far of one class."""
 
@@ -95,7 +102,8 @@ class Capacities:
         self._owners: dict[int, _Owner] = {}
         self._scope_limits = ScopeLimits()
         self._in_variables: dict[int, tuple[int, int]] = {}  # the capacity and the length, by address
-        self._limiting: set[tuple[int, int]] = set()  # the address of each of those, and that of code that limits it
+        self._limited: dict[int, set[int]] = {}  # the addresses of those that some code limits, by that of the code
+        self._times_seen: Counter[int] = Counter()  # by the address of the code
         self._other_uses: list[tuple[int, CodeType, _Scope, Use]] = []
 
     def recorder_for(self, cls: type, referents: Referents) -> Callable[[list[Any]], bool] | None:
@@ -109,36 +117,43 @@ class Capacities:
             return None
         return partial(self._record, self._owner(cls, referents))
 
-    def record_call(self, code: CodeType, scope: dict[str, Any], variables: dict[str, Any]) -> None:
+    def record_call(self, code: CodeType, scope: dict[str, Any], held: Iterable[tuple[str | None, Any]]) -> None:
         """Note the limits that a running or suspended call of the user's enforces. `scope` has its globals."""
-        if may_limit(code) or not variables:  # or else it says no more than its function does
-            self._note_uses(code, _Scope(global_variables(code, scope) | variables), is_shared=False)
+        if self._is_worth_a_look(code):
+            variables = _variables(held)
+            if may_limit(code) or not variables:  # or else it says no more than its function does
+                self._note_uses(code, _Scope(global_variables(code, scope) | variables), is_shared=False)
 
     def record_variables(self) -> None:
         """Record the limits that were noted, except on containers to which other code adds freely."""
         for address, code, scope, use in self._other_uses:
-            is_in_doubt = address in self._in_variables and (address, id(code)) not in self._limiting
+            is_in_doubt = address in self._in_variables and address not in self._limited.get(id(code), ())
             if is_in_doubt and self._scope_limits.of(code, scope, use) != []:
                 del self._in_variables[address]
         for address, (capacity, length) in self._in_variables.items():
-            self._context.recorder.bound(address, capacity, length)
+            self._context.recorder.bound(address, capacity, length, is_inferred=True)
 
     def _record_functions(self, batch: list[FunctionType]) -> bool:
         for function in batch:
-            if self._context.origins.of_file((code := function.__code__).co_filename).origin == Origin.USER:
-                cells = zip(code.co_freevars, function.__closure__, strict=True) if function.__closure__ else ()
-                captured = {name: value for name, cell in cells for value in get_referents(cell)}
+            code, cells = function.__code__, function.__closure__
+            if self._context.origins.of_file(code.co_filename).origin == Origin.USER and self._is_worth_a_look(code):
+                captured = _variables(zip(code.co_freevars, cells, strict=True) if cells else ())
                 self._note_uses(code, _Scope(global_variables(code, function.__globals__) | captured), is_shared=True)
         return True
 
+    def _is_worth_a_look(self, code: CodeType) -> bool:
+        self._times_seen[id(code)] += 1
+        return id(code) in self._limited or (self._times_seen[id(code)] <= _MANY_INSTANCES and may_add(code))
+
     def _note_uses(self, code: CodeType, scope: _Scope, is_shared: bool) -> None:
+        is_worth_reading = may_limit(code)
         for name, value in scope.items():
-            if (length := _length(value)) and not _has_maxlen(value) and may_add(code):
+            if (length := _length(value)) and not _has_maxlen(value):
                 use = Use(name, classes.derives(type(value), dict), is_shared)
-                limits = may_limit(code) and self._scope_limits.of(code, scope, use)
+                limits = is_worth_reading and self._scope_limits.of(code, scope, use)
                 if limits and (capacity := self._capacity(scope, length, limits)):
                     self._in_variables[id(value)] = max(self._in_variables.get(id(value), (0, 0)), (capacity, length))
-                    self._limiting.add((id(value), id(code)))
+                    self._limited.setdefault(id(code), set()).add(id(value))
                 elif limits != []:
                     self._other_uses.append((id(value), code, scope, use))
 
@@ -176,7 +191,7 @@ class Capacities:
                 if length := _length(value):
                     limits = owner.known.get(place) or owner.limits.of(place, classes.derives(type(value), dict))
                     if limits and not _has_maxlen(value) and (capacity := self._capacity(obj, length, limits)):
-                        self._context.recorder.bound(id(value), capacity, length)
+                        self._context.recorder.bound(id(value), capacity, length, is_inferred=place not in owner.known)
         return True
 
     def _capacity(self, obj: object, length: int, limits: list[Limit]) -> int:
@@ -214,7 +229,8 @@ class Capacities:
                 fields = self._fields(held) if classes.flags(type(held)) & classes.HAS_GC else {}
                 return fields[name] if name in fields else self._owner(type(held)).limits.member(name)
             case ("item", holder, ("text", key)) if classes.derives(type(held := self._evaluate(holder, obj)), dict):
-                return dict.get(held, key)
+                # A lookup could run the `__eq__` of one of the program's keys.
+                return next((one for name, one in list(dict.items(held)) if type(name) is str and name == key), None)
             case ("call", ("global", "len"), container):
                 return _length(self._evaluate(container, obj))
             case ("neg", operand):

@@ -16,7 +16,8 @@ from snapdiff.inprocess.interpreter import classes
 from snapdiff.package_layout import is_capture_code
 from snapdiff.storage.schema import TEMPORARY_LABEL, Note, Origin, Ref
 
-OnCall = Callable[[CodeType, dict[str, Any], dict[str, Any]], None]  # gets the code, its globals and its variables
+Held = list[tuple[str | None, Any]]  # what a call refers to. Those that have a name are its variables.
+OnCall = Callable[[CodeType, dict[str, Any], Held], None]  # also gets the code and its globals
 LRU_CACHE: Any = type(functools.lru_cache(len))
 _CODE_OF = {
     id(GeneratorType): classes.getter(GeneratorType, "gi_code"),
@@ -33,10 +34,6 @@ def function_name(code: CodeType) -> str:
 def is_capture_frame(frame: FrameType) -> bool:
     """Return whether a frame runs snapdiff's own code for taking a snapshot."""
     return is_capture_code(frame.f_code.co_filename)
-
-
-def _values_of(variable: object) -> list[Any]:
-    return get_referents(variable) if type(variable) is CellType else [variable]
 
 
 class FrameAndCodeReferents:
@@ -110,14 +107,12 @@ class FrameAndCodeReferents:
         own = (one.__globals__ for _, one in found if type(one) is FunctionType and one.__code__ is code)
         return self._call(generator, code, next(own, {}), found, self._recorder.part)
 
-    def _call(
-        self, call: object, code: CodeType, scope: dict[str, Any], found: list[tuple[str | None, Any]], unnamed: int
-    ) -> Labelled:
-        """Return the references of a frame or a generator. Those of `found` that have a name are its variables."""
+    def _call(self, call: object, code: CodeType, scope: dict[str, Any], found: Held, unnamed: int) -> Labelled:
+        """Return the references of a frame or a generator."""
         self._recorder.name(id(call), function_name(code))
         if self._context.origins.of_file(code.co_filename).origin == Origin.USER:
             self._recorder.note(id(call), Note.IS_USERS_CALL, 1)
-            self._on_users_call(code, scope, {name: value for name, one in found if name for value in _values_of(one)})
+            self._on_users_call(code, scope, found)
         references: Labelled = []
         for name, target in found:
             references += self._variable(name, target) if name else [(unnamed, target)]

@@ -61,16 +61,8 @@ class Rules:
         self._spend, self._is_fixed = spend, is_fixed
         self._container, self._is_mapping = container, is_mapping
 
-    def adds(self, effect: Effect) -> bool:
-        if effect.target != self._container:
-            return False
-        match effect.name, effect.argument:
-            case "=", ("op", "+" | "|", *operands) | ("item", ("op", "+", *operands), _):
-                return self._container in operands
-        return effect.name in _ADDS or (self._is_mapping and effect.name == "__setitem__")
-
     def adds_in(self, flow: Method) -> list[Effect]:
-        return list(filter(self.adds, flow.effects))
+        return [one for one in flow.effects if one.target == self._container and is_add(one, self._is_mapping)]
 
     def enforced_by(self, flow: Method) -> list[Limit] | None:
         """Return the limits under which a method adds, [] if it only replaces entries, and None if it does neither."""
@@ -134,6 +126,8 @@ class Rules:
             when_full = self._reach(flow, [if_full for _, if_full, _ in tests], places)
             with_room = self._reach(flow, [if_room for _, _, if_room in tests], places)
             only_when_full = [one for one in flow.effects if one.at in when_full and one.at not in with_room]
+            if limit.is_counted and not self._stays_counted(flow, limit.measured, only_when_full):
+                continue
             safe = {(at, if_room) for at, _, if_room in tests} | _edges_where(flow, [limit.entries], is_set=False)
             emptied = (self._container,) if limit.is_counted else (self._container, limit.measured)
             if all(any(_evicts(effect, one) for effect in only_when_full) for one in emptied):
@@ -149,6 +143,14 @@ class Rules:
                 if (limit.measured == self._container or is_overwritten) and self._covers(flow, [], safe):
                     yield limit
 
+    def _stays_counted(self, flow: Method, counter: Value, only_when_full: list[Effect]) -> bool:
+        """Return whether a full container goes on being seen as full, or else is emptied as its count starts again."""
+        if resets := [one for one in flow.effects if (one.target, one.name) == (counter, ASSIGN) and not _counts(one)]:
+            is_emptied = any(one.target == self._container and _empties(one) for one in only_when_full)
+            return is_emptied and all(one in only_when_full for one in resets)
+        tests = (branch.condition for branch in flow.branches)
+        return not any(test[:2] in (("op", "=="), ("op", "!=")) and counter in test for test in tests)
+
     def _wrapped(self, flow: Method) -> Iterator[Limit]:
         writes = [effect for effect in flow.effects if (effect.target, effect.name) == (self._container, "__setitem__")]
         if not writes:
@@ -162,7 +164,7 @@ class Rules:
         for write in writes:
             moves = [one for one in flow.effects if (one.target, one.name) == (write.argument, ASSIGN)]
             match moves[-1].argument if moves else write.argument:
-                case ("op", "%", _, modulus) as position:
+                case ("op", "%", number, modulus) as position if number[0] != "text":
                     wraps = {move.at for move in moves if move.argument == position} or {write.at}
                     skips_wrap = self._reach(flow, [write.at], wraps) & flow.returns
                     if skips_wrap and write.at in self._reach(flow, None, wraps):
@@ -212,6 +214,17 @@ def may_add(code: CodeType) -> bool:
     return not _ADDS.isdisjoint(code.co_names) or "__setitem__" in code.co_names or may_store_or_join(code)
 
 
+def is_add(effect: Effect, is_mapping: bool) -> bool:
+    match effect.name, effect.argument:
+        case "=", ("op", "+" | "|", *operands) | ("item", ("op", "+", *operands), _):
+            return effect.target in operands
+    return effect.name in _ADDS or (is_mapping and effect.name == "__setitem__")
+
+
+def may_make_room(effect: Effect) -> bool:
+    return effect.name == "__setitem__" or _evicts(effect, effect.target)
+
+
 def _evicts(effect: Effect, container: Value) -> bool:
     return effect.target == container and (effect.name in _EVICTS or _is_cut(effect) or _empties(effect))
 
@@ -254,10 +267,14 @@ def _surely_removes(eviction: Effect) -> bool:
     return not _is_cut(eviction)
 
 
+def _counts(effect: Effect) -> bool:
+    return effect.name == ASSIGN and effect.argument == ("op", "+", effect.target, ("const", 1))
+
+
 def _length_tests(flow: Method) -> dict[Limit, list[tuple[int, int, int]]]:
     """Return the branches that compare a length with each limit: their places, and where they go when full and not."""
     tests: dict[Limit, list[tuple[int, int, int]]] = {}
-    counters = {one.target for one in flow.effects if one[2:4] == (ASSIGN, ("op", "+", one.target, ("const", 1)))}
+    counters = {one.target for one in flow.effects if _counts(one)}
     for at, condition, if_true, if_false in flow.branches:
         match condition:
             case ("op", symbol, left, right) if symbol in _MIRRORED:
@@ -266,6 +283,11 @@ def _length_tests(flow: Method) -> dict[Limit, list[tuple[int, int, int]]]:
                         ways = (if_true, if_false) if relation in (">", ">=", "==") else (if_false, if_true)
                         tests.setdefault(Limit(entries, measured, length in counters), []).append((at, *ways))
     return tests
+
+
+def measured_in(flow: Method) -> set[Value]:
+    """Return the containers and the counters that are compared with something."""
+    return {limit.measured for limit in _length_tests(flow)}
 
 
 def _measured_by(value: Value) -> Value | None:

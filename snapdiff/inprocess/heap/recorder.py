@@ -73,10 +73,12 @@ class Recorder:
         if type(name) is str:
             self.note(address, Note.NAME, self.names[name])
 
-    def bound(self, address: int, capacity: int, length: int) -> None:
+    def bound(self, address: int, capacity: int, length: int, is_inferred: bool = False) -> None:
         """Record the capacity and the current length of a bounded container."""
         self.note(address, Note.CAPACITY, capacity)
         self.note(address, Note.LENGTH, length)
+        if is_inferred:
+            self.note(address, Note.IS_INFERRED, 1)
 
     def link(self, source: int, target: int, label: int) -> None:
         """Record a reference apart from its source's own list. Readers drop it if either end is not in the file."""

@@ -1,18 +1,19 @@
 """Finds the limits that the user's functions and loops enforce on containers in plain variables.
 
 A script keeps its replay memory in a global or a local variable, and trims it in its main loop. One round of that loop
-is judged as a method would be. A container has a limit only if no other function of the user's adds to it freely.
+is judged as a method would be. A container has a limit only if no other loop or function adds to it freely.
 """
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from types import CodeType
 from typing import Any, NamedTuple
 
-from snapdiff.inprocess.heap.bytecode import ASSIGN, SELF, Method, Value, read_scope
-from snapdiff.inprocess.heap.limit_rules import Limit, Rules, TooMuchWork
+from snapdiff.inprocess.heap.bytecode import ASSIGN, SELF, Effect, Method, Value, read_scope
+from snapdiff.inprocess.heap.limit_rules import Limit, Rules, TooMuchWork, is_add, may_make_room, measured_in
 from snapdiff.inprocess.interpreter import classes
 
 _MOST_STEPS = 500_000  # for one variable of one function
@@ -31,24 +32,34 @@ def global_variables(code: CodeType, scope: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name in code.co_names if (value := dict.get(scope, name)) is not None}
 
 
+class _Code:
+    """What one function or script does, sorted by variable so that each is looked into only for what concerns it."""
+
+    def __init__(self, code: CodeType, flow: Method) -> None:
+        self.code, self.flow, self.measured = code, flow, measured_in(flow)  # the code is kept, as its id is a key
+        self.effects: dict[Value, list[Effect]] = {}
+        for effect in flow.effects:
+            self.effects.setdefault(effect.target, []).append(effect)
+
+
 class ScopeLimits:
     """Reads the code of functions and scripts, as far as is needed for the variables that it is asked about."""
 
     def __init__(self) -> None:
-        self._flows: dict[int, tuple[CodeType, Method | None]] = {}
+        self._read: dict[int, _Code] = {}
         self._limits: dict[tuple[int, Use], list[Limit] | None] = {}
         self._steps = 0
 
     def of(self, code: CodeType, variables: Mapping[str, Any], use: Use) -> list[Limit] | None:
         """Return the limits under which `code` adds to a container, [] if it adds nothing, and else None."""
-        if id(code) not in self._flows:
+        if id(code) not in self._read:
             # What is called by name must stay a global, so that `len(x)` and `heapq.heappush(x, y)` are recognised.
             data = {name for name, value in variables.items() if not _is_called_by_name(value)}
-            self._flows[id(code)] = code, read_scope(code, data)
+            self._read[id(code)] = _Code(code, read_scope(code, data) or Method())
         if (id(code), use) not in self._limits:
-            flow, self._steps = self._flows[id(code)][1], 0
+            self._steps = 0
             try:
-                self._limits[id(code), use] = self._find(flow, use) if flow else None
+                self._limits[id(code), use] = self._find(self._read[id(code)], use)
             except TooMuchWork:
                 self._limits[id(code), use] = None
         return self._limits[id(code), use]
@@ -58,24 +69,39 @@ class ScopeLimits:
         if self._steps > _MOST_STEPS:
             raise TooMuchWork
 
-    def _rules(self, flow: Method, use: Use) -> Rules:
-        assigned = {effect.target for effect in flow.effects if effect.name == ASSIGN}
-        assigned |= {("item", one.target, one.argument) for one in flow.effects if one.name == "__setitem__"}
-        return Rules(self._spend, lambda limit: _is_fixed(limit, assigned), ("attr", SELF, use.name), use.is_mapping)
-
-    def _find(self, flow: Method, use: Use) -> list[Limit] | None:
-        if not (adds := self._rules(flow, use).adds_in(flow)):
+    def _find(self, read: _Code, use: Use) -> list[Limit] | None:
+        if not read.flow.successors:  # it could not be read
+            return None
+        container = ("attr", SELF, use.name)
+        effects = read.effects.get(container, [])
+        adds = [effect for effect in effects if is_add(effect, use.is_mapping)]
+        if not adds:
             return []
-        answers = [self._rules(form, use).enforced_by(form) for form in _forms(flow, [add.at for add in adds], use)]
-        return next(filter(None, answers), None if None in answers else [])
+        if container not in read.measured and not any(map(may_make_room, effects)):
+            return None
+        limits: list[Limit] = []
+        for form in [read.flow] if use.is_shared else self._rounds(read.flow, adds):
+            found = Rules(self._spend, _fixed_in(form), container, use.is_mapping).enforced_by(form)
+            if found is None:
+                return None
+            limits += found
+        return limits
+
+    def _rounds(self, flow: Method, adds: list[Effect]) -> Iterator[Method]:
+        """Yield one round of each loop that adds. The rest of a call that is under way runs only once."""
+        judged: set[int] = set()
+        for add in adds:
+            if add.at not in judged:
+                self._spend(len(flow.successors))
+                if turn := flow.round_of_loop(add.at):
+                    judged.update(effect.at for effect in turn.effects)
+                    yield turn
 
 
-def _forms(flow: Method, adds: list[int], use: Use) -> Iterator[Method]:
-    """Yield what may run again and again: a whole call, and the last loop that adds. An earlier loop only fills."""
-    if turn := next(filter(None, map(flow.round_of_loop, reversed(adds))), None):
-        yield turn
-    if use.is_shared:
-        yield flow
+def _fixed_in(flow: Method) -> Callable[[Value], bool]:
+    assigned = {effect.target for effect in flow.effects if effect.name == ASSIGN}
+    assigned |= {("item", one.target, one.argument) for one in flow.effects if one.name == "__setitem__"}
+    return partial(_is_fixed, assigned=assigned)
 
 
 def _is_called_by_name(value: object) -> bool:

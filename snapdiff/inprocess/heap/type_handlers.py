@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from snapdiff.inprocess.heap.capacities import Capacities
 from snapdiff.inprocess.heap.context import Context, Extension, Labelled, References
 from snapdiff.inprocess.heap.dicts import Dicts
-from snapdiff.inprocess.heap.frames_and_code import FrameAndCodeReferents
+from snapdiff.inprocess.heap.frames_and_code import FrameAndCodeReferents, Held
 from snapdiff.inprocess.heap.referents import Referents
 from snapdiff.inprocess.heap.value_samples import ValueSamples
 from snapdiff.inprocess.interpreter import classes
@@ -159,7 +159,7 @@ class TypeHandlers:
         self._context, self._extensions = context, extensions
         self._values = ValueSamples(context) if has_values else None
         self.dicts = Dicts(context)
-        self.capacities = Capacities(context, self.dicts)
+        self._capacities = Capacities(context, self.dicts)
         self._frames_and_code = FrameAndCodeReferents(context, self._record_call)
         self._handlers: dict[int, TypeHandler] = {}
 
@@ -168,15 +168,19 @@ class TypeHandlers:
             self._handlers[id(cls)] = self._make(cls)
         return self._handlers[id(cls)]
 
+    def finish(self) -> None:
+        """Record what is known only once every object has been described."""
+        _attempt(Capacities.record_variables, self._capacities)
+
     def close(self) -> None:
         """Drop the handlers and the descriptors that they hold. Call this before reference counts are read."""
         self._handlers.clear()
-        self.capacities.close()
+        self._capacities.close()
         if self._values:
             self._values.close()
 
-    def _record_call(self, code: CodeType, scope: dict[str, Any], variables: dict[str, Any]) -> None:
-        _attempt(partial(self.capacities.record_call, code, scope), variables)
+    def _record_call(self, code: CodeType, scope: dict[str, Any], held: Held) -> None:
+        _attempt(partial(self._capacities.record_call, code, scope), held)
 
     def _make(self, cls: type) -> TypeHandler:
         extensions = [self._extensions[id(base)] for base in classes.mro(cls) if id(base) in self._extensions]
@@ -191,7 +195,7 @@ class TypeHandlers:
         if not handler.special_lister and classes.flags(cls) & classes.HAS_GC:
             handler.referents = referents = Referents(self._context, self.dicts, cls)
             handler.fixed_bytes += (len(referents.inline) + 2) * WORD if referents.inline else 0
-            handler.record_bounds = self.capacities.recorder_for(cls, referents)
+            handler.record_bounds = self._capacities.recorder_for(cls, referents)
         if any(known.hides_references for known in extensions) or (info.traits & Trait.OPAQUE and not extensions):
             extensions.append(self._pointer_scan(cls))
         extensions += self._values.extensions_for(cls) if self._values else []

@@ -64,7 +64,7 @@ def _write(
         Roots(context).record()
         name_fork_hooks(recorder)
         stacks = walk.describe_objects(context, handlers, options.heartbeat)
-        handlers.capacities.record_variables()
+        handlers.finish()
     finally:
         handlers.close()
     options.heartbeat()

@@ -16,4 +16,4 @@ def record_capacity(recorder: Recorder, container: object, items: Iterable[objec
     if id(last) in PLACEHOLDERS:
         is_filled = bytes(map(is_not, items, repeat(last)))
         if 0 < (filled := is_filled.count(1)) == is_filled.find(0) < len(is_filled) - 1:
-            recorder.bound(id(container), len(is_filled), filled)
+            recorder.bound(id(container), len(is_filled), filled, is_inferred=True)

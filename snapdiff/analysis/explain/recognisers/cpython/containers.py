@@ -80,7 +80,7 @@ def chain(evidence: Evidence) -> Diagnosis | None:
 
 
 def unfinished_expression(evidence: Evidence) -> Diagnosis | None:
-    if evidence.holder.container.steps[-1].text != TEMPORARY_LABEL.text or not evidence.container_name:
+    if [link.label for link in evidence.route[-2:-1]] != [TEMPORARY_LABEL] or not evidence.container_name:
         return None
     return Diagnosis(
         "container",

@@ -11,9 +11,10 @@ _CONTEXT_PARTS = ("hamt_bitmap_node", "hamt_array_node", "hamt_collision_node")
 
 
 def _is_container_of(evidence: Evidence, *names: str) -> bool:
-    """Whether the growing container is an object of one of these types, or its private part."""
-    owner = evidence.owner_type
-    return bool(owner and not {owner.name, *owner.bases}.isdisjoint(names))
+    """Whether the growing container is an object of one of these types, or its unnamed part."""
+    snapshot, hosts = evidence.snapshot, evidence.tree.host[evidence.containers[:1]]
+    infos = (snapshot.types[number] for number in snapshot.type_of[hosts])
+    return not evidence.grows_in_size and any(not {info.name, *info.bases}.isdisjoint(names) for info in infos)
 
 
 def default_argument(evidence: Evidence) -> Diagnosis | None:
@@ -84,7 +85,7 @@ def context_variable(evidence: Evidence) -> Diagnosis | None:
             variables,
             reason="A context keeps every ContextVar that was ever set in it, with its value.",
         )
-    if not _is_container_of(evidence, *_CONTEXT_PARTS):
+    if not evidence.owner_type or evidence.owner_type.name not in _CONTEXT_PARTS:
         return None
     return Diagnosis(
         "container",
