@@ -2,6 +2,8 @@
 
 import textwrap
 
+import pytest
+
 import snapdiff
 from tests.support.programs import leaks_in, record, slow
 
@@ -79,13 +81,16 @@ def test_dict_that_starts_as_a_record_and_turns_out_to_be_data(tmp_path):
 
 def test_attributes_made_up_at_run_time_are_one_leak(tmp_path):
     source = """
+    import sys
     class Registry: pass
     registry = Registry()
+    names = [sys.intern(f"entry_{n}") for n in range(400)]  # so Python's own table of names stays as it is
     def step(n):
-        setattr(registry, f"entry_{n}", Node())
+        setattr(registry, names[n], Node())
     """
     (leak,) = leaks_in(record(tmp_path, steps(source)))
     assert leak.holder.startswith("__main__.registry") and leak.count_per_interval == 100
+    assert "remove it from registry when" in leak.advice
 
 
 def test_parallel_lists_of_one_object_are_one_leak(tmp_path):
@@ -133,3 +138,58 @@ def test_names_of_classes_made_at_run_time_are_not_taken_for_lost_objects(tmp_pa
     assert not [
         row for row in snapdiff.diff(*paths).growth["holder"] if "native code: str" in row.key and row.count_delta > 9
     ]
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "holder", "advice"),
+    [
+        ("None", "data = (new(), data)", "data([*])*", "Each object links to another"),
+        ("None", "data = [new(), data]", "data([*])*", "Each object links to another"),
+        ("{}", "reduce(lambda node, key: node.setdefault(key, {}), new()[:8], data)", "data[*]", "added to data, and"),
+        (
+            "[[[], []], [[], []]]",
+            "data[n % 2][n // 2 % 2].append(new())",
+            "data[*][*][*]",
+            "of data[*][*] when",
+        ),
+    ],
+    ids=["linked tuples", "linked lists", "trie", "grid"],
+)
+def test_plain_containers_within_one_another(tmp_path, start, step, holder, advice):
+    source = f"""
+    from functools import partial, reduce
+    import os
+    new, data = partial(os.urandom, 600), {start}
+    def step(n):
+        global data
+        {step}
+    """
+    (leak,) = leaks_in(record(tmp_path, source))
+    assert leak.holder == f"__main__.{holder}" and advice in leak.advice
+
+
+def test_separate_lists_of_lists_are_separate_leaks_and_one_attribute_of_like_objects_is_one(tmp_path):
+    source = """
+    class Table:
+        def __init__(self):
+            self.columns = [[], []]
+    first, second, left, right = [[], []], [[], []], Table(), Table()
+    def step(n):
+        for rows in (first, second, left.columns, right.columns):
+            rows[n % 2].append(bytes(600))
+    """
+    assert sorted(len(leak.other_holders) for leak in leaks_in(record(tmp_path, source))) == [0, 0, 1]
+
+
+def test_users_list_within_a_cycle_or_a_stream_gets_the_advice_for_a_list(tmp_path):
+    source = """
+    import io, itertools
+    class Log(io.StringIO):
+        pass
+    workers, log = itertools.cycle([{"done": []}, {"done": []}]), Log()
+    log.lines = []
+    def step(n):
+        next(workers)["done"].append(bytes(600))
+        log.lines.append(bytes(600))
+    """
+    assert [leak.advice[:21] for leak in leaks_in(record(tmp_path, source))] == ["Remove the entries of"] * 2

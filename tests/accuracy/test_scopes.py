@@ -132,3 +132,22 @@ def test_comprehension_holds_its_results_and_a_finished_one_holds_nothing(tmp_pa
     assert leak.title == "str objects pile up in a list that is still being built"
     after = snapdiff.diff(tmp_path / "3.snapdiff", tmp_path / "after.snapdiff")
     assert after.growth["holder"][0].key == "<garbage>"
+
+
+def test_variable_of_a_generator_that_only_a_loop_holds_is_a_second_holder(tmp_path):
+    source = """
+    import snapdiff
+    def numbered():
+        seen = []
+        for n in range(400):
+            seen.append(str(n) * 200)
+            yield n, seen[-1]
+    kept = []
+    for n, text in numbered():
+        kept.append(text)
+        if n % 100 == 99:
+            snapdiff.capture(f"{n // 100}.snapdiff")
+    """
+    run(tmp_path, textwrap.dedent(source))
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert leak.holder == "__main__.kept[*]" and [path.rpartition(".")[2] for path in leak.other_holders] == ["seen[*]"]

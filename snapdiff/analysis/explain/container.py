@@ -130,14 +130,16 @@ class Container:
         """The last name in the path that the user's own code has, rather than a field inside a library."""
         tree, snapshot, start = self.tree, self.snapshot, self.own_route[0].obj
         if tree.kind_of[start] in (Root.USER, Root.STACK) or is_users_call(snapshot, start):
+            names = {step.name for step in self.holder.unrolled()}
             for holder, held in reversed(list(pairwise(self.own_route[-_LONGEST_WAY:]))):
                 owner = tree.host[holder.obj]
                 info = snapshot.types[snapshot.type_of[owner]]
                 is_scope = holder.obj == start or tree.objects.parents[owner] == NONE or info.name in _SCOPES
                 is_users = is_scope or info.origin == Origin.USER
                 is_named = any(step.kind in _NAMED_STEPS for step in steps_of(held.label)[:1])
-                if is_users and is_named and not held.label.flags & (Ref.HIDDEN | Ref.ITEM):
-                    return path_of([held.label]).last_name
+                name = path_of([held.label]).last_name  # the holder has none that the series has shown to be data
+                if is_users and is_named and not held.label.flags & (Ref.HIDDEN | Ref.ITEM) and name in names:
+                    return name
         return self.holder.last_name
 
     @cached_property

@@ -145,6 +145,19 @@ def test_leak_that_is_freed_just_before_the_last_snapshot_is_pointed_out(tmp_pat
     assert report.notes[0].startswith("app.items[*] grew steadily, but was gone")
 
 
+def test_end_of_a_batch_is_not_pointed_out_while_a_run_goes_on(tmp_path):
+    series = list_series(tmp_path, (2000, 4000, 6000, 0), times=(10, 20, 30, 40), every_s=10, trigger="time")
+    assert not any("was gone" in note for note in snapdiff.diff(*series).notes)
+
+
+@pytest.mark.parametrize(
+    ("timer", "rate"), [({"every_s": 10, "trigger": "time"}, "per interval of 10 s,"), ({}, "per interval,")]
+)
+def test_rate_gives_the_length_of_an_interval_if_a_timer_chose_it(tmp_path, timer, rate):
+    series = list_series(tmp_path, (10, 20, 30, 40), size=100_000, times=(10, 20, 30, 40), **timer)
+    assert rate in str(snapdiff.diff(*series))
+
+
 @pytest.mark.parametrize(("gain", "verdict"), [(220_000, "no-leak"), (MB, "suspect")])
 def test_malloc_wavers_with_what_large_walks_in_the_process_left_behind(tmp_path, gain, verdict):
     metrics = {"allocated_bytes": (150 * MB, 150 * MB + gain), "capture_bytes": (27 * MB, 27 * MB)}

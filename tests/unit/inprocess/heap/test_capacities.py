@@ -43,6 +43,22 @@ def test_no_code_of_the_program_runs():
     assert (capacities_in([obj]), ran) == ({id(items): LIMIT}, [])
 
 
+def test_limit_is_read_from_a_dict_without_comparing_the_programs_keys():
+    compared = []
+
+    class Key(str):
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            compared.append(other)
+            return False
+
+    obj = filled(limit_cases.LimitInADict)
+    obj.options = {Key("size"): 1, "size": LIMIT}
+    compared.clear()
+    assert (capacities_in([obj]), compared) == ({id(obj.items): LIMIT}, [])
+
+
 def test_unknown_instructions_give_no_capacity(monkeypatch):
     get_instructions = dis.get_instructions
 
