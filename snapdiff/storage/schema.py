@@ -99,6 +99,13 @@ class Trait(IntFlag):
     RECYCLED = 128  # a small one may be free already, and only kept for reuse
 
 
+class Inference(IntEnum):
+    """What a capacity was inferred from."""
+
+    CODE = 1
+    EMPTY_SLOTS = 2
+
+
 class Note(IntEnum):
     """Facts that only a few objects have."""
 
@@ -117,7 +124,8 @@ class Note(IntEnum):
     NAMES_HOLDER = 12  # index into the table of names: what to call the native list that holds this object
     VALUE = 13  # index into the table of values: a sample of a key or a plain value, as a literal
     IS_USERS_CALL = 14  # 1 for a frame, a generator or a coroutine that runs one of the user's functions
-    IS_INFERRED = 15  # 1 if the capacity was read from code or from empty slots, and so may not be a real limit
+    INFERRED_FROM = 15  # the `Inference` behind a capacity that is not declared, and so may be no real limit
+    IS_NEVER_TRIMMED = 16  # 1 for a container that code only adds to, while it keeps another within a limit
 
 
 NAMING_NOTES = (Note.NAME, Note.SHAPE, Note.SCRIPT, Note.NAMES_HOLDER)

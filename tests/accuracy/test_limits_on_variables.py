@@ -2,6 +2,8 @@
 
 import textwrap
 
+import pytest
+
 import snapdiff
 from tests.support.programs import every_python, record, run, slow
 
@@ -134,6 +136,72 @@ def test_limit_that_rises_is_none(tmp_path):
     names = ("named", "history", "raised", "beside", "doubled", "chunks")
     report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
     assert holders_in(report) == ({f"__main__.{name}[*]" for name in names}, set())
+
+
+def test_limit_that_is_raised_once_or_differs_between_containers_still_counts(tmp_path):
+    source = """
+    class Memory:
+        def __init__(self, most):
+            self.most, self.items = most, []
+        def add(self):
+            self.items.append(new())
+            if len(self.items) > self.most:
+                self.items.pop(0)
+    raised, wavering, both = Memory(LIMIT), Memory(LIMIT), [Memory(LIMIT), Memory(2 * LIMIT)]
+    def step(n):
+        raised.most = LIMIT * (1 + (n > 150))
+        wavering.most = LIMIT + (0, -10, 10, 0)[n // 100]
+        raised.add(), wavering.add(), both[n > 150].add()
+    """
+    assert snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source))).verdict == "no-leak"
+
+
+@pytest.mark.parametrize("is_trimmed", [False, True])
+def test_set_beside_a_limited_list_leaks_unless_it_is_trimmed_too(tmp_path, is_trimmed):
+    source = f"""
+    order, seen = [], set()
+    class Filter:
+        def __init__(self):
+            self.order, self.seen = [], set()
+        def add(self, key):
+            self.order.append(key), self.seen.add(key)
+            if len(self.order) > LIMIT:
+                old = self.order.pop(0)
+                {"self.seen.discard(old)" * is_trimmed}
+    known = Filter()
+    def step(n):
+        known.add(new())
+        order.append(key := new()), seen.add(key)
+        if len(order) > LIMIT:
+            old = order.pop(0)
+            {"seen.discard(old)" * is_trimmed}
+    """
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
+    leaks = set() if is_trimmed else {"__main__.seen[*]", "__main__.known.seen[*]"}
+    assert {found.holder for found in report.findings} == leaks
+
+
+@pytest.mark.parametrize(
+    ("room", "step", "holders"),
+    [
+        ("[]", "rooms[n % len(rooms)].append(new())", ["__main__.rooms[*][*]"]),
+        ("argparse.Namespace(log=bytearray())", "for room in rooms: room.log += new()", ["__main__.rooms[*].log"]),
+        ("[]", "rooms[-1].append(new())", []),
+        ("deque(maxlen=LIMIT)", "rooms[n % len(rooms)].append(new())", []),
+    ],
+    ids=["lists", "buffers", "only the newest is filled", "each has a limit"],
+)
+def test_limit_does_not_cover_what_the_entries_go_on_gaining(tmp_path, room, step, holders):
+    source = f"""
+    from collections import deque
+    rooms = deque(maxlen=64)
+    def step(n):
+        if n % 25 == 0:
+            rooms.append({room})
+        {step}
+    """
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
+    assert [found.holder for found in report.findings] == holders
 
 
 @every_python

@@ -38,7 +38,7 @@ unbounded = bounded()
 def capacities_in(batch):
     """The capacities that a capture records for a batch of one class, by the address of the container."""
     found, recorder = {}, Recorder(None)
-    recorder.bound = lambda address, capacity, length, is_inferred: found.update({address: capacity})
+    recorder.bound = lambda address, capacity, length, source: found.update({address: capacity})
     context = Context(recorder, None, None, PythonFrontier(), alone=True)
     dicts, cls = Dicts(context), type(batch[0])
     Capacities(context, dicts).recorder_for(cls, Referents(context, dicts, cls))(batch)

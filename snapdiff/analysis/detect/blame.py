@@ -13,6 +13,7 @@ from snapdiff.analysis.series.summary import holder_ids
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.hashing import factorize, pair
 from snapdiff.model.arrays import NONE, Ints, Mask, commonest, mask_of, starts_of, sum_by
+from snapdiff.model.snapshot import NO_NOTES
 from snapdiff.storage.schema import Note, Ref, Root, Trait
 
 # A parent accounts for a child that grows at most this many times faster than its new objects would make it.
@@ -202,6 +203,11 @@ class Blame:
 
         more = beyond_new_tops(growth.counts, np.ones(len(members)))
         larger = beyond_new_tops(growth.bytes, growth.snapshot.used_sizes[members])
+        # A limit on the number of entries says nothing of what each of them gains afterwards.
+        bounded = mask_of(growth.node_of[growth.snapshot.notes.get(Note.CAPACITY, NO_NOTES).objects], len(top_of))
+        if len(inner := nodes[np.append(bounded, False)[growth.nodes.parents[top_of[nodes]]]]):
+            is_filled = growth.is_item[inner] & growth.is_swelling[growth.nodes.parents[inner]]
+            more[inner[is_filled]] = larger[inner[is_filled | growth.is_swelling[inner]]] = True
         return more & larger, larger & ~(more & (self._count_rises > 0))
 
     def _build(self, suspect_of: Ints, tops: Ints, first_enlarged: int, are_large: bool) -> Iterator[Suspect]:

@@ -26,13 +26,10 @@ def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
     return capacity, int(suspect.bytes[-1]) * capacity // max(length, 1)
 
 
-def unbounded_lists(suspect: Suspect) -> list[Referrers]:
-    """Return the unlimited lists that hold the same objects, and so keep them when the limit drops them.
-
-    A dict or a set beside a bounded container is most often its index, and is trimmed with it.
-    """
+def unbounded_holders(suspect: Suspect) -> list[Referrers]:
+    """Return the unlimited containers that hold the same objects, and so keep them when the limit drops them."""
     growth, snapshot = suspect.growth, suspect.growth.snapshot
-    if not growth.is_also_in_a_list[suspect.objects].any():  # saves a pass over the heap for each bounded container
+    if not growth.is_also_in_untrimmed[suspect.objects].any():  # saves a pass over the heap for each suspect
         return []
     group_of = np.full(len(snapshot), NONE, np.int8)
     group_of[suspect.objects] = 0
@@ -41,7 +38,7 @@ def unbounded_lists(suspect: Suspect) -> list[Referrers]:
         for other in referrers_of(growth.tree, growth.node_of, group_of)
         if other.holds
         and other.distinct_targets >= _MOST * len(suspect.entries)
-        and snapshot.types[snapshot.type_of[other.source]].name == "list"
+        and growth.is_untrimmed[other.source]
         and growth.capacities(np.array([other.source]))[0] == NONE
         and np.ptp(growth.series(growth.bytes, np.array([other.source_node]))) > 0
     ]

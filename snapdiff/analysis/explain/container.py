@@ -8,7 +8,7 @@ from itertools import pairwise, takewhile
 import numpy as np
 
 from snapdiff.analysis.detect.authors import author_of_root, is_users_call
-from snapdiff.analysis.detect.bounds import declared_bound, unbounded_lists
+from snapdiff.analysis.detect.bounds import declared_bound, unbounded_holders
 from snapdiff.analysis.detect.leaks import Leak, part_holder, route_of
 from snapdiff.analysis.detect.referrers import Referrers
 from snapdiff.analysis.detect.routes import Link, Route, path_along, route_to
@@ -43,7 +43,7 @@ class Container:
         """Another container that holds all the objects, if the one that was found first is bounded or is none."""
         main = self.leak.main
         if declared_bound(main):
-            return next(iter(unbounded_lists(main)), None)
+            return next(iter(unbounded_holders(main)), None)
         if self.grows_in_size or (main.entry_flags & Ref.ITEM and not self.first_found_is_chain):
             return None
         whole = (other for other in self.leak.referrers if other.distinct_targets >= NEARLY_ALL * len(main.entries))

@@ -18,9 +18,10 @@ from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans, starts_of, sum_by
 from snapdiff.model.config import Rule
 from snapdiff.model.paths import HolderPath
-from snapdiff.storage.schema import Note, Ref, Root, Trait
+from snapdiff.model.snapshot import NO_NOTES
+from snapdiff.storage.schema import Inference, Note, Ref, Root, Trait
 
-_MINOR_SHARE = 0.05
+_MINOR_SHARE, _MOST = 0.05, 0.8
 
 
 class BeforeAfter(NamedTuple):
@@ -233,13 +234,27 @@ class Growth:
         is_same = (now != NONE) & (self.type_numbers[self.snapshot.type_of[now]] == members.types)
         return np.where(is_same & (self.snapshot.used_sizes[now] >= members.sizes), now, NONE)
 
+    @cached_property
+    def is_swelling(self) -> Mask:
+        """For each node, whether most of its objects have stayed through the last interval and got larger."""
+        members, now, starts = self.earlier_members, self.matches, self.snapshot.ref_starts
+        is_larger = (self.snapshot.used_sizes[now] > members.sizes) | (starts[now + 1] - starts[now] > members.degrees)
+        seen = np.bincount(members.nodes, minlength=len(self.nodes))
+        grown = np.bincount(members.nodes[is_larger & (now != NONE)], minlength=len(self.nodes))
+        return np.asarray((grown > 1) & (grown >= _MOST * seen))
+
     def capacities(self, containers: Ints) -> Ints:
-        """Return each container's capacity, or NONE. One that was only inferred does not count once it has risen."""
-        capacities = self.snapshot.noted(Note.CAPACITY, containers)
-        is_inferred = self.snapshot.noted(Note.IS_INFERRED, containers) != NONE
+        """Return each container's capacity, or NONE. One that was only inferred does not count if it keeps rising.
+
+        A program may raise a limit once. A list that is lengthened once will be again, when it is full.
+        """
+        capacities, sources = (self.snapshot.noted(kind, containers) for kind in (Note.CAPACITY, Note.INFERRED_FROM))
         paths = self._history.summaries[-1].path_of[self.tree.node_of[containers]]
-        for path in np.unique(paths[is_inferred]).tolist():
-            capacities[is_inferred & (paths == path) & (capacities > self._history.lowest_limits[path])] = NONE
+        for path in np.unique(paths[sources != NONE]).tolist():
+            changes = np.diff(self._history.inferred_limits[path])
+            if (rises := (changes > 0).sum()) and changes.min() >= 0:
+                is_refuted = (sources == Inference.EMPTY_SLOTS) | ((sources != NONE) & (rises >= min(len(changes), 2)))
+                capacities[is_refuted & (paths == path)] = NONE
         return capacities
 
     @cached_property
@@ -254,11 +269,20 @@ class Growth:
         return mask_of(self.snapshot.ref_targets[refs], len(self.snapshot))
 
     @cached_property
-    def is_also_in_a_list(self) -> Mask:
-        """For each object of the last snapshot, whether a list that changed refers to it besides its own holder."""
+    def is_untrimmed(self) -> Mask:
+        """For each object of the last snapshot, whether it is a container that no limit on another one covers.
+
+        A dict or a set beside a bounded container is most often its index, unless the code shows that it is not.
+        """
         snapshot = self.snapshot
         is_list = np.array([info.name == "list" for info in snapshot.types], np.bool_)[snapshot.type_of]
-        lists = np.flatnonzero(is_list & (self.row_of[self.node_of] != NONE))
+        return np.asarray(is_list | mask_of(snapshot.notes.get(Note.IS_NEVER_TRIMMED, NO_NOTES).objects, len(snapshot)))
+
+    @cached_property
+    def is_also_in_untrimmed(self) -> Mask:
+        """For each object of the last snapshot, whether such a container that changed holds it besides its holder."""
+        snapshot = self.snapshot
+        lists = np.flatnonzero(self.is_untrimmed & (self.row_of[self.node_of] != NONE))
         refs, places = spans(snapshot.ref_starts, lists)
         targets = snapshot.ref_targets[refs]
         return mask_of(targets[self.tree.objects.parents[targets] != lists[places]], len(snapshot))

@@ -43,9 +43,10 @@ class Members(NamedTuple):
     types: Ints
     nodes: Ints
     stacks: Ints  # 0 for one without
+    degrees: Ints  # how many references each has
 
 
-_NO_MEMBERS = Members(*np.zeros((6, 0), np.int64))
+_NO_MEMBERS = Members(*np.zeros((7, 0), np.int64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,7 @@ class Summary:
     members: Members
     unfilled: dict[int, int]  # the untouched bytes of large buffers, by id
     lost_bytes: int  # an estimate, which the other totals include
-    inferred_limits: dict[int, int]  # the largest capacity at each node, of those that were only inferred
+    inferred_limits: dict[int, int]  # the smallest capacity at each node, of those that were only inferred
 
 
 def object_sites(tree: HolderTree) -> Ints | None:
@@ -118,10 +119,10 @@ def _unfilled(snapshot: Snapshot) -> dict[int, int]:
 
 
 def _inferred_limits(tree: HolderTree) -> dict[int, int]:
-    containers = tree.snapshot.notes.get(Note.IS_INFERRED, NO_NOTES).objects
+    containers = tree.snapshot.notes.get(Note.INFERRED_FROM, NO_NOTES).objects
     capacities = tree.snapshot.noted(Note.CAPACITY, containers)
-    rising = np.argsort(capacities)
-    return dict(zip(tree.node_of[containers[rising]].tolist(), capacities[rising].tolist(), strict=True))
+    falling = np.argsort(-capacities)
+    return dict(zip(tree.node_of[containers[falling]].tolist(), capacities[falling].tolist(), strict=True))
 
 
 def _group_totals(tree: HolderTree, keys: Ints) -> GroupTotals:
@@ -187,6 +188,7 @@ def _members(tree: HolderTree, node_counts: Ints) -> Members:
         snapshot.type_of[chosen],
         tree.node_of[chosen],
         np.zeros(len(chosen), np.int32) if snapshot.stack_of is None else snapshot.stack_of[chosen],
+        snapshot.ref_starts[chosen + 1] - snapshot.ref_starts[chosen],
     )
 
 

@@ -36,6 +36,7 @@ _ALWAYS_JUMPS = ("JUMP_FORWARD", "JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_BACKWAR
 _RETURNS = ("RETURN_VALUE", "RETURN_CONST")
 _ENDS = frozenset((*_RETURNS, "RAISE_VARARGS", "RERAISE", *_ALWAYS_JUMPS))
 _IGNORED = frozenset(("NOP", "RESUME", "EXTENDED_ARG", "PRECALL", "KW_NAMES", "TO_BOOL", "NOT_TAKEN"))
+_SHUFFLES = {"DUP_TOP_TWO": (0, 1, 0, 1), "ROT_THREE": (2, 0, 1)}  # in 3.10, for `x[key] += 1`
 _COMMON_CONSTANTS = {"None": None, "-1": -1}  # from 3.15
 _CALLS = frozenset(("CALL", "CALL_KW", "CALL_FUNCTION", "CALL_FUNCTION_KW", "CALL_FUNCTION_EX", "CALL_METHOD"))
 _OPERATORS = {"BINARY_SUBSCR": "[]"} | {
@@ -288,6 +289,9 @@ class _Reader:
             values = self._pop(argument or 2)
             values[0], values[-1] = values[-1], values[0]
             stack += values
+        elif name in _SHUFFLES:
+            values = self._pop(max(_SHUFFLES[name]) + 1)
+            stack += [values[place] for place in _SHUFFLES[name]]
         elif name == "POP_TOP":
             self._pop(1)
         elif name in _RETURNS:
@@ -399,10 +403,15 @@ class _ScopeReader(_Reader):
         self._globals = variables
 
     def _variable(self, name: str) -> Value:
-        return "attr", SELF, name
+        return self._state.variables.get(name, ("attr", SELF, name))
 
     def _assign(self, at: int, name: str, value: Value) -> None:
-        self._method.effects.append(Effect(at, self._variable(name), ASSIGN, value))
+        self._method.effects.append(Effect(at, ("attr", SELF, name), ASSIGN, value))
+        match value:
+            case ("call", ("attr", _, "pop" | "popleft"), *_):  # an evicted key, which an index may drop next
+                self._state.variables[name] = value
+            case _:
+                self._state.variables.pop(name, None)
 
     def _step(self, instruction: dis.Instruction, growth: int) -> None:
         if instruction.opname in ("STORE_GLOBAL", "STORE_NAME"):

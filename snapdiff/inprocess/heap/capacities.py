@@ -18,7 +18,7 @@ from snapdiff.inprocess.heap.limit_rules import Limit, may_add, may_limit
 from snapdiff.inprocess.heap.referents import Referents
 from snapdiff.inprocess.heap.scope_limits import ScopeLimits, Use, global_variables
 from snapdiff.inprocess.interpreter import classes
-from snapdiff.storage.schema import Origin
+from snapdiff.storage.schema import Inference, Note, Origin
 
 _CONTAINERS: dict[int, Any] = {id(base): base for base in (list, dict, deque, set)}
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv}
@@ -127,11 +127,13 @@ class Capacities:
     def record_variables(self) -> None:
         """Record the limits that were noted, except on containers to which other code adds freely."""
         for address, code, scope, use in self._other_uses:
+            if id(code) in self._limited and self._scope_limits.only_adds(code, use):
+                self._context.recorder.note(address, Note.IS_NEVER_TRIMMED, 1)
             is_in_doubt = address in self._in_variables and address not in self._limited.get(id(code), ())
             if is_in_doubt and self._scope_limits.of(code, scope, use) != []:
                 del self._in_variables[address]
         for address, (capacity, length) in self._in_variables.items():
-            self._context.recorder.bound(address, capacity, length, is_inferred=True)
+            self._context.recorder.bound(address, capacity, length, Inference.CODE)
 
     def _record_functions(self, batch: list[FunctionType]) -> bool:
         for function in batch:
@@ -187,11 +189,17 @@ class Capacities:
         if owner.has_limits is False:
             return False
         for obj in batch:
-            for place, value in ((SELF, obj), *((_own(name), value) for name, value in self._fields(obj).items())):
+            fields, has_limit = self._fields(obj), False
+            for place, value in ((SELF, obj), *((_own(name), value) for name, value in fields.items())):
                 if length := _length(value):
                     limits = owner.known.get(place) or owner.limits.of(place, classes.derives(type(value), dict))
                     if limits and not _has_maxlen(value) and (capacity := self._capacity(obj, length, limits)):
-                        self._context.recorder.bound(id(value), capacity, length, is_inferred=place not in owner.known)
+                        source = None if place in owner.known else Inference.CODE
+                        self._context.recorder.bound(id(value), capacity, length, source)
+                        has_limit |= bool(source)
+            for name, value in fields.items() if has_limit else ():
+                if _length(value) and owner.limits.only_adds(name, classes.derives(type(value), dict)):
+                    self._context.recorder.note(id(value), Note.IS_NEVER_TRIMMED, 1)
         return True
 
     def _capacity(self, obj: object, length: int, limits: list[Limit]) -> int:

@@ -22,7 +22,7 @@ from snapdiff.inprocess.heap.bytecode import (
     capped,
     whole,
 )
-from snapdiff.inprocess.heap.limit_rules import Limit, Rules, TooMuchWork, may_add, may_limit
+from snapdiff.inprocess.heap.limit_rules import Limit, Rules, TooMuchWork, may_add, may_limit, only_add
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.object_layout import Layout
 
@@ -56,6 +56,7 @@ class ClassLimits:
         self._cls, self._layout, self._read = cls, layout, read
         self._bodies: dict[int, _Body] = {}
         self._limits: dict[tuple[Value, bool], list[Limit]] = {}
+        self._only_added: dict[tuple[str, bool], bool] = {}
         self._steps = 0
 
     def of(self, container: Value, is_mapping: bool) -> list[Limit]:
@@ -66,6 +67,16 @@ class ClassLimits:
             except TooMuchWork:
                 self._limits[container, is_mapping] = []
         return self._limits[container, is_mapping]
+
+    def only_adds(self, name: str, is_mapping: bool) -> bool:
+        """Return whether the methods add to the container in an attribute, and never remove from it."""
+        if (name, is_mapping) not in self._only_added:
+            try:
+                effects = [effect for effect in self._effects_with(name) if effect.target == ("attr", SELF, name)]
+            except TooMuchWork:
+                effects = []
+            self._only_added[name, is_mapping] = only_add(effects, is_mapping)
+        return self._only_added[name, is_mapping]
 
     def has_any(self, is_container: bool) -> bool:
         """Return whether the class limits any container, whatever its instances hold."""

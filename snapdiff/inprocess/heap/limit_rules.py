@@ -221,6 +221,12 @@ def is_add(effect: Effect, is_mapping: bool) -> bool:
     return effect.name in _ADDS or (is_mapping and effect.name == "__setitem__")
 
 
+def only_add(effects: list[Effect], is_mapping: bool) -> bool:
+    """Return whether the effects on one container add to it, and none may remove anything or replace it."""
+    may_remove = any(effect.name == ASSIGN or _evicts(effect, effect.target) for effect in effects)
+    return not may_remove and any(is_add(effect, is_mapping) for effect in effects)
+
+
 def may_make_room(effect: Effect) -> bool:
     return effect.name == "__setitem__" or _evicts(effect, effect.target)
 

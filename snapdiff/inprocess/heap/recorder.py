@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from snapdiff.storage.interning import Table
-from snapdiff.storage.schema import Frame, Label, Note, Ref, Root, TypeInfo
+from snapdiff.storage.schema import Frame, Inference, Label, Note, Ref, Root, TypeInfo
 from snapdiff.storage.writer import Writer
 
 # References back to the runtime's scaffolding. Following them early would name a class after one of its instances.
@@ -73,12 +73,12 @@ class Recorder:
         if type(name) is str:
             self.note(address, Note.NAME, self.names[name])
 
-    def bound(self, address: int, capacity: int, length: int, is_inferred: bool = False) -> None:
+    def bound(self, address: int, capacity: int, length: int, source: Inference | None = None) -> None:
         """Record the capacity and the current length of a bounded container."""
         self.note(address, Note.CAPACITY, capacity)
         self.note(address, Note.LENGTH, length)
-        if is_inferred:
-            self.note(address, Note.IS_INFERRED, 1)
+        if source:
+            self.note(address, Note.INFERRED_FROM, source)
 
     def link(self, source: int, target: int, label: int) -> None:
         """Record a reference apart from its source's own list. Readers drop it if either end is not in the file."""

@@ -13,7 +13,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from snapdiff.inprocess.heap.bytecode import ASSIGN, SELF, Effect, Method, Value, read_scope
-from snapdiff.inprocess.heap.limit_rules import Limit, Rules, TooMuchWork, is_add, may_make_room, measured_in
+from snapdiff.inprocess.heap.limit_rules import Limit, Rules, TooMuchWork, is_add, may_make_room, measured_in, only_add
 from snapdiff.inprocess.interpreter import classes
 
 _MOST_STEPS = 500_000  # for one variable of one function
@@ -63,6 +63,10 @@ class ScopeLimits:
             except TooMuchWork:
                 self._limits[id(code), use] = None
         return self._limits[id(code), use]
+
+    def only_adds(self, code: CodeType, use: Use) -> bool:
+        """Return whether `code`, which has been read, adds to a container and never removes from it."""
+        return only_add(self._read[id(code)].effects.get(("attr", SELF, use.name), []), use.is_mapping)
 
     def _spend(self, steps: int) -> None:
         self._steps += steps

@@ -7,6 +7,7 @@ from itertools import repeat
 from operator import is_not
 
 from snapdiff.inprocess.heap.recorder import Recorder
+from snapdiff.storage.schema import Inference
 
 PLACEHOLDERS = frozenset((id(None), id(0)))  # as in [None] * capacity and numpy.zeros(capacity, object)
 
@@ -16,4 +17,4 @@ def record_capacity(recorder: Recorder, container: object, items: Iterable[objec
     if id(last) in PLACEHOLDERS:
         is_filled = bytes(map(is_not, items, repeat(last)))
         if 0 < (filled := is_filled.count(1)) == is_filled.find(0) < len(is_filled) - 1:
-            recorder.bound(id(container), len(is_filled), filled, is_inferred=True)
+            recorder.bound(id(container), len(is_filled), filled, Inference.EMPTY_SLOTS)

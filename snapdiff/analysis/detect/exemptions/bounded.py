@@ -6,7 +6,7 @@ import numpy as np
 
 from snapdiff.analysis.detect.authors import is_behind_anothers_function
 from snapdiff.analysis.detect.blame import Suspect
-from snapdiff.analysis.detect.bounds import declared_bound, unbounded_lists
+from snapdiff.analysis.detect.bounds import declared_bound, unbounded_holders
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.series.history import metric
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
@@ -47,7 +47,7 @@ def _goes_with_garbage(suspect: Suspect) -> bool:
 def declared(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt a container whose declared limit fits in the machine's memory."""
     bound, limit = declared_bound(suspect), suspect.growth.snapshot.about.metrics.limit_bytes
-    if bound is None or (limit is not None and bound[1] > limit) or unbounded_lists(suspect):
+    if bound is None or (limit is not None and bound[1] > limit) or unbounded_holders(suspect):
         return None
     capacity, bound_bytes = bound
     title = f"is limited to {capacity:,} entries, about {size(bound_bytes)}"
