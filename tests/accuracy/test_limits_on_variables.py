@@ -156,8 +156,15 @@ def test_limit_that_is_raised_once_or_differs_between_containers_still_counts(tm
     assert snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source))).verdict == "no-leak"
 
 
-@pytest.mark.parametrize("is_trimmed", [False, True])
-def test_set_beside_a_limited_list_leaks_unless_it_is_trimmed_too(tmp_path, is_trimmed):
+@pytest.mark.parametrize(
+    ("trim", "verdict", "holders"),
+    [
+        ("copy()", "leak", {"__main__.seen[*]", "__main__.known.seen[*]"}),
+        ("discard(old)", "no-leak", set()),
+        ("difference_update([old])", "suspect", {"__main__.seen", "__main__.known.seen"}),  # it may remove nothing
+    ],
+)
+def test_set_beside_a_limited_list_leaks_unless_it_is_trimmed_too(tmp_path, trim, verdict, holders):
     source = f"""
     order, seen = [], set()
     class Filter:
@@ -167,18 +174,17 @@ def test_set_beside_a_limited_list_leaks_unless_it_is_trimmed_too(tmp_path, is_t
             self.order.append(key), self.seen.add(key)
             if len(self.order) > LIMIT:
                 old = self.order.pop(0)
-                {"self.seen.discard(old)" * is_trimmed}
+                self.seen.{trim}
     known = Filter()
     def step(n):
         known.add(new())
         order.append(key := new()), seen.add(key)
         if len(order) > LIMIT:
             old = order.pop(0)
-            {"seen.discard(old)" * is_trimmed}
+            seen.{trim}
     """
     report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
-    leaks = set() if is_trimmed else {"__main__.seen[*]", "__main__.known.seen[*]"}
-    assert {found.holder for found in report.findings} == leaks
+    assert (report.verdict, {found.holder for found in report.findings}) == (verdict, holders)
 
 
 @pytest.mark.parametrize(

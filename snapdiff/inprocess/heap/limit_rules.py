@@ -35,6 +35,7 @@ from snapdiff.inprocess.heap.bytecode import (
 _ADDS_MANY = frozenset(("extend", "extendleft", "update"))
 _ADDS = _ADDS_MANY | {"append", "appendleft", "insert", "add", "setdefault", "heappush", "insort"}
 _EVICTS = frozenset(("pop", "popleft", "popitem", "remove", "discard", "clear", "__delitem__", "heappop"))
+_READS = frozenset(("get", "keys", "values", "items", "copy"))
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 _Edge = tuple[int, int]
@@ -222,9 +223,9 @@ def is_add(effect: Effect, is_mapping: bool) -> bool:
 
 
 def only_add(effects: list[Effect], is_mapping: bool) -> bool:
-    """Return whether the effects on one container add to it, and none may remove anything or replace it."""
-    may_remove = any(effect.name == ASSIGN or _evicts(effect, effect.target) for effect in effects)
-    return not may_remove and any(is_add(effect, is_mapping) for effect in effects)
+    """Return whether the effects on one container add to it, and do nothing else but read it."""
+    changes = [effect for effect in effects if effect.name not in _READS]
+    return bool(changes) and all(effect.name != ASSIGN and is_add(effect, is_mapping) for effect in changes)
 
 
 def may_make_room(effect: Effect) -> bool:
