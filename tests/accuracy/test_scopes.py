@@ -151,3 +151,25 @@ def test_variable_of_a_generator_that_only_a_loop_holds_is_a_second_holder(tmp_p
     run(tmp_path, textwrap.dedent(source))
     (leak,) = snapdiff.diff(tmp_path).findings
     assert leak.holder == "__main__.kept[*]" and [path.rpartition(".")[2] for path in leak.other_holders] == ["seen[*]"]
+
+
+@every_python
+def test_temporaries_are_found_within_blocks_handlers_and_generators(tmp_path, interpreter):
+    source = """
+    import contextlib, snapdiff
+    def episode(n):
+        if n % 100 == 99:
+            snapdiff.capture(f"{n // 100}.snapdiff")
+        return str(n) * 200
+    def rounds():
+        for _ in range(1):
+            with contextlib.nullcontext():
+                try:
+                    raise KeyError
+                except KeyError:
+                    yield len([episode(n) for n in range(400) if n >= 0])
+    list(rounds())
+    """
+    run(tmp_path, textwrap.dedent(source), interpreter=interpreter)
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert leak.holder.endswith(".<temporary>[*]")

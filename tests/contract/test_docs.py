@@ -28,7 +28,7 @@ def anchors(page):
 @slow
 def test_readme_shows_the_real_report(tmp_path):
     def without_figures(text):
-        return " ".join(re.sub(r"(?<![.:\d])\d[\d,]*(\.\d [kMG]?B)?", "", text).split())
+        return " ".join(re.sub(r"(?<![.:\d])\d[\d,]*(\.\d [kMG]?B|\.\d(?= s\b))?", "", text).split())
 
     require("aiohttp")
     shutil.copy(ROOT / "docs" / "examples" / "gateway.py", tmp_path)

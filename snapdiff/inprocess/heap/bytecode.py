@@ -28,13 +28,13 @@ NOTHING: Value = ("const", None)
 ASSIGN = "="
 _NULL: Value = ("null",)  # the unused slot beside a function that is about to be called
 
-_LONGEST_METHOD_BYTES, _LONGEST_SCOPE_BYTES = 8000, 40_000
+_LONGEST_METHOD_BYTES, LONGEST_SCOPE_BYTES = 8000, 40_000
 _END_OF_ROUND = -2
 _MOST_NODES = 40
-_JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
+JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
 _ALWAYS_JUMPS = ("JUMP_FORWARD", "JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
 _RETURNS = ("RETURN_VALUE", "RETURN_CONST")
-_ENDS = frozenset((*_RETURNS, "RAISE_VARARGS", "RERAISE", *_ALWAYS_JUMPS))
+ENDS = frozenset((*_RETURNS, "RAISE_VARARGS", "RERAISE", *_ALWAYS_JUMPS))
 _IGNORED = frozenset(("NOP", "RESUME", "EXTENDED_ARG", "PRECALL", "KW_NAMES", "TO_BOOL", "NOT_TAKEN"))
 _SHUFFLES = {"DUP_TOP_TWO": (0, 1, 0, 1), "ROT_THREE": (2, 0, 1)}  # in 3.10, for `x[key] += 1`
 _COMMON_CONSTANTS = {"None": None, "-1": -1}  # from 3.15
@@ -167,14 +167,22 @@ def read_method(code: CodeType) -> Method | None:
 
 def read_scope(code: CodeType, variables: Container[str]) -> Method | None:
     """Return what `code` does to its own variables and to these global ones, or None if it cannot be read."""
-    return _read(code, variables) if len(code.co_code) <= _LONGEST_SCOPE_BYTES else None
+    return _read(code, variables) if len(code.co_code) <= LONGEST_SCOPE_BYTES else None
+
+
+def safe_copy(code: CodeType) -> CodeType:
+    """Return a copy that is safe to disassemble, or raise ValueError.
+
+    `dis` takes the repr of each constant, and marshal refuses one of the program's own classes. The copy also takes
+    the tuple that reading co_varnames would leave on the original for good.
+    """
+    copy: CodeType = marshal.loads(marshal.dumps(code))
+    return copy
 
 
 def _read(code: CodeType, variables: Container[str] | None) -> Method | None:
     try:
-        # `dis` takes the repr of each constant, and marshal refuses one of the program's own classes. The copy also
-        # takes the tuple that reading co_varnames would leave on the original for good.
-        copy = marshal.loads(marshal.dumps(code))
+        copy = safe_copy(code)
         reader = _Reader({copy.co_varnames[0]: SELF}) if variables is None else _ScopeReader(variables)
         method = reader.read(list(dis.get_instructions(copy)))
         method.handlers |= {one.start: one.target for one in getattr(dis.Bytecode(copy), "exception_entries", ())}
@@ -240,12 +248,12 @@ class _Reader:
                 self._state = jumped[at].merged(self._state if falls_through else None)
             elif not falls_through:  # an exception handler
                 self._state.stack.clear()
-            falls_through = name not in _ENDS
+            falls_through = name not in ENDS
             # A `with` block is taken not to swallow exceptions.
             successors = self._method.successors[at] = [following] * (falls_through and name != "WITH_EXCEPT_START")
             if name == "RAISE_VARARGS":
                 self._method.raises.add(at)
-            if instruction.opcode in _JUMPS:
+            if instruction.opcode in JUMPS:
                 if name.startswith("SETUP_"):  # 3.10 has no table of handlers
                     self._method.handlers[at] = instruction.argval
                 else:

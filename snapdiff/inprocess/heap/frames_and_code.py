@@ -11,7 +11,9 @@ from gc import get_referents
 from types import AsyncGeneratorType, CellType, CodeType, CoroutineType, FrameType, FunctionType, GeneratorType
 from typing import Any
 
+from snapdiff.inprocess.heap.attempts import attempt
 from snapdiff.inprocess.heap.context import Context, Labelled
+from snapdiff.inprocess.heap.operand_stack import waiting_operands
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.package_layout import is_capture_code
 from snapdiff.storage.schema import TEMPORARY_LABEL, Note, Origin, Ref
@@ -42,6 +44,7 @@ class FrameAndCodeReferents:
     def __init__(self, context: Context, on_users_call: OnCall) -> None:
         self._context, self._recorder, self._on_users_call = context, context.recorder, on_users_call
         self._unlisted_dict = self._recorder.label(".__dict__", Ref.HIDDEN | Ref.UNCOUNTED)
+        self._waiting: dict[tuple[int, int], int] = {}  # by code and place, which many threads may share
 
     def lister(self, cls: type) -> Callable[[Any], Labelled] | None:
         """Return the function that lists the references of an instance of `cls`, or None for other types."""
@@ -96,9 +99,20 @@ class FrameAndCodeReferents:
         found = [(names.get(id(target)), target) for target in get_referents(frame)]
         if id(frame) in self._context.running_frames:
             found += layout.running_variables(frame)
-            for address in dict.fromkeys(filter(None, layout.frame_temporaries(frame))):
-                recorder.link(id(frame), address, recorder.labels[TEMPORARY_LABEL])
+            if self._is_users(frame.f_code):
+                attempt(self._link_temporaries, frame)
         return self._call(frame, frame.f_code, frame.f_globals, found, recorder.scaffolding)
+
+    def _is_users(self, code: CodeType) -> bool:
+        return self._context.origins.of_file(code.co_filename).origin == Origin.USER
+
+    def _link_temporaries(self, frame: FrameType) -> None:
+        code, at = frame.f_code, frame.f_lasti
+        if (id(code), at) not in self._waiting:
+            self._waiting[id(code), at] = waiting_operands(code, at)
+        addresses = self._context.layout.frame_temporaries(frame, self._waiting[id(code), at])
+        for address in dict.fromkeys(filter(None, addresses)):
+            self._recorder.link(id(frame), address, self._recorder.labels[TEMPORARY_LABEL])
 
     def _generator(self, generator: Any) -> Labelled:
         code = _CODE_OF[id(type(generator))](generator)
@@ -110,9 +124,9 @@ class FrameAndCodeReferents:
     def _call(self, call: object, code: CodeType, scope: dict[str, Any], found: Held, unnamed: int) -> Labelled:
         """Return the references of a frame or a generator."""
         self._recorder.name(id(call), function_name(code))
-        if self._context.origins.of_file(code.co_filename).origin == Origin.USER:
+        if self._is_users(code):
             self._recorder.note(id(call), Note.IS_USERS_CALL, 1)
-            self._on_users_call(code, scope, found)
+            attempt(functools.partial(self._on_users_call, code, scope), found)
         references: Labelled = []
         for name, target in found:
             references += self._variable(name, target) if name else [(unnamed, target)]

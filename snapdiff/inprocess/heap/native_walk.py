@@ -21,7 +21,8 @@ _COLUMNS = (
     *("object_id", "object_type", "object_size", "object_degree", "object_refcount", "object_stack"),
     *("ref_target", "ref_label"),
 )
-# The cache of attribute lookups keeps names alive, and no object refers to it.
+# The cache of attribute lookups keeps names alive, and no object refers to it. They would pass for lost objects. From
+# 3.14 the walk finds them in the table of interned strings, and its own lookups would then free them.
 _clear_type_cache = python_function("PyType_ClearCache", None)
 
 
@@ -91,7 +92,7 @@ def begin_native_walk(alone: bool, is_still: bool, has_samples: bool) -> NativeW
 
     `is_still` promises that nothing but the walk runs in this process. `has_samples` says that the sampler is on.
     """
-    if has_samples:
+    if has_samples or is_still:
         _clear_type_cache()
     walk = core.walk_begin(not is_still, alone, id(tuple))
     if not walk:

@@ -7,20 +7,19 @@ from array import array
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from io import BytesIO, StringIO
-from types import CodeType, MethodDescriptorType, ModuleType
+from types import MethodDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
+from snapdiff.inprocess.heap.attempts import attempt
 from snapdiff.inprocess.heap.capacities import Capacities
 from snapdiff.inprocess.heap.context import Context, Extension, Labelled, References
 from snapdiff.inprocess.heap.dicts import Dicts
-from snapdiff.inprocess.heap.frames_and_code import FrameAndCodeReferents, Held
+from snapdiff.inprocess.heap.frames_and_code import FrameAndCodeReferents
 from snapdiff.inprocess.heap.referents import Referents
 from snapdiff.inprocess.heap.value_samples import ValueSamples
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.object_layout import WORD
-from snapdiff.inprocess.system.threads import is_from_signal_handler
 from snapdiff.storage.schema import Origin, Ref, Trait, TypeInfo
 
 _COMMON = frozenset(
@@ -100,18 +99,18 @@ class TypeHandler:
             sizes = array("Q", (self.fixed_bytes,)) * len(batch)
         if self.extra_bytes:
             for position, obj in enumerate(batch):
-                extra = _attempt(self.extra_bytes, obj)
+                extra = attempt(self.extra_bytes, obj)
                 if type(extra) is int and 0 < extra < _LARGEST_OBJECT:
                     sizes[position] += extra
         return sizes
 
     def inspect(self, batch: list[Any]) -> bool:
         """Let the extensions record their notes and references. Return whether further instances are worth it."""
-        may_have_bounds = self.record_bounds is not None and _attempt(self.record_bounds, batch) is not False
+        may_have_bounds = self.record_bounds is not None and attempt(self.record_bounds, batch) is not False
         for extension in self.inspecting:
             for inspect in extension.inspectors:
                 for obj in batch:
-                    for label, target in _attempt(inspect, obj) or ():
+                    for label, target in attempt(inspect, obj) or ():
                         self.context.frontier.add((target,))
                         self.context.recorder.link(id(obj), id(target), label)
         return may_have_bounds or bool(self.inspecting)
@@ -143,15 +142,6 @@ def _by_weight(sizes: array[int]) -> Iterator[slice]:
     yield slice(start, None)
 
 
-def _attempt(question: Callable[[Any], Any], obj: object) -> Any:
-    try:
-        return question(obj)
-    except Exception as error:  # a closed, deleted or half-built object must not cost the whole snapshot
-        if is_from_signal_handler(error):
-            raise
-        return None
-
-
 class TypeHandlers:
     """Builds and caches the `TypeHandler` of each type."""
 
@@ -160,7 +150,7 @@ class TypeHandlers:
         self._values = ValueSamples(context) if has_values else None
         self.dicts = Dicts(context)
         self._capacities = Capacities(context, self.dicts)
-        self._frames_and_code = FrameAndCodeReferents(context, self._record_call)
+        self._frames_and_code = FrameAndCodeReferents(context, self._capacities.record_call)
         self._handlers: dict[int, TypeHandler] = {}
 
     def of_type(self, cls: type) -> TypeHandler:
@@ -170,7 +160,7 @@ class TypeHandlers:
 
     def finish(self) -> None:
         """Record what is known only once every object has been described."""
-        _attempt(Capacities.record_variables, self._capacities)
+        attempt(Capacities.record_variables, self._capacities)
 
     def close(self) -> None:
         """Drop the handlers and the descriptors that they hold. Call this before reference counts are read."""
@@ -178,9 +168,6 @@ class TypeHandlers:
         self._capacities.close()
         if self._values:
             self._values.close()
-
-    def _record_call(self, code: CodeType, scope: dict[str, Any], held: Held) -> None:
-        _attempt(partial(self._capacities.record_call, code, scope), held)
 
     def _make(self, cls: type) -> TypeHandler:
         extensions = [self._extensions[id(base)] for base in classes.mro(cls) if id(base) in self._extensions]

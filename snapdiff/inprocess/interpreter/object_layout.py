@@ -137,9 +137,9 @@ class Layout:
         names = _variable_names(frame.f_code)
         return dict(zip(self._frame_slots(frame, 0, len(names)), names, strict=False))
 
-    def frame_temporaries(self, frame: FrameType) -> list[int]:
-        """Return the words of a frame's stack of operands. Its height is unknown, so none of them may be followed."""
-        return self._frame_slots(frame, len(_variable_names(frame.f_code)), frame.f_code.co_stacksize)
+    def frame_temporaries(self, frame: FrameType, count: int) -> list[int]:
+        """Return the lowest words of a frame's stack of operands. Its thread may run on, so none may be followed."""
+        return self._frame_slots(frame, len(_variable_names(frame.f_code)), min(count, frame.f_code.co_stacksize))
 
     def _frame_slots(self, frame: FrameType, start: int, count: int) -> list[int]:
         if not KNOWN:

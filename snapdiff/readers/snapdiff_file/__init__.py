@@ -237,7 +237,7 @@ def _references(
     sources, ends = index.find(sources), index.find(ends)
     links = np.flatnonzero((sources != NONE) & (ends != NONE))
     if TEMPORARY_LABEL in known and len(refcounts):
-        # A frame's stack still has the addresses of earlier operands. One that is there now has a reference to show.
+        # An operand may be borrowed, or its thread may have run on. One that the stack holds has a reference to show.
         is_temporary = link_labels[links] == known.index(TEMPORARY_LABEL)
         inward = np.sort(targets[mask_of(ends[links[is_temporary]], len(degrees))[targets]])
         listed = np.searchsorted(inward, ends[links], "right") - np.searchsorted(inward, ends[links])

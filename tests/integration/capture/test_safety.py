@@ -304,3 +304,14 @@ def test_forked_capture_shortens_the_switch_interval_until_the_fork_and_restores
         print(f"{seen.pop():.2g} {sys.getswitchinterval():.2g}")
     """
     assert run(tmp_path, source) == "0.0001 0.005\n" * 2
+
+
+@every_python
+def test_capture_in_the_process_leaves_none_of_its_state_to_the_collector(tmp_path, interpreter):
+    source = """
+    import gc, snapdiff
+    gc.disable()
+    snapdiff.capture("0.snapdiff", fork=False)
+    print([type(obj).__name__ for obj in gc.get_objects() if type(obj).__name__ in ("Recorder", "TypeHandlers")])
+    """
+    assert run(tmp_path, source, interpreter=interpreter) == "[]\n"

@@ -101,3 +101,23 @@ def test_exception_just_after_a_walk_begins_or_before_it_ends_leaves_nothing_pin
     print(sys.getrefcount(marker) - before)
     """
     assert run(tmp_path, source) == "0\n"
+
+
+@linux_only
+@every_python
+def test_names_that_only_the_type_cache_keeps_do_not_cost_a_second_walk(tmp_path, interpreter):
+    source = """
+    import snapdiff, sys
+    from snapdiff.inprocess.heap import walk
+    def counted(*arguments, real=walk._walk):
+        with open("walks", "a") as log:
+            log.write("x")
+        return real(*arguments)
+    walk._walk = counted
+    snapdiff.capture("0.snapdiff")
+    for number in range(20_000):
+        hasattr(int, sys.intern(f"name{number}"))
+    snapdiff.capture("1.snapdiff")
+    """
+    run(tmp_path, source, interpreter=interpreter)
+    assert (tmp_path / "walks").read_text() == "xx"
