@@ -39,6 +39,7 @@ class ProcessStats(NamedTuple):
     heap_left_bytes: int | None = None  # under the runtime's own limit on its heap
     loaded_modules: int | None = None  # where the graph does not show which objects a module's loading made
     exit_hooks: int | None = None  # how many functions atexit keeps
+    interned_bytes: int | None = None  # Python's table of interned strings, or 0 if it is older than the sampler
 
 
 class SnapshotInfo(NamedTuple):

@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 import snapdiff
-from tests.support.programs import leaks_in, record, slow
+from tests.support.programs import every_python, leaks_in, record, slow
 
 pytestmark = slow
 
@@ -81,12 +81,10 @@ def test_dict_that_starts_as_a_record_and_turns_out_to_be_data(tmp_path):
 
 def test_attributes_made_up_at_run_time_are_one_leak(tmp_path):
     source = """
-    import sys
     class Registry: pass
     registry = Registry()
-    names = [sys.intern(f"entry_{n}") for n in range(400)]  # so Python's own table of names stays as it is
     def step(n):
-        setattr(registry, names[n], Node())
+        setattr(registry, f"entry_{n}", Node())
     """
     (leak,) = leaks_in(record(tmp_path, steps(source)))
     assert leak.holder.startswith("__main__.registry") and leak.count_per_interval == 100
@@ -193,3 +191,17 @@ def test_users_list_within_a_cycle_or_a_stream_gets_the_advice_for_a_list(tmp_pa
         log.lines.append(bytes(600))
     """
     assert [leak.advice[:21] for leak in leaks_in(record(tmp_path, source))] == ["Remove the entries of"] * 2
+
+
+@every_python
+def test_table_of_interned_strings_that_doubles_is_no_native_leak(tmp_path, interpreter):
+    source = """
+    import sys
+    names = [f"name{number}" for number in range(60_000)]
+    def step(n):
+        for name in names[n * 150 : (n + 1) * 150]:
+            sys.intern(name)
+    """
+    paths = record(tmp_path, source, interpreter=interpreter)
+    for series in (paths, paths[:2], paths[1:3], paths[2:]):
+        assert "native" not in [found.kind for found in snapdiff.diff(*series).findings]

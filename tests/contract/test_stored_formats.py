@@ -95,7 +95,7 @@ def test_redacted_copy_has_the_header_keys_of_version_2_and_those_that_version_3
     added += ["columns.stack_weight"]
     added += ["columns.stack_weight.length", "columns.stack_weight.parts"]
     added += [f"columns.{name}.packed" for name in schema.COLUMNS]
-    added += ["libraries", "compiled_libraries", "line_names", "figures.exit_hooks"]
+    added += ["libraries", "compiled_libraries", "line_names", "figures.exit_hooks", "figures.interned_bytes"]
     added += ["floor_bytes", "floor_sites", "ceiling_sites"]
     assert header_keys(tmp_path / "copy.snapdiff") == sorted([*header_keys(FORMATS / "version-2.snapdiff"), *added])
 

@@ -103,7 +103,8 @@ def find_unattributed(
         candidates.append((taken, _SYSTEM_FLOOR, _SYSTEM_FLOOR // 8))
 
     found = []
-    for series, alone_floor, least_floor in candidates:
+    for with_table, alone_floor, least_floor in candidates:
+        series = _without_interned_table(with_table, _or_zero(heaps, "interned_bytes"))
         fit = growth.trends.fit(series, least_floor * thresholds.bytes)
         if (rate := min(per_interval(series), growth.trends.rise(series, least_floor * thresholds.bytes))) > 0:
             chance = drift / (len(heaps) - 1) if fit.state == "growing" else drift
@@ -118,6 +119,15 @@ def find_unattributed(
         return found[1]  # most of it bypasses malloc
     usual = found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
     return usual if usual and usual.stands_alone else _beneath_swings(growth) or usual
+
+
+def _without_interned_table(series: Ints, table: Ints) -> Ints:
+    """Take out the steps by which Python's table of interned strings grew.
+
+    When first seen, it has either doubled or been rebuilt at its old size, so only a step that shows is taken out.
+    """
+    steps = table[1:] - np.where(table[:-1] > 0, table[:-1], table[1:] // 2)
+    return np.asarray(series - np.append(0, np.minimum(steps, np.diff(series)).clip(0).cumsum()))
 
 
 def _is_in_flight(growth: Growth, series: Ints, sites: list[SiteTotal]) -> bool:

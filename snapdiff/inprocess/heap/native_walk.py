@@ -82,8 +82,9 @@ class _Driver:
         self._heartbeat()
         self._context.recorder.writer.extend_packed(_COLUMNS[column], packed, count)
 
-    def take_samples(self, stacks: bytes, used: int, stores: bytes, unclaimed: bytes) -> None:
+    def take_samples(self, stacks: bytes, used: int, stores: bytes, unclaimed: bytes, interned_bytes: int) -> None:
         if self.samples:
+            self.samples.interned_bytes = interned_bytes
             self.samples.record(stacks, used, stores, unclaimed)
 
 

@@ -48,6 +48,7 @@ class SampledStacks:
         self._classes = _all_classes()
         self.lost: list[LostObject] = []
         self.native_sites: list[SiteTotal] = []
+        self.interned_bytes = 0
         context.recorder.writer.extend("stack_weight", (0,))
 
     def headers(self) -> Iterator[int]:

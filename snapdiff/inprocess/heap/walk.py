@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from snapdiff.inprocess.heap.context import Context, Extension
 from snapdiff.inprocess.heap.duplicate_buffers import DuplicateBuffers
@@ -77,7 +77,8 @@ def _write(
     _write_leaves(recorder.writer, context.buffers.resolve(), stacks is not None)
     if isinstance(stacks, SampledStacks):
         _write_leaves(recorder.writer, stacks.lost, True)
-        header = {**header, "native_sites": stacks.native_sites}
+        figures = {**cast("dict[str, int]", header.get("figures", {})), "interned_bytes": stacks.interned_bytes}
+        header = {**header, "native_sites": stacks.native_sites, "figures": figures}
     recorder.finish({**header, **context.origins.libraries(), **options.later_facts()}, frames)
 
 

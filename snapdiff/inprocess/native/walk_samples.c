@@ -7,6 +7,8 @@
 
 /* Below this size, a container's storage was most likely made along with it. */
 enum { GROWN_BYTES = 1024 };
+/* An interpreter that has only just started has a larger table of interned strings. */
+enum { LEAST_INTERNED_BYTES = 100000 };
 /* The smallest table of a dict has a free list of its own. */
 enum { RECYCLED_TABLE_BYTES = 160, FIRST_LIST_BYTES = 32, MOST_REFERENCES = 1 << 24 };
 
@@ -14,6 +16,7 @@ typedef struct {
     Map numbers; /* of each pair of a stack and a weight */
     Map buffers; /* the sample of each large native buffer, by its owner */
     Buffer stacks, stores, unclaimed;
+    intptr_t interned_bytes;
 } Export;
 
 /* `SharedBuffers.own` in heap/shared_buffers.py lists these. */
@@ -115,6 +118,17 @@ void claim_dead_samples(void) {
     samples_unlock();
 }
 
+/* Before 3.14, nothing leads to the interpreter's dict of interned strings. Each of its keys is its own value. */
+static bool is_interned_table(const char *block, const Sample *sample) {
+    if ((sample->domain != MEM && sample->domain != OBJECT) || sample->bytes < LEAST_INTERNED_BYTES) return false;
+    /* A count of references and the number of slots come first, then the indexes, and then the entries. */
+    uint64_t slots = FIELD(uint64_t, block, 8), index_bytes = 1ull << (FIELD(uint8_t, block, 9) & 63), key = 32;
+    if (facts.minor_version == 10) index_bytes = (uint32_t)slots * (slots > 0xffff ? 4ull : 2ull), key = 48;
+    if (FIELD(uint64_t, block, 0) != 1 || index_bytes < 1024 || index_bytes > sample->bytes / 2) return false;
+    const char *entry = block + (index_bytes & ~7ull) + key;
+    return word_at(entry, 0) && word_at(entry, 0) == word_at(entry, 1);
+}
+
 static void export_unclaimed(Walk *walk, Export *export, const Map *headers) {
     for (Sample *sample = NULL; (sample = map_next(&samples, sample));) {
         bool is_claimed = sample->is_claimed;
@@ -122,6 +136,10 @@ static void export_unclaimed(Walk *walk, Export *export, const Map *headers) {
         if (is_claimed || sample->born_at - walk->began_at < allocation_clock - walk->began_at) continue;
         const Object *object = object_in((const char *)key_of(sample), sample, headers);
         if (object && (is_dead(object) || flags_of(walk, object))) continue;
+        if (!object && is_interned_table((const char *)key_of(sample), sample)) {
+            export->interned_bytes = (intptr_t)sample->bytes;
+            continue;
+        }
         const uint64_t row[] = {object ? (uintptr_t)object : key_of(sample), object ? (uintptr_t)object->type : 0,
                                 sample->bytes, number_of(export, sample), sample->is_recycled};
         buffer_add(&export->unclaimed, row, sizeof row);
@@ -132,8 +150,8 @@ static void export_unclaimed(Walk *walk, Export *export, const Map *headers) {
  *
  * That gets the weight and the frames of each stack from number 1 on; how many of those the objects have; the
  * address of each container that has grown, with the stack of its storage; and the address, the type or 0, the size and
- * the stack of each unclaimed block, and whether it is recycled. `types` has the address and the header's size of each
- * type. */
+ * the stack of each unclaimed block, and whether it is recycled; and the size of the table of interned strings, or 0.
+ * `types` has the address and the header's size of each type. */
 EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_count, const OwnedBuffer *buffers,
                                size_t buffer_count) {
     Export export = {.numbers = {.value_bytes = sizeof(uint64_t)}, .buffers = {.value_bytes = sizeof(Sample *)}};
@@ -161,7 +179,8 @@ EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_co
     Object *stacks = exported_words(&export.stacks), *stores = exported_words(&export.stores);
     Object *unclaimed = exported_words(&export.unclaimed);
     if (stacks && stores && unclaimed)
-        py.Py_DecRef(py.PyObject_CallMethod(walk->driver, "take_samples", "OnOO", stacks, used, stores, unclaimed));
+        py.Py_DecRef(py.PyObject_CallMethod(walk->driver, "take_samples", "OnOOn", stacks, used, stores, unclaimed,
+                                            export.interned_bytes));
     py.Py_DecRef(stacks);
     py.Py_DecRef(stores);
     py.Py_DecRef(unclaimed);

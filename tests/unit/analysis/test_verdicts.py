@@ -140,6 +140,22 @@ def test_later_walks_settle_without_a_native_leak_where_the_allocator_is_silent(
     assert snapdiff.diff(*list_series(tmp_path, (10, 10, 10), metrics=metrics)).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("allocated", "interned", "verdict"),
+    [
+        ((0, 0, 2), (0, 0, 0), "suspect"),
+        ((0, 0, 2), (0, 0, 4), "no-leak"),
+        ((0, 2, 6), (2, 4, 8), "no-leak"),
+        ((0, 0, 0), (0, 4, 4), "no-leak"),
+        ((0, 3, 8), (0, 0, 4), "leak"),
+    ],
+    ids=["another step", "doubled", "doubled twice", "rebuilt", "beside a leak"],
+)
+def test_table_of_interned_strings_is_left_out_of_native_growth(tmp_path, allocated, interned, verdict):
+    metrics = {"allocated_bytes": [(50 + n) * MB for n in allocated], "interned_bytes": [n * MB for n in interned]}
+    assert snapdiff.diff(*list_series(tmp_path, (5, 5, 5), metrics=metrics)).verdict == verdict
+
+
 def test_leak_that_is_freed_just_before_the_last_snapshot_is_pointed_out(tmp_path):
     report = snapdiff.diff(*list_series(tmp_path, (2000, 4000, 6000, 0)))
     assert report.notes[0].startswith("app.items[*] grew steadily, but was gone")
