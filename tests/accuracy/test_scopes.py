@@ -71,6 +71,14 @@ VARIABLES = {
 }
 NAMES = sorted(variable.removeprefix("book.") for variable in VARIABLES.values())
 
+EPISODE = """
+import snapdiff
+def episode(n):
+    if n % 100 == 99:
+        snapdiff.capture(f"{n // 100}.snapdiff")
+    return str(n) * 200
+"""
+
 
 def report_on(folder, start, step, **options):
     steps = {name: step.format(variable) for name, variable in VARIABLES.items()}
@@ -112,11 +120,7 @@ def test_list_in_thread_local_storage_is_the_users(tmp_path):
 @every_python
 def test_comprehension_holds_its_results_and_a_finished_one_holds_nothing(tmp_path, interpreter):
     source = """
-    import gc, snapdiff
-    def episode(n):
-        if n % 100 == 99:
-            snapdiff.capture(f"{n // 100}.snapdiff")
-        return str(n) * 200
+    import gc
     def main():
         results = [episode(n) for n in range(400)]
         gc.disable()
@@ -126,7 +130,7 @@ def test_comprehension_holds_its_results_and_a_finished_one_holds_nothing(tmp_pa
         snapdiff.capture("after.snapdiff")
     main()
     """
-    run(tmp_path, textwrap.dedent(source), interpreter=interpreter)
+    run(tmp_path, EPISODE + textwrap.dedent(source), interpreter=interpreter)
     (leak,) = snapdiff.diff(*(tmp_path / f"{number}.snapdiff" for number in range(4))).findings
     assert leak.holder.startswith("__main__.") and leak.holder.endswith("().<temporary>[*]")
     assert leak.title == "str objects pile up in a list that is still being built"
@@ -156,11 +160,7 @@ def test_variable_of_a_generator_that_only_a_loop_holds_is_a_second_holder(tmp_p
 @every_python
 def test_temporaries_are_found_within_blocks_handlers_and_generators(tmp_path, interpreter):
     source = """
-    import contextlib, snapdiff
-    def episode(n):
-        if n % 100 == 99:
-            snapdiff.capture(f"{n // 100}.snapdiff")
-        return str(n) * 200
+    import contextlib
     def rounds():
         for _ in range(1):
             with contextlib.nullcontext():
@@ -170,6 +170,6 @@ def test_temporaries_are_found_within_blocks_handlers_and_generators(tmp_path, i
                     yield len([episode(n) for n in range(400) if n >= 0])
     list(rounds())
     """
-    run(tmp_path, textwrap.dedent(source), interpreter=interpreter)
+    run(tmp_path, EPISODE + textwrap.dedent(source), interpreter=interpreter)
     (leak,) = snapdiff.diff(tmp_path).findings
     assert leak.holder.endswith(".<temporary>[*]")

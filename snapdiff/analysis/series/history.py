@@ -144,7 +144,8 @@ class History:
         """Find each node's path, adding those that are new."""
         steps = pair(summary.node_kinds, labels)
         as_found = summary.nodes.path_hashes(steps)
-        hashes = summary.nodes.path_hashes(steps, self._hashes_of_moved_containers(summary, as_found))
+        moved = self._hashes_of_moved_containers(summary, as_found)
+        hashes = as_found if moved is None else summary.nodes.path_hashes(steps, moved)
         self._found_before = as_found
         known = len(self.paths.hashes)
         numbers, firsts = factorize(np.concatenate([self.paths.hashes, hashes]))

@@ -138,7 +138,7 @@ class Capacities:
     def _record_functions(self, batch: list[FunctionType]) -> bool:
         for function in batch:
             code, cells = function.__code__, function.__closure__
-            if self._context.origins.of_file(code.co_filename).origin == Origin.USER and self._is_worth_a_look(code):
+            if self._context.origins.is_users_file(code.co_filename) and self._is_worth_a_look(code):
                 captured = _variables(zip(code.co_freevars, cells, strict=True) if cells else ())
                 self._note_uses(code, _Scope(global_variables(code, function.__globals__) | captured), is_shared=True)
         return True

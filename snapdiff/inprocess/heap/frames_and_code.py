@@ -99,12 +99,9 @@ class FrameAndCodeReferents:
         found = [(names.get(id(target)), target) for target in get_referents(frame)]
         if id(frame) in self._context.running_frames:
             found += layout.running_variables(frame)
-            if self._is_users(frame.f_code):
+            if self._context.origins.is_users_file(frame.f_code.co_filename):
                 attempt(self._link_temporaries, frame)
         return self._call(frame, frame.f_code, frame.f_globals, found, recorder.scaffolding)
-
-    def _is_users(self, code: CodeType) -> bool:
-        return self._context.origins.of_file(code.co_filename).origin == Origin.USER
 
     def _link_temporaries(self, frame: FrameType) -> None:
         code, at = frame.f_code, frame.f_lasti
@@ -124,7 +121,7 @@ class FrameAndCodeReferents:
     def _call(self, call: object, code: CodeType, scope: dict[str, Any], found: Held, unnamed: int) -> Labelled:
         """Return the references of a frame or a generator."""
         self._recorder.name(id(call), function_name(code))
-        if self._is_users(code):
+        if self._context.origins.is_users_file(code.co_filename):
             self._recorder.note(id(call), Note.IS_USERS_CALL, 1)
             attempt(functools.partial(self._on_users_call, code, scope), found)
         references: Labelled = []

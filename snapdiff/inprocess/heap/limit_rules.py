@@ -88,13 +88,14 @@ class Rules:
         adds, every = self.adds_in(flow), {effect.at for effect in evictions}
         for add in adds:
             cuts, after = safe | self._key_is_present(flow, add), flow.successors[add.at]
+            later = self._reach(flow, after)
             adds_many = (
                 add.name in (*_ADDS_MANY, ASSIGN)
                 or add.at in self._reach(flow, after, every, cuts)
-                or not self._reach(flow, after).isdisjoint(other.at for other in adds if other is not add)
+                or not later.isdisjoint(other.at for other in adds if other is not add)
             )
             barriers = {effect.at for effect in evictions if _evicts_many(effect)} if adds_many else every
-            is_endless = self._reach(flow, after).isdisjoint(flow.returns)
+            is_endless = later.isdisjoint(flow.returns)
             ends = self._reach(flow, after, barriers, cuts) & (flow.returns | flow.raises | {*[add.at] * is_endless})
             if ends and add.at in self._reach(flow, None, barriers, cuts):
                 return False

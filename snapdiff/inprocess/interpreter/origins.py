@@ -93,6 +93,9 @@ class Origins:
         self._files: dict[str, Source] = {}
         self._distributions, self._cells = Distributions(), _notebook_cells()
 
+    def is_users_file(self, filename: str) -> bool:
+        return self.of_file(filename).origin == Origin.USER
+
     def of_file(self, filename: str) -> Source:
         filename = str.__str__(filename)
         if filename not in self._files:

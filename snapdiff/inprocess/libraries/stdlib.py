@@ -21,6 +21,7 @@ from snapdiff.inprocess.libraries.preallocated import PLACEHOLDERS, record_capac
 from snapdiff.storage.schema import Note, Ref, Trait
 
 _WORTH_A_NOTE_BYTES = 256
+_MAY_END_PREALLOCATED = PLACEHOLDERS | {0}  # addresses of a list's last item; 0 is a slot that is still empty
 _LONG_LIST = 128
 _BYTEARRAY_DATA_WORD = 4
 _MAP_DATA_WORD = 2
@@ -99,7 +100,7 @@ def containers(context: Context, _: dict[str, Any]) -> Described:
             return
         spare_bytes = list.__sizeof__(obj) - classes.basic_size(type(obj)) - length * WORD
         recorder.note(id(obj), Note.SPARE_BYTES, spare_bytes)
-        if context.alone and context.layout.last_item_address(obj) not in (0, *PLACEHOLDERS):
+        if context.alone and context.layout.last_item_address(obj) not in _MAY_END_PREALLOCATED:
             return  # listing the items would write to each, and so copy its page in a forked child
         # From the end, and without the empty slots of a list that C code is still building: indexing one crashes.
         items = get_referents(obj)

@@ -10,13 +10,6 @@ _STREAMS = ("_io.BytesIO", "_io.StringIO")
 _CONTEXT_PARTS = ("hamt_bitmap_node", "hamt_array_node", "hamt_collision_node")
 
 
-def _is_container_of(evidence: Evidence, *names: str) -> bool:
-    """Whether the growing container is an object of one of these types, or its unnamed part."""
-    snapshot, hosts = evidence.snapshot, evidence.tree.host[evidence.containers[:1]]
-    infos = (snapshot.types[number] for number in snapshot.type_of[hosts])
-    return not evidence.grows_in_size and any(not {info.name, *info.bases}.isdisjoint(names) for info in infos)
-
-
 def default_argument(evidence: Evidence) -> Diagnosis | None:
     steps = evidence.holder.steps
     last = max((at for at, step in enumerate(steps) if step.kind is StepKind.ATTRIBUTE), default=0)
@@ -33,7 +26,7 @@ def default_argument(evidence: Evidence) -> Diagnosis | None:
 
 def stream(evidence: Evidence) -> Diagnosis | None:
     is_whole = evidence.grows_in_size and evidence.lead.is_a(*_STREAMS)
-    if not is_whole and not _is_container_of(evidence, *_STREAMS):
+    if not is_whole and not evidence.container_is_a(*_STREAMS):
         return None
     return Diagnosis(
         "buffer",
@@ -43,7 +36,7 @@ def stream(evidence: Evidence) -> Diagnosis | None:
 
 
 def cycle(evidence: Evidence) -> Diagnosis | None:
-    if not _is_container_of(evidence, "itertools.cycle"):
+    if not evidence.container_is_a("itertools.cycle"):
         return None
     return Diagnosis(
         "container",
