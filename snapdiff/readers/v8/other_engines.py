@@ -17,7 +17,11 @@ from snapdiff.readers.v8.classes import BUN_MODULE_SCOPES, ENGINE, GROUP, INTERN
 from snapdiff.readers.v8.tables import CONTEXT, ELEMENT, INTERNAL, PROPERTY, SHORTCUT, WEAK, Tables
 from snapdiff.storage.schema import Ref, Root
 
-BUN_NOTE = note("format", "Bun's snapshots have no references from a Map or a Set to its entries.")
+BUN_NOTE = note(
+    "format",
+    "Bun's snapshots have no references from a Map or a Set to its entries. One that holds only numbers may grow to "
+    "four times its size before that shows, so take the last snapshot at least five times as late as the first.",
+)
 
 
 def is_buns(tables: Tables) -> bool:
