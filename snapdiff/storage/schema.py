@@ -143,6 +143,10 @@ class TypeInfo(NamedTuple):
     bases: tuple[str, ...] = ()
     tool: str = ""  # the profiler that defines it
 
+    def is_a(self, *names: str) -> bool:
+        """Return whether this is one of the named types, or a subclass of one."""
+        return self.name in names or any(base in names for base in self.bases)
+
 
 class Label(NamedTuple):
     """The name and the behaviour of a reference."""

@@ -115,7 +115,7 @@ class Container:
         if self.snapshot.noted(Note.SCRIPT, np.array([obj]))[0] != NONE:
             return True
         info = self.snapshot.types[self.snapshot.type_of[obj]]
-        is_wrapper = info.origin == Origin.RUNTIME and not {info.name, *info.bases}.isdisjoint(_WRAPPERS)
+        is_wrapper = info.origin == Origin.RUNTIME and info.is_a(*_WRAPPERS)
         is_plain = info.traits & (Trait.COMMON | Trait.PLUMBING) and info.name != "Promise"
         return not (is_plain or is_wrapper or "BaseException" in info.bases)
 
@@ -161,11 +161,10 @@ class Container:
         owner = self.owner_type
         if owner is None or owner.origin == Origin.USER:
             return self.variable_name
-        is_wrapper = not {owner.name, *owner.bases}.isdisjoint(_WRAPPERS)
         types = [self.snapshot.types[self.snapshot.type_of[link.obj]] for link in self.route[:-1]]
         return (
             path_along(self.leak.growth, self.route[: types.index(owner) + 1]).last_name
-            if is_wrapper
+            if owner.is_a(*_WRAPPERS)
             else self._with_keys(self.holder.last_name)
         )
 
@@ -201,4 +200,4 @@ class Container:
         return short_name(self._container_types[0].name) if self._container_types else None
 
     def container_is_a(self, *names: str) -> bool:
-        return any(not {info.name, *info.bases}.isdisjoint(names) for info in self._container_types)
+        return any(info.is_a(*names) for info in self._container_types)

@@ -36,7 +36,7 @@ class Growing(NamedTuple):
         return short_name(self.info.name)
 
     def is_a(self, *names: str) -> bool:
-        return not {self.info.name, *self.info.bases}.isdisjoint(names)
+        return self.info.is_a(*names)
 
 
 class Evidence(Container):

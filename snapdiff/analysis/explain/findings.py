@@ -220,7 +220,7 @@ def _common_fields(evidence: Evidence, diagnosis: Diagnosis, holder: HolderPath,
 def _named_things(leak: Leak) -> Ints:
     """Return the objects whose names may say what leaks. The functions and frames deep inside the entries do not."""
     snapshot, objects = leak.growth.snapshot, leak.objects[-100_000:]
-    is_code = np.array([info.name in _CODE or "type" in (info.name, *info.bases) for info in snapshot.types], np.bool_)
+    is_code = np.array([info.name in _CODE or info.is_a("type") for info in snapshot.types], np.bool_)
     return np.union1d(objects[~is_code[snapshot.type_of[objects]]], leak.main.entries[-100_000:])
 
 

@@ -45,7 +45,7 @@ def _profilers(snapshot: Snapshot) -> Iterator[tuple[Root, Ints, list[str], Ints
 
 def _keys_of_ordered_dicts(snapshot: Snapshot) -> Ints:
     """Return the keys of each OrderedDict. It refers to each a second time, from its list of their order."""
-    is_ordered = np.array(["collections.OrderedDict" in (info.name, *info.bases) for info in snapshot.types], np.bool_)
+    is_ordered = np.array([info.is_a("collections.OrderedDict") for info in snapshot.types], np.bool_)
     refs, _ = spans(snapshot.ref_starts, np.flatnonzero(is_ordered[snapshot.type_of]))
     is_key = np.array([label == KEY_LABEL or label.flags & Ref.WEAK != 0 for label in snapshot.labels], np.bool_)
     return np.asarray(snapshot.ref_targets[refs[is_key[snapshot.ref_labels[refs]]]])

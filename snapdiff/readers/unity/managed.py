@@ -127,7 +127,7 @@ class Managed:
 
         owners = np.unique(found.types[unexplained_pointers]).tolist()
         vary(unexplained_pointers, {n: infos[n]._replace(traits=int(infos[n].traits | Trait.OPAQUE)) for n in owners})
-        shells = {n: info for n, info in infos.items() if ENGINE_OBJECT in (info.name, *info.bases)}
+        shells = {n: info for n, info in infos.items() if info.is_a(ENGINE_OBJECT)}
         is_dead = mask_of(np.array(list(shells), np.int64), len(self._types))[found.types]
         if living_shells is None:
             has_addresses = not self.is_from_lists and any(map(self._types.has_native_address, shells))

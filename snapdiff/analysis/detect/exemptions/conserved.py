@@ -144,7 +144,7 @@ def larger_numbers(suspect: Suspect, thresholds: Thresholds) -> Exemption | None
         snapshot.types[snapshot.type_of[objects[0]]] for objects in (suspect.entries, suspect.containers)
     )
     storage = growth.series(growth.bytes, growth.nodes.parents[suspect.tops])
-    is_full = "dict" in (container.name, *container.bases) or (container.name == "list" and storage[-1] == storage[-2])
+    is_full = container.is_a("dict") or (container.name == "list" and storage[-1] == storage[-2])
     if entry.name != "int" or not is_full:  # a dict that really grows gains keys too
         return None
     return Exemption("field", "replaces shared small numbers in a container that does not grow", "Nothing to fix.")

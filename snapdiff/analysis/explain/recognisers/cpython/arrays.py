@@ -75,7 +75,7 @@ def pinning_views(evidence: Evidence) -> Diagnosis | None:
 
 def module_hooks(evidence: Evidence) -> Diagnosis | None:
     owner, table = evidence.owner_type, evidence.holder.last_name
-    if not (owner and _MODULE in (owner.name, *owner.bases) and evidence.entry_type.is_a(*CALLABLES)):
+    if not (owner and owner.is_a(_MODULE) and evidence.entry_type.is_a(*CALLABLES)):
         return None
     if not _HOOK_TABLE(table):
         return None
