@@ -1,7 +1,10 @@
 #include "churn.h"
 
+#include "helper_sleep.h"
+
 /* Every program makes temporaries that die at once, and the next takes the same memory. Only what lives while this
- * much is allocated, itself included, makes the process larger. */
+ * much is allocated, itself included, makes the process larger. What the collector frees has cost its time, however
+ * briefly it lived, so its line counts in any case. */
 enum { SHORTEST_LIFE_KIB = 1024, MOST_STACKS = 4096 };
 
 static Map by_stack = {.value_bytes = sizeof(uint64_t), .account = &sampler_bytes};
@@ -10,10 +13,11 @@ static uint32_t began_at;
 
 void churn_add(const Sample *sample) {
     uint32_t age = allocation_clock - sample->born_at;
-    if (age < SHORTEST_LIFE_KIB || age > allocation_clock - began_at) return;
+    bool is_brief = age < SHORTEST_LIFE_KIB;
+    if ((is_brief && !running_collection) || age > allocation_clock - began_at) return;
     uint64_t bytes = (uint64_t)sample->bytes * sample->weight, key = (uintptr_t)sample->stack;
     uint64_t *total = by_stack.count < MOST_STACKS ? map_add(&by_stack, key) : map_find(&by_stack, key);
-    total_bytes += bytes;
+    total_bytes += is_brief ? 0 : bytes;
     if (total) {
         sample->stack->uses += !*total;
         *total += bytes + !bytes;

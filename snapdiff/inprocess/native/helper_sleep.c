@@ -1,13 +1,12 @@
 /* A thread that waits for the GIL wakes once in every switch interval. Through a long garbage collection, a helper with
  * a short interval would so take time from a program that has no core to spare. */
-#include "cpython.h"
+#include "helper_sleep.h"
+
 #include "system.h"
 
 enum { POLL_MS = 5, MOST_WAITED_MS = 1000 };
 
-/* The number of the collection that is running, or 0. system/gc_timer.py sets it. It is here because Python's own
- * memory may be gone when a helper wakes. */
-EXPORT volatile uint64_t running_collection;
+volatile uint64_t running_collection;
 
 /* Sleep, and then wait for the end of a collection that is running. Return the milliseconds of that wait.
  * Call this without the GIL. */
