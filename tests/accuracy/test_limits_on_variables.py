@@ -136,6 +136,10 @@ def test_limit_that_rises_is_none(tmp_path):
     names = ("named", "history", "raised", "beside", "doubled", "chunks")
     report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
     assert holders_in(report) == ({f"__main__.{name}[*]" for name in names}, set())
+    told = {
+        found.holder for found in report.findings if any("a limit, but that rose" in line for line in found.details)
+    }
+    assert told == {f"__main__.{name}[*]" for name in ("history", "raised", "doubled", "chunks")}
 
 
 def test_limit_that_is_raised_once_or_differs_between_containers_still_counts(tmp_path):
@@ -192,10 +196,12 @@ def test_set_beside_a_limited_list_leaks_unless_it_is_trimmed_too(tmp_path, trim
     [
         ("[]", "rooms[n % len(rooms)].append(new())", ["__main__.rooms[*][*]"]),
         ("argparse.Namespace(log=bytearray())", "for room in rooms: room.log += new()", ["__main__.rooms[*].log"]),
+        ("bytearray()", "for room in rooms: room += new()", ["__main__.rooms[*]"]),
         ("[]", "rooms[-1].append(new())", []),
+        ("bytearray()", "rooms[-1] += new() * 9", []),
         ("deque(maxlen=LIMIT)", "rooms[n % len(rooms)].append(new())", []),
     ],
-    ids=["lists", "buffers", "only the newest is filled", "each has a limit"],
+    ids=["lists", "buffers", "bare buffers", "only the newest is filled", "only the newest swells", "each has a limit"],
 )
 def test_limit_does_not_cover_what_the_entries_go_on_gaining(tmp_path, room, step, holders):
     source = f"""

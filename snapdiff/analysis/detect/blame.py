@@ -13,7 +13,6 @@ from snapdiff.analysis.series.summary import holder_ids
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.hashing import factorize, pair
 from snapdiff.model.arrays import NONE, Ints, Mask, commonest, mask_of, starts_of, sum_by
-from snapdiff.model.snapshot import NO_NOTES
 from snapdiff.storage.schema import Note, Ref, Root, Trait
 
 # A parent accounts for a child that grows at most this many times faster than its new objects would make it.
@@ -152,6 +151,8 @@ class Blame:
         """Yield the suspects outside `taken` that reach the thresholds, or those that do not, the largest first."""
         growth, nodes = self._growth, self._growth.nodes
         multiplies, grows_in_size = (self._count_rises > 0) & ~taken, (self._byte_rises > 0) & ~taken
+        if (are_limited := multiplies & grows_in_size & growth.is_entry_of_bounded).any():
+            multiplies &= ~(are_limited & growth.is_swelling)  # their number has a limit, and their size has none
         tops = self._topmost(multiplies)
         heavier = np.zeros(len(nodes), np.bool_)
         for _ in range(_MOST_ROUNDS):
@@ -204,8 +205,7 @@ class Blame:
         more = beyond_new_tops(growth.counts, np.ones(len(members)))
         larger = beyond_new_tops(growth.bytes, growth.snapshot.used_sizes[members])
         # A limit on the number of entries says nothing of what each of them gains afterwards.
-        bounded = mask_of(growth.node_of[growth.snapshot.notes.get(Note.CAPACITY, NO_NOTES).objects], len(top_of))
-        if len(inner := nodes[np.append(bounded, False)[growth.nodes.parents[top_of[nodes]]]]):
+        if len(inner := nodes[growth.is_entry_of_bounded[top_of[nodes]]]):
             is_filled = growth.is_item[inner] & growth.is_swelling[growth.nodes.parents[inner]]
             more[inner[is_filled]] = larger[inner[is_filled | growth.is_swelling[inner]]] = True
         return more & larger, larger & ~(more & (self._count_rises > 0))

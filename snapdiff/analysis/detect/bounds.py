@@ -6,17 +6,40 @@ import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
-from snapdiff.model.arrays import NONE
-from snapdiff.storage.schema import Note
+from snapdiff.analysis.series.growth import Growth
+from snapdiff.graph.hashing import factorize
+from snapdiff.model.arrays import NONE, Ints, Mask
+from snapdiff.storage.schema import Inference, Note
 
 _MOST = 0.8
+
+
+def have_rising_limits(growth: Growth, containers: Ints) -> Mask:
+    """Return which containers have a limit that was only inferred, and keeps rising.
+
+    A program may raise a limit once. A list that is lengthened once will be again, when it is full.
+    """
+    sources = growth.snapshot.noted(Note.INFERRED_FROM, containers)
+    inferred, are_rising = np.flatnonzero(sources != NONE), np.zeros(len(containers), np.bool_)
+    paths, firsts = factorize(growth.tree.node_of[containers[inferred]])
+    for path, first in enumerate(inferred[firsts].tolist()):
+        changes = np.diff(growth.inferred_limits(containers[first]))
+        if (rises := (changes > 0).sum()) and changes.min() >= 0:
+            alike = inferred[paths == path]
+            are_rising[alike] = (sources[alike] == Inference.EMPTY_SLOTS) | (rises >= min(len(changes), 2))
+    return are_rising
+
+
+def are_bounded(growth: Growth, containers: Ints) -> Mask:
+    has_capacity = growth.snapshot.noted(Note.CAPACITY, containers) != NONE
+    return np.asarray(has_capacity & ~have_rising_limits(growth, containers))
 
 
 def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
     """Return the entries and bytes at which the suspect's containers are full, or None if they declare no limit."""
     tree, snapshot, containers = suspect.growth.tree, suspect.growth.snapshot, suspect.containers
     containers = np.where(snapshot.noted(Note.CAPACITY, containers) != NONE, containers, tree.host[containers])
-    is_bounded = suspect.growth.capacities(containers) != NONE
+    is_bounded = are_bounded(suspect.growth, containers)
     if not len(containers) or is_bounded.mean() < _MOST:
         return None
     capacity, length = (
@@ -39,6 +62,6 @@ def unbounded_holders(suspect: Suspect) -> list[Referrers]:
         if other.holds
         and other.distinct_targets >= _MOST * len(suspect.entries)
         and growth.is_untrimmed[other.source]
-        and growth.capacities(np.array([other.source]))[0] == NONE
+        and not are_bounded(growth, np.array([other.source]))[0]
         and np.ptp(growth.series(growth.bytes, np.array([other.source_node]))) > 0
     ]

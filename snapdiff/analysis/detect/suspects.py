@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from snapdiff.analysis.detect.blame import Blame, Suspect
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.exemption import BELOW_THRESHOLDS, LEVELLED, Exemption
+from snapdiff.analysis.detect.linked_entries import Linking, linking_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.trend.snapshots import Rises, Thresholds
 from snapdiff.model.arrays import NONE, Mask
@@ -48,7 +50,7 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
             if exemption := exemption_of(suspect, thresholds):
                 exempt.append((suspect, exemption))
             else:
-                leaking.append(suspect)
+                leaking.append(replace(suspect, is_sure=False) if linking_of(suspect) is Linking.BACKWARDS else suspect)
     leaking = _without_parts_of(exempt, leaking)
     small = (sure if len(growth.heaps) > 2 else undecided).suspects(taken, are_large=False)
     return Suspects(leaking, exempt, islice(small, MOST_LEAKING))

@@ -10,6 +10,7 @@ import numpy as np
 from snapdiff.analysis.detect.authors import author_of_root, is_users_call
 from snapdiff.analysis.detect.bounds import declared_bound, unbounded_holders
 from snapdiff.analysis.detect.leaks import Leak, part_holder, route_of
+from snapdiff.analysis.detect.linked_entries import Linking, linking_of
 from snapdiff.analysis.detect.referrers import Referrers
 from snapdiff.analysis.detect.routes import Link, Route, path_along, route_to
 from snapdiff.analysis.detect.storing import storing_stack
@@ -104,7 +105,11 @@ class Container:
 
     @property
     def bound(self) -> tuple[int, int] | None:
-        return None if self.is_held_elsewhere else declared_bound(self.leak.main)
+        return None if self.is_held_elsewhere or self.linking else declared_bound(self.leak.main)
+
+    @cached_property
+    def linking(self) -> Linking | None:
+        return linking_of(self.leak.main)
 
     @cached_property
     def storing_stack(self) -> list[Frame]:

@@ -8,6 +8,7 @@ from snapdiff.model.report import Report
 from snapdiff.model.timeline import TrendFit
 
 TWO_SNAPSHOTS = "Two snapshots cannot tell a leak from warm-up or a filling cache. A third would: a leak grows again."
+UNTIL_FULL = "The code may clear these links as it drops entries. To tell, set a limit that the run soon reaches."
 _DOUBTS = {
     "two-readings": (
         "Two readings cannot tell a leak from warm-up, so the rate is provisional. A third would: a leak grows again."

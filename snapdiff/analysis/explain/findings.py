@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from snapdiff.analysis.detect.bounds import have_rising_limits
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.leaks import Leak
+from snapdiff.analysis.detect.linked_entries import Linking
 from snapdiff.analysis.explain.advice import wording
 from snapdiff.analysis.explain.diagnosis import Diagnosis
-from snapdiff.analysis.explain.doubts import doubt_of
+from snapdiff.analysis.explain.doubts import UNTIL_FULL, doubt_of
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.extensions import is_bridge
 from snapdiff.analysis.explain.holders import holders_of, other_referrers
@@ -136,7 +138,9 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
         for *_, edge in graph.edges(data=True):
             edge["cut"] = False
     fit = _fit_of(leak)
-    if not leak.is_sure and len(leak.bytes) > 2:
+    if evidence.linking is Linking.BACKWARDS and not leak.is_sure:
+        details.append(UNTIL_FULL)
+    elif not leak.is_sure and len(leak.bytes) > 2:
         details.append(doubt_of(fit))
     return Finding(
         **fields,
@@ -264,6 +268,8 @@ def _details(evidence: Evidence) -> list[str]:
         details.append(
             f"Its limit of {bound[0]:,} entries would take {size(bound[1])}, more than the machine has. Lower it."
         )
+    elif have_rising_limits(evidence.leak.growth, evidence.containers).any():
+        details.append(f"{evidence.holder_name} seems to have a limit, but that rose between the snapshots.")
     return details
 
 

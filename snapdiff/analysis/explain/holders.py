@@ -6,6 +6,7 @@ import numpy as np
 
 from snapdiff.analysis.detect.authors import author_of_root
 from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.bounds import are_bounded
 from snapdiff.analysis.detect.leaks import Leak, part_holder
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.detect.routes import is_temporary
@@ -66,7 +67,7 @@ def _matters(leak: Leak, other: Referrers) -> bool:
 def _is_in_bounded(leak: Leak, obj: int) -> bool:
     """Whether an object is in a container with a limit, which is going to drop it."""
     way = np.array(leak.growth.tree.objects.lineage(obj))
-    return bool((leak.growth.capacities(way) != NONE).any())
+    return bool(are_bounded(leak.growth, way).any())
 
 
 def _is_holder(part: Suspect) -> bool:

@@ -19,7 +19,7 @@ from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans, starts_of, s
 from snapdiff.model.config import Rule
 from snapdiff.model.paths import HolderPath
 from snapdiff.model.snapshot import NO_NOTES
-from snapdiff.storage.schema import Inference, Note, Ref, Root, Trait
+from snapdiff.storage.schema import Note, Ref, Root, Trait
 
 _MINOR_SHARE, _MOST = 0.05, 0.8
 
@@ -243,19 +243,15 @@ class Growth:
         grown = np.bincount(members.nodes[is_larger & (now != NONE)], minlength=len(self.nodes))
         return np.asarray((grown > 1) & (grown >= _MOST * seen))
 
-    def capacities(self, containers: Ints) -> Ints:
-        """Return each container's capacity, or NONE. One that was only inferred does not count if it keeps rising.
+    def inferred_limits(self, container: int) -> list[int]:
+        """Return the least limit that was inferred at this container's path, from each snapshot that has one."""
+        return self._history.inferred_limits[int(self._history.summaries[-1].path_of[self.tree.node_of[container]])]
 
-        A program may raise a limit once. A list that is lengthened once will be again, when it is full.
-        """
-        capacities, sources = (self.snapshot.noted(kind, containers) for kind in (Note.CAPACITY, Note.INFERRED_FROM))
-        paths = self._history.summaries[-1].path_of[self.tree.node_of[containers]]
-        for path in np.unique(paths[sources != NONE]).tolist():
-            changes = np.diff(self._history.inferred_limits[path])
-            if (rises := (changes > 0).sum()) and changes.min() >= 0:
-                is_refuted = (sources == Inference.EMPTY_SLOTS) | ((sources != NONE) & (rises >= min(len(changes), 2)))
-                capacities[is_refuted & (paths == path)] = NONE
-        return capacities
+    @cached_property
+    def is_entry_of_bounded(self) -> Mask:
+        """For each node, whether its objects are held by containers that have a capacity."""
+        containers = self.node_of[self.snapshot.notes.get(Note.CAPACITY, NO_NOTES).objects]
+        return np.asarray(np.append(mask_of(containers, len(self.nodes)), False)[self.nodes.parents])
 
     @cached_property
     def kept_bytes(self) -> Ints:

@@ -8,6 +8,7 @@ from snapdiff.analysis.detect.authors import is_behind_anothers_function
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.bounds import declared_bound, unbounded_holders
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.detect.linked_entries import linking_of
 from snapdiff.analysis.series.history import metric
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE
@@ -47,7 +48,7 @@ def _goes_with_garbage(suspect: Suspect) -> bool:
 def declared(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt a container whose declared limit fits in the machine's memory."""
     bound, limit = declared_bound(suspect), suspect.growth.snapshot.about.metrics.limit_bytes
-    if bound is None or (limit is not None and bound[1] > limit) or unbounded_holders(suspect):
+    if bound is None or (limit is not None and bound[1] > limit) or unbounded_holders(suspect) or linking_of(suspect):
         return None
     capacity, bound_bytes = bound
     title = f"is limited to {capacity:,} entries, about {size(bound_bytes)}"

@@ -43,6 +43,7 @@ RUNTIME = Runtime(
         arrays.running_total,
         arrays.module_hooks,
         *_REASONS,
+        containers.chain_under_limit,
         hidden_state.default_argument,
         hidden_state.cycle,
         hidden_state.tee,

@@ -79,6 +79,17 @@ def chain(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis("chain", f"A chain of {linked.name} objects gets ever longer", advice, edits_holder=True)
 
 
+def chain_under_limit(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.linking or evidence.is_held_elsewhere:
+        return None
+    advice = "Store no link to the entry before, or clear it in the oldest entry whenever one is dropped."
+    unnamed = Diagnosis(
+        "chain", f"{evidence.entry_type.name} objects keep one another alive", advice, edits_holder=True
+    )
+    reason = "Their container has a limit, but newer entries lead to older ones, and so keep those that it drops."
+    return chain(evidence) or unnamed._replace(reason=reason)
+
+
 def unfinished_expression(evidence: Evidence) -> Diagnosis | None:
     if [link.label for link in evidence.route[-2:-1]] != [TEMPORARY_LABEL] or not evidence.container_name:
         return None
