@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
 from snapdiff.analysis.detect.leaks import Leak
@@ -31,6 +32,7 @@ from snapdiff.analysis.process_memory.unattributed import (
     opaque_gain,
     pinning_gain,
 )
+from snapdiff.analysis.process_memory.wrappers import wrapper_gain
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import History
 from snapdiff.analysis.series.summary import Summary
@@ -70,6 +72,7 @@ def analyze(
     native = find_unattributed(growth, thresholds, runtime, has_lost) if is_comparable else None
     leaks, exempt = _detect(suspects, thresholds, native)
     findings, native_bytes = _findings(growth, leaks, exempt, native, with_graphs)
+    struct_bytes = int(native.series[-1]) - native_bytes if native and native.struct_bytes else 0
 
     leaking_nodes, exempt_nodes = _nodes(leak.nodes for leak in leaks), _nodes(leak.nodes for leak, _ in exempt)
     taken = set_aside | mask_of(_nodes([leaking_nodes, exempt_nodes]), len(set_aside))
@@ -88,7 +91,7 @@ def analyze(
         _ranked(bounded, growth),
         noise,
         growth_tables(growth, keep_noise, top),
-        balance(growth, leaking_nodes, native_bytes, noise),
+        balance(growth, leaking_nodes, native_bytes, struct_bytes, noise),
         snapshots=[heap.about.source for heap in growth.heaps],
         elapsed_s=growth.elapsed_s,
         notes=[],
@@ -118,7 +121,7 @@ def _detect(
     suspects: Suspects, thresholds: Thresholds, native: UnattributedGrowth | None
 ) -> tuple[list[Leak], list[tuple[Leak, Exemption]]]:
     """Return the leaks, and the growth that has not levelled but is exempt."""
-    exempt = [(Leak([suspect], []), exemption) for suspect, exemption in suspects.exempt]
+    exempt = [(Leak([suspect], []), _with_structs(suspect, reason, native)) for suspect, reason in suspects.exempt]
     leaks = []
     for leak in merge_suspects(suspects.leaking):
         if not thresholds.is_strict and (exemption := too_slight(leak)):
@@ -130,6 +133,13 @@ def _detect(
         wrappers = (suspect for suspect in suspects.small if opaque_gain(Leak([suspect], [])) > 1)
         leaks += merge_suspects([suspect for suspect in wrappers if not exemption_of(suspect, thresholds)])
     return leaks, exempt
+
+
+def _with_structs(suspect: Suspect, exemption: Exemption, native: UnattributedGrowth | None) -> Exemption:
+    if not (native and exemption.bound_bytes):
+        return exemption
+    structs = native.struct_bytes * wrapper_gain(suspect.growth, suspect.by_type)
+    return exemption._replace(struct_share=float(structs / max(suspect.bytes[-1] - suspect.bytes[0], 1)))
 
 
 def _follow(earlier: Iterable[Summary], load_last: Last) -> Growth:
@@ -155,10 +165,14 @@ def _findings(
 ) -> tuple[list[Finding], int]:
     """Return the findings, and the native bytes that they account for.
 
-    Native memory that no object explains goes first to the leaked objects of unknown size, by their number.
+    Native memory that no object explains goes first to the leaked objects of unknown size, by their number, and
+    failing those to the wrappers.
     """
     gains = [pinning_gain(leak, native) for leak in leaks]
     all_gains = sum(gains) + sum(opaque_gain(leak) for leak, _ in exempt)
+    if native and native.struct_bytes and not all_gains:
+        gains = [wrapper_gain(growth, leak.by_type) for leak in leaks]
+        all_gains = max(wrapper_gain(growth, growth.by_type), sum(gains))
     shares = [native.series * gain // all_gains if native and gain else None for gain in gains]
     findings = [
         leak_finding(leak, share, native.sites if native else [], with_graphs)

@@ -97,6 +97,7 @@ class Trait(IntFlag):
     IMPORTED = 32  # a module or a class: as a new root, it came with an import
     ENGINE = 64  # an engine's own working memory, which takes long to warm up
     RECYCLED = 128  # a small one may be free already, and only kept for reuse
+    WRAPPER = 256  # its data is counted, but not the small native struct behind it
 
 
 class Inference(IntEnum):

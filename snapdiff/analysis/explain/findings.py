@@ -93,11 +93,16 @@ def blame_fields(
 def bounded_finding(leak: Leak, exemption: Exemption) -> Finding:
     """Return the finding for a growth that is no leak."""
     evidence = Evidence(leak)
+    bound_bytes, used_bytes = (
+        size_bytes and round(size_bytes * (1 + exemption.struct_share))
+        for size_bytes in (exemption.bound_bytes, int(leak.bytes[-1]))
+    )
+    full = "" if bound_bytes is None else f", about {size(bound_bytes)}"
     diagnosis = runtime_of(evidence.snapshot.about).known_holder(evidence.holder) or Diagnosis(
-        exemption.kind, f"{evidence.lead.name} {exemption.title}", exemption.advice
+        exemption.kind, f"{evidence.lead.name} {exemption.title}{full}", exemption.advice
     )
     fields = _common_fields(evidence, diagnosis, evidence.holder, making_sites(evidence))
-    return Finding(**fields, trend=_fit_of(leak).trend, bound_bytes=exemption.bound_bytes)
+    return Finding(**fields, trend=_fit_of(leak).trend, bound_bytes=bound_bytes, _used_bytes=used_bytes)
 
 
 def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[SiteTotal], with_graph: bool) -> Finding:

@@ -21,6 +21,7 @@ from snapdiff.analysis.explain.findings import (
     trend_fields,
 )
 from snapdiff.analysis.process_memory.native_sites import native_sites
+from snapdiff.analysis.process_memory.wrappers import apart_from_wrappers, struct_bytes
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, metric
 from snapdiff.analysis.series.working_set import LineMemory, bytes_at
@@ -52,6 +53,7 @@ class UnattributedGrowth(NamedTuple):
     is_malloc: bool
     sites: list[SiteTotal]
     is_floor: bool = False  # the series is the least that its one line had in each interval
+    struct_bytes: float = 0  # for each new wrapper, if those account for it
 
 
 def _or_zero(heaps: list[HeapTotals], name: str) -> Ints:
@@ -114,7 +116,10 @@ def find_unattributed(
                 continue
             if series[-1] < series[0] and fit.state == "growing" and not sites:  # it has only won back a part
                 fit = replace(fit, shape="one-fall", trend="unknown")
-            found.append(UnattributedGrowth(series - series[0], fit, stands_alone, is_malloc, sites))
+            each = struct_bytes(growth, series, sites)
+            sites = sites if each else apart_from_wrappers(growth, sites) or sites
+            stands_alone &= not each
+            found.append(UnattributedGrowth(series - series[0], fit, stands_alone, is_malloc, sites, struct_bytes=each))
     if len(found) == 2 and found[1].stands_alone and found[1].series[-1] > 2 * found[0].series[-1]:
         return found[1]  # most of it bypasses malloc
     usual = found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None

@@ -104,7 +104,7 @@ def arrow_arrays(context: Context, arrow: dict[str, Any]) -> Described:
             context.buffers.use(obj, buffer.address, buffer.size, "Arrow buffer", HOST if buffer.is_cpu else "arrow")
 
     for name in ("Buffer", "Array", "ChunkedArray", "RecordBatch", "Table"):
-        yield arrow[name], Extension(inspectors=(inspect,))
+        yield arrow[name], Extension(inspectors=(inspect,), traits=Trait.WRAPPER)
 
 
 def jax_arrays(context: Context, jax: dict[str, Any]) -> Described:
@@ -124,7 +124,7 @@ def jax_arrays(context: Context, jax: dict[str, Any]) -> Described:
             else:
                 context.buffers.use_unshared(array, size_bytes, "JAX buffer", where)
 
-    yield jax["ArrayImpl"], Extension(inspectors=(inspect,), traits=Trait.COMMON)
+    yield jax["ArrayImpl"], Extension(inspectors=(inspect,), traits=Trait.COMMON | Trait.WRAPPER)
 
 
 def _tensorflow_device(name: str) -> str:
@@ -146,7 +146,7 @@ def tensorflow_tensors(context: Context, ops: dict[str, Any]) -> Described:
         else:
             context.buffers.use_unshared(tensor, size_bytes, "TensorFlow buffer", device)
 
-    yield ops["EagerTensor"], Extension(inspectors=(inspect,), traits=Trait.COMMON)
+    yield ops["EagerTensor"], Extension(inspectors=(inspect,), traits=Trait.COMMON | Trait.WRAPPER)
 
 
 def tensorflow_variables(context: Context, module: dict[str, Any]) -> Described:

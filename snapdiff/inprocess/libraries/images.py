@@ -53,7 +53,7 @@ def pillow_images(context: Context, module: dict[str, Any]) -> Described:
     def own_bytes(core: Any) -> int:
         return 0 if is_borrowed(core) else pixel_bytes(core)
 
-    yield type(sample), Extension(own_bytes, (inspect,), Trait.PLUMBING, "native")
+    yield type(sample), Extension(own_bytes, (inspect,), Trait.PLUMBING | Trait.WRAPPER, "native")
 
 
 def pygame_surfaces(context: Context, module: dict[str, Any]) -> Described:
@@ -78,4 +78,4 @@ def pygame_surfaces(context: Context, module: dict[str, Any]) -> Described:
             context.duplicates.offer(obj, size_bytes, read)
         return []
 
-    yield surface, Extension(inspectors=(inspect,), traits=Trait.COMMON, hides_references=True)
+    yield surface, Extension(inspectors=(inspect,), traits=Trait.COMMON | Trait.WRAPPER, hides_references=True)

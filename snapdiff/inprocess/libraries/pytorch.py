@@ -113,7 +113,7 @@ class _Torch:
 def tensors(context: Context, core: dict[str, Any]) -> Described:
     """Yield the extensions for torch's tensors, storages and autograd nodes."""
     torch = _Torch(context, core)
-    yield torch.tensor, Extension(inspectors=(torch.of_tensor,), traits=Trait.COMMON)
+    yield torch.tensor, Extension(inspectors=(torch.of_tensor,), traits=Trait.COMMON | Trait.WRAPPER)
     yield torch.storage, Extension(inspectors=(torch.of_storage,), traits=Trait.PLUMBING)
     node = Extension(inspectors=(torch.of_node,), traits=Trait.OPAQUE | Trait.PLUMBING, space="native", family=_NODE)
     # The C++ node types share no base class, and a few are not listed in any module.

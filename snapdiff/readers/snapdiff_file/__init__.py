@@ -169,7 +169,7 @@ def _rows(tables: dict[str, Any], name: str, *kinds: type) -> list[list[Any]]:
 
 def _types(tables: dict[str, Any]) -> list[TypeInfo]:
     types = [
-        TypeInfo(name, space, Origin(origin), traits & 0xFF, tuple(typed(base, str) for base in bases), tool)
+        TypeInfo(name, space, Origin(origin), traits & 0x1FF, tuple(typed(base, str) for base in bases), tool)
         for name, space, origin, traits, bases, tool in _rows(tables, "types", str, str, int, int, list, str)
     ]
     require(all(info.space in SPACES for info in types), "a type is in an unknown space")

@@ -12,7 +12,6 @@ from snapdiff.analysis.detect.linked_entries import linking_of
 from snapdiff.analysis.series.history import metric
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE
-from snapdiff.model.units import size
 from snapdiff.storage.schema import Ref, Root, Trait
 
 _ENGINE_FLOOR, _ENGINE_RATIO, _FAR_BEYOND = 128, 1.5, 10
@@ -51,7 +50,7 @@ def declared(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     if bound is None or (limit is not None and bound[1] > limit) or unbounded_holders(suspect) or linking_of(suspect):
         return None
     capacity, bound_bytes = bound
-    title = f"is limited to {capacity:,} entries, about {size(bound_bytes)}"
+    title = f"is limited to {capacity:,} entries"
     return Exemption("declared-bound", title, "Nothing to fix, if that size suits the machine.", bound_bytes)
 
 

@@ -1,0 +1,47 @@
+"""Accounts for the native structs behind tensors, surfaces and the like.
+
+A snapshot has the size of such an object's data, but not that of the library's own record of it. For a small tensor
+that record is the larger part, so a replay buffer that fills would pass for a native leak.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from snapdiff.analysis.series.growth import BeforeAfter, Growth
+from snapdiff.analysis.trend.snapshots import per_interval
+from snapdiff.model.arrays import NONE, Ints, mask_of
+from snapdiff.model.stacks import site_key, site_of
+from snapdiff.storage.schema import SiteTotal, Trait
+
+_MOST_STRUCT_BYTES = 2048  # measured: 300 for a tensor of torch or a surface, 650 in TensorFlow and 1,300 in JAX
+
+
+def _wrappers_in(growth: Growth, groups: BeforeAfter) -> BeforeAfter:
+    return groups.where(growth.types_with(Trait.WRAPPER)[groups.keys])
+
+
+def wrapper_gain(growth: Growth, groups: BeforeAfter) -> int:
+    """Return how many wrappers these totals by type have gained."""
+    return max(int(_wrappers_in(growth, groups).count_delta.sum()), 0)
+
+
+def apart_from_wrappers(growth: Growth, sites: list[SiteTotal]) -> list[SiteTotal]:
+    """Return the sites of native growth that are on no stack of the wrappers that have become more."""
+    snapshot, wrappers = growth.snapshot, _wrappers_in(growth, growth.by_type)
+    if snapshot.stack_of is None or not len(nodes := wrappers.nodes[wrappers.count_delta > 0]):
+        return sites
+    stacks = np.unique(snapshot.stack_of[mask_of(nodes, len(growth.nodes))[growth.node_of]])
+    lines = {site_key(frame) for stack in stacks.tolist() for frame in snapshot.stacks[stack]}
+    return [total for total in sites if site_key(site_of(total.stack)) not in lines]
+
+
+def struct_bytes(growth: Growth, series: Ints, sites: list[SiteTotal]) -> float:
+    """Return the native bytes for each new wrapper, or 0 if wrappers cannot account for this growth."""
+    wrappers, rate = _wrappers_in(growth, growth.by_type), per_interval(series)
+    counts = growth.series(growth.counts, np.unique(wrappers.nodes))
+    # Their nodes have their parts too, so the series gives the shape and the wrappers' own gain gives the scale.
+    scale = abs(wrappers.count_delta[growth.row_of[wrappers.nodes] != NONE].sum()) / max(abs(counts[-1] - counts[0]), 1)
+    gained = per_interval(counts) * min(scale, 1)
+    elsewhere = sum(total.size_bytes for total in apart_from_wrappers(growth, sites))
+    return float(rate / gained) if 2 * elsewhere < rate <= _MOST_STRUCT_BYTES * gained else 0

@@ -1,0 +1,50 @@
+"""The native struct behind each small tensor or surface belongs to that object, and is no leak of the library's."""
+
+import pytest
+
+import snapdiff
+from tests.support.programs import line_of, linux_only, needs_library, record, require, slow
+
+pytestmark = [slow, linux_only, needs_library]
+
+LIMIT, PER_INTERVAL = 100_000, 3000
+MAKERS = {
+    "torch": "torch.randn(16)",
+    "torch view": "torch.zeros(2).unsqueeze(0)",
+    "pygame": "pygame.Surface((8, 8))",
+    "jax.numpy": "jax.numpy.zeros(4) + n",
+    "tensorflow": "tensorflow.constant([1.0, n])",
+}
+
+
+def program(name, limit=LIMIT, more="pass"):
+    require((module := name.split()[0]).partition(".")[0])
+    return f"""
+    import collections, ctypes, {module}
+    memory, malloc = collections.deque(maxlen={limit}), ctypes.CDLL(None).malloc
+    def step(n):
+        for _ in range({PER_INTERVAL // 100}):
+            memory.append({MAKERS[name]})
+            {more}
+    """
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_replay_memory_of_small_objects_is_no_leak_and_its_size_has_their_structs(tmp_path, name):
+    report = snapdiff.diff(*record(tmp_path, program(name)))
+    (memory,) = (found for found in report.bounded if found.kind == "declared-bound")
+    assert report.verdict == "no-leak" and not any("outside the heap" in note for note in report.notes)
+    assert memory.bound_bytes / LIMIT > memory.bytes_per_interval / PER_INTERVAL + 200
+
+
+def test_leak_of_small_tensors_is_one_finding_with_their_structs(tmp_path):
+    (leak,) = snapdiff.diff(*record(tmp_path, program("torch", None))).findings
+    assert (leak.holder, leak.library) == ("__main__.memory[*]", None)
+    assert 200 < leak.estimated_bytes_per_interval / PER_INTERVAL < 500
+
+
+def test_native_leak_on_another_line_is_still_found(tmp_path):
+    source = program("torch", more="malloc(600)")
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert (leak.kind, leak.library, len(leak.sites)) == ("native", None, 1)
+    assert leak.sites[0].endswith(line_of(source, "malloc(600)"))
