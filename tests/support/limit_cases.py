@@ -13,12 +13,12 @@ import queue
 import threading
 import types
 
-from snapdiff.inprocess.heap.capacities import Capacities
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.dicts import Dicts
 from snapdiff.inprocess.heap.frontier import PythonFrontier
+from snapdiff.inprocess.heap.limits.attributes import AttributeCapacities
+from snapdiff.inprocess.heap.limits.evaluation import Evaluator
 from snapdiff.inprocess.heap.recorder import Recorder
-from snapdiff.inprocess.heap.referents import Referents
 
 LIMIT = 50
 CASES = {}
@@ -40,8 +40,7 @@ def capacities_in(batch):
     found, recorder = {}, Recorder(None)
     recorder.bound = lambda address, capacity, length, source: found.update({address: capacity})
     context = Context(recorder, None, None, PythonFrontier(), alone=True)
-    dicts, cls = Dicts(context), type(batch[0])
-    Capacities(context, dicts).recorder_for(cls, Referents(context, dicts, cls))(batch)
+    AttributeCapacities(context, Evaluator(context, Dicts(context))).recorder_for(type(batch[0]))(batch)
     return found
 
 

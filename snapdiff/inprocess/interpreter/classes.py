@@ -59,6 +59,11 @@ def namespace(cls: type) -> dict[str, Any]:
     return found[0] if found else {}
 
 
+def member(cls: type, name: str) -> Any:
+    """Return the attribute `name` of a class or of a base as it is stored, or None."""
+    return next((scope[name] for scope in map(namespace, mro(cls)) if name in scope), None)
+
+
 def without_folders(name: str) -> str:
     """Return `name` without its folders. Some loaders name a module, or generated code, after an absolute path."""
     return re.sub(r"(?:[A-Za-z]:)?[/\\].*[/\\]", "", name) if "/" in name or "\\" in name else name

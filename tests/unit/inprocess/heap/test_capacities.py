@@ -5,7 +5,8 @@ import gc
 
 import pytest
 
-from snapdiff.inprocess.heap import bytecode, enforced_limits
+from snapdiff.inprocess.heap import bytecode
+from snapdiff.inprocess.heap.limits import class_limits
 from tests.support import limit_cases
 from tests.support.limit_cases import CASES, LIMIT, capacities_in, capacities_of, filled
 from tests.support.work import work_of
@@ -122,7 +123,7 @@ def test_work_grows_in_step_with_a_methods_length(source_of):
 
 @pytest.mark.parametrize("source_of", [nested_helpers, nested_getters])
 def test_class_that_takes_too_much_work_has_no_capacity(source_of, monkeypatch):
-    monkeypatch.setattr(enforced_limits, "_MOST_STEPS", 1000)
+    monkeypatch.setattr(class_limits, "_MOST_STEPS", 1000)
     assert capacities_in([synthetic_instance(PUT)])
     assert not capacities_in([synthetic_instance(source_of(4))])
     assert lines_to_judge(source_of(8)) < 2 * lines_to_judge(source_of(4))

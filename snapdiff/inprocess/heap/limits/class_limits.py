@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from snapdiff.inprocess.heap.bytecode import (
     ASSIGN,
@@ -22,7 +22,7 @@ from snapdiff.inprocess.heap.bytecode import (
     capped,
     whole,
 )
-from snapdiff.inprocess.heap.limit_rules import Limit, Rules, TooMuchWork, may_add, may_limit, only_add
+from snapdiff.inprocess.heap.limits.rules import Limit, Rules, TooMuchWork, may_add, may_limit, only_add
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.object_layout import Layout
 
@@ -83,10 +83,6 @@ class ClassLimits:
         names = {name for _, _, code in self._methods if may_limit(code) for name in code.co_names}
         containers = [SELF] * is_container + [("attr", SELF, name) for name in sorted(names - self._functions.keys())]
         return any(self.of(container, is_mapping) for container in containers for is_mapping in (False, True))
-
-    def member(self, name: str) -> Any:
-        """Return the class's attribute `name` as it is stored, or None."""
-        return next((scope[name] for scope in map(classes.namespace, classes.mro(self._cls)) if name in scope), None)
 
     @cached_property
     def _functions(self) -> dict[str, list[FunctionType]]:
@@ -225,10 +221,10 @@ class ClassLimits:
             case ("global", name) if (number := whole(dict.get(function.__globals__, name))) is not None:
                 return "const", number
             case ("call", ("global", "len"), ("self",)):
-                getter = self.member("__len__")
+                getter = classes.member(self._cls, "__len__")
             case ("call", ("attr", ("self",), name)):
-                getter = self.member(name)
-            case ("attr", ("self",), name) if type(member := self.member(name)) is property:
+                getter = classes.member(self._cls, name)
+            case ("attr", ("self",), name) if type(member := classes.member(self._cls, name)) is property:
                 getter = member.fget
         if type(getter) is FunctionType:
             method = self._read(getter.__code__) if depth < _DEEPEST_GETTER else None

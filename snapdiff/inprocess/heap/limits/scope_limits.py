@@ -13,7 +13,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from snapdiff.inprocess.heap.bytecode import ASSIGN, SELF, Effect, Method, Value, read_scope
-from snapdiff.inprocess.heap.limit_rules import Limit, Rules, TooMuchWork, is_add, may_make_room, measured_in, only_add
+from snapdiff.inprocess.heap.limits.rules import Limit, Rules, TooMuchWork, is_add, may_make_room, measured_in, only_add
 from snapdiff.inprocess.interpreter import classes
 
 _MOST_STEPS = 500_000  # for one variable of one function

@@ -1,0 +1,120 @@
+"""Records the capacity of each container that the methods of its owner keep within a limit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from types import CodeType
+from typing import Any
+
+from snapdiff.inprocess.heap.bytecode import SELF, Method, Value, read_method
+from snapdiff.inprocess.heap.context import Context
+from snapdiff.inprocess.heap.limits.class_limits import ClassLimits
+from snapdiff.inprocess.heap.limits.evaluation import Evaluator, has_maxlen, length_of
+from snapdiff.inprocess.heap.limits.rules import Limit
+from snapdiff.inprocess.interpreter import classes
+from snapdiff.storage.schema import Inference, Note, Origin
+
+# Beyond this many instances, it is cheaper to read all the methods of a class than to look into each instance.
+_MANY_INSTANCES = 100
+
+
+def _own(name: str) -> Value:
+    return "attr", SELF, name
+
+
+# A cache of cachetools limits the sum of its entries' weights.
+_CACHETOOLS_ENTRIES: Value = (
+    "op",
+    "//",
+    ("op", "*", _own("_Cache__maxsize"), ("call", ("global", "len"), _own("_Cache__data"))),
+    _own("_Cache__currsize"),
+)
+_CACHETOOLS_TABLES = (
+    *("_Cache__data", "_Cache__size", "_FIFOCache__order", "_LFUCache__links", "_LRUCache__order"),
+    *("_RRCache__index", "_RRCache__keys", "_TTLCache__links"),
+)
+# An event loop sweeps out its cancelled timers once it has over 100 timers, and half of them are cancelled. This is 0,
+# and so no limit, while most are live.
+_TWICE_CANCELLED: Value = ("op", "*", ("const", 2), _own("_timer_cancelled_count"))
+_CANCELLED_TIMERS: Value = (
+    "op",
+    "*",
+    ("const", 101),
+    ("op", "//", _TWICE_CANCELLED, ("call", ("global", "len"), _own("_scheduled"))),
+)
+# The limits of library classes whose code is too indirect to read, by class and container.
+_KNOWN_LIMITS = {
+    "queue.Queue": {"queue": _own("maxsize")},
+    "asyncio.queues.Queue": {"_queue": _own("_maxsize")},
+    "asyncio.base_events.BaseEventLoop": {"_scheduled": _CANCELLED_TIMERS},
+    "cachetools.Cache": dict.fromkeys(_CACHETOOLS_TABLES, _CACHETOOLS_ENTRIES),
+    "django.core.cache.backends.locmem.LocMemCache": dict.fromkeys(("_cache", "_expire_info"), _own("_max_entries")),
+}
+
+
+class _Owner:
+    """What is known so far of one class."""
+
+    def __init__(self, limits: ClassLimits, known: dict[Value, list[Limit]]) -> None:
+        self.limits, self.known = limits, known
+        self.instances = 0
+        self.has_limits: bool | None = True if known else None
+
+
+class AttributeCapacities:
+    """Finds the bounded containers among the attributes of instances, during one heap walk."""
+
+    def __init__(self, context: Context, evaluator: Evaluator) -> None:
+        self._context, self._evaluator = context, evaluator
+        self._methods: dict[int, tuple[CodeType, Method | None]] = {}
+        self._owners: dict[int, _Owner] = {}
+
+    def recorder_for(self, cls: type) -> Callable[[list[Any]], bool] | None:
+        """Return the function that records the bounds in a batch of `cls`, or None if the class can have none.
+
+        The function returns whether further instances may have any.
+        """
+        if not classes.is_written_in_python(cls) or classes.derives(cls, type):
+            return None
+        return partial(self._record, self._owner(cls))
+
+    def close(self) -> None:
+        """Drop the classes and the code that were read."""
+        self._methods.clear()
+        self._owners.clear()
+
+    def _owner(self, cls: type) -> _Owner:
+        if id(cls) not in self._owners:
+            known: dict[Value, list[Limit]] = {}
+            for base in classes.mro(cls):
+                limits = _KNOWN_LIMITS.get(classes.full_name(base))
+                if limits and self._context.origins.of_module(classes.module_name(base)).origin != Origin.USER:
+                    known |= {_own(name): [Limit(entries, _own(name))] for name, entries in limits.items()}
+            self._owners[id(cls)] = _Owner(ClassLimits(cls, self._context.layout, self._read), known)
+        return self._owners[id(cls)]
+
+    def _read(self, code: CodeType) -> Method | None:
+        if id(code) not in self._methods:
+            self._methods[id(code)] = code, read_method(code)
+        return self._methods[id(code)][1]
+
+    def _record(self, owner: _Owner, batch: list[Any]) -> bool:
+        owner.instances += len(batch)
+        if owner.has_limits is None and owner.instances > _MANY_INSTANCES:
+            owner.has_limits = owner.limits.has_any(is_container=length_of(batch[0]) is not None)
+        if owner.has_limits is False:
+            return False
+        for obj in batch:
+            fields, has_limit = self._evaluator.fields(obj), False
+            for place, value in ((SELF, obj), *((_own(name), value) for name, value in fields.items())):
+                if length := length_of(value):
+                    limits = owner.known.get(place) or owner.limits.of(place, classes.derives(type(value), dict))
+                    if limits and not has_maxlen(value) and (capacity := self._evaluator.capacity(obj, length, limits)):
+                        source = None if place in owner.known else Inference.CODE
+                        self._context.recorder.bound(id(value), capacity, length, source)
+                        has_limit |= bool(source)
+            for name, value in fields.items() if has_limit else ():
+                if length_of(value) and owner.limits.only_adds(name, classes.derives(type(value), dict)):
+                    self._context.recorder.note(id(value), Note.IS_NEVER_TRIMMED, 1)
+        return True
