@@ -105,6 +105,7 @@ class Inference(IntEnum):
 
     CODE = 1
     EMPTY_SLOTS = 2
+    WEIGHTS = 3  # code limits the sum of the entries' sizes, so their number is an estimate
 
 
 class Note(IntEnum):
@@ -127,9 +128,10 @@ class Note(IntEnum):
     IS_USERS_CALL = 14  # 1 for a frame, a generator or a coroutine that runs one of the user's functions
     INFERRED_FROM = 15  # the `Inference` behind a capacity that is not declared, and so may be no real limit
     IS_NEVER_TRIMMED = 16  # 1 for a container that code only adds to, while it keeps another within a limit
+    EXPIRED_BY = 17  # index into the table of names: the user's function that drops the container's old entries
 
 
-NAMING_NOTES = (Note.NAME, Note.SHAPE, Note.SCRIPT, Note.NAMES_HOLDER)
+NAMING_NOTES = (Note.NAME, Note.SHAPE, Note.SCRIPT, Note.NAMES_HOLDER, Note.EXPIRED_BY)
 
 SPACES = ("heap", "native", "gpu")
 

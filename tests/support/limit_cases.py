@@ -40,7 +40,7 @@ def capacities_in(batch):
     found, recorder = {}, Recorder(None)
     recorder.bound = lambda address, capacity, length, source: found.update({address: capacity})
     context = Context(recorder, None, None, PythonFrontier(), alone=True)
-    AttributeCapacities(context, Evaluator(context, Dicts(context))).recorder_for(type(batch[0]))(batch)
+    AttributeCapacities(context, Evaluator(context, Dicts(context))).record(batch, is_users=True)
     return found
 
 

@@ -18,6 +18,7 @@ from snapdiff.storage.schema import Note, Ref, Root, Trait
 # A parent accounts for a child that grows at most this many times faster than its new objects would make it.
 _ACCOUNTED = 5
 _MOST_ROUNDS = 8
+_FAIR_PART = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +99,14 @@ class Suspect:
         if len(np.unique(self.containers)) <= 1 and not self.grows_in_size:  # a chain, or a list that is rebuilt
             return np.asarray((now != NONE) & np.isin(growth.node_of[now], self.tops))
         return np.asarray((now != NONE) & (holder_ids(growth.tree, now) == members.holder_ids[earlier]))
+
+    @cached_property
+    def loses_entries(self) -> bool | None:
+        """Whether a fair part of the entries in the snapshot before the last has gone, or None if that is not known."""
+        growth = self.growth
+        now = growth.matches[np.isin(growth.earlier_members.nodes, self.tops)]
+        is_known = len(now) and growth.is_one_process and not self.grows_in_size
+        return bool((now == NONE).mean() > _FAIR_PART) if is_known else None
 
     @cached_property
     def by_type(self) -> BeforeAfter:

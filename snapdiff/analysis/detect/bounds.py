@@ -17,13 +17,16 @@ _MOST = 0.8
 def have_rising_limits(growth: Growth, containers: Ints) -> Mask:
     """Return which containers have a limit that was only inferred, and keeps rising.
 
-    A program may raise a limit once. A list that is lengthened once will be again, when it is full.
+    A program may raise a limit once. A list that is lengthened once will be again, when it is full. A limit that is
+    estimated from the sizes of the entries varies a little by chance.
     """
     sources = growth.snapshot.noted(Note.INFERRED_FROM, containers)
     inferred, are_rising = np.flatnonzero(sources != NONE), np.zeros(len(containers), np.bool_)
     paths, firsts = factorize(growth.tree.node_of[containers[inferred]])
     for path, first in enumerate(inferred[firsts].tolist()):
-        changes = np.diff(growth.inferred_limits(containers[first]))
+        changes = np.diff(limits := growth.inferred_limits(containers[first]))
+        if sources[first] == Inference.WEIGHTS and limits[0] >= _MOST * limits[-1]:
+            continue
         if (rises := (changes > 0).sum()) and changes.min() >= 0:
             alike = inferred[paths == path]
             are_rising[alike] = (sources[alike] == Inference.EMPTY_SLOTS) | (rises >= min(len(changes), 2))
@@ -47,6 +50,13 @@ def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
         for kind in (Note.CAPACITY, Note.LENGTH)
     )
     return capacity, int(suspect.bytes[-1]) * capacity // max(length, 1)
+
+
+def expired_by(suspect: Suspect) -> str | None:
+    """Return the function that drops the suspect's old entries, unless they are seen to go and it still grows."""
+    snapshot = suspect.growth.snapshot
+    names = snapshot.noted(Note.EXPIRED_BY, np.unique(suspect.containers))
+    return None if (names == NONE).all() or suspect.loses_entries else snapshot.names[names.max()]
 
 
 def unbounded_holders(suspect: Suspect) -> list[Referrers]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.detect.blame import Blame, Suspect
+from snapdiff.analysis.detect.bounds import expired_by, unbounded_holders
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.exemption import BELOW_THRESHOLDS, LEVELLED, Exemption
 from snapdiff.analysis.detect.linked_entries import Linking, linking_of
@@ -50,10 +51,15 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
             if exemption := exemption_of(suspect, thresholds):
                 exempt.append((suspect, exemption))
             else:
-                leaking.append(replace(suspect, is_sure=False) if linking_of(suspect) is Linking.BACKWARDS else suspect)
+                leaking.append(replace(suspect, is_sure=False) if _may_yet_level(suspect) else suspect)
     leaking = _without_parts_of(exempt, leaking)
     small = (sure if len(growth.heaps) > 2 else undecided).suspects(taken, are_large=False)
     return Suspects(leaking, exempt, islice(small, MOST_LEAKING))
+
+
+def _may_yet_level(suspect: Suspect) -> bool:
+    """Whether only what happens to the oldest entries can tell, and that has not happened yet."""
+    return linking_of(suspect) is Linking.BACKWARDS or bool(expired_by(suspect) and not unbounded_holders(suspect))
 
 
 def _sure_by_size(growth: Growth, sizes: Rises) -> Mask:

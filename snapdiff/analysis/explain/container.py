@@ -8,7 +8,7 @@ from itertools import pairwise, takewhile
 import numpy as np
 
 from snapdiff.analysis.detect.authors import author_of_root, is_users_call
-from snapdiff.analysis.detect.bounds import declared_bound, unbounded_holders
+from snapdiff.analysis.detect.bounds import declared_bound, expired_by, unbounded_holders
 from snapdiff.analysis.detect.leaks import Leak, part_holder, route_of
 from snapdiff.analysis.detect.linked_entries import Linking, linking_of
 from snapdiff.analysis.detect.referrers import Referrers
@@ -173,13 +173,13 @@ class Container:
             else self._with_keys(self.holder.last_name)
         )
 
-    @cached_property
+    @property
     def loses_entries(self) -> bool | None:
-        """Whether any of the entries in the snapshot before the last has gone, or None if that is not known."""
-        growth = self.leak.growth
-        now = growth.matches[np.isin(growth.earlier_members.nodes, self.leak.main.tops)]
-        is_known = len(now) and growth.is_one_process and not self.grows_in_size and not self.is_held_elsewhere
-        return bool((now == NONE).mean() > 1 - NEARLY_ALL) if is_known else None
+        return None if self.is_held_elsewhere else self.leak.main.loses_entries
+
+    @cached_property
+    def expired_by(self) -> str | None:
+        return None if self.is_held_elsewhere else expired_by(self.leak.main)
 
     @property
     def turnover(self) -> str:

@@ -9,6 +9,7 @@ from snapdiff.model.timeline import TrendFit
 
 TWO_SNAPSHOTS = "Two snapshots cannot tell a leak from warm-up or a filling cache. A third would: a leak grows again."
 UNTIL_FULL = "The code may clear these links as it drops entries. To tell, set a limit that the run soon reaches."
+UNTIL_EXPIRY = "Few or none have expired yet. Run for longer than an entry is meant to stay, and this should level."
 _DOUBTS = {
     "two-readings": (
         "Two readings cannot tell a leak from warm-up, so the rate is provisional. A third would: a leak grows again."

@@ -17,7 +17,7 @@ from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.linked_entries import Linking
 from snapdiff.analysis.explain.advice import wording
 from snapdiff.analysis.explain.diagnosis import Diagnosis
-from snapdiff.analysis.explain.doubts import UNTIL_FULL, doubt_of
+from snapdiff.analysis.explain.doubts import UNTIL_EXPIRY, UNTIL_FULL, doubt_of
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.extensions import is_bridge
 from snapdiff.analysis.explain.holders import holders_of, other_referrers
@@ -145,6 +145,8 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     fit = _fit_of(leak)
     if evidence.linking is Linking.BACKWARDS and not leak.is_sure:
         details.append(UNTIL_FULL)
+    elif evidence.expired_by and not leak.is_sure:
+        details.append(UNTIL_EXPIRY)
     elif not leak.is_sure and len(leak.bytes) > 2:
         details.append(doubt_of(fit))
     return Finding(

@@ -160,14 +160,18 @@ def may_store_or_join(code: CodeType) -> bool:
     return any(map(code.co_code.__contains__, _STORING + _JOINING))
 
 
+def may_delete(code: CodeType) -> bool:
+    return any(map(code.co_code.__contains__, _DELETING))
+
+
 def read_method(code: CodeType) -> Method | None:
     """Return what `code` does, taking its first argument for `self`, or None if it cannot be read."""
     return _read(code, None) if code.co_argcount and len(code.co_code) <= _LONGEST_METHOD_BYTES else None
 
 
-def read_scope(code: CodeType, variables: Container[str]) -> Method | None:
-    """Return what `code` does to its own variables and to these global ones, or None if it cannot be read."""
-    return _read(code, variables) if len(code.co_code) <= LONGEST_SCOPE_BYTES else None
+def read_scope(code: CodeType, reader: ScopeReader) -> Method | None:
+    """Return what `code` does to the variables that the reader follows, or None if it cannot be read."""
+    return _read(code, reader) if len(code.co_code) <= LONGEST_SCOPE_BYTES else None
 
 
 def safe_copy(code: CodeType) -> CodeType:
@@ -180,10 +184,10 @@ def safe_copy(code: CodeType) -> CodeType:
     return copy
 
 
-def _read(code: CodeType, variables: Container[str] | None) -> Method | None:
+def _read(code: CodeType, reader: _Reader | None) -> Method | None:
     try:
         copy = safe_copy(code)
-        reader = _Reader({copy.co_varnames[0]: SELF}) if variables is None else _ScopeReader(variables)
+        reader = reader or _Reader({copy.co_varnames[0]: SELF})
         method = reader.read(list(dis.get_instructions(copy)))
         method.handlers |= {one.start: one.target for one in getattr(dis.Bytecode(copy), "exception_entries", ())}
         return method
@@ -214,7 +218,7 @@ def _count_nodes(value: Value) -> int:
     return 1 + sum(_count_nodes(part) for part in value if type(part) is tuple)
 
 
-class _State(NamedTuple):
+class State(NamedTuple):
     stack: list[Value]
     variables: dict[str, Value]
 
@@ -224,11 +228,11 @@ class _State(NamedTuple):
             del self.stack[growth - 1 :]
         self.stack.extend([UNKNOWN] * max(growth, 1))
 
-    def merged(self, other: _State | None) -> _State:
+    def merged(self, other: State | None) -> State:
         """Return a new state with what is known on both ways to an instruction."""
         other = other or self
         tops = zip(reversed(self.stack), reversed(other.stack), strict=False)
-        return _State(
+        return State(
             [mine if mine == theirs else UNKNOWN for mine, theirs in tops][::-1],
             {name: value for name, value in self.variables.items() if other.variables.get(name) == value},
         )
@@ -237,10 +241,10 @@ class _State(NamedTuple):
 class _Reader:
     def __init__(self, variables: dict[str, Value]) -> None:
         self._method = Method()
-        self._state = _State([], variables)
+        self._state = State([], variables)
 
     def read(self, instructions: list[dis.Instruction]) -> Method:
-        jumped: dict[int, _State] = {}
+        jumped: dict[int, State] = {}
         falls_through = True
         for instruction, following in zip(instructions, [*(one.offset for one in instructions[1:]), -1], strict=True):
             at, name = instruction.offset, instruction.opname
@@ -268,7 +272,7 @@ class _Reader:
         stack = self._state.stack
         return [stack.pop() if stack else UNKNOWN for _ in range(count)][::-1]
 
-    def _jump(self, instruction: dis.Instruction, following: int) -> _State:
+    def _jump(self, instruction: dis.Instruction, following: int) -> State:
         """Go on to the following instruction, and return the state in which the jump's target is reached."""
         name, target = instruction.opname, instruction.argval
         if name.startswith("POP_JUMP"):
@@ -403,7 +407,7 @@ class _Reader:
         return capped(("call", *operands))
 
 
-class _ScopeReader(_Reader):
+class ScopeReader(_Reader):
     """Takes the local variables, and the global ones that it is given, for attributes of SELF."""
 
     def __init__(self, variables: Container[str]) -> None:
@@ -415,11 +419,14 @@ class _ScopeReader(_Reader):
 
     def _assign(self, at: int, name: str, value: Value) -> None:
         self._method.effects.append(Effect(at, ("attr", SELF, name), ASSIGN, value))
-        match value:
-            case ("call", ("attr", _, "pop" | "popleft"), *_):  # an evicted key, which an index may drop next
-                self._state.variables[name] = value
-            case _:
-                self._state.variables.pop(name, None)
+        if self._is_followed(value):
+            self._state.variables[name] = value
+        else:
+            self._state.variables.pop(name, None)
+
+    def _is_followed(self, value: Value) -> bool:
+        """Return whether a variable that is given this value is to stand for it."""
+        return False
 
     def _step(self, instruction: dis.Instruction, growth: int) -> None:
         if instruction.opname in ("STORE_GLOBAL", "STORE_NAME"):

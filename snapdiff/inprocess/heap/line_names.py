@@ -34,6 +34,11 @@ def _names(code: CodeType, start: int, end: int) -> Iterator[str]:
             argument = 0
 
 
+def loaded_names(code: CodeType) -> set[str]:
+    """Return the globals and attributes that some code reads."""
+    return set(_names(code, 0, len(code.co_code)))
+
+
 def line_names(codes: Iterable[tuple[str, CodeType]], frames: Iterable[Frame]) -> list[tuple[str, int, list[str]]]:
     """Return the file, the line and the names of each of these frames. Each code object comes after its file."""
     wanted: defaultdict[str, set[int]] = defaultdict(set)

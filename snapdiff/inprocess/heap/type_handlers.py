@@ -8,16 +8,15 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from io import BytesIO, StringIO
-from types import FunctionType, MethodDescriptorType, ModuleType
+from types import MethodDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 from snapdiff.inprocess.heap.attempts import attempt
 from snapdiff.inprocess.heap.context import Context, Extension, Labelled, References
 from snapdiff.inprocess.heap.dicts import Dicts
 from snapdiff.inprocess.heap.frames_and_code import FrameAndCodeReferents
-from snapdiff.inprocess.heap.limits.attributes import AttributeCapacities
 from snapdiff.inprocess.heap.limits.evaluation import Evaluator
-from snapdiff.inprocess.heap.limits.variables import VariableCapacities
+from snapdiff.inprocess.heap.limits.finder import LimitFinder
 from snapdiff.inprocess.heap.referents import Referents
 from snapdiff.inprocess.heap.value_samples import ValueSamples
 from snapdiff.inprocess.interpreter import classes
@@ -152,9 +151,8 @@ class TypeHandlers:
         self._values = ValueSamples(context) if has_values else None
         self.dicts = Dicts(context)
         self._evaluator = Evaluator(context, self.dicts)
-        self._attributes = AttributeCapacities(context, self._evaluator)
-        self._variables = VariableCapacities(context, self._evaluator)
-        self._frames_and_code = FrameAndCodeReferents(context, self._variables.record_call)
+        self._limits = LimitFinder(context, self._evaluator)
+        self._frames_and_code = FrameAndCodeReferents(context, self._limits.record_call)
         self._handlers: dict[int, TypeHandler] = {}
 
     def of_type(self, cls: type) -> TypeHandler:
@@ -164,13 +162,12 @@ class TypeHandlers:
 
     def finish(self) -> None:
         """Record what is known only once every object has been described."""
-        attempt(VariableCapacities.finish, self._variables)
+        self._limits.finish()
 
     def close(self) -> None:
         """Drop the handlers and the descriptors that they hold. Call this before reference counts are read."""
         self._handlers.clear()
-        for part in (self._evaluator, self._attributes, self._variables):
-            part.close()
+        self._limits.close()
         if self._values:
             self._values.close()
 
@@ -187,10 +184,7 @@ class TypeHandlers:
         if not handler.special_lister and classes.flags(cls) & classes.HAS_GC:
             handler.referents = referents = self._evaluator.referents(cls)
             handler.fixed_bytes += (len(referents.inline) + 2) * WORD if referents.inline else 0
-            is_function = cls is FunctionType
-            handler.record_bounds = (
-                self._variables.record_functions if is_function else self._attributes.recorder_for(cls)
-            )
+            handler.record_bounds = self._limits.recorder_for(cls)
         if any(known.hides_references for known in extensions) or (info.traits & Trait.OPAQUE and not extensions):
             extensions.append(self._pointer_scan(cls))
         extensions += self._values.extensions_for(cls) if self._values else []

@@ -12,7 +12,7 @@ from snapdiff.analysis.detect.linked_entries import linking_of
 from snapdiff.analysis.series.history import metric
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE
-from snapdiff.storage.schema import Ref, Root, Trait
+from snapdiff.storage.schema import Note, Ref, Root, Trait
 
 _ENGINE_FLOOR, _ENGINE_RATIO, _FAR_BEYOND = 128, 1.5, 10
 _MODULE_BYTES = 5_000_000
@@ -95,13 +95,15 @@ def engine(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 
 
 def swept(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Exempt a few dead weak references, which libraries such as pandas and sqlite3 clear only now and then."""
+    """Exempt a few weak references. Libraries such as pandas and sqlite3 clear their dead ones only now and then."""
     snapshot = suspect.growth.snapshot
     are_weak = snapshot.types_with(Trait.WEAK)[snapshot.type_of[suspect.objects]].mean() >= 0.95
     if not are_weak or len(suspect.objects) > _MOST_UNSWEPT:
         return None
     advice = f"They keep nothing alive. Beyond {_MOST_UNSWEPT:,} of them, they are reported as a leak."
-    return Exemption("weak-references", "waits to be swept out", advice)
+    are_alive = snapshot.noted(Note.IS_FINISHED, suspect.objects) != 1
+    title = "is weak, and keeps nothing alive" if are_alive.mean() > 0.5 else "waits to be swept out"
+    return Exemption("weak-references", title, advice)
 
 
 def one_each(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from types import CodeType
 from typing import Any
 
 from snapdiff.inprocess.heap.bytecode import SELF, Method, Value, read_method
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.limits.class_limits import ClassLimits
-from snapdiff.inprocess.heap.limits.evaluation import Evaluator, has_maxlen, length_of
+from snapdiff.inprocess.heap.limits.evaluation import Evaluator, length_of, places_in
+from snapdiff.inprocess.heap.limits.places import attribute_of
 from snapdiff.inprocess.heap.limits.rules import Limit
 from snapdiff.inprocess.interpreter import classes
-from snapdiff.storage.schema import Inference, Note, Origin
+from snapdiff.storage.schema import Note, Origin
 
 # Beyond this many instances, it is cheaper to read all the methods of a class than to look into each instance.
 _MANY_INSTANCES = 100
@@ -43,11 +42,14 @@ _CANCELLED_TIMERS: Value = (
     ("const", 101),
     ("op", "//", _TWICE_CANCELLED, ("call", ("global", "len"), _own("_scheduled"))),
 )
+# Without a target, a MemoryHandler never empties its buffer.
+_IF_FLUSHED: Value = ("op", "*", _own("capacity"), ("call", ("global", "bool"), _own("target")))
 # The limits of library classes whose code is too indirect to read, by class and container.
 _KNOWN_LIMITS = {
     "queue.Queue": {"queue": _own("maxsize")},
     "asyncio.queues.Queue": {"_queue": _own("_maxsize")},
     "asyncio.base_events.BaseEventLoop": {"_scheduled": _CANCELLED_TIMERS},
+    "logging.handlers.MemoryHandler": {"buffer": _IF_FLUSHED},
     "cachetools.Cache": dict.fromkeys(_CACHETOOLS_TABLES, _CACHETOOLS_ENTRIES),
     "django.core.cache.backends.locmem.LocMemCache": dict.fromkeys(("_cache", "_expire_info"), _own("_max_entries")),
 }
@@ -70,14 +72,10 @@ class AttributeCapacities:
         self._methods: dict[int, tuple[CodeType, Method | None]] = {}
         self._owners: dict[int, _Owner] = {}
 
-    def recorder_for(self, cls: type) -> Callable[[list[Any]], bool] | None:
-        """Return the function that records the bounds in a batch of `cls`, or None if the class can have none.
-
-        The function returns whether further instances may have any.
-        """
-        if not classes.is_written_in_python(cls) or classes.derives(cls, type):
-            return None
-        return partial(self._record, self._owner(cls))
+    def are_added_to(self, owner: Any, place: Value, is_mapping: bool) -> bool:
+        """Return whether the methods of an object or a class add to the container that other code has at `place`."""
+        cls, own = owner if classes.derives(type(owner), type) else type(owner), _own(attribute_of(place))
+        return self._owner(cls).limits.adds_to(("each", own) if place[0] == "each" else own, is_mapping)
 
     def close(self) -> None:
         """Drop the classes and the code that were read."""
@@ -99,21 +97,22 @@ class AttributeCapacities:
             self._methods[id(code)] = code, read_method(code)
         return self._methods[id(code)][1]
 
-    def _record(self, owner: _Owner, batch: list[Any]) -> bool:
+    def record(self, batch: list[Any], is_users: bool) -> bool:
+        """Record the bounds in a batch of one class, and return whether further instances may have any."""
+        owner = self._owner(type(batch[0]))
         owner.instances += len(batch)
         if owner.has_limits is None and owner.instances > _MANY_INSTANCES:
-            owner.has_limits = owner.limits.has_any(is_container=length_of(batch[0]) is not None)
+            owner.has_limits = owner.limits.has_any(length_of(batch[0]) is not None, with_each=is_users)
         if owner.has_limits is False:
             return False
         for obj in batch:
             fields, has_limit = self._evaluator.fields(obj), False
-            for place, value in ((SELF, obj), *((_own(name), value) for name, value in fields.items())):
-                if length := length_of(value):
-                    limits = owner.known.get(place) or owner.limits.of(place, classes.derives(type(value), dict))
-                    if limits and not has_maxlen(value) and (capacity := self._evaluator.capacity(obj, length, limits)):
-                        source = None if place in owner.known else Inference.CODE
-                        self._context.recorder.bound(id(value), capacity, length, source)
-                        has_limit |= bool(source)
+            held = (found for name, value in fields.items() for found in places_in(_own(name), value, is_users))
+            for place, container, is_mapping in (*places_in(SELF, obj, with_each=False), *held):
+                limits = owner.known.get(place) or owner.limits.of(place, is_mapping)
+                for bound in self._evaluator.bounds(obj, place, container, limits) if limits else ():
+                    self._context.recorder.bound(*bound._replace(source=None) if place in owner.known else bound)
+                    has_limit |= place not in owner.known and place[0] != "each"
             for name, value in fields.items() if has_limit else ():
                 if length_of(value) and owner.limits.only_adds(name, classes.derives(type(value), dict)):
                     self._context.recorder.note(id(value), Note.IS_NEVER_TRIMMED, 1)

@@ -22,7 +22,8 @@ from snapdiff.inprocess.heap.bytecode import (
     capped,
     whole,
 )
-from snapdiff.inprocess.heap.limits.rules import Limit, Rules, TooMuchWork, may_add, may_limit, only_add
+from snapdiff.inprocess.heap.limits.places import attribute_of, seen_from
+from snapdiff.inprocess.heap.limits.rules import Limit, Rules, TooMuchWork, is_add, may_add, may_limit, only_add
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.object_layout import Layout
 
@@ -60,7 +61,7 @@ class ClassLimits:
         self._steps = 0
 
     def of(self, container: Value, is_mapping: bool) -> list[Limit]:
-        """Return the limits on `container`, which is SELF or one of its attributes."""
+        """Return the limits on `container`, which is SELF, one of its attributes, or each of those in one."""
         if (container, is_mapping) not in self._limits:
             try:
                 self._limits[container, is_mapping] = self._find(container, is_mapping)
@@ -78,10 +79,21 @@ class ClassLimits:
             self._only_added[name, is_mapping] = only_add(effects, is_mapping)
         return self._only_added[name, is_mapping]
 
-    def has_any(self, is_container: bool) -> bool:
+    def adds_to(self, container: Value, is_mapping: bool) -> bool:
+        """Return whether any method may add to a container other than SELF."""
+        codes = (function for _, function, code in self._methods if attribute_of(container) in code.co_names)
+        try:
+            flows = [seen_from(self._body(function).method, container) for function in codes]
+        except TooMuchWork:
+            return True
+        effects = (effect for flow in flows for effect in flow.effects if effect.target == container)
+        return not all(flow.successors for flow in flows) or any(is_add(effect, is_mapping) for effect in effects)
+
+    def has_any(self, is_container: bool, with_each: bool) -> bool:
         """Return whether the class limits any container, whatever its instances hold."""
         names = {name for _, _, code in self._methods if may_limit(code) for name in code.co_names}
         containers = [SELF] * is_container + [("attr", SELF, name) for name in sorted(names - self._functions.keys())]
+        containers += [("each", container) for container in containers if with_each and container != SELF]
         return any(self.of(container, is_mapping) for container in containers for is_mapping in (False, True))
 
     @cached_property
@@ -120,14 +132,14 @@ class ClassLimits:
         users = [
             (name, function)
             for name, function, code in self._methods
-            if container == SELF or container[2] in code.co_names
+            if container == SELF or attribute_of(container) in code.co_names
         ]
         if not any(may_limit(function.__code__) for _, function in users):
             return []
         rules = Rules(self._spend, self._is_fixed, container, is_mapping)
         adders = [self._body(function).method for _, function in users if may_add(function.__code__)]
         is_read = all(method.successors for method in adders)
-        if not (is_read and any(map(rules.adds_in, adders))):
+        if not (is_read and any(rules.adds_in(seen_from(method, container)) for method in adders)):
             return []
         # A helper that adds entries is judged with its callers, which may test the limit for it.
         names = {name for name, _ in users}
@@ -144,7 +156,8 @@ class ClassLimits:
         search = _Search(rules, set(users), helpers, {}, [])
         for user in users:
             self._write_out(user, search, ())
-        is_free = any(flow and rules.adds_in(flow) for user, flow in search.flows.items() if user not in helpers)
+        unlimited = (flow for user, flow in search.flows.items() if flow and user not in helpers)
+        is_free = any(rules.adds_in(seen_from(flow, rules.container)) for flow in unlimited)
         return [] if is_free else list(dict.fromkeys(search.limits))
 
     def _write_out(self, function: FunctionType, search: _Search, callers: tuple[FunctionType, ...]) -> Method | None:
@@ -162,7 +175,7 @@ class ClassLimits:
                 if callee in search.users and (helper := self._write_out(callee, search, (*callers, function))):
                     self._spend(len(helper.successors))
                     flow.insert(helper, at)
-            limits = search.rules.enforced_by(flow)
+            limits = search.rules.enforced_by(seen_from(flow, search.rules.container))
             search.limits.extend(limits or ())
             search.flows[function] = flow if limits is None and (flow.effects or flow.raises) else None
         return search.flows[function]
@@ -201,7 +214,7 @@ class ClassLimits:
                     body.calls.append((at, callee))
                 else:
                     target = SELF if target == SUPER else expand(target)
-                    body.method.effects.append(Effect(at, target, name, expand(argument), second))
+                    body.method.effects.append(Effect(at, target, name, expand(argument), second and expand(second)))
             self._bodies[id(function)] = body
         self._spend(1)
         return self._bodies[id(function)]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import operator
 from collections import deque
-from typing import Any
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
 
 from snapdiff.inprocess.heap.bytecode import Value, whole
 from snapdiff.inprocess.heap.context import Context
@@ -12,14 +14,23 @@ from snapdiff.inprocess.heap.dicts import Dicts
 from snapdiff.inprocess.heap.limits.rules import Limit
 from snapdiff.inprocess.heap.referents import Referents
 from snapdiff.inprocess.interpreter import classes
+from snapdiff.storage.schema import Inference
 
 _CONTAINERS: dict[int, Any] = {id(base): base for base in (list, dict, deque, set)}
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv}
+_LARGEST = 1 << 60
 _deque_limit = classes.getter(deque, "maxlen")
 
 
 class Scope(dict[str, Any]):
     """The variables that some code can see."""
+
+
+class Bound(NamedTuple):
+    address: int
+    capacity: int
+    length: int
+    source: Inference | None
 
 
 def length_of(obj: object) -> int | None:
@@ -32,6 +43,22 @@ def length_of(obj: object) -> int | None:
 
 def has_maxlen(obj: object) -> bool:
     return classes.derives(type(obj), deque) and _deque_limit(obj) is not None
+
+
+def entries_of(obj: Any, most: int | None = None) -> list[Any]:
+    """Return the values of a dict or the items of a list, and nothing for anything else."""
+    if classes.derives(type(obj), dict):
+        return list(islice(dict.values(obj), most))
+    return list(islice(list.__iter__(obj), most)) if classes.derives(type(obj), list) else []
+
+
+def places_in(place: Value, obj: object, with_each: bool) -> Iterator[tuple[Value, object, bool]]:
+    """Yield the places that `obj` has containers at, each with `obj` and whether those are mappings."""
+    if length_of(obj) and not has_maxlen(obj):
+        yield place, obj, classes.derives(type(obj), dict)
+        for first in entries_of(obj, 1) if with_each else ():
+            if length_of(first) is not None and not has_maxlen(first):
+                yield ("each", place), obj, classes.derives(type(first), dict)
 
 
 class Evaluator:
@@ -49,21 +76,38 @@ class Evaluator:
     def close(self) -> None:
         self._referents.clear()
 
-    def capacity(self, obj: object, length: int, limits: list[Limit]) -> int:
-        """Return the largest limit, or 0 if the container has outgrown it or has parted from what measures it."""
-        capacities = [0]
-        for limit in limits:
-            entries, gauge = whole(self.value_of(limit.entries, obj)), self.value_of(limit.measured, obj)
-            measured = gauge if limit.is_counted else length_of(gauge)
-            # Another thread may be between two appends.
-            if entries and type(measured) is int and abs(measured - length) <= 1:
-                capacities.append(entries)
-        return max(capacities) if length <= max(capacities) else 0
+    def bounds(self, obj: object, place: Value, container: object, limits: list[Limit]) -> list[Bound]:
+        """Return the bound of a container, or of each within it, under the largest of the limits that `obj` sets.
 
-    def fields(self, obj: object) -> dict[str, Any]:
-        """Return the attributes that an instance stores, without going through its class."""
+        There is none if it has outgrown that.
+        """
+        inner = entries_of(container) if place[0] == "each" else [container]
+        lengths = [(id(one), length) for one in inner if not has_maxlen(one) and (length := length_of(one))]
+        longest = max((length for _, length in lengths), default=0)
+        capacity, limit = max(
+            ((self._capacity(obj, place, longest, one), one) for one in limits), key=operator.itemgetter(0)
+        )
+        source = Inference.WEIGHTS if limit.is_weighed else Inference.CODE
+        return [Bound(address, capacity, length, source) for address, length in lengths if longest <= capacity]
+
+    def _capacity(self, obj: object, place: Value, length: int, limit: Limit) -> int:
+        """Return the most entries under a limit, or 0 if the container has parted from what measures it."""
+        most, gauge = self.value_of(limit.entries, obj), self.value_of(limit.measured, obj)
+        if limit.is_weighed:
+            are_numbers = all(type(number) in (int, float) and 0 < number < _LARGEST for number in (most, gauge))
+            return int(most * length / gauge) if are_numbers and place[0] != "each" else 0
+        measured = length if limit.measured == place else gauge if limit.is_counted else length_of(gauge)
+        # Another thread may be between two appends.
+        return (whole(most) or 0) if type(measured) is int and abs(measured - length) <= 1 else 0
+
+    def fields(self, obj: Any) -> dict[str, Any]:
+        """Return the attributes that an instance or a class stores, without going through its own class."""
+        if classes.derives(type(obj), type):
+            return {name: held for name, held in list(classes.namespace(obj).items()) if type(name) is str}
         recorder = self._context.recorder
         fields: dict[str, Any] = {}
+        if not classes.flags(type(obj)) & classes.HAS_GC:
+            return fields
         for label, value in self.referents(type(obj)).labelled(obj):
             if label == recorder.own_dict:
                 fields |= {key: held for key, held in list(dict.items(value)) if type(key) is str}
@@ -81,13 +125,15 @@ class Evaluator:
             case ("attr", holder, name) if (held := self.value_of(holder, obj)) is not None:
                 if type(held) is Scope:
                     return held.get(name)
-                fields = self.fields(held) if classes.flags(type(held)) & classes.HAS_GC else {}
+                fields = self.fields(held)
                 return fields[name] if name in fields else classes.member(type(held), name)
             case ("item", holder, ("text", key)) if classes.derives(type(held := self.value_of(holder, obj)), dict):
                 # A lookup could run the `__eq__` of one of the program's keys.
                 return next((one for name, one in list(dict.items(held)) if type(name) is str and name == key), None)
             case ("call", ("global", "len"), container):
                 return length_of(self.value_of(container, obj))
+            case ("call", ("global", "bool"), operand):
+                return int(self.value_of(operand, obj) is not None)
             case ("neg", operand):
                 return self.value_of(("op", "-", ("const", 0), operand), obj)
             case ("op", symbol, left, right) if symbol in _ARITHMETIC:

@@ -3,7 +3,7 @@
 It does so in one of four ways:
 
 - It compares the container's length with the limit, and evicts an entry or adds none when the container is full.
-- It counts the entries itself, and evicts or overwrites one when the count has reached the limit.
+- It counts the entries or adds up their sizes, and evicts or overwrites one when that total has reached the limit.
 - It writes at a position that wraps round at the limit.
 - It cuts the container down to the limit with a slice.
 
@@ -38,6 +38,8 @@ _EVICTS = frozenset(("pop", "popleft", "popitem", "remove", "discard", "clear", 
 _READS = frozenset(("get", "keys", "values", "items", "copy"))
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
+_ONE: Value = ("const", 1)
+
 _Edge = tuple[int, int]
 
 
@@ -51,6 +53,7 @@ class Limit(NamedTuple):
     entries: Value
     measured: Value  # the container whose length is tested: another one, if the two are kept in parallel
     is_counted: bool = False  # `measured` is a number that counts the entries
+    is_weighed: bool = False  # or that adds up their sizes, and then `entries` is the most of that sum
 
 
 class Rules:
@@ -60,16 +63,16 @@ class Rules:
         self, spend: Callable[[int], None], is_fixed: Callable[[Value], bool], container: Value, is_mapping: bool
     ) -> None:
         self._spend, self._is_fixed = spend, is_fixed
-        self._container, self._is_mapping = container, is_mapping
+        self.container, self._is_mapping = container, is_mapping
 
     def adds_in(self, flow: Method) -> list[Effect]:
-        return [one for one in flow.effects if one.target == self._container and is_add(one, self._is_mapping)]
+        return [one for one in flow.effects if one.target == self.container and is_add(one, self._is_mapping)]
 
     def enforced_by(self, flow: Method) -> list[Limit] | None:
         """Return the limits under which a method adds, [] if it only replaces entries, and None if it does neither."""
         if not self.adds_in(flow):
             return None
-        evictions = [effect for effect in flow.effects if _evicts(effect, self._container)]
+        evictions = [effect for effect in flow.effects if evicts(effect, self.container)]
         if any(self._fills_another(one) and self._is_given_entries(one) for one in flow.effects):
             evictions = []
         found = [*self._tested(flow, evictions), *self._wrapped(flow), *self._sliced(flow, evictions)]
@@ -105,13 +108,13 @@ class Rules:
         """Return the edges on which `add` only replaces an entry of a dict or a set."""
         if add.name not in ("__setitem__", "setdefault", "add") or add.argument == UNKNOWN:
             return set()
-        lookups = [("call", ("attr", self._container, name), add.argument) for name in ("get", "pop")]
-        signs = [("op", "in", add.argument, self._container), *lookups, *((*one, NOTHING) for one in lookups)]
+        lookups = [("call", ("attr", self.container, name), add.argument) for name in ("get", "pop")]
+        signs = [("op", "in", add.argument, self.container), *lookups, *((*one, NOTHING) for one in lookups)]
         return _edges_where(flow, signs, is_set=True)
 
     def _fills_another(self, effect: Effect) -> bool:
         """Return whether an effect puts something other than a count into another container of the same object."""
-        if effect.target == self._container or not _mentions(effect.target, SELF):
+        if effect.target == self.container or not _mentions(effect.target, SELF):
             return False
         if effect.name == "__setitem__":
             return effect.second is not None and effect.second[0] not in ("op", "const")
@@ -120,7 +123,7 @@ class Rules:
 
     def _is_given_entries(self, effect: Effect) -> bool:
         given = (effect.second or UNKNOWN) if effect.name == "__setitem__" else effect.argument
-        return _mentions(given, self._container)
+        return _mentions(given, self.container)
 
     def _tested(self, flow: Method, evictions: list[Effect]) -> Iterator[Limit]:
         for limit, tests in _length_tests(flow).items():
@@ -128,33 +131,41 @@ class Rules:
             when_full = self._reach(flow, [if_full for _, if_full, _ in tests], places)
             with_room = self._reach(flow, [if_room for _, _, if_room in tests], places)
             only_when_full = [one for one in flow.effects if one.at in when_full and one.at not in with_room]
-            if limit.is_counted and not self._stays_counted(flow, limit.measured, only_when_full):
+            if limit.is_counted and not self._stays_counted(flow, limit, only_when_full):
                 continue
             safe = {(at, if_room) for at, _, if_room in tests} | _edges_where(flow, [limit.entries], is_set=False)
-            emptied = (self._container,) if limit.is_counted else (self._container, limit.measured)
-            if all(any(_evicts(effect, one) for effect in only_when_full) for one in emptied):
+            emptied = (self.container,) if limit.is_counted else (self.container, limit.measured)
+            if all(any(evicts(effect, one) for effect in only_when_full) for one in emptied):
                 counted = [one for one in evictions if _surely_removes(one) or (_is_cut(one) and one in only_when_full)]
                 if self._covers(flow, [] if any(map(self._fills_another, only_when_full)) else counted, safe):
                     yield limit
             elif any(add.at in with_room and add.at not in when_full for add in self.adds_in(flow)):
                 # A list that is only appended to beside a limited one goes on growing as that one is emptied.
                 is_overwritten = any(
-                    (effect.target, effect.name) == (self._container, "__setitem__") and effect.at in when_full
+                    (effect.target, effect.name) == (self.container, "__setitem__") and effect.at in when_full
                     for effect in flow.effects
                 )
-                if (limit.measured == self._container or is_overwritten) and self._covers(flow, [], safe):
+                if (limit.measured == self.container or is_overwritten) and self._covers(flow, [], safe):
                     yield limit
 
-    def _stays_counted(self, flow: Method, counter: Value, only_when_full: list[Effect]) -> bool:
+    def _stays_counted(self, flow: Method, limit: Limit, only_when_full: list[Effect]) -> bool:
         """Return whether a full container goes on being seen as full, or else is emptied as its count starts again."""
-        if resets := [one for one in flow.effects if (one.target, one.name) == (counter, ASSIGN) and not _counts(one)]:
-            is_emptied = any(one.target == self._container and _empties(one) for one in only_when_full)
+        counter = limit.measured
+        changes = [one for one in flow.effects if (one.target, one.name) == (counter, ASSIGN) and not _added_by(one)]
+        if resets := [one for one in changes if not (one in only_when_full and self._takes_one_off(one, limit))]:
+            is_emptied = any(one.target == self.container and _empties(one) for one in only_when_full)
             return is_emptied and all(one in only_when_full for one in resets)
         tests = (branch.condition for branch in flow.branches)
         return not any(test[:2] in (("op", "=="), ("op", "!=")) and counter in test for test in tests)
 
+    def _takes_one_off(self, change: Effect, limit: Limit) -> bool:
+        """Return whether a total falls by the share of one entry. A fixed amount off a sum may restart a timer."""
+        if change.argument[:3] != ("op", "-", change.target):
+            return False
+        return not self._is_fixed(change.argument[3]) if limit.is_weighed else change.argument[3] == _ONE
+
     def _wrapped(self, flow: Method) -> Iterator[Limit]:
-        writes = [effect for effect in flow.effects if (effect.target, effect.name) == (self._container, "__setitem__")]
+        writes = [effect for effect in flow.effects if (effect.target, effect.name) == (self.container, "__setitem__")]
         if not writes:
             return
         by_length = (tests for limit, tests in _length_tests(flow).items() if not limit.is_counted)
@@ -174,13 +185,13 @@ class Rules:
                     moduli.add(modulus)
                 case _:
                     return
-        yield from (Limit(modulus, self._container) for modulus in moduli)
+        yield from (Limit(modulus, self.container) for modulus in moduli)
 
     def _sliced(self, flow: Method, evictions: list[Effect]) -> Iterator[Limit]:
         for entries in dict.fromkeys(filter(None, map(_kept_by, evictions))):
             cuts = [effect for effect in evictions if _kept_by(effect) == entries]
             if self._covers(flow, cuts, _edges_where(flow, [entries], is_set=False)):
-                yield Limit(entries, self._container)
+                yield Limit(entries, self.container)
 
 
 def _edges_where(flow: Method, values: list[Value], is_set: bool) -> set[_Edge]:
@@ -230,10 +241,10 @@ def only_add(effects: list[Effect], is_mapping: bool) -> bool:
 
 
 def may_make_room(effect: Effect) -> bool:
-    return effect.name == "__setitem__" or _evicts(effect, effect.target)
+    return effect.name == "__setitem__" or evicts(effect, effect.target)
 
 
-def _evicts(effect: Effect, container: Value) -> bool:
+def evicts(effect: Effect, container: Value) -> bool:
     return effect.target == container and (effect.name in _EVICTS or _is_cut(effect) or _empties(effect))
 
 
@@ -275,21 +286,25 @@ def _surely_removes(eviction: Effect) -> bool:
     return not _is_cut(eviction)
 
 
-def _counts(effect: Effect) -> bool:
-    return effect.name == ASSIGN and effect.argument == ("op", "+", effect.target, ("const", 1))
+def _added_by(effect: Effect) -> Value | None:
+    """Return the amount in `total += amount`."""
+    is_sum = effect.name == ASSIGN and effect.argument[:3] == ("op", "+", effect.target)
+    return effect.argument[3] if is_sum else None
 
 
 def _length_tests(flow: Method) -> dict[Limit, list[tuple[int, int, int]]]:
     """Return the branches that compare a length with each limit: their places, and where they go when full and not."""
     tests: dict[Limit, list[tuple[int, int, int]]] = {}
-    counters = {one.target for one in flow.effects if _counts(one)}
+    totals = {one.target: amount != _ONE for one in flow.effects if (amount := _added_by(one))}  # whether of sizes
     for at, condition, if_true, if_false in flow.branches:
         match condition:
             case ("op", symbol, left, right) if symbol in _MIRRORED:
                 for relation, length, entries in ((symbol, left, right), (_MIRRORED[symbol], right, left)):
-                    if measured := length if length in counters else _measured_by(length):
+                    if found := _measured_by(length, totals):
                         ways = (if_true, if_false) if relation in (">", ">=", "==") else (if_false, if_true)
-                        tests.setdefault(Limit(entries, measured, length in counters), []).append((at, *ways))
+                        measured, is_counted = found
+                        limit = Limit(entries, measured, is_counted, is_counted and totals[measured])
+                        tests.setdefault(limit, []).append((at, *ways))
     return tests
 
 
@@ -298,11 +313,11 @@ def measured_in(flow: Method) -> set[Value]:
     return {limit.measured for limit in _length_tests(flow)}
 
 
-def _measured_by(value: Value) -> Value | None:
-    """Return the container in `len(container)`, or in `len(container) + more`."""
+def _measured_by(value: Value, totals: Container[Value]) -> tuple[Value, bool] | None:
+    """Return the container in `len(container)` or one of the totals, also with more added, and which it is."""
     match value:
-        case ("call", ("global", "len"), ("self",) | ("attr", ("self",), _) as container):
-            return tuple(container)
+        case ("call", ("global", "len"), ("self",) | ("attr" | "each", *_) as container):
+            return tuple(container), False
         case ("op", "+", left, right):
-            return _measured_by(left) or _measured_by(right)
-    return None
+            return _measured_by(left, totals) or _measured_by(right, totals)
+    return (value, True) if value in totals else None

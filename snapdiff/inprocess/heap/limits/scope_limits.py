@@ -12,7 +12,8 @@ from functools import partial
 from types import CodeType
 from typing import Any, NamedTuple
 
-from snapdiff.inprocess.heap.bytecode import ASSIGN, SELF, Effect, Method, Value, read_scope
+from snapdiff.inprocess.heap.bytecode import ASSIGN, Effect, Method, ScopeReader, Value, read_scope
+from snapdiff.inprocess.heap.limits.places import is_entry, seen_from
 from snapdiff.inprocess.heap.limits.rules import Limit, Rules, TooMuchWork, is_add, may_make_room, measured_in, only_add
 from snapdiff.inprocess.interpreter import classes
 
@@ -20,9 +21,9 @@ _MOST_STEPS = 500_000  # for one variable of one function
 
 
 class Use(NamedTuple):
-    """A variable of some code, whose value is a container."""
+    """A place in some code where there is a container."""
 
-    name: str
+    place: Value
     is_mapping: bool
     is_shared: bool  # it outlasts a call, as a global or a captured variable does
 
@@ -30,6 +31,12 @@ class Use(NamedTuple):
 def global_variables(code: CodeType, scope: dict[str, Any]) -> dict[str, Any]:
     """Return the globals that `code` may mention."""
     return {name: value for name in code.co_names if (value := dict.get(scope, name)) is not None}
+
+
+class _Reader(ScopeReader):
+    def _is_followed(self, value: Value) -> bool:
+        """An index may drop an evicted key next, and one of a table's containers is often given a name."""
+        return is_entry(value) or (value[0] == "call" and value[1][0] == "attr" and value[1][2] in ("pop", "popleft"))
 
 
 class _Code:
@@ -52,21 +59,25 @@ class ScopeLimits:
 
     def of(self, code: CodeType, variables: Mapping[str, Any], use: Use) -> list[Limit] | None:
         """Return the limits under which `code` adds to a container, [] if it adds nothing, and else None."""
-        if id(code) not in self._read:
-            # What is called by name must stay a global, so that `len(x)` and `heapq.heappush(x, y)` are recognised.
-            data = {name for name, value in variables.items() if not _is_called_by_name(value)}
-            self._read[id(code)] = _Code(code, read_scope(code, data) or Method())
         if (id(code), use) not in self._limits:
             self._steps = 0
             try:
-                self._limits[id(code), use] = self._find(self._read[id(code)], use)
+                self._limits[id(code), use] = self._find(self._code(code, variables, use.place), use)
             except TooMuchWork:
                 self._limits[id(code), use] = None
         return self._limits[id(code), use]
 
-    def only_adds(self, code: CodeType, use: Use) -> bool:
-        """Return whether `code`, which has been read, adds to a container and never removes from it."""
-        return only_add(self._read[id(code)].effects.get(("attr", SELF, use.name), []), use.is_mapping)
+    def only_adds(self, code: CodeType, variables: Mapping[str, Any], use: Use) -> bool:
+        """Return whether `code` adds to a container and never removes from it."""
+        return only_add(self._code(code, variables, use.place).effects.get(use.place, []), use.is_mapping)
+
+    def _code(self, code: CodeType, variables: Mapping[str, Any], place: Value) -> _Code:
+        if id(code) not in self._read:
+            # What is called by name must stay a global, so that `len(x)` and `heapq.heappush(x, y)` are recognised.
+            data = {name for name, value in variables.items() if not _is_called_by_name(value)}
+            self._read[id(code)] = _Code(code, read_scope(code, _Reader(data)) or Method())
+        read = self._read[id(code)]
+        return _Code(code, seen_from(read.flow, place)) if place[0] == "each" else read
 
     def _spend(self, steps: int) -> None:
         self._steps += steps
@@ -76,7 +87,7 @@ class ScopeLimits:
     def _find(self, read: _Code, use: Use) -> list[Limit] | None:
         if not read.flow.successors:  # it could not be read
             return None
-        container = ("attr", SELF, use.name)
+        container = use.place
         effects = read.effects.get(container, [])
         adds = [effect for effect in effects if is_add(effect, use.is_mapping)]
         if not adds:

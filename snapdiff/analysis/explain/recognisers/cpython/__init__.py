@@ -44,6 +44,7 @@ RUNTIME = Runtime(
         arrays.module_hooks,
         *_REASONS,
         containers.chain_under_limit,
+        containers.expiring,
         hidden_state.default_argument,
         hidden_state.cycle,
         hidden_state.tee,

@@ -56,9 +56,11 @@ def cache(evidence: Evidence) -> Diagnosis | None:
     if not evidence.container_is_a(*_MAPPINGS) and not (evidence.grows_in_size and evidence.lead.is_a(*_MAPPINGS)):
         return None
     advice = (
-        "Delete each when its work is done, or give the dict a size limit and evict the oldest. "
-        "If it is a cache, check that its keys ever repeat."
+        "Delete each when its work is done, also after an error or a timeout, or give the dict a size limit and evict "
+        "the oldest. If it is a cache, check that its keys ever repeat."
     )
+    if not evidence.leak.is_sure and len(evidence.leak.bytes) > 2:
+        advice += " If they come from a fixed set, such as the states of a game, it stops by itself and needs no fix."
     title = (
         f"A {evidence.lead.name} gets ever larger"
         if evidence.grows_in_size
@@ -88,6 +90,18 @@ def chain_under_limit(evidence: Evidence) -> Diagnosis | None:
     )
     reason = "Their container has a limit, but newer entries lead to older ones, and so keep those that it drops."
     return chain(evidence) or unnamed._replace(reason=reason)
+
+
+def expiring(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.expired_by or evidence.leak.is_sure:
+        return None
+    code = "The script" if evidence.expired_by == "<module>" else f"{evidence.expired_by}()"
+    return Diagnosis(
+        "cache" if evidence.container_is_a(*_MAPPINGS) else "container",
+        f"{evidence.subject} pile up, and may only be waiting to expire",
+        "If they should be gone by now, find out why it does not run, or misses them.",
+        reason=f"{code} has code that drops the old entries of {evidence.holder_name}.",
+    )
 
 
 def unfinished_expression(evidence: Evidence) -> Diagnosis | None:

@@ -25,10 +25,15 @@ def sprites(evidence: Evidence) -> Diagnosis | None:
     if not evidence.entry_type.is_a("pygame.sprite.Sprite") or "spritedict" not in evidence.holder.names:
         return None
     advice = (
-        f"Call kill() on each sprite that is done with. That takes it out of {evidence.owner_name} and every group."
+        f"Call kill() on each sprite that is done with. That takes it out of {evidence.owner_name} and every group. "
+        "If your code does so already, look for a case that it misses, such as another edge of the screen."
     )
     return Diagnosis(
-        "container", f"{evidence.entry_type.name} sprites are never killed", advice, evidence.entry_type, is_users=True
+        "container",
+        f"{evidence.entry_type.name} sprites that are never killed pile up",
+        advice,
+        evidence.entry_type,
+        is_users=True,
     )
 
 

@@ -1,0 +1,76 @@
+"""Marks the containers whose entries the user's code lets expire, with the name of the function that drops them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from inspect import CO_NESTED
+from types import CodeType, FunctionType
+from typing import Any
+
+from snapdiff.inprocess.heap.bytecode import Value, safe_copy
+from snapdiff.inprocess.heap.context import Context
+from snapdiff.inprocess.heap.frames_and_code import function_name
+from snapdiff.inprocess.heap.limits.evaluation import Evaluator, Scope, entries_of, length_of
+from snapdiff.inprocess.heap.limits.expiry import expiries_in, is_a_clock, may_expire
+from snapdiff.inprocess.heap.limits.scope_limits import global_variables
+from snapdiff.inprocess.heap.line_names import loaded_names
+from snapdiff.inprocess.interpreter import classes
+from snapdiff.storage.schema import Note
+
+_EXAMPLES = 100  # of the calls, closures or instances that share some code. A few marks speak for all at their path.
+
+
+class ExpiringContainers:
+    """Gathers the user's code with what it can see. It is read last, once all the user's functions are known."""
+
+    def __init__(self, context: Context, evaluator: Evaluator) -> None:
+        self._context, self._evaluator = context, evaluator
+        self._views: defaultdict[int, list[tuple[dict[str, Any], dict[str, Any]]]] = defaultdict(list)  # by code
+        self._instances: defaultdict[int, list[Any]] = defaultdict(list)  # by the code of a method
+        self._running: set[int] = set()
+
+    def add_code(self, code: CodeType, scope: dict[str, Any], variables: dict[str, Any], is_running: bool) -> None:
+        """Note a function or a call, with its globals and its other variables."""
+        if len(views := self._views[id(code)]) < _EXAMPLES:
+            views.append((scope, variables))
+        if is_running:
+            self._running.add(id(code))
+
+    def add_instances(self, batch: list[Any]) -> None:
+        for base in filter(classes.is_written_in_python, classes.mro(type(batch[0]))):
+            for member in list(classes.namespace(base).values()):
+                if type(member) is FunctionType and member.__code__.co_argcount:
+                    instances = self._instances[id(member.__code__)]
+                    instances += batch[: _EXAMPLES - len(instances)]
+
+    def finish(self) -> None:
+        codes, recorder = [code for _, code in self._context.users_code], self._context.recorder
+        clocks = {code.co_name for code in codes if is_a_clock(code)}
+        marks: dict[int, str] = {}
+        for code in codes:
+            for expiry in expiries_in(code, clocks) if id(code) in self._views and may_expire(code, clocks) else ():
+                if expiry.is_filled_here or self._may_run(code, codes):
+                    marks |= dict.fromkeys(map(id, self._containers(code, expiry.place)), function_name(code))
+        for address, name in marks.items():
+            recorder.note(address, Note.EXPIRED_BY, recorder.names[name])
+
+    def close(self) -> None:
+        self._views.clear()
+        self._instances.clear()
+
+    def _may_run(self, code: CodeType, codes: list[CodeType]) -> bool:
+        """A function that sweeps, and that nothing calls, is a common cause of a leak."""
+        callers = (other for other in codes if other is not code and code.co_name in other.co_names)
+        is_known = id(code) in self._running or bool(code.co_flags & CO_NESTED)
+        return is_known or any(code.co_name in loaded_names(caller) for caller in callers)
+
+    def _containers(self, code: CodeType, place: Value) -> Iterator[object]:
+        views = self._views[id(code)]
+        bound = [(views[0][0], {safe_copy(code).co_varnames[0]: obj}) for obj in self._instances.get(id(code), ())]
+        for scope, variables in views + bound:
+            visible = Scope(global_variables(code, scope) | variables)
+            if place[0] == "each":
+                yield from filter(length_of, entries_of(self._evaluator.value_of(place[1], visible), _EXAMPLES))
+            elif length_of(container := self._evaluator.value_of(place, visible)):
+                yield container

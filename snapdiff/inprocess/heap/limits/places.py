@@ -1,0 +1,67 @@
+"""Places are the symbolic values that lead to a container: a variable, an attribute, or ("each", table).
+
+The last stands for any of the containers within a dict or a list, as in `history[user].append(message)`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from copy import copy
+
+from snapdiff.inprocess.heap.bytecode import ASSIGN, UNKNOWN, Effect, Method, Value
+from snapdiff.inprocess.heap.limits.rules import is_add
+
+
+def _lookup(value: Value) -> tuple[Value, Value] | None:
+    """Return the table and the key in `table[key]`, `table.get(key)` and `table.setdefault(key)`."""
+    match value:
+        case ("item", table, key) | ("call", ("attr", table, "get" | "setdefault"), key, *_) if key[0] != "slice":
+            return table, key
+    return None
+
+
+def is_entry(value: Value) -> bool:
+    """Return whether a value is looked up under a key that varies."""
+    return bool((found := _lookup(value)) and found[1][0] not in ("const", "text", "neg"))
+
+
+def place_of(value: Value) -> Value:
+    return ("each", found[0]) if (found := _lookup(value)) else value
+
+
+def attribute_of(place: Value) -> str:
+    """Return the last name on the way to a container that is not SELF."""
+    return attribute_of(place[1]) if place[0] == "each" else str(place[2])
+
+
+def seen_from(flow: Method, place: Value) -> Method:
+    """Return `flow` with ("each", table) for each lookup in that table, if that is the place.
+
+    Code that uses several keys, or a constant one, may trim one container and fill another. It only seems to add.
+    """
+    if place[0] != "each":
+        return flow
+    effects = [as_assignment(effect) if effect.target == place[1] else effect for effect in flow.effects]
+    own = [effect for effect in effects if place_of(effect.target) == place]
+    seen, lookups = copy(flow), {_lookup(effect.target) for effect in own}
+    if len(lookups) == 1 and is_entry(own[0].target):
+        seen.branches = [one._replace(condition=_renamed(one.condition, lookups)) for one in flow.branches]
+    else:
+        seen.branches, effects = [], [effect for effect in own if is_add(effect, is_mapping=True)]
+    seen.effects = [
+        one._replace(target=_renamed(one.target, lookups), argument=_renamed(one.argument, lookups)) for one in effects
+    ]
+    return seen
+
+
+def _renamed(value: Value, lookups: Container[object]) -> Value:
+    if _lookup(value) in lookups:
+        return place_of(value)
+    return tuple(_renamed(part, lookups) if type(part) is tuple else part for part in value)
+
+
+def as_assignment(effect: Effect) -> Effect:
+    """Return `table[key] = value` as an effect on that entry, and any other effect as it is."""
+    if effect.name != "__setitem__":
+        return effect
+    return Effect(effect.at, ("item", effect.target, effect.argument), ASSIGN, effect.second or UNKNOWN)

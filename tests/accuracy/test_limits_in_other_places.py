@@ -1,0 +1,101 @@
+"""Limits for each key, on the sum of the sizes, and on another object's attribute, beside code that only looks so."""
+
+import textwrap
+
+import snapdiff
+from tests.support.programs import every_python, record, slow
+
+pytestmark = slow
+
+PRELUDE = """
+import collections, logging, logging.handlers, os, types
+LIMIT, steps = 5000, []
+def new():
+    return os.urandom(500)
+class Plain:
+    def __init__(self):
+        self.items = []
+class Adding(Plain):
+    def add(self):
+        self.items.append(new())
+def step(n):
+    for one in steps:
+        one(n)
+"""
+TABLE, PLAIN = "collections.defaultdict(list)", "Plain()"
+# Each is the value of `xs` and the body of a function of `n`. Those without "global" are also tried as methods.
+BOUNDED = {
+    "per_key": (TABLE, "k = n % 4\nxs[k].append(new())\nif len(xs[k]) > LIMIT: xs[k].pop(0)"),
+    "named": (TABLE, "one = xs[n % 4]\none.append(new())\nif len(one) > LIMIT: del one[0]"),
+    "defaulted": ("{}", "one = xs.setdefault(n % 4, [])\none.append(new())\ndel one[:-LIMIT]"),
+    "sliced": (TABLE, "k = n % 4\nxs[k].append(new())\nxs[k] = xs[k][-LIMIT:]"),
+    "rows": ("[[], [], []]", "k = n % 3\nif len(xs[k]) >= LIMIT: xs[k].clear()\nxs[k].append(new())"),
+    "budget": ("[]", "xs.append(x := new()); used += len(x)\nwhile used > 3e6: used -= len(xs.pop(0))"),
+    "ahead": ("[]", "x = new()\nwhile used + len(x) > 3e6: used -= len(xs.pop(0))\nxs.append(x); used += len(x)"),
+    "flush": ("[]", "xs.append(x := new()); used += len(x) / 1e6\nif used >= 3: xs.clear(); used = 0"),
+    "varied": ("[]", "xs.append(x := new() * (1 + (n < 9))); used += len(x)\nwhile used > 3e6: used -= len(xs.pop(0))"),
+}  # fmt: skip
+LEAKING = {
+    "other_key": (TABLE, "k = n % 4\nxs[k].append(new())\nif len(xs[9]) > LIMIT: xs[9].pop(0)"),
+    "one_key": (TABLE, "xs['a'].append(0); xs['b'].append(new())\nif len(xs['a']) > LIMIT: xs['a'].pop(0)"),
+    "of_the_table": (TABLE, "k = n % 4\nxs[k].append(new())\nif len(xs) > LIMIT: xs[k].pop(0)"),
+    "new_keys": (TABLE, "xs[n].append(new())\nif len(xs[n]) > LIMIT: xs[n].pop(0)"),
+    "timer": ("[]", "xs.append(new()); used += n % 2\nif used > 900: xs.pop(0); used -= 900"),
+    "stalled": ("[]", "xs.append(new()); used += 500 * (n < 9)\nwhile used > 3e6: used -= len(xs.pop(0))"),
+    "only_counts": ("[]", "xs.append(x := new()); used += len(x)\nif used > 500 * LIMIT: used = 0"),
+}  # fmt: skip
+TRIM = "xs.items.append(new())\nif len(xs.items) > LIMIT: xs.items.pop(0)"
+BOUNDED_FROM_OUTSIDE = {
+    "attribute": (PLAIN, TRIM),
+    "namespace": ("types.SimpleNamespace(items=[])", TRIM),
+    "of_a_class": ("type('Shared', (), {'items': []})", TRIM),
+}
+LEAKING_FROM_OUTSIDE = {
+    "class_adds": ("Adding()", f"xs.add()\n{TRIM}"),
+    "function_adds": (PLAIN, f"{TRIM}\nif not n: steps.append(lambda n: xs.items.append(new()))"),
+}
+
+
+def as_functions(cases):
+    return "".join(
+        f"xs, used = {value}, 0\n@steps.append\ndef _(n):\n global used\n{textwrap.indent(body, ' ')}\n"
+        .replace("xs", name).replace("used", f"{name}_used")
+        for name, (value, body) in cases.items()
+    )  # fmt: skip
+
+
+def as_methods(cases):
+    return "".join(
+        f"class Of_{name}:\n def __init__(self): self.xs, self.used = {value}, 0\n def add(self, n):\n"
+        + textwrap.indent(body.replace("xs", "self.xs").replace("used", "self.used"), "  ")
+        + f"\n{name}_owner = Of_{name}()\nsteps.append({name}_owner.add)\n"
+        for name, (value, body) in cases.items()
+    )
+
+
+def names_in(findings):
+    return {path.split(".")[1].split("[")[0] for found in findings for path in (found.holder, *found.other_holders)}
+
+
+@every_python
+def test_code_that_keeps_such_a_limit_is_no_leak(tmp_path, interpreter):
+    source = PRELUDE + as_functions(BOUNDED | BOUNDED_FROM_OUTSIDE) + as_methods(BOUNDED)
+    report = snapdiff.diff(*record(tmp_path, source, interpreter=interpreter))
+    assert names_in(report.findings) == set()
+    assert all(found.kind == "declared-bound" and found.bound_bytes > 2_500_000 for found in report.bounded)
+
+
+@every_python
+def test_code_that_only_seems_to_keep_one_leaks(tmp_path, interpreter):
+    source = PRELUDE + as_functions(LEAKING | LEAKING_FROM_OUTSIDE) + as_methods(LEAKING)
+    report = snapdiff.diff(*record(tmp_path, source, interpreter=interpreter))
+    assert names_in(report.findings) == {*LEAKING, *LEAKING_FROM_OUTSIDE, *(f"{name}_owner" for name in LEAKING)}
+
+
+def test_memory_handler_has_a_limit_only_with_a_target(tmp_path):
+    source = """
+    flushed, stuck = (logging.handlers.MemoryHandler(LIMIT, target=to) for to in (logging.NullHandler(), None))
+    steps += [lambda n, to=to: to.handle(logging.makeLogRecord({"levelno": 0})) for to in (flushed, stuck)]
+    """
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
+    assert (names_in(report.findings), names_in(report.bounded)) == ({"stuck"}, {"flushed"})
