@@ -722,3 +722,20 @@ class AssignsNothingToASlice(Base):
         if len(self.items) + len(entries) >= self.limit:
             self.items[0 : len(entries) + len(self.items) - self.limit] = []
         self.items.extend(entries)
+
+
+@bounded("table")
+class LimitsTheSumOfSizesInAHelper(Base):
+    def __init__(self, limit):
+        super().__init__(limit)
+        self.table, self.budget, self.used = collections.OrderedDict(), 8 * limit, 0
+
+    def put(self, entry):
+        self.table[entry] = sized = types.SimpleNamespace(size=8)
+        self.used += sized.size
+        self._evict()
+
+    def _evict(self):
+        while self.used > self.budget:
+            _, old = self.table.popitem(last=False)
+            self.used -= old.size

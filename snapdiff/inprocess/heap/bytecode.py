@@ -50,11 +50,12 @@ def _patterns(*instructions: tuple[str, int] | tuple[str]) -> list[bytes]:
     return [bytes((dis.opmap[name], *argument)) for name, *argument in instructions if name in dis.opmap]
 
 
-# A false match only costs time. BINARY_OP 6 and 19 are % and %=, and 0, 13 and 20 are +, += and |=.
+# A false match only costs time. BINARY_OP 6 and 19 are % and %=, 23 is -=, and 0, 13 and 20 are +, += and |=.
 _SLICING = _patterns(("BUILD_SLICE", 2), ("BINARY_SLICE",))
 _MODULO = _patterns(("BINARY_MODULO",), ("INPLACE_MODULO",), ("BINARY_OP", 6), ("BINARY_OP", 19))
 _STORING = _patterns(("STORE_SUBSCR",), ("STORE_SLICE",))
 _DELETING = _patterns(("DELETE_SUBSCR",))
+_LOWERING = _patterns(("INPLACE_SUBTRACT",), ("BINARY_OP", 23))
 _JOINING = _patterns(("BINARY_ADD",), ("INPLACE_ADD",), ("INPLACE_OR",), *(("BINARY_OP", op) for op in (0, 13, 20)))
 
 
@@ -162,6 +163,10 @@ def may_store_or_join(code: CodeType) -> bool:
 
 def may_delete(code: CodeType) -> bool:
     return any(map(code.co_code.__contains__, _DELETING))
+
+
+def may_lower(code: CodeType) -> bool:
+    return any(map(code.co_code.__contains__, _LOWERING))
 
 
 def read_method(code: CodeType) -> Method | None:

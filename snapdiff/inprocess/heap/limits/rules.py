@@ -26,6 +26,7 @@ from snapdiff.inprocess.heap.bytecode import (
     Effect,
     Method,
     Value,
+    may_lower,
     may_measure_or_wrap,
     may_overwrite,
     may_store_or_join,
@@ -218,9 +219,12 @@ def _mentions(value: Value, part: Value) -> bool:
 
 
 def may_limit(code: CodeType) -> bool:
-    """Return whether `code` is worth reading for a limit. One that counts must also add, and evict or overwrite."""
+    """Return whether `code` is worth reading for a limit.
+
+    One that keeps a total must evict or overwrite, and also add an entry or lower that total.
+    """
     may_replace = not _EVICTS.isdisjoint(code.co_names) or may_overwrite(code)
-    return may_measure_or_wrap(code) or (not _ADDS.isdisjoint(code.co_names) and may_replace)
+    return may_measure_or_wrap(code) or (may_replace and (not _ADDS.isdisjoint(code.co_names) or may_lower(code)))
 
 
 def may_add(code: CodeType) -> bool:
