@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
 from snapdiff.analysis.detect.leaks import Leak
@@ -32,7 +31,7 @@ from snapdiff.analysis.process_memory.unattributed import (
     opaque_gain,
     pinning_gain,
 )
-from snapdiff.analysis.process_memory.wrappers import wrapper_gain
+from snapdiff.analysis.process_memory.wrappers import with_structs, wrapper_gain
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import History
 from snapdiff.analysis.series.summary import Summary
@@ -121,7 +120,8 @@ def _detect(
     suspects: Suspects, thresholds: Thresholds, native: UnattributedGrowth | None
 ) -> tuple[list[Leak], list[tuple[Leak, Exemption]]]:
     """Return the leaks, and the growth that has not levelled but is exempt."""
-    exempt = [(Leak([suspect], []), _with_structs(suspect, reason, native)) for suspect, reason in suspects.exempt]
+    each_bytes = native.struct_bytes if native else 0
+    exempt = [(Leak([suspect], []), with_structs(reason, suspect, each_bytes)) for suspect, reason in suspects.exempt]
     leaks = []
     for leak in merge_suspects(suspects.leaking):
         if not thresholds.is_strict and (exemption := too_slight(leak)):
@@ -133,13 +133,6 @@ def _detect(
         wrappers = (suspect for suspect in suspects.small if opaque_gain(Leak([suspect], [])) > 1)
         leaks += merge_suspects([suspect for suspect in wrappers if not exemption_of(suspect, thresholds)])
     return leaks, exempt
-
-
-def _with_structs(suspect: Suspect, exemption: Exemption, native: UnattributedGrowth | None) -> Exemption:
-    if not (native and exemption.bound_bytes):
-        return exemption
-    structs = native.struct_bytes * wrapper_gain(suspect.growth, suspect.by_type)
-    return exemption._replace(struct_share=float(structs / max(suspect.bytes[-1] - suspect.bytes[0], 1)))
 
 
 def _follow(earlier: Iterable[Summary], load_last: Last) -> Growth:

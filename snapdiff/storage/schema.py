@@ -128,7 +128,7 @@ class Note(IntEnum):
     IS_USERS_CALL = 14  # 1 for a frame, a generator or a coroutine that runs one of the user's functions
     INFERRED_FROM = 15  # the `Inference` behind a capacity that is not declared, and so may be no real limit
     IS_NEVER_TRIMMED = 16  # 1 for a container that code only adds to, while it keeps another within a limit
-    EXPIRED_BY = 17  # index into the table of names: the user's function that drops the container's old entries
+    EXPIRED_BY = 17  # index into the table of names: the function that drops the container's old entries, if named
 
 
 NAMING_NOTES = (Note.NAME, Note.SHAPE, Note.SCRIPT, Note.NAMES_HOLDER, Note.EXPIRED_BY)

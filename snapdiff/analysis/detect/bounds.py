@@ -53,7 +53,10 @@ def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
 
 
 def expired_by(suspect: Suspect) -> str | None:
-    """Return the function that drops the suspect's old entries, unless they are seen to go and it still grows."""
+    """Return the function that drops the suspect's old entries, unless they are seen to go and it still grows.
+
+    The code of a script has no name.
+    """
     snapshot = suspect.growth.snapshot
     names = snapshot.noted(Note.EXPIRED_BY, np.unique(suspect.containers))
     return None if (names == NONE).all() or suspect.loses_entries else snapshot.names[names.max()]

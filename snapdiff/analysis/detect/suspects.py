@@ -59,7 +59,8 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
 
 def _may_yet_level(suspect: Suspect) -> bool:
     """Whether only what happens to the oldest entries can tell, and that has not happened yet."""
-    return linking_of(suspect) is Linking.BACKWARDS or bool(expired_by(suspect) and not unbounded_holders(suspect))
+    is_expiring = expired_by(suspect) is not None and not unbounded_holders(suspect)
+    return is_expiring or linking_of(suspect) is Linking.BACKWARDS
 
 
 def _sure_by_size(growth: Growth, sizes: Rises) -> Mask:

@@ -145,7 +145,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     fit = _fit_of(leak)
     if evidence.linking is Linking.BACKWARDS and not leak.is_sure:
         details.append(UNTIL_FULL)
-    elif evidence.expired_by and not leak.is_sure:
+    elif evidence.expired_by is not None and not leak.is_sure:
         details.append(UNTIL_EXPIRY)
     elif not leak.is_sure and len(leak.bytes) > 2:
         details.append(doubt_of(fit))

@@ -116,7 +116,7 @@ def find_unattributed(
                 continue
             if series[-1] < series[0] and fit.state == "growing" and not sites:  # it has only won back a part
                 fit = replace(fit, shape="one-fall", trend="unknown")
-            each = struct_bytes(growth, series, sites)
+            each = struct_bytes(growth, series, sites, _ALLOCATOR_FLOOR * thresholds.bytes)
             sites = sites if each else apart_from_wrappers(growth, sites) or sites
             stands_alone &= not each
             found.append(UnattributedGrowth(series - series[0], fit, stands_alone, is_malloc, sites, struct_bytes=each))

@@ -8,13 +8,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.series.growth import BeforeAfter, Growth
 from snapdiff.analysis.trend.snapshots import per_interval
 from snapdiff.model.arrays import NONE, Ints, mask_of
 from snapdiff.model.stacks import site_key, site_of
 from snapdiff.storage.schema import SiteTotal, Trait
 
-_MOST_STRUCT_BYTES = 2048  # measured: 300 for a tensor of torch or a surface, 650 in TensorFlow and 1,300 in JAX
+# Measured: 300 to 520 bytes for a tensor of torch, 300 for a surface and 650 in TensorFlow. An array of JAX has 1,300.
+_MOST_STRUCT_BYTES, _MOST_IN_JAX = 768, 2048
 
 
 def _wrappers_in(growth: Growth, groups: BeforeAfter) -> BeforeAfter:
@@ -36,12 +39,25 @@ def apart_from_wrappers(growth: Growth, sites: list[SiteTotal]) -> list[SiteTota
     return [total for total in sites if site_key(site_of(total.stack)) not in lines]
 
 
-def struct_bytes(growth: Growth, series: Ints, sites: list[SiteTotal]) -> float:
-    """Return the native bytes for each new wrapper, or 0 if wrappers cannot account for this growth."""
+def struct_bytes(growth: Growth, series: Ints, sites: list[SiteTotal], least_leak_bytes: float) -> float:
+    """Return the native bytes for each new wrapper, or 0 if wrappers cannot account for this growth.
+
+    They cannot if other lines gain `least_leak_bytes` per interval, which would be a leak by itself.
+    """
     wrappers, rate = _wrappers_in(growth, growth.by_type), per_interval(series)
+    wrappers = wrappers.where(growth.row_of[wrappers.nodes] != NONE)
     counts = growth.series(growth.counts, np.unique(wrappers.nodes))
     # Their nodes have their parts too, so the series gives the shape and the wrappers' own gain gives the scale.
-    scale = abs(wrappers.count_delta[growth.row_of[wrappers.nodes] != NONE].sum()) / max(abs(counts[-1] - counts[0]), 1)
-    gained = per_interval(counts) * min(scale, 1)
+    gained = per_interval(counts) * min(abs(wrappers.count_delta.sum()) / max(abs(counts[-1] - counts[0]), 1), 1)
+    is_jaxs = any(growth.types[key].name.startswith("jaxlib.") for key in wrappers.keys.tolist())
+    is_small = 0 < rate <= (_MOST_IN_JAX if is_jaxs else _MOST_STRUCT_BYTES) * gained
     elsewhere = sum(total.size_bytes for total in apart_from_wrappers(growth, sites))
-    return float(rate / gained) if 2 * elsewhere < rate <= _MOST_STRUCT_BYTES * gained else 0
+    return float(rate / gained) if is_small and elsewhere < min(rate / 2, least_leak_bytes) else 0
+
+
+def with_structs(exemption: Exemption, suspect: Suspect, each_bytes: float) -> Exemption:
+    """Return the exemption of a bounded container, with the share that the structs of its wrappers add."""
+    if not (each_bytes and exemption.bound_bytes):
+        return exemption
+    structs = each_bytes * wrapper_gain(suspect.growth, suspect.by_type)
+    return exemption._replace(struct_share=float(structs / max(suspect.bytes[-1] - suspect.bytes[0], 1)))

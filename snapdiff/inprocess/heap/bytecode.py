@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import dis
 import marshal
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -165,6 +165,10 @@ def may_delete(code: CodeType) -> bool:
     return any(map(code.co_code.__contains__, _DELETING))
 
 
+def may_loop(code: CodeType) -> bool:
+    return dis.opmap["FOR_ITER"] in code.co_code[::2] or CodeType in map(type, code.co_consts)
+
+
 def may_lower(code: CodeType) -> bool:
     return any(map(code.co_code.__contains__, _LOWERING))
 
@@ -217,6 +221,13 @@ def _constant(value: Any) -> Value:
 def capped(value: Value) -> Value:
     """Return `value`, or UNKNOWN if it is large. Otherwise each `x += x` would double a value's size."""
     return value if _count_nodes(value) <= _MOST_NODES else UNKNOWN
+
+
+def parts_of(value: Value) -> Iterator[Value]:
+    """Yield a value and all that it is made from."""
+    yield value
+    for part in value:
+        yield from parts_of(part) if type(part) is tuple else ()
 
 
 def _count_nodes(value: Value) -> int:
@@ -309,6 +320,9 @@ class _Reader:
         elif name in _SHUFFLES:
             values = self._pop(max(_SHUFFLES[name]) + 1)
             stack += [values[place] for place in _SHUFFLES[name]]
+        elif name == "GET_ITER":
+            self._method.effects.append(Effect(instruction.offset, stack[-1] if stack else UNKNOWN, "__iter__"))
+            self._state.forget(growth)
         elif name == "POP_TOP":
             self._pop(1)
         elif name in _RETURNS:

@@ -1,6 +1,6 @@
 #include "churn.h"
 
-#include "helper_sleep.h"
+#include "collector.h"
 
 /* Every program makes temporaries that die at once, and the next takes the same memory. Only what lives while this
  * much is allocated, itself included, makes the process larger. What the collector frees has cost its time, however

@@ -1,7 +1,6 @@
 /* A thread that waits for the GIL wakes once in every switch interval. Through a long garbage collection, a helper with
  * a short interval would so take time from a program that has no core to spare. */
-#include "helper_sleep.h"
-
+#include "collector.h"
 #include "system.h"
 
 enum { POLL_MS = 5, MOST_WAITED_MS = 1000 };

@@ -30,9 +30,11 @@ from snapdiff.storage.schema import (
     Origin,
     Root,
     SiteTotal,
+    Trait,
     TypeInfo,
 )
 
+_KNOWN_TRAITS = sum(Trait)
 _NAME_OFFSET = 30  # of the first member's name, in a zip file
 
 
@@ -169,7 +171,7 @@ def _rows(tables: dict[str, Any], name: str, *kinds: type) -> list[list[Any]]:
 
 def _types(tables: dict[str, Any]) -> list[TypeInfo]:
     types = [
-        TypeInfo(name, space, Origin(origin), traits & 0x1FF, tuple(typed(base, str) for base in bases), tool)
+        TypeInfo(name, space, Origin(origin), traits & _KNOWN_TRAITS, tuple(typed(base, str) for base in bases), tool)
         for name, space, origin, traits, bases, tool in _rows(tables, "types", str, str, int, int, list, str)
     ]
     require(all(info.space in SPACES for info in types), "a type is in an unknown space")

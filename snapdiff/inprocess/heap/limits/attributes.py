@@ -53,6 +53,8 @@ _KNOWN_LIMITS = {
     "cachetools.Cache": dict.fromkeys(_CACHETOOLS_TABLES, _CACHETOOLS_ENTRIES),
     "django.core.cache.backends.locmem.LocMemCache": dict.fromkeys(("_cache", "_expire_info"), _own("_max_entries")),
 }
+# Methods that subclasses are meant to override, and without which such a limit means nothing.
+_ENFORCING_METHODS = {"logging.handlers.MemoryHandler": ("emit", "shouldFlush", "flush")}
 
 
 class _Owner:
@@ -71,6 +73,7 @@ class AttributeCapacities:
         self._context, self._evaluator = context, evaluator
         self._methods: dict[int, tuple[CodeType, Method | None]] = {}
         self._owners: dict[int, _Owner] = {}
+        self._tables: set[int] = set()  # those whose containers have been recorded
 
     def are_added_to(self, owner: Any, place: Value, is_mapping: bool) -> bool:
         """Return whether the methods of an object or a class add to the container that other code has at `place`."""
@@ -87,6 +90,9 @@ class AttributeCapacities:
             known: dict[Value, list[Limit]] = {}
             for base in classes.mro(cls):
                 limits = _KNOWN_LIMITS.get(classes.full_name(base))
+                names = _ENFORCING_METHODS.get(classes.full_name(base), ()) if limits else ()
+                if any(classes.member(cls, name) is not classes.member(base, name) for name in names):
+                    continue
                 if limits and self._context.origins.of_module(classes.module_name(base)).origin != Origin.USER:
                     known |= {_own(name): [Limit(entries, _own(name))] for name, entries in limits.items()}
             self._owners[id(cls)] = _Owner(ClassLimits(cls, self._context.layout, self._read), known)
@@ -110,9 +116,13 @@ class AttributeCapacities:
             held = (found for name, value in fields.items() for found in places_in(_own(name), value, is_users))
             for place, container, is_mapping in (*places_in(SELF, obj, with_each=False), *held):
                 limits = owner.known.get(place) or owner.limits.of(place, is_mapping)
-                for bound in self._evaluator.bounds(obj, place, container, limits) if limits else ():
-                    self._context.recorder.bound(*bound._replace(source=None) if place in owner.known else bound)
-                    has_limit |= place not in owner.known and place[0] != "each"
+                is_new = place[0] != "each" or id(container) not in self._tables
+                if limits and is_new and (bounds := self._evaluator.bounds(obj, place, container, limits)):
+                    (bounds._replace(source=None) if place in owner.known else bounds).record(self._context.recorder)
+                    if place[0] == "each":
+                        self._tables.add(id(container))
+                    else:
+                        has_limit |= place not in owner.known
             for name, value in fields.items() if has_limit else ():
                 if length_of(value) and owner.limits.only_adds(name, classes.derives(type(value), dict)):
                     self._context.recorder.note(id(value), Note.IS_NEVER_TRIMMED, 1)

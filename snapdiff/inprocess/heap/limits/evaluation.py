@@ -12,6 +12,7 @@ from snapdiff.inprocess.heap.bytecode import Value, whole
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.dicts import Dicts
 from snapdiff.inprocess.heap.limits.rules import Limit
+from snapdiff.inprocess.heap.recorder import Recorder
 from snapdiff.inprocess.heap.referents import Referents
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.storage.schema import Inference
@@ -26,11 +27,16 @@ class Scope(dict[str, Any]):
     """The variables that some code can see."""
 
 
-class Bound(NamedTuple):
-    address: int
+class Bounds(NamedTuple):
+    """The capacity of some containers."""
+
+    lengths: dict[int, int]  # by address
     capacity: int
-    length: int
     source: Inference | None
+
+    def record(self, recorder: Recorder) -> None:
+        for address, length in self.lengths.items():
+            recorder.bound(address, self.capacity, length, self.source)
 
 
 def length_of(obj: object) -> int | None:
@@ -43,6 +49,12 @@ def length_of(obj: object) -> int | None:
 
 def has_maxlen(obj: object) -> bool:
     return classes.derives(type(obj), deque) and _deque_limit(obj) is not None
+
+
+def _lengths_of(containers: list[Any]) -> tuple[dict[int, int], int]:
+    """Return the lengths by address, and the largest."""
+    lengths = {id(one): length for one in containers if not has_maxlen(one) and (length := length_of(one))}
+    return lengths, max(lengths.values(), default=0)
 
 
 def entries_of(obj: Any, most: int | None = None) -> list[Any]:
@@ -67,6 +79,7 @@ class Evaluator:
     def __init__(self, context: Context, dicts: Dicts) -> None:
         self._context, self._dicts = context, dicts
         self._referents: dict[int, Referents] = {}
+        self._tables: dict[int, tuple[object, tuple[dict[int, int], int]]] = {}
 
     def referents(self, cls: type) -> Referents:
         if id(cls) not in self._referents:
@@ -75,20 +88,26 @@ class Evaluator:
 
     def close(self) -> None:
         self._referents.clear()
+        self._tables.clear()
 
-    def bounds(self, obj: object, place: Value, container: object, limits: list[Limit]) -> list[Bound]:
+    def bounds(self, obj: object, place: Value, container: object, limits: list[Limit]) -> Bounds | None:
         """Return the bound of a container, or of each within it, under the largest of the limits that `obj` sets.
 
         There is none if it has outgrown that.
         """
-        inner = entries_of(container) if place[0] == "each" else [container]
-        lengths = [(id(one), length) for one in inner if not has_maxlen(one) and (length := length_of(one))]
-        longest = max((length for _, length in lengths), default=0)
+        is_each = place[0] == "each"
+        lengths, longest = self._lengths_in(container) if is_each else _lengths_of([container])
         capacity, limit = max(
             ((self._capacity(obj, place, longest, one), one) for one in limits), key=operator.itemgetter(0)
         )
         source = Inference.WEIGHTS if limit.is_weighed else Inference.CODE
-        return [Bound(address, capacity, length, source) for address, length in lengths if longest <= capacity]
+        return Bounds(lengths, capacity, source) if 0 < longest <= capacity else None
+
+    def _lengths_in(self, table: object) -> tuple[dict[int, int], int]:
+        """Many instances or closures may share one table, so it is measured once."""
+        if id(table) not in self._tables:
+            self._tables[id(table)] = table, _lengths_of(entries_of(table))
+        return self._tables[id(table)][1]
 
     def _capacity(self, obj: object, place: Value, length: int, limit: Limit) -> int:
         """Return the most entries under a limit, or 0 if the container has parted from what measures it."""

@@ -12,7 +12,7 @@ from snapdiff.inprocess.heap.bytecode import Value, safe_copy
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.frames_and_code import function_name
 from snapdiff.inprocess.heap.limits.evaluation import Evaluator, Scope, entries_of, length_of
-from snapdiff.inprocess.heap.limits.expiry import expiries_in, is_a_clock, may_expire
+from snapdiff.inprocess.heap.limits.expiry import expiries_in, is_a_clock, may_expire, may_sweep, names_in
 from snapdiff.inprocess.heap.limits.scope_limits import global_variables
 from snapdiff.inprocess.heap.line_names import loaded_names
 from snapdiff.inprocess.interpreter import classes
@@ -46,12 +46,16 @@ class ExpiringContainers:
 
     def finish(self) -> None:
         codes, recorder = [code for _, code in self._context.users_code], self._context.recorder
-        clocks = {code.co_name for code in codes if is_a_clock(code)}
+        sweeps = [code for code in codes if id(code) in self._views and may_sweep(code)]
+        used = set().union(*map(names_in, sweeps))
+        called = (code for code in codes if code.co_name in used and is_a_clock(code))
+        clocks = {"." * (id(code) in self._instances) + code.co_name for code in called}
         marks: dict[int, str] = {}
-        for code in codes:
-            for expiry in expiries_in(code, clocks) if id(code) in self._views and may_expire(code, clocks) else ():
+        for code in sweeps:
+            for expiry in expiries_in(code, clocks) if may_expire(code, clocks) else ():
                 if expiry.is_filled_here or self._may_run(code, codes):
-                    marks |= dict.fromkeys(map(id, self._containers(code, expiry.place)), function_name(code))
+                    name = "" if code.co_name == "<module>" else function_name(code)
+                    marks |= dict.fromkeys(map(id, self._containers(code, expiry.place)), name)
         for address, name in marks.items():
             recorder.note(address, Note.EXPIRED_BY, recorder.names[name])
 

@@ -10,17 +10,32 @@ this gives no capacity. It does one of two things:
 from __future__ import annotations
 
 import dis
-from collections.abc import Container, Iterator
+from collections import defaultdict
+from collections.abc import Container
 from types import CodeType
 from typing import NamedTuple
 
-from snapdiff.inprocess.heap.bytecode import ASSIGN, UNKNOWN, Method, ScopeReader, State, Value, may_delete, read_scope
+from snapdiff.inprocess.heap.bytecode import (
+    ASSIGN,
+    SELF,
+    UNKNOWN,
+    Effect,
+    Method,
+    ScopeReader,
+    State,
+    Value,
+    may_delete,
+    may_loop,
+    parts_of,
+    read_scope,
+)
 from snapdiff.inprocess.heap.limits.places import as_assignment, place_of
 from snapdiff.inprocess.heap.limits.rules import evicts, is_add
 
 # These are functions of time, datetime, asyncio's loop and pygame.
-CLOCKS = frozenset(("time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "now", "utcnow", "get_ticks"))
-_TAKE_FIRST = frozenset(("pop", "popleft", "heappop"))
+_CLOCKS = frozenset(("time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "now", "utcnow", "get_ticks"))
+_TAKE_FIRST = frozenset(("pop", "popleft", "popitem", "heappop"))
+_MOST_LOOKS = 100
 _GO_THROUGH = ("iter", "list", "tuple", "sorted", "enumerate", "reversed")
 _ORDERS = ("<", "<=", ">", ">=")
 
@@ -40,7 +55,7 @@ class _Look(NamedTuple):
 
 
 class _LookReader(ScopeReader):
-    """Also lists the looks at containers. `clocks` has the names of the user's own functions that tell the time."""
+    """Also lists the looks at containers. `clocks` has the user's functions and `.methods` that tell the time."""
 
     def __init__(self, code: CodeType, clocks: Container[str]) -> None:
         super().__init__(set(code.co_names).difference(_GO_THROUGH, ("heapq", "heappop")))
@@ -57,18 +72,18 @@ class _LookReader(ScopeReader):
         elif self._comprehension and (instruction.opname == "GET_ITER" or starts_generator):
             reader = _LookReader(self._comprehension, self._clocks)
             reader._state.variables.update(self._state.variables)
-            self.looks.append(_Look(stack[-1], at, at, read_scope(self._comprehension, reader)))
+            self.looks.append(_Look(_unwrapped(stack[-1]), at, at, read_scope(self._comprehension, reader)))
             self._comprehension = None
         elif instruction.opname == "GET_ITER" and stack[-1] != UNKNOWN:
             self._iterated = stack[-1]
         super()._step(instruction, growth)
         match stack[-1:]:
             case [("item", entries, ("const", 0)) | ("call", ("global", "iter"), entries)]:
-                self.looks.append(_Look(entries, at))
+                self.looks.append(_Look(_unwrapped(entries), at))
 
     def _jump(self, instruction: dis.Instruction, following: int) -> State:
         if instruction.opname == "FOR_ITER":
-            self.looks.append(_Look(self._iterated, instruction.offset, instruction.argval))
+            self.looks.append(_Look(_unwrapped(self._iterated), instruction.offset, instruction.argval))
             self._iterated = UNKNOWN
         return super()._jump(instruction, following)
 
@@ -76,18 +91,14 @@ class _LookReader(ScopeReader):
         return value[0] == "attr" or place_of(value) != value or _tells_time(value, self._clocks)
 
 
-def _parts(value: Value) -> Iterator[Value]:
-    yield value
-    for part in value:
-        yield from _parts(part) if type(part) is tuple else ()
-
-
 def _tells_time(value: Value, clocks: Container[str]) -> bool:
     """Return whether a value is made from a reading of a clock. The user's own may be a property."""
-    return any(
-        (part[0] == "attr" and part[2] in clocks) or (part[0] == "call" and part[1][-1] in CLOCKS)
-        for part in _parts(value)
-    )
+    is_read = any(part[0] == "call" and part[1][-1] in _CLOCKS for part in parts_of(value))
+    return is_read or _uses_any(value, clocks)
+
+
+def _uses_any(value: Value, functions: Container[str]) -> bool:
+    return any(part[0] == "attr" and "." * (part[1] != SELF) + part[2] in functions for part in parts_of(value))
 
 
 def names_in(code: CodeType) -> set[str]:
@@ -97,36 +108,55 @@ def names_in(code: CodeType) -> set[str]:
 
 def is_a_clock(code: CodeType) -> bool:
     """Return whether a function's result comes from a clock, as with `return time.time() > self.expires`."""
-    flow = None if CLOCKS.isdisjoint(code.co_names) else read_scope(code, _LookReader(code, ()))
+    flow = None if _CLOCKS.isdisjoint(code.co_names) else read_scope(code, _LookReader(code, ()))
     return bool(flow and any(_tells_time(result, ()) for result in flow.results))
 
 
+def may_sweep(code: CodeType) -> bool:
+    """Return whether `code` may take the first entry of a container, or go through one."""
+    return may_loop(code) or may_delete(code) or not _TAKE_FIRST.isdisjoint(code.co_names)
+
+
 def may_expire(code: CodeType, clocks: set[str]) -> bool:
-    """Return whether `code` is worth reading for `expiries_in`."""
     names = names_in(code)
-    return bool(names & CLOCKS or names & clocks or names & _TAKE_FIRST or may_delete(code))
+    is_timed = any(name in _CLOCKS or name in clocks or f".{name}" in clocks for name in names)
+    return is_timed or may_delete(code) or not names.isdisjoint(_TAKE_FIRST)
 
 
 def expiries_in(code: CodeType, clocks: Container[str]) -> list[Expiry]:
     reader = _LookReader(code, clocks)
     flow = read_scope(code, reader) or Method()
-    effects = [*flow.effects, *map(as_assignment, flow.effects)]
+    effects: defaultdict[Value, list[Effect]] = defaultdict(list)
+    for effect in (*flow.effects, *map(as_assignment, flow.effects)):
+        effects[effect.target].append(effect)
     found = {}
-    for look in reader.looks:
-        entries = _unwrapped(look.entries)
-        own = [effect for effect in effects if effect.target == entries]
-        removals = [one.at for one in own if one.at > look.start and (evicts(one, entries) or one.name == ASSIGN)]
-        end = look.end or min(removals, default=0)
-        branches = look.inner.branches if look.inner else [one for one in flow.branches if look.start < one.at < end]
-        if removals and any(_tests_age(branch.condition, entries, clocks) for branch in branches):
-            found[place_of(entries)] = any(one.name != ASSIGN and is_add(one, is_mapping=True) for one in own)
+    for look in reader.looks[:_MOST_LOOKS]:
+        own = effects[look.entries]
+        removals = {one.at for one in own if one.at > look.start and (evicts(one, one.target) or one.name == ASSIGN)}
+        if removals and _expires(flow, look, removals, reader.looks, clocks):
+            found[place_of(look.entries)] = any(one.name != ASSIGN and is_add(one, is_mapping=True) for one in own)
     return [Expiry(*entry) for entry in found.items()]
 
 
-def _tests_age(condition: Value, entries: Value, clocks: Container[str]) -> bool:
+def _expires(flow: Method, look: _Look, removals: set[int], looks: list[_Look], clocks: Container[str]) -> bool:
+    """Return whether a test of the entries' age decides on one of the removals."""
+    first = min(removals)
+    end = look.end or first
+    branches = look.inner.branches if look.inner else [one for one in flow.branches if look.start < one.at < end]
+    is_repeated = first in flow.reachable(flow.successors[first])
+    tests = [one for one in branches if _tests_age(one.condition, look.entries if is_repeated else None, clocks)]
+    if first > end:  # the entries are chosen first, and then removed, unless something else chooses in between
+        return bool(tests) and not any(one.entries == look.entries and end < one.start < first for one in looks)
+    ways = ([flow.reachable([way], {look.start}) & removals for way in test[2:]] for test in tests)
+    return any(one != other for one, other in ways)
+
+
+def _tests_age(condition: Value, window: Value | None, clocks: Container[str]) -> bool:
+    """Without a clock, only the first entry of a `window` can be tested, against a cutoff that is no constant."""
     if condition[0] == "op" and condition[1] in _ORDERS:
-        return _tells_time(condition, clocks) or ("item", entries, ("const", 0)) in _parts(condition)
-    return any(part[0] == "attr" and part[2] in clocks for part in _parts(condition))
+        is_moving = all(side[0] != "const" for side in condition[2:]) or condition[2][:2] == ("op", "-")
+        return _tells_time(condition, clocks) or (is_moving and ("item", window, ("const", 0)) in parts_of(condition))
+    return _uses_any(condition, clocks)
 
 
 def _unwrapped(iterated: Value) -> Value:

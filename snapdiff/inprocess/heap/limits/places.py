@@ -8,8 +8,10 @@ from __future__ import annotations
 from collections.abc import Container
 from copy import copy
 
-from snapdiff.inprocess.heap.bytecode import ASSIGN, UNKNOWN, Effect, Method, Value
+from snapdiff.inprocess.heap.bytecode import ASSIGN, NOTHING, UNKNOWN, Effect, Method, Value
 from snapdiff.inprocess.heap.limits.rules import is_add
+
+_GO_THROUGH = ("__iter__", "values", "items", "enumerate", "zip")
 
 
 def _lookup(value: Value) -> tuple[Value, Value] | None:
@@ -37,11 +39,14 @@ def attribute_of(place: Value) -> str:
 def seen_from(flow: Method, place: Value) -> Method:
     """Return `flow` with ("each", table) for each lookup in that table, if that is the place.
 
-    Code that uses several keys, or a constant one, may trim one container and fill another. It only seems to add.
+    Code that uses several keys or a constant one, or goes through the table, may trim one container and fill another.
+    Then only its adds are kept.
     """
     if place[0] != "each":
         return flow
     effects = [as_assignment(effect) if effect.target == place[1] else effect for effect in flow.effects]
+    if any(effect.target == place[1] and effect.name in _GO_THROUGH for effect in effects):
+        effects += _adds_to_loop_variables(flow, ("item", place[1], NOTHING))
     own = [effect for effect in effects if place_of(effect.target) == place]
     seen, lookups = copy(flow), {_lookup(effect.target) for effect in own}
     if len(lookups) == 1 and is_entry(own[0].target):
@@ -52,6 +57,13 @@ def seen_from(flow: Method, place: Value) -> Method:
         one._replace(target=_renamed(one.target, lookups), argument=_renamed(one.argument, lookups)) for one in effects
     ]
     return seen
+
+
+def _adds_to_loop_variables(flow: Method, target: Value) -> list[Effect]:
+    """Return the adds to variables of unknown origin, as adds to `target`."""
+    unknown = {effect.target for effect in flow.effects if (effect.name, effect.argument) == (ASSIGN, UNKNOWN)}
+    adds = (effect for effect in flow.effects if is_add(effect, is_mapping=True))
+    return [Effect(add.at, target, "append") for add in adds if add.target[0] == "local" or add.target in unknown]
 
 
 def _renamed(value: Value, lookups: Container[object]) -> Value:

@@ -30,13 +30,14 @@ from snapdiff.inprocess.heap.bytecode import (
     may_measure_or_wrap,
     may_overwrite,
     may_store_or_join,
+    parts_of,
 )
 
 # These are the methods of the built-in containers, and the functions of heapq and bisect.
 _ADDS_MANY = frozenset(("extend", "extendleft", "update"))
 _ADDS = _ADDS_MANY | {"append", "appendleft", "insert", "add", "setdefault", "heappush", "insort"}
 _EVICTS = frozenset(("pop", "popleft", "popitem", "remove", "discard", "clear", "__delitem__", "heappop"))
-_READS = frozenset(("get", "keys", "values", "items", "copy"))
+_READS = frozenset(("get", "keys", "values", "items", "copy", "__iter__"))
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 _ONE: Value = ("const", 1)
@@ -153,17 +154,22 @@ class Rules:
         """Return whether a full container goes on being seen as full, or else is emptied as its count starts again."""
         counter = limit.measured
         changes = [one for one in flow.effects if (one.target, one.name) == (counter, ASSIGN) and not _added_by(one)]
-        if resets := [one for one in changes if not (one in only_when_full and self._takes_one_off(one, limit))]:
+        if resets := [
+            one for one in changes if not (one in only_when_full and self._takes_one_off(one, limit, only_when_full))
+        ]:
             is_emptied = any(one.target == self.container and _empties(one) for one in only_when_full)
             return is_emptied and all(one in only_when_full for one in resets)
         tests = (branch.condition for branch in flow.branches)
         return not any(test[:2] in (("op", "=="), ("op", "!=")) and counter in test for test in tests)
 
-    def _takes_one_off(self, change: Effect, limit: Limit) -> bool:
-        """Return whether a total falls by the share of one entry. A fixed amount off a sum may restart a timer."""
+    def _takes_one_off(self, change: Effect, limit: Limit, only_when_full: list[Effect]) -> bool:
+        """Return whether a total falls by the share of one entry. Any other amount off a sum may restart a timer."""
         if change.argument[:3] != ("op", "-", change.target):
             return False
-        return not self._is_fixed(change.argument[3]) if limit.is_weighed else change.argument[3] == _ONE
+        if not limit.is_weighed:
+            return bool(change.argument[3] == _ONE)
+        evicted = {self.container, *(one.target for one in only_when_full if one[2:4] == (ASSIGN, UNKNOWN))}
+        return any(part in evicted or part[0] == "local" for part in parts_of(change.argument[3]))
 
     def _wrapped(self, flow: Method) -> Iterator[Limit]:
         writes = [effect for effect in flow.effects if (effect.target, effect.name) == (self.container, "__setitem__")]

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from snapdiff.inprocess.heap.bytecode import SELF, Value
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.limits.attributes import AttributeCapacities
-from snapdiff.inprocess.heap.limits.evaluation import Bound, Evaluator, Scope, length_of, places_in
+from snapdiff.inprocess.heap.limits.evaluation import Bounds, Evaluator, Scope, length_of, places_in
+from snapdiff.inprocess.heap.limits.places import attribute_of
 from snapdiff.inprocess.heap.limits.rules import may_add, may_limit
 from snapdiff.inprocess.heap.limits.scope_limits import ScopeLimits, Use, global_variables
 from snapdiff.inprocess.interpreter import classes
@@ -31,8 +32,9 @@ class VariableCapacities:
     def __init__(self, context: Context, evaluator: Evaluator, attributes: AttributeCapacities) -> None:
         self._context, self._evaluator, self._attributes = context, evaluator, attributes
         self._scope_limits = ScopeLimits()
-        self._bounds: dict[_Target, list[Bound]] = {}
+        self._bounds: dict[_Target, Bounds] = {}
         self._limited: dict[int, set[_Target]] = {}  # by the address of the code that limits them
+        self._in_attributes: dict[_Target, Use] = {}
         self._other_uses: list[tuple[_Target, CodeType, Scope, Use]] = []
         self._containers: dict[int, tuple[object, dict[str, Any]]] = {}  # an object, and those among its attributes
 
@@ -51,8 +53,9 @@ class VariableCapacities:
             if limits and owner is not visible and self._attributes.are_added_to(owner, place, is_mapping):
                 continue  # its own class has the last word
             if limits and (bounds := self._evaluator.bounds(visible, place, container, limits)):
-                self._bounds[target] = max(self._bounds.get(target, bounds), bounds, key=lambda some: some[0].capacity)
+                self._bounds[target] = max(self._bounds.get(target, bounds), bounds, key=lambda some: some.capacity)
                 self._limited.setdefault(id(code), set()).add(target)
+                self._in_attributes |= {} if owner is visible else {target: use}
             elif limits != []:
                 self._other_uses.append((target, code, visible, use))
 
@@ -64,9 +67,16 @@ class VariableCapacities:
             is_in_doubt = target in self._bounds and target not in self._limited.get(id(code), ())
             if is_in_doubt and self._scope_limits.of(code, scope, use) != []:
                 del self._bounds[target]
-        for bounds in self._bounds.values():
-            for bound in bounds:
-                self._context.recorder.bound(*bound)
+        for target, bounds in self._bounds.items():
+            if target not in self._in_attributes or not self._is_filled_elsewhere(target, self._in_attributes[target]):
+                bounds.record(self._context.recorder)
+
+    def _is_filled_elsewhere(self, target: _Target, use: Use) -> bool:
+        """Any code may be handed the owner, so every other add to an attribute of this name counts."""
+        name = attribute_of(use.place)
+        others = (code for _, code in self._context.users_code if name in code.co_names and may_add(code))
+        unlimited = (code for code in others if target not in self._limited.get(id(code), ()))
+        return any(self._scope_limits.adds_to_attribute(code, use) for code in unlimited)
 
     def close(self) -> None:
         self._other_uses.clear()

@@ -93,9 +93,9 @@ def chain_under_limit(evidence: Evidence) -> Diagnosis | None:
 
 
 def expiring(evidence: Evidence) -> Diagnosis | None:
-    if not evidence.expired_by or evidence.leak.is_sure:
+    if evidence.expired_by is None or evidence.leak.is_sure:
         return None
-    code = "The script" if evidence.expired_by == "<module>" else f"{evidence.expired_by}()"
+    code = f"{evidence.expired_by}()" if evidence.expired_by else "The script"
     return Diagnosis(
         "cache" if evidence.container_is_a(*_MAPPINGS) else "container",
         f"{evidence.subject} pile up, and may only be waiting to expire",
