@@ -24,14 +24,19 @@ from snapdiff.analysis.process_memory.balance import balance, explain_process_gr
 from snapdiff.analysis.process_memory.churn import churn_note, find_churn
 from snapdiff.analysis.process_memory.mappings import find_mapped_growth
 from snapdiff.analysis.process_memory.native_sites import live_sites
+from snapdiff.analysis.process_memory.shares import (
+    Shares,
+    opaque_gain,
+    pinning_gain,
+    share_out,
+    total_bytes,
+    with_share,
+)
 from snapdiff.analysis.process_memory.unattributed import (
     UnattributedGrowth,
     find_unattributed,
     native_finding,
-    opaque_gain,
-    pinning_gain,
 )
-from snapdiff.analysis.process_memory.wrappers import with_structs, wrapper_gain
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import History
 from snapdiff.analysis.series.summary import Summary
@@ -70,8 +75,9 @@ def analyze(
     runtime = runtime_of(growth.snapshot.about)
     native = find_unattributed(growth, thresholds, runtime, has_lost) if is_comparable else None
     leaks, exempt = _detect(suspects, thresholds, native)
-    findings, native_bytes = _findings(growth, leaks, exempt, native, with_graphs)
-    struct_bytes = int(native.series[-1]) - native_bytes if native and native.struct_bytes else 0
+    shares = share_out(native, leaks, [leak for leak, _ in exempt])
+    findings, native_bytes = _findings(growth, leaks, shares, native, with_graphs)
+    exempt = [(leak, with_share(why, leak, share)) for (leak, why), share in zip(exempt, shares.of_exempt, strict=True)]
 
     leaking_nodes, exempt_nodes = _nodes(leak.nodes for leak in leaks), _nodes(leak.nodes for leak, _ in exempt)
     taken = set_aside | mask_of(_nodes([leaking_nodes, exempt_nodes]), len(set_aside))
@@ -90,7 +96,7 @@ def analyze(
         _ranked(bounded, growth),
         noise,
         growth_tables(growth, keep_noise, top),
-        balance(growth, leaking_nodes, native_bytes, struct_bytes, noise),
+        balance(growth, leaking_nodes, native_bytes, total_bytes(shares.of_exempt), noise),
         snapshots=[heap.about.source for heap in growth.heaps],
         elapsed_s=growth.elapsed_s,
         notes=[],
@@ -120,8 +126,7 @@ def _detect(
     suspects: Suspects, thresholds: Thresholds, native: UnattributedGrowth | None
 ) -> tuple[list[Leak], list[tuple[Leak, Exemption]]]:
     """Return the leaks, and the growth that has not levelled but is exempt."""
-    each_bytes = native.struct_bytes if native else 0
-    exempt = [(Leak([suspect], []), with_structs(reason, suspect, each_bytes)) for suspect, reason in suspects.exempt]
+    exempt = [(Leak([suspect], []), exemption) for suspect, exemption in suspects.exempt]
     leaks = []
     for leak in merge_suspects(suspects.leaking):
         if not thresholds.is_strict and (exemption := too_slight(leak)):
@@ -150,33 +155,17 @@ def _nodes(groups: Iterable[Ints]) -> Ints:
 
 
 def _findings(
-    growth: Growth,
-    leaks: list[Leak],
-    exempt: list[tuple[Leak, Exemption]],
-    native: UnattributedGrowth | None,
-    with_graphs: bool,
+    growth: Growth, leaks: list[Leak], shares: Shares, native: UnattributedGrowth | None, with_graphs: bool
 ) -> tuple[list[Finding], int]:
-    """Return the findings, and the native bytes that they account for.
-
-    Native memory that no object explains goes first to the leaked objects of unknown size, by their number, and
-    failing those to the wrappers.
-    """
-    gains = [pinning_gain(leak, native) for leak in leaks]
-    all_gains = sum(gains) + sum(opaque_gain(leak) for leak, _ in exempt)
-    if native and native.struct_bytes and not all_gains:
-        gains = [wrapper_gain(growth, leak.by_type) for leak in leaks]
-        all_gains = max(wrapper_gain(growth, growth.by_type), sum(gains))
-    shares = [native.series * gain // all_gains if native and gain else None for gain in gains]
+    """Return the findings, and the native bytes that they account for."""
     findings = [
         leak_finding(leak, share, native.sites if native else [], with_graphs)
-        for leak, share in zip(leaks, shares, strict=True)
+        for leak, share in zip(leaks, shares.of_leaks, strict=True)
     ]
     findings = [with_likely_sites(found, live_sites(growth, found.bytes_per_interval)) for found in findings]
-    native_bytes = sum(int(share[-1]) for share in shares if share is not None)
-    if native and native.stands_alone and not all_gains:
-        findings.append(native_finding(native, growth, runtime_of(growth.snapshot.about)))
-        native_bytes = int(native.series[-1])
-    return findings, native_bytes
+    if native and native.stands_alone and shares.are_none:
+        return [*findings, native_finding(native, growth, runtime_of(growth.snapshot.about))], int(native.series[-1])
+    return findings, total_bytes(shares.of_leaks)
 
 
 def _ranked(findings: list[Finding], growth: Growth) -> list[Finding]:

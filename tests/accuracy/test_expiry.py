@@ -20,6 +20,8 @@ class Entry:
     def is_off_screen(self):
         self.seen_at = time.time()
         return self.x > 9
+def x():
+    return time.time()
 def step(n):
     for one in steps:
         one(n)
@@ -44,6 +46,10 @@ LEAKING = {
     "asked_else": ("[]", "xs.append(Entry())\nxs = [e for e in xs if not (e.x and e.is_off_screen())]"),
     "only_counted": ("[]", "xs.append(Entry())\nprint(len([e for e in xs if e.at > time.time() - TTL]))"),
     "timed_loop": ("[]", "xs.append(Entry())\nwhile time.time() < 0:\n for e in xs[:]:\n  if e.x: xs.remove(e)"),
+    "only_warns": ("[]", "xs.append(Entry())\nfor e in xs[:]:\n if e.x: xs.remove(e)\n elif e.expired: print(e)"),
+    "only_lists": ("[]", "xs.append(Entry())\nlate = [e for e in xs if e.expired]\nxs = [e for e in xs if not e.x]"),
+    "retries": (QUEUE, "xs.append(Entry())\nwhile xs[0].x > 3: xs.popleft()"),
+    "same_name": ("[]", "xs.append(Entry())\nxs = [e for e in xs if e.x != 1]"),
     "keys_stay": (TABLE, "w = xs[n]\nw.append(Entry())\nwhile w[0].at < time.time() - TTL: w.pop(0)"),
 }  # fmt: skip
 STORE = """

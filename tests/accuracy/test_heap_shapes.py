@@ -205,3 +205,19 @@ def test_table_of_interned_strings_that_doubles_is_no_native_leak(tmp_path, inte
     paths = record(tmp_path, source, interpreter=interpreter)
     for series in (paths, paths[:2], paths[1:3], paths[2:]):
         assert "native" not in [found.kind for found in snapdiff.diff(*series).findings]
+
+
+@pytest.mark.parametrize(("strays", "verdict"), [(60, "suspect"), (0, "no-leak")])
+def test_few_survivors_among_many_that_are_replaced_are_a_suspect(tmp_path, strays, verdict):
+    source = f"""
+    import os
+    class Bullet:
+        def __init__(self):
+            self.data = os.urandom(600)
+    flying = []
+    def step(n):
+        if n % 100 == 99:
+            fresh = [Bullet() for _ in range({strays} + (800, 830, 840, 830)[n // 100])]
+            flying[{strays} * (n // 100):] = fresh
+    """
+    assert snapdiff.diff(*record(tmp_path, source)).verdict == verdict

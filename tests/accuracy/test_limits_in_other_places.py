@@ -1,5 +1,6 @@
 """Limits for each key, on the sum of the sizes, and on another object's attribute, beside code that only looks so."""
 
+import sys
 import textwrap
 
 import snapdiff
@@ -15,9 +16,6 @@ def new():
 class Plain:
     def __init__(self):
         self.items = []
-class Adding(Plain):
-    def add(self):
-        self.items.append(new())
 def step(n):
     for one in steps:
         one(n)
@@ -41,6 +39,8 @@ LEAKING = {
     "of_the_table": (TABLE, "k = n % 4\nxs[k].append(new())\nif len(xs) > LIMIT: xs[k].pop(0)"),
     "new_keys": (TABLE, "xs[n].append(new())\nif len(xs[n]) > LIMIT: xs[n].pop(0)"),
     "timer": ("[]", "xs.append(new()); used += n % 2\nif used > 900: xs.pop(0); used -= 900"),
+    "restarted": ("[]", "xs.append(new()); used += n % 2\nif used > 900: xs.pop(0); used -= max(n, 900)"),
+    "broadcast": (TABLE, "k = n % 4\ndel xs[k][:-LIMIT]\nfor one in xs.values(): one.append(new())"),
     "stalled": ("[]", "xs.append(new()); used += 500 * (n < 9)\nwhile used > 3e6: used -= len(xs.pop(0))"),
     "only_counts": ("[]", "xs.append(x := new()); used += len(x)\nif used > 500 * LIMIT: used = 0"),
 }  # fmt: skip
@@ -52,8 +52,18 @@ BOUNDED_FROM_OUTSIDE = {
 }
 LEAKING_FROM_OUTSIDE = {
     "class_adds": ("Adding()", f"xs.add()\n{TRIM}"),
+    "passed_on": (PLAIN, f"fill(xs)\nif n < 0:\n{textwrap.indent(TRIM, ' ')}"),
     "function_adds": (PLAIN, f"{TRIM}\nif not n: steps.append(lambda n: xs.items.append(new()))"),
 }
+
+
+FILLERS = """
+class Adding(Plain):
+    def add(self):
+        self.items.append(new())
+def fill(owner):
+    owner.items.append(new())
+"""
 
 
 def as_functions(cases):
@@ -87,15 +97,46 @@ def test_code_that_keeps_such_a_limit_is_no_leak(tmp_path, interpreter):
 
 @every_python
 def test_code_that_only_seems_to_keep_one_leaks(tmp_path, interpreter):
-    source = PRELUDE + as_functions(LEAKING | LEAKING_FROM_OUTSIDE) + as_methods(LEAKING)
+    source = PRELUDE + FILLERS + as_functions(LEAKING | LEAKING_FROM_OUTSIDE) + as_methods(LEAKING)
     report = snapdiff.diff(*record(tmp_path, source, interpreter=interpreter))
     assert names_in(report.findings) == {*LEAKING, *LEAKING_FROM_OUTSIDE, *(f"{name}_owner" for name in LEAKING)}
 
 
-def test_memory_handler_has_a_limit_only_with_a_target(tmp_path):
+def test_memory_handler_has_a_limit_only_with_a_target_and_its_own_test(tmp_path):
     source = """
     flushed, stuck = (logging.handlers.MemoryHandler(LIMIT, target=to) for to in (logging.NullHandler(), None))
-    steps += [lambda n, to=to: to.handle(logging.makeLogRecord({"levelno": 0})) for to in (flushed, stuck)]
+    class OnlyOnErrors(logging.handlers.MemoryHandler):
+        def shouldFlush(self, record):
+            return record.levelno >= logging.ERROR
+    changed = OnlyOnErrors(LIMIT, target=logging.NullHandler())
+    steps += [lambda n, to=to: to.handle(logging.makeLogRecord({"levelno": 0})) for to in (flushed, stuck, changed)]
     """
     report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
-    assert (names_in(report.findings), names_in(report.bounded)) == ({"stuck"}, {"flushed"})
+    assert (names_in(report.findings), names_in(report.bounded)) == ({"stuck", "changed"}, {"flushed"})
+
+
+def test_slots_that_are_filled_in_any_order_are_a_limit_unless_their_list_gets_longer(tmp_path):
+    source = """
+    fixed, growing = [None] * LIMIT, []
+    def fill(n):
+        fixed[n * 7919 % LIMIT] = new()
+        growing.extend([None, new()])
+    steps.append(fill)
+    """
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
+    assert (names_in(report.findings), names_in(report.bounded)) == ({"growing"}, {"fixed"})
+    assert report.bounded[0].bound_bytes == 5000 * sys.getsizeof(bytes(500))
+
+
+def test_limited_dict_does_not_cover_lists_that_hold_the_same_values(tmp_path):
+    source = """
+    recent, by_user = {}, collections.defaultdict(list)
+    def put(n):
+        recent[f"query {n}"] = result = new()
+        by_user[n % 4].append(result)
+        if len(recent) > LIMIT:
+            del recent[next(iter(recent))]
+    steps.append(put)
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source))).findings
+    assert leak.holder == "__main__.by_user[*][*]"

@@ -739,3 +739,15 @@ class LimitsTheSumOfSizesInAHelper(Base):
         while self.used > self.budget:
             _, old = self.table.popitem(last=False)
             self.used -= old.size
+
+
+@bounded("items")
+class FlushesAtASumInAHelper(Base):
+    def put(self, entry):
+        self.items.append(entry)
+        self.at += self.limit
+        if self.at >= self.limit * self.limit:
+            self._flush()
+
+    def _flush(self):
+        self.items, self.at = [], 0

@@ -8,7 +8,7 @@ from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.graph.hashing import factorize
-from snapdiff.model.arrays import NONE, Ints, Mask
+from snapdiff.model.arrays import NONE, Ints, Mask, spans
 from snapdiff.storage.schema import Inference, Note
 
 _MOST = 0.8
@@ -43,13 +43,29 @@ def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
     tree, snapshot, containers = suspect.growth.tree, suspect.growth.snapshot, suspect.containers
     containers = np.where(snapshot.noted(Note.CAPACITY, containers) != NONE, containers, tree.host[containers])
     is_bounded = are_bounded(suspect.growth, containers)
-    if not len(containers) or is_bounded.mean() < _MOST:
+    if len(containers) and is_bounded.mean() >= _MOST:
+        capacity, length = (
+            int(snapshot.noted(kind, np.unique(containers[is_bounded])).sum(dtype=np.float64))
+            for kind in (Note.CAPACITY, Note.LENGTH)
+        )
+    elif slots := _fixed_slots(suspect):
+        capacity, length = slots
+    else:
         return None
-    capacity, length = (
-        int(snapshot.noted(kind, np.unique(containers[is_bounded])).sum(dtype=np.float64))
-        for kind in (Note.CAPACITY, Note.LENGTH)
-    )
     return capacity, int(suspect.bytes[-1]) * capacity // max(length, 1)
+
+
+def _fixed_slots(suspect: Suspect) -> tuple[int, int] | None:
+    """Return all the slots and the filled ones, if the entries replace None in lists that keep their length."""
+    growth, snapshot, containers = suspect.growth, suspect.growth.snapshot, np.unique(suspect.containers)
+    if suspect.grows_in_size or not len(containers) or (growth.row_of[growth.node_of[containers]] != NONE).any():
+        return None
+    if {snapshot.types[number].name for number in np.unique(snapshot.type_of[containers]).tolist()} != {"list"}:
+        return None
+    held = snapshot.ref_targets[spans(snapshot.ref_starts, containers)[0]]
+    is_none = np.array([info.name == "NoneType" for info in snapshot.types], np.bool_)
+    filled = int((~is_none[snapshot.type_of[held]]).sum())
+    return (len(held), filled) if len(suspect.entries) <= filled < len(held) else None
 
 
 def expired_by(suspect: Suspect) -> str | None:
@@ -73,7 +89,7 @@ def unbounded_holders(suspect: Suspect) -> list[Referrers]:
         other
         for other in referrers_of(growth.tree, growth.node_of, group_of)
         if other.holds
-        and other.distinct_targets >= _MOST * len(suspect.entries)
+        and other.distinct_targets >= _MOST * min(len(suspect.entries), suspect.top_series[-1])  # a dict has keys too
         and growth.is_untrimmed[other.source]
         and not are_bounded(growth, np.array([other.source]))[0]
         and np.ptp(growth.series(growth.bytes, np.array([other.source_node]))) > 0

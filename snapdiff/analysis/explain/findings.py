@@ -94,7 +94,7 @@ def bounded_finding(leak: Leak, exemption: Exemption) -> Finding:
     """Return the finding for a growth that is no leak."""
     evidence = Evidence(leak)
     bound_bytes, used_bytes = (
-        size_bytes and round(size_bytes * (1 + exemption.struct_share))
+        size_bytes and round(size_bytes * (1 + exemption.native_share))
         for size_bytes in (exemption.bound_bytes, int(leak.bytes[-1]))
     )
     full = "" if bound_bytes is None else f", about {size(bound_bytes)}"

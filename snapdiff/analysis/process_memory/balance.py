@@ -21,17 +21,17 @@ def _delta(growth: Growth, name: str) -> int | None:
     return None if values is None else int(values[-1] - values[0])
 
 
-def balance(growth: Growth, leaking_nodes: Ints, native_bytes: int, struct_bytes: int, noise: list[Noise]) -> Balance:
+def balance(growth: Growth, leaking_nodes: Ints, native_bytes: int, exempt_bytes: int, noise: list[Noise]) -> Balance:
     """Return the growth of the process as findings, other objects, noise, allocator slack and the rest.
 
-    `native_bytes` belong to the findings, and `struct_bytes` to the other objects.
+    Of the native memory, `native_bytes` belong to the findings, and `exempt_bytes` to the other objects.
     """
     groups = growth.by_type
     in_process = is_in_process(growth.types, growth.snapshot.about)[groups.keys]
     leaked = int(groups.bytes_delta[in_process & np.isin(groups.nodes, leaking_nodes)].sum())
     set_aside = sum(entry.bytes_delta for entry in noise)
     other = growth.heaps[-1].bytes - growth.heaps[0].bytes - leaked - set_aside + delta_of_tables(growth.heaps)
-    other += struct_bytes
+    other += exempt_bytes
     process, slack = _delta(growth, "resident_bytes"), _delta(growth, "free_bytes")
     unexplained = None if process is None else process - leaked - native_bytes - other - set_aside - (slack or 0)
     return Balance(process, leaked + native_bytes, other, set_aside, slack, unexplained)

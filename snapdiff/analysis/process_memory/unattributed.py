@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.detect.authors import author_of_frame
-from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.explain.advice import ask_authors
 from snapdiff.analysis.explain.diagnosis import Runtime
 from snapdiff.analysis.explain.extensions import extension_behind, is_bridge
@@ -21,7 +20,7 @@ from snapdiff.analysis.explain.findings import (
     trend_fields,
 )
 from snapdiff.analysis.process_memory.native_sites import native_sites
-from snapdiff.analysis.process_memory.wrappers import apart_from_wrappers, struct_bytes
+from snapdiff.analysis.process_memory.wrappers import apart_from_wrappers, is_of_wrappers
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, metric
 from snapdiff.analysis.series.working_set import LineMemory, bytes_at
@@ -31,7 +30,7 @@ from snapdiff.model.report import Finding
 from snapdiff.model.stacks import shared_library_of, site_key, site_of
 from snapdiff.model.timeline import TrendFit
 from snapdiff.model.units import size
-from snapdiff.storage.schema import SiteTotal, Trait
+from snapdiff.storage.schema import SiteTotal
 
 # Thresholds per interval, as multiples of that for objects. The allocator's totals are exact; the system's move in
 # arenas of a megabyte, and with whatever a capture in the same process left behind.
@@ -53,7 +52,7 @@ class UnattributedGrowth(NamedTuple):
     is_malloc: bool
     sites: list[SiteTotal]
     is_floor: bool = False  # the series is the least that its one line had in each interval
-    struct_bytes: float = 0  # for each new wrapper, if those account for it
+    is_of_wrappers: bool = False  # the structs behind new tensors and the like account for it
 
 
 def _or_zero(heaps: list[HeapTotals], name: str) -> Ints:
@@ -116,14 +115,15 @@ def find_unattributed(
                 continue
             if series[-1] < series[0] and fit.state == "growing" and not sites:  # it has only won back a part
                 fit = replace(fit, shape="one-fall", trend="unknown")
-            each = struct_bytes(growth, series, sites, _ALLOCATOR_FLOOR * thresholds.bytes)
-            sites = sites if each else apart_from_wrappers(growth, sites) or sites
-            stands_alone &= not each
-            found.append(UnattributedGrowth(series - series[0], fit, stands_alone, is_malloc, sites, struct_bytes=each))
+            are_structs = is_of_wrappers(growth, series, sites, _ALLOCATOR_FLOOR * thresholds.bytes)
+            sites = sites if are_structs else apart_from_wrappers(growth, sites) or sites
+            stands_alone &= not are_structs
+            gained = series - series[0]
+            found.append(UnattributedGrowth(gained, fit, stands_alone, is_malloc, sites, is_of_wrappers=are_structs))
     if len(found) == 2 and found[1].stands_alone and found[1].series[-1] > 2 * found[0].series[-1]:
         return found[1]  # most of it bypasses malloc
     usual = found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
-    return usual if usual and usual.stands_alone else _beneath_swings(growth) or usual
+    return usual if usual and usual.stands_alone else _beneath_swings(growth, usual) or usual
 
 
 def _without_interned_table(series: Ints, table: Ints) -> Ints:
@@ -142,9 +142,10 @@ def _is_in_flight(growth: Growth, series: Ints, sites: list[SiteTotal]) -> bool:
     return bool(is_seen) and LineMemory(growth, lines).explains(series)
 
 
-def _beneath_swings(growth: Growth) -> UnattributedGrowth | None:
+def _beneath_swings(growth: Growth, usual: UnattributedGrowth | None) -> UnattributedGrowth | None:
     """Return the rising floor of a line whose native memory swings too widely for the snapshots to show it."""
-    for total in growth.heaps[-1].about.native_sites[:_MOST_SWINGING_SITES]:
+    sites = list(growth.heaps[-1].about.native_sites[:_MOST_SWINGING_SITES])
+    for total in apart_from_wrappers(growth, sites) if usual and usual.is_of_wrappers else sites:
         lines = LineMemory(growth, {site_key(site_of(total.stack))})
         if 0 < lines.hidden_rise() <= 2 * total.size_bytes:
             series = np.append(0, lines.floors - lines.floors[0])
@@ -159,24 +160,6 @@ def _fills_old_mappings(heaps: list[HeapTotals], runtime: Runtime) -> bool:
     if not runtime.commits_address_space or resident is None or mapped is None:
         return False
     return bool(2 * (mapped[-1] - mapped[0]) < resident[-1] - resident[0])
-
-
-def opaque_gain(leak: Leak) -> int:
-    """Return how many objects the leak has gained that may own native memory of unknown size."""
-    is_opaque = leak.growth.types_with(Trait.OPAQUE)
-    return max(int(leak.by_type.count_delta[is_opaque[leak.by_type.keys]].sum()), 0)
-
-
-def pinning_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
-    """Return how many objects the leak has gained that may account for the native growth.
-
-    Besides those of unknown size, these are lost objects from a line that also leaves native memory behind.
-    """
-    lines = {site_key(site_of(total.stack)) for total in native.sites} if native else set()
-    for part in leak.parts:
-        if len(part.lost_counts) and lines.intersection(leak.growth.sites[site] for site in part.sites):
-            return max(int(leak.by_type.count_delta.sum()), 0)
-    return opaque_gain(leak)
 
 
 def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:

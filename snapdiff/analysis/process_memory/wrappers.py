@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from snapdiff.analysis.detect.blame import Suspect
-from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.series.growth import BeforeAfter, Growth
 from snapdiff.analysis.trend.snapshots import per_interval
 from snapdiff.model.arrays import NONE, Ints, mask_of
@@ -39,8 +37,8 @@ def apart_from_wrappers(growth: Growth, sites: list[SiteTotal]) -> list[SiteTota
     return [total for total in sites if site_key(site_of(total.stack)) not in lines]
 
 
-def struct_bytes(growth: Growth, series: Ints, sites: list[SiteTotal], least_leak_bytes: float) -> float:
-    """Return the native bytes for each new wrapper, or 0 if wrappers cannot account for this growth.
+def is_of_wrappers(growth: Growth, series: Ints, sites: list[SiteTotal], least_leak_bytes: float) -> bool:
+    """Return whether the structs of new wrappers can account for this growth.
 
     They cannot if other lines gain `least_leak_bytes` per interval, which would be a leak by itself.
     """
@@ -52,12 +50,4 @@ def struct_bytes(growth: Growth, series: Ints, sites: list[SiteTotal], least_lea
     is_jaxs = any(growth.types[key].name.startswith("jaxlib.") for key in wrappers.keys.tolist())
     is_small = 0 < rate <= (_MOST_IN_JAX if is_jaxs else _MOST_STRUCT_BYTES) * gained
     elsewhere = sum(total.size_bytes for total in apart_from_wrappers(growth, sites))
-    return float(rate / gained) if is_small and elsewhere < min(rate / 2, least_leak_bytes) else 0
-
-
-def with_structs(exemption: Exemption, suspect: Suspect, each_bytes: float) -> Exemption:
-    """Return the exemption of a bounded container, with the share that the structs of its wrappers add."""
-    if not (each_bytes and exemption.bound_bytes):
-        return exemption
-    structs = each_bytes * wrapper_gain(suspect.growth, suspect.by_type)
-    return exemption._replace(struct_share=float(structs / max(suspect.bytes[-1] - suspect.bytes[0], 1)))
+    return bool(is_small and elsewhere < min(rate / 2, least_leak_bytes))

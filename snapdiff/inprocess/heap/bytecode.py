@@ -55,7 +55,7 @@ _SLICING = _patterns(("BUILD_SLICE", 2), ("BINARY_SLICE",))
 _MODULO = _patterns(("BINARY_MODULO",), ("INPLACE_MODULO",), ("BINARY_OP", 6), ("BINARY_OP", 19))
 _STORING = _patterns(("STORE_SUBSCR",), ("STORE_SLICE",))
 _DELETING = _patterns(("DELETE_SUBSCR",))
-_LOWERING = _patterns(("INPLACE_SUBTRACT",), ("BINARY_OP", 23))
+_TOTALLING = _patterns(("INPLACE_ADD",), ("INPLACE_SUBTRACT",), ("BINARY_OP", 13), ("BINARY_OP", 23))
 _JOINING = _patterns(("BINARY_ADD",), ("INPLACE_ADD",), ("INPLACE_OR",), *(("BINARY_OP", op) for op in (0, 13, 20)))
 
 
@@ -169,8 +169,9 @@ def may_loop(code: CodeType) -> bool:
     return dis.opmap["FOR_ITER"] in code.co_code[::2] or CodeType in map(type, code.co_consts)
 
 
-def may_lower(code: CodeType) -> bool:
-    return any(map(code.co_code.__contains__, _LOWERING))
+def may_test_a_total(code: CodeType) -> bool:
+    """Return whether `code` may compare something, and use += or -=."""
+    return dis.opmap["COMPARE_OP"] in code.co_code[::2] and any(map(code.co_code.__contains__, _TOTALLING))
 
 
 def read_method(code: CodeType) -> Method | None:
@@ -354,6 +355,8 @@ class _Reader:
 
     def _assign(self, at: int, name: str, value: Value) -> None:
         self._state.variables[name] = value
+        if value == UNKNOWN:  # as from a loop or an unpacking; any other value takes the variable's place
+            self._method.effects.append(Effect(at, ("local", name), ASSIGN))
 
     def _load(self, instruction: dis.Instruction) -> tuple[Value, int] | None:
         """Take an instruction's operands off the stack, and return its result and their number, if it is known."""

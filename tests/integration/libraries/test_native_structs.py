@@ -1,9 +1,11 @@
 """The native struct behind each small tensor or surface belongs to that object, and is no leak of the library's."""
 
+import textwrap
+
 import pytest
 
 import snapdiff
-from tests.support.programs import line_of, linux_only, needs_library, record, require, slow
+from tests.support.programs import SERIES, line_of, linux_only, needs_library, record, require, run, slow
 
 pytestmark = [slow, linux_only, needs_library]
 
@@ -44,7 +46,24 @@ def test_leak_of_small_tensors_is_one_finding_with_their_structs(tmp_path):
 
 
 def test_native_leak_on_another_line_is_still_found(tmp_path):
-    source = program("torch", more="malloc(600)")
+    source = program("torch", more="malloc(150)")
     (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
     assert (leak.kind, leak.library, len(leak.sites)) == ("native", None, 1)
-    assert leak.sites[0].endswith(line_of(source, "malloc(600)"))
+    assert leak.sites[0].endswith(line_of(source, "malloc(150)"))
+
+
+def test_without_lines_a_native_leak_beyond_the_structs_is_still_found(tmp_path):
+    source = program("torch", more="malloc(1000)")
+    run(tmp_path, textwrap.dedent(source) + SERIES.format(snapshots=4, steps=100, fork=True).replace(".start(5)", ""))
+    assert [found.kind for found in snapdiff.diff(tmp_path).findings] == ["native"]
+
+
+def test_size_of_a_bounded_pool_has_the_native_memory_of_its_opaque_objects(tmp_path):
+    source = """
+    import collections, zlib
+    pool = collections.deque(maxlen=1000)
+    def step(n):
+        pool.append(zlib.compressobj())
+    """
+    (pool,) = (found for found in snapdiff.diff(*record(tmp_path, source)).bounded if found.kind == "declared-bound")
+    assert 200_000 < pool.bound_bytes / 1000 < 350_000  # zlib's manual gives 256 KiB for each

@@ -123,7 +123,8 @@ def one_each(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     is_passing = is_field and holders > 1 and not suspect.is_sure and holder_counts[-1] - holder_counts[0] < holders / 2
     if not ((is_field or is_name) and is_small) and not is_passing:
         return None
-    return Exemption("field", "fills one field of objects that do not multiply", "Nothing to fix.")
+    whose = "other objects" if holder_counts[-1] > holder_counts[0] else "objects that do not multiply"
+    return Exemption("field", f"fills one field of {whose}", "Nothing to fix.")
 
 
 def recycled(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:

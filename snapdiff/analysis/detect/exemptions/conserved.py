@@ -112,9 +112,8 @@ def replaced(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt chance drift in the total of objects that come and go. Fewer containers drift more."""
     growth, series = suspect.growth, suspect.top_series
     stayed, rises = suspect.stayed, np.diff(series)
-    is_too_even = suspect.is_sure and (
-        len(rises) > 5 or rises.min() >= (0.8 if len(rises) == 2 else 0.6) * rises.mean()
-    )
+    is_even = rises.min() >= (0.8 if len(rises) == 2 else 0.6) * rises.mean()
+    is_too_even = (is_even or len(rises) > 5) if suspect.is_sure else (is_even and len(rises) > 2)
     if not growth.is_one_process or not len(stayed) or is_too_even:
         return None
     containers = max(len(np.unique(suspect.containers)), 1)

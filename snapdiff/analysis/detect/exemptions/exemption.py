@@ -10,7 +10,7 @@ class Exemption(NamedTuple):
     title: str  # follows the name of the type
     advice: str
     bound_bytes: int | None = None
-    struct_share: float = 0  # of the bytes of its objects, what their native structs take besides
+    native_share: float = 0  # of the bytes of its objects, the native memory that they seem to own besides
 
 
 LEVELLED = Exemption("plateau", "stopped growing", "Nothing to fix, unless it rises again in later snapshots.")

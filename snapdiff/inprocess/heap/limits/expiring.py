@@ -49,7 +49,7 @@ class ExpiringContainers:
         sweeps = [code for code in codes if id(code) in self._views and may_sweep(code)]
         used = set().union(*map(names_in, sweeps))
         called = (code for code in codes if code.co_name in used and is_a_clock(code))
-        clocks = {"." * (id(code) in self._instances) + code.co_name for code in called}
+        clocks = {"." * (not self._is_global(code)) + code.co_name for code in called}
         marks: dict[int, str] = {}
         for code in sweeps:
             for expiry in expiries_in(code, clocks) if may_expire(code, clocks) else ():
@@ -62,6 +62,10 @@ class ExpiringContainers:
     def close(self) -> None:
         self._views.clear()
         self._instances.clear()
+
+    def _is_global(self, code: CodeType) -> bool:
+        functions = (dict.get(scope, code.co_name) for scope, _ in self._views.get(id(code), ())[:1])
+        return any(type(function) is FunctionType and function.__code__ is code for function in functions)
 
     def _may_run(self, code: CodeType, codes: list[CodeType]) -> bool:
         """A function that sweeps, and that nothing calls, is a common cause of a leak."""

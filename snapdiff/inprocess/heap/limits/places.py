@@ -63,7 +63,7 @@ def _adds_to_loop_variables(flow: Method, target: Value) -> list[Effect]:
     """Return the adds to variables of unknown origin, as adds to `target`."""
     unknown = {effect.target for effect in flow.effects if (effect.name, effect.argument) == (ASSIGN, UNKNOWN)}
     adds = (effect for effect in flow.effects if is_add(effect, is_mapping=True))
-    return [Effect(add.at, target, "append") for add in adds if add.target[0] == "local" or add.target in unknown]
+    return [Effect(add.at, target, "append") for add in adds if add.target in unknown]
 
 
 def _renamed(value: Value, lookups: Container[object]) -> Value:

@@ -26,10 +26,10 @@ from snapdiff.inprocess.heap.bytecode import (
     Effect,
     Method,
     Value,
-    may_lower,
     may_measure_or_wrap,
     may_overwrite,
     may_store_or_join,
+    may_test_a_total,
     parts_of,
 )
 
@@ -169,7 +169,7 @@ class Rules:
         if not limit.is_weighed:
             return bool(change.argument[3] == _ONE)
         evicted = {self.container, *(one.target for one in only_when_full if one[2:4] == (ASSIGN, UNKNOWN))}
-        return any(part in evicted or part[0] == "local" for part in parts_of(change.argument[3]))
+        return not evicted.isdisjoint(parts_of(change.argument[3]))
 
     def _wrapped(self, flow: Method) -> Iterator[Limit]:
         writes = [effect for effect in flow.effects if (effect.target, effect.name) == (self.container, "__setitem__")]
@@ -225,12 +225,9 @@ def _mentions(value: Value, part: Value) -> bool:
 
 
 def may_limit(code: CodeType) -> bool:
-    """Return whether `code` is worth reading for a limit.
-
-    One that keeps a total must evict or overwrite, and also add an entry or lower that total.
-    """
-    may_replace = not _EVICTS.isdisjoint(code.co_names) or may_overwrite(code)
-    return may_measure_or_wrap(code) or (may_replace and (not _ADDS.isdisjoint(code.co_names) or may_lower(code)))
+    """Return whether `code` is worth reading for a limit. One that keeps a total must also add, evict or overwrite."""
+    adds, replaces = not _ADDS.isdisjoint(code.co_names), not _EVICTS.isdisjoint(code.co_names) or may_overwrite(code)
+    return may_measure_or_wrap(code) or (adds and replaces) or ((adds or replaces) and may_test_a_total(code))
 
 
 def may_add(code: CodeType) -> bool:

@@ -12,7 +12,17 @@ from functools import partial
 from types import CodeType
 from typing import Any, NamedTuple
 
-from snapdiff.inprocess.heap.bytecode import ASSIGN, SELF, Effect, Method, ScopeReader, Value, parts_of, read_scope
+from snapdiff.inprocess.heap.bytecode import (
+    ASSIGN,
+    SELF,
+    UNKNOWN,
+    Effect,
+    Method,
+    ScopeReader,
+    Value,
+    parts_of,
+    read_scope,
+)
 from snapdiff.inprocess.heap.limits.places import attribute_of, is_entry, seen_from
 from snapdiff.inprocess.heap.limits.rules import Limit, Rules, TooMuchWork, is_add, may_make_room, measured_in, only_add
 from snapdiff.inprocess.interpreter import classes
@@ -71,15 +81,13 @@ class ScopeLimits:
         """Return whether `code` adds to a container and never removes from it."""
         return only_add(self._code(code, variables, use.place).effects.get(use.place, []), use.is_mapping)
 
-    def adds_to_attribute(self, code: CodeType, use: Use) -> bool:
-        """Return whether `code` may add to a container like this one, in an attribute of any object."""
+    def attributes_added_to(self, code: CodeType, use: Use) -> set[Value]:
+        """Return the places like this one, in an attribute of any object, at which `code` may add."""
         flow, name = self._code(code, {}, SELF).flow, attribute_of(use.place)
-        attributes = {
-            part for effect in flow.effects for part in parts_of(effect.target) if part[::2] == ("attr", name)
-        }
-        places = (("each", one) if use.place[0] == "each" else one for one in attributes)
+        parts = {part for effect in flow.effects for part in parts_of(effect.target) if part[::2] == ("attr", name)}
+        places = (("each", part) if use.place[0] == "each" else part for part in parts)
         effects = (effect for place in places for effect in seen_from(flow, place).effects if effect.target == place)
-        return not flow.successors or any(is_add(effect, use.is_mapping) for effect in effects)
+        return {effect.target for effect in effects if is_add(effect, use.is_mapping)} if flow.successors else {UNKNOWN}
 
     def _code(self, code: CodeType, variables: Mapping[str, Any], place: Value) -> _Code:
         if id(code) not in self._read:

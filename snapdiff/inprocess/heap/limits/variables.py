@@ -33,7 +33,7 @@ class VariableCapacities:
         self._context, self._evaluator, self._attributes = context, evaluator, attributes
         self._scope_limits = ScopeLimits()
         self._bounds: dict[_Target, Bounds] = {}
-        self._limited: dict[int, set[_Target]] = {}  # by the address of the code that limits them
+        self._limited: dict[int, dict[_Target, Value]] = {}  # with their places, by the address of the code
         self._in_attributes: dict[_Target, Use] = {}
         self._other_uses: list[tuple[_Target, CodeType, Scope, Use]] = []
         self._containers: dict[int, tuple[object, dict[str, Any]]] = {}  # an object, and those among its attributes
@@ -54,7 +54,7 @@ class VariableCapacities:
                 continue  # its own class has the last word
             if limits and (bounds := self._evaluator.bounds(visible, place, container, limits)):
                 self._bounds[target] = max(self._bounds.get(target, bounds), bounds, key=lambda some: some.capacity)
-                self._limited.setdefault(id(code), set()).add(target)
+                self._limited.setdefault(id(code), {})[target] = place
                 self._in_attributes |= {} if owner is visible else {target: use}
             elif limits != []:
                 self._other_uses.append((target, code, visible, use))
@@ -68,15 +68,17 @@ class VariableCapacities:
             if is_in_doubt and self._scope_limits.of(code, scope, use) != []:
                 del self._bounds[target]
         for target, bounds in self._bounds.items():
-            if target not in self._in_attributes or not self._is_filled_elsewhere(target, self._in_attributes[target]):
+            if target not in self._in_attributes or not self._is_filled_elsewhere(self._in_attributes[target]):
                 bounds.record(self._context.recorder)
 
-    def _is_filled_elsewhere(self, target: _Target, use: Use) -> bool:
-        """Any code may be handed the owner, so every other add to an attribute of this name counts."""
+    def _is_filled_elsewhere(self, use: Use) -> bool:
+        """Any code may be handed the owner, so every add without a limit to an attribute of this name counts."""
         name = attribute_of(use.place)
         others = (code for _, code in self._context.users_code if name in code.co_names and may_add(code))
-        unlimited = (code for code in others if target not in self._limited.get(id(code), ()))
-        return any(self._scope_limits.adds_to_attribute(code, use) for code in unlimited)
+        return any(
+            not self._scope_limits.attributes_added_to(code, use) <= set(self._limited.get(id(code), {}).values())
+            for code in others
+        )
 
     def close(self) -> None:
         self._other_uses.clear()

@@ -137,3 +137,19 @@ def test_long_expression_does_not_overflow_the_stack():
 def test_method_that_is_too_long_to_read_may_add_freely():
     source = PUT + "def load(self, entry):\n" + "    self.items.append(entry)\n" * 1000
     assert not capacities_in([synthetic_instance(source)])
+
+
+def test_table_that_many_instances_share_is_measured_once():
+    source = PUT.replace("self.items", "self.table[entry]")
+    methods, table = {}, {key: [0] for key in range(300)}
+    exec(source, {}, methods)
+    cls = type("Synthetic", (limit_cases.Base,), methods)
+
+    def lines_for(count):
+        batch = [cls(LIMIT) for _ in range(count)]
+        for obj in batch:
+            obj.table = table
+        assert len(capacities_in(batch)) == len(table)
+        return work_of(lambda: capacities_in(batch), "snapdiff.inprocess.heap")["lines"]
+
+    assert lines_for(50) - lines_for(1) < 49 * len(table)

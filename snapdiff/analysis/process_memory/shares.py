@@ -1,0 +1,62 @@
+"""Shares native growth out among the growing objects that may own it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.detect.leaks import Leak
+from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth
+from snapdiff.analysis.process_memory.wrappers import wrapper_gain
+from snapdiff.model.arrays import Ints
+from snapdiff.model.stacks import site_key, site_of
+from snapdiff.storage.schema import Trait
+
+
+class Shares(NamedTuple):
+    """The series of native bytes for each leak and for each exempt growth, or None for one that owns none."""
+
+    of_leaks: list[Ints | None]
+    of_exempt: list[Ints | None]
+
+    @property
+    def are_none(self) -> bool:
+        return all(share is None for share in (*self.of_leaks, *self.of_exempt))
+
+
+def opaque_gain(leak: Leak) -> int:
+    """Return how many objects the leak has gained that may own native memory of unknown size."""
+    is_opaque = leak.growth.types_with(Trait.OPAQUE)
+    return max(int(leak.by_type.count_delta[is_opaque[leak.by_type.keys]].sum()), 0)
+
+
+def pinning_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
+    """Return how many objects the leak has gained that may account for the native growth.
+
+    Besides those of unknown size, these are lost objects from a line that also leaves native memory behind.
+    """
+    lines = {site_key(site_of(total.stack)) for total in native.sites} if native else set()
+    for part in leak.parts:
+        if len(part.lost_counts) and lines.intersection(leak.growth.sites[site] for site in part.sites):
+            return max(int(leak.by_type.count_delta.sum()), 0)
+    return opaque_gain(leak)
+
+
+def share_out(native: UnattributedGrowth | None, leaks: list[Leak], exempt: list[Leak]) -> Shares:
+    """Give native growth to the objects of unknown size, by their number, and failing those to the wrappers."""
+    gains = [*(pinning_gain(leak, native) for leak in leaks), *map(opaque_gain, exempt)]
+    if native and native.is_of_wrappers and not any(gains):
+        gains = [wrapper_gain(leak.growth, leak.by_type) for leak in (*leaks, *exempt)]
+    total = sum(gains)
+    shares = [native.series * gain // total if native and gain else None for gain in gains]
+    return Shares(shares[: len(leaks)], shares[len(leaks) :])
+
+
+def total_bytes(shares: list[Ints | None]) -> int:
+    return sum(int(share[-1]) for share in shares if share is not None)
+
+
+def with_share(exemption: Exemption, leak: Leak, share: Ints | None) -> Exemption:
+    """Return the exemption of a container, with the native memory that its objects add."""
+    gain = max(int(leak.bytes[-1] - leak.bytes[0]), 1)
+    return exemption._replace(native_share=max(total_bytes([share]), 0) / gain)
