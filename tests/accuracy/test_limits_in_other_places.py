@@ -140,3 +140,9 @@ def test_limited_dict_does_not_cover_lists_that_hold_the_same_values(tmp_path):
     """
     (leak,) = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source))).findings
     assert leak.holder == "__main__.by_user[*][*]"
+
+
+def test_budget_that_counts_too_little_for_each_entry_is_a_limit_beyond_the_machine(tmp_path):
+    body = "xs[n] = new(); used += 1e-6\nwhile used > 1e6: _, old = xs.popitem(); used -= old.size"
+    (leak,) = snapdiff.diff(*record(tmp_path, PRELUDE + as_methods({"tiles": ("{}", body)}))).findings
+    assert leak.title.endswith("fill a dict whose limit is too high") and leak.bound_bytes > 1e14

@@ -46,16 +46,24 @@ class ExpiringContainers:
 
     def finish(self) -> None:
         codes, recorder = [code for _, code in self._context.users_code], self._context.recorder
-        sweeps = [code for code in codes if id(code) in self._views and may_sweep(code)]
+        sweeps = [code for code in codes if id(code) in self._views and may_sweep(code) and self._sees_data(code)]
         used = set().union(*map(names_in, sweeps))
         called = (code for code in codes if code.co_name in used and is_a_clock(code))
         clocks = {"." * (not self._is_global(code)) + code.co_name for code in called}
+        found = [(code, one) for code in sweeps if may_expire(code, clocks) for one in expiries_in(code, clocks)]
+        # A function that sweeps, and that nothing calls, is a common cause of a leak.
+        names = {code.co_name for code, expiry in found if not expiry.is_filled_here}
+        loaded = set().union(*(loaded_names(code) for code in codes if not names.isdisjoint(code.co_names)))
         marks: dict[int, str] = {}
-        for code in sweeps:
-            for expiry in expiries_in(code, clocks) if may_expire(code, clocks) else ():
-                if expiry.is_filled_here or self._may_run(code, codes):
-                    name = "" if code.co_name == "<module>" else function_name(code)
-                    marks |= dict.fromkeys(map(id, self._containers(code, expiry.place)), name)
+        for code, expiry in found:
+            if (
+                expiry.is_filled_here
+                or code.co_name in loaded
+                or id(code) in self._running
+                or code.co_flags & CO_NESTED
+            ):
+                name = "" if code.co_name == "<module>" else function_name(code)
+                marks |= dict.fromkeys(map(id, self._containers(code, expiry.place)), name)
         for address, name in marks.items():
             recorder.note(address, Note.EXPIRED_BY, recorder.names[name])
 
@@ -63,15 +71,16 @@ class ExpiringContainers:
         self._views.clear()
         self._instances.clear()
 
+    def _sees_data(self, code: CodeType) -> bool:
+        """Return whether `code` has an instance, variables, or a global that may lead to a container."""
+        scope, variables = self._views[id(code)][-1]
+        values = global_variables(code, scope).values()
+        has_globals = any(length_of(value) or classes.is_written_in_python(type(value)) for value in values)
+        return has_globals or bool(variables) or id(code) in self._instances or id(code) in self._running
+
     def _is_global(self, code: CodeType) -> bool:
         functions = (dict.get(scope, code.co_name) for scope, _ in self._views.get(id(code), ())[:1])
         return any(type(function) is FunctionType and function.__code__ is code for function in functions)
-
-    def _may_run(self, code: CodeType, codes: list[CodeType]) -> bool:
-        """A function that sweeps, and that nothing calls, is a common cause of a leak."""
-        callers = (other for other in codes if other is not code and code.co_name in other.co_names)
-        is_known = id(code) in self._running or bool(code.co_flags & CO_NESTED)
-        return is_known or any(code.co_name in loaded_names(caller) for caller in callers)
 
     def _containers(self, code: CodeType, place: Value) -> Iterator[object]:
         views = self._views[id(code)]

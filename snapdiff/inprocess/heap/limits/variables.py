@@ -43,8 +43,10 @@ class VariableCapacities:
 
     def add_code(self, code: CodeType, scope: dict[str, Any], variables: dict[str, Any], is_running: bool) -> None:
         """Note the limits that a function or a call enforces, given its globals and its other variables."""
-        is_worth_reading = may_add(code) and may_limit(code)
-        if not may_add(code) or (is_running and variables and not is_worth_reading):  # its function says as much
+        if not may_add(code):
+            return
+        is_worth_reading = may_limit(code)
+        if is_running and variables and not is_worth_reading:  # it says no more than its function does
             return
         visible = Scope(global_variables(code, scope) | variables)
         for owner, place, container, is_mapping in self._places(code, visible):

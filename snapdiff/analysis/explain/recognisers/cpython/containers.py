@@ -55,6 +55,9 @@ def _clones(evidence: Evidence) -> Diagnosis:
 def cache(evidence: Evidence) -> Diagnosis | None:
     if not evidence.container_is_a(*_MAPPINGS) and not (evidence.grows_in_size and evidence.lead.is_a(*_MAPPINGS)):
         return None
+    if evidence.bound:
+        advice = "If the limit is on a sum of sizes, check that each entry is counted with all that it keeps alive."
+        return Diagnosis("cache", f"{evidence.subject} fill a dict whose limit is too high", advice, edits_holder=True)
     advice = (
         "Delete each when its work is done, also after an error or a timeout, or give the dict a size limit and evict "
         "the oldest. If it is a cache, check that its keys ever repeat."
