@@ -169,7 +169,8 @@ def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runt
         title = f"{found.library} allocates native memory that is never freed"
         advice = (
             f"The likeliest cause is in {found.library.name}: {found.reason}. If that line makes something that has a "
-            f"close or a free, check that you call it. {ask_authors(found.library)}"
+            "close or a free, check that you call it. If it stores something, such as a table, check that you drop it. "
+            f"{ask_authors(found.library)}"
         )
         blame = blame_fields(growth.snapshot.about, found.library, sites[0].stack, None, ())
         own = (f for f in sites[0].stack if f.line and author_of_frame(growth.snapshot, f) == found.library)
