@@ -14,6 +14,7 @@ from snapdiff.analysis.detect.merge import merge_suspects
 from snapdiff.analysis.detect.noise_rules import set_aside_by
 from snapdiff.analysis.detect.suspects import MOST_BOUNDED, Suspects, find_levelled, find_suspects
 from snapdiff.analysis.explain.caveats import caveats, freed_at_the_end, not_understood, seen_only_at_exit, warnings
+from snapdiff.analysis.explain.doubts import as_perhaps_bounded
 from snapdiff.analysis.explain.findings import apart_from, bounded_finding, leak_finding, with_likely_sites
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.explain.severity import SLIGHT_KINDS, severity_of, slight_note, too_slight
@@ -27,10 +28,11 @@ from snapdiff.analysis.process_memory.native_sites import live_sites
 from snapdiff.analysis.process_memory.shares import (
     Shares,
     opaque_gain,
+    outgrows_machine,
     pinning_gain,
     share_out,
     total_bytes,
-    with_share,
+    with_shares,
 )
 from snapdiff.analysis.process_memory.unattributed import (
     UnattributedGrowth,
@@ -75,9 +77,8 @@ def analyze(
     runtime = runtime_of(growth.snapshot.about)
     native = find_unattributed(growth, thresholds, runtime, has_lost) if is_comparable else None
     leaks, exempt = _detect(suspects, thresholds, native)
-    shares = share_out(native, leaks, [leak for leak, _ in exempt])
+    leaks, exempt, shares = _with_native(leaks, exempt, native)
     findings, native_bytes = _findings(growth, leaks, shares, native, with_graphs)
-    exempt = [(leak, with_share(why, leak, share)) for (leak, why), share in zip(exempt, shares.of_exempt, strict=True)]
 
     leaking_nodes, exempt_nodes = _nodes(leak.nodes for leak in leaks), _nodes(leak.nodes for leak, _ in exempt)
     taken = set_aside | mask_of(_nodes([leaking_nodes, exempt_nodes]), len(set_aside))
@@ -140,6 +141,17 @@ def _detect(
     return leaks, exempt
 
 
+def _with_native(
+    leaks: list[Leak], exempt: list[tuple[Leak, Exemption]], native: UnattributedGrowth | None
+) -> tuple[list[Leak], list[tuple[Leak, Exemption]], Shares]:
+    """Share out the native growth. With its share, a limit may turn out to be beyond the machine."""
+    shares = share_out(native, leaks, [leak for leak, _ in exempt])
+    exempt = with_shares(exempt, shares)
+    if too_large := [leak for leak, exemption in exempt if outgrows_machine(leak, exemption)]:
+        return _with_native([*leaks, *too_large], [entry for entry in exempt if entry[0] not in too_large], native)
+    return leaks, exempt, shares
+
+
 def _follow(earlier: Iterable[Summary], load_last: Last) -> Growth:
     history = History()
     for summary in earlier:
@@ -163,8 +175,9 @@ def _findings(
         for leak, share in zip(leaks, shares.of_leaks, strict=True)
     ]
     findings = [with_likely_sites(found, live_sites(growth, found.bytes_per_interval)) for found in findings]
-    if native and native.stands_alone and shares.are_none:
-        return [*findings, native_finding(native, growth, runtime_of(growth.snapshot.about))], int(native.series[-1])
+    if native and native.stands_alone and not shares.has_owner:
+        alone = native_finding(native, growth, runtime_of(growth.snapshot.about))
+        return [*findings, as_perhaps_bounded(alone) if shares.may_be_exempts else alone], int(native.series[-1])
     return findings, total_bytes(shares.of_leaks)
 
 

@@ -146,3 +146,53 @@ def test_budget_that_counts_too_little_for_each_entry_is_a_limit_beyond_the_mach
     body = "xs[n] = new(); used += 1e-6\nwhile used > 1e6: _, old = xs.popitem(); used -= old.size"
     (leak,) = snapdiff.diff(*record(tmp_path, PRELUDE + as_methods({"tiles": ("{}", body)}))).findings
     assert leak.title.endswith("fill a dict whose limit is too high") and leak.bound_bytes > 1e14
+
+
+def test_tighter_of_two_limits_that_hold_together_gives_the_size(tmp_path):
+    body = "xs.append(x := new()); used += len(x)\nwhile len(xs) > {} or used > {}: used -= len(xs.pop(0))"
+    cases = {"by_count": ("[]", body.format(1000, 10**9)), "by_size": ("[]", body.format(10**9, 500 * 1000))}
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + as_functions(cases) + as_methods(cases)))
+    assert ["limited to 1,000 entries" in found.title for found in report.bounded] == [True] * 4
+
+
+def test_limit_for_each_key_does_not_cover_adds_from_outside_the_class(tmp_path):
+    source = as_methods({"chat": BOUNDED["per_key"]}) + "steps.append(lambda n: chat_owner.xs[n % 4].append(new()))\n"
+    assert names_in(snapdiff.diff(*record(tmp_path, PRELUDE + source)).findings) == {"chat_owner"}
+
+
+def test_view_of_a_limited_dict_and_a_limit_from_a_table_are_no_leak(tmp_path):
+    source = """
+    cache, sizes = {}, {"large": LIMIT}
+    def put(n):
+        global shown
+        cache[f"key {n}"] = new()
+        if len(cache) > LIMIT:
+            del cache[next(iter(cache))]
+        shown = list(cache.values())
+    def train(mode):
+        memory, capacity = [], sizes[mode]
+        while True:
+            memory.append(new())
+            if len(memory) > capacity:
+                memory.pop(0)
+            yield
+    steps += [put, lambda n, loop=train("large"): next(loop)]
+    """
+    assert snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source))).verdict == "no-leak"
+
+
+def test_fixed_slots_count_in_every_row_and_do_not_cover_buckets_or_what_entries_gain(tmp_path):
+    source = """
+    grid, buckets, seats = [[None] * 10 for _ in range(1000)], [None] * LIMIT, [None] * LIMIT
+    def fill(n):
+        grid[n * 7 % 1000][n % 10], buckets[n * 7919 % LIMIT] = new(), [new()]
+        if n % 4 == 0:
+            seats[n * 7919 % LIMIT] = Plain()
+        for player in filter(None, seats):
+            player.items.append(new())
+    steps.append(fill)
+    """
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
+    assert names_in(report.findings) == {"buckets", "seats"}
+    (grid,) = (found for found in report.bounded if found.holder == "__main__.grid[*][*]")
+    assert "limited to 10,000 entries" in grid.title

@@ -137,7 +137,7 @@ def test_limit_that_rises_is_none(tmp_path):
     report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
     assert holders_in(report) == ({f"__main__.{name}[*]" for name in names}, set())
     told = {
-        found.holder for found in report.findings if any("a limit, but that rose" in line for line in found.details)
+        found.holder for found in report.findings if any("a limit, but the entries" in line for line in found.details)
     }
     assert told == {f"__main__.{name}[*]" for name in ("history", "raised", "doubled", "chunks")}
 

@@ -40,7 +40,10 @@ def capacities_in(batch):
     found, recorder = {}, Recorder(None)
     recorder.bound = lambda address, capacity, length, source: found.update({address: capacity})
     context = Context(recorder, None, None, PythonFrontier(), alone=True)
-    AttributeCapacities(context, Evaluator(context, Dicts(context))).record(batch, is_users=True)
+    attributes = AttributeCapacities(context, Evaluator(context, Dicts(context)))
+    attributes.record(batch, is_users=True)
+    for table in attributes.per_key.values():
+        table.bounds.record(recorder)
     return found
 
 

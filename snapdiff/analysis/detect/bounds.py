@@ -56,13 +56,17 @@ def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
 
 
 def _fixed_slots(suspect: Suspect) -> tuple[int, int] | None:
-    """Return all the slots and the filled ones, if the entries replace None in lists that keep their length."""
-    growth, snapshot, containers = suspect.growth, suspect.growth.snapshot, np.unique(suspect.containers)
-    if suspect.grows_in_size or not len(containers) or (growth.row_of[growth.node_of[containers]] != NONE).any():
+    """Return all the slots and the filled ones, if the entries replace None in lists that keep their length.
+
+    Entries that are containers may be the buckets of a hash table, which has no limit.
+    """
+    growth, snapshot = suspect.growth, suspect.growth.snapshot
+    nodes = np.unique(growth.node_of[suspect.containers])
+    if suspect.grows_in_size or not len(nodes) or not growth.is_fixed_list[nodes].all():
         return None
-    if {snapshot.types[number].name for number in np.unique(snapshot.type_of[containers]).tolist()} != {"list"}:
+    if snapshot.types[snapshot.type_of[suspect.example]].is_a("list", "dict", "set", "collections.deque"):
         return None
-    held = snapshot.ref_targets[spans(snapshot.ref_starts, containers)[0]]
+    held = snapshot.ref_targets[spans(snapshot.ref_starts, np.flatnonzero(np.isin(growth.node_of, nodes)))[0]]
     is_none = np.array([info.name == "NoneType" for info in snapshot.types], np.bool_)
     filled = int((~is_none[snapshot.type_of[held]]).sum())
     return (len(held), filled) if len(suspect.entries) <= filled < len(held) else None
@@ -89,8 +93,17 @@ def unbounded_holders(suspect: Suspect) -> list[Referrers]:
         other
         for other in referrers_of(growth.tree, growth.node_of, group_of)
         if other.holds
-        and other.distinct_targets >= _MOST * min(len(suspect.entries), suspect.top_series[-1])  # a dict has keys too
+        and _holds_most(suspect, other)
         and growth.is_untrimmed[other.source]
         and not are_bounded(growth, np.array([other.source]))[0]
         and np.ptp(growth.series(growth.bytes, np.array([other.source_node]))) > 0
     ]
+
+
+def _holds_most(suspect: Suspect, other: Referrers) -> bool:
+    """One list of a dict's values is most often a view that is made anew, unless the code shows that it only grows."""
+    snapshot, source = suspect.growth.snapshot, np.array([other.source])
+    is_alone = other.distinct_targets <= np.diff(snapshot.ref_starts[other.source : other.source + 2])[0]
+    may_be_view = is_alone and snapshot.noted(Note.IS_NEVER_TRIMMED, source)[0] == NONE
+    entries = len(suspect.entries) if may_be_view else min(len(suspect.entries), suspect.top_series[-1])
+    return bool(other.distinct_targets >= _MOST * entries)

@@ -50,6 +50,12 @@ class Leak:
     def bytes(self) -> Ints:
         return self.growth.series(self.growth.bytes, self.nodes)
 
+    def share_beside(self, native_bytes: Ints | None) -> float:
+        """Return a series of native growth as a share of the objects' own."""
+        return (
+            0 if native_bytes is None else max(int(native_bytes[-1]), 0) / max(int(self.bytes[-1] - self.bytes[0]), 1)
+        )
+
     @cached_property
     def by_type(self) -> BeforeAfter:
         return BeforeAfter(*map(np.concatenate, zip(*(part.by_type for part in self.parts), strict=True)))

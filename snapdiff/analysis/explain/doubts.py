@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from snapdiff.model.report import Report
+from snapdiff.model.report import Finding, Report
 from snapdiff.model.timeline import TrendFit
 
 TWO_SNAPSHOTS = "Two snapshots cannot tell a leak from warm-up or a filling cache. A third would: a leak grows again."
@@ -30,6 +30,10 @@ _FREED_LATER = (
     "It grew steadily, and was freed near the end of the run, as when main() returns. That is harmless only if the "
     "program needs all of it at once. Run it on twice the work, and see whether the peak doubles."
 )
+_PERHAPS_BOUNDED = (
+    "Objects of unknown size grew harmlessly meanwhile, but other lines made them. If this memory is theirs, it stops "
+    "growing when they do. Run until then."
+)
 _BELOW_THRESHOLDS = (
     "It grows by less than --min-count and --min-bytes in each interval, but that has added up. Lower them, or "
     "measure for longer, with the snapshots further apart."
@@ -39,6 +43,10 @@ _BELOW_THRESHOLDS = (
 def doubt_of(fit: TrendFit) -> str:
     """Return the sentences for growth that is a suspect. One that is surely growing is so only for being slow."""
     return _BELOW_THRESHOLDS if fit.state == "growing" else _DOUBTS.get(fit.shape, _DOUBTS["noisy"])
+
+
+def as_perhaps_bounded(native: Finding) -> Finding:
+    return replace(native, trend="unknown", details=[*native.details, _PERHAPS_BOUNDED])
 
 
 def as_freed_later(report: Report) -> Report:

@@ -124,7 +124,9 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     )
     if in_step and len(leak.parts) > 1 and diagnosis.kind in _PLAIN_KINDS and ownership.is_users_container:
         fields["advice"] += f" Do the same for {' and '.join(in_step[:2])}."
-    details = [*(detail for one in diagnoses for detail in one.details), *fields.pop("details"), *_details(evidence)]
+    details = [*(detail for one in diagnoses for detail in one.details), *fields.pop("details")]
+    bound = evidence.bound and (evidence.bound[0], round(evidence.bound[1] * (1 + leak.share_beside(native_bytes))))
+    details += _details(evidence, bound)
     estimate = 0
     if native_bytes is not None:
         estimate = round(per_interval(native_bytes))
@@ -136,7 +138,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     if any(part.lost_counts.max(initial=0) > 1 for part in leak.parts):
         estimate += round(per_interval(leak.growth.series(leak.growth.bytes, _lost_nodes(leak))))
         details.append("The figures for objects that nothing refers to are estimates, from a sample of allocations.")
-    bound, has_graph = evidence.bound, with_graph and evidence.snapshot.about.has_graph
+    has_graph = with_graph and evidence.snapshot.about.has_graph
     entries = np.concatenate([part.entries for part in leak.parts])
     graph = referrer_graph(evidence.tree, leak.growth.node_of, entries, leak.objects, others) if has_graph else None
     if graph is not None and not diagnosis.is_held:
@@ -262,7 +264,7 @@ def _count_per_interval(leak: Leak, lead: Growing, leading: Ints) -> float:
     return int(rounded) if rounded.is_integer() else rounded
 
 
-def _details(evidence: Evidence) -> list[str]:
+def _details(evidence: Evidence, bound: tuple[int, int] | None) -> list[str]:
     details = []
     if (evidence.identical_share or 0) >= 0.1:
         details.append(f"{evidence.identical_share:.0%} of the {evidence.lead.name} objects are identical copies.")
@@ -271,12 +273,12 @@ def _details(evidence: Evidence) -> list[str]:
     gpu_bytes = sum(found.bytes_delta for found in evidence.types if found.info.space == "gpu")
     if gpu_bytes and any(found.info.space != "gpu" for found in evidence.types):
         details.append(f"{size(gpu_bytes / (len(evidence.leak.bytes) - 1))} per interval of this is GPU memory.")
-    if bound := evidence.bound:
+    if bound:
         details.append(
             f"Its limit of {bound[0]:,} entries would take {size(bound[1])}, more than the machine has. Lower it."
         )
     elif have_rising_limits(evidence.leak.growth, evidence.containers).any():
-        details.append(f"{evidence.holder_name} seems to have a limit, but that rose between the snapshots.")
+        details.append(f"{evidence.holder_name} seems to have a limit, but the entries that it allows get more.")
     return details
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth
-from snapdiff.analysis.process_memory.wrappers import wrapper_gain
+from snapdiff.analysis.process_memory.wrappers import sites_apart_from, wrapper_gain
 from snapdiff.model.arrays import Ints
 from snapdiff.model.stacks import site_key, site_of
 from snapdiff.storage.schema import Trait
@@ -18,10 +18,11 @@ class Shares(NamedTuple):
 
     of_leaks: list[Ints | None]
     of_exempt: list[Ints | None]
+    may_be_exempts: bool  # exempt objects of unknown size grow too, even if other lines made them
 
     @property
-    def are_none(self) -> bool:
-        return all(share is None for share in (*self.of_leaks, *self.of_exempt))
+    def has_owner(self) -> bool:
+        return any(share is not None for share in (*self.of_leaks, *self.of_exempt))
 
 
 def opaque_gain(leak: Leak) -> int:
@@ -49,14 +50,33 @@ def share_out(native: UnattributedGrowth | None, leaks: list[Leak], exempt: list
         gains = [wrapper_gain(leak.growth, leak.by_type) for leak in (*leaks, *exempt)]
     total = sum(gains)
     shares = [native.series * gain // total if native and gain else None for gain in gains]
-    return Shares(shares[: len(leaks)], shares[len(leaks) :])
+    of_exempt = [
+        share if native and share is not None and _is_made_with(leak, native) else None
+        for leak, share in zip(exempt, shares[len(leaks) :], strict=True)
+    ]
+    return Shares(shares[: len(leaks)], of_exempt, may_be_exempts=any(gains[len(leaks) :]))
+
+
+def _is_made_with(leak: Leak, native: UnattributedGrowth) -> bool:
+    """Whether most of the native memory comes from the lines that make these objects, as far as its lines are known."""
+    apart = sites_apart_from(leak.growth, leak.nodes, native.sites)
+    return native.is_of_wrappers or 2 * sum(one.size_bytes for one in apart) <= sum(
+        one.size_bytes for one in native.sites
+    )
 
 
 def total_bytes(shares: list[Ints | None]) -> int:
     return sum(int(share[-1]) for share in shares if share is not None)
 
 
-def with_share(exemption: Exemption, leak: Leak, share: Ints | None) -> Exemption:
-    """Return the exemption of a container, with the native memory that its objects add."""
-    gain = max(int(leak.bytes[-1] - leak.bytes[0]), 1)
-    return exemption._replace(native_share=max(total_bytes([share]), 0) / gain)
+def with_shares(exempt: list[tuple[Leak, Exemption]], shares: Shares) -> list[tuple[Leak, Exemption]]:
+    """Return the exemptions, each with the native memory that its objects add."""
+    return [
+        (leak, exemption._replace(native_share=leak.share_beside(share)))
+        for (leak, exemption), share in zip(exempt, shares.of_exempt, strict=True)
+    ]
+
+
+def outgrows_machine(leak: Leak, exemption: Exemption) -> bool:
+    limit = leak.growth.snapshot.about.metrics.limit_bytes
+    return bool(limit and (exemption.bound_bytes or 0) * (1 + exemption.native_share) > limit)

@@ -27,14 +27,20 @@ def wrapper_gain(growth: Growth, groups: BeforeAfter) -> int:
     return max(int(_wrappers_in(growth, groups).count_delta.sum()), 0)
 
 
-def apart_from_wrappers(growth: Growth, sites: list[SiteTotal]) -> list[SiteTotal]:
-    """Return the sites of native growth that are on no stack of the wrappers that have become more."""
-    snapshot, wrappers = growth.snapshot, _wrappers_in(growth, growth.by_type)
-    if snapshot.stack_of is None or not len(nodes := wrappers.nodes[wrappers.count_delta > 0]):
+def sites_apart_from(growth: Growth, nodes: Ints, sites: list[SiteTotal]) -> list[SiteTotal]:
+    """Return the sites of native growth that are on no stack of the objects in these nodes."""
+    snapshot = growth.snapshot
+    if snapshot.stack_of is None or not len(nodes) or not sites:
         return sites
     stacks = np.unique(snapshot.stack_of[mask_of(nodes, len(growth.nodes))[growth.node_of]])
     lines = {site_key(frame) for stack in stacks.tolist() for frame in snapshot.stacks[stack]}
     return [total for total in sites if site_key(site_of(total.stack)) not in lines]
+
+
+def apart_from_wrappers(growth: Growth, sites: list[SiteTotal]) -> list[SiteTotal]:
+    """Return the sites of native growth that made none of the wrappers that have become more."""
+    wrappers = _wrappers_in(growth, growth.by_type)
+    return sites_apart_from(growth, wrappers.nodes[wrappers.count_delta > 0], sites)
 
 
 def is_of_wrappers(growth: Growth, series: Ints, sites: list[SiteTotal], least_leak_bytes: float) -> bool:

@@ -248,10 +248,18 @@ class Growth:
         return self._history.inferred_limits[int(self._history.summaries[-1].path_of[self.tree.node_of[container]])]
 
     @cached_property
+    def is_fixed_list(self) -> Mask:
+        """For each node, whether it has lists whose number and lengths never changed."""
+        is_list = np.array([info.name == "list" for info in self.types], np.bool_)
+        return np.asarray(is_list[self.node_types] & (self.row_of == NONE))
+
+    @cached_property
     def is_entry_of_bounded(self) -> Mask:
-        """For each node, whether its objects are held by containers that have a capacity."""
+        """For each node, whether its objects are held by containers that have a capacity or a fixed length."""
         containers = self.node_of[self.snapshot.notes.get(Note.CAPACITY, NO_NOTES).objects]
-        return np.asarray(np.append(mask_of(containers, len(self.nodes)), False)[self.nodes.parents])
+        return np.asarray(
+            np.append(mask_of(containers, len(self.nodes)) | self.is_fixed_list, False)[self.nodes.parents]
+        )
 
     @cached_property
     def kept_bytes(self) -> Ints:

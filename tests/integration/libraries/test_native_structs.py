@@ -2,6 +2,7 @@
 
 import textwrap
 
+import psutil
 import pytest
 
 import snapdiff
@@ -67,3 +68,29 @@ def test_size_of_a_bounded_pool_has_the_native_memory_of_its_opaque_objects(tmp_
     """
     (pool,) = (found for found in snapdiff.diff(*record(tmp_path, source)).bounded if found.kind == "declared-bound")
     assert 200_000 < pool.bound_bytes / 1000 < 350_000  # zlib's manual gives 256 KiB for each
+
+
+def test_pool_whose_native_memory_would_not_fit_the_machine_is_a_leak(tmp_path):
+    source = """
+    import collections, psutil, zlib
+    pool = collections.deque(maxlen=psutil.virtual_memory().total // 10_000)
+    def step(n):
+        pool.append(zlib.compressobj())
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert leak.holder == "__main__.pool[*]" and leak.bound_bytes > 20 * psutil.virtual_memory().total
+    assert any("more than the machine has" in detail for detail in leak.details)
+
+
+def test_native_growth_on_another_line_than_a_pool_of_opaque_objects_is_a_suspect(tmp_path):
+    source = """
+    import collections, ctypes, hashlib
+    pool, malloc = collections.deque(maxlen=10_000), ctypes.CDLL(None).malloc
+    def step(n):
+        pool.append(hashlib.sha256())
+        malloc(100_000)
+    """
+    report = snapdiff.diff(*record(tmp_path, source))
+    (found,), (pool,) = report.findings, report.bounded
+    assert (report.verdict, found.kind) == ("suspect", "native") and pool.bound_bytes < 10_000 * 1000
+    assert found.sites[0].endswith(line_of(source, "malloc(100_000)"))

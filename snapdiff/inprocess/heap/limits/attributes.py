@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 from snapdiff.inprocess.heap.bytecode import SELF, Method, Value, read_method
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.limits.class_limits import ClassLimits
-from snapdiff.inprocess.heap.limits.evaluation import Evaluator, length_of, places_in
+from snapdiff.inprocess.heap.limits.evaluation import Bounds, Evaluator, length_of, places_in
 from snapdiff.inprocess.heap.limits.places import attribute_of
 from snapdiff.inprocess.heap.limits.rules import Limit
 from snapdiff.inprocess.interpreter import classes
@@ -57,6 +57,15 @@ _KNOWN_LIMITS = {
 _ENFORCING_METHODS = {"logging.handlers.MemoryHandler": ("emit", "shouldFlush", "flush")}
 
 
+class PerKey(NamedTuple):
+    """The bounds of the containers in a table. They are recorded only if no code outside the class fills those."""
+
+    bounds: Bounds
+    limits: ClassLimits
+    place: Value
+    is_mapping: bool
+
+
 class _Owner:
     """What is known so far of one class."""
 
@@ -73,7 +82,7 @@ class AttributeCapacities:
         self._context, self._evaluator = context, evaluator
         self._methods: dict[int, tuple[CodeType, Method | None]] = {}
         self._owners: dict[int, _Owner] = {}
-        self._tables: set[int] = set()  # those whose containers have been recorded
+        self.per_key: dict[int, PerKey] = {}  # by the address of the table
 
     def are_added_to(self, owner: Any, place: Value, is_mapping: bool) -> bool:
         """Return whether the methods of an object or a class add to the container that other code has at `place`."""
@@ -84,6 +93,7 @@ class AttributeCapacities:
         """Drop the classes and the code that were read."""
         self._methods.clear()
         self._owners.clear()
+        self.per_key.clear()
 
     def _owner(self, cls: type) -> _Owner:
         if id(cls) not in self._owners:
@@ -116,13 +126,14 @@ class AttributeCapacities:
             held = (found for name, value in fields.items() for found in places_in(_own(name), value, is_users))
             for place, container, is_mapping in (*places_in(SELF, obj, with_each=False), *held):
                 limits = owner.known.get(place) or owner.limits.of(place, is_mapping)
-                is_new = place[0] != "each" or id(container) not in self._tables
-                if limits and is_new and (bounds := self._evaluator.bounds(obj, place, container, limits)):
+                is_new = place[0] != "each" or id(container) not in self.per_key
+                if not (limits and is_new and (bounds := self._evaluator.bounds(obj, place, container, limits))):
+                    continue
+                if place[0] == "each":
+                    self.per_key[id(container)] = PerKey(bounds, owner.limits, place, is_mapping)
+                else:
                     (bounds._replace(source=None) if place in owner.known else bounds).record(self._context.recorder)
-                    if place[0] == "each":
-                        self._tables.add(id(container))
-                    else:
-                        has_limit |= place not in owner.known
+                    has_limit |= place not in owner.known
             for name, value in fields.items() if has_limit else ():
                 if length_of(value) and owner.limits.only_adds(name, classes.derives(type(value), dict)):
                     self._context.recorder.note(id(value), Note.IS_NEVER_TRIMMED, 1)

@@ -89,6 +89,9 @@ class ClassLimits:
         effects = (effect for flow in flows for effect in flow.effects if effect.target == container)
         return not all(flow.successors for flow in flows) or any(is_add(effect, is_mapping) for effect in effects)
 
+    def codes(self) -> Iterator[CodeType]:
+        return (function.__code__ for functions in self._functions.values() for function in functions)
+
     def has_any(self, is_container: bool, with_each: bool) -> bool:
         """Return whether the class limits any container, whatever its instances hold."""
         names = {name for _, _, code in self._methods if may_limit(code) for name in code.co_names}

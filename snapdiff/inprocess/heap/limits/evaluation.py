@@ -19,6 +19,7 @@ from snapdiff.storage.schema import Inference
 
 _CONTAINERS: dict[int, Any] = {id(base): base for base in (list, dict, deque, set)}
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv}
+_FIRST = operator.itemgetter(0)
 _LARGEST = 1 << 60
 _deque_limit = classes.getter(deque, "maxlen")
 
@@ -91,17 +92,21 @@ class Evaluator:
         self._tables.clear()
 
     def bounds(self, obj: object, place: Value, container: object, limits: list[Limit]) -> Bounds | None:
-        """Return the bound of a container, or of each within it, under the largest of the limits that `obj` sets.
+        """Return the bound of a container, or of each within it, under the limits that `obj` sets.
 
         There is none if it has outgrown that.
         """
         is_each = place[0] == "each"
         lengths, longest = self._lengths_in(container) if is_each else _lengths_of([container])
-        capacity, limit = max(
-            ((self._capacity(obj, place, longest, one), one) for one in limits), key=operator.itemgetter(0)
-        )
+        tightest: dict[int, tuple[int, Limit]] = {}
+        for limit in limits:
+            if 0 < longest <= (capacity := self._capacity(obj, place, longest, limit)):
+                tightest[limit.way] = min(tightest.get(limit.way, (capacity, limit)), (capacity, limit), key=_FIRST)
+        if not tightest:
+            return None
+        capacity, limit = max(tightest.values(), key=_FIRST)
         source = Inference.WEIGHTS if limit.is_weighed else Inference.CODE
-        return Bounds(lengths, capacity, source) if 0 < longest <= capacity else None
+        return Bounds(lengths, capacity, source)
 
     def _lengths_in(self, table: object) -> tuple[dict[int, int], int]:
         """Many instances or closures may share one table, so it is measured once."""

@@ -14,6 +14,7 @@ names that the author chose play no part.
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator
+from itertools import compress
 from types import CodeType
 from typing import NamedTuple
 
@@ -56,6 +57,7 @@ class Limit(NamedTuple):
     measured: Value  # the container whose length is tested: another one, if the two are kept in parallel
     is_counted: bool = False  # `measured` is a number that counts the entries
     is_weighed: bool = False  # or that adds up their sizes, and then `entries` is the most of that sum
+    way: int = 0  # limits with one number hold together. Others may each hold for only some of the adds.
 
 
 class Rules:
@@ -78,7 +80,8 @@ class Rules:
         if any(self._fills_another(one) and self._is_given_entries(one) for one in flow.effects):
             evictions = []
         found = [*self._tested(flow, evictions), *self._wrapped(flow), *self._sliced(flow, evictions)]
-        limits = [limit for limit in found if self._is_fixed(limit.entries)]
+        way = hash(tuple(found))
+        limits = [limit._replace(way=way) for limit in found if self._is_fixed(limit.entries)]
         return limits if limits or self._covers(flow, list(filter(_surely_removes, evictions)), set()) else None
 
     def _reach(
@@ -128,10 +131,14 @@ class Rules:
         return _mentions(given, self.container)
 
     def _tested(self, flow: Method, evictions: list[Effect]) -> Iterator[Limit]:
-        for limit, tests in _length_tests(flow).items():
+        all_tests = _length_tests(flow)
+        for limit, tests in all_tests.items():
+            # As in `while len(items) > most or total > budget`, another limit may evict while this one has room.
+            is_other = (other.is_weighed != limit.is_weighed for other in all_tests)
+            others = {(at, if_full) for some in compress(all_tests.values(), is_other) for at, if_full, _ in some}
             places = {at for at, _, _ in tests}
             when_full = self._reach(flow, [if_full for _, if_full, _ in tests], places)
-            with_room = self._reach(flow, [if_room for _, _, if_room in tests], places)
+            with_room = self._reach(flow, [if_room for _, _, if_room in tests], places, others)
             only_when_full = [one for one in flow.effects if one.at in when_full and one.at not in with_room]
             if limit.is_counted and not self._stays_counted(flow, limit, only_when_full):
                 continue

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 from snapdiff.inprocess.heap.bytecode import (
     ASSIGN,
-    SELF,
     UNKNOWN,
     Effect,
     Method,
@@ -45,8 +44,14 @@ def global_variables(code: CodeType, scope: dict[str, Any]) -> dict[str, Any]:
 
 class _Reader(ScopeReader):
     def _is_followed(self, value: Value) -> bool:
-        """An index may drop an evicted key next, and one of a table's containers is often given a name."""
-        return is_entry(value) or (value[0] == "call" and value[1][0] == "attr" and value[1][2] in ("pop", "popleft"))
+        """An index may drop an evicted key next."""
+        return bool(value[0] == "call" and value[1][0] == "attr" and value[1][2] in ("pop", "popleft"))
+
+
+class _EntryReader(_Reader):
+    def _is_followed(self, value: Value) -> bool:
+        """One of a table's containers is often given a name."""
+        return is_entry(value) or super()._is_followed(value)
 
 
 class _Code:
@@ -63,7 +68,7 @@ class ScopeLimits:
     """Reads the code of functions and scripts, as far as is needed for the variables that it is asked about."""
 
     def __init__(self) -> None:
-        self._read: dict[int, _Code] = {}
+        self._read: dict[tuple[int, bool], _Code] = {}
         self._limits: dict[tuple[int, Use], list[Limit] | None] = {}
         self._steps = 0
 
@@ -83,19 +88,23 @@ class ScopeLimits:
 
     def attributes_added_to(self, code: CodeType, use: Use) -> set[Value]:
         """Return the places like this one, in an attribute of any object, at which `code` may add."""
-        flow, name = self._code(code, {}, SELF).flow, attribute_of(use.place)
+        flow, name = self._read_as(code, {}, use.place[0] == "each").flow, attribute_of(use.place)
         parts = {part for effect in flow.effects for part in parts_of(effect.target) if part[::2] == ("attr", name)}
         places = (("each", part) if use.place[0] == "each" else part for part in parts)
         effects = (effect for place in places for effect in seen_from(flow, place).effects if effect.target == place)
         return {effect.target for effect in effects if is_add(effect, use.is_mapping)} if flow.successors else {UNKNOWN}
 
     def _code(self, code: CodeType, variables: Mapping[str, Any], place: Value) -> _Code:
-        if id(code) not in self._read:
+        read = self._read_as(code, variables, place[0] == "each")
+        return _Code(code, seen_from(read.flow, place)) if place[0] == "each" else read
+
+    def _read_as(self, code: CodeType, variables: Mapping[str, Any], is_each: bool) -> _Code:
+        if (id(code), is_each) not in self._read:
             # What is called by name must stay a global, so that `len(x)` and `heapq.heappush(x, y)` are recognised.
             data = {name for name, value in variables.items() if not _is_called_by_name(value)}
-            self._read[id(code)] = _Code(code, read_scope(code, _Reader(data)) or Method())
-        read = self._read[id(code)]
-        return _Code(code, seen_from(read.flow, place)) if place[0] == "each" else read
+            reader = _EntryReader(data) if is_each else _Reader(data)
+            self._read[id(code), is_each] = _Code(code, read_scope(code, reader) or Method())
+        return self._read[id(code), is_each]
 
     def _spend(self, steps: int) -> None:
         self._steps += steps

@@ -35,6 +35,7 @@ class VariableCapacities:
         self._bounds: dict[_Target, Bounds] = {}
         self._limited: dict[int, dict[_Target, Value]] = {}  # with their places, by the address of the code
         self._in_attributes: dict[_Target, Use] = {}
+        self._fillers: dict[Use, list[CodeType]] = {}
         self._other_uses: list[tuple[_Target, CodeType, Scope, Use]] = []
         self._containers: dict[int, tuple[object, dict[str, Any]]] = {}  # an object, and those among its attributes
 
@@ -70,21 +71,31 @@ class VariableCapacities:
             if is_in_doubt and self._scope_limits.of(code, scope, use) != []:
                 del self._bounds[target]
         for target, bounds in self._bounds.items():
-            if target not in self._in_attributes or not self._is_filled_elsewhere(self._in_attributes[target]):
+            if target not in self._in_attributes or not self._other_fillers(self._in_attributes[target]):
+                bounds.record(self._context.recorder)
+        tables = self._attributes.per_key.values()
+        judged = {id(code) for limits in {table.limits for table in tables} for code in limits.codes()}
+        for bounds, _, place, is_mapping in tables:
+            if judged.issuperset(map(id, self._other_fillers(Use(place, is_mapping, is_shared=True)))):
                 bounds.record(self._context.recorder)
 
-    def _is_filled_elsewhere(self, use: Use) -> bool:
-        """Any code may be handed the owner, so every add without a limit to an attribute of this name counts."""
-        name = attribute_of(use.place)
-        others = (code for _, code in self._context.users_code if name in code.co_names and may_add(code))
-        return any(
-            not self._scope_limits.attributes_added_to(code, use) <= set(self._limited.get(id(code), {}).values())
-            for code in others
-        )
+    def _other_fillers(self, use: Use) -> list[CodeType]:
+        """Return the code that adds to an attribute of this name without a limit. Any may be handed the owner."""
+        if use not in self._fillers:
+            name = attribute_of(use.place)
+            self._fillers[use] = [
+                code
+                for _, code in self._context.users_code
+                if name in code.co_names
+                and may_add(code)
+                and self._scope_limits.attributes_added_to(code, use) - set(self._limited.get(id(code), {}).values())
+            ]
+        return self._fillers[use]
 
     def close(self) -> None:
         self._other_uses.clear()
         self._containers.clear()
+        self._fillers.clear()
         self._scope_limits = ScopeLimits()
 
     def _places(self, code: CodeType, visible: Scope) -> Iterator[tuple[object, Value, object, bool]]:
