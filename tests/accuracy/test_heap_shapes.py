@@ -207,8 +207,9 @@ def test_table_of_interned_strings_that_doubles_is_no_native_leak(tmp_path, inte
         assert "native" not in [found.kind for found in snapdiff.diff(*series).findings]
 
 
-@pytest.mark.parametrize(("strays", "verdict"), [(60, "suspect"), (0, "no-leak")])
-def test_few_survivors_among_many_that_are_replaced_are_a_suspect(tmp_path, strays, verdict):
+@pytest.mark.parametrize(("strays", "holders"), [(60, ["__main__.flying[*]"]), (0, [])])
+def test_few_survivors_among_many_that_are_replaced_are_found(tmp_path, strays, holders):
+    """Whether as a leak or as a suspect depends on the times of the snapshots."""
     source = f"""
     import os
     class Bullet:
@@ -220,4 +221,4 @@ def test_few_survivors_among_many_that_are_replaced_are_a_suspect(tmp_path, stra
             fresh = [Bullet() for _ in range({strays} + (800, 830, 840, 830)[n // 100])]
             flying[{strays} * (n // 100):] = fresh
     """
-    assert snapdiff.diff(*record(tmp_path, source)).verdict == verdict
+    assert [found.holder for found in snapdiff.diff(*record(tmp_path, source)).findings] == holders
