@@ -1,8 +1,7 @@
 """Entries that wait to expire are a suspect, and no sure leak. Code that only looks like expiry changes nothing."""
 
-import textwrap
-
 import snapdiff
+from tests.support.container_cases import as_functions, as_methods, names_in
 from tests.support.programs import every_python, record, slow
 
 pytestmark = slow
@@ -66,21 +65,7 @@ steps.append({name}.add)
 
 
 def program(cases):
-    functions = (
-        f"xs = {value}\n@steps.append\ndef _(n):\n global xs\n{textwrap.indent(body, ' ')}\n".replace("xs", name)
-        for name, (value, body) in cases.items()
-    )
-    methods = (
-        f"class Of_{name}:\n def __init__(self): self.xs = {value}\n def add(self, n):\n"
-        f"{textwrap.indent(body.replace('xs', 'self.xs'), '  ')}\n"
-        f"{name}_owner = Of_{name}()\nsteps.append({name}_owner.add)\n"
-        for name, (value, body) in cases.items()
-    )
-    return "".join([PRELUDE, *functions, *methods])
-
-
-def names_in(findings):
-    return {path.split(".")[1].split("[")[0] for found in findings for path in (found.holder, *found.other_holders)}
+    return PRELUDE + as_functions(cases) + as_methods(cases)
 
 
 @every_python

@@ -4,6 +4,7 @@ import sys
 import textwrap
 
 import snapdiff
+from tests.support.container_cases import as_functions, as_methods, names_in
 from tests.support.programs import every_python, record, slow
 
 pytestmark = slow
@@ -21,7 +22,7 @@ def step(n):
         one(n)
 """
 TABLE, PLAIN = "collections.defaultdict(list)", "Plain()"
-# Each is the value of `xs` and the body of a function of `n`. Those without "global" are also tried as methods.
+# Each is the value of `xs` and the body of a function of `n`. It is also tried as a method.
 BOUNDED = {
     "per_key": (TABLE, "k = n % 4\nxs[k].append(new())\nif len(xs[k]) > LIMIT: xs[k].pop(0)"),
     "named": (TABLE, "one = xs[n % 4]\none.append(new())\nif len(one) > LIMIT: del one[0]"),
@@ -64,27 +65,6 @@ class Adding(Plain):
 def fill(owner):
     owner.items.append(new())
 """
-
-
-def as_functions(cases):
-    return "".join(
-        f"xs, used = {value}, 0\n@steps.append\ndef _(n):\n global used\n{textwrap.indent(body, ' ')}\n"
-        .replace("xs", name).replace("used", f"{name}_used")
-        for name, (value, body) in cases.items()
-    )  # fmt: skip
-
-
-def as_methods(cases):
-    return "".join(
-        f"class Of_{name}:\n def __init__(self): self.xs, self.used = {value}, 0\n def add(self, n):\n"
-        + textwrap.indent(body.replace("xs", "self.xs").replace("used", "self.used"), "  ")
-        + f"\n{name}_owner = Of_{name}()\nsteps.append({name}_owner.add)\n"
-        for name, (value, body) in cases.items()
-    )
-
-
-def names_in(findings):
-    return {path.split(".")[1].split("[")[0] for found in findings for path in (found.holder, *found.other_holders)}
 
 
 @every_python

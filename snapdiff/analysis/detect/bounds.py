@@ -103,7 +103,6 @@ def unbounded_holders(suspect: Suspect) -> list[Referrers]:
 def _holds_most(suspect: Suspect, other: Referrers) -> bool:
     """One list of a dict's values is most often a view that is made anew, unless the code shows that it only grows."""
     snapshot, source = suspect.growth.snapshot, np.array([other.source])
-    is_alone = other.distinct_targets <= np.diff(snapshot.ref_starts[other.source : other.source + 2])[0]
-    may_be_view = is_alone and snapshot.noted(Note.IS_NEVER_TRIMMED, source)[0] == NONE
+    may_be_view = other.may_be_of_one(snapshot) and snapshot.noted(Note.IS_NEVER_TRIMMED, source)[0] == NONE
     entries = len(suspect.entries) if may_be_view else min(len(suspect.entries), suspect.top_series[-1])
     return bool(other.distinct_targets >= _MOST * entries)

@@ -11,6 +11,7 @@ from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import NONE, Ints, Mask
 from snapdiff.model.paths import HolderPath
+from snapdiff.model.snapshot import Snapshot
 from snapdiff.storage.schema import Ref, Root
 
 _MOST_BUNDLES = 2000
@@ -27,6 +28,10 @@ class Referrers(NamedTuple):
     target: int
     holds: bool
     then: tuple[int, ...] = ()  # further labels, if they lead to a container of the objects in question
+
+    def may_be_of_one(self, snapshot: Snapshot) -> bool:
+        """Return whether the example's source has enough references to make all of these alone."""
+        return bool(snapshot.ref_starts[self.source + 1] - snapshot.ref_starts[self.source] >= self.distinct_targets)
 
     def path(self, tree: HolderTree) -> HolderPath:
         return object_path(tree, self.source, *(tree.labels[label] for label in (self.label, *self.then)))

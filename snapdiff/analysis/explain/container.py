@@ -52,8 +52,7 @@ class Container:
 
     def _holds_alone(self, other: Referrers) -> bool:
         """Whether one container makes all these references."""
-        length = np.diff(self.snapshot.ref_starts[other.source : other.source + 2])[0]
-        return bool(self.tree.labels[other.label].flags & Ref.ITEM and length >= other.distinct_targets)
+        return bool(self.tree.labels[other.label].flags & Ref.ITEM and other.may_be_of_one(self.snapshot))
 
     @property
     def is_held_elsewhere(self) -> bool:

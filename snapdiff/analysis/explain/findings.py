@@ -145,12 +145,8 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
         for *_, edge in graph.edges(data=True):
             edge["cut"] = False
     fit = _fit_of(leak)
-    if evidence.linking is Linking.BACKWARDS and not leak.is_sure:
-        details.append(UNTIL_FULL)
-    elif evidence.expired_by is not None and not leak.is_sure:
-        details.append(UNTIL_EXPIRY)
-    elif not leak.is_sure and len(leak.bytes) > 2:
-        details.append(doubt_of(fit))
+    if not leak.is_sure:
+        details += _doubts(evidence, fit)
     return Finding(
         **fields,
         trend="unknown" if not leak.is_sure else "accelerating" if fit.trend == "accelerating" else "linear",
@@ -176,6 +172,15 @@ def with_likely_sites(finding: Finding, totals: Sequence[SiteTotal]) -> Finding:
         return finding
     fields = site_fields([site_of(total.stack) for total in totals], totals[0].stack)
     return replace(finding, **fields, details=[*finding.details, _SITE_BY_SIZE])
+
+
+def _doubts(evidence: Evidence, fit: TrendFit) -> list[str]:
+    """Return why a leak is not sure, and what would settle it."""
+    if evidence.linking is Linking.BACKWARDS:
+        return [UNTIL_FULL]
+    if evidence.expired_by is not None:
+        return [UNTIL_EXPIRY]
+    return [doubt_of(fit)] if len(evidence.leak.bytes) > 2 else []
 
 
 def _lost_nodes(leak: Leak) -> Ints:

@@ -115,8 +115,9 @@ def find_unattributed(
                 continue
             if series[-1] < series[0] and fit.state == "growing" and not sites:  # it has only won back a part
                 fit = replace(fit, shape="one-fall", trend="unknown")
-            are_structs = is_of_wrappers(growth, series, sites, _ALLOCATOR_FLOOR * thresholds.bytes)
-            sites = sites if are_structs else apart_from_wrappers(growth, sites) or sites
+            apart = apart_from_wrappers(growth, sites)
+            are_structs = is_of_wrappers(growth, series, apart, _ALLOCATOR_FLOOR * thresholds.bytes)
+            sites = sites if are_structs else apart or sites
             stands_alone &= not are_structs
             gained = series - series[0]
             found.append(UnattributedGrowth(gained, fit, stands_alone, is_malloc, sites, is_of_wrappers=are_structs))

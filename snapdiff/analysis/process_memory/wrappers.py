@@ -43,10 +43,10 @@ def apart_from_wrappers(growth: Growth, sites: list[SiteTotal]) -> list[SiteTota
     return sites_apart_from(growth, wrappers.nodes[wrappers.count_delta > 0], sites)
 
 
-def is_of_wrappers(growth: Growth, series: Ints, sites: list[SiteTotal], least_leak_bytes: float) -> bool:
+def is_of_wrappers(growth: Growth, series: Ints, apart: list[SiteTotal], least_leak_bytes: float) -> bool:
     """Return whether the structs of new wrappers can account for this growth.
 
-    They cannot if other lines gain `least_leak_bytes` per interval, which would be a leak by itself.
+    They cannot if the lines `apart` from them gain `least_leak_bytes` per interval, which would be a leak by itself.
     """
     wrappers, rate = _wrappers_in(growth, growth.by_type), per_interval(series)
     wrappers = wrappers.where(growth.row_of[wrappers.nodes] != NONE)
@@ -55,5 +55,5 @@ def is_of_wrappers(growth: Growth, series: Ints, sites: list[SiteTotal], least_l
     gained = per_interval(counts) * min(abs(wrappers.count_delta.sum()) / max(abs(counts[-1] - counts[0]), 1), 1)
     is_jaxs = any(growth.types[key].name.startswith("jaxlib.") for key in wrappers.keys.tolist())
     is_small = 0 < rate <= (_MOST_IN_JAX if is_jaxs else _MOST_STRUCT_BYTES) * gained
-    elsewhere = sum(total.size_bytes for total in apart_from_wrappers(growth, sites))
+    elsewhere = sum(total.size_bytes for total in apart)
     return bool(is_small and elsewhere < min(rate / 2, least_leak_bytes))

@@ -81,9 +81,9 @@ class ClassLimits:
 
     def adds_to(self, container: Value, is_mapping: bool) -> bool:
         """Return whether any method may add to a container other than SELF."""
-        codes = (function for _, function, code in self._methods if attribute_of(container) in code.co_names)
+        users = (function for _, function, code in self._methods if attribute_of(container) in code.co_names)
         try:
-            flows = [seen_from(self._body(function).method, container) for function in codes]
+            flows = [seen_from(self._body(function).method, container) for function in users]
         except TooMuchWork:
             return True
         effects = (effect for flow in flows for effect in flow.effects if effect.target == container)

@@ -84,7 +84,9 @@ class ExpiringContainers:
 
     def _containers(self, code: CodeType, place: Value) -> Iterator[object]:
         views = self._views[id(code)]
-        bound = [(views[0][0], {safe_copy(code).co_varnames[0]: obj}) for obj in self._instances.get(id(code), ())]
+        instances = self._instances.get(id(code), [])
+        first_argument = safe_copy(code).co_varnames[0] if instances else ""
+        bound = [(views[0][0], {first_argument: obj}) for obj in instances]
         for scope, variables in views + bound:
             visible = Scope(global_variables(code, scope) | variables)
             if place[0] == "each":
