@@ -7,12 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.merge import merge_suspects
 from snapdiff.analysis.detect.noise_rules import set_aside_by
-from snapdiff.analysis.detect.suspects import MOST_BOUNDED, Suspects, find_levelled, find_suspects
+from snapdiff.analysis.detect.suspects import MOST_BOUNDED, Suspects, find_levelled, find_survivors, find_suspects
 from snapdiff.analysis.explain.caveats import caveats, freed_at_the_end, not_understood, seen_only_at_exit, warnings
 from snapdiff.analysis.explain.doubts import as_perhaps_bounded
 from snapdiff.analysis.explain.findings import apart_from, bounded_finding, leak_finding, with_likely_sites
@@ -76,7 +77,8 @@ def analyze(
     has_lost = any(len(suspect.lost_counts) for suspect in suspects.leaking)
     runtime = runtime_of(growth.snapshot.about)
     native = find_unattributed(growth, thresholds, runtime, has_lost) if is_comparable else None
-    leaks, exempt = _detect(suspects, thresholds, native)
+    taken = set_aside | mask_of(_nodes(suspect.nodes for suspect in suspects.leaking), len(set_aside))
+    leaks, exempt = _detect(suspects, find_survivors(growth, thresholds, taken), thresholds, native)
     leaks, exempt, shares = _with_native(leaks, exempt, native)
     findings, native_bytes = _findings(growth, leaks, shares, native, with_graphs)
 
@@ -124,12 +126,12 @@ def analyze(
 
 
 def _detect(
-    suspects: Suspects, thresholds: Thresholds, native: UnattributedGrowth | None
+    suspects: Suspects, survivors: list[Suspect], thresholds: Thresholds, native: UnattributedGrowth | None
 ) -> tuple[list[Leak], list[tuple[Leak, Exemption]]]:
     """Return the leaks, and the growth that has not levelled but is exempt."""
     exempt = [(Leak([suspect], []), exemption) for suspect, exemption in suspects.exempt]
     leaks = []
-    for leak in merge_suspects(suspects.leaking):
+    for leak in (*merge_suspects(suspects.leaking), *merge_suspects(survivors)):
         if not thresholds.is_strict and (exemption := too_slight(leak)):
             exempt.append((leak, exemption))
         else:

@@ -134,6 +134,8 @@ class Snapshot:
     # Where a runtime has its own rules for retained sizes: the sources and targets that count, and the roots.
     retention: Callable[[Snapshot], tuple[Ints, Ints, Ints]] | None = None
     values: Values | None = None  # the keys and plain values, where the file has any
+    # For each object, a number that is higher than all those of the snapshots before it was made; 0 if that is unknown.
+    births: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -28,6 +28,7 @@ COLUMNS = {
     "object_type": "I",
     "object_size": "Q",
     "object_stack": "I",
+    "object_birth": "I",
     "object_degree": "I",
     "object_refcount": "I",
     "object_count": "Q",

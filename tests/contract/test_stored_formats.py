@@ -92,8 +92,7 @@ def test_redacted_copy_has_the_header_keys_of_version_2_and_those_that_version_3
     assert cli("redact", FORMATS / "version-1.snapdiff", "--out", tmp_path / "copy.snapdiff").status == 0
     added = ["has_values", "cpu_share", "is_sampled", "native_sites", "live_sites", "trigger", "peak_at", "peak_stacks"]
     added += ["figures.sampler_bytes", "figures.peak_bytes", "figures.heap_left_bytes", "figures.loaded_modules"]
-    added += ["columns.stack_weight"]
-    added += ["columns.stack_weight.length", "columns.stack_weight.parts"]
+    added += [f"columns.{name}{key}" for name in ("stack_weight", "object_birth") for key in ("", ".length", ".parts")]
     added += [f"columns.{name}.packed" for name in schema.COLUMNS]
     added += ["libraries", "compiled_libraries", "line_names", "figures.exit_hooks", "figures.interned_bytes"]
     added += ["floor_bytes", "floor_sites", "ceiling_sites"]

@@ -103,8 +103,11 @@ class Suspect:
     @cached_property
     def loses_entries(self) -> bool | None:
         """Whether a fair part of the entries in the snapshot before the last has gone, or None if that is not known."""
-        growth = self.growth
-        now = growth.matches[np.isin(growth.earlier_members.nodes, self.tops)]
+        growth, members = self.growth, self.growth.earlier_members
+        earlier = np.isin(members.nodes, self.tops)
+        # Without its birth, an entry cannot be told from a new one at its address.
+        certain = earlier & (members.births > 0)
+        now = growth.matches[certain if growth.births is not None and certain.sum() >= 1 / _FAIR_PART else earlier]
         is_known = len(now) and growth.is_one_process and not self.grows_in_size
         return bool((now == NONE).mean() > _FAIR_PART) if is_known else None
 

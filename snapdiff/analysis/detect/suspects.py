@@ -15,6 +15,7 @@ from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.exemption import BELOW_THRESHOLDS, LEVELLED, Exemption
 from snapdiff.analysis.detect.linked_entries import Linking, linking_of
 from snapdiff.analysis.series.growth import Growth
+from snapdiff.analysis.series.survivors import Survivors, nodes_with_survivors
 from snapdiff.analysis.trend.snapshots import Rises, Thresholds
 from snapdiff.model.arrays import NONE, Mask
 from snapdiff.storage.schema import Root
@@ -22,6 +23,7 @@ from snapdiff.storage.schema import Root
 MOST_LEAKING = 200  # a limit on the work of explaining. Exempt suspects do not count, so it cannot change a verdict.
 MOST_BOUNDED = 10
 _MOST_PARTS = 8
+_COMING_AND_GOING = ("churn", "working")  # the kinds of exemption that survivors disprove
 _LEAST_OWNER_SHARE = 0.8  # of the rate of its field
 _INTERVALS_THAT_ADD_UP = 16  # growth below the thresholds is a suspect once it totals this many intervals' worth
 
@@ -55,6 +57,26 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
     leaking = _without_parts_of(exempt, leaking)
     small = (sure if len(growth.heaps) > 2 else undecided).suspects(taken, are_large=False)
     return Suspects(leaking, exempt, islice(small, MOST_LEAKING))
+
+
+def find_survivors(growth: Growth, thresholds: Thresholds, taken: Mask) -> list[Suspect]:
+    """Return the entries outside `taken` that stay while the others in their container come and go.
+
+    They are never sure, since they may be meant to live longer than the series lasts.
+    """
+    if not len(tops := nodes_with_survivors(growth, taken)):
+        return []
+    survivors = Survivors(growth, tops)
+    counts, sizes = (
+        growth.trends.rises(table * survivors.is_estimated[growth.changed, None], least).rates
+        for table, least in ((survivors.counts, thresholds.objects), (survivors.bytes, thresholds.bytes))
+    )
+    blame, found = Blame(survivors, counts, sizes, thresholds), []
+    for suspect in islice(blame.suspects(taken | ~survivors.is_estimated), MOST_LEAKING):
+        exemption = exemption_of(replace(suspect, growth=growth), thresholds)
+        if not suspect.grows_in_size and (exemption is None or exemption.kind in _COMING_AND_GOING):
+            found.append(suspect)
+    return found
 
 
 def _may_yet_level(suspect: Suspect) -> bool:

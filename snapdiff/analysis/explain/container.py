@@ -14,6 +14,7 @@ from snapdiff.analysis.detect.linked_entries import Linking, linking_of
 from snapdiff.analysis.detect.referrers import Referrers
 from snapdiff.analysis.detect.routes import Link, Route, path_along, route_to
 from snapdiff.analysis.detect.storing import storing_stack
+from snapdiff.analysis.series.survivors import Survivors
 from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import NONE, Ints, commonest
 from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
@@ -37,6 +38,7 @@ class Container:
     def __init__(self, leak: Leak) -> None:
         self.leak, self.snapshot, self.tree = leak, leak.growth.snapshot, leak.growth.tree
         self.grows_in_size = leak.main.grows_in_size
+        self.are_survivors = isinstance(leak.growth, Survivors)
         self.root_kind = Root(leak.main.kind)
 
     @cached_property
@@ -183,6 +185,8 @@ class Container:
     @property
     def turnover(self) -> str:
         """A sentence on whether entries also leave the container."""
+        if self.are_survivors:
+            return f"Entries do leave {self.holder_name}, but some from each interval are still there."
         if self.loses_entries is None:
             return f"{self.holder_name} has ever more entries."
         if self.loses_entries:

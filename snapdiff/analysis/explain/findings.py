@@ -17,7 +17,7 @@ from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.linked_entries import Linking
 from snapdiff.analysis.explain.advice import wording
 from snapdiff.analysis.explain.diagnosis import Diagnosis
-from snapdiff.analysis.explain.doubts import UNTIL_EXPIRY, UNTIL_FULL, doubt_of
+from snapdiff.analysis.explain.doubts import UNTIL_EXPIRY, UNTIL_FULL, UNTIL_THEY_ADD_UP, doubt_of
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.extensions import is_bridge
 from snapdiff.analysis.explain.holders import holders_of, other_referrers
@@ -138,6 +138,8 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     if any(part.lost_counts.max(initial=0) > 1 for part in leak.parts):
         estimate += round(per_interval(leak.growth.series(leak.growth.bytes, _lost_nodes(leak))))
         details.append("The figures for objects that nothing refers to are estimates, from a sample of allocations.")
+    if evidence.are_survivors:
+        estimate = fields["bytes_per_interval"]
     has_graph = with_graph and evidence.snapshot.about.has_graph
     entries = np.concatenate([part.entries for part in leak.parts])
     graph = referrer_graph(evidence.tree, leak.growth.node_of, entries, leak.objects, others) if has_graph else None
@@ -178,6 +180,8 @@ def _doubts(evidence: Evidence, fit: TrendFit) -> list[str]:
     """Return why a leak is not sure, and what would settle it."""
     if evidence.linking is Linking.BACKWARDS:
         return [UNTIL_FULL]
+    if evidence.are_survivors:
+        return [UNTIL_THEY_ADD_UP]
     if evidence.expired_by is not None:
         return [UNTIL_EXPIRY]
     return [doubt_of(fit)] if len(evidence.leak.bytes) > 2 else []

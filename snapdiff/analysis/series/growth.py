@@ -227,12 +227,24 @@ class Growth:
         return members._replace(nodes=self._node_of_path[members.nodes])
 
     @cached_property
-    def matches(self) -> Ints:
-        """For each of `earlier_members`, the object that it is now, or NONE."""
+    def births(self) -> Ints | None:
+        """The births of the last snapshot's objects, if those of all the snapshots are of one unbroken record."""
+        is_one_record = len({(heap.about.process, heap.about.tracing_since) for heap in self.heaps}) == 1
+        return self.snapshot.births if is_one_record and all(heap.latest_birth for heap in self.heaps) else None
+
+    @cached_property
+    def look_alikes(self) -> Ints:
+        """For each of `earlier_members`, the object of its type that now has its id, or NONE."""
         members = self.earlier_members
         now = Index(self.snapshot.ids).find(members.ids)
         is_same = (now != NONE) & (self.type_numbers[self.snapshot.type_of[now]] == members.types)
         return np.where(is_same & (self.snapshot.used_sizes[now] >= members.sizes), now, NONE)
+
+    @cached_property
+    def matches(self) -> Ints:
+        """The same, without those whose births show them to be new. Only a sampled object is known to be the same."""
+        now = self.look_alikes
+        return now if self.births is None else np.where(self.births[now] == self.earlier_members.births, now, NONE)
 
     @cached_property
     def is_swelling(self) -> Mask:

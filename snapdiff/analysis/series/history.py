@@ -70,6 +70,7 @@ class HeapTotals(NamedTuple):
     bytes: int
     unfilled: dict[int, int]
     lost_bytes: int
+    latest_birth: int
 
 
 def metric(heaps: list[HeapTotals], name: str) -> Ints | None:
@@ -129,7 +130,9 @@ class History:
         self.summaries = [*self.summaries[:1], *self.summaries[1:][-1:], numbered]
         in_process = is_in_process(summary.types, summary.about)[summary.by_type.keys]
         objects, size_bytes = int(by_type.counts.sum()), int(by_type.bytes[in_process].sum())
-        self.heaps.append(HeapTotals(summary.about, objects, size_bytes, summary.unfilled, summary.lost_bytes))
+        self.heaps.append(
+            HeapTotals(summary.about, objects, size_bytes, summary.unfilled, summary.lost_bytes, summary.latest_birth)
+        )
 
     def _add_window(self, by_site: GroupTotals) -> None:
         is_known = by_site.keys != NONE

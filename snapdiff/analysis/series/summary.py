@@ -42,7 +42,7 @@ class Members(NamedTuple):
     sizes: Ints
     types: Ints
     nodes: Ints
-    stacks: Ints  # 0 for one without
+    births: Ints  # 0 where it is unknown
     degrees: Ints  # how many references each has
 
 
@@ -70,6 +70,7 @@ class Summary:
     unfilled: dict[int, int]  # the untouched bytes of large buffers, by id
     lost_bytes: int  # an estimate, which the other totals include
     inferred_limits: dict[int, int]  # the smallest capacity at each node, of those that were only inferred
+    latest_birth: int  # whatever has a higher one was made after this snapshot
 
 
 def object_sites(tree: HolderTree) -> Ints | None:
@@ -110,6 +111,7 @@ def summarize(tree: HolderTree, with_members: bool = True) -> Summary:
         _unfilled(snapshot),
         int(snapshot.sizes[snapshot.lost_objects].sum()),
         _inferred_limits(tree),
+        0 if snapshot.births is None else int(snapshot.births.max(initial=0)),
     )
 
 
@@ -187,7 +189,7 @@ def _members(tree: HolderTree, node_counts: Ints) -> Members:
         snapshot.used_sizes[chosen],
         snapshot.type_of[chosen],
         tree.node_of[chosen],
-        np.zeros(len(chosen), np.int32) if snapshot.stack_of is None else snapshot.stack_of[chosen],
+        np.zeros(len(chosen), np.int32) if snapshot.births is None else snapshot.births[chosen],
         snapshot.ref_starts[chosen + 1] - snapshot.ref_starts[chosen],
     )
 

@@ -54,6 +54,11 @@ class SnapshotTrends:
         self.cpu_use = shares if is_timed and np.isfinite(shares).all() else None
         self._fits: dict[tuple[bytes, float], TrendFit] = {}  # many nodes of a tree have the same series
 
+    @property
+    def times(self) -> Floats:
+        """How much time or work had passed at each snapshot, in intervals of the usual length."""
+        return self._axes[0]
+
     def fit(self, series: Ints, threshold: float) -> TrendFit:
         """Return the rule's answer. A change counts unless it is small beside both `threshold` and the series."""
         values = (series - series[0]).astype(np.float64)

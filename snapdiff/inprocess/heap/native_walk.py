@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from snapdiff.inprocess.heap.context import Context
+from snapdiff.inprocess.heap.frontier import FRAGILE_TYPES
 from snapdiff.inprocess.heap.native_plans import plan_for
 from snapdiff.inprocess.heap.sampled_stacks import SampledStacks
 from snapdiff.inprocess.heap.traced_stacks import TracedStacks
@@ -19,7 +20,7 @@ from snapdiff.inprocess.native.library import core, words
 # In the order of `ColumnName` in native/walk.h.
 _COLUMNS = (
     *("object_id", "object_type", "object_size", "object_degree", "object_refcount", "object_stack"),
-    *("ref_target", "ref_label"),
+    *("object_birth", "ref_target", "ref_label"),
 )
 # The cache of attribute lookups keeps names alive, and no object refers to it. They would pass for lost objects. From
 # 3.14 the walk finds them in the table of interned strings, and its own lookups would then free them.
@@ -95,7 +96,7 @@ def begin_native_walk(alone: bool, is_still: bool, has_samples: bool) -> NativeW
     """
     if has_samples or is_still:
         _clear_type_cache()
-    walk = core.walk_begin(not is_still, alone, id(tuple))
+    walk = core.walk_begin(not is_still, alone, words(*FRAGILE_TYPES))
     if not walk:
         raise MemoryError
     return NativeWalk(walk, has_samples)

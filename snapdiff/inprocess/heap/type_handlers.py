@@ -38,6 +38,8 @@ _WRAPPER_MODULES = frozenset(
 )
 _WRAPPER_TYPES = frozenset(("PyCapsule", "_ctypes._Pointer", "xml.etree.ElementTree.XMLParser"))
 _NEED_INIT = frozenset(("_struct.Struct",))  # until then, their __sizeof__ crashes or raises
+# Windows' pending reads. Each cuts its bytes to length at the end, which fails if the walk refers to them too.
+_RESIZE_THEIR_BYTES = frozenset(("_winapi.Overlapped", "_overlapped.Overlapped"))
 # The word that points to a container's storage. Its stack is the line that made the container grow.
 _STORAGE_WORD = {id(list): 3, id(array): 3, id(bytearray): 4, id(dict): 4, id(set): 5, id(BytesIO): 2, id(StringIO): 2}
 _STORAGE_WORD[id(deque)] = 4  # its last block
@@ -181,7 +183,7 @@ class TypeHandlers:
         handler.fixed_bytes = handler.header_bytes + (0 if handler.size_of else classes.basic_size(cls))
         handler.extra_bytes = next((extension.size for extension in extensions if extension.size), None)
         handler.special_lister = self._frames_and_code.lister(cls)
-        if not handler.special_lister and classes.flags(cls) & classes.HAS_GC:
+        if not handler.special_lister and classes.flags(cls) & classes.HAS_GC and info.name not in _RESIZE_THEIR_BYTES:
             handler.referents = referents = self._evaluator.referents(cls)
             handler.fixed_bytes += (len(referents.inline) + 2) * WORD if referents.inline else 0
             handler.record_bounds = self._limits.recorder_for(cls)

@@ -126,9 +126,14 @@ EXPORT void sampler_pace(void) {
 }
 
 /* Make every place in the code count as new again. */
-EXPORT void sampler_next_interval(void) {
+static void reset_counters(void) {
     if (counters) memset(counters, 0, sizeof *counters << COUNTER_BITS);
     free_lists_bypass(mode.first_deaths, mode.resting_turns);
+}
+
+EXPORT void sampler_next_interval(void) {
+    snapshots_taken++;
+    reset_counters();
 }
 
 /* Start sampling, or change how. Return whether there was memory for it. */
@@ -140,7 +145,7 @@ EXPORT bool sampler_start(const Mode *wanted) {
     mode = *wanted;
     for (uint64_t index = 0; index <= GATE_COUNT; index++)
         gates[index] = (Gate){.period = 1, .checked_ns = monotonic_ns(), .random = mix(1, index)};
-    sampler_next_interval();
+    reset_counters();
     is_on = counters != NULL;
     return is_on;
 }

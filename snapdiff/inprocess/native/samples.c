@@ -18,7 +18,7 @@ static union {
 
 Filter *_Atomic sample_filter = &empty.filter;
 Map samples = {.value_bytes = sizeof(Sample), .account = &sampler_bytes};
-uint32_t allocation_clock;
+uint32_t allocation_clock, snapshots_taken;
 static _Atomic uintptr_t owner;
 
 bool samples_lock(void) {
@@ -87,7 +87,7 @@ void samples_add(void *block, size_t bytes, Domain domain, uint32_t weight, Stac
     }
     if (sample->stack) release_stack_of(sample); /* freed by code that has no hook */
     else count(atomic_load(&sample_filter), block, 1);
-    *sample = (Sample){stack, bytes, domain, false, false, weight, allocation_clock};
+    *sample = (Sample){stack, bytes, domain, (uint16_t)snapshots_taken, false, false, weight, allocation_clock};
     peak_change(stack, (int64_t)bytes * weight);
     allocation_clock += (uint32_t)((bytes * weight) >> 10) + 1;
 }

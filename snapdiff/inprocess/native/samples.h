@@ -10,8 +10,9 @@ typedef enum { RAW, MEM, OBJECT, SYSTEM } Domain;
 
 typedef struct {
     Stack *stack;
-    uint64_t bytes : 48;
-    uint64_t domain : 8;
+    uint64_t bytes : 44;
+    uint64_t domain : 2;
+    uint64_t interval : 16;   /* the low bits of `snapshots_taken` when it was allocated */
     uint64_t is_claimed : 1;  /* by an object, during a walk */
     uint64_t is_recycled : 1; /* its stack is that of an earlier object in the same block */
     uint32_t weight;         /* how many blocks it stands for */
@@ -29,6 +30,12 @@ extern Filter *_Atomic sample_filter;
 extern Map samples; /* by address */
 /* The estimated KiB allocated so far, and at least one more for each sample. It wraps around. */
 extern uint32_t allocation_clock;
+extern uint32_t snapshots_taken;
+
+/* Return the number of the first snapshot that could see the block, counted from 1. */
+static inline uint32_t birth_of(const Sample *sample) {
+    return snapshots_taken + 1 - (uint16_t)(snapshots_taken - sample->interval);
+}
 
 static inline size_t filter_index(const Filter *filter, const void *block) {
     return (uintptr_t)block >> 4 & filter->mask; /* neighbouring blocks share a line of the cache */

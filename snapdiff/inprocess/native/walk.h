@@ -23,7 +23,7 @@ typedef struct {
 } Labels;
 
 /* In the order of `_COLUMNS` in heap/native_walk.py. */
-typedef enum { ID, TYPE, SIZE, DEGREE, REFCOUNT, STACK, TARGET, LABEL, COLUMN_COUNT } ColumnName;
+typedef enum { ID, TYPE, SIZE, DEGREE, REFCOUNT, STACK, BIRTH, TARGET, LABEL, COLUMN_COUNT } ColumnName;
 
 /* Each value is stored as its difference from the last one in the same lane; see docs/file-format.md. With a lane for
  * each type or field, the differences repeat, and so compress quickly. */
@@ -74,7 +74,7 @@ typedef struct {
 unsigned flags_of(Walk *walk, const Object *object);
 /* Queue the object if it is new. With PINNED, or in a walk that pins all, it is kept alive until the walk ends. */
 void discover(Walk *walk, Object *object, unsigned flags);
-void list_tracked(Walk *walk, bool with_tuples, Type *tuple_type);
+void list_tracked(Walk *walk, bool alone, Type *const fragile[2]);
 /* Make the walk fail if its own Python code frees an object that it has seen and not pinned. */
 void guard_unpinned(Walk *walk);
 void frontier_free(Walk *walk);

@@ -68,11 +68,15 @@ static void claim_buffers(Export *export, const OwnedBuffer *buffers, size_t cou
     }
 }
 
+static const Sample *own_sample(const Object *object, const Plan *plan) {
+    const Sample *own = claim((const char *)object - plan->header_bytes);
+    return own && !own->is_recycled && !is_recycled_unseen(object->type) ? own : NULL;
+}
+
 /* The stack of a large container's storage is the line that made it grow, which says more than where it began. A large
  * native buffer is far likelier to be sampled than the small object that owns it. */
-static const Sample *sample_of(Export *export, const Object *object, const Plan *plan) {
-    const Sample *own = claim((const char *)object - plan->header_bytes), *storage = storage_of(object, plan);
-    if (own && (own->is_recycled || is_recycled_unseen(object->type))) own = NULL;
+static const Sample *sample_of(Export *export, const Object *object, const Plan *plan, const Sample *own) {
+    const Sample *storage = storage_of(object, plan);
     if (!storage) {
         const Sample **buffer = map_find(&export->buffers, (uintptr_t)object);
         return buffer ? *buffer : own;
@@ -146,7 +150,7 @@ static void export_unclaimed(Walk *walk, Export *export, const Map *headers) {
     }
 }
 
-/* Fill the column of stack numbers, and call the driver's `take_samples`.
+/* Fill the columns of stack numbers and of births, and call the driver's `take_samples`.
  *
  * That gets the weight and the frames of each stack from number 1 on; how many of those the objects have; the
  * address of each container that has grown, with the stack of its storage; and the address, the type or 0, the size and
@@ -168,8 +172,10 @@ EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_co
     for (size_t row = 0; row < COUNT(&walk->rows, Object *); row++) {
         const Object *object = ITEMS(&walk->rows, Object *)[row];
         if (object->type != type) plan = known_plan(walk, type = object->type);
-        const Sample *sample = has_lock && plan ? sample_of(&export, object, plan) : NULL;
+        const Sample *own = has_lock && plan ? own_sample(object, plan) : NULL;
+        const Sample *sample = has_lock && plan ? sample_of(&export, object, plan, own) : NULL;
         column_add(walk, STACK, 0, sample ? number_of(&export, sample) : 0);
+        column_add(walk, BIRTH, 0, own ? birth_of(own) : 0);
     }
     intptr_t used = (intptr_t)export.numbers.count;
     if (has_lock) {

@@ -147,7 +147,8 @@ class _WindowsCounters(ctypes.Structure):
     _fields_ = (
         ("size", ctypes.c_uint32),
         ("page_faults", ctypes.c_uint32),
-        ("others", ctypes.c_size_t * 7),
+        ("others", ctypes.c_size_t * 6),
+        ("page_file_bytes", ctypes.c_size_t),
         ("peak_private_bytes", ctypes.c_size_t),
         ("private_bytes", ctypes.c_size_t),
     )
@@ -159,7 +160,7 @@ def _windows_memory() -> dict[str, int]:
     if not kernel.K32GetProcessMemoryInfo(ctypes.c_void_p(-1), ctypes.byref(counters), counters.size):
         raise OSError("GetProcessMemoryInfo failed")
     # Private bytes, because Windows trims the working set at will.
-    used = counters.private_bytes
+    used = counters.private_bytes or counters.page_file_bytes  # two names for one figure; Wine fills only the second
     return {"resident_bytes": used, "committed_bytes": used, "peak_bytes": counters.peak_private_bytes}
 
 

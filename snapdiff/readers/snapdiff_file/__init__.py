@@ -206,7 +206,8 @@ def _snapshot(path: str, archive: Archive, refcounts: Ints) -> Snapshot:
 
     stacks = _stacks(archive, tables)
     (stack_of,) = _table(archive, "object", stack=len(stacks.starts) - 1)
-    require(len(stack_of) in (0, len(ids)), "its object columns differ in length")
+    births = archive.column("object_birth")
+    require(len(stack_of) in (0, len(ids)) and len(births) <= len(ids), "its object columns differ in length")
     notes, texts = _notes(archive, index, len(names), len(stacks.starts) - 1), list(_texts(tables.get("values", [])))
     sampled = notes.pop(Note.VALUE)  # apart from the notes, which a redacted copy keeps
     require((sampled.values < len(texts)).all(), "an object has an unknown value")
@@ -224,6 +225,7 @@ def _snapshot(path: str, archive: Archive, refcounts: Ints) -> Snapshot:
         stack_of if len(stack_of) else None,
         stacks,
         values=StoredValues(*sampled, texts) if texts else None,
+        births=np.pad(births, (0, len(ids) - len(births))) if len(births) else None,
     )
 
 

@@ -68,7 +68,8 @@ def _read(path: str) -> Snapshot:
     values = V8Values(tables, labels, builder.label("[*]", Ref.ITEM))
     del tables  # much of it is no part of the snapshot
     snapshot = builder.finish(about, references)
-    return with_implied_roots(dataclasses.replace(snapshot, retention=retention, values=values))
+    births = snapshot.ids.view(np.int64)  # an object is numbered by the first snapshot that meets it
+    return with_implied_roots(dataclasses.replace(snapshot, retention=retention, values=values, births=births))
 
 
 def _name_functions(tables: Tables, builder: Builder, functions: Ints) -> None:

@@ -52,7 +52,7 @@ def moved(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
         sources, arrivals = np.unique(members.nodes[arrived], return_counts=True)
         sampled = np.bincount(members.nodes, minlength=len(growth.nodes))[sources]
         moved = (arrivals / sampled * growth.counts[growth.row_of[sources], -2]).sum()
-        with_parts = (matches != NONE) & np.isin(growth.node_of[matches], suspect.nodes)
+        with_parts = (growth.look_alikes != NONE) & np.isin(growth.node_of[growth.look_alikes], suspect.nodes)
         if moved < 0.5 * (suspect.top_series[-1] - suspect.top_series[-2]) or _share_gone(growth, with_parts) > 0.5:
             return None
     left = growth.series(table, sources)
@@ -65,12 +65,12 @@ def moved(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 def _share_gone(growth: Growth, chosen: Mask) -> float:
     """Return the share of these earlier members that are gone, though new objects may have their addresses; or 0.
 
-    An object with a sampled stack keeps it for life, and the next one at its address seldom has one.
+    Only those that were sampled can tell, by their births.
     """
-    now, stack_of = growth.matches[chosen & (growth.earlier_members.stacks > 0)], growth.snapshot.stack_of
-    if stack_of is None or not growth.snapshot.about.is_sampled or len(now) < _FEWEST_SAMPLES:
+    now = growth.matches[chosen & (growth.earlier_members.births > 0)]
+    if growth.births is None or not growth.snapshot.about.is_sampled or len(now) < _FEWEST_SAMPLES:
         return 0
-    return float(((now == NONE) | (stack_of[now] == 0)).mean())
+    return float((now == NONE).mean())
 
 
 def _has_begun_to_fill(suspect: Suspect) -> bool:

@@ -9,6 +9,8 @@ from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.formats import format_of
 from snapdiff.model.snapshot import SnapshotInfo
 
+_SKIPPED_REMOVAL = "Look for what skips their removal, such as an error, a timeout, or a case that its test misses."
+
 
 def runtime_of(about: SnapshotInfo) -> Runtime:
     """Return the advice that `formats.py` registers for a snapshot's runtime."""
@@ -27,4 +29,7 @@ def diagnose(evidence: Evidence) -> list[Diagnosis]:
         if (is_reason or not knows_holder) and (answer := recognise(evidence)):
             answers.append(answer)
             knows_holder |= not is_reason
-    return answers if knows_holder else [*answers, runtime.otherwise(evidence)]
+    answers += [] if knows_holder else [runtime.otherwise(evidence)]
+    if evidence.are_survivors and answers[-1].edits_holder:
+        answers[-1] = answers[-1]._replace(reason=evidence.turnover, advice=_SKIPPED_REMOVAL)
+    return answers

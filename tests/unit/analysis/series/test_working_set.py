@@ -34,6 +34,7 @@ def report_on(folder, counts=UNEVEN, has_new_addresses=True, has_new_samples=Fal
         def sample(columns, _, count=count, number=number):
             batch = (int(at % 10 == number * has_new_samples) for at in range(count))
             columns["object_stack"] = [0, 0, *(int(at % 10 == 0) for at in range(stored[number])), 0, *batch]
+            columns["object_birth"] = columns["object_stack"]
             columns["stack_weight"] = [0, 10]
 
         heap.write(folder / f"{number}.snapdiff", change=sample, **facts_of(number, **facts))
@@ -104,6 +105,7 @@ def test_new_objects_at_the_addresses_of_a_batch_have_not_moved_from_it(tmp_path
         def sample(columns, _, entries=entries, first=first_sample * (number == 3)):
             sampled = set(entries[first::10])
             columns["object_stack"] = [int(at in sampled) for at in range(len(columns["object_id"]))]
+            columns["object_birth"] = columns["object_stack"]
             columns["stack_weight"] = [0, 10]
 
         heap.write(tmp_path / f"{number}.snapdiff", change=sample, **facts_of(number, swings=(0,) * 4))
