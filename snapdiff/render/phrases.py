@@ -200,9 +200,9 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
         own = [site_text(frame) for frame in finding._stored_at if frame.origin == Origin.USER]
         stored = [site for site in finding.stored_at if site in finding.library_sites][:1]
         rows += [*(("stored at", site) for site in stored), *(("called at", site) for site in own)]
-        made = [
-            site for site in dict.fromkeys([*made, *finding.library_sites[: not stored]]) if site not in own + stored
-        ]
+        others = [site for site in (*made, *finding.library_sites[: not stored]) if site not in own + stored]
+        # Without the first, a line that makes only a small part of them would seem to make them all.
+        made = list(dict.fromkeys([*made[:1], *others])) if set(others) & set(made) else list(dict.fromkeys(others))
     else:
         rows += [("through" if position else "stored at", site) for position, site in enumerate(finding.stored_at)]
     return rows + [("and at" if position else "made at", site) for position, site in enumerate(made)]

@@ -11,7 +11,7 @@ from tests.support.programs import leaks_in, line_of, linux_only, record, requir
 
 LIBRARIES = {
     "shop-kit 1.4": {"shop/__init__.py": "", "shop/kit.py": """
-        import atexit, collections, functools, linecache, os, queue, threading, weakref
+        import atexit, collections, functools, linecache, os, queue, sqlite3, threading, weakref
         _seen, _hooks = {}, []
         BUSY = RuntimeError("busy")
         def price(n):
@@ -109,6 +109,15 @@ LIBRARIES = {
                 self.buffer = bytes(500)
                 atexit.register(self.flush)  # exit
             def flush(self): pass
+        class Store:
+            def __init__(self, rank=None):
+                self._db, self._page = sqlite3.connect(":memory:"), bytes(500)
+                self._db.create_function("rank", 0, rank or self._rank)
+            def _rank(self): pass
+        def traced(function):
+            def wrapper():
+                return function(), Writer()
+            return wrapper
         class Client:
             def __init__(self):
                 self._stop = threading.Event()
@@ -124,6 +133,8 @@ LIBRARIES = {
         _log = kit.Table()
         def check():
             _log.append(bytes(500))  # audit
+        def quote(n):
+            kit.price(n + 10**6)
         """},
     "cloud-core 3.0": {"cloud/core.py": ""},
 }  # fmt: skip
@@ -224,6 +235,20 @@ ALONE = {
         "shop-kit 1.4", "def step(n):\n    kit.Pool()  # call", "each Pool()", "# fork",
         "<interpreter: os.register_at_fork(after_in_child)>[*]",
     ),
+    "table of a library that another one calls": Case(
+        "shop-kit 1.4", "from cloud import audit\ndef step(n):\n    audit.quote(n)  # call", "through cloud-audit 2.0"
+    ),
+    "cycle through a library's native object": Case(
+        "shop-kit 1.4", "def step(n):\n    kit.Store()", "Store._db -> Connection -> native code -> method.__self__"
+    ),
+    "cycle through the user's callback": Case(None, """
+        class Search:
+            def __init__(self):
+                self.store = kit.Store(self.rank)
+            def rank(self): pass
+        def step(n):
+            Search()
+        """, "Set Search.store to None"),
     "client that is never closed": Case(None, "def step(n):\n    n % 4 or kit.Client()", "Client.close()"),
 }  # fmt: skip
 
@@ -294,6 +319,21 @@ def test_leak_is_blamed_on_the_right_code(findings, name):
 @pytest.mark.parametrize("name", ALONE)
 def test_leak_that_needs_its_own_process_is_blamed_on_the_right_code(tmp_path, name):
     check(leaks_in(recorded(tmp_path, {name: ALONE[name]})), name, ALONE[name])
+
+
+@slow
+def test_class_that_only_the_library_calls_is_not_one_to_reuse(tmp_path):
+    case = Case("shop-kit 1.4", "work = kit.traced(int)\ndef step(n):\n    work()", "atexit.register() keeps")
+    (leak,) = leaks_in(recorded(tmp_path, {"wrapped": case}))
+    check([leak], "wrapped", case)
+    assert "reuse" not in leak.advice
+
+
+@slow
+def test_line_that_makes_a_small_part_is_not_shown_as_the_only_one(tmp_path, cli):
+    source = "def step(n):\n    key = str(n) * 30\n    kit.price(key)"
+    rows = cli("diff", *recorded(tmp_path, {"keys": Case("", source, "")})).out
+    assert re.search(r"made at +step keys.py:4\n +and at +step keys.py:3\n", rows)
 
 
 @slow

@@ -77,7 +77,7 @@ def test_release_scorer_finds_the_case_right(tmp_path, case):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("case", ["raw_fragments", "serial_gauge", "tagged_enemies", "order-schemas"])
+@pytest.mark.parametrize("case", ["filter_poles", "raw_fragments", "serial_gauge", "tagged_enemies", "order-schemas"])
 def test_release_scorer_finds_our_own_case_right(tmp_path, case):
     skip_unless(shutil.which("npm"), "npm")
     done = python(tmp_path, SHARED / "score_releases.py", PROGRAMS.with_name("releases") / case, check=False)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
+from snapdiff.analysis.detect.authors import calls_by_author
+from snapdiff.analysis.detect.storing import users_frame
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.ownership import Ownership
+from snapdiff.analysis.explain.undoing import Call
 from snapdiff.model.units import short_name
-from snapdiff.storage.schema import Library
+from snapdiff.storage.schema import Library, Origin
 
 
 class Wording(NamedTuple):
@@ -80,7 +84,25 @@ def _for_library(
         sentences.append(f"If it is your code that adds them, with {possible.name}, undo that with {possible.undo}.")
     if evidence.lead.is_a("type"):
         sentences.append("Each is a new class, so make the class once and reuse it if you can.")
-    elif call and call.is_constructor:
+    elif call and call.is_constructor and _is_made_by_user(evidence, call):
         sentences.append(f"They come with each {call.name}, so make one and reuse it if you can.")
+    sentences.append(ask_authors(library))
+    if caller := _calling_library(evidence, library):
+        sentences.append(f"Your code reaches it through {caller}, so the fix may also lie there.")
     verb = "keeps adding to" if evidence.grows_in_size else "keeps"
-    return f"{library} {verb} {subject}", " ".join([*sentences, ask_authors(library)])
+    return f"{library} {verb} {subject}", " ".join(sentences)
+
+
+def _is_made_by_user(evidence: Evidence, call: Call) -> bool:
+    """Whether the user's line names the class, as far as that is known. A library's wrapper may make it instead."""
+    line = users_frame(evidence.storing_stack or evidence.making_stack)
+    names = evidence.snapshot.names_on(line) if line else ()
+    return not names or short_name(call.name.removesuffix("()")) in names
+
+
+def _calling_library(evidence: Evidence, library: Library) -> Library | None:
+    """Return the library that the user's line calls, if that is another one, and leads to this one."""
+    calls = calls_by_author(evidence.snapshot, [frame for frame in evidence.storing_stack if frame.line])
+    called = list(takewhile(lambda author: author != Origin.USER, (author for author, _ in calls)))
+    is_between = library in called and len(called) < len(calls) and called[-1] != library
+    return called[-1] if is_between and isinstance(called[-1], Library) else None

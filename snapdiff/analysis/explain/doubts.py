@@ -38,6 +38,7 @@ _PERHAPS_BOUNDED = (
     "Objects of unknown size grew harmlessly meanwhile, but other lines made them. If this memory is theirs, it stops "
     "growing when they do. Run until then."
 )
+_NEAR_ERROR = "It is steady, but not much more than the snapshots and the allocator can add. Run twice as long."
 _BELOW_THRESHOLDS = (
     "It grows by less than --min-count and --min-bytes in each interval, but that has added up. Lower them, or "
     "measure for longer, with the snapshots further apart."
@@ -51,6 +52,10 @@ def doubt_of(fit: TrendFit) -> str:
 
 def as_perhaps_bounded(native: Finding) -> Finding:
     return replace(native, trend="unknown", details=[*native.details, _PERHAPS_BOUNDED])
+
+
+def as_near_error(native: Finding) -> Finding:
+    return replace(native, trend="unknown", details=[*native.details, _NEAR_ERROR]) if native._is_sure else native
 
 
 def as_freed_later(report: Report) -> Report:

@@ -16,6 +16,7 @@ from snapdiff.storage.schema import OWN_EXTENSION, Frame, Library, Origin, Root
 _BRIDGES = ("ctypes", "_ctypes", "cffi", "_cffi_backend")
 # These make arrays for any program or extension that asks, so that says little of who loses one.
 _ARRAY_LIBRARIES = ("numpy", "torch", "pyarrow")
+_ARRAYS = ("numpy.ndarray", "numpy.generic", "numpy.dtype", "torch.Tensor", "pyarrow.lib._Weakrefable")
 _BY_STACK = "the allocations happen during a call into it"
 
 
@@ -26,20 +27,25 @@ class Extension(NamedTuple):
     reason: str
 
 
+def is_bridge_library(library: Library) -> bool:
+    return library.name in _BRIDGES
+
+
 def is_bridge(frame: Frame) -> bool:
     """Whether a frame of compiled code is that of ctypes or cffi, which only pass on the program's calls."""
     return frame.file.partition(".")[0] in _BRIDGES
 
 
-def extension_behind(tree: HolderTree, stack: list[Frame], class_author: Author | None = None) -> Extension | None:
-    """Return the extension behind allocations with this stack. `class_author` is whose class the objects are of."""
+def extension_behind(tree: HolderTree, stack: list[Frame], example: int | None = None) -> Extension | None:
+    """Return the extension behind allocations with this stack. `example` is one of them, if they are objects."""
     snapshot, users = tree.snapshot, [frame for frame in stack if frame.origin == Origin.USER]
     called = stack[: stack.index(users[0])] if users else stack
     compiled = list(filter(is_compiled, called))
     # The extension that Python called comes before the one that it had allocate.
     makers = _compiled(tree, (author_of_frame(snapshot, frame) for frame in (*compiled[::-1], *called)))
-    is_array = isinstance(class_author, Library) and class_author.name in _ARRAY_LIBRARIES
-    if maker := next((library for library in makers if not (is_array and library == class_author)), None):
+    is_array = example is not None and snapshot.types[snapshot.type_of[example]].is_a(*_ARRAYS)
+    class_author = author_of_object(snapshot, example) if example is not None and is_array else None
+    if maker := next((library for library in makers if library != class_author), None):
         return Extension(maker, _BY_STACK)
     if any(map(is_bridge, compiled)) or OWN_EXTENSION in snapshot.about.compiled_libraries:
         return None

@@ -13,7 +13,6 @@ import numpy as np
 
 from snapdiff.analysis.detect.authors import (
     author_of_frame,
-    author_of_object,
     author_of_root,
     calls_by_author,
     is_compiled,
@@ -95,8 +94,7 @@ def _of_unheld(evidence: Evidence, owner: Owner) -> Ownership:
     """Native code that holds the user's own objects was given them. Plain values, it has lost."""
     if any(found.info.origin == Origin.USER or found.is_a(*CALLABLES) for found in evidence.types):
         return Ownership(owner)
-    class_author = author_of_object(evidence.snapshot, evidence.leak.main.example)
-    found = extension_behind(evidence.tree, evidence.making_stack, class_author)
+    found = extension_behind(evidence.tree, evidence.making_stack, evidence.leak.main.example)
     return _blaming(evidence, owner, found.library)._replace(reason=found.reason) if found else Ownership(owner)
 
 

@@ -49,9 +49,11 @@ def churn_note(churn: Churn) -> ReportNote:
     if churn.collector_share is not None:
         facts.append(f"the garbage collector takes {churn.collector_share:.1%} of the time")
     where = f" Most comes from {', '.join(churn.sites)}." if churn.sites else ""
-    remedy = "Reuse objects and break the cycles" if has_cycles else "Reuse buffers and objects"
+    remedy = "reuse objects and break the cycles" if has_cycles else "reuse buffers and objects"
     remedy += ", or call gc.freeze() after start-up" * is_collector_busy
-    return note("churn", f"This is churn, not a leak: {'; '.join(facts)}.{where} {remedy}.")
+    return note(
+        "churn", f"The program has churn, not a leak: {'; '.join(facts)}.{where} If that costs too much time, {remedy}."
+    )
 
 
 def _sites(growth: Growth) -> list[str]:

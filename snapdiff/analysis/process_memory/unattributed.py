@@ -10,6 +10,7 @@ import numpy as np
 from snapdiff.analysis.detect.authors import author_of_frame
 from snapdiff.analysis.explain.advice import ask_authors
 from snapdiff.analysis.explain.diagnosis import Runtime
+from snapdiff.analysis.explain.doubts import as_near_error
 from snapdiff.analysis.explain.extensions import extension_behind, is_bridge
 from snapdiff.analysis.explain.findings import (
     blame_fields,
@@ -19,11 +20,12 @@ from snapdiff.analysis.explain.findings import (
     site_fields,
     trend_fields,
 )
+from snapdiff.analysis.explain.severity import severity_of
 from snapdiff.analysis.process_memory.native_sites import native_sites
 from snapdiff.analysis.process_memory.wrappers import apart_from_wrappers, is_of_wrappers
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, metric
-from snapdiff.analysis.series.working_set import LineMemory, bytes_at
+from snapdiff.analysis.series.working_set import LineMemory, bytes_at, is_uneven
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
@@ -53,6 +55,7 @@ class UnattributedGrowth(NamedTuple):
     sites: list[SiteTotal]
     is_floor: bool = False  # the series is the least that its one line had in each interval
     is_of_wrappers: bool = False  # the structs behind new tensors and the like account for it
+    is_near_error: bool = False  # it is beyond the error of measurement only in total, and so is not sure
 
 
 def _or_zero(heaps: list[HeapTotals], name: str) -> Ints:
@@ -113,18 +116,26 @@ def find_unattributed(
             is_malloc, sites = alone_floor == _ALLOCATOR_FLOOR, native_sites(growth, per_interval(series))
             if _is_in_flight(growth, series, sites):
                 continue
+            # Where the system's total is the only one, its arenas are an error of the whole rise, not of each interval.
+            is_near_error = allocated is None and not (drift or stands_alone) and _is_steady_and_costly(growth, series)
+            stands_alone |= is_near_error and (rate - error) * (len(heaps) - 1) >= alone_floor * thresholds.bytes
             if series[-1] < series[0] and fit.state == "growing" and not sites:  # it has only won back a part
                 fit = replace(fit, shape="one-fall", trend="unknown")
             apart = apart_from_wrappers(growth, sites)
             are_structs = is_of_wrappers(growth, series, apart, _ALLOCATOR_FLOOR * thresholds.bytes)
             sites = sites if are_structs else apart or sites
             stands_alone &= not are_structs
-            gained = series - series[0]
-            found.append(UnattributedGrowth(gained, fit, stands_alone, is_malloc, sites, is_of_wrappers=are_structs))
+            gained = UnattributedGrowth(series - series[0], fit, bool(stands_alone), is_malloc, sites)
+            found.append(gained._replace(is_of_wrappers=are_structs, is_near_error=is_near_error))
     if len(found) == 2 and found[1].stands_alone and found[1].series[-1] > 2 * found[0].series[-1]:
         return found[1]  # most of it bypasses malloc
     usual = found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
     return usual if usual and usual.stands_alone else _beneath_swings(growth, usual) or usual
+
+
+def _is_steady_and_costly(growth: Growth, series: Ints) -> bool:
+    is_steady = growth.trends.is_by_timer and len(series) > 3 and not is_uneven(growth, series)
+    return is_steady and severity_of(per_interval(series), growth) == "high"
 
 
 def _without_interned_table(series: Ints, table: Ints) -> Ints:
@@ -192,7 +203,7 @@ def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runt
         details.append(f"From the first snapshot to the last: the process {process}, all that is tracked {tracked}.")
     if _fills_old_mappings(heaps, runtime):
         details.append("It fills address space that was reserved earlier. If that is one buffer, it stops when full.")
-    return Finding(
+    finding = Finding(
         id=finding_id("native"),
         kind="native",
         title=title,
@@ -203,3 +214,4 @@ def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runt
         **trend_fields(unattributed_growth.fit, details),
         bytes_by_snapshot=unattributed_growth.series.tolist(),
     )
+    return as_near_error(finding) if unattributed_growth.is_near_error else finding

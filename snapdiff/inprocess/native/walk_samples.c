@@ -51,6 +51,8 @@ static const Sample *storage_of(const Object *object, const Plan *plan) {
     if (!plan->storage_word) return NULL;
     const void *block = word_at(object, plan->storage_word);
     const Sample *storage = claim(block);
+    /* A dict with separate values shares its keys with all instances of a class, whose line made them. */
+    if (plan->has_entries && word_at(object, plan->storage_word + 1)) return NULL;
     while (plan->has_blocks && block && block != word_at(object, plan->storage_word - 1)) {
         const Sample *earlier = claim(block = word_at(block, 0));
         if (!storage) storage = earlier;

@@ -47,6 +47,22 @@ def step(n):
     assert sites == {"tuple": f"step {line_of(source, '# pair')}", "dict": f"step {line_of(source, '# record')}"}
 
 
+@every_python
+def test_dict_of_an_instance_does_not_have_the_line_of_its_class(tmp_path, interpreter):
+    """All those dicts share one table of keys, which the class or its first instance made."""
+    source = """kept = []
+def step(n):
+    global Record
+    if not kept:
+        Record = type("Record", (), {})
+        kept.append(Record()), kept[0].__dict__.update(a=None)
+    record = Record(); record.a = None; vars(record)  # record
+    kept.append(record)
+"""
+    report = report_on(tmp_path, source, 300, interpreter=interpreter)
+    assert [row.key for row in report.growth["site"] if row.count_delta > 20] == [f"step {line_of(source, '# record')}"]
+
+
 @slow
 def test_rare_event_beside_a_busy_line_has_its_site_and_the_shares_are_scaled(tmp_path, cli):
     source = """kept, rare = [], []

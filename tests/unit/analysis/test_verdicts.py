@@ -141,6 +141,23 @@ def test_later_walks_settle_without_a_native_leak_where_the_allocator_is_silent(
 
 
 @pytest.mark.parametrize(
+    ("megabytes", "every_s", "verdict"),
+    [
+        ((0, 2, 4, 6), 5, "suspect"),
+        ((0, 4, 8, 12), 5, "leak"),
+        ((0, 1, 2, 3), 5, "no-leak"),
+        ((0, 4, 4, 6), 5, "no-leak"),
+        ((0, 2, 4, 6), 3600, "no-leak"),
+    ],
+    ids=["steady", "beyond doubt", "within the error", "in steps", "slow"],
+)
+def test_native_growth_near_the_error_is_a_suspect_where_the_allocator_is_silent(tmp_path, megabytes, every_s, verdict):
+    metrics = {"resident_bytes": [(30 + gain) * MB for gain in megabytes], "capture_bytes": (3 * MB,) * 4}
+    series = list_series(tmp_path, (10,) * 4, metrics=metrics, times=range(0, 4 * every_s, every_s), every_s=every_s)
+    assert snapdiff.diff(*series).verdict == verdict
+
+
+@pytest.mark.parametrize(
     ("allocated", "interned", "verdict"),
     [
         ((0, 0, 2), (0, 0, 0), "suspect"),

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from snapdiff.analysis.detect.authors import calls_by_author
+from snapdiff.analysis.detect.authors import author_of_object, calls_by_author
 from snapdiff.analysis.detect.storing import making_stack, users_frame
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
+from snapdiff.analysis.explain.extensions import is_bridge_library
 from snapdiff.analysis.explain.undoing import call_of_method
 from snapdiff.analysis.series.history import metric
 from snapdiff.graph.members import attributes_of
@@ -46,35 +47,55 @@ def exit_hooks(evidence: Evidence) -> Diagnosis | None:
 
 
 def native_cycle(evidence: Evidence) -> Diagnosis | None:
-    """Recognise objects of the user's class that native code holds, and that themselves hold a native object."""
+    """Recognise objects that native code holds, and that themselves hold a native object.
+
+    Those of a library's class count only if what is held is one of their methods. The library then made the cycle.
+    """
     snapshot, lead = evidence.snapshot, evidence.lead
-    if not evidence.is_unheld or lead.info.origin != Origin.USER:
+    example = int(lead.objects[-1])
+    author, is_callback = author_of_object(snapshot, example), evidence.entry_type.is_a("method")
+    if not evidence.is_unheld or not (author == Origin.USER or (isinstance(author, Library) and is_callback)):
         return None
-    example, is_opaque = int(lead.objects[-1]), snapshot.types_with(Trait.OPAQUE)
-    wrappers = {
-        name: obj
-        for name, obj in attributes_of(snapshot, example).items()
-        if is_opaque[snapshot.type_of[obj]] and np.isin(evidence.leak.growth.node_of[obj], evidence.leak.nodes)
-    }
-    if not wrappers:
+    if not (wrappers := _wrappers_in(evidence, example, depth=1 + is_callback)):
         return None
     line = users_frame(evidence.making_stack)
     used = snapshot.names_on(line) if line else ()
-    name = next((name for name in wrappers if name in used), next(iter(wrappers)))
-    wrapper = short_name(snapshot.types[snapshot.type_of[wrappers[name]]].name)
+    names = max(wrappers, key=lambda names: (_points_to_an_entry(evidence, wrappers[names]), names[0] in used))
+    wrapper, place = short_name(snapshot.types[snapshot.type_of[wrappers[names]]].name), ".".join((lead.name, *names))
     inward = HolderPath(object_path(evidence.tree, example).steps[1:])
     back = f"{evidence.entry_type.name}{''.join(step.text for step in inward.steps)} -> " if inward.steps else ""
-    call = call_of_method(snapshot, used, [wrappers[name]])
-    undo = f", or undo {call.name} with {call.undo}" if call else ""
+    call = call_of_method(snapshot, used, [wrappers[names]])
+    advice = f"Set {lead.name}.{names[0]} to None when the object is done with"
+    advice += f", or undo {call.name} with {call.undo}." if call else "."
+    if not call and is_callback and isinstance(maker := author_of_object(snapshot, wrappers[names]), Library):
+        advice += f" A later release than {maker} may let the collector see into its {wrapper}."
     return Diagnosis(
         "native-held",
         f"{lead.name} objects are held from native code",
-        f"Set {lead.name}.{name} to None when the object is done with{undo}.",
+        advice,
         reason=(
             f"Only native code refers to them, and each has a {wrapper} of its own. That is likely a cycle which the "
-            f"collector cannot see: {lead.name}.{name} -> {wrapper} -> native code -> {back}{lead.name}."
+            f"collector cannot see: {place} -> {wrapper} -> native code -> {back}{lead.name}."
         ),
+        blames=(author, path_of([Label(place)])) if isinstance(author, Library) else None,
     )
+
+
+def _wrappers_in(evidence: Evidence, obj: int, depth: int) -> dict[tuple[str, ...], int]:
+    """Return the leak's native objects among an object's attributes, by the names that lead to each."""
+    snapshot, found = evidence.snapshot, dict[tuple[str, ...], int]()
+    for name, held in attributes_of(snapshot, obj).items():
+        if np.isin(evidence.leak.growth.node_of[held], evidence.leak.nodes):
+            if snapshot.types_with(Trait.OPAQUE)[snapshot.type_of[held]]:
+                found[name,] = held
+            elif depth > 1:
+                found |= {(name, *names): inner for names, inner in _wrappers_in(evidence, held, depth - 1).items()}
+    return found
+
+
+def _points_to_an_entry(evidence: Evidence, obj: int) -> bool:
+    start, end = evidence.snapshot.ref_starts[obj : obj + 2]
+    return bool(np.isin(evidence.snapshot.ref_targets[start:end], evidence.entries).any())
 
 
 def natively_held(evidence: Evidence) -> Diagnosis | None:
@@ -96,7 +117,7 @@ def _where_to_start(evidence: Evidence) -> str:
     """Return a sentence on the library during whose call a part of the natively held objects is made, or ""."""
     for part in evidence.leak.parts:
         for author, frames in calls_by_author(evidence.snapshot, making_stack(part.growth, part.entries))[:1]:
-            if isinstance(author, Library):
+            if isinstance(author, Library) and not is_bridge_library(author):
                 through = f", through {frames[-1].function}()" if frames[-1].line and frames[-1].function else ""
                 return f" Start with {author}: some of these objects are made during a call into it{through}."
     return ""
