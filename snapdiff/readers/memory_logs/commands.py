@@ -12,7 +12,7 @@ from jc.parsers.universal import simple_table_parse, sparse_table_parse
 
 from snapdiff.model.units import unit_bytes
 from snapdiff.readers.memory_logs.amounts import AMOUNT
-from snapdiff.readers.memory_logs.log import Log, Reading
+from snapdiff.readers.memory_logs.log import Log, Reading, Unclear
 from snapdiff.readers.memory_logs.times import is_stamp, split_off_start, split_off_time
 
 Cells = dict[str, str]
@@ -22,7 +22,8 @@ _HEADING = re.compile(
     r"|(?P<kubectl>MEMORY\(bytes\))|(?P<free>(?<!\S)total +used +free\b)|(?P<vmstat>swpd +free)"
     r"|(?P<sysstat> kbmemused |minflt/s)|(?P<ps>(?<!\S)(?:RSS|RES|RSZ)(?!\S)(?! ?[(\[]))"  # ps stands for top too
 )
-_IS_LIKELY = re.compile(r"M[Ee][Mm]|R[SE][SZ]|[RP]ss|WS|PM\(|Working|total|swpd|kbmem").search  # a quick first look
+# A quick first look, for a heading or for the shares in a row of ps or top.
+_IS_LIKELY = re.compile(r"M[Ee][Mm]|R[SE][SZ]|[RP]ss|WS|PM\(|Working|total|swpd|kbmem|[.,]\d +\d+[.,]\d ").search
 _KEY = re.compile(  # of /proc, and of PowerShell's lists
     r"\s*((VmRSS|VmSwap|Rss|Pss|MemTotal|MemAvailable|MemFree):\s+\d+ kB|(Name|Pid):\s.*"
     r"|(Time\w*|Date|(Process)?Name|Id|WorkingSet(64)?|PrivateMemorySize(64)?|WS) +: .*)"
@@ -32,11 +33,16 @@ _NAMES = ("NAMESPACE", "POD", "NAME", "CONTAINER", "ProcessName", "Name", "Image
 _WANTED = re.compile(r"R[SE][SZ]|[RP]ss|Vm.*|VSZ|%CPU|Handles|(?i:mem)[^%]+|(WS|PM|\w*(Set|MemorySize)\d*)(\(.\))?")
 _WITHIN_A_NAME = re.compile(r"(?<=CONTAINER) (?=ID)| (?=%|/|I/O|USAGE|Usage|LIMIT)|(?<=Image|ssion) (?=Name)")
 _FREE = "type total used free shared buff/cache available"  # the heading that `free | grep Mem` loses
+_WITHOUT_HEADING = {  # rows that `grep` or `tail` leaves of ps aux, top and pmap -x, which count in KiB
+    r"\S+ \d+ [\d.,]+ [\d.,]+ \d+ \d+ \S+ [A-Z]\S* \S+ \d+:\d\d .+": "USER PID %CPU % VSZ RSS TTY STAT AT FOR COMMAND",
+    r"\d+( \S+){6} [A-Z] [\d.,]+ [\d.,]+ \d+[:,]\S+ .+": "PID USER PR NI VIRT RES SHR S %CPU % FOR COMMAND",
+    r"total kB \d+ \d+ \d+": "total kB VSZ RSS Dirty",
+}
 
 
 def read(lines: list[str]) -> Log | None:
     """Return the readings in the lines, or None if they are not such output."""
-    log, names, latest = Log(), dict[str, str](), ""
+    log, names, latest, untimed = Log(), dict[str, str](), "", 0
     for number, (time, rest, command, cells) in enumerate(_rows(lines) if _IS_LIKELY("\n".join(lines)) else (), 1):
         pid = next((cells[key] for key in ("PID", "TGID", "Id", "Pid") if key in cells), "")
         figures, unit = _figures(command, cells)
@@ -49,9 +55,13 @@ def read(lines: list[str]) -> Log | None:
         # Of a command line, only the program is shown: an argument may be a secret.
         name = "/".join(os.path.basename(cells[key].split()[0]) for key in _NAMES if cells.get(key, "").strip())
         series = names.setdefault(pid, f"{name} (pid {pid})" if name else f"pid {pid}") if pid else name
-        for heading in figures if latest else ():
-            log.add(heading, Reading(number, latest, figures[heading], series))
+        when = latest or re.sub(r"^(?=\d\d:\d\d$)", "0:", cells.get("ELAPSED", "").replace("-", "d "))
+        untimed = untimed or (not when and command in ("free", "vmstat") and number)
+        for heading in figures if when else ():
+            log.add(heading, Reading(number, when, figures[heading], series))
             log.units[heading] = unit
+    if untimed and not log.columns:
+        raise Unclear(f"has no time for line {untimed}. Run date before each listing, or use vmstat -t.")
     return log if log.columns else None
 
 
@@ -85,7 +95,7 @@ def _rows(lines: list[str]) -> Iterator[tuple[str, str, str, Cells]]:
     """Yield for each line the time that starts it, the rest of it, the command, and its cells if it may be a row."""
     command, heading, record = "free", _FREE, Cells()
     for line in (line[:2000].rstrip() for line in lines):
-        time, rest = split_off_start(line)
+        time, rest = ("", line) if heading.split()[:1] == ["ELAPSED"] and ":" in line[:15] else split_off_start(line)
         words, record, cells = rest.split(), record if line else {}, Cells()
         if match := _MPROF(line):
             time, command, cells = match[3], "mprof", {f"memory({f'child{match[1]}, ' * bool(match[1])}MiB)": match[2]}
@@ -98,6 +108,9 @@ def _rows(lines: list[str]) -> Iterator[tuple[str, str, str, Cells]]:
             command, heading = found, re.sub(r"(?i)\A[#\s]*(date +)?time(stamp)?\b", "", rest)
             heading = _WITHIN_A_NAME.sub("_", rest.rjust(len(line))) if found == "aligned" else heading
             heading = f"type {heading}" if found == "free" else heading
+        elif heading == _FREE and (lost := _lost_heading(" ".join(words))):
+            yield time, rest, "ps", simple_table_parse([lost, rest])[0]
+            continue
         elif command == "sysstat" and time and words and not any(map(AMOUNT.fullmatch, words)):
             heading = rest  # of another of its reports
         elif command == "aligned" and words:
@@ -105,6 +118,10 @@ def _rows(lines: list[str]) -> Iterator[tuple[str, str, str, Cells]]:
         elif len(words) >= len(heading.split()) and (time or command != "sysstat"):  # its averages have no time
             cells = simple_table_parse([heading, rest])[0]
         yield time, rest, command, cells
+
+
+def _lost_heading(row: str) -> str | None:
+    return next((heading for shape, heading in _WITHOUT_HEADING.items() if re.fullmatch(shape, row)), None)
 
 
 def _command_of(line: str) -> str | None:

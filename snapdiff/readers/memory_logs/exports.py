@@ -61,6 +61,8 @@ def _records(value: Any) -> Iterator[dict[Any, Any]]:
             yield {"wall time": time, "step": step, "value": amount}
         case {**keys} if keys and all(isinstance(column, list) for column in keys.values()):
             yield from (dict(zip(keys, cells, strict=True)) for cells in zip(*keys.values(), strict=False))
+        case {**keys} if keys and all(isinstance(column, dict) and "0" in column for column in keys.values()):  # pandas
+            yield from _records({key: [*value[key].values()] for key in keys})
         case {**keys}:
             inner = {f"{a} {b}": cell for a, part in keys.items() if isinstance(part, dict) for b, cell in part.items()}
             yield {key: cell for key, cell in (keys | inner).items() if not isinstance(cell, dict | list)}

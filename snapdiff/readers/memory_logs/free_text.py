@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -19,9 +20,13 @@ _SPACED = re.compile(rf"\b(\w*)[^\w\s]* +(\d{{1,3}}(?: \d{{3}})+)(?=(?:[.,]\d+)?
 _AMOUNT = re.compile(rf"(?<![\w.,])({_NUMBER})(?: ?/ ?({_NUMBER}))?\s?({SIZE_UNIT})(?![\w/]\w|\w)", re.IGNORECASE)
 # Options and paths of a command line, kubectl's thousandths of a core, and top's line on swap.
 _NO_AMOUNT = re.compile(r"(?<!\S)(?:--?[A-Za-z][\w.-]*(?:=\S+| \d\w*)?|[.~]?/\w\S*|\d+m(?= +\d+[KMG]i\b)|.iB Swap.*)")
-_NAMED = re.compile(rf"\b([A-Za-z_]{{2,40}})(?:\W{{0,4}}?[=:>] ?| )({_NUMBER})(?![\w%])")
+_NAMED = re.compile(  # the groups are a name, with any word that reverses it and any unit, and the number
+    rf"\b((?i:(?:free|available|peak) (?:\w+ )?)?[A-Za-z_]{{2,40}}(?: ?\(\w{{1,3}}\))?)"
+    rf"(?:\W{{0,4}}?[=:>] ?| )({_NUMBER})(?![\w%])"
+)
+_BAR_CLOCK = re.compile(r"(?<=\[)([\d:]{5,9})<[\d:?]+")  # tqdm's time so far, which begins again with each bar
 _ONLY_NUMBER = re.compile(rf"\D*?(?<![\w.,])({_NUMBER})\W*").fullmatch
-_SOURCE = re.compile(r"\b(?:worker|pid|rank|process|gpu|node|pod)[ _=:#-]{0,2}\d+\b(?![.,]?\d* ?[kmgt]i?b)", re.I)
+_SOURCE = re.compile(r"\b(?:worker|pid|rank|process|gpu|node|pod)[ _=:#-]{0,2}\d+\b(?![.,/\d]* ?[kmgt]i?b)", re.I)
 _HEADINGS = {"memory": "memory", "private": "private memory", "gpu": "GPU memory", "free": "free memory"}
 _UNNAMED = ("unnamed", "no memory", "a rate or a share", "cpu_percent", "threads", *PROGRESS)  # words of another number
 
@@ -55,15 +60,19 @@ def _amounts(text: str) -> list[_Amount]:
         after = "".join(re.findall(r"\A ?([A-Za-z]+(?: swap| cache)?)", text[match.end() :]))
         words = after if words_follow else " ".join(re.findall(r"[^\W\d]+", " ".join(before.split()[-3:])))
         kind = kind_of(words)
+        if kind == "unnamed" and before.endswith(":") and kind_of(before) in IN_USE:  # Memory usage on this node: 2 GB
+            kind = kind_of(before)
         if found and re.fullmatch(r"\s*(/|of|out of)\s*|\(", before):
             kind, words = ("a limit", "limit") if found[-1].kind != "a counter" else ("a counter", "traffic")
-        elif found and before.strip() in ("->", "=>"):  # before and after a collection
+        elif found and (
+            before.strip() in ("->", "=>") or (before == " to" and " from " in text)
+        ):  # before and after a collection
             kind, _, words, *_ = found.pop()
         elif match[1][0] in "+-" and len(matches) > 1:
             kind, words = "a change", "change"
         elif found and not words and found[-1].kind in ("a limit", "a counter"):  # the traffic in a row of docker stats
             kind, words = "a counter", "traffic"
-        elif kind in _UNNAMED and len(matches) == 1:
+        elif kind in _UNNAMED and (len(matches) == 1 or kind_of(after) == "a limit"):
             kind, words = kind_of(after), after
         found.append(_Amount("unnamed" if kind in _UNNAMED else kind, f"{match[1].lstrip('-')} {match[3]}", words))
         found += [_Amount("a limit", f"{match[2]} {match[3]}", "limit")] if match[2] else []
@@ -81,9 +90,20 @@ def _sources(rests: list[str]) -> list[str]:
     return [""] * len(rests)
 
 
+def _with_times(lines: list[str]) -> Iterator[tuple[int, str, str]]:
+    """Yield each line's number, its time or "", and the rest. After a clock time, a number or a span is no time."""
+    clocks = [clock.rjust(9) for line in lines for clock in _BAR_CLOCK.findall(line[:200])]
+    is_one_bar, has_clock = clocks == sorted(clocks) and len(set(clocks)) > 1, False
+    for number, line in enumerate(lines, 1):
+        line = _BAR_CLOCK.sub(lambda bar: ("0:" * (len(bar[1]) == 5) + bar[1]) * is_one_bar, line) if clocks else line
+        time, rest = split_off_time(line)
+        has_clock |= ":" in time
+        yield number, *(("", _plain(line[:2000])) if has_clock and not is_stamp(time) else (time, _plain(rest)))
+
+
 def read(lines: list[str]) -> Log:
     """Return the readings in the lines. Raise `Unclear` if no amount has a time or a step."""
-    parts = [(n, time, _plain(rest)) for n, (time, rest) in enumerate(map(split_off_time, lines), 1)]
+    parts = list(_with_times(lines))
     has_units, has_times = any(_AMOUNT.search(text) for _, _, text in parts), any(time for _, time, _ in parts)
     log, latest, found = Log(), "", list[_Amount]()
     for line, time, text in parts:
@@ -91,10 +111,10 @@ def read(lines: list[str]) -> Log:
         amounts = _amounts(text) if has_units else [a for a in named if a.kind not in (*_UNNAMED, "a counter")]
         amounts = amounts or [_Amount("unnamed", m[1]) for m in [not has_units and _ONLY_NUMBER(text)] if m]
         progress = sorted((a for a in named if a.kind in PROGRESS), key=lambda amount: PROGRESS.index(amount.kind))
-        time = "" if ":" in latest and not is_stamp(time) else time
         if not has_times and progress and progress[0].kind in AXES:
             _, time, log.time_heading, *_ = progress.pop(0)
-        latest = latest if amounts else time or latest  # as from `date; nvidia-smi`
+        is_a_reading = amounts and (time.count(":") < 2 or any(amount.kind in IN_USE for amount in amounts))
+        latest = latest if is_a_reading else time or latest  # as from `date; nvidia-smi`
         found += [amount._replace(line=line, time=time or latest, text=text) for amount in amounts]
         for amount in progress if time and (amounts or ":" in time or not has_units) else ():
             log.add(amount.words, Reading(line, time, amount.value))

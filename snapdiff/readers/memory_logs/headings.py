@@ -31,7 +31,8 @@ _KINDS = {
     "reserved memory": r"\b(virt\w*|vms|vsz|vm size|swap|reserved|request\w*|kb commit)\b|\bsys( bytes)?$|виртуал",
     "free": r"^(?!.*rss).*\b(free|avail\w*|left|frei|verfügbar\w*|dispon\w+)\b|доступно",
     "a limit": (
-        r"(?<!/ )\blimit[es]?\b|^(?!.*(us[ea]|rss|private|working|alloc|resident)).*\b(total|capacity|installed)\b"
+        r"(?<!/ )\blimit[es]?\b|^goal$"
+        r"|^(?!.*(us[ea]|rss|private|working|alloc|resident)).*\b(total|capacity|installed)\b"
     ),
     "a part": r"^(?!.*(use|usage|rss|working|resident)).*\b(cached?|buffers?|shared|(in)?active|non ?paged|npm|pool)\b",
     "gpu": r"gpu|vram|cuda|^memory used \[mib|^used memory \[mib|\bfb\b",

@@ -27,7 +27,7 @@ _YEAR = r"(?:[-, /]+(?:\d{4}|\d\d)(?!\d|:(?!\d\d:\d\d:)| ?[ap]m|[.,]?\d* ?[kmgt]
 _DATE = re.compile(
     r"(?<![\d.:/])(?:\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)|20\d\d[01]\d[0-3]\d(?=[T _-]\d\d:?\d\d)"
     r"|\d\d?(?:-\d\d?-|/\d\d?/|\.\d\d?\.)(?:\d{4}|\d\d)(?!\d)|\d\d?[-/.]\d\d?(?=\.?,? \d\d?:\d\d)"
-    rf"|\d\d?(?:st|nd|rd|th)?[-. /]+{_MONTH}{_YEAR}|\b{_MONTH} +\d\d?(?:st|nd|rd|th)?(?![\d:]){_YEAR})",
+    rf"|\d\d?(?:st|nd|rd|th)?[-. /]+{_MONTH}{_YEAR}|\b{_MONTH}[- ]+\d\d?(?:st|nd|rd|th)?(?![\d:]){_YEAR})",
     re.IGNORECASE,
 )
 _DAY_OR_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)").match
@@ -58,7 +58,7 @@ _UNITS_S |= {r"h|hrs?|hours?|stunden": 3600, r"d|days?": _DAY_S}
 UNIT = "|".join(_UNITS_S)
 _SPAN = re.compile(rf"(?<![\w.,])({NUMBER}) ?({UNIT})(?![a-z/])", re.IGNORECASE)
 SPANS = re.compile(rf"(?<![\w.,])(?<!\w-)(?:\d{{1,9}}(?:[.,]\d{{1,9}})? ?(?:{UNIT})(?![a-z/]) ?){{1,4}}", re.IGNORECASE)
-_BARE = re.compile(r"(?:\A\W{0,3}|\b(?:t|time|elapsed) ?[=:] ?)(\d[\d.]{0,20})(?=\W|\Z)(?! ?[kmgt]?i?b\b)", re.I)
+_BARE = re.compile(r"(?:\A\W{0,3}|\b(?:t|time|elapsed) ?[=:] ?)(\d[\d.]{0,20})(?!\w|\.\d| ?[kmgt]?i?b\b)", re.I)
 _PLAIN = re.compile(NUMBER).fullmatch
 
 

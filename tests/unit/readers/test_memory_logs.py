@@ -54,6 +54,36 @@ def test_log_that_ends_within_a_character_is_read(trend, encoding):
     assert trend(log, "--format", "json").json["bytes_per_second"] == 1e6
 
 
+def test_bars_that_begin_again_are_judged_by_their_epochs(trend):
+    log = "".join(f"Epoch {n}: 100%| | 858/858 [04:5{9 - n}<00:00, 2.9it/s, mem={1000 + 30 * n}MB]\n" for n in range(5))
+    assert trend(log, "--format", "json").json["bytes_per_step"] == 30e6
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["21:{n}0:00 DEBUG Free GPU ram: {falling}\n", "21:{n}0:00\ngc.collect() 196\nGPU-0 memory (MB) {rising}\n"],
+    ids=["free", "a unit in brackets"],
+)
+def test_whole_name_of_a_bare_number_counts(trend, line):
+    log = "".join(line.format(n=n, falling=9000 - 600 * n, rising=1000 + 600 * n) for n in range(4))
+    assert trend(log, "--unit", "MB", "--format", "json").json["bytes_per_second"] == 1e6
+
+
+def test_amount_after_the_word_node_is_not_the_number_of_a_node(trend):
+    log = "".join(f"21:{n:02}:00 Memory usage on this node: {4 + n / 4}/16.0 GB\n" for n in range(12))
+    assert trend(log, "--format", "json").json["samples"] == 12
+
+
+def test_level_process_is_not_judged_by_what_is_free_on_its_machine(trend):
+    log = "time,rss_mb,available_mb\n" + "".join(f"{600 * n},300,{9000 - 600 * n}\n" for n in range(5))
+    assert trend(log, "--format", "json").json["verdict"] == "no-leak"
+
+
+def test_total_below_the_memory_in_use_is_not_its_limit(trend):
+    log = "".join(f"21:{n}0:00 rss: {1000 + 600 * n} MB, heapTotal: 43 MB\n" for n in range(4))
+    assert trend(log, "--format", "json").json["limit_bytes"] is None
+
+
 def test_own_timeline_is_read_below_a_spreadsheets_first_line(trend, tmp_path):
     write_timeline(tmp_path, [100 + n for n in range(20)])
     saved = "sep=,\n" + (tmp_path / "timeline.csv").read_text()
@@ -116,6 +146,8 @@ def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it(trend, log
         ("time,bytes_sent\n0,10\n1,20\n", "bytes_sent (a counter). Name one with --column"),
         ("time,limit_mb\n0,10\n1,10\n", "limit_mb (a limit). Name one with --column"),
         ("".join(f"21:0{n} 4242 {n}000000 store 100g\n" for n in range(8)), "no readings of memory"),
+        ("80.0MiB\n82.1MiB\n84.2MiB\n", "no time on line 1"),
+        ("  total used free\nMem: 9000 1000 8000\n" * 3, "no time for line 2. Run date"),
         ("PK\3\4 cut off", "no .xlsx workbook"),
         ("time,memory %\n0,10\n1,20\n", "no column of memory in bytes"),
         ("time,a - system/memory\n0,10\n1,20\n", "system/memory (a rate or a share)"),
