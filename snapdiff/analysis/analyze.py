@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from snapdiff.analysis.detect.apparent_limits import apparent_limit
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
@@ -134,6 +135,8 @@ def _detect(
     for leak in (*merge_suspects(suspects.leaking), *merge_suspects(survivors)):
         if not thresholds.is_strict and (exemption := too_slight(leak)):
             exempt.append((leak, exemption))
+        elif apparent_limit(leak):
+            leaks.append(replace(leak, parts=[replace(part, is_sure=False) for part in leak.parts]))
         else:
             leaks.append(leak)
     if native and native.stands_alone and not any(pinning_gain(leak, native) for leak in leaks):

@@ -2,6 +2,7 @@
 
 import pytest
 
+import snapdiff
 from tests.support.javascript import every_node, node_series, page_series
 from tests.support.programs import leaks_in, slow
 
@@ -154,3 +155,52 @@ def test_chain_nested_arrays_and_a_generators_variable_are_told_apart(tmp_path, 
     }
     assert "Frame objects pile up in a local variable" in [leak.title for leak in findings]
     assert leaks_in(node_series(tmp_path, "const LEAKS = false;" + UNNAMED, node)) == []
+
+
+@slow
+@every_node
+@pytest.mark.parametrize(("made", "verdict"), [("new Array(5000).fill(undefined)", "suspect"), ("[]", "leak")])
+def test_cache_on_a_preallocated_array_is_only_a_suspect(tmp_path, node, made, verdict):
+    (package := tmp_path / "node_modules" / "cache").mkdir(parents=True)
+    (package / "index.js").write_text(f"""module.exports = class Cache {{
+      #slots = {made}; #index = new Map();
+      set(key, value) {{ this.#slots[this.#index.size] = value; this.#index.set(key, this.#index.size); }}
+    }};""")
+    source = """
+    import Cache from "cache";
+    const cache = new Cache();
+    function step(n) { cache.set(`key ${n}`, { body: new Uint8Array(1000) }); }
+    """
+    report = snapdiff.diff(*node_series(tmp_path, source, node))
+    (found,) = report.findings
+    assert (report.verdict, "5,000 slots" in found.advice) == (verdict, verdict == "suspect")
+    assert (found.library is None) == (verdict == "suspect")
+
+
+@slow
+@every_node
+@pytest.mark.parametrize(("kept", "kinds"), [("{}", ["views"]), ("structuredClone({})", ["container"])])
+def test_substring_that_pins_its_source(tmp_path, node, kept, kinds):
+    source = f"""
+    const seen = [];
+    function step(n) {{ seen.push({kept.format("Buffer.alloc(9000, `item ${n} `).toString().slice(0, 40)")}); }}
+    """
+    assert [leak.kind for leak in snapdiff.diff(*node_series(tmp_path, source, node)).findings] == kinds
+
+
+@slow
+@every_node
+@pytest.mark.parametrize(("until", "holders"), [("Infinity", ["sprites[*]"]), ("n + 150", [])])
+def test_entries_that_skip_their_removal_are_found_by_their_ids(tmp_path, node, until, holders):
+    source = f"""
+    class Sprite {{ constructor(until) {{ this.until = until; this.skin = new Uint8Array(400); }} }}
+    let sprites = [];
+    function step(n) {{
+      for (let i = 0; i < [150, 40, 90, 50][Math.floor(n / 100)]; i++) sprites.push(new Sprite(n + 20));
+      sprites.push(new Sprite({until}));
+      sprites = sprites.filter((sprite) => sprite.until > n);
+    }}
+    """
+    report = snapdiff.diff(*node_series(tmp_path, source, node))
+    assert [(leak.holder, leak.trend) for leak in report.findings] == [(holder, "unknown") for holder in holders]
+    assert all(leak.count_per_interval == pytest.approx(100, abs=10) for leak in report.findings)

@@ -80,6 +80,8 @@ def _for_library(
         sentences.append(
             f"That is a leak, unless your {held} is meant to collect them, or is set to record or cache them."
         )
+    if diagnosis.workaround and ownership.owner.is_users_object:
+        sentences.append(diagnosis.workaround)
     if possible := ownership.possible_call:
         sentences.append(f"If it is your code that adds them, with {possible.name}, undo that with {possible.undo}.")
     if evidence.lead.is_a("type"):

@@ -7,6 +7,7 @@ from itertools import pairwise, takewhile
 
 import numpy as np
 
+from snapdiff.analysis.detect.apparent_limits import ApparentLimit, apparent_limit
 from snapdiff.analysis.detect.authors import author_of_root, is_users_call
 from snapdiff.analysis.detect.bounds import declared_bound, expired_by, unbounded_holders
 from snapdiff.analysis.detect.leaks import Leak, part_holder, route_of
@@ -107,6 +108,10 @@ class Container:
     @property
     def bound(self) -> tuple[int, int] | None:
         return None if self.is_held_elsewhere or self.linking else declared_bound(self.leak.main)
+
+    @cached_property
+    def apparent_limit(self) -> ApparentLimit | None:
+        return apparent_limit(self.leak)
 
     @cached_property
     def linking(self) -> Linking | None:

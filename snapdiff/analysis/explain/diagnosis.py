@@ -23,6 +23,7 @@ class Diagnosis(NamedTuple):
     is_running: bool = False  # so the interpreter holds parts of them, and there is nothing to cut there
     reason: str = ""  # sentences that state a fact, and hold whoever is at fault
     subject: str = ""  # completes "The library keeps ...", if not as "T objects"
+    workaround: str = ""  # what the user can try if a library is blamed, and the user holds its object
     edits_holder: bool = False  # the advice is for whoever owns the container
     is_users: bool = False  # the library is meant to keep them until the user's code says otherwise
     blames: tuple[Library, HolderPath] | None = None  # where the runtime has its own rule; with the library's holder

@@ -17,7 +17,7 @@ from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.linked_entries import Linking
 from snapdiff.analysis.explain.advice import wording
 from snapdiff.analysis.explain.diagnosis import Diagnosis
-from snapdiff.analysis.explain.doubts import UNTIL_EXPIRY, UNTIL_FULL, UNTIL_THEY_ADD_UP, doubt_of
+from snapdiff.analysis.explain.doubts import UNTIL_EXPIRY, UNTIL_FULL, UNTIL_THE_LIMIT, UNTIL_THEY_ADD_UP, doubt_of
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.extensions import is_bridge
 from snapdiff.analysis.explain.holders import holders_of, other_referrers
@@ -180,6 +180,8 @@ def _doubts(evidence: Evidence, fit: TrendFit) -> list[str]:
     """Return why a leak is not sure, and what would settle it."""
     if evidence.linking is Linking.BACKWARDS:
         return [UNTIL_FULL]
+    if evidence.apparent_limit:
+        return [UNTIL_THE_LIMIT]
     if evidence.are_survivors:
         return [UNTIL_THEY_ADD_UP]
     if evidence.expired_by is not None:

@@ -14,6 +14,7 @@ from snapdiff.model.stacks import shared_library_of, site_of
 from snapdiff.storage.schema import Frame, SiteTotal
 
 _MINOR_SHARE, _ALIKE = 0.05, 4
+_BEYOND_CHANCE_BYTES = 100_000  # three of V8's samples; any line may gain one or two
 
 
 def native_sites(growth: Growth, bytes_per_interval: float) -> list[SiteTotal]:
@@ -31,6 +32,7 @@ def native_sites(growth: Growth, bytes_per_interval: float) -> list[SiteTotal]:
 def live_sites(growth: Growth, bytes_per_interval: float) -> list[SiteTotal]:
     """Return the sites whose sampled memory grew about as much as a leak, where its objects have no stacks."""
     gains = _gains(growth.heaps[0].about.live_sites, growth.heaps[-1].about.live_sites, growth)
+    gains = [total for total in gains if total.size_bytes * (len(growth.heaps) - 1) >= _BEYOND_CHANCE_BYTES]
     alike = [total for total in gains if 1 / _ALIKE < total.size_bytes / max(bytes_per_interval, 1) < _ALIKE]
     return _closest(alike, bytes_per_interval)
 

@@ -14,6 +14,7 @@ import sys
 
 import numpy as np
 
+from snapdiff.graph.grouping import positions_with
 from snapdiff.graph.hashing import factorize
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.snapshot import Snapshot, SnapshotInfo
@@ -35,7 +36,7 @@ _START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"snapshot"\s*:\s*\{.*?"(meta|node_
 
 
 def _describe(path: str) -> SnapshotInfo:
-    return with_facts(SnapshotInfo(path, "v8"))
+    return with_facts(SnapshotInfo(path, "v8"))[0]
 
 
 def _read(path: str) -> Snapshot:
@@ -47,7 +48,8 @@ def _read(path: str) -> Snapshot:
     labels = label_edges(tables, builder, type_of, roles, is_module)
     labels[weak_edges] = builder.label("[*]", Ref.WEAK | Ref.ITEM)
     builder.note(Note.SPARE_BYTES, np.unique(tables.sources_of(weak_edges)), sys.maxsize)
-    about = _describe(path)
+    about, limits = with_facts(SnapshotInfo(path, "v8"))
+    _note_limits(tables, builder, labels, limits)
     if is_v8s:
         add_roots(tables, builder, type_of, roles, is_module, labels)
     else:
@@ -68,8 +70,19 @@ def _read(path: str) -> Snapshot:
     values = V8Values(tables, labels, builder.label("[*]", Ref.ITEM))
     del tables  # much of it is no part of the snapshot
     snapshot = builder.finish(about, references)
-    births = snapshot.ids.view(np.int64)  # an object is numbered by the first snapshot that meets it
+    # V8 gives the next odd id to each object that a snapshot meets for the first time. Even ones are the embedder's.
+    births = snapshot.ids.astype(np.int32) * (snapshot.ids.astype(np.uint8) & 1) if is_v8s else None
     return with_implied_roots(dataclasses.replace(snapshot, retention=retention, values=values, births=births))
+
+
+def _note_limits(tables: Tables, builder: Builder, labels: Ints, limits: dict[str, int]) -> None:
+    """Note the limit on each object that a variable or a property of that name refers to."""
+    if limits:
+        named = {text: length for name, length in limits.items() for text in (f".{name}", f".<closure {name}>")}
+        by_label = np.array([named.get(label.text, NONE) for label in builder.labels], np.int64)
+        edges = positions_with(labels, by_label != NONE)
+        objects, firsts = np.unique(tables.targets[edges], return_index=True)
+        builder.note(Note.TRIMMED_AT, objects, by_label[labels[edges[firsts]]])
 
 
 def _name_functions(tables: Tables, builder: Builder, functions: Ints) -> None:

@@ -16,15 +16,23 @@ from snapdiff.storage.schema import V8_FACTS_FORMAT, V8_FACTS_SUFFIX, V8_FACTS_V
 _LARGEST_BYTES = 1 << 24
 
 
-def with_facts(about: SnapshotInfo) -> SnapshotInfo:
-    """Return a snapshot's metadata with its time, its process and its sampled sites, if it has such a file."""
+def with_facts(about: SnapshotInfo) -> tuple[SnapshotInfo, dict[str, int]]:
+    """Return a snapshot's metadata with its time, its process and its sampled sites, if it has such a file.
+
+    Also return the length at which the program trims the containers of each name.
+    """
     path = about.source + V8_FACTS_SUFFIX
     if not os.path.isfile(path):
-        return about
+        return about, {}
     try:
         with open(path, "rb") as file:
             start = file.read(_LARGEST_BYTES)
-        return _completed(about, path, json.loads(start)) if V8_FACTS_FORMAT.encode() in start[:100] else about
+        if V8_FACTS_FORMAT.encode() not in start[:100]:
+            return about, {}
+        about = _completed(about, path, facts := json.loads(start))
+        limits = sorted((typed(name, str), typed(length, int)) for name, length in facts.get("limits", []))
+        require(all(0 <= length < 1 << 53 for _, length in limits), "a limit is not real")
+        return about, dict(limits)
     except (OSError, ValueError, KeyError, TypeError, RecursionError, Damaged):
         raise SnapdiffError(f"{path} is damaged. Delete it, and the snapshot is read without its time.") from None
 

@@ -44,6 +44,25 @@ def test_leak_is_named_with_its_function_and_its_twin_is_quiet(tmp_path, node, l
 
 
 @slow
+@pytest.mark.parametrize(
+    ("trimming", "verdict"),
+    [
+        ("if (sessions.size >= MOST) sessions.delete(sessions.keys().next().value);", "suspect"),
+        ("if (sessions.size >= 20) sessions.delete(0);", "leak"),
+        ("if (sessions.size >= MOST) console.warn('full');", "leak"),
+    ],
+    ids=["trimmed", "beyond its limit", "only warned of"],
+)
+def test_map_that_the_code_trims_is_only_a_suspect_while_it_fills(tmp_path, trimming, verdict):
+    skip_unless(NODES, "node")
+    source = APP.replace("if (!process.env.LEAKS) sessions.clear();", trimming)
+    (tmp_path / "app.js").write_text("const MOST = 5_000_000;" + source)
+    report = json.loads(snapdiff_run(tmp_path, "--out", "out", "--format", "json", "--", NODES[0], "app.js").stdout)
+    (found,) = report["findings"]
+    assert (report["verdict"], "at 5,000,000 entries" in found["advice"]) == (verdict, verdict == "suspect")
+
+
+@slow
 def test_child_of_npm_takes_snapshots_and_npm_none(tmp_path):
     skip_unless(NODES and shutil.which("npm"), "npm")
     (tmp_path / "package.json").write_text('{"scripts": {"start": "node app.js"}}')

@@ -14,9 +14,11 @@ from snapdiff.graph.members import prototypes_of
 from snapdiff.model.arrays import NONE, spans
 from snapdiff.model.name_patterns import EVENTS, THREE_ASSET
 from snapdiff.model.snapshot import Snapshot
+from snapdiff.model.units import size
 from snapdiff.storage.schema import Frame, Note, Origin, Ref
 
 _THREE = ("three.js material", "three.js texture", "three.js geometry")
+_LONG_STRING_BYTES = 1000
 _TENSOR = "TensorFlow.js tensor"
 
 
@@ -24,6 +26,38 @@ def _growing(evidence: Evidence, pattern: str) -> Growing | None:
     """The topmost type of such a name that grows about as fast as the entries do."""
     names = [found.info.name for found in evidence.types if re.fullmatch(pattern, found.info.name)]
     return evidence.find(*names)
+
+
+def perhaps_limited(evidence: Evidence) -> Diagnosis | None:
+    if not (limit := evidence.apparent_limit):
+        return None
+    reason = (
+        f"Your code trims a container of that name at {limit.entries:,} entries."
+        if limit.is_in_code
+        else f"They fill an array that was made with {limit.entries:,} slots, as in a cache with a maximum size."
+    )
+    title = f"{evidence.subject} pile up in {evidence.owner_name}, which seems to have a limit"
+    kind = "cache" if evidence.container_is_a("Map") else "container"
+    return Diagnosis(kind, title, "Nothing to fix, if that size suits the machine.", reason=reason, is_users=True)
+
+
+def pinning_slices(evidence: Evidence) -> Diagnosis | None:
+    """Recognise substrings that each keep a long string which nothing else needs."""
+    slices, whole = evidence.find("(sliced string)"), evidence.find("(string)", "(concatenated string)")
+    if slices is None or whole is None or whole.bytes_delta < _LONG_STRING_BYTES * whole.count_delta:
+        return None
+    kept_bytes = int(evidence.leak.growth.kept_bytes[slices.objects].sum())
+    if 2 * kept_bytes < evidence.leak.bytes[-1]:
+        return None
+    return Diagnosis(
+        "views",
+        "Substrings pin the long strings that they were cut from",
+        "If they are much shorter, store a copy, such as structuredClone(text).",
+        slices,
+        details=(f"Each keeps {size(kept_bytes / len(slices.objects))} alive.",),
+        reason="The result of slice(), split() or a match keeps the whole of its source.",
+        subject="substrings",
+    )
 
 
 def detached_dom(evidence: Evidence) -> Diagnosis | None:
@@ -169,6 +203,7 @@ def generated_code(evidence: Evidence) -> Diagnosis | None:
         evidence.find("Function"),
         reason=reason,
         subject="generated code",
+        workaround="If your code has it compile the same thing again and again, do that once and reuse the result.",
     )
 
 
@@ -221,10 +256,11 @@ def container(evidence: Evidence) -> Diagnosis:
     return Diagnosis("container", f"{subject} pile up in {name}", advice, edits_holder=True)
 
 
-_REASONS = (disposed_tensors, contexts, generated_code)
+_REASONS = (pinning_slices, disposed_tensors, contexts, generated_code)
 
 RUNTIME = Runtime(
     (
+        perhaps_limited,
         timers,
         observers,
         listeners,

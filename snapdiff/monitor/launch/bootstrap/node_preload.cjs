@@ -9,7 +9,7 @@ const path = require("path");
 const v8 = require("v8");
 
 // Copied now, since a test runner may replace them later.
-const { appendFileSync, existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } = fs;
+const { appendFileSync, existsSync, mkdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } = fs;
 const { cpuUsage, memoryUsage, uptime } = process;
 const startedAt = Date.now() / 1000 - uptime();
 
@@ -20,6 +20,9 @@ const TICK_MS = 100, LONGEST_EXIT_S = 2;
 const NEEDED_PER_HEAP_BYTE = 20; // what V8 takes while it writes a snapshot of small objects
 const SAMPLE_BYTES = 32768, MOST_SITES = 200, MOST_FRAMES = 25;
 const PACKAGE_FOLDER = /^.*[\\/]node_modules[\\/](@[^\\/]+[\\/])?[^\\/]+/;
+// As in `if (history.length > MOST) history.shift()`. The groups are the container's name and the limit.
+const TRIMMING = /([\w$#]+)\.(?:length|size) *>=? *([\w$]+) *\)[^}]{0,200}?\1\.(?:shift|pop|splice|delete|clear)\(/g;
+const LARGEST_SCRIPT_BYTES = 1e6, MOST_SCRIPTS = 2000;
 // They only wait for the program that they start.
 const LAUNCHERS = /^(npm|npx|yarn|pnpm|corepack)(-cli)?(\.[cm]?js)?$/;
 
@@ -66,16 +69,43 @@ function manifest(folder) {
 
 /** Lists the loaded packages with their versions. Node does not list ES modules, so the program's dependencies are added. */
 function libraries() {
-  const folders = new Set(Object.keys(require.cache).map((file) => (PACKAGE_FOLDER.exec(file) || [])[0]));
-  for (let home = path.resolve(process.argv[1] || "."); home !== path.dirname(home); home = path.dirname(home)) {
-    for (const name of Object.keys(manifest(home).dependencies || {})) folders.add(path.join(home, "node_modules", name));
-  }
+  const folders = Object.keys(require.cache).map((file) => (PACKAGE_FOLDER.exec(file) || [])[0]);
   const versions = new Map();
-  for (const { name, version } of [...folders].filter(Boolean).map(manifest)) {
-    if (typeof name !== "string" || typeof version !== "string") continue;
+  for (const { name, version } of [...new Set(folders)].filter(Boolean).map(manifest)) {
     versions.set(name, versions.has(name) && versions.get(name) !== version ? null : version);
   }
-  return [...versions].map(([name, version]) => [name, name, version]);
+  for (let home = path.resolve(process.argv[1] || "."); home !== path.dirname(home); home = path.dirname(home)) {
+    for (const name of Object.keys(manifest(home).dependencies || {})) {
+      if (!versions.has(name)) versions.set(name, manifest(path.join(home, "node_modules", name)).version);
+    }
+  }
+  const isKnown = ([name, version]) => typeof name === "string" && (version === null || typeof version === "string");
+  return [...versions].filter(isKnown).map(([name, version]) => [name, name, version]);
+}
+
+function limitsIn(script) {
+  try {
+    const file = script.startsWith("file:") ? require("url").fileURLToPath(script) : script, stats = statSync(file);
+    const source = stats.isFile() && stats.size < LARGEST_SCRIPT_BYTES ? readFileSync(file, "utf8") : "";
+    return [...source.matchAll(TRIMMING)].map(([, name, limit]) => {
+      const constant = new RegExp(`\\b${limit.replace(/\$/g, "\\$$")} *= *([\\d_e]+) *[;,\\r\\n]`).exec(source);
+      return [name, Number((constant ? constant[1] : limit).replace(/_/g, ""))];
+    });
+  } catch {
+    return [];
+  }
+}
+
+const knownLimits = new Map(); // by script
+
+/** Lists the containers that the program's own scripts trim at a fixed length. ES modules are known from the samples. */
+function limits(sites) {
+  const sampled = sites.flatMap(([, stack]) => stack.map(([url]) => url));
+  for (const script of [process.argv[1] || "", ...Object.keys(require.cache), ...sampled]) {
+    const isWanted = !PACKAGE_FOLDER.test(script) && script !== __filename && knownLimits.size < MOST_SCRIPTS;
+    if (isWanted && !knownLimits.has(script)) knownLimits.set(script, limitsIn(script));
+  }
+  return [...knownLimits.values()].flat().filter(([, limit]) => Number.isSafeInteger(limit) && limit > 1);
 }
 
 function follow(settings) {
@@ -117,6 +147,7 @@ function follow(settings) {
     const name = `${taken}.heapsnapshot`, draft = path.join(ownFolder(), `.${name}.0.part`);
     try {
       v8.writeHeapSnapshot(draft);
+      const sites = session ? liveSites(session) : [];
       const facts = {
         format: "snapdiff-v8-facts",
         version: 1,
@@ -130,7 +161,8 @@ function follow(settings) {
         loaded_modules: (process.moduleLoadList || []).length + Object.keys(require.cache).length,
         heap_left_bytes: v8.getHeapStatistics().total_available_size,
         libraries: libraries(),
-        live_sites: session ? liveSites(session) : [],
+        live_sites: sites,
+        limits: limits(sites),
       };
       writeFileSync(path.join(folder, `${name}.json`), JSON.stringify(facts));
       renameSync(draft, path.join(folder, name));
