@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from snapdiff.analysis.detect.apparent_limits import apparent_limit
+from snapdiff.analysis.detect.apparent_limits import seems_limited
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
@@ -100,7 +100,13 @@ def analyze(
         _ranked(bounded, growth),
         noise,
         growth_tables(growth, keep_noise, top),
-        balance(growth, leaking_nodes, native_bytes, total_bytes(shares.of_exempt), noise),
+        balance(
+            growth,
+            _nodes(leak.nodes for leak in leaks if leak.growth is growth),
+            native_bytes,
+            total_bytes(shares.of_exempt),
+            noise,
+        ),
         snapshots=[heap.about.source for heap in growth.heaps],
         elapsed_s=growth.elapsed_s,
         notes=[],
@@ -135,7 +141,7 @@ def _detect(
     for leak in (*merge_suspects(suspects.leaking), *merge_suspects(survivors)):
         if not thresholds.is_strict and (exemption := too_slight(leak)):
             exempt.append((leak, exemption))
-        elif apparent_limit(leak):
+        elif seems_limited(leak):
             leaks.append(replace(leak, parts=[replace(part, is_sure=False) for part in leak.parts]))
         else:
             leaks.append(leak)

@@ -52,13 +52,14 @@ def settings_of(every: str | None, out: Path | None, sites: Sites, native: bool,
     return settings._replace(values=values)
 
 
-def _why_no_verdict(settings: Settings, taken: int) -> str:
+def _why_no_verdict(settings: Settings, taken: int, status: int) -> str:
     if (free_bytes := shutil.disk_usage(settings.folder).free) < _ROOM_FOR_A_SNAPSHOT_BYTES:
         return (
             f"there is no verdict, with {plural(taken, 'snapshot')}, and the disk has only {size(free_bytes)} left. "
             "Free some space, or choose another place with --out."
         )
     advice = "Let it run longer." if settings.may_slow_down else "Let it run longer, or leave out --every."
+    advice = f"The command ended with status {status}." if status else advice
     unmeasured = "" if taken else " A Python with -E, -I or -S takes none."
     return (
         f"that was too short to judge, with {plural(taken, 'snapshot')}, where a process needs 2. {advice}{unmeasured}"
@@ -66,9 +67,17 @@ def _why_no_verdict(settings: Settings, taken: int) -> str:
 
 
 def report_on(
-    settings: Settings, is_own_folder: bool, outputs: Outputs, config: Config, progress: str | None = None
+    settings: Settings,
+    is_own_folder: bool,
+    outputs: Outputs,
+    config: Config,
+    progress: str | None = None,
+    status: int = 0,
 ) -> int:
-    """Analyse a finished recording, write its report, and return the exit status for --fail-on-leak."""
+    """Analyse a finished recording, write its report, and return the exit status for --fail-on-leak.
+
+    `status` is that of the command, if snapdiff started one.
+    """
     from snapdiff.monitor.recording import snapshots_in
 
     with output.progress() as step:
@@ -88,7 +97,7 @@ def report_on(
     has_cause = report.ending is not None and report.ending.cause != "unknown"
     is_informative = report.is_conclusive or has_cause or bool(report.peak and report.peak._leads)
     if not report.is_conclusive:
-        output.tell(f"warning: {_why_no_verdict(settings, taken)}")
+        output.tell(f"warning: {_why_no_verdict(settings, taken, status)}")
     if is_informative or taken or not is_own_folder:
         output.tell(f"The timeline and {plural(taken, 'snapshot')} are in {settings.folder}")
     else:

@@ -25,6 +25,7 @@ from snapdiff.inprocess.system.cpu_use import CpuMeter
 from snapdiff.inprocess.system.exit_hooks import exit_hook_count
 from snapdiff.inprocess.system.gc_timer import gc_timer
 from snapdiff.inprocess.system.memory_stats import process_stats
+from snapdiff.inprocess.system.pause import extend_pause, pause_other_threads, resume_other_threads
 from snapdiff.inprocess.system.switch_interval import SHORT_S, WALK_S, restore_interval, shorten_interval
 from snapdiff.inprocess.system.threads import is_from_signal_handler, is_only_thread
 from snapdiff.storage.original_os import allocate_lock, get_ident, system, unix_time
@@ -48,6 +49,7 @@ class CaptureOptions(NamedTuple):
     heartbeat: Callable[[], object] = lambda: None  # called throughout a walk in this process, and may raise to end it
     is_scheduled: bool = False  # the program did not ask for it, and so does not wait for it at its exit
     is_last: bool = False  # the program is exiting, so nothing watches a forked child
+    longest_pause_s: float | None = None  # of the other threads, during a walk in this process
 
 
 class _State:
@@ -200,6 +202,10 @@ def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool, alone: 
         walk = WalkOptions(alone or is_child, is_still, has_samples, heartbeat, find_extensions, sampler.peak)
         write_heap(path, draft, header, walk)
 
+    def heartbeat_in_process() -> None:
+        extend_pause()
+        options.heartbeat()
+
     def report(cause: str) -> None:
         discard(draft)
         _state.has_stalled = cause == forking.STALLED
@@ -225,5 +231,10 @@ def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool, alone: 
         if cause != forking.STALLED:
             raise _failure(name, cause)
     _hurry(alone, WALK_S)
-    work(options.heartbeat)
+    try:
+        if not alone:
+            pause_other_threads(options.longest_pause_s)
+        work(heartbeat_in_process)
+    finally:
+        resume_other_threads()
     _note_own_cost(header["figures"], process_stats())

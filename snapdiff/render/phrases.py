@@ -110,10 +110,10 @@ def _growth_headline(report: Report) -> str:
     # Shares are of the program's own growth: a profiler's data and the allocator's slack would distort them.
     # The size of that data is only known roughly, and the error lands in what is unexplained.
     others = parts.other_objects - report._bounded_bytes
-    total = parts.findings + max(others, 0) + max((parts.unexplained or 0) - abs(parts.noise) // 2, 0)
+    total = max(parts.findings, 0) + max(others, 0) + max((parts.unexplained or 0) - abs(parts.noise) // 2, 0)
     # A finding that names no object and no line only measures growth, and does not explain it.
     unnamed = sum(f.bytes_by_snapshot[-1] for f in report.findings if f.kind == "native" and not f.types + f.sites)
-    explained = parts.findings - unnamed
+    explained = max(parts.findings - unnamed, 0)
     if (unexplained := total - explained - max(others, 0)) > max(explained, others, 0):
         # The balance counts a finding's growth as the finding's, and would seem to contradict the bare word.
         why = ": no object and no line accounts for it" if unnamed > unexplained / 2 else ""

@@ -52,6 +52,28 @@ def test_entries_that_leave_later_or_came_once_are_no_leak(tmp_path, until, when
     assert report_on(tmp_path, until, when).verdict == "no-leak"
 
 
+def test_rising_total_with_survivors_is_not_taken_for_churn(tmp_path):
+    source = GAME.format(until="math.inf", when="True").replace("(150, 40, 90, 50, 70)", "(100, 101, 130, 131, 131)")
+    (found,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert found.title == "Some Sprite objects stay behind in sprites" and not found.estimated_bytes_per_interval
+
+
+def test_full_cache_that_keeps_its_favourites_is_no_leak(tmp_path):
+    source = """
+    import collections
+    others, cache = collections.deque(range(-2000, 0)), dict.fromkeys(range(-2000, 0))
+    def step(n):
+        for key in range(40 * n, 40 * n + 40):
+            del cache[others.popleft()]
+            cache[key] = bytearray(400)
+            if key % 40:
+                others.append(key)
+    for n in range(-200, -100):
+        step(n * 1000)
+    """
+    assert snapdiff.diff(*record(tmp_path, source)).verdict == "no-leak"
+
+
 def test_redacted_copies_keep_the_ages(tmp_path, cli):
     report_on(tmp_path, "math.inf")
     cli("redact", tmp_path, "--out", tmp_path / "copies", "--key", tmp_path / "key")

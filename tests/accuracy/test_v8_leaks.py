@@ -173,7 +173,7 @@ def test_cache_on_a_preallocated_array_is_only_a_suspect(tmp_path, node, made, v
     """
     report = snapdiff.diff(*node_series(tmp_path, source, node))
     (found,) = report.findings
-    assert (report.verdict, "5,000 slots" in found.advice) == (verdict, verdict == "suspect")
+    assert (report.verdict, "at its full length" in found.advice) == (verdict, verdict == "suspect")
     assert (found.library is None) == (verdict == "suspect")
 
 

@@ -2,51 +2,50 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
+from snapdiff.analysis.detect.authors import outermost_library_object
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.model.arrays import NONE
-from snapdiff.storage.schema import Note
-
-_SLOT_BYTES, _STORE_HEADER_BYTES = 8, 16
+from snapdiff.storage.schema import Note, Root
 
 
-class ApparentLimit(NamedTuple):
-    entries: int
-    is_in_code: bool  # or else an array was made with so many slots
+def seems_limited(leak: Leak) -> bool:
+    """Whether code trims all of the leak's containers, or one is preallocated. The others are then its index."""
+    return trimmed_at(leak) is not None or any(map(_is_preallocated, leak.parts))
 
 
-def apparent_limit(leak: Leak) -> ApparentLimit | None:
-    """Return the limit of one of the leak's containers. The others may be its index, as in an LRU cache."""
-    parts = (part for part in leak.parts if len(part.containers) and not part.grows_in_size)
-    return next(filter(None, (_in_code(part) or _preallocated(part) for part in parts)), None)
+def trimmed_at(leak: Leak) -> int | None:
+    """Return the length at which the user's code trims the leak's first container, if it trims them all."""
+    limits = [_trimmed_at(part) for part in leak.parts]
+    return None if None in limits else limits[0]
 
 
-def _in_code(part: Suspect) -> ApparentLimit | None:
-    """Return the length at which the user's code trims a container of this name, unless it is longer than that."""
+def _trimmed_at(part: Suspect) -> int | None:
+    """The code is matched by name, so only one class of the user's may have a container of that name."""
     tree, snapshot = part.growth.tree, part.growth.snapshot
     containers, held = np.unique(tree.host[part.containers], return_counts=True)
-    limits = snapshot.noted(Note.TRIMMED_AT, containers)
+    if not len(containers) or ((limits := snapshot.noted(Note.TRIMMED_AT, containers)) == NONE).any():
+        return None
+    named = snapshot.notes[Note.TRIMMED_AT].objects
+    named = named[(tree.claimed_as[named] == tree.claimed_as[containers[0]]) & (tree.kind_of[named] == Root.USER)]
+    owner_types = np.unique(snapshot.type_of[tree.host[tree.objects.parents[named]]])
     per_entry = 2 if snapshot.types[snapshot.type_of[containers[0]]].is_a("Map") else 1  # a key and a value
-    is_within = (limits != NONE) & (held <= per_entry * (limits + 1))
-    return ApparentLimit(int(limits.max()), True) if is_within.all() else None
+    return int(limits.max()) if len(owner_types) <= 1 and (held <= per_entry * (limits + 1)).all() else None
 
 
-def _preallocated(part: Suspect) -> ApparentLimit | None:
-    """Return the slots of an array that has taken in as many entries again without growing.
+def _is_preallocated(part: Suspect) -> bool:
+    """Whether a library's array has taken in as many entries again without growing.
 
-    V8 never leaves an array that grew by itself with so much room.
+    V8 never leaves an array that grew by itself with so much room, unless it is full of numbers, which do not show.
     """
-    growth, snapshot, array = part.growth, part.growth.snapshot, part.growth.tree.host[part.containers[0]]
-    if growth.births is None or not snapshot.types[snapshot.type_of[array]].is_a("Array") or part.loses_entries:
-        return None
-    held = part.entries[np.isin(growth.tree.objects.parents[part.entries], part.containers)]
+    growth, tree, snapshot = part.growth, part.growth.tree, part.growth.snapshot
+    if growth.births is None or part.grows_in_size or not len(part.containers) or part.loses_entries:
+        return False
+    array = int(tree.host[part.containers[0]])
+    if not snapshot.types[snapshot.type_of[array]].is_a("Array") or outermost_library_object(tree, array) is None:
+        return False
+    held = part.entries[np.isin(tree.objects.parents[part.entries], part.containers)]
     is_new = growth.births[held] > growth.heaps[0].latest_birth
-    if is_new.mean() < 0.5 or np.ptp(growth.series(growth.bytes, growth.node_of[[array]])):
-        return None
-    store_bytes = int(snapshot.sizes[growth.tree.host == array].max())
-    slots = (store_bytes - _STORE_HEADER_BYTES) // _SLOT_BYTES
-    return ApparentLimit(slots, False) if len(held) < slots else None
+    return bool(is_new.mean() >= 0.5 and not np.ptp(growth.series(growth.bytes, growth.node_of[[array]])))

@@ -111,6 +111,10 @@ class Suspect:
         is_known = len(now) and growth.is_one_process and not self.grows_in_size
         return bool((now == NONE).mean() > _FAIR_PART) if is_known else None
 
+    @property
+    def has_survivors(self) -> bool:
+        return not self.grows_in_size and bool(self.growth.has_survivors[self.tops].any())
+
     @cached_property
     def by_type(self) -> BeforeAfter:
         return self.growth.by_type.where(np.isin(self.growth.by_type.nodes, self.nodes))

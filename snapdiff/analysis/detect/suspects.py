@@ -15,15 +15,14 @@ from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.exemption import BELOW_THRESHOLDS, LEVELLED, Exemption
 from snapdiff.analysis.detect.linked_entries import Linking, linking_of
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.series.survivors import Survivors, nodes_with_survivors
-from snapdiff.analysis.trend.snapshots import Rises, Thresholds
+from snapdiff.analysis.series.survivors import Survivors
+from snapdiff.analysis.trend.snapshots import Rises, Thresholds, per_interval
 from snapdiff.model.arrays import NONE, Mask
 from snapdiff.storage.schema import Root
 
 MOST_LEAKING = 200  # a limit on the work of explaining. Exempt suspects do not count, so it cannot change a verdict.
 MOST_BOUNDED = 10
 _MOST_PARTS = 8
-_COMING_AND_GOING = ("churn", "working")  # the kinds of exemption that survivors disprove
 _LEAST_OWNER_SHARE = 0.8  # of the rate of its field
 _INTERVALS_THAT_ADD_UP = 16  # growth below the thresholds is a suspect once it totals this many intervals' worth
 
@@ -64,7 +63,7 @@ def find_survivors(growth: Growth, thresholds: Thresholds, taken: Mask) -> list[
 
     They are never sure, since they may be meant to live longer than the series lasts.
     """
-    if not len(tops := nodes_with_survivors(growth, taken)):
+    if not len(tops := growth.nodes.topmost(np.flatnonzero(growth.has_survivors & ~taken))):
         return []
     survivors = Survivors(growth, tops)
     counts, sizes = (
@@ -73,8 +72,10 @@ def find_survivors(growth: Growth, thresholds: Thresholds, taken: Mask) -> list[
     )
     blame, found = Blame(survivors, counts, sizes, thresholds), []
     for suspect in islice(blame.suspects(taken | ~survivors.is_estimated), MOST_LEAKING):
-        exemption = exemption_of(replace(suspect, growth=growth), thresholds)
-        if not suspect.grows_in_size and (exemption is None or exemption.kind in _COMING_AND_GOING):
+        whole = replace(suspect, growth=growth)
+        # A full cache keeps its favourites too, but its total does not move.
+        may_hide_them = np.ptp(whole.top_series) >= per_interval(suspect.top_series)
+        if may_hide_them and suspect.has_survivors and not exemption_of(whole, thresholds):
             found.append(suspect)
     return found
 

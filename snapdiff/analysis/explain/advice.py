@@ -31,7 +31,7 @@ def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Owner
     reasons = tuple(found.reason for found in diagnoses if found.reason)
     if ownership.library:
         return Wording(*_for_library(evidence, diagnoses[0], ownership, ownership.library, reasons), reasons)
-    remedy = _instead_of_editing(ownership)
+    remedy = _instead_of_editing(ownership, evidence.are_survivors)
     sentences = []
     for one in diagnoses:
         is_replaced = remedy and (one.edits_holder or (one.is_running and ownership.call and ownership.call.undo_stops))
@@ -43,7 +43,7 @@ def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Owner
     )
 
 
-def _instead_of_editing(ownership: Ownership) -> str:
+def _instead_of_editing(ownership: Ownership, are_survivors: bool) -> str:
     """Return the remedy where the container is another's, or "" where the user can change it directly."""
     owner, call = ownership.owner, ownership.call
     if ownership.is_users_container:
@@ -51,6 +51,8 @@ def _instead_of_editing(ownership: Ownership) -> str:
     adding = f"Your code adds them with {call.name}. " if call and call.name else ""
     library = owner.author if isinstance(owner.author, Library) else None
     otherwise = f" If you do that already, the leak may be in {library}." if library else ""
+    if are_survivors and call and call.undo not in (None, "del"):
+        return f"{adding}Others are removed again, so look for a case in which your code skips {call.undo}.{otherwise}"
     if call and call.undo == "del":
         return f"{adding}Delete each key when it is done with, or use a mapping with a size limit."
     if call and call.undo and adding:

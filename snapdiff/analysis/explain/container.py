@@ -7,7 +7,7 @@ from itertools import pairwise, takewhile
 
 import numpy as np
 
-from snapdiff.analysis.detect.apparent_limits import ApparentLimit, apparent_limit
+from snapdiff.analysis.detect.apparent_limits import seems_limited
 from snapdiff.analysis.detect.authors import author_of_root, is_users_call
 from snapdiff.analysis.detect.bounds import declared_bound, expired_by, unbounded_holders
 from snapdiff.analysis.detect.leaks import Leak, part_holder, route_of
@@ -39,7 +39,8 @@ class Container:
     def __init__(self, leak: Leak) -> None:
         self.leak, self.snapshot, self.tree = leak, leak.growth.snapshot, leak.growth.tree
         self.grows_in_size = leak.main.grows_in_size
-        self.are_survivors = isinstance(leak.growth, Survivors)
+        self.are_survivors = leak.main.has_survivors
+        self.counts_only_survivors = isinstance(leak.growth, Survivors)
         self.root_kind = Root(leak.main.kind)
 
     @cached_property
@@ -110,8 +111,8 @@ class Container:
         return None if self.is_held_elsewhere or self.linking else declared_bound(self.leak.main)
 
     @cached_property
-    def apparent_limit(self) -> ApparentLimit | None:
-        return apparent_limit(self.leak)
+    def seems_limited(self) -> bool:
+        return not self.leak.is_sure and seems_limited(self.leak)
 
     @cached_property
     def linking(self) -> Linking | None:
@@ -119,7 +120,8 @@ class Container:
 
     @cached_property
     def storing_stack(self) -> list[Frame]:
-        return storing_stack(self.leak.growth, self.containers, self.entries)
+        """The stack that stores the entries. Among survivors, it would be that of the many which leave."""
+        return [] if self.counts_only_survivors else storing_stack(self.leak.growth, self.containers, self.entries)
 
     def is_an_owner(self, obj: int) -> bool:
         """Whether an object on a path has state of its own, unlike a plain container or an exception."""

@@ -122,7 +122,13 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     in_step = sorted(
         {path.last_name for path in other_holders if not path.is_private} - {holder.last_name, evidence.holder_name}
     )
-    if in_step and len(leak.parts) > 1 and diagnosis.kind in _PLAIN_KINDS and ownership.is_users_container:
+    if (
+        in_step
+        and len(leak.parts) > 1
+        and diagnosis.kind in _PLAIN_KINDS
+        and ownership.is_users_container
+        and not evidence.seems_limited
+    ):
         fields["advice"] += f" Do the same for {' and '.join(in_step[:2])}."
     details = [*(detail for one in diagnoses for detail in one.details), *fields.pop("details")]
     bound = evidence.bound and (evidence.bound[0], round(evidence.bound[1] * (1 + leak.share_beside(native_bytes))))
@@ -138,7 +144,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     if any(part.lost_counts.max(initial=0) > 1 for part in leak.parts):
         estimate += round(per_interval(leak.growth.series(leak.growth.bytes, _lost_nodes(leak))))
         details.append("The figures for objects that nothing refers to are estimates, from a sample of allocations.")
-    if evidence.are_survivors:
+    if evidence.counts_only_survivors:
         estimate = fields["bytes_per_interval"]
     has_graph = with_graph and evidence.snapshot.about.has_graph
     entries = np.concatenate([part.entries for part in leak.parts])
@@ -180,9 +186,9 @@ def _doubts(evidence: Evidence, fit: TrendFit) -> list[str]:
     """Return why a leak is not sure, and what would settle it."""
     if evidence.linking is Linking.BACKWARDS:
         return [UNTIL_FULL]
-    if evidence.apparent_limit:
+    if evidence.seems_limited:
         return [UNTIL_THE_LIMIT]
-    if evidence.are_survivors:
+    if evidence.counts_only_survivors:
         return [UNTIL_THEY_ADD_UP]
     if evidence.expired_by is not None:
         return [UNTIL_EXPIRY]

@@ -21,7 +21,8 @@ from snapdiff.model.paths import HolderPath
 from snapdiff.model.snapshot import NO_NOTES
 from snapdiff.storage.schema import Note, Ref, Root, Trait
 
-_MINOR_SHARE, _MOST = 0.05, 0.8
+_MINOR_SHARE, _RARELY, _MOST = 0.05, 0.2, 0.8
+_FEWEST_SAMPLES = 4
 
 
 class BeforeAfter(NamedTuple):
@@ -245,6 +246,29 @@ class Growth:
         """The same, without those whose births show them to be new. Only a sampled object is known to be the same."""
         now = self.look_alikes
         return now if self.births is None else np.where(self.births[now] == self.earlier_members.births, now, NONE)
+
+    @cached_property
+    def has_survivors(self) -> Mask:
+        """For each node, whether a few of its entries stay while the others come and go.
+
+        Their total varies by more than those add, so it takes a long run to show them. Their ages show them at once:
+        some are left from each interval, and hardly any that has outlived a whole interval goes afterwards.
+        """
+        members, count = self.earlier_members, len(self.nodes)
+        if self.births is None or len(self.heaps) < 4:
+            return np.zeros(count, np.bool_)
+        first, third_last = self.heaps[0].latest_birth, self.heaps[-3].latest_birth
+        has_stayed, is_young = self.matches != NONE, members.births > third_last
+        is_old = (members.births > 0) & ~is_young
+        # An entry's parts add to its samples.
+        young_kept, old_kept, old_gone = (
+            self.nodes.subtree_totals(np.bincount(members.nodes[chosen], minlength=count))
+            for chosen in (has_stayed & is_young, has_stayed & is_old & (members.births > first), ~has_stayed & is_old)
+        )
+        come_and_go = np.bincount(members.nodes[~has_stayed], minlength=count) >= _FEWEST_SAMPLES
+        kept_per_interval = (young_kept + old_kept) / (len(self.heaps) - 2)
+        some_stay = (young_kept > 0) & (old_kept >= _FEWEST_SAMPLES) & (old_gone <= _RARELY * kept_per_interval)
+        return np.asarray(come_and_go & some_stay & self.is_item & (self.row_of != NONE))
 
     @cached_property
     def is_swelling(self) -> Mask:

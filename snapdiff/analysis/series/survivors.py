@@ -1,8 +1,4 @@
-"""Finds the few entries that stay in a container while the others come and go.
-
-The total of such a container varies by more than they add, so it takes a long run to show them. Their ages show them
-at once: some are left from each interval, and hardly any that has outlived a whole interval goes afterwards.
-"""
+"""Estimates the growth of the few entries that stay in a container while the others come and go."""
 
 from __future__ import annotations
 
@@ -13,37 +9,6 @@ from snapdiff.analysis.series.summary import scaled_samples
 from snapdiff.model.arrays import NONE, Floats, Ints, Mask, sum_by
 from snapdiff.model.stacks import site_key
 
-_FEWEST_SAMPLES = 4
-_RARELY = 0.2
-
-
-def nodes_with_survivors(growth: Growth, taken: Mask) -> Ints:
-    """Return the nodes of such entries, outside `taken`."""
-    if growth.births is None or len(growth.heaps) < 4:
-        return np.zeros(0, np.int64)
-    members, count = growth.earlier_members, len(growth.nodes)
-    first, third_last = growth.heaps[0].latest_birth, growth.heaps[-3].latest_birth
-    is_known = (members.births > 0) & ~taken[members.nodes]
-    has_stayed, is_young = growth.matches != NONE, members.births > third_last
-
-    def own(chosen: Mask) -> Ints:
-        return np.bincount(members.nodes[chosen & is_known], minlength=count)
-
-    # An entry's parts add to its samples.
-    young_gone = own(~has_stayed & is_young)
-    young_kept, old_kept, old_gone = (
-        growth.nodes.subtree_totals(own(chosen))
-        for chosen in (
-            has_stayed & is_young,
-            has_stayed & ~is_young & (members.births > first),
-            ~has_stayed & ~is_young,
-        )
-    )
-    come_and_go = young_gone >= _FEWEST_SAMPLES
-    kept_per_interval = (young_kept + old_kept) / (len(growth.heaps) - 2)
-    some_stay = (young_kept > 0) & (old_kept >= _FEWEST_SAMPLES) & (old_gone <= _RARELY * kept_per_interval)
-    return growth.nodes.topmost(np.flatnonzero(come_and_go & some_stay & growth.is_item & (growth.row_of != NONE)))
-
 
 class Survivors(Growth):
     """The same series, in which some nodes and all beneath them count only the objects that came and stayed.
@@ -53,7 +18,7 @@ class Survivors(Growth):
     """
 
     def __init__(self, growth: Growth, tops: Ints) -> None:
-        vars(self).update(vars(growth))
+        vars(self).update(vars(growth))  # what it has worked out already is of the real totals, and stays so
         top_of = growth.nodes.nearest(tops)
         self.is_estimated: Mask = top_of != NONE
         places = np.where(self.is_estimated, np.searchsorted(tops, top_of), NONE)

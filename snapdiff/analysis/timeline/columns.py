@@ -76,9 +76,6 @@ def _chosen(log: MemoryLog, is_unit_given: bool) -> tuple[list[Column], str]:
     in_use, unnamed = of_kinds(*IN_USE), of_kinds("unnamed")
     totals = [column for column in of_kinds("a limit") if "total" in column.heading.lower() and _varies(column)]
     free = sorted(of_kinds("free"), key=lambda column: "free" in column.heading.lower())  # "available" counts the cache
-    # Java's allocated memory is the size of its heap, and its free memory is a part of that.
-    is_a_pool = len(in_use) == len(free) == 1 and _varies(free[0]) and not _varies(in_use[0])
-    in_use = [] if is_a_pool and _highest(free[0]) < _highest(in_use[0]) else in_use
     choices = (
         (sized(in_use) or in_use, "it is memory in use"),
         (totals + sized(unnamed), "it is taken for memory, as the log names none in use"),
@@ -96,10 +93,6 @@ def _chosen(log: MemoryLog, is_unit_given: bool) -> tuple[list[Column], str]:
 def _varies(column: Column) -> bool:
     """Return whether a column keeps changing, as a total of what is in use does and a limit does not."""
     return any(np.count_nonzero(np.diff(s.values)) > len(s.values) / 20 for s in column.series.values())
-
-
-def _highest(column: Column) -> float:
-    return max((float(series.values.max()) for series in column.series.values()), default=0)
 
 
 def _tracks(column: Column, related: list[Column], reason: str) -> Iterator[Track]:

@@ -55,7 +55,7 @@ def run(
         # The program's own output would spoil a report that another program is to read.
         status = run_with_snapshots(command, settings, form == ReportFormat.text, on_sample)
     try:
-        outcome = report_on(settings, out is None, outputs, config, progress)
+        outcome = report_on(settings, out is None, outputs, config, progress, status)
     except SnapdiffError as error:
         output.tell(f"error: {error}")
         raise typer.Exit(status or NO_VERDICT_STATUS) from None

@@ -99,8 +99,6 @@ class FrameAndCodeReferents:
         found = [(names.get(id(target)), target) for target in get_referents(frame)]
         if id(frame) in self._context.running_frames:
             found += layout.running_variables(frame)
-            if not self._context.alone:  # its thread may drop the view, and go on to resize the buffer
-                found = [(name, target) for name, target in found if type(target) is not memoryview]
             if self._context.origins.is_users_file(frame.f_code.co_filename):
                 attempt(self._link_temporaries, frame)
         return self._call(frame, frame.f_code, frame.f_globals, found, recorder.scaffolding)

@@ -6,8 +6,8 @@ import gc
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
-from itertools import chain, compress, starmap
-from operator import not_
+from itertools import chain, compress, repeat, starmap
+from operator import is_not
 from typing import Any, cast
 
 from snapdiff.inprocess.interpreter.object_layout import WORD
@@ -17,21 +17,19 @@ _IN_PAGE = (1 << _PAGE_BITS) - 1
 _SLOT_BITS = 4 if WORD == 8 else 3  # no object is smaller than two words
 _SEEN, _NAMESPACE = 1, 2
 _BATCH = 4096
-# Another thread fails if the walk keeps its half-built tuple, or its passing view of a buffer that it then resizes. So
-# the walk takes these types, given by their addresses, only from the objects that they were stored in.
-FRAGILE_TYPES = (id(tuple), id(memoryview))
 
 
-def tracked_objects(alone: bool) -> list[Any]:
+def tracked_objects(with_tuples: bool) -> list[Any]:
     """Return the objects that the garbage collector tracks.
 
-    Beside other threads, those of the `FRAGILE_TYPES` are dropped within the one C call that lists them.
+    `tuple(generator)` fails in another thread if anyone else refers to its half-built tuple. Without `with_tuples`, the
+    tuples are dropped within the one C call that lists them, and the walk finds the finished ones through referrers.
     """
-    if alone:
+    if with_tuples:
         return gc.get_objects()
     # One unpacking lists, filters and clears. The result is made after the listing, or it would contain itself.
     listed: list[Any] = []
-    others = compress(listed, map(not_, map(FRAGILE_TYPES.__contains__, map(id, map(type, listed)))))
+    others = compress(listed, map(is_not, map(type, listed), repeat(tuple)))
     fill, clear = map(listed.extend, starmap(gc.get_objects, [()])), starmap(listed.clear, [()])
     _, found, _ = chain(fill, map(list, [others]), clear)
     return cast("list[Any]", found)

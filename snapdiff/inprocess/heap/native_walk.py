@@ -9,7 +9,6 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from snapdiff.inprocess.heap.context import Context
-from snapdiff.inprocess.heap.frontier import FRAGILE_TYPES
 from snapdiff.inprocess.heap.native_plans import plan_for
 from snapdiff.inprocess.heap.sampled_stacks import SampledStacks
 from snapdiff.inprocess.heap.traced_stacks import TracedStacks
@@ -96,7 +95,7 @@ def begin_native_walk(alone: bool, is_still: bool, has_samples: bool) -> NativeW
     """
     if has_samples or is_still:
         _clear_type_cache()
-    walk = core.walk_begin(not is_still, alone, words(*FRAGILE_TYPES))
+    walk = core.walk_begin(not is_still, alone, id(tuple))
     if not walk:
         raise MemoryError
     return NativeWalk(walk, has_samples)

@@ -20,7 +20,7 @@ from snapdiff.storage.schema import IMMORTAL
 
 def begin_python_walk(alone: bool) -> PythonWalk:
     """List the objects that the collector tracks, before the walk has any of its own."""
-    return PythonWalk(tracked_objects(alone))
+    return PythonWalk(tracked_objects(with_tuples=alone))
 
 
 class PythonWalk:

@@ -17,6 +17,7 @@ from typing import Any
 
 from snapdiff.inprocess.heap.roots import stack_of
 from snapdiff.inprocess.interpreter.origins import loaded_module
+from snapdiff.inprocess.system.pause import resume_other_threads
 from snapdiff.inprocess.system.threads import is_only_thread, read_frames
 from snapdiff.storage.original_os import get_ident, sleep
 
@@ -75,6 +76,7 @@ class SafeReader:
             if attempt:
                 if self._timeout_s <= 0:
                     break
+                resume_other_threads()  # a busy one may be waiting for this walk
                 sleep(_POLL_S)
                 self._timeout_s -= monotonic() - began_at
         return []

@@ -62,6 +62,7 @@ typedef struct {
 } Allocator;
 
 #define PYTHON_FUNCTIONS(F)                                                     \
+    F(int, Py_AddPendingCall, int (*)(void *), void *)                          \
     F(void, Py_IncRef, Object *)                                                \
     F(void, Py_DecRef, Object *)                                                \
     F(Object *, PyBytes_FromStringAndSize, const void *, intptr_t)              \
@@ -72,6 +73,8 @@ typedef struct {
     F(int, PyDict_SetItem, Object *, Object *, Object *)                        \
     F(void, PyErr_Clear, void)                                                  \
     F(Object *, PyErr_NoMemory, void)                                           \
+    F(void, PyEval_RestoreThread, ThreadState *)                                \
+    F(ThreadState *, PyEval_SaveThread, void)                                   \
     F(ThreadState *, PyGILState_GetThisThreadState, void)                       \
     F(void *, PyInterpreterState_Head, void)                                    \
     F(void *, PyInterpreterState_Next, void *)                                  \

@@ -50,7 +50,7 @@ typedef struct {
 static inline Links *linked(uintptr_t link) { return (Links *)(link & ~(uintptr_t)3); }
 
 /* `gc.get_objects()` would write to every object, and leave out those that are frozen. */
-void list_tracked(Walk *walk, bool alone, Type *const fragile[2]) {
+void list_tracked(Walk *walk, bool with_tuples, Type *tuple_type) {
     Object *youngest = py.PyList_New(0);
     if (!youngest) {
         py.PyErr_Clear();
@@ -68,7 +68,7 @@ void list_tracked(Walk *walk, bool alone, Type *const fragile[2]) {
         for (Links *links = linked(head->previous); links != head; links = linked(links->previous)) {
             Object *object = (Object *)(links + 1);
             bool is_dying = !(uint32_t)object->refcount;
-            if (!is_dying && (alone || (object->type != fragile[0] && object->type != fragile[1])))
+            if (!is_dying && (with_tuples || object->type != tuple_type))
                 discover(walk, object, count++ < PINNED_YOUNGEST || object->type == facts.weakref_type ? PINNED : 0);
         }
     }

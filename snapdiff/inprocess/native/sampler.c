@@ -1,7 +1,5 @@
 #include "sampler.h"
 
-#include <errno.h>
-
 #include "free_lists.h"
 #include "libraries.h"
 
@@ -74,7 +72,7 @@ __attribute__((constructor)) static void follow_forks(void) { pthread_atfork(NUL
 
 static __attribute__((noinline)) bool take(Domain domain, void *block, size_t bytes, uint32_t weight,
                                            const ThreadState *thread, const void *caller) {
-    int error = errno;
+    LastErrors errors = last_errors();
     Stack *stack = NULL;
     if (!is_excused() && samples_lock()) {
         /* Once sampling has stopped, Python may be freeing the frames of its threads. */
@@ -85,7 +83,7 @@ static __attribute__((noinline)) bool take(Domain domain, void *block, size_t by
         if (stack) samples_add(block, bytes, domain, weight, stack);
         samples_unlock();
     }
-    errno = error;
+    restore_errors(errors);
     return stack != NULL;
 }
 

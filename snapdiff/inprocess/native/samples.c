@@ -1,7 +1,5 @@
 #include "samples.h"
 
-#include <errno.h>
-
 #include "churn.h"
 #include "peak.h"
 
@@ -93,7 +91,7 @@ void samples_add(void *block, size_t bytes, Domain domain, uint32_t weight, Stac
 }
 
 void samples_forget(void *block) {
-    int error = errno;
+    LastErrors errors = last_errors();
     if (block && samples_lock()) {
         Sample *sample = map_find(&samples, (uintptr_t)block);
         if (sample) {
@@ -104,7 +102,7 @@ void samples_forget(void *block) {
         }
         samples_unlock();
     }
-    errno = error;
+    restore_errors(errors);
 }
 
 void samples_mark_recycled(void *block) {

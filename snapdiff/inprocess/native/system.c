@@ -1,6 +1,7 @@
 #define _GNU_SOURCE
 #include "system.h"
 
+#include <errno.h>
 #include <string.h>
 
 #ifdef _WIN32
@@ -20,6 +21,16 @@ bool is_mapped(const void *address, size_t bytes) {
     MEMORY_BASIC_INFORMATION region;
     return VirtualQuery(address, &region, sizeof region) && region.State == MEM_COMMIT &&
            (const char *)address + bytes <= (char *)region.BaseAddress + region.RegionSize;
+}
+
+LastErrors last_errors(void) {
+    uint32_t of_system = GetLastError();
+    return (LastErrors){errno, of_system};
+}
+
+void restore_errors(LastErrors errors) {
+    errno = errors.of_c;
+    SetLastError(errors.of_system);
 }
 
 uintptr_t this_thread(void) { return GetCurrentThreadId(); }
@@ -51,6 +62,9 @@ bool is_mapped(const void *address, size_t bytes) {
     uintptr_t start = (uintptr_t)address & -(uintptr_t)sysconf(_SC_PAGESIZE);
     return msync((void *)start, (uintptr_t)address + bytes - start, MS_ASYNC) == 0;
 }
+
+LastErrors last_errors(void) { return (LastErrors){errno, 0}; }
+void restore_errors(LastErrors errors) { errno = errors.of_c; }
 
 uintptr_t this_thread(void) { return (uintptr_t)pthread_self(); }
 

@@ -15,6 +15,15 @@ void unmap_pages(void *pages, size_t bytes, size_t *account);
 void *grow_pages(void *pages, size_t bytes, size_t new_bytes, size_t *account);
 bool is_mapped(const void *address, size_t bytes);
 
+/* `errno`, and on Windows the result of `GetLastError`. The program may be about to read either. */
+typedef struct {
+    int of_c;
+    uint32_t of_system;
+} LastErrors;
+
+LastErrors last_errors(void);
+void restore_errors(LastErrors errors);
+
 uintptr_t this_thread(void);
 void yield_processor(void);
 void sleep_ms(uint32_t milliseconds);

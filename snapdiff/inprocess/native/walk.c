@@ -167,9 +167,9 @@ EXPORT void walk_run(Walk *walk, Object *driver, const Labels *labels) {
 
 /* Begin a walk with the objects that the collector tracks, or return NULL for lack of memory.
  *
- * Unless `pins_all`, nothing but the walk may run. Unless `alone`, the two `FRAGILE_TYPES` of heap/frontier.py are
- * found only through referrers. */
-EXPORT Walk *walk_begin(bool pins_all, bool alone, Type *const fragile[2]) {
+ * Unless `pins_all`, nothing but the walk may run. Without `with_tuples`, tuples are found only through referrers:
+ * another thread may be building one, which fails if anyone else refers to it. */
+EXPORT Walk *walk_begin(bool pins_all, bool with_tuples, Type *tuple_type) {
     Walk *walk = map_pages(sizeof(Walk), NULL);
     if (!walk) return NULL;
     open_walk = walk;
@@ -179,7 +179,7 @@ EXPORT Walk *walk_begin(bool pins_all, bool alone, Type *const fragile[2]) {
     walk->regions.value_bytes = walk->shapes.value_bytes = sizeof(uint64_t);
     walk->types.value_bytes = sizeof(TypeEntry);
     claim_dead_samples();
-    list_tracked(walk, alone, fragile);
+    list_tracked(walk, with_tuples, tuple_type);
     if (!pins_all) guard_unpinned(walk);
     return walk;
 }

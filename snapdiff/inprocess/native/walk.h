@@ -74,7 +74,7 @@ typedef struct {
 unsigned flags_of(Walk *walk, const Object *object);
 /* Queue the object if it is new. With PINNED, or in a walk that pins all, it is kept alive until the walk ends. */
 void discover(Walk *walk, Object *object, unsigned flags);
-void list_tracked(Walk *walk, bool alone, Type *const fragile[2]);
+void list_tracked(Walk *walk, bool with_tuples, Type *tuple_type);
 /* Make the walk fail if its own Python code frees an object that it has seen and not pinned. */
 void guard_unpinned(Walk *walk);
 void frontier_free(Walk *walk);

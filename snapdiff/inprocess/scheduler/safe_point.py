@@ -27,11 +27,12 @@ from snapdiff.storage.original_os import allocate_lock, sleep
 _PROGRAM_STARTS = ("<module>", "_run_module_as_main", "_bootstrap")
 _WORK_CALLED_IN = {"run": "_target", "_bootstrap": "run"}  # methods and attributes of a Process
 _SERVERS = ("gunicorn.", "uvicorn.", "hypercorn.", "asyncio.", "socketserver", "twisted.")
+_LONGEST_PAUSE_OF_SERVER_S = 1
 # What a walk needs. A forked one also copies the pages that it touches.
 _FIXED_BYTES, _BYTES_PER_BLOCK, _FORKED_BYTES_PER_BLOCK = 30_000_000, 40, 60 if core else 160
 
 _add_pending_call = python_function("Py_AddPendingCall", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
-_is_true = ctypes.cast(python_function("PyObject_IsTrue", ctypes.c_int, ctypes.c_void_p), ctypes.c_void_p)
+_is_true = ctypes.cast(core.pending_is_true if core else python_function("PyObject_IsTrue", None), ctypes.c_void_p)
 _kept_alive: list[SnapshotTaker] = []  # a pending call has only the address, and may come at any later time
 
 
@@ -113,8 +114,8 @@ class SnapshotTaker:
         """Take one snapshot, with `facts` in its header. Call this on a helper thread.
 
         The main thread takes it between two bytecodes, where a signal handler would run. Then the heap holds still and
-        a fork is safe, and no signal is taken from the program. A server that cannot fork must go on answering, or its
-        supervisor would end it, so there the helper walks the heap beside it.
+        a fork is safe, and no signal is taken from the program. A server that cannot fork must soon answer again, or
+        its supervisor would end it. So there the helper walks the heap, and the server waits only for a moment.
 
         `timeout_s` is how long to wait for a main thread that could fork.
         """
@@ -188,10 +189,9 @@ class SnapshotTaker:
             return
         can_afford_fork = not headroom or headroom.available_bytes >= _needed_bytes(_FORKED_BYTES_PER_BLOCK)
         try:
-            path = self._folder.snapshot_path(self.taken)
-            capture_with(
-                CaptureOptions(facts, self._heartbeat, is_scheduled=True), path, fork=can_afford_fork, wait=False
-            )
+            longest_pause_s = _LONGEST_PAUSE_OF_SERVER_S if self._is_main_thread_serving() else None
+            options = CaptureOptions(facts, self._heartbeat, is_scheduled=True, longest_pause_s=longest_pause_s)
+            capture_with(options, self._folder.snapshot_path(self.taken), fork=can_afford_fork, wait=False)
             self.taken += 1
             if not forking.has_walker():
                 self._folder.record(f"{timeline.PAUSED} {monotonic() - self.began_at:.3f}")

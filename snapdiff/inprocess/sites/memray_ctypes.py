@@ -49,7 +49,7 @@ class Redirection:
         libc = system_library("CDLL", None)
         ends = [(libc[name], ctypes.pythonapi[stand_in]) for name, stand_in in _STAND_INS.items()]
         stand_ins = {_pointer(real).value: _pointer(stand_in).value for real, stand_in in ends}
-        objects = _with_frozen(tracked_objects(alone=False))
+        objects = _with_frozen(tracked_objects(with_tuples=False))
         for function in compress(objects, map(is_, map(type, map(type, objects)), repeat(_FUNCTION_CLASS))):
             if (address := _pointer(function).value) in stand_ins:
                 self._originals.append((function, address))

@@ -6,13 +6,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from jc.parsers import kv
 from jc.parsers.universal import simple_table_parse, sparse_table_parse
 
 from snapdiff.model.units import unit_bytes
 from snapdiff.readers.memory_logs.amounts import AMOUNT
-from snapdiff.readers.memory_logs.log import Log, Reading, Unclear
+from snapdiff.readers.memory_logs.log import Log, Reading
 from snapdiff.readers.memory_logs.times import is_stamp, split_off_start, split_off_time
 
 Cells = dict[str, str]
@@ -42,7 +43,7 @@ _WITHOUT_HEADING = {  # rows that `grep` or `tail` leaves of ps aux, top and pma
 
 def read(lines: list[str]) -> Log | None:
     """Return the readings in the lines, or None if they are not such output."""
-    log, names, latest, untimed = Log(), dict[str, str](), "", 0
+    log, names, latest = Log(), dict[str, str](), ""
     for number, (time, rest, command, cells) in enumerate(_rows(lines) if _IS_LIKELY("\n".join(lines)) else (), 1):
         pid = next((cells[key] for key in ("PID", "TGID", "Id", "Pid") if key in cells), "")
         figures, unit = _figures(command, cells)
@@ -55,14 +56,21 @@ def read(lines: list[str]) -> Log | None:
         # Of a command line, only the program is shown: an argument may be a secret.
         name = "/".join(os.path.basename(cells[key].split()[0]) for key in _NAMES if cells.get(key, "").strip())
         series = names.setdefault(pid, f"{name} (pid {pid})" if name else f"pid {pid}") if pid else name
-        when = latest or re.sub(r"^(?=\d\d:\d\d$)", "0:", cells.get("ELAPSED", "").replace("-", "d "))
-        untimed = untimed or (not when and command in ("free", "vmstat") and number)
+        when = latest or _age(cells.get("ELAPSED", ""))
         for heading in figures if when else ():
             log.add(heading, Reading(number, when, figures[heading], series))
             log.units[heading] = unit
-    if untimed and not log.columns:
-        raise Unclear(f"has no time for line {untimed}. Run date before each listing, or use vmstat -t.")
-    return log if log.columns else None
+    # A listing that is printed once may be a part of another log, and the ages in it are those of different processes.
+    times: dict[str, list[str]] = {}
+    for reading in chain.from_iterable(log.columns.values()):
+        times.setdefault(reading.series, []).append(reading.time)
+    return log if any(own[0] != own[-1] and (latest or int(own[0]) < int(own[-1])) for own in times.values()) else None
+
+
+def _age(elapsed: str) -> str:
+    """Return the seconds in ps's [[days-]hours:]minutes:seconds. Each process has its own."""
+    parts = re.split("[-:]", elapsed)[::-1] if re.fullmatch(r"\d{1,9}([-:]\d\d){0,3}", elapsed) else []
+    return str(sum(int(part) * unit_s for part, unit_s in zip(parts, (1, 60, 3600, 86400), strict=False)) or "")
 
 
 def _time_in(line: str) -> str:
@@ -93,9 +101,9 @@ def _figures(command: str, cells: Cells) -> tuple[Cells, str]:
 
 def _rows(lines: list[str]) -> Iterator[tuple[str, str, str, Cells]]:
     """Yield for each line the time that starts it, the rest of it, the command, and its cells if it may be a row."""
-    command, heading, record = "free", _FREE, Cells()
+    command, heading, record, has_age_first = "free", _FREE, Cells(), False
     for line in (line[:2000].rstrip() for line in lines):
-        time, rest = ("", line) if heading.split()[:1] == ["ELAPSED"] and ":" in line[:15] else split_off_start(line)
+        time, rest = ("", line) if has_age_first and ":" in line[:15] else split_off_start(line)
         words, record, cells = rest.split(), record if line else {}, Cells()
         if match := _MPROF(line):
             time, command, cells = match[3], "mprof", {f"memory({f'child{match[1]}, ' * bool(match[1])}MiB)": match[2]}
@@ -108,6 +116,7 @@ def _rows(lines: list[str]) -> Iterator[tuple[str, str, str, Cells]]:
             command, heading = found, re.sub(r"(?i)\A[#\s]*(date +)?time(stamp)?\b", "", rest)
             heading = _WITHIN_A_NAME.sub("_", rest.rjust(len(line))) if found == "aligned" else heading
             heading = f"type {heading}" if found == "free" else heading
+            has_age_first = line.split()[0] == "ELAPSED"
         elif heading == _FREE and (lost := _lost_heading(" ".join(words))):
             yield time, rest, "ps", simple_table_parse([lost, rest])[0]
             continue

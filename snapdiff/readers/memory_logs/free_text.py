@@ -21,13 +21,16 @@ _AMOUNT = re.compile(rf"(?<![\w.,])({_NUMBER})(?: ?/ ?({_NUMBER}))?\s?({SIZE_UNI
 # Options and paths of a command line, kubectl's thousandths of a core, and top's line on swap.
 _NO_AMOUNT = re.compile(r"(?<!\S)(?:--?[A-Za-z][\w.-]*(?:=\S+| \d\w*)?|[.~]?/\w\S*|\d+m(?= +\d+[KMG]i\b)|.iB Swap.*)")
 _NAMED = re.compile(  # the groups are a name, with any word that reverses it and any unit, and the number
-    rf"\b((?i:(?:free|available|peak) (?:\w+ )?)?[A-Za-z_]{{2,40}}(?: ?\(\w{{1,3}}\))?)"
+    rf"\b((?i:(?:free|available|peak) (?:[cg]pu )?(?=v?ram|mem))?[A-Za-z_]{{2,40}}(?: ?\(\w{{1,3}}\))?)"
     rf"(?:\W{{0,4}}?[=:>] ?| )({_NUMBER})(?![\w%])"
 )
 _BAR_CLOCK = re.compile(r"(?<=\[)([\d:]{5,9})<[\d:?]+")  # tqdm's time so far, which begins again with each bar
 _ONLY_NUMBER = re.compile(rf"\D*?(?<![\w.,])({_NUMBER})\W*").fullmatch
-_SOURCE = re.compile(r"\b(?:worker|pid|rank|process|gpu|node|pod)[ _=:#-]{0,2}\d+\b(?![.,/\d]* ?[kmgt]i?b)", re.I)
+_SOURCE = re.compile(
+    r"\b(?:worker|pid|rank|process|gpu|node|pod)[ _=:#-]{0,2}\d+\b(?![.,]?\d* ?[kmgt]i?b|\.\d+/)", re.I
+)
 _HEADINGS = {"memory": "memory", "private": "private memory", "gpu": "GPU memory", "free": "free memory"}
+_REMEDY = "Give each line a time and an amount, such as 2024-03-14 21:05 2.5 GB, or run date before each listing."
 _UNNAMED = ("unnamed", "no memory", "a rate or a share", "cpu_percent", "threads", *PROGRESS)  # words of another number
 
 
@@ -65,14 +68,14 @@ def _amounts(text: str) -> list[_Amount]:
         if found and re.fullmatch(r"\s*(/|of|out of)\s*|\(", before):
             kind, words = ("a limit", "limit") if found[-1].kind != "a counter" else ("a counter", "traffic")
         elif found and (
-            before.strip() in ("->", "=>") or (before == " to" and " from " in text)
+            before.strip() in ("->", "=>") or (before == " to" and found[-1].words.endswith("from"))
         ):  # before and after a collection
             kind, _, words, *_ = found.pop()
         elif match[1][0] in "+-" and len(matches) > 1:
             kind, words = "a change", "change"
         elif found and not words and found[-1].kind in ("a limit", "a counter"):  # the traffic in a row of docker stats
             kind, words = "a counter", "traffic"
-        elif kind in _UNNAMED and (len(matches) == 1 or kind_of(after) == "a limit"):
+        elif kind in _UNNAMED and (len(matches) == 1 or after == "goal"):
             kind, words = kind_of(after), after
         found.append(_Amount("unnamed" if kind in _UNNAMED else kind, f"{match[1].lstrip('-')} {match[3]}", words))
         found += [_Amount("a limit", f"{match[2]} {match[3]}", "limit")] if match[2] else []
@@ -93,7 +96,7 @@ def _sources(rests: list[str]) -> list[str]:
 def _with_times(lines: list[str]) -> Iterator[tuple[int, str, str]]:
     """Yield each line's number, its time or "", and the rest. After a clock time, a number or a span is no time."""
     clocks = [clock.rjust(9) for line in lines for clock in _BAR_CLOCK.findall(line[:200])]
-    is_one_bar, has_clock = clocks == sorted(clocks) and len(set(clocks)) > 1, False
+    is_one_bar, has_clock = clocks == sorted(clocks) and sum("100%|" in line for line in lines) <= 2, False
     for number, line in enumerate(lines, 1):
         line = _BAR_CLOCK.sub(lambda bar: ("0:" * (len(bar[1]) == 5) + bar[1]) * is_one_bar, line) if clocks else line
         time, rest = split_off_time(line)
@@ -118,10 +121,10 @@ def read(lines: list[str]) -> Log:
         found += [amount._replace(line=line, time=time or latest, text=text) for amount in amounts]
         for amount in progress if time and (amounts or ":" in time or not has_units) else ():
             log.add(amount.words, Reading(line, time, amount.value))
-    kept = _with_unnamed([amount for amount in found if amount.time])
+    kept = _with_unnamed(_without_pools([amount for amount in found if amount.time]))
     if not kept and not log.columns:
         cause = f"has no time on line {found[0].line}" if found and not found[0].time else "has no readings of memory"
-        raise Unclear(f"{cause}. Give each line a time and an amount, such as: 2024-03-14 21:05 2.5 GB")
+        raise Unclear(f"{cause}. {_REMEDY}")
     if left_out := {amount.line for amount in found} - {amount.line for amount in kept}:
         log.warnings.append(f"has amounts without a time or not of memory, left out: first on line {min(left_out)}.")
     for kind in dict.fromkeys(amount.kind for amount in kept):
@@ -135,6 +138,15 @@ def read(lines: list[str]) -> Log:
             if has_several or places[amount.line] == 1:
                 log.add(heading, Reading(amount.line, amount.time, amount.value, source))
     return log
+
+
+def _without_pools(amounts: list[_Amount]) -> list[_Amount]:
+    """Take allocated memory for a limit if it never changes, and is beside free memory. Java calls its heap that."""
+    sizes = {amount.value for amount in amounts if "allocated" in amount.words.lower()}
+    is_pool = len(sizes) == 1 and any(amount.kind == "free" for amount in amounts)
+    return [
+        a._replace(kind="a limit", words="limit") if is_pool and "allocated" in a.words.lower() else a for a in amounts
+    ]
 
 
 def _with_unnamed(amounts: list[_Amount]) -> list[_Amount]:

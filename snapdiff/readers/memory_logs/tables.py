@@ -77,7 +77,7 @@ def from_rows(table: list[list[str]], delimiter: str) -> Log | None:
     timed = _time_columns(names, columns, bool(headings))
     valued = [at for at, cells in enumerate(columns) if at not in timed and _mostly(AMOUNT.fullmatch, cells)]
     if not timed and any(kind_of(names[at]) in IN_USE for at in valued):
-        remedy = "Name one 'time', 'seconds' or 'step'; for nvidia-smi, add timestamp to --query-gpu"
+        remedy = "Name one 'time', 'seconds' or 'step'; add -t to vmstat, or timestamp to nvidia-smi's query"
         raise Unclear(f"has no column of times or steps among {', '.join(names[:8])}. {remedy}.")
     if not timed or not valued:
         return None

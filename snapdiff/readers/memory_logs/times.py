@@ -27,7 +27,8 @@ _YEAR = r"(?:[-, /]+(?:\d{4}|\d\d)(?!\d|:(?!\d\d:\d\d:)| ?[ap]m|[.,]?\d* ?[kmgt]
 _DATE = re.compile(
     r"(?<![\d.:/])(?:\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)|20\d\d[01]\d[0-3]\d(?=[T _-]\d\d:?\d\d)"
     r"|\d\d?(?:-\d\d?-|/\d\d?/|\.\d\d?\.)(?:\d{4}|\d\d)(?!\d)|\d\d?[-/.]\d\d?(?=\.?,? \d\d?:\d\d)"
-    rf"|\d\d?(?:st|nd|rd|th)?[-. /]+{_MONTH}{_YEAR}|\b{_MONTH}[- ]+\d\d?(?:st|nd|rd|th)?(?![\d:]){_YEAR})",
+    rf"|\d\d?(?:st|nd|rd|th)?[-. /]+{_MONTH}{_YEAR}"
+    rf"|\b{_MONTH}(?: +|-(?=\d\d \d\d:))\d\d?(?:st|nd|rd|th)?(?![\d:]){_YEAR})",
     re.IGNORECASE,
 )
 _DAY_OR_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)").match

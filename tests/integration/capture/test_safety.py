@@ -1,5 +1,7 @@
 """A capture must never crash, hang or change the program."""
 
+import sys
+
 import pytest
 
 import snapdiff
@@ -121,57 +123,26 @@ def test_busy_threads_carry_on_and_may_capture_at_once(tmp_path, interpreter):
     assert snapdiff.diff(tmp_path).snapshots
 
 
-# Runs `worker` in a thread. That calls `wait`, which ends once the walk has reached all that the thread then holds.
-BESIDE_A_WALK = """
-import sys, threading, snapdiff
-class Early: pass
-class Late: pass
-early, done = Early(), threading.Event()
-snapdiff.register(Early, references=lambda _: {"late": {"only": Late()}})  # dicts are described last
-snapdiff.register(Late, size=lambda _: end_wait() or done.wait())
-def work():
-    try:
-        print(worker())
-    finally:
-        done.set()
-thread = threading.Thread(target=work)
-thread.start()
-while sys._current_frames()[thread.ident].f_code.co_name not in ("wait", "_recv", "_recv_bytes"):
-    done.wait(0.01)
-done.wait(0.2)
-snapdiff.capture("0.snapdiff", fork=False)
-"""
-
-
-@every_python
-@pytest.mark.parametrize("pure", ["", "1"], ids=["native", "pure"])
-@pytest.mark.parametrize(
-    "use", ["[memoryview(buffer)[10:], go.wait()]", "view = memoryview(buffer); go.wait(); del view"]
-)
-def test_thread_can_resize_a_buffer_once_it_has_dropped_its_view(tmp_path, interpreter, pure, use):
-    source = f"""
-import os, threading
-os.environ["SNAPDIFF_PURE_PYTHON"] = {pure!r}
-go, buffer = threading.Event(), bytearray(100)
-end_wait = go.set
-def worker():
-    {use}
-    del buffer[:40]
-    return len(buffer)
-"""
-    assert run(tmp_path, source + BESIDE_A_WALK, interpreter=interpreter) == "60\n"
-
-
+@pytest.mark.skipif(sys.platform != "win32", reason="only there does a read cut its bytes to length when it ends")
 @pytest.mark.parametrize("pure", ["", "1"], ids=["native", "pure"])
 def test_read_from_a_pipe_can_end_during_a_walk(tmp_path, pure):
-    """On Windows, the read then cuts its bytes to length."""
     source = f"""
-import multiprocessing, os
-os.environ["SNAPDIFF_PURE_PYTHON"] = {pure!r}
-ours, theirs = multiprocessing.Pipe()
-end_wait, worker = lambda: theirs.send("hello"), ours.recv
-"""
-    assert run(tmp_path, source + BESIDE_A_WALK) == "hello\n"
+    import multiprocessing, os, sys, threading
+    os.environ["SNAPDIFF_PURE_PYTHON"] = {pure!r}
+    import snapdiff
+    class Early: pass
+    class Late: pass
+    early, (ours, theirs) = Early(), multiprocessing.Pipe()
+    thread = threading.Thread(target=lambda: print(ours.recv()))
+    snapdiff.register(Early, references=lambda _: {{"late": {{"only": Late()}}}})  # dicts are described last
+    snapdiff.register(Late, size=lambda _: theirs.send("hello") or thread.join())
+    thread.start()
+    while sys._current_frames()[thread.ident].f_code.co_name != "_recv_bytes":
+        thread.join(0.01)
+    thread.join(0.2)
+    snapdiff.capture("0.snapdiff", fork=False)
+    """
+    assert run(tmp_path, source) == "hello\n"
 
 
 @slow
@@ -213,7 +184,7 @@ def test_listing_the_heap_beside_other_threads_holds_no_tuple_and_leaves_no_cycl
         pair = tuple([items])
         counts = lambda: [sys.getrefcount(pair), sys.getrefcount(items)]
         before = counts()
-        listed = tracked_objects(alone=False)
+        listed = tracked_objects(with_tuples=False)
         assert counts() == [before[0], before[1] + 1]
         del listed
         assert counts() == before

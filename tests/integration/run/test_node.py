@@ -50,13 +50,15 @@ def test_leak_is_named_with_its_function_and_its_twin_is_quiet(tmp_path, node, l
         ("if (sessions.size >= MOST) sessions.delete(sessions.keys().next().value);", "suspect"),
         ("if (sessions.size >= 20) sessions.delete(0);", "leak"),
         ("if (sessions.size >= MOST) console.warn('full');", "leak"),
+        ("// if (sessions.size >= MOST) sessions.delete(0);", "leak"),
+        ("if (sessions.size >= MOST) old_sessions.delete(0);", "leak"),
     ],
-    ids=["trimmed", "beyond its limit", "only warned of"],
+    ids=["trimmed", "beyond its limit", "only warned of", "commented out", "another one"],
 )
 def test_map_that_the_code_trims_is_only_a_suspect_while_it_fills(tmp_path, trimming, verdict):
     skip_unless(NODES, "node")
     source = APP.replace("if (!process.env.LEAKS) sessions.clear();", trimming)
-    (tmp_path / "app.js").write_text("const MOST = 5_000_000;" + source)
+    (tmp_path / "app.js").write_text(f"const MOST = 5_000_000, LONG_WORD = '{'ab' * 400_000}';{source}")
     report = json.loads(snapdiff_run(tmp_path, "--out", "out", "--format", "json", "--", NODES[0], "app.js").stdout)
     (found,) = report["findings"]
     assert (report["verdict"], "at 5,000,000 entries" in found["advice"]) == (verdict, verdict == "suspect")

@@ -55,7 +55,7 @@ def test_log_that_ends_within_a_character_is_read(trend, encoding):
 
 
 def test_bars_that_begin_again_are_judged_by_their_epochs(trend):
-    log = "".join(f"Epoch {n}: 100%| | 858/858 [04:5{9 - n}<00:00, 2.9it/s, mem={1000 + 30 * n}MB]\n" for n in range(5))
+    log = "".join(f"Epoch {n}: 100%| | 858/858 [04:5{n}<00:00, 2.9it/s, mem={1000 + 30 * n}MB]\n" for n in range(5))
     assert trend(log, "--format", "json").json["bytes_per_step"] == 30e6
 
 
@@ -74,8 +74,36 @@ def test_amount_after_the_word_node_is_not_the_number_of_a_node(trend):
     assert trend(log, "--format", "json").json["samples"] == 12
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{time} peak 2000 rss_mb {size}",
+        "{time} after free rss_mb={size}",
+        "{time} report from worker: rss {size} MB to 4096 MB limit",
+        "{time} job dec-{n} rss {size} MB",
+    ],
+)
+def test_words_that_only_stand_near_a_reading_do_not_change_it(trend, line):
+    log = "".join(line.format(time=f"21:{n}0:00", size=1000 + 600 * n, n=n + 1) + "\n" for n in range(4))
+    assert trend(log, "--format", "json").json["bytes_per_second"] == 1e6
+
+
+def test_each_process_in_ps_has_its_own_elapsed_time(trend):
+    listing = "PID ELAPSED RSS CMD\n7 3-00:{n}0:00 9000 db\n42 {n}0:05 {size} app\n"
+    log = "".join(listing.format(n=n, size=10**6 + 585938 * n) for n in range(1, 5))
+    assert trend(log, "--format", "json").json["bytes_per_second"] == pytest.approx(1e6, rel=1e-4)
+
+
+def test_single_listing_is_no_series_and_does_not_hide_the_log_around_it(trend):
+    workers = "ELAPSED RSS CMD\n" + "".join(f"{50 - n}:00 {900_000 - 60_000 * n} chrome\n" for n in range(8))
+    assert trend(workers).status == 2
+    stray = "Thu Mar 14 21:00:00 UTC 2024\nroot 77 1.2 0.2 9000 8000 ? SN 14:49 0:00 python a.py\n"
+    log = stray + "".join(f"2024-03-14 21:{n}0:00 rss {1000 + 600 * n} MB\n" for n in range(4))
+    assert trend(log, "--format", "json").json["bytes_per_second"] == 1e6
+
+
 def test_level_process_is_not_judged_by_what_is_free_on_its_machine(trend):
-    log = "time,rss_mb,available_mb\n" + "".join(f"{600 * n},300,{9000 - 600 * n}\n" for n in range(5))
+    log = "time,rss_mb,available_mb\n" + "".join(f"{600 * n},5000,{4000 - 600 * n}\n" for n in range(5))
     assert trend(log, "--format", "json").json["verdict"] == "no-leak"
 
 
@@ -147,7 +175,7 @@ def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it(trend, log
         ("time,limit_mb\n0,10\n1,10\n", "limit_mb (a limit). Name one with --column"),
         ("".join(f"21:0{n} 4242 {n}000000 store 100g\n" for n in range(8)), "no readings of memory"),
         ("80.0MiB\n82.1MiB\n84.2MiB\n", "no time on line 1"),
-        ("  total used free\nMem: 9000 1000 8000\n" * 3, "no time for line 2. Run date"),
+        ("  total used free\nMem: 9000 1000 8000\n" * 3, "run date before each listing"),
         ("PK\3\4 cut off", "no .xlsx workbook"),
         ("time,memory %\n0,10\n1,20\n", "no column of memory in bytes"),
         ("time,a - system/memory\n0,10\n1,20\n", "system/memory (a rate or a share)"),

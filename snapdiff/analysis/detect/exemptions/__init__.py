@@ -27,6 +27,7 @@ _CHECKS = (
     bounded.recycled,
     conserved.no_larger,
     conserved.moved,
+    conserved.with_their_holders,
     conserved.replaced,
     conserved.in_flight,
 )

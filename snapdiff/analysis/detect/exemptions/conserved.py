@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
-from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.detect.exemptions.exemption import LEVELLED, Exemption
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import ITEM_LABEL
 from snapdiff.analysis.series.working_set import PASSING_BYTES, LineMemory, has_floors, is_uneven
@@ -16,7 +16,7 @@ from snapdiff.model.arrays import NONE, Mask, mask_of
 from snapdiff.model.paths import steps_of
 from snapdiff.storage.schema import Root, Trait
 
-_MOST = 0.8
+_MOST, _ALIKE = 0.8, 1.05
 _LOOK_ALIKES, _FEWEST_SAMPLES = 2, 4
 _MOST_DESTINATIONS = 4
 _IN_FLIGHT = "is work in progress, which comes and goes"
@@ -87,7 +87,7 @@ def _has_begun_to_fill(suspect: Suspect) -> bool:
 def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt the work in progress of a busy program, such as a batch or the requests that are being served."""
     growth, series = suspect.growth, suspect.bytes
-    if not is_uneven(growth, series):
+    if not is_uneven(growth, series) or suspect.has_survivors:
         return None
     stayed, is_small = suspect.stayed, np.ptp(series) <= PASSING_BYTES
     if suspect.grows_in_size:  # it may be one value that is rebuilt, so only a fall shows that it does not stay
@@ -112,9 +112,10 @@ def replaced(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt chance drift in the total of objects that come and go. Fewer containers drift more."""
     growth, series = suspect.growth, suspect.top_series
     stayed, rises = suspect.stayed, np.diff(series)
-    is_even = rises.min() >= (0.8 if len(rises) == 2 else 0.6) * rises.mean()
+    rates = rises / np.diff(growth.trends.times)  # a timer's intervals get longer
+    is_even = any(some.min() >= (0.8 if len(rises) == 2 else 0.6) * some.mean() for some in (rises, rates))
     is_too_even = (is_even or len(rises) > 5) if suspect.is_sure else (is_even and len(rises) > 2)
-    if not growth.is_one_process or not len(stayed) or is_too_even:
+    if not growth.is_one_process or not len(stayed) or is_too_even or suspect.has_survivors:
         return None
     containers = max(len(np.unique(suspect.containers)), 1)
     gain = series[-1] - series[0]
@@ -128,6 +129,16 @@ def replaced(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     return Exemption(
         "churn", "is replaced, not piled up", "The total drifts by chance. More snapshots would confirm it."
     )
+
+
+def with_their_holders(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt undecided growth that only follows the number of its containers, if that has levelled."""
+    growth, series = suspect.growth, suspect.top_series
+    holders = growth.series(growth.counts, np.unique(growth.node_of[suspect.containers]))
+    if suspect.is_sure or suspect.grows_in_size or not 0 < holders[0] < holders[-1]:
+        return None
+    keeps_pace = series[-1] / holders[-1] <= _ALIKE * series[0] / holders[0]
+    return LEVELLED if keeps_pace and growth.trends.fit(holders, thresholds.objects).state == "levelled" else None
 
 
 def larger_numbers(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
@@ -151,7 +162,7 @@ def larger_numbers(suspect: Suspect, thresholds: Thresholds) -> Exemption | None
 
 def no_larger(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt objects that get more while all that they keep gets smaller."""
-    if suspect.bytes[-1] >= suspect.bytes[0] or suspect.share_with(Trait.OPAQUE):
+    if suspect.bytes[-1] >= suspect.bytes[0] or suspect.share_with(Trait.OPAQUE) or suspect.has_survivors:
         return None
     if suspect.growth.trends.rise(suspect.bytes, 1):
         return None

@@ -31,5 +31,6 @@ def diagnose(evidence: Evidence) -> list[Diagnosis]:
             knows_holder |= not is_reason
     answers += [] if knows_holder else [runtime.otherwise(evidence)]
     if evidence.are_survivors and answers[-1].edits_holder:
-        answers[-1] = answers[-1]._replace(reason=evidence.turnover, advice=_SKIPPED_REMOVAL)
+        title = f"Some {evidence.subject} stay behind in {evidence.holder_name}"
+        answers[-1] = answers[-1]._replace(title=title, reason=evidence.turnover, advice=_SKIPPED_REMOVAL)
     return answers

@@ -7,6 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from snapdiff.analysis.detect.apparent_limits import trimmed_at
 from snapdiff.analysis.detect.authors import script_of
 from snapdiff.analysis.explain.diagnosis import Diagnosis, Runtime
 from snapdiff.analysis.explain.evidence import Evidence, Growing
@@ -29,12 +30,12 @@ def _growing(evidence: Evidence, pattern: str) -> Growing | None:
 
 
 def perhaps_limited(evidence: Evidence) -> Diagnosis | None:
-    if not (limit := evidence.apparent_limit):
+    if not evidence.seems_limited:
         return None
     reason = (
-        f"Your code trims a container of that name at {limit.entries:,} entries."
-        if limit.is_in_code
-        else f"They fill an array that was made with {limit.entries:,} slots, as in a cache with a maximum size."
+        f"Your code trims a container of that name at {limit:,} entries."
+        if (limit := trimmed_at(evidence.leak))
+        else "They fill an array that was made at its full length, as in a cache with a maximum size."
     )
     title = f"{evidence.subject} pile up in {evidence.owner_name}, which seems to have a limit"
     kind = "cache" if evidence.container_is_a("Map") else "container"

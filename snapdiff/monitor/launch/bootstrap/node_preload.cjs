@@ -21,7 +21,13 @@ const NEEDED_PER_HEAP_BYTE = 20; // what V8 takes while it writes a snapshot of 
 const SAMPLE_BYTES = 32768, MOST_SITES = 200, MOST_FRAMES = 25;
 const PACKAGE_FOLDER = /^.*[\\/]node_modules[\\/](@[^\\/]+[\\/])?[^\\/]+/;
 // As in `if (history.length > MOST) history.shift()`. The groups are the container's name and the limit.
-const TRIMMING = /([\w$#]+)\.(?:length|size) *>=? *([\w$]+) *\)[^}]{0,200}?\1\.(?:shift|pop|splice|delete|clear)\(/g;
+const TRIMMING = new RegExp(
+  /(?<![\w$#])([\w$#]{1,80})\.(?:length|size) ?>=? ?([\w$]{1,80}) ?\)/.source +
+    /[^}]{0,200}?(?<![\w$#])\1\.(?:shift|pop|splice|delete|clear)\(/.source,
+  "g"
+);
+const CONSTANT = /(?<![\w$])([\w$]{1,80}) ?= ?(\d[\d_e]{0,20}) ?[;,\r\n]/g;
+const COMMENT = /(?<![:\\"'`])\/\/.*|^[ \t]{0,80}\/\*[^]*?(?:\*\/|$(?![^]))/gm;
 const LARGEST_SCRIPT_BYTES = 1e6, MOST_SCRIPTS = 2000;
 // They only wait for the program that they start.
 const LAUNCHERS = /^(npm|npx|yarn|pnpm|corepack)(-cli)?(\.[cm]?js)?$/;
@@ -87,10 +93,10 @@ function limitsIn(script) {
   try {
     const file = script.startsWith("file:") ? require("url").fileURLToPath(script) : script, stats = statSync(file);
     const source = stats.isFile() && stats.size < LARGEST_SCRIPT_BYTES ? readFileSync(file, "utf8") : "";
-    return [...source.matchAll(TRIMMING)].map(([, name, limit]) => {
-      const constant = new RegExp(`\\b${limit.replace(/\$/g, "\\$$")} *= *([\\d_e]+) *[;,\\r\\n]`).exec(source);
-      return [name, Number((constant ? constant[1] : limit).replace(/_/g, ""))];
-    });
+    const code = source.replace(COMMENT, ""), trimmed = [...code.matchAll(TRIMMING)];
+    const constants = new Map(trimmed.length ? [...code.matchAll(CONSTANT)].map((match) => match.slice(1)) : []);
+    // A matched name is copied, or it would keep the whole source alive.
+    return trimmed.map(([, name, limit]) => [[...name].join(""), Number((constants.get(limit) || limit).replace(/_/g, ""))]);
   } catch {
     return [];
   }
@@ -105,6 +111,7 @@ function limits(sites) {
     const isWanted = !PACKAGE_FOLDER.test(script) && script !== __filename && knownLimits.size < MOST_SCRIPTS;
     if (isWanted && !knownLimits.has(script)) knownLimits.set(script, limitsIn(script));
   }
+  /^/.test(""); // the engine keeps the text of its last match
   return [...knownLimits.values()].flat().filter(([, limit]) => Number.isSafeInteger(limit) && limit > 1);
 }
 

@@ -154,3 +154,24 @@ def test_growth_that_comes_with_late_modules(tmp_path, root, modules, verdict):
 
     paths = list_series(tmp_path, (10, 10, 300, 600), size=1000, metrics={"loaded_modules": modules}, change=held_by)
     assert snapdiff.diff(*paths).verdict == verdict
+
+
+@pytest.mark.parametrize(("counts", "verdict"), [((500, 520, 580, 700), "leak"), ((500, 502, 690, 700), "no-leak")])
+def test_steady_rise_among_entries_that_come_and_go_is_judged_by_the_timers_times(tmp_path, counts, verdict):
+    for number, (count, elapsed_s) in enumerate(zip(counts, (0, 2, 8, 20), strict=True)):
+        heap = Heap()
+        entries = heap.add_list("pending", "Call", count, 20_000)
+        heap.ids = {entry: 16 * (10_000 * (number + 1) + entry) for entry in entries}
+        heap.write(tmp_path / f"{number}.snapdiff", taken_at=1000 + elapsed_s, every_s=2)
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(("extra", "verdict"), [(0, "no-leak"), (3000, "leak")])
+def test_parts_that_only_follow_their_levelled_holders_have_levelled_too(tmp_path, extra, verdict):
+    for number, (count, late) in enumerate(((2000, 0), (3000, 0), (4000, 0), (4000, 60 + extra))):
+        heap = Heap()
+        for at, entry in enumerate(heap.add_list("heap", "tuple", count, 64)):
+            for _ in range(2 + (at < late)):
+                heap.add("Step", 300, entry)
+        heap.write(tmp_path / f"{number}.snapdiff", taken_at=1000 + (0, 2, 6, 13)[number], every_s=2)
+    assert snapdiff.diff(tmp_path).verdict == verdict
