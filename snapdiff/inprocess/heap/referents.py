@@ -16,6 +16,7 @@ from types import (
     GetSetDescriptorType,
     MemberDescriptorType,
     MethodDescriptorType,
+    ModuleType,
     WrapperDescriptorType,
 )
 from typing import Any
@@ -33,6 +34,8 @@ _HOLDS_ITEMS = frozenset(("xml.etree.ElementTree.Element", *["_queue.SimpleQueue
 _DESCRIPTORS = (GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType)
 # What these refer to is the runtime's own. The variables and defaults of a function are named apart.
 _SCAFFOLDING = frozenset(map(id, (FunctionType, CellType, *_DESCRIPTORS)))
+# There the module _asyncio lists the dead objects on its free list, which would then be freed a second time.
+_VISITS_DEAD_FUTURES = (3, 12) <= sys.version_info < (3, 12, 8)
 # Getters can run any C code, so only those known to return a stored field are called.
 _PLAIN_GETTERS = {
     "BaseException": ("args", "__traceback__", "__context__", "__cause__"),
@@ -47,6 +50,9 @@ def _is_among(cls: type, bases: frozenset[int]) -> bool:
 
 
 def _referents_of_each(batch: list[Any]) -> Iterator[list[Any]]:
+    if _VISITS_DEAD_FUTURES and type(batch[0]) is ModuleType:
+        unsafe = sys.modules.get("_asyncio")
+        return ([vars(module)] if module is unsafe else get_referents(module) for module in batch)
     if not IS_FREE_THREADED:
         return map(get_referents, batch)
     # There each call stops all other threads. So one call lists the whole batch, with a mark after each object.

@@ -67,6 +67,7 @@ typedef struct {
     F(void, Py_DecRef, Object *)                                                \
     F(Object *, PyBytes_FromStringAndSize, const void *, intptr_t)              \
     F(void *, PyBytes_AsString, Object *)                                       \
+    F(Object *, PyCFunction_NewEx, void *, Object *, Object *)                  \
     F(int, PyCode_Addr2Line, Object *, int)                                     \
     F(Object *, PyDict_New, void)                                               \
     F(int, PyDict_Next, Object *, intptr_t *, Object **, Object **)             \

@@ -46,7 +46,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "main_interpreter_frames": (py_object,),
     "fork_walker": (c_long, c_char_p),
     "pause_begin": (None, c_uint32),
-    "pause_wait": (None,),
+    "pause_callback": (py_object, c_void_p),
     "pause_heartbeat": (None,),
     "pause_end": (None,),
     "pause_forget": (None,),

@@ -3,8 +3,8 @@
 The walk keeps every object alive until it ends. A thread that ran on would find the files that it has dropped still
 open, and their finalizers would run on the wrong thread. It would also take most of the GIL's time from the walk.
 
-A thread stops at its next line or call: the main one by a pending call, and the others by a trace function or, from
-Python 3.12, by `sys.monitoring`. Native code runs on. The waiting itself is in native/pause.c.
+A thread stops at its next line or call: by a trace function, or from Python 3.12 by `sys.monitoring`, or by a pending
+call if it is the main one. Native code runs on. The waiting itself is in native/pause.c.
 """
 
 from __future__ import annotations
@@ -46,10 +46,6 @@ def resume_other_threads() -> None:
             core.pause_end()
 
 
-def _wait(*_: object) -> None:
-    core.pause_wait()
-
-
 def _running_code() -> dict[int, CodeType]:
     """Return the code on the stacks of the threads that only monitoring can stop."""
     found, others = {}, program_frames()
@@ -59,12 +55,12 @@ def _running_code() -> dict[int, CodeType]:
         frame: FrameType | None = others[thread]
         while frame is not None:
             found[id(frame.f_code)], frame = frame.f_code, frame.f_back
-    found.pop(id(_wait.__code__), None)
     return found
 
 
 if sys.version_info >= (3, 12):
     _EVENTS = (sys.monitoring.events.LINE, sys.monitoring.events.CALL)
+    _wait = core and core.pause_callback(id(None))
 
     def _monitor_other_threads() -> None:
         """Watch only the code that they are in, since events for all code would slow the walk and change much more."""
@@ -87,8 +83,9 @@ if sys.version_info >= (3, 12):
     def _stop_monitoring() -> None:
         monitoring = sys.monitoring
         if monitoring.get_tool(_TOOL) == _NAME:
-            while _monitored:
-                monitoring.set_local_events(_TOOL, _monitored.popitem()[1], 0)
+            for code in _monitored.values():
+                monitoring.set_local_events(_TOOL, code, 0)
+            _monitored.clear()
             for event in _EVENTS:
                 monitoring.register_callback(_TOOL, event, None)
             monitoring.free_tool_id(_TOOL)

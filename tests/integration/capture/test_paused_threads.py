@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.programs import every_python, needs_library, run
+from tests.support.programs import every_python, needs_library, run, slow, write_program
+from tests.support.runs import snapdiff_run
 
 pytestmark = needs_library
 
@@ -87,3 +88,42 @@ def test_threads_get_on_between_captures_that_follow_one_another(tmp_path, inter
         snapdiff.capture("0.snapdiff", fork=False)
     """
     assert run(tmp_path, source, interpreter=interpreter) == ""
+
+
+@every_python
+def test_exception_from_another_thread_does_not_skip_the_end_of_a_with_block(tmp_path, interpreter):
+    source = """
+import ctypes
+lock = threading.Lock()
+def work():
+    try:
+        with lock:
+            is_holding.set(), gate_lock.acquire()
+        time.sleep(0.5), time.sleep(0)
+    except TimeoutError:
+        pass
+def cancel(_):
+    gate_lock.release(), time.sleep(0.2)
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(TimeoutError))
+(gate_lock := threading.Lock()).acquire()
+snapdiff.register(Gate, size=cancel)
+thread = threading.Thread(target=work)
+thread.start(), walk(), thread.join()
+print(lock.locked())
+"""
+    assert run(tmp_path, BESIDE_A_WALK + source, interpreter=interpreter) == "False\n"
+
+
+@slow
+@every_python
+def test_scheduled_walk_on_a_profiled_main_thread_ends(tmp_path, interpreter):
+    source = """
+    import cProfile, os, sys, threading, time, types
+    sys.modules["jax"] = types.ModuleType("jax")  # so that no child is forked
+    threading.Thread(target=time.sleep, args=[1000], daemon=True).start()
+    with cProfile.Profile():
+        while not os.path.exists("out/1.snapdiff"):
+            time.sleep(0.01)
+    """
+    write_program(tmp_path, source)
+    assert snapdiff_run(tmp_path, "--every", "0.5s", "--out", "out", "--", interpreter, "app.py").returncode == 0

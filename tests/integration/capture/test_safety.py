@@ -193,6 +193,23 @@ def test_listing_the_heap_beside_other_threads_holds_no_tuple_and_leaves_no_cycl
 
 
 @every_python
+@pytest.mark.parametrize("pure", ["", "1"], ids=["native", "pure"])
+def test_dead_objects_on_the_free_list_of_asyncio_are_left_alone(tmp_path, interpreter, pure):
+    """Python 3.12.0 to 3.12.3 tell the collector of them."""
+    source = f"""
+    import asyncio, os
+    os.environ["SNAPDIFF_PURE_PYTHON"] = {pure!r}
+    import snapdiff
+    async def main():
+        return len(await asyncio.gather(*(asyncio.sleep(0.01) for _ in range(6))))
+    for _ in range(2):
+        print(asyncio.run(main()))
+        snapdiff.capture("0.snapdiff", fork=False)
+    """
+    assert run(tmp_path, source, interpreter=interpreter) == "6\n6\n"
+
+
+@every_python
 def test_objects_that_were_never_initialised(tmp_path, interpreter):
     """As another thread's are, between its __new__ and its __init__."""
     source = """
