@@ -103,7 +103,9 @@ class Referents:
         return Style.NAMED if has_names and id(self._cls) not in _SCAFFOLDING else Style.ALL_ALIKE
 
     def member_offsets(self) -> list[tuple[int, int]] | None:
-        """Return the offset and the label of each field that holds an object, or None if one needs its getter."""
+        """Return the offset and the label of each field that holds an object, or None if Python must read them."""
+        if _VISITS_DEAD_FUTURES and self._cls is ModuleType:
+            return None
         if any(type(member) is not MemberDescriptorType for _, member in self._getters):
             return None
         offsets = ((self._context.layout.member_offset(member), label) for label, member in self._getters)

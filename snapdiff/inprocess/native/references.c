@@ -10,8 +10,7 @@ static inline Reference *references(Walk *walk) { return ITEMS(&walk->references
 static inline size_t reference_count(Walk *walk) { return COUNT(&walk->references, Reference); }
 
 static int visit(Object *target, void *walk) {
-    /* In early releases of Python 3.12, the module _asyncio visits the dead objects on its free list. */
-    if ((uint32_t)target->refcount) PUSH(&((Walk *)walk)->references, Reference, target, 0);
+    PUSH(&((Walk *)walk)->references, Reference, target, 0);
     return 0;
 }
 
