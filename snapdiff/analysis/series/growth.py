@@ -265,7 +265,8 @@ class Growth:
             self.nodes.subtree_totals(np.bincount(members.nodes[chosen], minlength=count))
             for chosen in (has_stayed & is_young, has_stayed & is_old & (members.births > first), ~has_stayed & is_old)
         )
-        come_and_go = np.bincount(members.nodes[~has_stayed], minlength=count) >= _FEWEST_SAMPLES
+        is_entry = members.types == self.node_types[members.nodes]  # and no buffer of one, whose id may not last
+        come_and_go = np.bincount(members.nodes[is_entry & ~has_stayed], minlength=count) >= _FEWEST_SAMPLES
         kept_per_interval = (young_kept + old_kept) / (len(self.heaps) - 2)
         some_stay = (young_kept > 0) & (old_kept >= _FEWEST_SAMPLES) & (old_gone <= _RARELY * kept_per_interval)
         return np.asarray(come_and_go & some_stay & self.is_item & (self.row_of != NONE))

@@ -104,7 +104,7 @@ class SnapshotTaker:
         self._folder, self._script_thread = folder, script_thread
         self._due: list[Mapping[str, object]] = []  # whoever pops it takes the snapshot
         self._busy = allocate_lock()
-        self.is_closed = False
+        self._is_server = self.is_closed = False
         atexit.register(setattr, self, "is_closed", True)  # for an exit with too little memory to call close()
         self.taken = 0
         self.began_at = 0.0  # of the last snapshot
@@ -119,9 +119,10 @@ class SnapshotTaker:
 
         `timeout_s` is how long to wait for a main thread that could fork.
         """
-        self._due.append(facts)
         could_fork = forking.is_safe(is_alone=len(program_frames()) == 1, is_unasked=True)
-        if could_fork or not self._is_main_thread_serving():
+        self._is_server = not could_fork and self._is_main_thread_serving()
+        self._due.append(facts)
+        if not self._is_server:
             _add_pending_call(_is_true, id(self))
             blocked_at = monotonic() + (timeout_s if could_fork else min(timeout_s, 0.5))
             while self._due and monotonic() < blocked_at and is_wanted():
@@ -189,7 +190,7 @@ class SnapshotTaker:
             return
         can_afford_fork = not headroom or headroom.available_bytes >= _needed_bytes(_FORKED_BYTES_PER_BLOCK)
         try:
-            longest_pause_s = _LONGEST_PAUSE_OF_SERVER_S if self._is_main_thread_serving() else None
+            longest_pause_s = _LONGEST_PAUSE_OF_SERVER_S if self._is_server else None
             options = CaptureOptions(facts, self._heartbeat, is_scheduled=True, longest_pause_s=longest_pause_s)
             capture_with(options, self._folder.snapshot_path(self.taken), fork=can_afford_fork, wait=False)
             self.taken += 1

@@ -36,6 +36,7 @@ def test_trigger_stays_if_the_program_exits_before_the_snapshot_is_taken(tmp_pat
     import probe
     walking = threading.Event()
     def write_heap(path, draft, header, options):
+        sys.modules["_snapdiff_probe.inprocess.system.pause"].resume_other_threads()  # as for a server
         walking.set()
         while True:
             options.heartbeat()
