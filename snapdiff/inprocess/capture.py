@@ -235,10 +235,10 @@ def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool, alone: 
         if not alone:
             pause_other_threads(options.longest_pause_s)
         work(heartbeat_in_process)
+        _note_own_cost(header["figures"], process_stats())
     finally:
         try:
             resume_other_threads()
         except BaseException:  # a signal handler's
             resume_other_threads()
             raise
-    _note_own_cost(header["figures"], process_stats())
