@@ -6,6 +6,7 @@ import numpy as np
 
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.model.arrays import NONE, Ints, commonest
+from snapdiff.model.snapshot import Snapshot
 from snapdiff.storage.schema import Frame, Note, Origin
 
 
@@ -47,3 +48,9 @@ def making_stack(growth: Growth, objects: Ints) -> list[Frame]:
 def users_frame(stack: list[Frame]) -> Frame | None:
     """Return the innermost frame of the user's code."""
     return next((frame for frame in stack if frame.origin == Origin.USER), None)
+
+
+def names_used(snapshot: Snapshot, stack: list[Frame]) -> tuple[str, ...]:
+    """Return the names that the innermost of the user's lines uses, as far as they were recorded."""
+    line = users_frame(stack)
+    return snapshot.names_on(line) if line else ()

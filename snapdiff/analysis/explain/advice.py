@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from snapdiff.analysis.detect.authors import calls_by_author
-from snapdiff.analysis.detect.storing import users_frame
+from snapdiff.analysis.detect.storing import names_used
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.ownership import Ownership
@@ -51,10 +51,10 @@ def _instead_of_editing(ownership: Ownership, are_survivors: bool) -> str:
     adding = f"Your code adds them with {call.name}. " if call and call.name else ""
     library = owner.author if isinstance(owner.author, Library) else None
     otherwise = f" If you do that already, the leak may be in {library}." if library else ""
-    if are_survivors and call and call.undo not in (None, "del"):
-        return f"{adding}Others are removed again, so look for a case in which your code skips {call.undo}.{otherwise}"
     if call and call.undo == "del":
         return f"{adding}Delete each key when it is done with, or use a mapping with a size limit."
+    if are_survivors and call and call.undo:
+        return f"{adding}Others are removed again, so look for a case in which your code skips {call.undo}.{otherwise}"
     if call and call.undo and adding:
         return f"{adding}Undo that with {call.undo} when each is done with, or add them only once.{otherwise}"
     if not (owner.is_private or ownership.is_inherited or (call and library)):
@@ -99,8 +99,7 @@ def _for_library(
 
 def _is_made_by_user(evidence: Evidence, call: Call) -> bool:
     """Whether the user's line names the class, as far as that is known. A library's wrapper may make it instead."""
-    line = users_frame(evidence.storing_stack or evidence.making_stack)
-    names = evidence.snapshot.names_on(line) if line else ()
+    names = names_used(evidence.snapshot, evidence.storing_stack or evidence.making_stack)
     return not names or short_name(call.name.removesuffix("()")) in names
 
 

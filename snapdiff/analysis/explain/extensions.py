@@ -43,8 +43,9 @@ def extension_behind(tree: HolderTree, stack: list[Frame], example: int | None =
     compiled = list(filter(is_compiled, called))
     # The extension that Python called comes before the one that it had allocate.
     makers = _compiled(tree, (author_of_frame(snapshot, frame) for frame in (*compiled[::-1], *called)))
-    is_array = example is not None and snapshot.types[snapshot.type_of[example]].is_a(*_ARRAYS)
-    class_author = author_of_object(snapshot, example) if example is not None and is_array else None
+    class_author = None
+    if example is not None and snapshot.types[snapshot.type_of[example]].is_a(*_ARRAYS):
+        class_author = author_of_object(snapshot, example)
     if maker := next((library for library in makers if library != class_author), None):
         return Extension(maker, _BY_STACK)
     if any(map(is_bridge, compiled)) or OWN_EXTENSION in snapshot.about.compiled_libraries:

@@ -22,7 +22,7 @@ from snapdiff.model.snapshot import NO_NOTES
 from snapdiff.storage.schema import Note, Ref, Root, Trait
 
 _MINOR_SHARE, _RARELY, _MOST = 0.05, 0.2, 0.8
-_FEWEST_SAMPLES = 4
+FEWEST_SAMPLES = 4  # whose births say anything of a node
 
 
 class BeforeAfter(NamedTuple):
@@ -266,9 +266,9 @@ class Growth:
             for chosen in (has_stayed & is_young, has_stayed & is_old & (members.births > first), ~has_stayed & is_old)
         )
         is_entry = members.types == self.node_types[members.nodes]  # and no buffer of one, whose id may not last
-        come_and_go = np.bincount(members.nodes[is_entry & ~has_stayed], minlength=count) >= _FEWEST_SAMPLES
+        come_and_go = np.bincount(members.nodes[is_entry & ~has_stayed], minlength=count) >= FEWEST_SAMPLES
         kept_per_interval = (young_kept + old_kept) / (len(self.heaps) - 2)
-        some_stay = (young_kept > 0) & (old_kept >= _FEWEST_SAMPLES) & (old_gone <= _RARELY * kept_per_interval)
+        some_stay = (young_kept > 0) & (old_kept >= FEWEST_SAMPLES) & (old_gone <= _RARELY * kept_per_interval)
         return np.asarray(come_and_go & some_stay & self.is_item & (self.row_of != NONE))
 
     @cached_property

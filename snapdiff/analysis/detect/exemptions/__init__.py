@@ -31,8 +31,11 @@ _CHECKS = (
     conserved.replaced,
     conserved.in_flight,
 )
+# These say that the objects only come and go, which survivors disprove.
+_OF_CHURN = (conserved.no_larger, conserved.replaced, conserved.in_flight)
 
 
 def exemption_of(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Return the first exemption that applies to a suspect, or None."""
-    return next(filter(None, (check(suspect, thresholds) for check in _CHECKS)), None)
+    checks = (check for check in _CHECKS if not (check in _OF_CHURN and suspect.has_survivors))
+    return next(filter(None, (check(suspect, thresholds) for check in checks)), None)

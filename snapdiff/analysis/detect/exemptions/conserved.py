@@ -8,7 +8,7 @@ import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import LEVELLED, Exemption
-from snapdiff.analysis.series.growth import Growth
+from snapdiff.analysis.series.growth import FEWEST_SAMPLES, Growth
 from snapdiff.analysis.series.history import ITEM_LABEL
 from snapdiff.analysis.series.working_set import PASSING_BYTES, LineMemory, has_floors, is_uneven
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
@@ -17,7 +17,7 @@ from snapdiff.model.paths import steps_of
 from snapdiff.storage.schema import Root, Trait
 
 _MOST, _ALIKE = 0.8, 1.05
-_LOOK_ALIKES, _FEWEST_SAMPLES = 2, 4
+_LOOK_ALIKES = 2
 _MOST_DESTINATIONS = 4
 _IN_FLIGHT = "is work in progress, which comes and goes"
 _LARGE_STEP_BYTES = 1 << 20
@@ -68,7 +68,7 @@ def _share_gone(growth: Growth, chosen: Mask) -> float:
     Only those that were sampled can tell, by their births.
     """
     now = growth.matches[chosen & (growth.earlier_members.births > 0)]
-    if growth.births is None or not growth.snapshot.about.is_sampled or len(now) < _FEWEST_SAMPLES:
+    if growth.births is None or not growth.snapshot.about.is_sampled or len(now) < FEWEST_SAMPLES:
         return 0
     return float((now == NONE).mean())
 
@@ -87,7 +87,7 @@ def _has_begun_to_fill(suspect: Suspect) -> bool:
 def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt the work in progress of a busy program, such as a batch or the requests that are being served."""
     growth, series = suspect.growth, suspect.bytes
-    if not is_uneven(growth, series) or suspect.has_survivors:
+    if not is_uneven(growth, series):
         return None
     stayed, is_small = suspect.stayed, np.ptp(series) <= PASSING_BYTES
     if suspect.grows_in_size:  # it may be one value that is rebuilt, so only a fall shows that it does not stay
@@ -115,7 +115,7 @@ def replaced(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     rates = rises / np.diff(growth.trends.times)  # a timer's intervals get longer
     is_even = any(some.min() >= (0.8 if len(rises) == 2 else 0.6) * some.mean() for some in (rises, rates))
     is_too_even = (is_even or len(rises) > 5) if suspect.is_sure else (is_even and len(rises) > 2)
-    if not growth.is_one_process or not len(stayed) or is_too_even or suspect.has_survivors:
+    if not growth.is_one_process or not len(stayed) or is_too_even:
         return None
     containers = max(len(np.unique(suspect.containers)), 1)
     gain = series[-1] - series[0]
@@ -162,7 +162,7 @@ def larger_numbers(suspect: Suspect, thresholds: Thresholds) -> Exemption | None
 
 def no_larger(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt objects that get more while all that they keep gets smaller."""
-    if suspect.bytes[-1] >= suspect.bytes[0] or suspect.share_with(Trait.OPAQUE) or suspect.has_survivors:
+    if suspect.bytes[-1] >= suspect.bytes[0] or suspect.share_with(Trait.OPAQUE):
         return None
     if suspect.growth.trends.rise(suspect.bytes, 1):
         return None

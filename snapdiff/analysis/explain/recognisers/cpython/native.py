@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from snapdiff.analysis.detect.authors import author_of_object, calls_by_author
-from snapdiff.analysis.detect.storing import making_stack, users_frame
+from snapdiff.analysis.detect.storing import making_stack, names_used
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.extensions import is_bridge_library
@@ -51,15 +51,16 @@ def native_cycle(evidence: Evidence) -> Diagnosis | None:
 
     Those of a library's class count only if what is held is one of their methods. The library then made the cycle.
     """
+    if not evidence.is_unheld:
+        return None
     snapshot, lead = evidence.snapshot, evidence.lead
     example = int(lead.objects[-1])
     author, is_callback = author_of_object(snapshot, example), evidence.entry_type.is_a("method")
-    if not evidence.is_unheld or not (author == Origin.USER or (isinstance(author, Library) and is_callback)):
+    if not (author == Origin.USER or (isinstance(author, Library) and is_callback)):
         return None
     if not (wrappers := _wrappers_in(evidence, example, depth=1 + is_callback)):
         return None
-    line = users_frame(evidence.making_stack)
-    used = snapshot.names_on(line) if line else ()
+    used = names_used(snapshot, evidence.making_stack)
     names = max(wrappers, key=lambda names: (_points_to_an_entry(evidence, wrappers[names]), names[0] in used))
     wrapper, place = short_name(snapshot.types[snapshot.type_of[wrappers[names]]].name), ".".join((lead.name, *names))
     inward = HolderPath(object_path(evidence.tree, example).steps[1:])
