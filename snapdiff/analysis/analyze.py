@@ -139,7 +139,7 @@ def _detect(
     exempt = [(Leak([suspect], []), exemption) for suspect, exemption in suspects.exempt]
     leaks = []
     for leak in (*merge_suspects(suspects.leaking), *merge_suspects(survivors)):
-        if not thresholds.is_strict and (exemption := too_slight(leak)):
+        if not thresholds.is_strict and (exemption := too_slight(leak, native_grows=native is not None)):
             exempt.append((leak, exemption))
         elif seems_limited(leak):
             leaks.append(replace(leak, parts=[replace(part, is_sure=False) for part in leak.parts]))

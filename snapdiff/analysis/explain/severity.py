@@ -71,7 +71,7 @@ def _is_being_built(leak: Leak) -> bool:
     return is_temporary(leak.growth.tree, main.example) or (main.kind == Root.NATIVE and not len(main.lost_counts))
 
 
-def too_slight(leak: Leak) -> Exemption | None:
+def too_slight(leak: Leak, native_grows: bool) -> Exemption | None:
     """Return why a leak costs too little to be more than a note, or None if it is a finding."""
     growth, snapshot, rate = leak.growth, leak.growth.snapshot, per_interval(leak.bytes)
     if not snapshot.about.has_graph or rate <= 0:
@@ -90,7 +90,9 @@ def too_slight(leak: Leak) -> Exemption | None:
     least_bytes = max(1e-4 * _size_bytes(growth), PASSING_BYTES * is_by_timer)
     is_unfinished = is_by_timer and _is_being_built(leak)
     is_once = (is_librarys or is_unfinished) and not leak.is_sure and leak.bytes[-1] - leak.bytes[0] < least_bytes
-    if ((severity == "low" and is_by_timer) or is_once) and not leak.main.share_with(Trait.OPAQUE):
+    # Objects of unknown size may own much more. A timer's snapshots would show that as native growth.
+    is_size_known = not leak.main.share_with(Trait.OPAQUE) or (is_once and is_by_timer and not native_grows)
+    if ((severity == "low" and is_by_timer) or is_once) and is_size_known:
         return Exemption("slight", "grows too little to matter", "Lower --min-bytes to see it as a finding.")
     return None
 

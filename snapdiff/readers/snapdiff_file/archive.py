@@ -23,7 +23,6 @@ from snapdiff.storage.schema import COLUMNS, FORMAT, HEADER_MEMBER, TABLES_MEMBE
 
 _DTYPES: dict[str, np.dtype[Any]] = {"I": np.dtype("<i4"), "Q": np.dtype("<i8")}
 _LARGEST_MEMBER_BYTES = 1 << 30
-_OPTIONAL = ("stack_weight", "object_birth")
 _DEFLATE_RATIO = 1100  # the most that deflate can achieve
 
 
@@ -40,7 +39,8 @@ class Archive:
     def column(self, name: str) -> Ints:
         """Read a column as signed integers, so that an impossibly large value fails later checks as negative."""
         dtype = _DTYPES[COLUMNS[name]]
-        if name in _OPTIONAL and name not in self.header["columns"]:
+        is_optional = name == "object_birth" or (name == "stack_weight" and self.header["version"] < 3)
+        if is_optional and name not in self.header["columns"]:
             return np.zeros(0, dtype)
         entry = self.header["columns"][name]
         check_rows(typed(entry["length"], int))

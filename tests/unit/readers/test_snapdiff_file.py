@@ -41,6 +41,11 @@ def test_spoilt_file(cli, good, tmp_path, command, spoil, cause):
     assert_refused(cli(command, *arguments), bad, cause)
 
 
+def test_version_3_needs_the_weights_of_its_stacks(cli, good, tmp_path):
+    bad = rewritten(good, tmp_path / "bad.snapdiff", "header.json", lambda text: text.replace(b"stack_weight", b"gone"))
+    assert_refused(cli("show", bad), bad, "corrupt")
+
+
 def test_newer_version(cli, tmp_path):
     assert_refused(cli("show", Heap().write(tmp_path / "new", version=4)), "new has format version 4", "Upgrade")
 

@@ -3,7 +3,7 @@
 import pytest
 
 import snapdiff
-from snapdiff.storage.schema import Origin, Root
+from snapdiff.storage.schema import Origin, Root, Trait
 from tests.support.heaps import LEAKING, Heap, list_series
 
 MB = 1_000_000
@@ -86,3 +86,17 @@ def test_little_that_a_timer_once_finds_in_a_librarys_variable_is_a_note(tmp_pat
         facts = {"every_s": 1, "taken_at": 1000 + number, "libraries": [["kit", "kit", "1.0"]]}
         heap.write(tmp_path / f"{number}.snapdiff", change=change, **facts)
     assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(("gain_mb", "verdict"), [(0, "no-leak"), (100, "suspect")])
+def test_few_objects_of_unknown_size_in_a_library_are_a_note_unless_native_memory_grew(tmp_path, gain_mb, verdict):
+    def change(columns, tables):
+        columns["root_kind"] = [Root.LIBRARY]
+        tables["types"] = [
+            info._replace(origin=Origin.LIBRARY, traits=info.traits | Trait.OPAQUE * (info.name == "Greenlet"))
+            for info in tables["types"]
+        ]
+
+    metrics = {"resident_bytes": [300 * MB, (300 + gain_mb) * MB], "limit_bytes": [16_000 * MB] * 2}
+    report = snapdiff.diff(*list_series(tmp_path, (0, 30), "Greenlet", metrics=metrics, every_s=2, change=change))
+    assert (report.verdict, ["Greenlet"] in [found.types[:1] for found in report.findings]) == (verdict, gain_mb > 0)
