@@ -36,6 +36,7 @@ from snapdiff.analysis.process_memory.shares import (
     total_bytes,
     with_shares,
 )
+from snapdiff.analysis.process_memory.tensor_counts import find_dropped_tensors
 from snapdiff.analysis.process_memory.unattributed import (
     UnattributedGrowth,
     find_unattributed,
@@ -89,6 +90,7 @@ def analyze(
     mapped = find_mapped_growth(growth, leaking_nodes) if is_comparable else []
     native_bytes += sum(finding.bytes_by_snapshot[-1] for finding, is_leak in mapped if is_leak)
     findings += [finding for finding, is_leak in mapped if is_leak]
+    findings += find_dropped_tensors(growth, thresholds, findings)
     findings = [replace(finding, severity=severity_of(finding.bytes_per_interval, growth)) for finding in findings]
     bounded = [*_largest_bounded(exempt), *(finding for finding, is_leak in mapped if not is_leak)]
     bounded = apart_from(findings, bounded)
@@ -185,7 +187,10 @@ def _findings(
         leak_finding(leak, share, native.sites if native else [], with_graphs)
         for leak, share in zip(leaks, shares.of_leaks, strict=True)
     ]
-    findings = [with_likely_sites(found, live_sites(growth, found.bytes_per_interval)) for found in findings]
+    findings = [
+        with_likely_sites(found, leak, live_sites(growth, found.bytes_per_interval))
+        for found, leak in zip(findings, leaks, strict=True)
+    ]
     if native and native.stands_alone and not shares.has_owner:
         alone = native_finding(native, growth, runtime_of(growth.snapshot.about))
         return [*findings, as_perhaps_bounded(alone) if shares.may_be_exempts else alone], int(native.series[-1])

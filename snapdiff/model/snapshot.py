@@ -40,6 +40,8 @@ class ProcessStats(NamedTuple):
     loaded_modules: int | None = None  # where the graph does not show which objects a module's loading made
     exit_hooks: int | None = None  # how many functions atexit keeps
     interned_bytes: int | None = None  # Python's table of interned strings, or 0 if it is older than the sampler
+    tensors: int | None = None  # that TensorFlow.js counts as not disposed, whether or not anything refers to them
+    tensor_bytes: int | None = None
 
 
 class SnapshotInfo(NamedTuple):

@@ -131,6 +131,7 @@ class Note(IntEnum):
     IS_NEVER_TRIMMED = 16  # 1 for a container that code only adds to, while it keeps another within a limit
     EXPIRED_BY = 17  # index into the table of names: the function that drops the container's old entries, if named
     TRIMMED_AT = 18  # the length beyond which the user's JavaScript drops entries from a container of this name
+    LINE = 19  # the line of its script at which a JavaScript function is defined
 
 
 NAMING_NOTES = (Note.NAME, Note.SHAPE, Note.SCRIPT, Note.NAMES_HOLDER, Note.EXPIRED_BY)

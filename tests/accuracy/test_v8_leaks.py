@@ -66,6 +66,10 @@ function step(n) {
 """
 
 
+def line_in(source, text):
+    return source[: source.index(text)].count("\n") + 1
+
+
 @every_node
 def test_each_leak_of_a_node_program_is_one_finding_with_a_path_in_javascript(tmp_path, node):
     findings = leaks_in(node_series(tmp_path, "const LEAKS = true;" + NODE_PROGRAM, node))
@@ -86,6 +90,8 @@ def test_each_leak_of_a_node_program_is_one_finding_with_a_path_in_javascript(tm
         "Dialog": "bus._events.resize[*]",
         "Tile": "keys[*]",
     }
+    assert found["Dialog"].sites == [f"redraw app.mjs:{line_in(NODE_PROGRAM, 'redraw = ')}"]
+    assert found["Session"].sites == [f"Session app.mjs:{line_in(NODE_PROGRAM, 'class Session')}"]
     assert found["Tile"].bytes_per_interval > 100 * 3000  # what a WeakMap has for a key counts for the key
 
 
@@ -113,6 +119,54 @@ def test_page_in_chromium(tmp_path, leaks):
     expected += [("listeners", "window.<listeners>[*]"), ("timers", "window.<timers>[*]")]
     found = sorted((leak.kind, "document" if leak.holder.startswith("document") else leak.holder) for leak in findings)
     assert found == expected * (leaks == "true") and all(leak.count_per_interval == 100 for leak in findings)
+
+
+WIDGETS = """
+const charts = {};
+class Card { constructor() { this.body = new Uint8Array(2000); } }
+class Chart {
+  constructor(id) {
+    Object.assign(charts[id] = this, { id, points: new Float64Array(500), canvas: document.createElement("canvas") });
+    this.canvas.addEventListener("click", () => this.points);
+    (this.observer = new MutationObserver(() => {})).observe(this.canvas, { attributes: true });
+  }
+  destroy() { delete charts[this.id]; }
+}
+class Emitter { _events = { update: [] }; }
+const scene = new Emitter(), _tfengine = { state: { numTensors: 0, numBytes: 0, numDataMovesStack: [] } };
+function watchTheme() {
+  const card = new Card(), observer = new MutationObserver(() => card.body); // observer
+  observer.observe(document.documentElement, { attributes: true });
+  if (!LEAKS) observer.disconnect();
+}
+function step(n) {
+  watchTheme();
+  const chart = new Chart(`chart-${n}`);
+  if (!LEAKS) chart.destroy();
+  scene._events.update[LEAKS ? n : 0] = { fn: step, context: new Uint8Array(500) };
+  performance.mark(`step ${n}`, { detail: "x".repeat(500) });
+  if (!LEAKS) performance.clearMarks();
+  _tfengine.state.numTensors += LEAKS;
+  _tfengine.state.numBytes += LEAKS * 4000;
+}
+"""
+
+
+@slow
+def test_each_leak_of_a_page_gets_the_call_that_ends_it(tmp_path):
+    findings = leaks_in(page_series(tmp_path, "const LEAKS = true;" + WIDGETS))
+    calls = ("disconnect()", "destroy()", "off", "clearMarks()", "tf.tidy()")
+    assert sorted(call for leak in findings for call in calls if call in leak.advice) == sorted(calls)
+    found = {call: leak for leak in findings for call in calls if call in leak.advice}
+    assert found["disconnect()"].sites[0].endswith(f"page.js:{line_in(WIDGETS, '// observer')}")
+    assert found["destroy()"].holder == "charts[*]"
+    assert (found["tf.tidy()"].count_per_interval, found["tf.tidy()"].bytes_per_interval) == (100, 400_000)
+
+
+@slow
+def test_page_that_ends_all_it_begins_is_quiet(tmp_path):
+    report = snapdiff.diff(*page_series(tmp_path, "const LEAKS = false;" + WIDGETS))
+    assert (report.verdict, report.notes) == ("no-leak", [])
 
 
 def test_leaked_contexts_and_records_are_named_by_their_owners(tmp_path):

@@ -38,12 +38,18 @@ def calls_by_author(snapshot: Snapshot, stack: list[Frame]) -> list[tuple[Author
 
 def script_of(snapshot: Snapshot, obj: int) -> Frame | None:
     """Return where a JavaScript function is defined, or None for any other object."""
-    script, name = (int(snapshot.noted(kind, np.array([obj]))[0]) for kind in (Note.SCRIPT, Note.NAME))
+    script, name, line = (int(snapshot.noted(kind, np.array([obj]))[0]) for kind in (Note.SCRIPT, Note.NAME, Note.LINE))
     if script == NONE:
         return None
     file = snapshot.names[script]
     origin = Origin.RUNTIME if ":" in file else Origin.LIBRARY if "/" in file else Origin.USER
-    return Frame(file, 0, "anonymous" if name == NONE else snapshot.names[name], origin)
+    return Frame(file, max(line, 0), "anonymous" if name == NONE else snapshot.names[name], origin)
+
+
+def constructor_of(snapshot: Snapshot, obj: int) -> Frame | None:
+    """Return where the class of a JavaScript object is defined."""
+    constructors = (members["constructor"] for members in prototypes_of(snapshot, obj, 1) if "constructor" in members)
+    return script_of(snapshot, next(constructors, obj))
 
 
 def _has_scripts(snapshot: Snapshot) -> bool:
@@ -57,8 +63,7 @@ def author_of_object(snapshot: Snapshot, obj: int) -> Author:
         is_librarys = info.origin == Origin.LIBRARY
         return (is_librarys and snapshot.library_of(info.name)) or Origin(min(info.origin, Origin.RUNTIME))
     # V8 has only the names of classes, so the constructor says whose one is.
-    constructors = (members["constructor"] for members in prototypes_of(snapshot, obj, 1) if "constructor" in members)
-    frame = script_of(snapshot, obj) or script_of(snapshot, next(constructors, obj))
+    frame = script_of(snapshot, obj) or constructor_of(snapshot, obj)
     return author_of_frame(snapshot, frame) if frame else Origin.RUNTIME
 
 

@@ -23,7 +23,7 @@ from snapdiff.storage.schema import Root
 MOST_LEAKING = 200  # a limit on the work of explaining. Exempt suspects do not count, so it cannot change a verdict.
 MOST_BOUNDED = 10
 _MOST_PARTS = 8
-_LEAST_OWNER_SHARE = 0.8  # of the rate of its field
+_OWNER_PACE = (0.8, 10)  # times the rate of its field. A much slower field may only be filling in among old owners.
 _INTERVALS_THAT_ADD_UP = 16  # growth below the thresholds is a suspect once it totals this many intervals' worth
 
 
@@ -53,7 +53,7 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
                 exempt.append((suspect, exemption))
             else:
                 leaking.append(replace(suspect, is_sure=False) if _may_yet_level(suspect) else suspect)
-    leaking = _without_parts_of(exempt, leaking)
+    leaking = [_with_engines_parts(suspect, exempt) for suspect in _without_parts_of(exempt, leaking)]
     small = (sure if len(growth.heaps) > 2 else undecided).suspects(taken, are_large=False)
     return Suspects(leaking, exempt, islice(small, MOST_LEAKING))
 
@@ -107,7 +107,8 @@ def _with_owners(growth: Growth, counts: Rises) -> Mask:
     """
     parents = growth.nodes.parents[growth.changed]
     owners = np.where(parents == NONE, NONE, growth.row_of[parents])
-    keeps_pace = (counts.rates[owners] >= _LEAST_OWNER_SHARE * counts.rates) & (counts.rates > 0)
+    slowest, fastest = np.outer(_OWNER_PACE, counts.rates)
+    keeps_pace = (counts.rates > 0) & (slowest <= counts.rates[owners]) & (counts.rates[owners] <= fastest)
     is_entry = (parents != NONE) & growth.is_item[growth.changed]
     is_field = (owners != NONE) & ~is_entry & keeps_pace
     are_sure = counts.are_sure | (is_entry & (counts.rates > 0) & np.isin(parents, parents[is_entry & counts.are_sure]))
@@ -128,6 +129,16 @@ def _without_parts_of(exempt: list[tuple[Suspect, Exemption]], leaking: list[Sus
 
     owners = [suspect for suspect, _ in exempt if suspect.kind != Root.NATIVE]
     return [one for one in leaking if not (len(one.lost_counts) and any(is_part(one, owner) for owner in owners))]
+
+
+def _with_engines_parts(suspect: Suspect, exempt: list[tuple[Suspect, Exemption]]) -> Suspect:
+    """Move to a leak the engine's data that its objects hold, such as that of a canvas. It is no warm-up there."""
+    parents = suspect.growth.nodes.parents
+    for entry in [e for e in exempt if e[1].kind == "engine" and parents[e[0].tops[0]] in suspect.nodes]:
+        exempt.remove(entry)
+        nodes, objects = np.append(suspect.nodes, entry[0].nodes), np.append(suspect.objects, entry[0].objects)
+        suspect = replace(suspect, nodes=nodes, objects=objects)
+    return suspect
 
 
 def find_levelled(growth: Growth, thresholds: Thresholds, taken: Mask) -> Iterable[tuple[Suspect, Exemption]]:

@@ -14,7 +14,7 @@ from snapdiff.analysis.trend.snapshots import SnapshotTrends
 from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.units import size
 from snapdiff.model.verdicts import Verdict
-from snapdiff.storage.schema import Root
+from snapdiff.storage.schema import Note, Root
 
 _WORTH_A_NOTE_BYTES = 100_000
 _MOST_AFTER_THE_WORK = 2
@@ -98,7 +98,7 @@ def caveats(growth: Growth, verdict: Verdict) -> Iterator[ReportNote]:
         yield note(
             "input", f"{last.source} was taken before {first.source}. Name the earlier one first to see what grew."
         )
-    wants_sites = verdict != "no-leak" or not last.every_s
+    wants_sites = verdict != "no-leak" or not (last.every_s or Note.LINE in growth.snapshot.notes)
     if wants_sites and growth.by_site is None and not last.live_sites and runtime.without_sites:
         yield note("format", f"{last.source} {_RECORDED_WITHOUT_SITES if last.every_s else runtime.without_sites}")
     if verdict == "no-leak" and first.gpu and last.gpu:
@@ -108,8 +108,8 @@ def caveats(growth: Growth, verdict: Verdict) -> Iterator[ReportNote]:
                 "gpu", f"Reserved GPU memory grew by {size(reserved)}. Only what is live can leak; the rest is cache."
             )
     yield from last.report_notes
-    if verdict == "no-leak" and runtime.blind_spots:
-        yield note("format", runtime.blind_spots)
+    if verdict == "no-leak" and (unseen := runtime.blind_spots(growth.snapshot)):
+        yield note("format", unseen)
     # While a run goes on, memory that is freed again is only the end of a batch.
     if (not last.follows_events or last.trigger == "exit") and (freed := freed_at_the_end(growth)):
         when = "snapshot. Leave that one" if freed[1] == 1 else "two snapshots. Leave those"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.model.paths import HolderPath
+from snapdiff.model.snapshot import Snapshot
 from snapdiff.storage.schema import Frame, Library
 
 
@@ -40,7 +41,7 @@ class Runtime(NamedTuple):
     otherwise: Callable[[Evidence], Diagnosis]
     reasons: tuple[Recogniser, ...] = ()  # those of the recognisers that speak of the objects, and so add up
     without_sites: str = ""  # continues a sentence that begins with the file's name
-    blind_spots: str = ""  # what a clean result does not rule out
+    blind_spots: Callable[[Snapshot], str] = lambda snapshot: ""  # what a clean result does not rule out
     native_title: str = "The process grows, and no object explains it"
     native_advice: str = "Look at native libraries and drivers."
     least_native_share: float = 0  # of the process's size, below which its growth is the usual drift

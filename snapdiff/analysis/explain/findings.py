@@ -16,6 +16,7 @@ from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.linked_entries import Linking
 from snapdiff.analysis.explain.advice import wording
+from snapdiff.analysis.explain.definitions import users_definitions
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.doubts import UNTIL_EXPIRY, UNTIL_FULL, UNTIL_THE_LIMIT, UNTIL_THEY_ADD_UP, doubt_of
 from snapdiff.analysis.explain.evidence import Evidence, Growing
@@ -43,7 +44,9 @@ _RUNTIMES = {"cpython": "CPython", "v8": "Node", "unity": "Unity", "bun": "Bun"}
 _MINOR_SHARE = 0.02
 _CODE = ("function", "Function", "frame")
 _PLAIN_KINDS = ("container", "cache", "clones", "tensors")
-_SITE_BY_SIZE = "The site is the first line of a function whose sampled memory grew by about as much."
+_SITE_BY_SIZE = (
+    "A site is the first line of a function: one that is kept, or whose sampled memory grew by about as much."
+)
 
 
 def finding_id(*parts: str) -> str:
@@ -174,12 +177,18 @@ def apart_from(leaks: Sequence[Finding], bounded: Sequence[Finding]) -> list[Fin
     return [one for one in bounded if not (one._holder and any(map(one._holder.is_within, holders)))]
 
 
-def with_likely_sites(finding: Finding, totals: Sequence[SiteTotal]) -> Finding:
-    """Return the finding with these sites, if it has none of its own."""
-    if finding.sites or not totals:
+def with_likely_sites(finding: Finding, leak: Leak, totals: Sequence[SiteTotal]) -> Finding:
+    """Give a finding without sites those of `totals`, and the lines that define its classes and functions.
+
+    A callback is made where it is defined, which is most often where it is registered too.
+    """
+    if finding.sites:
         return finding
-    fields = site_fields([site_of(total.stack) for total in totals], totals[0].stack)
-    return replace(finding, **fields, details=[*finding.details, _SITE_BY_SIZE])
+    sampled, defined = [site_of(total.stack) for total in totals], users_definitions(leak)[:2]
+    ranked = [*defined[:1], *sampled] if finding.kind in ("listeners", "timers") else [*sampled, *defined]
+    sites = list(dict.fromkeys(map(site_key, ranked)))[:3]
+    fields = site_fields(sites, totals[0].stack if totals and ranked[0] == sampled[0] else ())
+    return replace(finding, **fields, details=[*finding.details, *[_SITE_BY_SIZE] * bool(totals)])
 
 
 def _doubts(evidence: Evidence, fit: TrendFit) -> list[str]:

@@ -9,27 +9,22 @@ from __future__ import annotations
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from snapdiff.analysis.detect.authors import (
     author_of_frame,
     author_of_root,
     calls_by_author,
     is_compiled,
-    script_of,
 )
 from snapdiff.analysis.detect.storing import users_frame
 from snapdiff.analysis.explain import handing_over, undoing
+from snapdiff.analysis.explain.definitions import leaked_functions
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.extensions import extension_behind
 from snapdiff.analysis.explain.owners import Owner, owner_of
 from snapdiff.analysis.explain.undoing import Call
-from snapdiff.model.arrays import NONE
 from snapdiff.model.paths import HolderPath, StepKind, steps_of
-from snapdiff.storage.schema import Frame, Label, Library, Note, Origin, Root
-
-_MOST_EXAMINED = 200
+from snapdiff.storage.schema import Frame, Label, Library, Origin, Root
 
 
 class Ownership(NamedTuple):
@@ -77,7 +72,7 @@ def _blaming(evidence: Evidence, owner: Owner, library: Library, call: Call | No
     stacks = (evidence.storing_stack, evidence.making_stack, *evidence.other_making_stacks)
     own = ([f for f in stack if f.line and author_of_frame(snapshot, f) == library][:1] for stack in stacks)
     frames = [frame for some in own for frame in some]
-    frames += [frame for frame in _functions(evidence) if author_of_frame(snapshot, frame) == library]
+    frames += [frame for frame in leaked_functions(evidence.leak) if author_of_frame(snapshot, frame) == library]
     return Ownership(owner, library, tuple(dict.fromkeys(frames)), call, place=_place(evidence, owner, library))
 
 
@@ -132,21 +127,11 @@ def _by_stack(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, stack: lis
     return Ownership(owner, call=users_call)
 
 
-def _functions(evidence: Evidence) -> list[Frame]:
-    """Return where some of the leaked JavaScript functions are defined, those nearest to the holder first."""
-    snapshot, objects = evidence.snapshot, evidence.leak.objects
-    functions = objects[snapshot.noted(Note.SCRIPT, objects) != NONE]
-    growth = evidence.leak.growth
-    nodes, firsts, counts = np.unique(growth.node_of[functions], return_index=True, return_counts=True)
-    firsts = np.sort(firsts[(counts > 1) & (growth.row_of[nodes] != NONE)])[:_MOST_EXAMINED]
-    return [frame for obj in functions[firsts].tolist() if (frame := script_of(snapshot, obj))]
-
-
 def _by_objects(evidence: Evidence, owner: Owner) -> Ownership:
     """Decide without a stack, from whose classes and functions the leaked objects are."""
     if not isinstance(owner.author, Library):
         # A library's callbacks in the runtime's timers, events or promises, with nothing of the user's behind them.
-        callbacks = [author_of_frame(evidence.snapshot, frame) for frame in _functions(evidence)]
+        callbacks = [author_of_frame(evidence.snapshot, frame) for frame in leaked_functions(evidence.leak)]
         library = next((author for author in callbacks if isinstance(author, Library)), None)
         is_librarys = library and Origin.USER not in callbacks and not any(map(evidence.is_users_class, evidence.types))
         return _blaming(evidence, owner, library) if library and is_librarys else Ownership(owner)

@@ -44,14 +44,14 @@ def growth_tables(growth: Growth, keep_noise: bool, top: int) -> dict[str, list[
         return change if keep_noise else change.where(growth.kinds[change.nodes] != Root.PROFILER)
 
     by_type, by_site = shown(growth.by_type), growth.by_site and shown(growth.by_site)
+    by_holder = by_type.totals_by(by_type.nodes)
+    by_holder = by_holder.where((by_holder.bytes_before | by_holder.bytes_after) != 0)  # V8 lists even small integers
     return {
         "type": _by_type_name(growth, by_type)[: top or None],
         "site": _rows(by_site.totals_by(by_site.keys), lambda site: site_text(growth.sites[site]), top)
         if by_site
         else [],
-        "holder": _rows(by_type.totals_by(by_type.nodes), lambda node: str(growth.path(node)), top)
-        if growth.snapshot.about.has_graph
-        else [],
+        "holder": _rows(by_holder, lambda node: str(growth.path(node)), top) if growth.snapshot.about.has_graph else [],
     }
 
 

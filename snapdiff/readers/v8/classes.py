@@ -26,13 +26,15 @@ _ROLE_OF_KIND = {"closure": FUNCTION, "array": STORE, "synthetic": GROUP}
 _ROLE_OF_KIND |= dict.fromkeys(("hidden", "code", "object shape"), INTERNALS)
 _CONTAINERS = frozenset(("Object", "Array", "Map", "Set", "WeakMap", "WeakSet", "Function", "Promise"))
 _IS_BUFFER = re.compile(r"(Big)?(Uint|Int|Float)\d+(Clamped)?Array|(Shared)?ArrayBuffer|Buffer|DataView").fullmatch
-_IS_BLINKS = re.compile(r"::|InternalNode|Style|Layout|ElementData|CSS").search
+# The browser keeps a limited number of each kind of performance entry, except the page's own marks and measures.
+_IS_BLINKS = re.compile(r"::|InternalNode|Style|Layout|ElementData|CSS|Timing\Z|ContentfulPaint|SoftNavigation").search
 _IS_DOM = re.compile(r"<.*|(HTML|SVG)\w*Element|Text|Comment|DocumentFragment|HTMLDocument").fullmatch
 # Properties by which a library's objects are known even when its class names are minified.
 _MARKS = {
     "isMaterial": "three.js material",
     "isTexture": "three.js texture",
     "isBufferGeometry": "three.js geometry",
+    "isBufferAttribute": "three.js attribute",
     "isDisposedInternal": "TensorFlow.js tensor",
 }
 _REGISTRATIONS = {
@@ -93,6 +95,17 @@ def note_disposed(tables: Tables, builder: Builder) -> None:
         values, places = np.unique(tables.targets[edges], return_inverse=True)
         is_true = np.array([name == "true" for name in _names_of_constants(tables, values)], np.int64)
         builder.note(Note.IS_FINISHED, tables.sources_of(edges), is_true[places])
+
+
+def tensor_counts(tables: Tables) -> dict[str, int]:
+    """Return the figures of TensorFlow.js for `ProcessStats`, if the file has the values of numbers, as Chrome's do."""
+    found, states = {}, tables.sources_of(tables.property_edges("numDataMovesStack"))
+    for field, name in (("tensors", "numTensors"), ("tensor_bytes", "numBytes")) if len(states) else ():
+        edges = tables.property_edges(name)
+        values = tables.field(tables.targets[edges[np.isin(tables.sources_of(edges), states)]], "value")
+        if texts := [text for text in tables.names_of(values[values != NONE]) if re.fullmatch(r"\d{1,15}", text)]:
+            found[field] = sum(map(int, texts))
+    return found
 
 
 def _names_of_constants(tables: Tables, constants: Ints) -> list[str]:

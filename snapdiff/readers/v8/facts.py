@@ -44,12 +44,13 @@ def _completed(about: SnapshotInfo, path: str, facts: dict[str, Any]) -> Snapsho
         )
     sites = tuple(SiteTotal(typed(size, int), tuple(map(_frame, stack))) for size, stack in facts["live_sites"])
     require(all(site.stack for site in sites), "a site has no frame")
+    figures = ("heap_left_bytes", "loaded_modules", *(facts.keys() & {"tensors", "tensor_bytes"}))
     return about._replace(
         runtime_version=typed(facts["runtime_version"], str),
         process=typed(facts["process"], str),
         pid=typed(facts["pid"], int),
         trigger=trigger_of(facts["trigger"]),
-        metrics=ProcessStats(**{name: typed(facts[name], int) for name in ("heap_left_bytes", "loaded_modules")}),
+        metrics=ProcessStats(**{name: typed(facts[name], int) for name in figures}),
         libraries=libraries_of(facts.get("libraries", [])),
         live_sites=tuple(site for site in sites if any(frame.origin < Origin.RUNTIME for frame in site.stack)),
         **{name: typed(facts[name], int, float) for name in ("taken_at", "every_s", "cpu_share")},

@@ -37,7 +37,7 @@ def scripts_of(tables: Tables, functions: Ints) -> Ints:
 
 
 def note_scripts(tables: Tables, builder: Builder, functions: Ints) -> list[tuple[str, Library]]:
-    """Note the script of each function, and return the packages among them. Only pnpm's paths tell a version."""
+    """Note where each function is defined, and return the packages. Only pnpm's paths tell a version."""
     scripts = scripts_of(tables, functions)
     functions, (distinct, places) = functions[scripts != NONE], np.unique(scripts[scripts != NONE], return_inverse=True)
     numbers, libraries = [], {}
@@ -50,6 +50,7 @@ def note_scripts(tables: Tables, builder: Builder, functions: Ints) -> list[tupl
             libraries[name] = Library(name, version[1] if version else None)
     names = np.array(numbers, np.int64)[places]
     builder.note(Note.SCRIPT, functions[names != NONE], names[names != NONE])
+    builder.note(Note.LINE, *tables.definitions.T)
     return list(libraries.items())
 
 

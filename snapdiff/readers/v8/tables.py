@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -50,6 +51,7 @@ class Tables:
     strings: Strings
     functions: Ints
     trace: tuple[Ints, Ints]  # the numbers of the tree of allocation stacks, and their depths
+    definitions: Ints  # a row for each function whose place is known: its node and its line
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -153,7 +155,8 @@ def _read(scanner: Scanner) -> Tables:
     node_fields, edge_fields = list(meta["node_fields"]), list(meta["edge_fields"])
     require(set(node_fields) >= _REQUIRED and set(edge_fields) >= set(_EDGE_COLUMNS), "a column is missing")
     small = {name: (np.zeros(0, np.int64), np.zeros(0, np.int32)) for name in ("trace_function_infos", "trace_tree")}
-    strings, node_columns = None, dict(_NODE_COLUMNS)
+    strings, node_columns, definitions = None, dict(_NODE_COLUMNS), np.zeros((0, 2), np.int64)
+    node_kinds = [str(kind) for kind in meta["node_types"][node_fields.index("type")]]
     if header.get("trace_function_count") == 0:  # the column is there, but all zeros
         del node_columns["trace_node_id"]
     while key := scanner.next_key():
@@ -164,6 +167,13 @@ def _read(scanner: Scanner) -> Tables:
         elif key in small:
             values, depths = zip(*((v.copy(), d.copy()) for v, d in scanner.numbers()), strict=True)
             small[key] = np.concatenate(values), np.concatenate(depths)
+        elif (
+            key == "locations"
+            and "nodes" in found
+            and {"object_index", "line"} <= set(fields := meta.get("location_fields", ()))
+        ):
+            is_function = np.isin(found["nodes"]["type"], np.flatnonzero(np.array(node_kinds) == "closure"))
+            definitions = np.concatenate([definitions, *_definitions(scanner, fields, is_function, len(node_fields))])
         elif key == "strings":
             strings = scanner.strings()
         else:
@@ -172,7 +182,6 @@ def _read(scanner: Scanner) -> Tables:
         raise Damaged("it has no strings")
 
     nodes, edges, root = found["nodes"], found["edges"], header.get("root_index", 0) // len(node_fields)
-    node_kinds = [str(kind) for kind in meta["node_types"][node_fields.index("type")]]
     kinds = [EDGE_KINDS.index(k) if k in EDGE_KINDS else HIDDEN for k in meta["edge_types"][edge_fields.index("type")]]
     require(edges["type"].max(initial=0) < len(kinds), "an edge is of an unknown type")
     edge_kinds, edge_names, targets = (edges[name] for name in _EDGE_COLUMNS)
@@ -188,9 +197,18 @@ def _read(scanner: Scanner) -> Tables:
     # Some versions of V8 write a kind of node that their header does not list. Such kinds are the engine's own.
     node_kinds += ["hidden"] * (int(nodes["type"].max()) + 1 - len(node_kinds))
     functions, trace = small["trace_function_infos"][0], small["trace_tree"]
-    return Tables(
-        meta, root, node_kinds, nodes, starts, edge_kinds, edge_names, targets.view(np.int32), strings, functions, trace
-    )
+    references = starts, edge_kinds, edge_names, targets.view(np.int32)
+    return Tables(meta, root, node_kinds, nodes, *references, strings, functions, trace, definitions)
+
+
+def _definitions(scanner: Scanner, fields: list[str], is_function: Mask, node_width: int) -> Iterator[Ints]:
+    """Yield the node and the line of each function, in pieces. The table has a row for most other objects too."""
+    rest = np.zeros(0, np.int64)
+    for values, _ in scanner.numbers():
+        whole, rest = np.split(np.append(rest, values), [(len(rest) + len(values)) // len(fields) * len(fields)])
+        nodes, lines = (whole[fields.index(name) :: len(fields)] for name in ("object_index", "line"))
+        is_wanted = is_function[nodes // node_width]
+        yield np.column_stack([nodes[is_wanted] // node_width, lines[is_wanted] + 1])
 
 
 @lean_kernel

@@ -20,7 +20,9 @@ _IS_BUILT_IN = re.compile(
     r"|Mesh(Basic|Standard|Physical|Phong|Lambert|Toon|Normal)Material|(Shader|Sprite|Points|LineBasic)Material"
     r"|(Buffer|Box|Plane|Sphere|Cylinder)Geometry|(Canvas|Data)Texture|Object3D|Vector[234]|Matrix[34]"
 ).fullmatch
-_MARKERS = re.compile(r"detached DOM node|three\.js (material|texture|geometry)|TensorFlow\.js tensor").fullmatch
+_MARKERS = re.compile(
+    r"detached DOM node|three\.js (material|texture|geometry|attribute)|TensorFlow\.js tensor"
+).fullmatch
 # The engine's names for its own objects, unless they carry an address, a text or a custom element's tag.
 _IS_ENGINES = re.compile(r"(?:[\w <>,*()/]|::)*").fullmatch
 _STEPS = frozenset(("__proto__", "constructor", "prototype", "_events", "exports", "buffer"))

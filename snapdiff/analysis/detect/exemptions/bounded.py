@@ -88,10 +88,22 @@ def engine(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     series = suspect.bytes
     if suspect.share_with(Trait.ENGINE) < 0.5 or suspect.share_with(Trait.PLUMBING) < 0.99:
         return None
+    if _are_asked_for(suspect, thresholds):
+        return None
     times_floor = per_interval(series) / (_ENGINE_FLOOR * thresholds.bytes)
     if times_floor >= _FAR_BEYOND or (times_floor >= 1 and series[-1] >= _ENGINE_RATIO * series[0]):
         return None
     return Exemption("engine", "is the engine's own, and grew little", "Nothing to fix, unless it goes on for hours.")
+
+
+def _are_asked_for(suspect: Suspect, thresholds: Thresholds) -> bool:
+    """Whether a script collects a browser's objects, or they come with objects that only a script makes."""
+    growth, groups = suspect.growth, suspect.by_type
+    if growth.snapshot.types[growth.snapshot.type_of[suspect.example]].is_a("Array", "Map", "Set"):
+        return True
+    is_made = np.array([info.space == "native" for info in growth.types]) & ~growth.types_with(Trait.ENGINE)
+    gains = groups.totals_by(groups.keys)
+    return bool((gains.count_delta[is_made[gains.keys]] >= thresholds.objects * (len(growth.heaps) - 1)).any())
 
 
 def swept(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:

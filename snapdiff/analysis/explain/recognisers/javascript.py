@@ -11,22 +11,40 @@ from snapdiff.analysis.detect.apparent_limits import trimmed_at
 from snapdiff.analysis.detect.authors import script_of
 from snapdiff.analysis.explain.diagnosis import Diagnosis, Runtime
 from snapdiff.analysis.explain.evidence import Evidence, Growing
-from snapdiff.graph.members import prototypes_of
+from snapdiff.graph.members import attributes_of, prototypes_of
 from snapdiff.model.arrays import NONE, spans
 from snapdiff.model.name_patterns import EVENTS, THREE_ASSET
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.model.units import size
-from snapdiff.storage.schema import Frame, Note, Origin, Ref
+from snapdiff.storage.schema import Frame, Note, Origin, Ref, Root
 
 _THREE = ("three.js material", "three.js texture", "three.js geometry")
 _LONG_STRING_BYTES = 1000
 _TENSOR = "TensorFlow.js tensor"
+_GPU_HANDLE = r"WebGL(Buffer|Texture|VertexArrayObject|Program|Framebuffer)|GPU(Buffer|Texture)"
 
 
 def _growing(evidence: Evidence, pattern: str) -> Growing | None:
     """The topmost type of such a name that grows about as fast as the entries do."""
     names = [found.info.name for found in evidence.types if re.fullmatch(pattern, found.info.name)]
     return evidence.find(*names)
+
+
+def _keeping(evidence: Evidence, pattern: str) -> Growing | None:
+    """A growing type of such a name that keeps most of the leak, or is a second holder of it, and no mere part."""
+    growth = evidence.leak.growth
+    for found in (found for found in evidence.types if re.fullmatch(pattern, found.info.name)):
+        is_part = np.isin(growth.nodes.lineage(int(growth.node_of[found.objects[-1]])), evidence.leak.main.tops).any()
+        if found.share >= 0.5 or (evidence.find(found.info.name) and not is_part):
+            return found
+    return None
+
+
+def _own_way_out(evidence: Evidence) -> str:
+    """Name the entries' own method for their end. In a bundle, a library's registry cannot be told from the user's."""
+    methods = {name for members in prototypes_of(evidence.snapshot, evidence.route[-1].obj) for name in members}
+    verb = next((verb for verb in ("destroy", "dispose") if verb in methods), None)
+    return f" Each entry has a {verb}() method, which may do that." if verb else ""
 
 
 def perhaps_limited(evidence: Evidence) -> Diagnosis | None:
@@ -67,7 +85,9 @@ def detached_dom(evidence: Evidence) -> Diagnosis | None:
         node.share < 0.2 and evidence.lead.share >= 0.2 and not evidence.lead.is_a("detached DOM node")
     ):
         return None
-    advice = f"Remove them from {evidence.holder_name}, and remove the listeners that mention them."
+    advice = (
+        f"Remove them from {evidence.holder_name}, and remove the listeners that mention them.{_own_way_out(evidence)}"
+    )
     reason = "They were taken out of the document, and a script still refers to them. One reference keeps a whole tree."
     return Diagnosis("detached-dom", "Detached DOM trees are kept", advice, node, reason=reason, edits_holder=True)
 
@@ -84,8 +104,10 @@ def timers(evidence: Evidence) -> Diagnosis | None:
 
 
 def listeners(evidence: Evidence) -> Diagnosis | None:
-    in_browser = _growing(evidence, r"(blink::)?(V8|JS|Registered)?EventListener|Listener")
+    in_browser = _keeping(evidence, r"(blink::)?(V8|JS|Registered)?EventListener|Listener")
     is_event = evidence.entry_type.is_a("Function") and any(EVENTS.fits(s.name) for s in evidence.holder.unrolled())
+    # eventemitter3, which Phaser and PixiJS use, wraps each listener in a record.
+    is_event |= "_events" in evidence.holder.names and "fn" in attributes_of(evidence.snapshot, evidence.route[-1].obj)
     if evidence.grows_in_size or not (in_browser or is_event):
         return None
     advice = (
@@ -137,10 +159,37 @@ def three_clones(evidence: Evidence) -> Diagnosis | None:
 
 
 def observers(evidence: Evidence) -> Diagnosis | None:
-    observer = _growing(evidence, r"(Resize|Mutation|Intersection|Performance)Observer")
+    observer = _keeping(evidence, r"(Resize|Mutation|Intersection|Performance)Observer")
     if observer is None:
         return None
     return Diagnosis("listeners", f"{observer.name}s are never disconnected", "Call disconnect() on each.", observer)
+
+
+def user_timing(evidence: Evidence) -> Diagnosis | None:
+    is_collected = evidence.root_kind == Root.USER and evidence.on_route("Array")
+    if is_collected or not _growing(evidence, "Performance(Mark|Measure)"):
+        return None
+    reason = "performance.mark() and performance.measure() keep every entry."
+    advice = "Call performance.clearMarks() and performance.clearMeasures() once you have read them."
+    return Diagnosis("container", "Performance entries are never cleared", advice, reason=reason, is_users=True)
+
+
+def gpu_objects(evidence: Evidence) -> Diagnosis | None:
+    """Recognise the handles of GPU memory, which a renderer keeps until it is told to release them."""
+    handle = _growing(evidence, _GPU_HANDLE)
+    if handle is None:
+        return None
+    advice = (
+        "Call dispose() or destroy() on each geometry and texture when you drop it, or else delete it in the context."
+    )
+    if evidence.find("three.js attribute", *_THREE):
+        advice = (
+            "scene.remove() frees nothing. Call dispose() on the geometry, the material and the textures of each mesh."
+        )
+    reason = f"Each comes with a {handle.name}, whose GPU memory is not in these figures."
+    return Diagnosis(
+        "clones", "GPU resources are never released", advice, reason=reason, subject="GPU resources", is_users=True
+    )
 
 
 def promises(evidence: Evidence) -> Diagnosis | None:
@@ -252,9 +301,20 @@ def container(evidence: Evidence) -> Diagnosis:
         return Diagnosis("buffer", f"{name} gets ever larger", advice, edits_holder=True)
     if evidence.container_is_a("Map", "Object"):
         advice = f"Delete each entry of {name} when it is done with, or give it a size limit."
-        return Diagnosis("cache", f"{subject} fill a map that has no limit", advice, edits_holder=True)
+        return Diagnosis(
+            "cache", f"{subject} fill a map that has no limit", advice + _own_way_out(evidence), edits_holder=True
+        )
     advice = f"Remove the entries of {name} when they are finished with, or keep only the latest."
-    return Diagnosis("container", f"{subject} pile up in {name}", advice, edits_holder=True)
+    return Diagnosis("container", f"{subject} pile up in {name}", advice + _own_way_out(evidence), edits_holder=True)
+
+
+def blind_spots(snapshot: Snapshot) -> str:
+    if not any(
+        re.fullmatch(r"WebGL2?RenderingContext|GPUDevice", info.name) and info.space == "native"
+        for info in snapshot.types
+    ):
+        return ""
+    return "A heap snapshot does not show GPU memory. With three.js, renderer.info.memory counts what is kept there."
 
 
 _REASONS = (pinning_slices, disposed_tensors, contexts, generated_code)
@@ -269,6 +329,8 @@ RUNTIME = Runtime(
         attached_dom,
         tensors,
         three_clones,
+        gpu_objects,
+        user_timing,
         promises,
         *_REASONS,
         local_variable,
@@ -276,9 +338,6 @@ RUNTIME = Runtime(
     ),
     container,
     _REASONS,
-    without_sites="has no allocation stacks, so no line number is known. Track allocations while you record it.",
-    blind_spots=(
-        "A heap snapshot does not show GPU memory, nor tensors that were dropped without dispose(). "
-        "Check renderer.info.memory and tf.memory() for those."
-    ),
+    without_sites="has no allocation stacks, so a line is only where a class or a function is defined.",
+    blind_spots=blind_spots,
 )

@@ -25,5 +25,7 @@ def _traced_blocks(evidence: Evidence) -> Diagnosis:
 
 
 RUNTIME = Runtime(
-    (), _traced_blocks, blind_spots="tracemalloc does not see the data of torch tensors, nor most native memory."
+    (),
+    _traced_blocks,
+    blind_spots=lambda _: "tracemalloc does not see the data of torch tensors, nor most native memory.",
 )

@@ -287,7 +287,7 @@ _RECOGNISERS = (game_objects, destroyed_objects, undisposed, assets, engine_memo
 RUNTIME = Runtime(
     tuple(map(_with_fault, _RECOGNISERS)),
     _with_fault(container),
-    blind_spots=(
+    blind_spots=lambda _: (
         "Garbage that is made and dropped on every frame does not show in snapshots. "
         "Look for it in the GC Alloc column of the Profiler's CPU Usage module."
     ),

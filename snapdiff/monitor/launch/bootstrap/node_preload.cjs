@@ -145,6 +145,14 @@ function follow(settings) {
     return folder;
   }
 
+  // TensorFlow.js counts the tensors that were not disposed. Reading a descriptor runs no getter of the program's.
+  function tensorCounts() {
+    const own = (object, name) => object && (Object.getOwnPropertyDescriptor(object, name) || {}).value;
+    const state = own(own(globalThis, "_tfengine"), "state");
+    const counts = { tensors: own(state, "numTensors"), tensor_bytes: own(state, "numBytes") };
+    return Object.values(counts).every(Number.isSafeInteger) ? counts : {};
+  }
+
   function write(trigger) {
     const began = uptime(), cpu = cpuUsage(resumedCpu), { heapUsed } = memoryUsage();
     const available = process.availableMemory ? process.availableMemory() : os.freemem();
@@ -170,6 +178,7 @@ function follow(settings) {
         libraries: libraries(),
         live_sites: sites,
         limits: limits(sites),
+        ...tensorCounts(),
       };
       writeFileSync(path.join(folder, `${name}.json`), JSON.stringify(facts));
       renameSync(draft, path.join(folder, name));

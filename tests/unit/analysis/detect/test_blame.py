@@ -143,12 +143,12 @@ def test_search_tree_that_keeps_its_old_roots_names_the_link_to_them(tmp_path):
     assert leak.holder == "__main__.root(.parent)*"
 
 
-def jobs_with_fields(folder, jobs, results):
+def jobs_with_fields(folder, jobs, results, result_bytes=50_000):
     """Some of the jobs have a result. Each snapshot's jobs begin with those of the one before."""
     for number, (job_count, result_count) in enumerate(zip(jobs, results, strict=True)):
         heap = Heap()
         for job in heap.add_list("jobs", "Job", job_count)[:result_count]:
-            heap.add("Result", 50_000, job, ".result")
+            heap.add("Result", result_bytes, job, ".result")
         heap.write(folder / f"{number}.snapdiff", taken_at=1000 + 60 * number)
     return snapdiff.diff(folder)
 
@@ -162,6 +162,11 @@ def test_entries_take_the_blame_for_their_field_though_passing_ones_blur_their_c
 def test_entries_that_hardly_multiply_do_not_take_the_blame_for_their_field(tmp_path):
     report = jobs_with_fields(tmp_path, (400, 395, 402, 405), (100, 160, 220, 280))
     assert [leak.holder for leak in report.findings] == ["app.jobs[*].result"]
+
+
+def test_field_that_fills_in_slowly_does_not_make_a_paused_rise_of_its_owners_sure(tmp_path):
+    report = jobs_with_fields(tmp_path, (1560, 2040, 2400, 2400), (0, 2, 4, 6), result_bytes=16)
+    assert (report.verdict, [leak.holder for leak in report.findings]) == ("suspect", ["app.jobs[*]"])
 
 
 def test_values_take_the_blame_with_their_keys_though_only_the_keys_surely_multiply(tmp_path):

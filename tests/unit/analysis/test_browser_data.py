@@ -1,0 +1,56 @@
+"""What the browser keeps by itself is no leak of the page, unless the page keeps it. The snapshots are synthetic."""
+
+import pytest
+
+import snapdiff
+from tests.support.v8_files import tables_of, write
+
+
+def page_series(folder, holder, entry, parts=lambda *_: []):
+    """Write a page whose `window.kept` gains 100 entries in each interval. Entry n refers to part n, if any."""
+    for number in range(4):
+        count = 100 * (number + 1)
+        more = parts(5 + count, count)
+        nodes = [
+            ("synthetic", "", 0, [("element", 1, 1)]),
+            ("synthetic", "(Global handles)", 0, [("internal", "1", 2)]),
+            ("hidden", "system / NativeContext", 5, [("internal", "global_object", 3)]),
+            ("object", "Window", 10, [("property", "kept", 4)]),
+            (*holder, 16, [("element", n, 5 + n) for n in range(count)]),
+            *[(*entry, 300, [("property", "part", 5 + count + n)] * bool(more)) for n in range(count)],
+            *more,
+        ]
+        write(folder / f"{number}.heapsnapshot", tables_of(nodes))
+    return snapdiff.diff(folder)
+
+
+@pytest.mark.parametrize(
+    ("holder", "entry", "verdict"),
+    [
+        (("native", "Performance"), "PerformanceEventTiming", "no-leak"),
+        (("native", "Performance"), "PerformanceMark", "leak"),
+        (("object", "Array"), "PerformanceEventTiming", "leak"),
+    ],
+)
+def test_timings_leak_only_if_the_page_makes_or_collects_them(tmp_path, holder, entry, verdict):
+    assert page_series(tmp_path, holder, ("native", entry)).verdict == verdict
+
+
+@pytest.mark.parametrize(("part", "is_gpu"), [("WebGLTexture", True), ("AudioBuffer", False)])
+def test_entries_with_webgl_objects_are_said_to_keep_gpu_memory(tmp_path, part, is_gpu):
+    report = page_series(tmp_path, ("object", "Array"), ("object", "Tile"), lambda _, n: [("native", part, 80, [])] * n)
+    (leak,) = report.findings
+    assert ("GPU memory is not in these figures" in leak.advice) == is_gpu
+
+
+def test_browsers_data_that_leaked_objects_hold_counts_for_the_leak(tmp_path):
+    def parts(first, count):
+        """The first canvas reaches the data of all, as through a table that they share."""
+        data = range(first + count, first + 4 * count)
+        canvases = [
+            ("native", "blink::Canvas", 0, [("element", n, n) for n in data] * (at == 0)) for at in range(count)
+        ]
+        return [*canvases, *[("native", "blink::Layer", 1000, [])] * len(data)]
+
+    (leak,) = page_series(tmp_path, ("object", "Array"), ("object", "Chart"), parts).findings
+    assert (leak.holder, leak.bytes_per_interval) == ("window.kept[*]", 100 * (300 + 3000))
