@@ -136,6 +136,8 @@ class Note(IntEnum):
 
 NAMING_NOTES = (Note.NAME, Note.SHAPE, Note.SCRIPT, Note.NAMES_HOLDER, Note.EXPIRED_BY)
 
+# The file name of code that cloudpickle has sent to a worker. That is nearly always the code of the main script.
+PICKLED_CODE = "<dynamic-code>"
 SPACES = ("heap", "native", "gpu")
 
 

@@ -92,3 +92,22 @@ def test_sweep_counts_only_if_something_calls_it(tmp_path):
     leak, suspect = snapdiff.diff(*record(tmp_path, source)).findings
     assert (leak.holder, leak.trend) == ("__main__.forgotten.entries[*]", "linear")
     assert suspect.advice.startswith("tendedStore.sweep_tended() has code that drops the old entries of entries.")
+
+
+DEADLINES = """
+replies, archive, deadlines = {}, {}, collections.deque()
+def answer(n):
+    while deadlines and deadlines[0][0] < monotonic():
+        replies.pop(deadlines.popleft()[1], None)
+    replies[n], archive[n] = Entry(), bytes(900)
+    archive.pop(None, None)
+    deadlines.append((monotonic() + TTL, n))
+steps.append(answer)
+"""
+
+
+@every_python
+def test_table_expires_with_its_queue_of_deadlines(tmp_path, interpreter):
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + DEADLINES, interpreter=interpreter))
+    assert [found.holder for found in report.findings if found.trend != "unknown"] == ["__main__.archive[*]"]
+    assert "__main__.replies[*]" in [found.holder for found in report.findings]

@@ -22,6 +22,7 @@ BOUNDED = {
     "episodes": "while True:\n for _ in range(9): yield; xs.append(new())\n del xs[:-LIMIT]",
     "filled_first": "xs.append(new())\nwhile True:\n yield; xs.append(new()); del xs[:-LIMIT]",
     "counted": "n = 0\nwhile True:\n yield; xs.append(new()); n += 1\n if n == LIMIT: xs.clear(); n = 0",
+    "drawn_from": "while True:\n yield; xs.append(new()); del xs[:-LIMIT]; kinds.add(type(random.choice(xs)))",
     "ring": "at = 0\nwhile True:\n yield\n if len(xs) < LIMIT: xs.append(0)\n xs[at] = new(); at = (at + 1) % LIMIT",
 }  # fmt: skip
 LEAKING = {
@@ -41,7 +42,8 @@ LEAKING = {
     "last_step": "n = 0\nwhile True:\n yield; xs.append(new()); n += 1\n if n >= LIMIT: break\nxs.clear()",
 }  # fmt: skip
 PRELUDE = """
-import argparse, heapq as heap, os
+import argparse, heapq as heap, os, random
+kinds = set()
 LIMIT, options = 5000, argparse.Namespace(size=5000, trims=False)
 def new():
     return os.urandom(500)

@@ -107,6 +107,35 @@ class RingInADict(Base):
         self.at %= self.limit
 
 
+@bounded("table")
+class RingThatStartsAgain(Base):
+    def put(self, entry):
+        self.table[self.at] = entry
+        self.at += 1
+        if self.at >= self.limit:
+            self.at = 0
+
+
+@unbounded
+class RingThatStartsAgainOnlySometimes(Base):
+    def put(self, entry):
+        self.table[self.at] = entry
+        self.at += 1
+        if self.other and self.at >= self.limit:
+            self.at = 0
+
+
+@unbounded
+class RingThatStartsAgainWhileThereIsRoom(Base):
+    def put(self, entry):
+        self.table[self.at] = entry
+        self.at += 1
+        if self.at >= self.limit:
+            self.other.clear()
+        elif entry < 0:
+            self.at = 0
+
+
 @bounded("items", "other")
 class ParallelRings(Base):
     def put(self, entry):

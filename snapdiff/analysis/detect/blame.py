@@ -8,8 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from snapdiff.analysis.series.growth import BeforeAfter, Growth
+from snapdiff.analysis.series.growth import FEWEST_SAMPLES, BeforeAfter, Growth
 from snapdiff.analysis.series.summary import holder_ids
+from snapdiff.analysis.series.working_set import is_uneven
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.hashing import factorize, pair
 from snapdiff.model.arrays import NONE, Ints, Mask, commonest, mask_of, starts_of, sum_by
@@ -110,6 +111,18 @@ class Suspect:
         now = growth.matches[certain if growth.births is not None and certain.sum() >= 1 / _FAIR_PART else earlier]
         is_known = len(now) and growth.is_one_process and not self.grows_in_size
         return bool((now == NONE).mean() > _FAIR_PART) if is_known else None
+
+    @cached_property
+    def is_rebuilt(self) -> bool:
+        """Whether an uneven rise is that of a container which was made anew, and has none of the earlier entries."""
+        growth, members = self.growth, self.growth.earlier_members
+        if growth.births is None or self.grows_in_size or not is_uneven(growth, self.top_series):
+            return False
+        known = np.isin(members.nodes, self.nodes) & (members.births > 0)
+        is_new = not np.isin(
+            members.holder_ids[np.isin(members.nodes, self.tops)], holder_ids(growth.tree, self.entries)
+        ).any()
+        return bool(is_new and known.sum() >= FEWEST_SAMPLES and (growth.matches[known] == NONE).all())
 
     @property
     def has_survivors(self) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
@@ -9,9 +11,10 @@ from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.graph.hashing import factorize
 from snapdiff.model.arrays import NONE, Ints, Mask, spans
-from snapdiff.storage.schema import Inference, Note
+from snapdiff.model.snapshot import Snapshot
+from snapdiff.storage.schema import Inference, Note, Ref
 
-_MOST = 0.8
+_FAIR_PART, _MOST, _NEARLY_ALL = 0.25, 0.8, 0.98
 
 
 def have_rising_limits(growth: Growth, containers: Ints) -> Mask:
@@ -44,14 +47,33 @@ def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
     containers = np.where(snapshot.noted(Note.CAPACITY, containers) != NONE, containers, tree.host[containers])
     is_bounded = are_bounded(suspect.growth, containers)
     if len(containers) and is_bounded.mean() >= _MOST:
-        capacity, length = (
-            int(snapshot.noted(kind, np.unique(containers[is_bounded])).sum(dtype=np.float64))
-            for kind in (Note.CAPACITY, Note.LENGTH)
-        )
-    elif slots := _fixed_slots(suspect):
-        capacity, length = slots
-    else:
+        return _when_full(suspect, *_capacity_and_length(snapshot, containers[is_bounded]))
+    return _when_full(suspect, *slots) if (slots := _fixed_slots(suspect)) else None
+
+
+def bound_of_index(suspect: Suspect) -> tuple[int, int] | None:
+    """Return the same for a doubly linked list, if a container with a limit has its links, as in an LRU cache."""
+    growth, snapshot, entries = suspect.growth, suspect.growth.snapshot, suspect.entries
+    if suspect.grows_in_size or suspect.entry_flags & Ref.ITEM:
         return None
+    items = growth.bounded_items[np.isin(snapshot.ref_targets[growth.bounded_items], entries)]
+    if not len(items) or len(np.unique(snapshot.ref_targets[items])) < _NEARLY_ALL * len(entries):
+        return None
+    refs, places = spans(snapshot.ref_starts, entries)
+    links_back = snapshot.ref_targets[refs] == growth.tree.host[growth.tree.objects.parents[entries]][places]
+    containers = np.unique(snapshot.sources_of(items))
+    if links_back.sum() < _MOST * len(entries) or not are_bounded(growth, containers).all():
+        return None
+    return _when_full(suspect, *_capacity_and_length(snapshot, containers[:1]))
+
+
+def _capacity_and_length(snapshot: Snapshot, containers: Ints) -> Iterator[int]:
+    return (
+        int(snapshot.noted(kind, np.unique(containers)).sum(dtype=np.float64)) for kind in (Note.CAPACITY, Note.LENGTH)
+    )
+
+
+def _when_full(suspect: Suspect, capacity: int, length: int) -> tuple[int, int]:
     return capacity, int(suspect.bytes[-1]) * capacity // max(length, 1)
 
 
@@ -105,4 +127,6 @@ def _holds_most(suspect: Suspect, other: Referrers) -> bool:
     snapshot, source = suspect.growth.snapshot, np.array([other.source])
     may_be_view = other.may_be_of_one(snapshot) and snapshot.noted(Note.IS_NEVER_TRIMMED, source)[0] == NONE
     entries = len(suspect.entries) if may_be_view else min(len(suspect.entries), suspect.top_series[-1])
-    return bool(other.distinct_targets >= _MOST * entries)
+    kept_bytes = other.distinct_targets * suspect.growth.kept_bytes[other.target]
+    is_mere_part = other.target_node not in suspect.tops and kept_bytes < _FAIR_PART * suspect.bytes[-1]
+    return bool(other.distinct_targets >= _MOST * entries and not is_mere_part)

@@ -23,6 +23,7 @@ from snapdiff.storage.schema import Root
 MOST_LEAKING = 200  # a limit on the work of explaining. Exempt suspects do not count, so it cannot change a verdict.
 MOST_BOUNDED = 10
 _MOST_PARTS = 8
+_MOST_SLOT_BYTES = 128  # for each entry of a hash table that has just doubled
 _OWNER_PACE = (0.8, 10)  # times the rate of its field. A much slower field may only be filling in among old owners.
 _INTERVALS_THAT_ADD_UP = 16  # growth below the thresholds is a suspect once it totals this many intervals' worth
 
@@ -36,7 +37,7 @@ class Suspects(NamedTuple):
 def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Suspects:
     """Return what has not levelled. Sure growth is blamed first, so that an undecided holder cannot absorb it."""
     counts = growth.trends.rises(growth.counts, thresholds.objects)
-    sizes = growth.trends.rises(growth.bytes, thresholds.bytes)
+    sizes = _without_paused_tables(growth, growth.trends.rises(growth.bytes, thresholds.bytes), thresholds)
     added_up = np.where(sizes.are_sure, max((len(growth.heaps) - 1) / _INTERVALS_THAT_ADD_UP, 1), 1)
     multiplying = _with_owners(growth, counts._replace(are_sure=counts.are_sure | _sure_by_size(growth, sizes)))
     sure = Blame(growth, counts.rates * multiplying, sizes.rates * sizes.are_sure, thresholds, is_sure=True)
@@ -63,7 +64,11 @@ def find_survivors(growth: Growth, thresholds: Thresholds, taken: Mask) -> list[
 
     They are never sure, since they may be meant to live longer than the series lasts.
     """
-    if not len(tops := growth.nodes.topmost(np.flatnonzero(growth.has_survivors & ~taken))):
+    if not growth.has_survivors.any():
+        return []
+    # What stays beneath the holders of a leak is that leak.
+    is_free = growth.nodes.subtree_totals(taken.astype(np.int64)) == 0
+    if not len(tops := growth.nodes.topmost(np.flatnonzero(growth.has_survivors & is_free))):
         return []
     survivors = Survivors(growth, tops)
     counts, sizes = (
@@ -81,9 +86,20 @@ def find_survivors(growth: Growth, thresholds: Thresholds, taken: Mask) -> list[
 
 
 def _may_yet_level(suspect: Suspect) -> bool:
-    """Whether only what happens to the oldest entries can tell, and that has not happened yet."""
+    """Whether only what happens later can tell: to the oldest entries, or to the size of a value that is made anew."""
     is_expiring = expired_by(suspect) is not None and not unbounded_holders(suspect)
-    return is_expiring or linking_of(suspect) is Linking.BACKWARDS
+    return is_expiring or suspect.is_rebuilt or linking_of(suspect) is Linking.BACKWARDS
+
+
+def _without_paused_tables(growth: Growth, sizes: Rises, thresholds: Thresholds) -> Rises:
+    """Leave undecided the storage of a container whose entries have slowed. It grows in steps, which hide that."""
+    parents, are_sure = growth.nodes.parents[growth.changed], sizes.are_sure.copy()
+    for row in np.flatnonzero(growth.is_item[growth.changed] & np.isin(parents, growth.changed[are_sure])).tolist():
+        entries, table = growth.counts[row], growth.row_of[parents[row]]
+        is_theirs = np.ptp(growth.bytes[table]) <= _MOST_SLOT_BYTES * (entries[-1] - entries[0])
+        if is_theirs and growth.trends.fit(entries, thresholds.objects).shape == "slowing":
+            are_sure[table] = False
+    return sizes._replace(are_sure=are_sure)
 
 
 def _sure_by_size(growth: Growth, sizes: Rises) -> Mask:

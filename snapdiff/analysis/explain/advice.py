@@ -11,7 +11,7 @@ from snapdiff.analysis.detect.storing import names_used
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.ownership import Ownership
-from snapdiff.analysis.explain.undoing import Call
+from snapdiff.analysis.explain.undoing import Call, way_to_empty
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Library, Origin
 
@@ -82,6 +82,8 @@ def _for_library(
         sentences.append(
             f"That is a leak, unless your {held} is meant to collect them, or is set to record or cache them."
         )
+        if emptying := way_to_empty(evidence.snapshot, ownership.owner.objects[-1]):
+            sentences.append(f"Then {emptying} may release them.")
     if diagnosis.workaround and ownership.owner.is_users_object:
         sentences.append(diagnosis.workaround)
     if possible := ownership.possible_call:

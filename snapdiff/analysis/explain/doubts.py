@@ -11,6 +11,13 @@ TWO_SNAPSHOTS = "Two snapshots cannot tell a leak from warm-up or a filling cach
 UNTIL_FULL = "The code may clear these links as it drops entries. To tell, set a limit that the run soon reaches."
 UNTIL_EXPIRY = "Few or none have expired yet. Run for longer than an entry is meant to stay, and this should level."
 UNTIL_THE_LIMIT = "Run until well after it is full, or with a lower limit. If the limit holds, this levels."
+UNTIL_THE_LARGEST = (
+    "The container was made anew, with none of the earlier entries. That is a leak only if nothing limits its size, as "
+    "the length of an episode would. Run twice as long."
+)
+UNTIL_PAGES_ARE_CACHED = (
+    "SQLite caches up to 2 MB of pages for each connection, and the growth is still within that. Run until it is more."
+)
 UNTIL_THEY_ADD_UP = (
     "The figures are estimates for the few that stay, since the total varies by more than they add. They may be meant "
     "to last longer than this run. If they are not, a longer run will show a leak."

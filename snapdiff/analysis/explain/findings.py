@@ -18,7 +18,14 @@ from snapdiff.analysis.detect.linked_entries import Linking
 from snapdiff.analysis.explain.advice import wording
 from snapdiff.analysis.explain.definitions import users_definitions
 from snapdiff.analysis.explain.diagnosis import Diagnosis
-from snapdiff.analysis.explain.doubts import UNTIL_EXPIRY, UNTIL_FULL, UNTIL_THE_LIMIT, UNTIL_THEY_ADD_UP, doubt_of
+from snapdiff.analysis.explain.doubts import (
+    UNTIL_EXPIRY,
+    UNTIL_FULL,
+    UNTIL_THE_LARGEST,
+    UNTIL_THE_LIMIT,
+    UNTIL_THEY_ADD_UP,
+    doubt_of,
+)
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.extensions import is_bridge
 from snapdiff.analysis.explain.holders import holders_of, other_referrers
@@ -201,6 +208,8 @@ def _doubts(evidence: Evidence, fit: TrendFit) -> list[str]:
         return [UNTIL_THEY_ADD_UP]
     if evidence.expired_by is not None:
         return [UNTIL_EXPIRY]
+    if evidence.leak.main.is_rebuilt:
+        return [UNTIL_THE_LARGEST]
     return [doubt_of(fit)] if len(evidence.leak.bytes) > 2 else []
 
 

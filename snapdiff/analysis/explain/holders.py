@@ -53,13 +53,22 @@ def _is_passing(leak: Leak, other: Referrers) -> bool:
     infos = (snapshot.types[snapshot.type_of[obj]] for obj in (root, other.source))
     if any(info.origin == Origin.RUNTIME and info.name.endswith("iterator") for info in infos):
         return tree.kind_of[root] in (Root.NATIVE, Root.STACK)
-    is_variable = root == other.source and tree.kind_of[root] == Root.STACK
-    return bool(other.then and is_variable and author_of_root(tree, root) != Origin.USER)
+    is_new = leak.growth.first_seen[other.source_node] == len(leak.growth.heaps) - 1 > 1
+    is_variable = tree.kind_of[root] == Root.STACK and (is_new or (other.then and root == other.source))
+    return bool(is_variable and author_of_root(tree, root) != Origin.USER)
 
 
 def _matters(leak: Leak, other: Referrers) -> bool:
     """Whether the references keep a real part of the leak, and not a few constants that its objects share."""
-    entries = leak.main.top_series[-1] - leak.main.top_series[0]
+    growth, entries = leak.growth, leak.main.top_series[-1] - leak.main.top_series[0]
+    if not growth.tree.labels[other.label].flags & (
+        Ref.ITEM | Ref.HIDDEN
+    ):  # a field keeps one, so its owners must multiply
+        owners, held = (
+            growth.series(growth.counts, np.array([node])) for node in (other.source_node, other.target_node)
+        )
+        if other.distinct_targets > 2 and owners[-1] - owners[0] < _LEAST_SHARE * (held[-1] - held[0]):
+            return False
     kept_bytes = other.distinct_targets * leak.growth.kept_bytes[other.target]
     return bool(max(other.distinct_targets / max(entries, 1), kept_bytes / max(leak.bytes[-1], 1)) >= _LEAST_SHARE)
 

@@ -33,6 +33,7 @@ _OPPOSITES = {
 _PREFIX = "[a-z]+_(?=connect|listen|subscribe|register|bind)"  # as in mpl_connect
 _VERB = re.compile(rf"({_PREFIX})?({'|'.join(_OPPOSITES)})([A-Z_]\w*)?").fullmatch
 _LEAVING = ("unsubscribe", "disconnect", "cancel", "kill", "removeFromParent", "detach", "remove")
+_EMPTYING = ("reset", "clear", "clear_cache", "cache_clear")
 _CLOSING = ("close", "shutdown", "dispose", "destroy", "stop", "terminate", "end")
 
 
@@ -114,13 +115,21 @@ def way_to_add(snapshot: Snapshot, owner: int) -> Call | None:
     return calls[0] if len(calls) == 1 or (calls and names[0] in ADDING) else None
 
 
+def _first_method(snapshot: Snapshot, obj: int, names: Iterable[str]) -> str | None:
+    members = _class_members(snapshot, obj)
+    return next((_method(snapshot, obj, name) for name in names if name in members), None)
+
+
 def way_to_leave(snapshot: Snapshot, entry: int) -> str | None:
     """Return the method by which an entry takes itself out of what holds it."""
-    members = _class_members(snapshot, entry)
-    return next((_method(snapshot, entry, name) for name in _LEAVING if name in members), None)
+    return _first_method(snapshot, entry, _LEAVING)
 
 
 def way_to_close(snapshot: Snapshot, obj: int) -> str | None:
     """Return the method that ends an object's use."""
-    members = _class_members(snapshot, obj)
-    return next((_method(snapshot, obj, name) for name in _CLOSING if name in members), None)
+    return _first_method(snapshot, obj, _CLOSING)
+
+
+def way_to_empty(snapshot: Snapshot, obj: int) -> str | None:
+    """Return the method by which an object drops what it has collected."""
+    return _first_method(snapshot, obj, _EMPTYING)

@@ -10,7 +10,7 @@ import numpy as np
 from snapdiff.analysis.detect.authors import author_of_frame
 from snapdiff.analysis.explain.advice import ask_authors
 from snapdiff.analysis.explain.diagnosis import Runtime
-from snapdiff.analysis.explain.doubts import as_near_error
+from snapdiff.analysis.explain.doubts import UNTIL_PAGES_ARE_CACHED, as_near_error
 from snapdiff.analysis.explain.extensions import extension_behind, is_bridge
 from snapdiff.analysis.explain.findings import (
     blame_fields,
@@ -25,7 +25,7 @@ from snapdiff.analysis.process_memory.native_sites import native_sites
 from snapdiff.analysis.process_memory.wrappers import apart_from_wrappers, is_of_wrappers
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, metric
-from snapdiff.analysis.series.working_set import LineMemory, bytes_at, is_uneven
+from snapdiff.analysis.series.working_set import PASSING_BYTES, LineMemory, bytes_at, is_uneven
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
@@ -44,6 +44,7 @@ _ERROR_OF_SIZES = 0.15
 _ERROR_OF_TRACER = 0.5
 _THREAD_CACHE_BYTES = 240_000  # malloc counts so many free bytes as in use, and walks in the process fill that cache
 _MOST_SWINGING_SITES = 5
+_PAGE_CACHE_BYTES = 2_200_000  # SQLite's 2,000 KiB, with the headers of the pages
 _NATIVE_PER_IMPORTED_BYTE = 4  # a library's code and tables come along with its objects
 
 
@@ -113,6 +114,7 @@ def find_unattributed(
         if (rate := min(per_interval(series), growth.trends.rise(series, least_floor * thresholds.bytes))) > 0:
             chance = drift / (len(heaps) - 1) if fit.state == "growing" else drift
             stands_alone = bool(rate >= alone_floor * thresholds.bytes + error + chance)
+            stands_alone &= not (growth.trends.is_by_timer and len(heaps) == 2 and rate < PASSING_BYTES)
             is_malloc, sites = alone_floor == _ALLOCATOR_FLOOR, native_sites(growth, per_interval(series))
             if _is_in_flight(growth, series, sites):
                 continue
@@ -174,6 +176,14 @@ def _fills_old_mappings(heaps: list[HeapTotals], runtime: Runtime) -> bool:
     return bool(2 * (mapped[-1] - mapped[0]) < resident[-1] - resident[0])
 
 
+def _may_be_page_cache(growth: Growth, gained: UnattributedGrowth) -> bool:
+    """Whether SQLite has allocated the memory, and no more than the caches of its connections take by default."""
+    if not gained.sites or "sqlite3" not in shared_library_of(gained.sites[0].stack):
+        return False
+    is_connection = np.array([info.is_a("sqlite3.Connection") for info in growth.types])[growth.by_type.keys]
+    return bool(gained.series[-1] <= _PAGE_CACHE_BYTES * growth.by_type.count_before[is_connection].sum())
+
+
 def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
     heaps, sites = growth.heaps, unattributed_growth.sites
     title, advice, blame = runtime.native_title, runtime.native_advice, {}
@@ -214,4 +224,6 @@ def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runt
         **trend_fields(unattributed_growth.fit, details),
         bytes_by_snapshot=unattributed_growth.series.tolist(),
     )
+    if _may_be_page_cache(growth, unattributed_growth):
+        return replace(finding, trend="unknown", details=[*finding.details, UNTIL_PAGES_ARE_CACHED])
     return as_near_error(finding) if unattributed_growth.is_near_error else finding

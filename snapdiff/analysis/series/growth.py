@@ -142,15 +142,23 @@ class Growth:
         return self.elapsed_s / (len(self.heaps) - 1) if self.elapsed_s and self.elapsed_s > 0 else None
 
     @cached_property
+    def _is_module(self) -> Mask:
+        is_root = (self.nodes.parents == NONE) & (self.kinds <= Root.LIBRARY)
+        return np.asarray(is_root & self.types_with(Trait.IMPORTED)[self.node_types])
+
+    @cached_property
+    def has_imports(self) -> Mask:
+        """For each interval, whether a new module was imported in it."""
+        return np.bincount(self.first_seen[self._is_module], minlength=len(self.heaps))[1:] > 0
+
+    @cached_property
     def is_newly_imported(self) -> Mask:
         """For each node, whether it came with a module that was imported in the last two intervals.
 
         After an earlier import, the rule itself sees a step. What a new module has gained since its import is left out.
         """
         nodes, last = self.nodes, len(self.heaps) - 1
-        is_module = (nodes.parents == NONE) & (self.kinds <= Root.LIBRARY)
-        is_module &= self.types_with(Trait.IMPORTED)[self.node_types] & (self.first_seen >= max(1, last - 1))
-        module_of = nodes.nearest(np.flatnonzero(is_module))
+        module_of = nodes.nearest(np.flatnonzero(self._is_module & (self.first_seen >= max(1, last - 1))))
         is_new = module_of != NONE
         if not is_new.any():
             return np.asarray(is_new)
@@ -296,6 +304,13 @@ class Growth:
         containers = self.node_of[self.snapshot.notes.get(Note.CAPACITY, NO_NOTES).objects]
         return np.asarray(
             np.append(mask_of(containers, len(self.nodes)) | self.is_fixed_list, False)[self.nodes.parents]
+        )
+
+    @cached_property
+    def bounded_items(self) -> Ints:
+        """The references from containers that have a capacity in the last snapshot, sorted by target."""
+        return self._by_target(
+            spans(self.snapshot.ref_starts, self.snapshot.notes.get(Note.CAPACITY, NO_NOTES).objects)[0]
         )
 
     @cached_property

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.distributions import Distributions
 from snapdiff.package_layout import PACKAGE_FOLDER, is_test_runner_code
-from snapdiff.storage.schema import OWN_EXTENSION, Origin
+from snapdiff.storage.schema import OWN_EXTENSION, PICKLED_CODE, Origin
 
 _STANDARD_TOOLS = {
     "tracemalloc": "tracemalloc",
@@ -37,7 +37,7 @@ HOSTS = frozenset(
 )
 _EXTENSION_SUFFIXES = tuple(suffix for suffix in _imp.extension_suffixes() if suffix != ".so")  # any C library has that
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
-_TYPED_BY_USER = ("<stdin", "<ipython-input", "<python-input", "<console")
+_USERS_CODE = ("<stdin", "<ipython-input", "<python-input", "<console", PICKLED_CODE)
 
 module_namespace = classes.getter(ModuleType, "__dict__")
 
@@ -147,7 +147,7 @@ class Origins:
             return Source(f"Cell In[{cell}]", Origin.USER)
         if filename.startswith("<"):
             # Besides `python -c`, "<string>" is the generated code of dataclasses and named tuples.
-            origin = Origin.USER if filename.startswith(_TYPED_BY_USER) else Origin.RUNTIME
+            origin = Origin.USER if filename.startswith(_USERS_CODE) else Origin.RUNTIME
             return Source(classes.without_folders(filename), origin)
         path = self._absolute(filename)
         parts = path.split(os.sep)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from struct import Struct
 
 from snapdiff.inprocess.native.library import core
+from snapdiff.storage.schema import PICKLED_CODE
 
 RawFrame = tuple[str, int, str]  # file, line and function
 
@@ -38,7 +39,8 @@ class _Frames(dict[int, RawFrame]):
             _text(names[:file_bytes], file_width),
             _function_name(_text(names[file_bytes:], function_width)),
         )
-        self[number] = file, line, "" if file.startswith("<") else function
+        # Generated code has many functions at one line of one "file".
+        self[number] = file, line, "" if file.startswith("<") and file != PICKLED_CODE else function
         return self[number]
 
 

@@ -2,8 +2,14 @@
 
 import re
 
+import numpy as np
+import pytest
+
 import snapdiff
-from snapdiff.storage.schema import Frame, Origin
+from snapdiff.analysis.process_memory.peak import peak_of
+from snapdiff.model.snapshot import ProcessStats, SnapshotInfo
+from snapdiff.model.timeline import Series
+from snapdiff.storage.schema import Frame, Origin, SiteTotal
 from tests.support.heaps import LEAKING, LEVEL, list_series
 
 MB = 1_000_000
@@ -56,3 +62,23 @@ def test_redacted_copies_keep_the_peak_and_lose_its_names(tmp_path, cli):
     cli("redact", tmp_path / "own", "--out", tmp_path / "copies", "--key", tmp_path / "key")
     peak = snapdiff.diff(tmp_path / "copies").peak
     assert peak.site_bytes == [600 * MB, 200 * MB] and not re.search("enrich|load|job", str(peak._stacks))
+
+
+def about_at(time_s, resident_mb, **facts):
+    metrics = ProcessStats(resident_bytes=resident_mb * MB, peak_bytes=resident_mb * MB)
+    return SnapshotInfo("", "cpython", taken_at=time_s, metrics=metrics, **facts)
+
+
+@pytest.mark.parametrize(("sampled_at", "elapsed_s", "sites"), [(5, 30, []), (29, 29, ["load job.py:3"])])
+def test_peak_of_memory_that_was_not_sampled_has_the_timelines_time_and_no_lines(sampled_at, elapsed_s, sites):
+    total = Series(np.arange(31.0), np.linspace(30, 100, 31) * MB)
+    last = about_at(30, 110, peak_at=sampled_at, peak_stacks=(SiteTotal(MB, (LOAD,)),))
+    peak = peak_of([[about_at(1, 40), last]], total, [])
+    assert (peak.elapsed_s, peak.sites) == (elapsed_s, sites)
+
+
+@pytest.mark.parametrize(("workers_last_s", "leads"), [(9, False), (4, True)])
+def test_workers_that_run_until_the_end_are_no_passing_peak(workers_last_s, leads):
+    total = Series(np.arange(11.0), np.array([50, 100, 100, 200, 200, 200, 600, 600, 600, 600, 250.0]) * MB)
+    processes = [[about_at(1, 100), about_at(10, 300)], [about_at(2, 100), about_at(workers_last_s, 200)]]
+    assert peak_of(processes, total, [])._leads == leads

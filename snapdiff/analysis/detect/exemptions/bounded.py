@@ -6,7 +6,7 @@ import numpy as np
 
 from snapdiff.analysis.detect.authors import is_behind_anothers_function
 from snapdiff.analysis.detect.blame import Suspect
-from snapdiff.analysis.detect.bounds import declared_bound, unbounded_holders
+from snapdiff.analysis.detect.bounds import bound_of_index, declared_bound, unbounded_holders
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.linked_entries import linking_of
 from snapdiff.analysis.series.history import metric
@@ -46,7 +46,8 @@ def _goes_with_garbage(suspect: Suspect) -> bool:
 
 def declared(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt a container whose declared limit fits in the machine's memory."""
-    bound, limit = declared_bound(suspect), suspect.growth.snapshot.about.metrics.limit_bytes
+    bound = declared_bound(suspect) or bound_of_index(suspect)
+    limit = suspect.growth.snapshot.about.metrics.limit_bytes
     if bound is None or (limit is not None and bound[1] > limit) or unbounded_holders(suspect) or linking_of(suspect):
         return None
     capacity, bound_bytes = bound
@@ -57,7 +58,9 @@ def declared(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 def imported(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt what a new import has added to the tables of libraries, unless the user's own code made it."""
     growth = suspect.growth
-    if suspect.is_sure or suspect.kind in (Root.USER, Root.STACK) or not growth.is_newly_imported.any():
+    if suspect.kind in (Root.USER, Root.STACK) or not growth.is_newly_imported.any():
+        return None
+    if suspect.is_sure and ((np.diff(suspect.top_series) > 0) & ~growth.has_imports).any():
         return None
     snapshot, gain = growth.snapshot, suspect.top_series[-1] - suspect.top_series[0]
     if (by_program := snapshot.made_outside_imports) is not None:

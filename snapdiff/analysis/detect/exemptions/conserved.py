@@ -90,6 +90,10 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     if not is_uneven(growth, series):
         return None
     stayed, is_small = suspect.stayed, np.ptp(series) <= PASSING_BYTES
+    if is_small and 0 < 2 * series[-2] <= series[:-2].max() and not suspect.is_sure:
+        return Exemption(
+            "working", _IN_FLIGHT, "It is small, and has been emptied before. A longer run would confirm it."
+        )
     if suspect.grows_in_size:  # it may be one value that is rebuilt, so only a fall shows that it does not stay
         may_stay = np.diff(series).min() >= 0 < series[-2]
     elif stayed.sum() > max(len(stayed) / 2, _LOOK_ALIKES * is_small):

@@ -134,8 +134,18 @@ def expiries_in(code: CodeType, clocks: Container[str]) -> list[Expiry]:
         own = effects[look.entries]
         removals = {one.at for one in own if one.at > look.start and (evicts(one, one.target) or one.name == ASSIGN)}
         if removals and _expires(flow, look, removals, reader.looks, clocks):
-            found[place_of(look.entries)] = any(one.name != ASSIGN and is_add(one, is_mapping=True) for one in own)
+            for place in (look.entries, *_emptied_along(flow, look, min(removals))):
+                adds = (one for one in effects[place] if one.name != ASSIGN and is_add(one, is_mapping=True))
+                found[place_of(place)] = any(adds)
     return [Expiry(*entry) for entry in found.items()]
+
+
+def _emptied_along(flow: Method, look: _Look, removal: int) -> list[Value]:
+    """Return the containers that lose an entry under the same test, as a table does beside its queue of deadlines."""
+    tests = (one for one in flow.branches if look.start < one.at < removal < max(one.if_true, one.if_false))
+    test = max(tests, default=None)
+    within = [one for one in flow.effects if test and test.at < one.at < max(test.if_true, test.if_false)]
+    return [one.target for one in within if one.name != ASSIGN and evicts(one, one.target)]
 
 
 def _expires(flow: Method, look: _Look, removals: set[int], looks: list[_Look], clocks: Container[str]) -> bool:

@@ -128,7 +128,7 @@ class Rules:
 
     def _is_given_entries(self, effect: Effect) -> bool:
         given = (effect.second or UNKNOWN) if effect.name == "__setitem__" else effect.argument
-        return _mentions(given, self.container)
+        return _has_entries_of(given, self.container)
 
     def _tested(self, flow: Method, evictions: list[Effect]) -> Iterator[Limit]:
         all_tests = _length_tests(flow)
@@ -197,9 +197,24 @@ class Rules:
                     if skips_wrap and write.at in self._reach(flow, None, wraps):
                         return
                     moduli.add(modulus)
+                case ("const", 0) if modulus := self._restarts_at(flow, write, moves):
+                    moduli.add(modulus)
                 case _:
                     return
         yield from (Limit(modulus, self.container) for modulus in moduli)
+
+    def _restarts_at(self, flow: Method, write: Effect, moves: list[Effect]) -> Value | None:
+        """Return the limit in `at += 1; if at >= limit: at = 0`, if every path from that step tests it."""
+        if [_added_by(move) for move in moves[:-1]] != [_ONE]:
+            return None
+        for limit, tests in _length_tests(flow).items():
+            rooms = {(at, if_room) for at, _, if_room in tests}
+            if (
+                limit.measured == write.argument
+                and not self._reach(flow, [moves[0].at], {moves[-1].at}, rooms) & flow.returns
+            ):
+                return limit.entries
+        return None
 
     def _sliced(self, flow: Method, evictions: list[Effect]) -> Iterator[Limit]:
         for entries in dict.fromkeys(filter(None, map(_kept_by, evictions))):
@@ -229,6 +244,14 @@ def _mentions(value: Value, part: Value) -> bool:
     if value[:2] == ("call", ("global", "len")):
         return False
     return value == part or any(_mentions(one, part) for one in value if type(one) is tuple)
+
+
+def _has_entries_of(value: Value, container: Value) -> bool:
+    """Return whether `value` may hold a container's entries. What a function makes of one that it picks does not."""
+    match value:
+        case ("call", ("global", "len") | ("attr", _, "choice" | "choices" | "sample"), *_):
+            return False
+    return value == container or any(_has_entries_of(one, container) for one in value if type(one) is tuple)
 
 
 def may_limit(code: CodeType) -> bool:

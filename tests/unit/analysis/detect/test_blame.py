@@ -192,3 +192,15 @@ def test_name_of_one_object_that_turns_up_among_many_is_left_out(tmp_path):
 
         heap.write(tmp_path / f"{number}.snapdiff", change=name)
     assert [leak.names for leak in snapdiff.diff(tmp_path).findings] == [["watch"]]
+
+
+@pytest.mark.parametrize(("sprites", "holds"), [((300,) * 4, False), ((300, 350, 400, 450), True)])
+def test_field_is_a_second_holder_only_if_its_owners_multiply(tmp_path, sprites, holds):
+    for number, sprite_count in enumerate(sprites):
+        heap = Heap()
+        bodies = heap.add_list("space", "Body", 300 + 50 * number, 1000)
+        for sprite, body in zip(heap.add_list("sprites", "Sprite", sprite_count, 16), bodies[::-1], strict=False):
+            heap.refer(sprite, body, ".body")
+        heap.write(tmp_path / f"{number}.snapdiff")
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert (leak.holder, "app.sprites[*].body" in leak.other_holders) == ("app.space[*]", holds)

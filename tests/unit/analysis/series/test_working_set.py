@@ -215,3 +215,41 @@ def test_small_batch_is_not_blamed_for_the_floor_of_a_line_that_leaks_elsewhere(
 
 def test_small_first_entries_from_a_line_that_never_swung_are_a_suspect(tmp_path):
     assert report_on(tmp_path, counts=(0, 0, 0, 90), swings=(0.01, 0.01, 0.01, 1)).verdict == "suspect"
+
+
+@pytest.mark.parametrize(("is_new_list", "verdict"), [(True, "suspect"), (False, "leak")], ids=["rebuilt", "backlog"])
+def test_list_that_is_made_anew_with_new_entries_is_only_a_suspect(tmp_path, is_new_list, verdict):
+    for number, count in enumerate(UNEVEN):
+        heap = Heap()
+        entries = heap.add_list("video", "Frame", count, 10_000)
+        heap.ids = {entry: 16 * (10_000 * (number + 1) + entry) for entry in [1] * is_new_list + entries}
+
+        def sample(columns, _, number=number):
+            columns |= {"object_birth": [number + 1] * len(columns["object_id"]), "stack_weight": [0, 1]}
+
+        heap.write(tmp_path / f"{number}.snapdiff", change=sample, **facts_of(number, swings=(0,) * 4))
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(("counts", "verdict"), [((43, 16, 90), "no-leak"), ((43, 40, 90), "suspect")])
+def test_small_list_that_was_emptied_before_is_work_in_progress(tmp_path, counts, verdict):
+    assert report_on(tmp_path, counts, has_new_addresses=False, swings=(0,) * 4).verdict == verdict
+
+
+@pytest.mark.parametrize(("counts", "is_sure"), [((770, 1500, 2600, 2650), False), ((770, 1500, 2600, 3600), True)])
+def test_table_that_has_just_doubled_does_not_make_entries_that_have_slowed_sure(tmp_path, counts, is_sure):
+    for number, count in enumerate(counts):
+        heap = Heap()
+        table = heap.add("dict", 40_000 * (number + 1), heap.module, ".replies")
+        for _ in range(count):
+            heap.add("Reply", 300, table)
+        heap.write(tmp_path / f"{number}.snapdiff", **facts_of(number, is_sampled=False))
+    assert (snapdiff.diff(tmp_path).verdict == "leak") == is_sure
+
+
+@pytest.mark.parametrize(("gain_kb", "verdict"), [(500, "no-leak"), (5000, "suspect")])
+def test_little_native_memory_between_only_two_snapshots_of_a_timer_is_no_finding(tmp_path, gain_kb, verdict):
+    for number in range(2):
+        figures = {"allocated_bytes": 10**8 + number * gain_kb * 1000}
+        Heap().write(tmp_path / f"{number}.snapdiff", figures=figures, **facts_of(number, swings=(0,) * 4))
+    assert snapdiff.diff(tmp_path).verdict == verdict

@@ -5,6 +5,7 @@ from __future__ import annotations
 from snapdiff.analysis.explain.diagnosis import Runtime
 from snapdiff.analysis.explain.recognisers.cpython import (
     arrays,
+    collectors,
     concurrency,
     containers,
     hidden_state,
@@ -20,6 +21,7 @@ _REASONS = (
     libraries.dead_references,
     arrays.autograd_graphs,
     arrays.pinning_views,
+    libraries.parts_of_documents,
 )
 
 RUNTIME = Runtime(
@@ -28,6 +30,8 @@ RUNTIME = Runtime(
         native.fork_hooks,
         native.exit_hooks,
         hidden_state.context_variable,
+        collectors.recompilation,
+        concurrency.waiting_greenlets,
         native.native_cycle,
         native.natively_held,
         hidden_state.stream,
@@ -36,6 +40,8 @@ RUNTIME = Runtime(
         concurrency.pending_tasks,
         concurrency.timers,
         concurrency.executor_backlog,
+        collectors.known_collector,
+        collectors.qt_children,
         libraries.sprites,
         libraries.figures,
         libraries.artists,

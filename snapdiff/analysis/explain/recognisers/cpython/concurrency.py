@@ -24,6 +24,21 @@ def running_threads(evidence: Evidence) -> Diagnosis | None:
     )
 
 
+def waiting_greenlets(evidence: Evidence) -> Diagnosis | None:
+    """Recognise what the calls of waiting greenlets hold. The collector cannot see into those."""
+    greenlet = evidence.find("greenlet.greenlet")
+    if greenlet is None or not evidence.is_unheld or not any(map(evidence.is_users_class, evidence.types)):
+        return None
+    return Diagnosis(
+        "tasks",
+        f"Greenlets pile up, and keep {evidence.subject}",
+        "Kill each in a finally block, so that errors end it too, or give what it waits for a timeout.",
+        reason="A greenlet that has not ended keeps its variables, which then seem to be held from native code.",
+        is_running=True,
+        is_users=True,
+    )
+
+
 def finished_threads(evidence: Evidence) -> Diagnosis | None:
     thread = evidence.entry_type
     if not thread.is_a("threading.Thread") or evidence.are_running(thread):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.name_patterns import ASSET, QUEUE
@@ -9,7 +11,7 @@ from snapdiff.storage.schema import TEMPORARY_LABEL, Origin, Trait
 
 _MAPPINGS = ("dict",)
 _SEQUENCES = ("list", "collections.deque", "set", "tuple")
-_MOSTLY = 0.5
+_MOSTLY, _SLOWER = 0.5, 0.8
 
 
 def swelling_buffer(evidence: Evidence) -> Diagnosis | None:
@@ -62,7 +64,8 @@ def cache(evidence: Evidence) -> Diagnosis | None:
         "Delete each when its work is done, also after an error or a timeout, or give the dict a size limit and evict "
         "the oldest. If it is a cache, check that its keys ever repeat."
     )
-    if not evidence.leak.is_sure and len(evidence.leak.bytes) > 2:
+    rates = np.diff(evidence.leak.main.top_series) / np.diff(evidence.leak.growth.trends.times)
+    if len(rates) > 1 and (not evidence.leak.is_sure or rates[-1] < _SLOWER * rates[0]):  # new keys get rarer
         advice += " If they come from a fixed set, such as the states of a game, it stops by itself and needs no fix."
     title = (
         f"A {evidence.lead.name} gets ever larger"

@@ -107,6 +107,14 @@ def dead_references(evidence: Evidence) -> Diagnosis | None:
     )
 
 
+def parts_of_documents(evidence: Evidence) -> Diagnosis | None:
+    text = evidence.find("lxml.etree._ElementUnicodeResult", "bs4.element.NavigableString")
+    if text is None or text.share < 0.5 or text is not evidence.lead:
+        return None
+    reason = f"Each {text.name} is a string that keeps the whole document in which it was found."
+    return Diagnosis("views", "Strings pin their documents", "Store str(text) instead.", text, reason=reason)
+
+
 def cached_function(evidence: Evidence) -> Diagnosis | None:
     if not evidence.container_is_a("functools._lru_cache_wrapper"):
         return None

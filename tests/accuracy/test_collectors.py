@@ -1,0 +1,123 @@
+"""Real libraries that keep what they are given. The leak is the program's, and the advised call ends it."""
+
+import pytest
+
+import snapdiff
+from tests.support.programs import line_of, record, require, slow
+
+pytestmark = slow
+
+# Each has the call that the advice must name, and a program that makes that call unless LEAKS.
+CASES = {
+    "torchmetrics": ("reset()", """
+        import torch, torchmetrics
+        metric = torchmetrics.classification.BinaryAUROC()
+        def step(n):
+            metric.update(torch.rand(200), torch.arange(200) % 2)
+            LEAKS or metric.reset()
+        """),
+    "sqlalchemy": ("remove()", """
+        from sqlalchemy.orm import scoped_session, sessionmaker
+        request = [0]
+        Session = scoped_session(sessionmaker(), scopefunc=lambda: request[0])
+        def step(n):
+            request[0] = n
+            Session().close()
+            LEAKS or Session.remove()
+        """),
+    "prometheus_client": ("fixed set", """
+        import prometheus_client
+        latency = prometheus_client.Histogram("latency", "", ["path"])
+        def step(n):
+            latency.labels(f"/orders/{n}" if LEAKS else "/orders/{id}").observe(0.1)
+        """),
+    "optuna": ("number of trials", """
+        import optuna
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        study = optuna.create_study(sampler=optuna.samplers.RandomSampler())
+        def step(n):
+            if LEAKS or n < 50:
+                study.optimize(lambda trial: trial.suggest_float("rate", 0, 1), n_trials=1)
+        """),
+    "jax": ("static arguments", """
+        import jax
+        scaled = jax.jit(lambda x, factor: x * factor, static_argnums=1 if LEAKS else ())
+        def step(n):
+            if n % 10 == 0:
+                scaled(1.0, n / 7)
+        """),
+    "PySide6": ("deleteLater()", """
+        from PySide6.QtCore import QCoreApplication, QEvent, QObject
+        class Dialog(QObject):
+            def __init__(self, parent):
+                super().__init__(parent)
+                self.rows = bytes(2000)
+        app, window = QCoreApplication([]), QObject()
+        def step(n):
+            dialog = Dialog(window)
+            LEAKS or dialog.deleteLater()
+            app.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        """),
+    "gevent": ("Kill each", """
+        import gevent
+        class Lease:
+            def __init__(self):
+                self.document = bytes(2000)
+            def renew(self):
+                gevent.sleep(3600)
+        def step(n):
+            renewer = gevent.spawn(Lease().renew)
+            gevent.sleep(0)
+            LEAKS or renewer.kill()
+        """),
+    "lxml": ("str(text)", """
+        from lxml import etree
+        names = []
+        def step(n):
+            (name,) = etree.fromstring(f"<feed><id>{n}</id>{'<item/>' * 200}</feed>").xpath("id/text()")
+            LEAKS and names.append(name)
+        """),
+    "bs4": ("str(text)", """
+        import bs4
+        titles = []
+        def step(n):
+            title = bs4.BeautifulSoup(f"<title>{n}</title>{'<p>text</p>' * 10}", "html.parser").title.string
+            LEAKS and titles.append(title)
+        """),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("library", CASES)
+def test_program_gets_the_call_that_it_lacks_and_no_library_is_blamed(tmp_path, library):
+    require(library)
+    call, source = CASES[library]
+    report = snapdiff.diff(*record(tmp_path, f"\n        LEAKS = True{source}"))
+    assert report.verdict == "leak" and call in report.findings[0].advice
+    assert [found.library for found in report.findings] == [None] * len(report.findings)
+
+
+@pytest.mark.parametrize("library", CASES)
+def test_same_program_with_that_call_is_quiet(tmp_path, library):
+    require(library)
+    assert snapdiff.diff(*record(tmp_path, f"\n        LEAKS = False{CASES[library][1]}")).findings == []
+
+
+PICKLED = """
+import pickle, cloudpickle
+class Warehouse:
+    def __init__(self):
+        self.undo = []
+    def step(self):
+        self.undo.append(bytes(500))  # site
+sent = cloudpickle.dumps(Warehouse())
+del Warehouse
+env = pickle.loads(sent)
+def step(n):
+    env.step()
+"""
+
+
+def test_code_that_cloudpickle_sends_to_a_worker_is_the_users(tmp_path):
+    require("cloudpickle")
+    (leak,) = snapdiff.diff(*record(tmp_path, PICKLED)).findings
+    assert leak.sites[0].endswith(line_of(PICKLED, "# site").replace("app.py", "step <dynamic-code>"))
