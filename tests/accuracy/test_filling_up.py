@@ -41,7 +41,7 @@ PLUGINS = """
 import importlib, pathlib, sys, typing
 for number in range(4):
     overloads = "".join(f"@overload\\ndef f{{n}}(x: int): ...\\n" for n in range(100))
-    pathlib.Path(f"plugin{{number}}.py").write_text(f"from typing import overload\\nTABLE = bytes(500_000)\\n{{overloads}}")
+    pathlib.Path(f"plugin{{number}}.py").write_text(f"from typing import *\\nDATA = bytes(500_000)\\n{{overloads}}")
 def step(n):
     importlib.import_module(f"plugin{{n // 100}}")
     if {leaks}:
