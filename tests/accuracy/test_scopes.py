@@ -173,3 +173,30 @@ def test_temporaries_are_found_within_blocks_handlers_and_generators(tmp_path, i
     run(tmp_path, EPISODE + textwrap.dedent(source), interpreter=interpreter)
     (leak,) = snapdiff.diff(tmp_path).findings
     assert leak.holder.endswith(".<temporary>[*]")
+
+
+WAITING_MAIN = """
+import asyncio, snapdiff
+async def take(number):
+    await asyncio.sleep(0)
+    snapdiff.capture(f"{number}.snapdiff")
+async def watch(entries):
+    await asyncio.sleep(900)
+async def main():
+    pending = []
+    watcher = asyncio.create_task(watch(pending))  # the loop's way to it is shorter than that to main()
+    keep = asyncio.get_running_loop().call_later(900, print, [[[[[[asyncio.current_task()]]]]]])
+    for number in range(4):
+        pending += [bytes(500) for _ in range(100)]
+        taken = asyncio.create_task(take(number))
+        await taken
+asyncio.run(main())
+"""
+
+
+@every_python
+def test_variable_of_the_coroutine_given_to_asyncio_run_has_a_path_from_that_call(tmp_path, interpreter, cli):
+    run(tmp_path, WAITING_MAIN, interpreter=interpreter)
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert leak.holder == "__main__.main().pending[*]"
+    assert cli("why", tmp_path / "3.snapdiff", leak.holder).status == 0

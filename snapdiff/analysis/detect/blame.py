@@ -216,6 +216,7 @@ class Blame:
         candidates &= (top_of != NONE) & ~mask_of(tops, len(top_of))
         if not candidates.any():
             return candidates, candidates
+        candidates &= ~growth.gains_engine_data  # one canvas may reach that of all, through a table that they share
         at_top = np.flatnonzero(mask_of(tops, len(top_of))[growth.node_of])
         owner_of = tree.objects.nearest(at_top)
         members = np.flatnonzero(candidates[growth.node_of])

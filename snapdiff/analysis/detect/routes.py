@@ -1,7 +1,7 @@
 """Chooses the way to a container that its owner would recognise.
 
 The holder tree takes the first way that it finds from the user's variables. That can be a detour to something which a
-library's module names directly, or lead through the key of a weak table.
+library's module names directly, or lead through the key of a weak table or through an event loop.
 """
 
 from __future__ import annotations
@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.detect.authors import author_of_object
+from snapdiff.analysis.detect.authors import author_of_object, is_users_call
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.graph.holders import HolderTree
+from snapdiff.graph.members import attributes_of
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
-from snapdiff.storage.schema import TEMPORARY_LABEL, Label, Origin, Ref, Root
+from snapdiff.storage.schema import TEMPORARY_LABEL, Label, Note, Origin, Ref, Root
 
 _MOST_DIRECT_STEPS = 3
 
@@ -32,7 +33,7 @@ Route = list[Link]
 
 def route_to(growth: Growth, obj: int) -> Route:
     """Return the clearest way from a root to an object."""
-    route = _claimed(growth, obj)
+    route = _from_main_coroutine(growth, _claimed(growth, obj))
     objects, refs = np.array([link.obj for link in route]), growth.snapshot.ref_labels
     by_table, by_global = (_first_ref(growth, some, objects) for some in (growth.weak_items, growth.library_globals))
     for at in reversed(range(1, len(route))):
@@ -62,6 +63,21 @@ def is_temporary(tree: HolderTree, obj: int) -> bool:
 def _claimed(growth: Growth, obj: int) -> Route:
     tree = growth.tree
     return [Link(one, tree.labels[tree.claimed_as[one]]) for one in tree.objects.lineage(obj)]
+
+
+def _from_main_coroutine(growth: Growth, route: Route) -> Route:
+    """Leave out the way through an event loop and its tasks to a variable of the program's outermost call."""
+    snapshot, roots, objects = growth.snapshot, growth.snapshot.roots, [link.obj for link in route]
+    calls = np.flatnonzero(roots.kinds == Root.STACK)[:1]
+    if growth.tree.kind_of[objects[0]] != Root.LIBRARY or not len(calls):
+        return route
+    call = Link(int(roots.objects[calls[0]]), snapshot.labels[roots.labels[calls[0]]])
+    in_calls = np.flatnonzero(snapshot.noted(Note.IS_USERS_CALL, np.array(objects)) != NONE)
+    variables = {obj: name for name, obj in attributes_of(snapshot, call.obj).items()}
+    for at in range(in_calls[-1] + 1, len(route)) if len(in_calls) and is_users_call(snapshot, call.obj) else ():
+        if objects[at] in variables:
+            return [call, Link(objects[at], Label(f".{variables[objects[at]]}")), *route[at + 1 :]]
+    return route
 
 
 def _first_ref(growth: Growth, refs: Ints, objects: Ints) -> Ints:

@@ -54,7 +54,7 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
                 exempt.append((suspect, exemption))
             else:
                 leaking.append(replace(suspect, is_sure=False) if _may_yet_level(suspect) else suspect)
-    leaking = [_with_engines_parts(suspect, exempt) for suspect in _without_parts_of(exempt, leaking)]
+    leaking = _without_parts_of(exempt, leaking)
     small = (sure if len(growth.heaps) > 2 else undecided).suspects(taken, are_large=False)
     return Suspects(leaking, exempt, islice(small, MOST_LEAKING))
 
@@ -145,16 +145,6 @@ def _without_parts_of(exempt: list[tuple[Suspect, Exemption]], leaking: list[Sus
 
     owners = [suspect for suspect, _ in exempt if suspect.kind != Root.NATIVE]
     return [one for one in leaking if not (len(one.lost_counts) and any(is_part(one, owner) for owner in owners))]
-
-
-def _with_engines_parts(suspect: Suspect, exempt: list[tuple[Suspect, Exemption]]) -> Suspect:
-    """Move to a leak the engine's data that its objects hold, such as that of a canvas. It is no warm-up there."""
-    parents = suspect.growth.nodes.parents
-    for entry in [e for e in exempt if e[1].kind == "engine" and parents[e[0].tops[0]] in suspect.nodes]:
-        exempt.remove(entry)
-        nodes, objects = np.append(suspect.nodes, entry[0].nodes), np.append(suspect.objects, entry[0].objects)
-        suspect = replace(suspect, nodes=nodes, objects=objects)
-    return suspect
 
 
 def find_levelled(growth: Growth, thresholds: Thresholds, taken: Mask) -> Iterable[tuple[Suspect, Exemption]]:

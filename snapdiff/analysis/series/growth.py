@@ -176,6 +176,13 @@ class Growth:
     def by_type(self) -> BeforeAfter:
         return self._before_after(self._history.summaries[0].by_type, self._history.summaries[-1].by_type)
 
+    @cached_property
+    def gains_engine_data(self) -> Mask:
+        """For each node, whether most of its gain is an engine's own working memory."""
+        groups = self.by_type
+        signs = np.where(self.types_with(Trait.ENGINE)[groups.keys], 1, -1)
+        return sum_by(groups.nodes, signs * groups.bytes_delta.clip(0), len(self.nodes)) > 0
+
     def names_that_grow(self, nodes: Ints, among: Ints) -> list[str]:
         """Return the object names, out of `among`, that these nodes gained, the fastest growing first."""
         change = self._before_after(self._history.summaries[0].by_name, self._history.summaries[-1].by_name)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
-from types import FrameType, ModuleType
+from gc import get_referents
+from itertools import pairwise
+from types import CoroutineType, FrameType, ModuleType
 from typing import Any
 
 from snapdiff.inprocess.heap.context import Context
@@ -12,6 +14,8 @@ from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.origins import Source, loaded_module, module_namespace
 from snapdiff.inprocess.system.threads import read_frames
 from snapdiff.storage.schema import Origin, Ref, Root
+
+_RUNNERS = ("asyncio.runners", "uvloop")
 
 
 def stack_of(frame: FrameType | None) -> list[FrameType]:
@@ -89,6 +93,8 @@ class Roots:
         A worker's frames are linked to its Thread, so that threads which pile up are one leak with all they hold.
         """
         origins = self._context.origins
+        if thread is None:
+            self._main_coroutine(frames)
         for frame in sorted(frames, key=lambda frame: origins.of_file(frame.f_code.co_filename).origin):
             source = origins.of_file(frame.f_code.co_filename)
             # Scripts run by a profiler, by runpy or by exec() have globals that no module owns.
@@ -101,3 +107,21 @@ class Roots:
             else:
                 self._add(frame, source, Root.RUNTIME, f"{module}.{call}")
                 self._recorder.link(id(thread), id(frame), self._recorder.label(f".{call}", Ref.UNCOUNTED))
+
+    def _main_coroutine(self, frames: list[FrameType]) -> None:
+        """Record the coroutine that the user gave to `asyncio.run` as a call of theirs, though it is mostly waiting."""
+        for caller, frame in pairwise(frames):
+            if frame.f_code.co_name != "run" or _scope_name(frame.f_globals, "") not in _RUNNERS:
+                continue
+            variables = [value for _, value in self._context.layout.running_variables(frame)] or get_referents(frame)
+            for coroutine in (value for value in variables if type(value) is CoroutineType):
+                if (source := self._context.origins.of_file(coroutine.cr_code.co_filename)).origin == Origin.USER:
+                    is_callers = coroutine.cr_code.co_filename == caller.f_code.co_filename
+                    module = (
+                        _scope_name(caller.f_globals, "<script>")
+                        if is_callers
+                        else source.path.removesuffix(".py").replace("/", ".")
+                    )
+                    call = coroutine.cr_frame if sys.version_info < (3, 11) else coroutine  # which has the variables
+                    self._add(call, source, Root.STACK, f"{module}.{function_name(coroutine.cr_code)}()")
+                    return

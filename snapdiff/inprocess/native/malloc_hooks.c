@@ -16,7 +16,7 @@ enum { DATA_SLOT = R_X86_64_GLOB_DAT, JUMP_SLOT = R_X86_64_JUMP_SLOT };
 enum { DATA_SLOT = R_AARCH64_GLOB_DAT, JUMP_SLOT = R_AARCH64_JUMP_SLOT };
 #endif
 
-enum { LONGEST_PATH = 1024 };
+enum { LONGEST_PATH = 1024, SMALLEST_PAGE_BYTES = 4096 };
 
 static struct {
     void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t), (*free)(void *);
@@ -24,6 +24,7 @@ static struct {
     void *(*aligned_alloc)(size_t, size_t), *(*memalign)(size_t, size_t), *(*new)(size_t);
     void *(*mmap)(void *, size_t, int, int, int, off_t);
     int (*munmap)(void *, size_t);
+    void *(*sbrk)(intptr_t);
     void (*ffi_call)(void *, void *, void *, void **);
 } real;
 
@@ -74,6 +75,14 @@ static int hooked_munmap(void *block, size_t bytes) {
     return real.munmap(block, bytes);
 }
 
+/* Panda3D's own allocator moves the break. It takes whole pages, and may give back many of its blocks at once. */
+static void *hooked_sbrk(intptr_t bytes) {
+    char *end = real.sbrk(bytes);
+    if (end == (char *)-1) return end;
+    for (intptr_t back = SMALLEST_PAGE_BYTES; back <= -bytes; back += SMALLEST_PAGE_BYTES) release(end - back);
+    return bytes > 0 && !(bytes % SMALLEST_PAGE_BYTES) ? SEEN(end, (size_t)bytes) : end;
+}
+
 static void hooked_ffi_call(void *interface, void *function, void *result, void **arguments);
 
 typedef struct {
@@ -84,7 +93,7 @@ typedef struct {
 #define HOOK(name, field) {name, (void **)&real.field, (void *)hooked_##field}
 static const Hook hooks[] = {
     HOOK("free", free), HOOK("realloc", realloc), HOOK("munmap", munmap),
-    HOOK("_Znwm", new), HOOK("ffi_call", ffi_call),
+    HOOK("_Znwm", new), HOOK("ffi_call", ffi_call), HOOK("sbrk", sbrk),
     HOOK("malloc", malloc), HOOK("calloc", calloc), HOOK("posix_memalign", posix_memalign),
     HOOK("aligned_alloc", aligned_alloc), HOOK("memalign", memalign), HOOK("mmap", mmap), HOOK("mmap64", mmap),
 };

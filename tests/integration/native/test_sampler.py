@@ -1,11 +1,23 @@
 """Which line the sampler names, and what it leaves alone."""
 
+import shutil
+import subprocess
 import sys
 
 import pytest
 
 import snapdiff
-from tests.support.programs import both_ways, every_python, line_of, linux_only, needs_library, require, run, slow
+from tests.support.programs import (
+    both_ways,
+    every_python,
+    line_of,
+    linux_only,
+    needs_library,
+    require,
+    run,
+    skip_unless,
+    slow,
+)
 
 pytestmark = needs_library
 
@@ -241,6 +253,27 @@ def test_native_leak_has_its_line_and_its_library_without_memray(tmp_path, call,
     named = [detail for detail in leak.details if "is allocated by" in detail]
     assert [library in detail for detail in named] == [True] * bool(library)
     assert "With ctypes" in leak.advice
+
+
+BREAK_MOVER = """
+#include <string.h>
+#include <unistd.h>
+void keep(void) { memset(sbrk(40960), 1, 40960); }
+void borrow(void) { for (int n = 0; n < 3; n++) sbrk(409600); sbrk(-3 * 409600); }
+"""
+
+
+@linux_only
+@slow
+def test_allocator_that_moves_the_break_has_a_line_only_for_what_it_keeps(tmp_path):
+    skip_unless(shutil.which("gcc"), "gcc")
+    command = ["gcc", "-shared", "-fPIC", "-x", "c", "-o", tmp_path / "libmover.so", "-"]
+    subprocess.run(command, input=BREAK_MOVER, text=True, check=True)
+    source = "import ctypes\nmover = ctypes.CDLL('./libmover.so')\ndef step(n):\n    mover.keep()\n    mover.borrow()\n"
+    (leak,) = report_on(tmp_path, source, 200, "LIGHT").findings
+    assert leak.sites == [f"step {line_of(source, 'keep')}"]
+    kept = snapdiff.load(tmp_path / "3.snapdiff").about.native_sites
+    assert [total.size_bytes for total in kept if total.stack[1].line == 5] == []
 
 
 @linux_only
