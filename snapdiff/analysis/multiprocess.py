@@ -248,7 +248,7 @@ def _timeline_notes(timeline: Timeline, processes: list[_Process], members: list
     left, has_exit = timeline.totals[0].last("available_bytes"), any(e.kind == events.EXITED for e in timeline.events)
     rate = sum(leak.bytes_per_second or 0 for process in processes for leak in process.findings if leak._is_sure)
     kind, leaking = timeline.limit_kind, [at for at, process in enumerate(processes) if process.findings]
-    if len(leaking) == 1 and leaking[0] < len(members):
+    if len(leaking) == 1 and leaking[0] < len(members) and any(f.holder for f in processes[leaking[0]].findings):
         heap_left = members[leaking[0]].about.metrics.heap_left_bytes
         if heap_left is not None and left is not None and heap_left < left:
             left, kind = heap_left, "heap"

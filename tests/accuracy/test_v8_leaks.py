@@ -258,3 +258,46 @@ def test_entries_that_skip_their_removal_are_found_by_their_ids(tmp_path, node, 
     report = snapdiff.diff(*node_series(tmp_path, source, node))
     assert [(leak.holder, leak.trend) for leak in report.findings] == [(holder, "unknown") for holder in holders]
     assert all(leak.count_per_interval == pytest.approx(100, abs=10) for leak in report.findings)
+
+
+MINIFIED = """
+const Plugin = class t { constructor() { this.name = "plugin"; } };
+const Material = class t { constructor() { this.plugins = [new Plugin(), new Plugin()]; this.a = Array(99); } };
+const materials = [];
+function step() { materials.push(new Material()); }
+"""
+
+
+@every_node
+def test_minified_classes_of_one_name_are_told_apart(tmp_path, node):
+    (leak,) = leaks_in(node_series(tmp_path, MINIFIED, node))
+    assert (leak.holder, leak.count_per_interval, leak.sites) == ("materials[*]", 100, ["t app.mjs:3"])
+
+
+ONE_CALL_LEFT = """
+let handlers = [];
+function mount() { const rows = Array.from({ length: 400 }, (_, id) => ({ id })); return () => rows; }
+function step(n) { if (n % 100 == 0) handlers = n < 300 ? [mount(), mount()] : [mount()]; }
+"""
+
+
+@every_node
+def test_scope_that_becomes_the_only_one_of_its_function_has_not_grown(tmp_path, node):
+    assert snapdiff.diff(*node_series(tmp_path, ONE_CALL_LEFT, node)).verdict == "no-leak"
+
+
+@pytest.mark.parametrize(
+    ("made", "stores", "verdict"),
+    [
+        ("new Array(5000)", "lines[n] = line", "suspect"),
+        ("new Array(5000)", "lines[n] = line; archive.add(line)", "leak"),
+        ("[]", "if (n % 25 == 0) lines.push(new Uint8Array(90_000))", "leak"),
+    ],
+    ids=["preallocated", "also in a set", "short"],
+)
+def test_own_array_seems_limited_only_if_it_is_preallocated_and_the_only_holder(tmp_path, made, stores, verdict):
+    source = f"""
+    const lines = {made}, archive = new Set();
+    function step(n) {{ const line = {{ cells: new Uint8Array(1000) }}; {stores}; }}
+    """
+    assert snapdiff.diff(*node_series(tmp_path, source)).verdict == verdict

@@ -10,10 +10,14 @@ from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.model.arrays import NONE
 from snapdiff.storage.schema import Note, Root
 
+_MOST_WITHOUT_GROWING = 70  # an array grows by half and 16 more, so a shorter one can double its entries in that room
+
 
 def seems_limited(leak: Leak) -> bool:
-    """Whether code trims all of the leak's containers, or one is preallocated. The others are then its index."""
-    return trimmed_at(leak) is not None or any(map(_is_preallocated, leak.parts))
+    """Whether code trims all of the leak's containers, or one is preallocated. In a library, the rest are its index."""
+    tree = leak.growth.tree
+    arrays = (part for part in leak.parts if len(leak.parts) == 1 or outermost_library_object(tree, part.example))
+    return trimmed_at(leak) is not None or any(map(_is_preallocated, arrays))
 
 
 def trimmed_at(leak: Leak) -> int | None:
@@ -36,7 +40,7 @@ def _trimmed_at(part: Suspect) -> int | None:
 
 
 def _is_preallocated(part: Suspect) -> bool:
-    """Whether a library's array has taken in as many entries again without growing.
+    """Whether an array has taken in as many entries again without growing.
 
     V8 never leaves an array that grew by itself with so much room, unless it is full of numbers, which do not show.
     """
@@ -44,8 +48,10 @@ def _is_preallocated(part: Suspect) -> bool:
     if growth.births is None or part.grows_in_size or not len(part.containers) or part.loses_entries:
         return False
     array = int(tree.host[part.containers[0]])
-    if not snapshot.types[snapshot.type_of[array]].is_a("Array") or outermost_library_object(tree, array) is None:
+    if not snapshot.types[snapshot.type_of[array]].is_a("Array"):
         return False
     held = part.entries[np.isin(tree.objects.parents[part.entries], part.containers)]
+    if len(held) <= _MOST_WITHOUT_GROWING:
+        return False
     is_new = growth.births[held] > growth.heaps[0].latest_birth
     return bool(is_new.mean() >= 0.5 and not np.ptp(growth.series(growth.bytes, growth.node_of[[array]])))

@@ -216,7 +216,8 @@ class Blame:
         candidates &= (top_of != NONE) & ~mask_of(tops, len(top_of))
         if not candidates.any():
             return candidates, candidates
-        candidates &= ~growth.gains_engine_data  # one canvas may reach that of all, through a table that they share
+        # One entry's canvas may reach the engine's data of all, through a table that they share.
+        candidates &= growth.is_item | ~growth.gains_engine_data
         at_top = np.flatnonzero(mask_of(tops, len(top_of))[growth.node_of])
         owner_of = tree.objects.nearest(at_top)
         members = np.flatnonzero(candidates[growth.node_of])

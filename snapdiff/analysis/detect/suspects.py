@@ -24,7 +24,7 @@ MOST_LEAKING = 200  # a limit on the work of explaining. Exempt suspects do not 
 MOST_BOUNDED = 10
 _MOST_PARTS = 8
 _MOST_SLOT_BYTES = 128  # for each entry of a hash table that has just doubled
-_OWNER_PACE = (0.8, 10)  # times the rate of its field. A much slower field may only be filling in among old owners.
+_LEAST_OWNER_SHARE = 0.8  # of the rate of its field
 _INTERVALS_THAT_ADD_UP = 16  # growth below the thresholds is a suspect once it totals this many intervals' worth
 
 
@@ -123,8 +123,10 @@ def _with_owners(growth: Growth, counts: Rises) -> Mask:
     """
     parents = growth.nodes.parents[growth.changed]
     owners = np.where(parents == NONE, NONE, growth.row_of[parents])
-    slowest, fastest = np.outer(_OWNER_PACE, counts.rates)
-    keeps_pace = (counts.rates > 0) & (slowest <= counts.rates[owners]) & (counts.rates[owners] <= fastest)
+    keeps_pace = (counts.rates[owners] >= _LEAST_OWNER_SHARE * counts.rates) & (counts.rates > 0)
+    # Where owners never go, a field that gains more than they do is filling in among the old ones.
+    gains = np.diff(growth.counts)
+    keeps_pace &= (gains[owners] < 0).any(axis=1) | (gains[owners, -1] >= _LEAST_OWNER_SHARE * gains[:, -1])
     is_entry = (parents != NONE) & growth.is_item[growth.changed]
     is_field = (owners != NONE) & ~is_entry & keeps_pace
     are_sure = counts.are_sure | (is_entry & (counts.rates > 0) & np.isin(parents, parents[is_entry & counts.are_sure]))

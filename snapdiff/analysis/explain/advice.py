@@ -11,7 +11,7 @@ from snapdiff.analysis.detect.storing import names_used
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.ownership import Ownership
-from snapdiff.analysis.explain.undoing import Call, way_to_empty
+from snapdiff.analysis.explain.undoing import Call, way_to_dispose, way_to_empty
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Library, Origin
 
@@ -31,7 +31,7 @@ def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Owner
     reasons = tuple(found.reason for found in diagnoses if found.reason)
     if ownership.library:
         return Wording(*_for_library(evidence, diagnoses[0], ownership, ownership.library, reasons), reasons)
-    remedy = _instead_of_editing(ownership, evidence.are_survivors)
+    remedy = _instead_of_editing(evidence, ownership)
     sentences = []
     for one in diagnoses:
         is_replaced = remedy and (one.edits_holder or (one.is_running and ownership.call and ownership.call.undo_stops))
@@ -43,7 +43,7 @@ def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Owner
     )
 
 
-def _instead_of_editing(ownership: Ownership, are_survivors: bool) -> str:
+def _instead_of_editing(evidence: Evidence, ownership: Ownership) -> str:
     """Return the remedy where the container is another's, or "" where the user can change it directly."""
     owner, call = ownership.owner, ownership.call
     if ownership.is_users_container:
@@ -53,7 +53,7 @@ def _instead_of_editing(ownership: Ownership, are_survivors: bool) -> str:
     otherwise = f" If you do that already, the leak may be in {library}." if library else ""
     if call and call.undo == "del":
         return f"{adding}Delete each key when it is done with, or use a mapping with a size limit."
-    if are_survivors and call and call.undo:
+    if evidence.are_survivors and call and call.undo:
         return f"{adding}Others are removed again, so look for a case in which your code skips {call.undo}.{otherwise}"
     if call and call.undo and adding:
         return f"{adding}Undo that with {call.undo} when each is done with, or add them only once.{otherwise}"
@@ -62,7 +62,8 @@ def _instead_of_editing(ownership: Ownership, are_survivors: bool) -> str:
     if not library and owner.path.root_category == "native code":
         return "Native code holds them, and the snapshots do not say which. Look for a handle that is never released."
     keeper = library.name if library else owner.path.steps[0].text.strip("<>")
-    perhaps = f", which may be {call.undo}" if call and call.undo else ""
+    undo = (call and call.undo) or way_to_dispose(evidence.snapshot, evidence.route[-1].obj)
+    perhaps = f", which may be {undo}" if undo else ""
     return f"{adding}{keeper} keeps them for you. Add fewer, or see its manual for the call that removes them{perhaps}."
 
 
@@ -88,6 +89,11 @@ def _for_library(
         sentences.append(diagnosis.workaround)
     if possible := ownership.possible_call:
         sentences.append(f"If it is your code that adds them, with {possible.name}, undo that with {possible.undo}.")
+    elif disposing := way_to_dispose(evidence.snapshot, evidence.route[-1].obj):
+        sentences.append(
+            "If each belongs to something that your code creates, first check that you dispose of that. "
+            f"The entries have {disposing}."
+        )
     if evidence.lead.is_a("type"):
         sentences.append("Each is a new class, so make the class once and reuse it if you can.")
     elif call and call.is_constructor and _is_made_by_user(evidence, call):

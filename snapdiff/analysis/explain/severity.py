@@ -12,7 +12,7 @@ from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.routes import is_temporary
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.working_set import PASSING_BYTES
-from snapdiff.analysis.trend.snapshots import per_interval
+from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE
 from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.report import Finding
@@ -90,6 +90,8 @@ def too_slight(leak: Leak, native_grows: bool) -> Exemption | None:
     least_bytes = max(1e-4 * _size_bytes(growth), PASSING_BYTES * is_by_timer)
     is_unfinished = is_by_timer and _is_being_built(leak)
     is_once = (is_librarys or is_unfinished) and not leak.is_sure and leak.bytes[-1] - leak.bytes[0] < least_bytes
+    was_level = len(leak.bytes) > 3 and not np.ptp(leak.bytes[:-1])
+    is_once |= was_level and leak.bytes[-1] - leak.bytes[0] < Thresholds().bytes
     # Objects of unknown size may own much more. A timer's snapshots would show that as native growth.
     is_size_known = not leak.main.share_with(Trait.OPAQUE) or (is_once and is_by_timer and not native_grows)
     if ((severity == "low" and is_by_timer) or is_once) and is_size_known:

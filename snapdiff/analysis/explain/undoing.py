@@ -130,6 +130,11 @@ def way_to_close(snapshot: Snapshot, obj: int) -> str | None:
     return _first_method(snapshot, obj, _CLOSING)
 
 
+def way_to_dispose(snapshot: Snapshot, entry: int) -> str | None:
+    """Return the method that whoever has made an object is meant to call at its end."""
+    return _first_method(snapshot, entry, ("dispose", "destroy"))
+
+
 def way_to_empty(snapshot: Snapshot, obj: int) -> str | None:
     """Return the method by which an object drops what it has collected."""
     return _first_method(snapshot, obj, _EMPTYING)

@@ -22,7 +22,7 @@ from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.common.implied_roots import with_implied_roots
 from snapdiff.readers.common.reader import Reader
 from snapdiff.readers.v8 import other_engines
-from snapdiff.readers.v8.classes import FUNCTION, REALM, classify, note_disposed, tensor_counts
+from snapdiff.readers.v8.classes import FUNCTION, REALM, classify, note_class_attributes, note_disposed, tensor_counts
 from snapdiff.readers.v8.facts import with_facts
 from snapdiff.readers.v8.retention import Retention
 from snapdiff.readers.v8.roots import add_roots, groups_named, module_scopes
@@ -63,6 +63,7 @@ def _read(path: str) -> Snapshot:
     )
     about = about._replace(metrics=about.metrics._replace(**tensor_counts(tables)))
     note_disposed(tables, builder)
+    note_class_attributes(tables, builder, roles)
 
     documents = groups_named(tables, roles, "(Document DOM trees)")
     weak, shortcuts = (np.flatnonzero(tables.edge_kinds == kind) for kind in (WEAK, SHORTCUT))

@@ -7,6 +7,7 @@ import re
 import numpy as np
 
 from snapdiff.graph.grouping import number_pairs
+from snapdiff.graph.hashing import Index, factorize, pair
 from snapdiff.graph.reach import reachable
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans
 from snapdiff.readers.common.builder import Builder
@@ -17,6 +18,7 @@ from snapdiff.storage.schema import Note, Origin, Trait, TypeInfo
 OBJECT, RECORD, FUNCTION, VALUE, STORE, SCOPE, REALM, INTERNALS, EMBEDDER, ELEMENT, GROUP = range(11)
 PROPERTY_STORE, TIMER, LISTENER, BROWSER, DETACHED_ELEMENT = range(11, 16)
 COMPILER, INSPECTOR, ENGINE = "the JIT compiler", "the inspector", "the engine"
+UNDO_HISTORY = "the browser's undo history"  # it has the last 1,000 edits of text, and a page cannot empty it
 DETACHED = "detached DOM node"
 BUN_MODULE_SCOPES = ("system / JSModuleEnvironment", "system / JSGlobalLexicalEnvironment")
 BUN_SCOPES = (*BUN_MODULE_SCOPES, "system / JSLexicalEnvironment")
@@ -42,20 +44,24 @@ _REGISTRATIONS = {
     **dict.fromkeys(("RegisteredEventListener", "EventListener", "V8EventListener"), LISTENER),
 }
 _ATTACHED, _DETACHED = 1, 2
+_LONGEST_MINIFIED = 2
+_TAG_AND_CLASS = re.compile(r'<([\w-]+) (?:[^>]*? )?class="([\w-]+)').search
 
 
 def classify(tables: Tables, builder: Builder) -> tuple[Ints, Ints]:
     """Return the type and the role of each node."""
     # DevTools leaves nodes of no size out of its counts, so they are kept apart.
     keys = tables.nodes["type"].astype(np.int32) * 2 + _are_detached(tables, tables.are("native"))
-    keys = keys * 2 + (tables.nodes["self_size"] == 0)
+    keys = (keys * 2 + _are_unwrapped(tables)) * 2 + (tables.nodes["self_size"] == 0)
     is_named = tables.are("native", "object", "hidden")  # only these are told apart by name
     places, firsts = number_pairs(tables.nodes["name"] * is_named, keys)
     keys = keys[firsts]
     marks = _marks(tables, places)
     types, roles = [], []
     for place, (key, name) in enumerate(zip(keys.tolist(), tables.names_of(firsts), strict=True)):
-        info, role = _describe(tables.node_kinds[key >> 2], name, is_detached=bool(key & 2))
+        info, role = _describe(tables.node_kinds[key >> 3], name, is_detached=bool(key & 4))
+        if role == BROWSER and (key & 2 or _IS_BLINKS(name)):
+            info = info._replace(traits=info.traits | int(Trait.ENGINE))
         is_uncounted = key & 1 and info.name.isidentifier()
         name = f"{info.name} (no size)" if is_uncounted else info.name
         types.append(builder.types[info._replace(name=name, bases=(*info.bases, *marks.get(place, ())))])
@@ -69,10 +75,42 @@ def classify(tables: Tables, builder: Builder) -> tuple[Ints, Ints]:
         uses = np.bincount(tables.targets[(role_of == REALM)[tables.targets]], minlength=len(tables))[realms]
         role_of[np.delete(realms, uses.argmax())] = INTERNALS
     translate(type_of := places, np.array(types, np.int32))
+    _split_minified(tables, builder, type_of)
     if len(generated := _generated_code(tables)):
         info = _describe("code", "", False)[0]._replace(tool="", bases=("generated code",))
         type_of[generated] = builder.types[info]
     return type_of, role_of
+
+
+def _split_minified(tables: Tables, builder: Builder, type_of: Ints) -> None:
+    """Tell apart classes by where they are defined, if their names are so short that a minifier gives them to many."""
+    infos = list(builder.types)
+    is_short = np.array(
+        [len(info.name) <= _LONGEST_MINIFIED and info.origin == Origin.USER for info in infos], np.bool_
+    )
+    if not len(tables.definitions) or not is_short.any():
+        return
+    objects = np.flatnonzero(is_short[type_of])
+    prototypes = tables.property_of(objects, "__proto__")
+    objects, prototypes = objects[prototypes != NONE], prototypes[prototypes != NONE]
+    classes, firsts = factorize(pair(type_of[objects], prototypes))
+    rows = Index(tables.definitions[:, 0].copy()).find(
+        tables.property_of(prototypes[firsts], "constructor").astype(np.int64)
+    )
+    types = type_of[objects[firsts]]
+    for at in np.flatnonzero(rows != NONE).tolist():
+        info, (_, line, column) = infos[types[at]], tables.definitions[rows[at]]
+        types[at] = builder.types[info._replace(bases=(*info.bases, f"defined at {line}:{column}"))]
+    type_of[objects] = types[classes]
+
+
+def note_class_attributes(tables: Tables, builder: Builder, roles: Ints) -> None:
+    """Name each element of a page after its first class, as in `div.dialog`."""
+    elements = np.flatnonzero((roles == ELEMENT) | (roles == DETACHED_ELEMENT))
+    places, firsts = factorize(tables.nodes["name"][elements])
+    matches = map(_TAG_AND_CLASS, tables.names_of(elements[firsts]))
+    names = np.array([builder.names[".".join(m.groups())] if m else NONE for m in matches], np.int64)[places]
+    builder.note(Note.NAME, elements[names != NONE], names[names != NONE])
 
 
 def _generated_code(tables: Tables) -> Ints:
@@ -140,12 +178,19 @@ def _describe(kind: str, name: str, is_detached: bool) -> tuple[TypeInfo, int]:
     if not _IS_DOM(name):
         tool = INSPECTOR if "JSBindingsConnection" in name or "Inspector" in name else ""
         role = _REGISTRATIONS.get(name.removeprefix("blink::"), EMBEDDER if name.startswith("Node / ") else BROWSER)
-        traits = plumbing.traits | (Trait.ENGINE if role == BROWSER and _IS_BLINKS(name) else 0)
-        return plumbing._replace(name=name, space="native", traits=int(traits), tool=tool), role
+        tool = UNDO_HISTORY if name in ("blink::UndoStack", "blink::UndoStep") else tool
+        return plumbing._replace(name=name, space="native", tool=tool), role
     name = f"{name.partition(' ')[0]}>" if name.startswith("<") and " " in name else name
     if is_detached:
         return TypeInfo(f"Detached {name}", "native", Origin.RUNTIME, 0, (DETACHED,)), DETACHED_ELEMENT
     return TypeInfo(name, "native", Origin.RUNTIME), ELEMENT
+
+
+def _are_unwrapped(tables: Tables) -> Mask:
+    """Return a mask of a browser's objects that no script has been given, and that so have no prototype."""
+    if tables.strings.number_of("HTMLDocument") == NONE:
+        return np.zeros(len(tables), np.bool_)
+    return tables.are("native") & ~mask_of(tables.sources_of(tables.property_edges("__proto__")), len(tables))
 
 
 def _are_detached(tables: Tables, is_native: Mask) -> Mask:

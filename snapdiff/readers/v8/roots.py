@@ -22,7 +22,7 @@ from snapdiff.readers.v8.classes import (
     SCOPE,
     STORE,
 )
-from snapdiff.readers.v8.scripts import is_generated, script_of, scripts_of
+from snapdiff.readers.v8.scripts import PRELOAD, is_generated, script_of, scripts_of
 from snapdiff.readers.v8.tables import WEAK, Tables
 from snapdiff.storage.schema import Origin, Ref, Root
 
@@ -103,6 +103,7 @@ def _add_modules(tables: Tables, builder: Builder, roles: Ints, scopes: Ints) ->
     order = np.argsort(tables.nodes["id"][scopes], kind="stable")
     order = order[(is_named & ~(is_call & (origins == Origin.RUNTIME)))[order]]
     kinds = np.where(origins == Origin.USER, Root.USER, Root.LIBRARY)
+    kinds[np.array([path == PRELOAD for path, _ in places], np.bool_)] = Root.PROFILER
     modules = Roots(scopes[order], np.array(labels, np.int32)[order], kinds[order])
     builder.root(*modules)
     return modules

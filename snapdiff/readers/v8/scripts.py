@@ -13,6 +13,7 @@ from snapdiff.readers.common.reader import require
 from snapdiff.readers.v8.tables import BYTECODE_FIELDS, SCRIPT_FIELDS, Tables
 from snapdiff.storage.schema import Frame, Library, Note, Origin
 
+PRELOAD = "snapdiff:preload"
 _DEEPEST = 40
 _STEPS_TO_CONSTANTS = 3  # through compiled code, its bytecode and the pool of constants
 _FUNCTION_FIELDS = ["function_id", "name", "script_name", "script_id", "line", "column"]
@@ -25,7 +26,7 @@ def script_of(url: str) -> tuple[str, Origin]:
     if "node_modules/" in path:
         return path.rpartition("node_modules/")[2], Origin.LIBRARY
     if path.endswith("/launch/bootstrap/node_preload.cjs"):
-        return "snapdiff:preload", Origin.RUNTIME
+        return PRELOAD, Origin.RUNTIME
     if not path or path.startswith(("node:", "extensions::", "chrome-extension:", "(")):
         return path, Origin.RUNTIME
     return path.rpartition("/")[2] or path, Origin.USER
@@ -50,7 +51,7 @@ def note_scripts(tables: Tables, builder: Builder, functions: Ints) -> list[tupl
             libraries[name] = Library(name, version[1] if version else None)
     names = np.array(numbers, np.int64)[places]
     builder.note(Note.SCRIPT, functions[names != NONE], names[names != NONE])
-    builder.note(Note.LINE, *tables.definitions.T)
+    builder.note(Note.LINE, *tables.definitions.T[:2])
     return list(libraries.items())
 
 

@@ -30,6 +30,7 @@ _NODE_COLUMNS: dict[str, Any] = {
 }
 _EDGE_COLUMNS: dict[str, Any] = {"type": np.uint8, "name_or_index": np.uint32, "to_node": np.uint32}
 _REQUIRED = {"type", "name", "id", "self_size", "edge_count"}
+_LOCATION_FIELDS = ("object_index", "line", "column")
 SCRIPT_FIELDS = ("script", "script_or_debug_info")
 BYTECODE_FIELDS = ("function_data", "trusted_function_data")
 # The top bits of a native size of 2 to 4 GiB, which V8 passes through an int on its way to a field of 48 bits.
@@ -51,7 +52,7 @@ class Tables:
     strings: Strings
     functions: Ints
     trace: tuple[Ints, Ints]  # the numbers of the tree of allocation stacks, and their depths
-    definitions: Ints  # a row for each function whose place is known: its node and its line
+    definitions: Ints  # a row for each function whose place is known: its node, its line and its column
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -99,6 +100,13 @@ class Tables:
             return np.zeros(0, np.int64)
         edges = np.flatnonzero(self.edge_names == string)
         return np.asarray(edges[self.edge_kinds[edges] == PROPERTY])
+
+    def property_of(self, nodes: Ints, name: str) -> Ints:
+        """Return what each of a few nodes has in the property of this name, or NONE."""
+        (edges, places), found = spans(self.starts, nodes), np.full(len(nodes), NONE, np.int32)
+        is_named = (self.edge_names[edges] == self.strings.number_of(name)) & (self.edge_kinds[edges] == PROPERTY)
+        found[places[is_named]] = self.targets[edges[is_named]]
+        return found
 
     def with_field(self, *names: str) -> Ints:
         """Return the nodes that have the engine's field of that name, in order."""
@@ -155,7 +163,7 @@ def _read(scanner: Scanner) -> Tables:
     node_fields, edge_fields = list(meta["node_fields"]), list(meta["edge_fields"])
     require(set(node_fields) >= _REQUIRED and set(edge_fields) >= set(_EDGE_COLUMNS), "a column is missing")
     small = {name: (np.zeros(0, np.int64), np.zeros(0, np.int32)) for name in ("trace_function_infos", "trace_tree")}
-    strings, node_columns, definitions = None, dict(_NODE_COLUMNS), np.zeros((0, 2), np.int64)
+    strings, node_columns, definitions = None, dict(_NODE_COLUMNS), np.zeros((0, 3), np.int64)
     node_kinds = [str(kind) for kind in meta["node_types"][node_fields.index("type")]]
     if header.get("trace_function_count") == 0:  # the column is there, but all zeros
         del node_columns["trace_node_id"]
@@ -170,7 +178,7 @@ def _read(scanner: Scanner) -> Tables:
         elif (
             key == "locations"
             and "nodes" in found
-            and {"object_index", "line"} <= set(fields := meta.get("location_fields", ()))
+            and set(_LOCATION_FIELDS) <= set(fields := meta.get("location_fields", ()))
         ):
             is_function = np.isin(found["nodes"]["type"], np.flatnonzero(np.array(node_kinds) == "closure"))
             definitions = np.concatenate([definitions, *_definitions(scanner, fields, is_function, len(node_fields))])
@@ -202,13 +210,13 @@ def _read(scanner: Scanner) -> Tables:
 
 
 def _definitions(scanner: Scanner, fields: list[str], is_function: Mask, node_width: int) -> Iterator[Ints]:
-    """Yield the node and the line of each function, in pieces. The table has a row for most other objects too."""
+    """Yield the rows of `definitions` in pieces. The table has a row for most other objects too."""
     rest = np.zeros(0, np.int64)
     for values, _ in scanner.numbers():
         whole, rest = np.split(np.append(rest, values), [(len(rest) + len(values)) // len(fields) * len(fields)])
-        nodes, lines = (whole[fields.index(name) :: len(fields)] for name in ("object_index", "line"))
+        nodes, lines, columns = (whole[fields.index(name) :: len(fields)] for name in _LOCATION_FIELDS)
         is_wanted = is_function[nodes // node_width]
-        yield np.column_stack([nodes[is_wanted] // node_width, lines[is_wanted] + 1])
+        yield np.column_stack([nodes[is_wanted] // node_width, lines[is_wanted] + 1, columns[is_wanted] + 1])
 
 
 @lean_kernel

@@ -5,6 +5,13 @@ import pytest
 import snapdiff
 from tests.support.v8_files import tables_of, write
 
+WINDOW = [
+    ("synthetic", "", 0, [("element", 1, 1)]),
+    ("synthetic", "(Global handles)", 0, [("internal", "1", 2)]),
+    ("hidden", "system / NativeContext", 5, [("internal", "global_object", 3)]),
+    ("object", "Window", 10, [("property", "kept", 4)]),
+]
+
 
 def page_series(folder, holder, entry, parts=lambda *_: []):
     """Write a page whose `window.kept` gains 100 entries in each interval. Entry n refers to part n, if any."""
@@ -12,10 +19,7 @@ def page_series(folder, holder, entry, parts=lambda *_: []):
         count = 100 * (number + 1)
         more = parts(5 + count, count)
         nodes = [
-            ("synthetic", "", 0, [("element", 1, 1)]),
-            ("synthetic", "(Global handles)", 0, [("internal", "1", 2)]),
-            ("hidden", "system / NativeContext", 5, [("internal", "global_object", 3)]),
-            ("object", "Window", 10, [("property", "kept", 4)]),
+            *WINDOW,
             (*holder, 16, [("element", n, 5 + n) for n in range(count)]),
             *[(*entry, 300, [("property", "part", 5 + count + n)] * bool(more)) for n in range(count)],
             *more,
@@ -54,3 +58,28 @@ def test_browsers_data_that_leaked_objects_hold_counts_for_the_leak(tmp_path):
 
     (leak,) = page_series(tmp_path, ("object", "Array"), ("object", "Chart"), parts).findings
     assert (leak.holder, leak.bytes_per_interval) == ("window.kept[*]", 100 * (300 + 3000))
+
+
+@pytest.mark.parametrize(("has_prototype", "verdict"), [(False, "no-leak"), (True, "leak")])
+def test_browsers_objects_that_no_script_was_given_are_its_own(tmp_path, has_prototype, verdict):
+    for number in range(4):
+        entries = range(6, 6 + 100 * (number + 1))
+        nodes = [*WINDOW, ("native", "HTMLDocument", 16, [("element", n, n) for n in (5, *entries)])]
+        nodes += [("object", "Object", 16, [])]
+        nodes += [("native", "DOMRectReadOnly", 300, [("property", "__proto__", 5)] * has_prototype) for _ in entries]
+        write(tmp_path / f"{number}.heapsnapshot", tables_of(nodes))
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("entry", "verdict"), [(("native", "blink::UndoStep"), "no-leak"), (("object", "Step"), "leak")]
+)
+def test_nodes_that_only_the_browsers_undo_history_keeps_are_noise(tmp_path, entry, verdict):
+    report = page_series(tmp_path, ("native", "Editor"), entry, lambda _, n: [("native", "Detached Text", 900, [])] * n)
+    assert report.verdict == verdict
+    assert ("data of the browser's undo history" in [noise.reason for noise in report.noise]) == (verdict == "no-leak")
+
+
+def test_elements_are_named_after_their_first_class(tmp_path):
+    (leak,) = page_series(tmp_path, ("object", "Array"), ("native", 'Detached <div id="a" class="tip shown">')).findings
+    assert leak.names == ["div.tip"]

@@ -6,9 +6,10 @@ import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
+from snapdiff.analysis.series.working_set import PASSING_BYTES
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE
-from snapdiff.storage.schema import Root
+from snapdiff.storage.schema import Note, Root
 
 _FOOTPRINT_OBJECT_BYTES = 150
 _STANDARD_ERRORS = 4
@@ -39,16 +40,30 @@ def sampling_error(suspect: Suspect, thresholds: Thresholds) -> Exemption | None
 
 def caught_in_a_call(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt a little memory in a variable that only the last snapshot saw, since a timer stops a program anywhere."""
-    growth, node = suspect.growth, int(suspect.tops[0])
-    if suspect.kind != Root.STACK or not growth.trends.is_by_timer or len(growth.heaps) < 3:
+    growth = suspect.growth
+    if suspect.kind != Root.STACK or not growth.trends.is_by_timer or not _is_in_a_new_variable(suspect):
         return None
-    parents = growth.nodes.parents
-    while parents[node] != NONE and parents[parents[node]] != NONE:  # up to the variable, below its function
-        node = int(parents[node])
-    is_new = growth.row_of[node] != NONE and growth.counts[growth.row_of[node], -2] == 0
-    if not is_new or suspect.bytes[-1] > _WORKING_SHARE * (growth.snapshot.about.metrics.resident_bytes or 0):
+    if suspect.bytes[-1] > _WORKING_SHARE * (growth.snapshot.about.metrics.resident_bytes or 0):
         return None
     return Exemption("working", "belongs to a call that the last snapshot interrupted", "Nothing to fix.")
+
+
+def newly_named(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt a little memory in a new variable of JavaScript, where a call is a root while it is the only one."""
+    is_small = suspect.bytes[-1] < PASSING_BYTES and Note.SCRIPT in suspect.growth.snapshot.notes
+    if not is_small or suspect.kind > Root.LIBRARY or not _is_in_a_new_variable(suspect):
+        return None
+    return Exemption(
+        "working", "is in a variable that only the last snapshot has", "A later snapshot would confirm it."
+    )
+
+
+def _is_in_a_new_variable(suspect: Suspect) -> bool:
+    growth, node = suspect.growth, int(suspect.tops[0])
+    parents = growth.nodes.parents
+    while parents[node] != NONE and parents[parents[node]] != NONE:  # up to the variable, below its scope
+        node = int(parents[node])
+    return len(growth.heaps) > 2 and growth.row_of[node] != NONE and growth.counts[growth.row_of[node], -2] == 0
 
 
 def footprint(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:

@@ -100,3 +100,8 @@ def test_few_objects_of_unknown_size_in_a_library_are_a_note_unless_native_memor
     metrics = {"resident_bytes": [300 * MB, (300 + gain_mb) * MB], "limit_bytes": [16_000 * MB] * 2}
     report = snapdiff.diff(*list_series(tmp_path, (0, 30), "Greenlet", metrics=metrics, every_s=2, change=change))
     assert (report.verdict, ["Greenlet"] in [found.types[:1] for found in report.findings]) == (verdict, gain_mb > 0)
+
+
+@pytest.mark.parametrize(("last", "verdict"), [(200, "no-leak"), (2000, "suspect")])
+def test_few_kilobytes_that_come_once_after_a_level_series_are_a_note(tmp_path, last, verdict):
+    assert snapdiff.diff(*list_series(tmp_path, (100, 100, 100, last))).verdict == verdict

@@ -13,13 +13,14 @@ from snapdiff.model.units import size
 from snapdiff.storage.schema import Ref
 
 _LONG_STRING_BYTES = 1000
+_UNSEEN_LIMIT = " If it has a limit already, which V8's files do not show, record until it is full."
 
 
 def own_way_out(evidence: Evidence) -> str:
     """Name the entries' own method for their end. In a bundle, a library's registry cannot be told from the user's."""
     methods = {name for members in prototypes_of(evidence.snapshot, evidence.route[-1].obj) for name in members}
-    verb = next((verb for verb in ("destroy", "dispose") if verb in methods), None)
-    return f" Each entry has a {verb}() method, which may do that." if verb else ""
+    verb = next((verb for verb in ("destroy", "dispose", "unsubscribe") if verb in methods), None)
+    return f" Each entry has the method {verb}(), which may do that." if verb else ""
 
 
 def perhaps_limited(evidence: Evidence) -> Diagnosis | None:
@@ -87,10 +88,9 @@ def container(evidence: Evidence) -> Diagnosis:
     if evidence.grows_in_size or (evidence.lead.is_a("(concatenated string)") and not evidence.container_name):
         advice = f"Drop the part of {name} that has been used, or limit it."
         return Diagnosis("buffer", f"{name} gets ever larger", advice, edits_holder=True)
+    more = own_way_out(evidence) + _UNSEEN_LIMIT * (evidence.loses_entries is False)
     if evidence.container_is_a("Map", "Object"):
         advice = f"Delete each entry of {name} when it is done with, or give it a size limit."
-        return Diagnosis(
-            "cache", f"{subject} fill a map that has no limit", advice + own_way_out(evidence), edits_holder=True
-        )
+        return Diagnosis("cache", f"{subject} fill a map", advice + more, edits_holder=True)
     advice = f"Remove the entries of {name} when they are finished with, or keep only the latest."
-    return Diagnosis("container", f"{subject} pile up in {name}", advice + own_way_out(evidence), edits_holder=True)
+    return Diagnosis("container", f"{subject} pile up in {name}", advice + more, edits_holder=True)
