@@ -18,7 +18,7 @@ from snapdiff.analysis.detect.suspects import MOST_BOUNDED, Suspects, find_level
 from snapdiff.analysis.explain.caveats import caveats, freed_at_the_end, not_understood, seen_only_at_exit, warnings
 from snapdiff.analysis.explain.doubts import as_perhaps_bounded
 from snapdiff.analysis.explain.findings import apart_from, bounded_finding, leak_finding, with_likely_sites
-from snapdiff.analysis.explain.recognisers import runtime_of
+from snapdiff.analysis.explain.recognisers import joined_by_cause, runtime_of
 from snapdiff.analysis.explain.severity import SLIGHT_KINDS, severity_of, slight_note, too_slight
 from snapdiff.analysis.explain.tables import growth_tables, noise_totals
 from snapdiff.analysis.explain.tree_view import leak_nodes, tree_view
@@ -81,7 +81,7 @@ def analyze(
     native = find_unattributed(growth, thresholds, runtime, has_lost) if is_comparable else None
     taken = set_aside | mask_of(_nodes(suspect.nodes for suspect in suspects.leaking), len(set_aside))
     leaks, exempt = _detect(suspects, find_survivors(growth, thresholds, taken), thresholds, native)
-    leaks, exempt, shares = _with_native(leaks, exempt, native)
+    leaks, exempt, shares = _with_native(joined_by_cause(leaks), exempt, native)
     findings, native_bytes = _findings(growth, leaks, shares, native, with_graphs)
 
     leaking_nodes, exempt_nodes = _nodes(leak.nodes for leak in leaks), _nodes(leak.nodes for leak, _ in exempt)

@@ -46,6 +46,13 @@ CASES = {
             if n % 10 == 0:
                 scaled(1.0, n / 7)
         """),
+    "tensorflow": ("as tensors", """
+        import tensorflow as tf
+        scaled = tf.function(lambda x, factor: x * factor)
+        def step(n):
+            if n % 10 == 0:
+                scaled(tf.ones(3), n / 7 if LEAKS else tf.constant(n / 7))
+        """),
     "PySide6": ("deleteLater()", """
         from PySide6.QtCore import QCoreApplication, QEvent, QObject
         class Dialog(QObject):
@@ -93,7 +100,8 @@ def test_program_gets_the_call_that_it_lacks_and_no_library_is_blamed(tmp_path, 
     call, source = CASES[library]
     report = snapdiff.diff(*record(tmp_path, f"\n        LEAKS = True{source}"))
     assert report.verdict == "leak" and call in report.findings[0].advice
-    assert [found.library for found in report.findings] == [None] * len(report.findings)
+    assert {(found.library, found.advice) for found in report.findings} == {(None, report.findings[0].advice)}
+    assert len(report.findings) == 1 or library not in ("jax", "tensorflow")
 
 
 @pytest.mark.parametrize("library", CASES)

@@ -70,6 +70,15 @@ LIBRARIES = {
                 self._trace = []
             def predict(self):
                 self._trace.append(bytes(500))  # trace
+        class Console:
+            def __init__(self, max_lines=None):
+                self.max_lines, self._lines = max_lines, []
+            def write(self):
+                self._lines.append(bytes(500))
+            def clear(self): pass
+        class Screen:
+            def __init__(self, max_lines):
+                self.console = Console(max_lines)
         _world = []
         class Agent:
             def __init__(self):
@@ -249,6 +258,12 @@ ALONE = {
         def step(n):
             Search()
         """, "Set Search.store to None"),
+    "part whose limit is not set": Case(
+        "shop-kit 1.4", "screen = kit.Screen(None)\ndef step(n):\n    screen.console.write()", "Its max_lines is None"
+    ),
+    "part that ignores its limit": Case(
+        "shop-kit 1.4", "screen = kit.Screen(9)\ndef step(n):\n    screen.console.write()", "Then Console.clear() may"
+    ),
     "client that is never closed": Case(None, "def step(n):\n    n % 4 or kit.Client()", "Client.close()"),
 }  # fmt: skip
 

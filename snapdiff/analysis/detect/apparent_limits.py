@@ -15,8 +15,8 @@ _MOST_WITHOUT_GROWING = 70  # an array grows by half and 16 more, so a shorter o
 
 def seems_limited(leak: Leak) -> bool:
     """Whether code trims all of the leak's containers, or one is preallocated. In a library, the rest are its index."""
-    tree = leak.growth.tree
-    arrays = (part for part in leak.parts if len(leak.parts) == 1 or outermost_library_object(tree, part.example))
+    tree, is_alone = leak.growth.tree, len(leak.parts) == 1 and not leak.referrers
+    arrays = (part for part in leak.parts if is_alone or outermost_library_object(tree, part.example))
     return trimmed_at(leak) is not None or any(map(_is_preallocated, arrays))
 
 

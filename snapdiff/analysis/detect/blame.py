@@ -113,16 +113,21 @@ class Suspect:
         return bool((now == NONE).mean() > _FAIR_PART) if is_known else None
 
     @cached_property
+    def has_new_container(self) -> bool:
+        """Whether the snapshot before the last had such entries, but in other containers than those of today."""
+        members = self.growth.earlier_members
+        earlier = members.holder_ids[np.isin(members.nodes, self.tops)]
+        is_known = len(earlier) and not self.grows_in_size
+        return bool(is_known and not np.isin(earlier, holder_ids(self.growth.tree, self.entries)).any())
+
+    @cached_property
     def is_rebuilt(self) -> bool:
         """Whether an uneven rise is that of a container which was made anew, and has none of the earlier entries."""
         growth, members = self.growth, self.growth.earlier_members
-        if growth.births is None or self.grows_in_size or not is_uneven(growth, self.top_series):
+        if growth.births is None or not is_uneven(growth, self.top_series):
             return False
         known = np.isin(members.nodes, self.nodes) & (members.births > 0)
-        is_new = not np.isin(
-            members.holder_ids[np.isin(members.nodes, self.tops)], holder_ids(growth.tree, self.entries)
-        ).any()
-        return bool(is_new and known.sum() >= FEWEST_SAMPLES and (growth.matches[known] == NONE).all())
+        return bool(self.has_new_container and known.sum() >= FEWEST_SAMPLES and (growth.matches[known] == NONE).all())
 
     @property
     def has_survivors(self) -> bool:

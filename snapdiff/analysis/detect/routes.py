@@ -33,7 +33,7 @@ Route = list[Link]
 
 def route_to(growth: Growth, obj: int) -> Route:
     """Return the clearest way from a root to an object."""
-    route = _from_main_coroutine(growth, _claimed(growth, obj))
+    route = _from_main_call(growth, _claimed(growth, obj))
     objects, refs = np.array([link.obj for link in route]), growth.snapshot.ref_labels
     by_table, by_global = (_first_ref(growth, some, objects) for some in (growth.weak_items, growth.library_globals))
     for at in reversed(range(1, len(route))):
@@ -65,10 +65,11 @@ def _claimed(growth: Growth, obj: int) -> Route:
     return [Link(one, tree.labels[tree.claimed_as[one]]) for one in tree.objects.lineage(obj)]
 
 
-def _from_main_coroutine(growth: Growth, route: Route) -> Route:
-    """Leave out the way through an event loop and its tasks to a variable of the program's outermost call."""
+def _from_main_call(growth: Growth, route: Route) -> Route:
+    """Leave out a way through a library, such as an event loop, to a variable of the program's outermost call."""
     snapshot, roots, objects = growth.snapshot, growth.snapshot.roots, [link.obj for link in route]
-    calls = np.flatnonzero(roots.kinds == Root.STACK)[:1]
+    calls = np.flatnonzero(roots.kinds == Root.STACK)[:2]
+    calls = calls[[not snapshot.labels[label].text.endswith("<module>()") for label in roots.labels[calls]]]
     if growth.tree.kind_of[objects[0]] != Root.LIBRARY or not len(calls):
         return route
     call = Link(int(roots.objects[calls[0]]), snapshot.labels[roots.labels[calls[0]]])

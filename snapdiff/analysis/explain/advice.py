@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -12,8 +13,11 @@ from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.ownership import Ownership
 from snapdiff.analysis.explain.undoing import Call, way_to_dispose, way_to_empty
+from snapdiff.graph.members import attributes_of
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Library, Origin
+
+_LIMIT = re.compile(r"max_?(lines|len|length|size|items|entries|history)\Z").search
 
 
 class Wording(NamedTuple):
@@ -79,16 +83,7 @@ def _for_library(
     is_own = ownership.owner.author == library
     sentences = [*reasons, f"{library.name} keeps them in {'its own state, ' * is_own}{place}."]
     if ownership.owner.is_users_object and ownership.owner.objects and is_own:
-        held = short_name(evidence.snapshot.types[evidence.snapshot.type_of[ownership.owner.objects[-1]]].name)
-        sentences.append(
-            f"That is a leak, unless your {held} is meant to collect them, or is set to record or cache them."
-        )
-        if emptying := way_to_empty(evidence.snapshot, ownership.owner.objects[-1]):
-            sentences.append(f"Then {emptying} may release them.")
-    if diagnosis.workaround and ownership.owner.is_users_object:
-        sentences.append(diagnosis.workaround)
-    if possible := ownership.possible_call:
-        sentences.append(f"If it is your code that adds them, with {possible.name}, undo that with {possible.undo}.")
+        sentences += _if_meant_to_collect(evidence, ownership)
     elif disposing := way_to_dispose(evidence.snapshot, evidence.route[-1].obj):
         sentences.append(
             "If each belongs to something that your code creates, first check that you dispose of that. "
@@ -103,6 +98,21 @@ def _for_library(
         sentences.append(f"Your code reaches it through {caller}, so the fix may also lie there.")
     verb = "keeps adding to" if evidence.grows_in_size else "keeps"
     return f"{library} {verb} {subject}", " ".join(sentences)
+
+
+def _if_meant_to_collect(evidence: Evidence, ownership: Ownership) -> list[str]:
+    """Return the sentences on the library's object that the user calls, or else holds: it may be working as set up."""
+    snapshot, called = evidence.snapshot, ownership.call.name if ownership.call else ""
+    names = {obj: short_name(snapshot.types[snapshot.type_of[obj]].name) for obj in ownership.owner.objects}
+    held = next((obj for obj, name in names.items() if called.startswith(f"{name}.")), ownership.owner.objects[-1])
+    sentences = [
+        f"That is a leak, unless your {names[held]} is meant to collect them, or is set to record or cache them."
+    ]
+    for name, value in attributes_of(snapshot, held).items():
+        if (limit := _LIMIT(name)) and snapshot.types[snapshot.type_of[value]].name == "NoneType":
+            return [*sentences, f"Its {limit[0]} is None, so check whether that would limit them."]
+    emptying = way_to_empty(snapshot, held)
+    return [*sentences, f"Then {emptying} may release them."] if emptying else sentences
 
 
 def _is_made_by_user(evidence: Evidence, call: Call) -> bool:

@@ -89,7 +89,7 @@ def caveats(growth: Growth, verdict: Verdict) -> Iterator[ReportNote]:
     runtime, imported = runtime_of(growth.snapshot.about), growth.is_newly_imported
     first, last = growth.heaps[0].about, growth.heaps[-1].about
     if verdict == "suspect" and len(growth.heaps) == 2:
-        yield note("undecided", TWO_SNAPSHOTS)
+        yield note("undecided", TWO_SNAPSHOTS + " Run it for longer." * growth.trends.is_by_timer)
     if not growth.is_one_process:
         yield note(
             "input", "These snapshots are of different processes, so a difference between them need not be growth."

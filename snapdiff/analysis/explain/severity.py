@@ -78,7 +78,8 @@ def too_slight(leak: Leak, native_grows: bool) -> Exemption | None:
         return None
     severity, is_by_timer = severity_of(rate, growth), growth.trends.is_by_timer
     held = [snapshot.types[number] for number in np.unique(snapshot.type_of[leak.objects])]
-    if all(info.is_a(*_NUMBERS) for info in held):
+    is_users = leak.main.kind in (Root.USER, Root.STACK)
+    if all(info.is_a(*_NUMBERS) or (is_users and info.name == "tuple") for info in held):
         lasts_a_month = rate * 30 * _DAY_S < (growth.interval_s or 0) * (snapshot.about.metrics.limit_bytes or 0)
         is_librarys_record = not is_by_timer and (severity == "low" or lasts_a_month) and _is_field_of_a_library(leak)
         if (is_by_timer and severity != "high") or is_librarys_record:

@@ -20,7 +20,7 @@ def page_series(folder, holder, entry, parts=lambda *_: []):
         more = parts(5 + count, count)
         nodes = [
             *WINDOW,
-            (*holder, 16, [("element", n, 5 + n) for n in range(count)]),
+            (*holder, 16 + 4 * count, [("element", n, 5 + n) for n in range(count)]),
             *[(*entry, 300, [("property", "part", 5 + count + n)] * bool(more)) for n in range(count)],
             *more,
         ]
@@ -57,7 +57,7 @@ def test_browsers_data_that_leaked_objects_hold_counts_for_the_leak(tmp_path):
         return [*canvases, *[("native", "blink::Layer", 1000, [])] * len(data)]
 
     (leak,) = page_series(tmp_path, ("object", "Array"), ("object", "Chart"), parts).findings
-    assert (leak.holder, leak.bytes_per_interval) == ("window.kept[*]", 100 * (300 + 3000))
+    assert (leak.holder, leak.bytes_per_interval) == ("window.kept[*]", 100 * (4 + 300 + 3000))
 
 
 @pytest.mark.parametrize(("has_prototype", "verdict"), [(False, "no-leak"), (True, "leak")])

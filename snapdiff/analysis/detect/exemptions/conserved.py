@@ -87,15 +87,18 @@ def _has_begun_to_fill(suspect: Suspect) -> bool:
 def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt the work in progress of a busy program, such as a batch or the requests that are being served."""
     growth, series = suspect.growth, suspect.bytes
-    if not is_uneven(growth, series):
+    is_small = np.ptp(series) <= PASSING_BYTES
+    is_local = is_small and suspect.kind == Root.STACK and growth.trends.is_by_timer and len(series) > 2
+    if not is_uneven(growth, series) and not (is_local and suspect.has_new_container):
         return None
-    stayed, is_small = suspect.stayed, np.ptp(series) <= PASSING_BYTES
+    stayed = suspect.stayed
     if is_small and 0 < 2 * series[-2] <= series[:-2].max() and not suspect.is_sure:
         return Exemption(
             "working", _IN_FLIGHT, "It is small, and has been emptied before. A longer run would confirm it."
         )
     if suspect.grows_in_size:  # it may be one value that is rebuilt, so only a fall shows that it does not stay
-        may_stay = np.diff(series).min() >= 0 < series[-2]
+        is_of_another_call = is_local and not series[-3] and not stayed.any()
+        may_stay = np.diff(series).min() >= 0 < series[-2] and not is_of_another_call
     elif stayed.sum() > max(len(stayed) / 2, _LOOK_ALIKES * is_small):
         may_stay = _share_gone(growth, np.isin(growth.earlier_members.nodes, suspect.nodes)) < _MOST
     else:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib
+from collections import defaultdict
 
+from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.explain.diagnosis import Diagnosis, Runtime
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.formats import format_of
@@ -16,6 +18,18 @@ def runtime_of(about: SnapshotInfo) -> Runtime:
     """Return the advice that `formats.py` registers for a snapshot's runtime."""
     runtime: Runtime = importlib.import_module(f"{__name__}.{format_of(about.runtime).advice}").RUNTIME
     return runtime
+
+
+def joined_by_cause(leaks: list[Leak]) -> list[Leak]:
+    """Join the leaks that have one known cause, though they share no objects."""
+    groups: defaultdict[object, list[Leak]] = defaultdict(list)
+    for leak in sorted(leaks, key=lambda leak: leak.bytes[0] - leak.bytes[-1]):
+        cause = runtime_of(leak.growth.snapshot.about).common_cause(Evidence(leak))
+        groups[(cause.title, leak.growth) if cause else leak].append(leak)
+    return [
+        Leak([part for leak in some for part in leak.parts], some[0].referrers) if len(some) > 1 else some[0]
+        for some in groups.values()
+    ]
 
 
 def diagnose(evidence: Evidence) -> list[Diagnosis]:

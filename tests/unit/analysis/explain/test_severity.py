@@ -23,7 +23,9 @@ def test_severity_goes_by_how_soon_memory_doubles_or_runs_out(tmp_path, size, li
     assert leak.severity == severity
 
 
-@pytest.mark.parametrize(("type_name", "size", "kind"), [("float", 250, "statistics"), ("Item", 24, "slight")])
+@pytest.mark.parametrize(
+    ("type_name", "size", "kind"), [("float", 250, "statistics"), ("tuple", 250, "statistics"), ("Item", 24, "slight")]
+)
 def test_trivial_growth_in_a_timed_run_is_a_note(tmp_path, cli, type_name, size, kind):
     report = snapdiff.diff(*timed_run(tmp_path, size, type_name))
     assert (report.verdict, [entry.kind for entry in report.bounded]) == ("no-leak", [kind])

@@ -3,7 +3,7 @@
 import pytest
 
 import snapdiff
-from snapdiff.storage.schema import Frame, Origin
+from snapdiff.storage.schema import Frame, Origin, Root
 from tests.support.heaps import Heap
 
 UNEVEN, EVEN, LEVEL = (100, 150, 300, 2000), (200, 800, 1400, 2000), (3000, 3500, 2900, 3000)  # entries of 10 kB
@@ -252,4 +252,30 @@ def test_little_native_memory_between_only_two_snapshots_of_a_timer_is_no_findin
     for number in range(2):
         figures = {"allocated_bytes": 10**8 + number * gain_kb * 1000}
         Heap().write(tmp_path / f"{number}.snapdiff", figures=figures, **facts_of(number, swings=(0,) * 4))
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+def local_variable(columns, _):
+    columns["root_kind"] = [Root.STACK]
+
+
+@pytest.mark.parametrize(("is_new_list", "verdict"), [(True, "no-leak"), (False, "leak")], ids=["batch", "backlog"])
+def test_small_local_list_that_is_new_each_time_is_work_in_progress_even_if_it_rises_evenly(
+    tmp_path, is_new_list, verdict
+):
+    for number, count in enumerate((6, 12, 18, 24)):
+        heap = Heap("app.rollouts()")
+        entries = heap.add_list("results", "Episode", count, 13_000)
+        heap.ids = {entry: 16 * (10_000 * (number + 1) + entry) for entry in [1] * is_new_list + entries}
+        heap.write(tmp_path / f"{number}.snapdiff", change=local_variable, **facts_of(number, is_sampled=False))
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(("sizes", "verdict"), [((0, 0, 17, 130), "no-leak"), ((1, 5, 17, 130), "leak")])
+def test_small_rebuilt_value_of_a_call_that_was_not_always_running_is_work_in_progress(tmp_path, sizes, verdict):
+    for number, size in enumerate(sizes):
+        heap = Heap("app.simulate()")
+        if size:
+            heap.ids = {heap.add("set", size * 1000, heap.module, ".infected"): 1600 * (number + 1)}
+        heap.write(tmp_path / f"{number}.snapdiff", change=local_variable, **facts_of(number, is_sampled=False))
     assert snapdiff.diff(tmp_path).verdict == verdict

@@ -27,7 +27,8 @@ def running_total(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis(
         "autograd",
         "One tensor's autograd graph grows with every step",
-        "For a running total, add loss.item(). For a state that is carried over, call .detach() on it between steps.",
+        "For a running total, add the .item() or the .detach() of each value, or compute it under torch.no_grad(). "
+        "For a state that is carried over, call .detach() on it between steps.",
         evidence.on_route("torch.Tensor") or nodes[0],
         reason=f"{tensor.from_last_name()} is computed from its own earlier value, and keeps every step's graph.",
         subject="extending one tensor's autograd graph",

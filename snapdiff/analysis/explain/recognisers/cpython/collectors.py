@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.storage.schema import Origin
@@ -57,24 +55,6 @@ def known_collector(evidence: Evidence) -> Diagnosis | None:
         if container in ("", evidence.holder.last_name) and evidence.on_route(owner):
             return Diagnosis("cache" if evidence.container_is_a("dict") else "container", title, advice, is_users=True)
     return None
-
-
-def recompilation(evidence: Evidence) -> Diagnosis | None:
-    """Recognise the caches of JAX, while it makes ever more executables."""
-    growth = evidence.leak.growth
-    if evidence.holder.names[:2] != ["jax", "_src"]:
-        return None
-    is_executable = np.array([info.name.endswith(".LoadedExecutable") for info in growth.types])
-    if growth.by_type.count_delta[is_executable[growth.by_type.keys]].sum() < len(growth.heaps) - 1:
-        return None
-    return Diagnosis(
-        "cache",
-        "JAX keeps compiling",
-        "Keep the shapes and the static arguments of jitted functions the same, and call jax.jit() only once for each. "
-        "JAX_EXPLAIN_CACHE_MISSES=1 prints why it compiles.",
-        reason="JAX keeps each version that it has compiled.",
-        is_users=True,
-    )
 
 
 def qt_children(evidence: Evidence) -> Diagnosis | None:

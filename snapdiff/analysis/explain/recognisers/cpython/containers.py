@@ -11,6 +11,7 @@ from snapdiff.storage.schema import TEMPORARY_LABEL, Origin, Trait
 
 _MAPPINGS = ("dict",)
 _SEQUENCES = ("list", "collections.deque", "set", "tuple")
+_QUEUES = ("collections.deque", "_queue.SimpleQueue")
 _MOSTLY, _SLOWER = 0.5, 0.8
 
 
@@ -42,7 +43,7 @@ def identical_clones(evidence: Evidence) -> Diagnosis | None:
 
 def _is_queue(evidence: Evidence) -> bool:
     names = evidence.holder_name + evidence.holder.last_name
-    return evidence.container_is_a("collections.deque", "_queue.SimpleQueue") or QUEUE.fits(names)
+    return evidence.container_is_a(*_QUEUES) or QUEUE.fits(names)
 
 
 def _clones(evidence: Evidence) -> Diagnosis:
@@ -133,4 +134,10 @@ def container(evidence: Evidence) -> Diagnosis:
     title = (
         f"A {evidence.lead.name} gets ever longer" if evidence.grows_in_size else f"{evidence.subject} pile up{place}"
     )
-    return Diagnosis("container", title, advice, reason=evidence.turnover * is_queue, edits_holder=not is_queue)
+    return Diagnosis(
+        "container",
+        title,
+        advice,
+        reason=evidence.turnover * is_queue,
+        edits_holder=not evidence.container_is_a(*_QUEUES),
+    )
