@@ -90,7 +90,7 @@ def analyze(
     mapped = find_mapped_growth(growth, leaking_nodes) if is_comparable else []
     native_bytes += sum(finding.bytes_by_snapshot[-1] for finding, is_leak in mapped if is_leak)
     findings += [finding for finding, is_leak in mapped if is_leak]
-    findings += find_dropped_tensors(growth, thresholds, findings)
+    findings += find_dropped_tensors(growth, thresholds)
     findings = [replace(finding, severity=severity_of(finding.bytes_per_interval, growth)) for finding in findings]
     bounded = [*_largest_bounded(exempt), *(finding for finding, is_leak in mapped if not is_leak)]
     bounded = apart_from(findings, bounded)

@@ -35,9 +35,14 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def without_templates(type_name: str) -> str:
+    """Leave out the arguments of a C++ template if they are long. They can fill a screen."""
+    return re.sub(r"\A(\w+::[\w:]+)<.{80,}", r"\1<...>", type_name)
+
+
 def short_name(type_name: str) -> str:
     """Return a type's name without namespaces, also in the arguments of a generic type."""
-    return re.sub(r"(?:[\w$]+|<\w+>)\.(?=[^\W\d]|<)", "", type_name)
+    return re.sub(r"(?:[\w$]+|<\w+>)\.(?=[^\W\d]|<)", "", without_templates(type_name))
 
 
 def speed(bytes_per_second: float, signed: bool = True, error: float | None = None) -> str:

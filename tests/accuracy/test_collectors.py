@@ -129,3 +129,11 @@ def test_code_that_cloudpickle_sends_to_a_worker_is_the_users(tmp_path):
     require("cloudpickle")
     (leak,) = snapdiff.diff(*record(tmp_path, PICKLED)).findings
     assert leak.sites[0].endswith(line_of(PICKLED, "# site").replace("app.py", "step <dynamic-code>"))
+
+
+def test_own_list_of_jaxs_objects_is_not_put_down_to_compiling(tmp_path):
+    require("jax")
+    source = CASES["jax"][1] + "    episodes.append((jax.random.key(n), bytes(50_000)))\n"
+    report = snapdiff.diff(*record(tmp_path, f"\n        LEAKS, episodes = True, []{source}"))
+    advice = {found.holder == "__main__.episodes[*]": found.advice for found in report.findings}
+    assert len(report.findings) == 2 and "entries of episodes" in advice[True] and "static arguments" in advice[False]

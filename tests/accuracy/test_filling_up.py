@@ -25,33 +25,61 @@ EPISODES = """
 import collections
 recent, kept = collections.deque(maxlen=5000), []
 def step(n):
-    episode = {{"length": 1000 + n, "frames": bytes(2000)}}
+    episode = {{"length": 1000 + n, "notes": bytes(1500), "frames": bytes(20_000)}}
     recent.append(episode)
     kept.append(episode["{field}"])
 """
 
 
-@pytest.mark.parametrize(("field", "is_kept"), [("length", False), ("frames", True)])
+@pytest.mark.parametrize(("field", "is_kept"), [("length", False), ("notes", True), ("frames", True)])
 def test_list_that_shares_only_a_number_with_each_entry_does_not_defeat_their_limit(tmp_path, field, is_kept):
     report = snapdiff.diff(*record(tmp_path, EPISODES.format(field=field)))
     assert any(leak.bytes_per_interval > 100_000 for leak in report.findings) == is_kept
 
 
 PLUGINS = """
-import importlib, pathlib, sys, typing
-for number in range(4):
-    overloads = "".join(f"@overload\\ndef f{{n}}(x: int): ...\\n" for n in range(100))
-    pathlib.Path(f"plugin{{number}}.py").write_text(f"from typing import *\\nDATA = bytes(500_000)\\n{{overloads}}")
+import importlib, pathlib, typing
+COUNTS = {counts}
+overloads = "".join(f"@overload\\ndef f{{n}}(x: int): ...\\n" for n in range(100))
+for name in (f"plugin_{{number}}_{{n}}" for number, count in enumerate(COUNTS) for n in range(count)):
+    pathlib.Path(f"{{name}}.py").write_text(f"from typing import overload\\nDATA = bytes(500_000)\\n{{overloads}}")
 def step(n):
-    importlib.import_module(f"plugin{{n // 100}}")
-    if {leaks}:
+    if n % 100 < COUNTS[n // 100]:
+        importlib.import_module(f"plugin_{{n // 100}}_{{n % 100}}")
+    if {defines}:
         exec(f"@typing.overload\\ndef g{{n}}(): ...", {{"typing": typing, "__name__": "made"}})
 """
 
 
-@pytest.mark.parametrize(("leaks", "verdict"), [(False, "no-leak"), (True, "leak")])
-def test_tables_that_only_imports_fill_are_no_leak_even_with_an_import_in_each_interval(tmp_path, leaks, verdict):
-    assert snapdiff.diff(*record(tmp_path, PLUGINS.format(leaks=leaks))).verdict == verdict
+@pytest.mark.parametrize(
+    ("counts", "defines", "verdict"),
+    [((1, 4, 1, 4), False, "no-leak"), ((1, 4, 1, 4), True, "leak"), ((3, 3, 3, 3), False, "leak")],
+    ids=["lazy imports", "also outside imports", "ever new modules"],
+)
+def test_tables_that_only_occasional_imports_fill_are_no_leak(tmp_path, counts, defines, verdict):
+    assert snapdiff.diff(*record(tmp_path, PLUGINS.format(counts=counts, defines=defines))).verdict == verdict
+
+
+UNDO_HISTORY = """
+import collections
+class Edit:
+    def __init__(self, before):
+        self.before, self.after, self.text = before, None, bytes(500)
+        if before:
+            before.after = self
+first = last = Edit(None)
+class Editor:
+    recent = collections.deque(maxlen=1000)
+editor = [[Editor()]]
+def step(n):
+    global last
+    last = Edit(last)
+    editor[0][0].recent.append(last)
+"""
+
+
+def test_linked_history_does_not_have_the_limit_of_a_list_of_its_latest_entries(tmp_path):
+    assert snapdiff.diff(*record(tmp_path, UNDO_HISTORY)).verdict != "no-leak"
 
 
 DATABASE = """

@@ -292,8 +292,9 @@ def test_scope_that_becomes_the_only_one_of_its_function_has_not_grown(tmp_path,
         ("new Array(5000)", "lines[n] = line", "suspect"),
         ("new Array(5000)", "lines[n] = line; archive.add(line)", "leak"),
         ("[]", "if (n % 25 == 0) lines.push(new Uint8Array(90_000))", "leak"),
+        ("new Array(5000)", "(lines[n % 5000] ??= []).push(line)", "leak"),
     ],
-    ids=["preallocated", "also in a set", "short"],
+    ids=["preallocated", "also in a set", "short", "buckets"],
 )
 def test_own_array_seems_limited_only_if_it_is_preallocated_and_the_only_holder(tmp_path, made, stores, verdict):
     source = f"""
@@ -301,3 +302,23 @@ def test_own_array_seems_limited_only_if_it_is_preallocated_and_the_only_holder(
     function step(n) {{ const line = {{ cells: new Uint8Array(1000) }}; {stores}; }}
     """
     assert snapdiff.diff(*node_series(tmp_path, source)).verdict == verdict
+
+
+TENSORS = """
+const state = { numTensors: 0, numBytes: 0, numDataMovesStack: [] }, kept = [];
+globalThis._tfengine = { state };
+class Tensor { constructor() { this.isDisposedInternal = false; this.shape = Array(50).fill(1); } }
+function step() { state.numTensors++; state.numBytes += 4000; if (KEEPS) kept.push(new Tensor()); }
+"""
+
+
+@slow
+@pytest.mark.parametrize(("keeps", "holder"), [("true", "kept[*]"), ("false", None)])
+def test_tensors_are_one_finding_whether_or_not_something_keeps_them(tmp_path, keeps, holder):
+    (leak,) = leaks_in(page_series(tmp_path, f"const KEEPS = {keeps};" + TENSORS))
+    assert (leak.kind, leak.holder) == ("tensors", holder)
+
+
+def test_files_that_lack_the_count_of_tensors_say_so(tmp_path):
+    report = snapdiff.diff(*node_series(tmp_path, "const KEEPS = false;" + TENSORS))
+    assert any("tf.memory()" in note for note in report.notes) != bool(report.findings)  # a later Node may have it

@@ -51,7 +51,8 @@ def _is_preallocated(part: Suspect) -> bool:
     if not snapshot.types[snapshot.type_of[array]].is_a("Array"):
         return False
     held = part.entries[np.isin(tree.objects.parents[part.entries], part.containers)]
-    if len(held) <= _MOST_WITHOUT_GROWING:
+    are_buckets = snapshot.types[snapshot.type_of[part.example]].is_a("Array", "Map", "Set")
+    if are_buckets or len(held) <= _MOST_WITHOUT_GROWING:
         return False
     is_new = growth.births[held] > growth.heaps[0].latest_birth
     return bool(is_new.mean() >= 0.5 and not np.ptp(growth.series(growth.bytes, growth.node_of[[array]])))

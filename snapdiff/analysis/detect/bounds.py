@@ -9,12 +9,13 @@ import numpy as np
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.series.growth import Growth
+from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.hashing import factorize
-from snapdiff.model.arrays import NONE, Ints, Mask, spans
+from snapdiff.model.arrays import NONE, Ints, Mask, commonest, spans
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.storage.schema import Inference, Note, Ref
 
-_FAIR_PART, _MOST, _NEARLY_ALL = 0.25, 0.8, 0.98
+_MOST, _NEARLY_ALL = 0.8, 0.98
 
 
 def have_rising_limits(growth: Growth, containers: Ints) -> Mask:
@@ -52,7 +53,7 @@ def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
 
 
 def bound_of_index(suspect: Suspect) -> tuple[int, int] | None:
-    """Return the same for a doubly linked list, if a container with a limit has its links, as in an LRU cache."""
+    """Return the same for a doubly linked list, if its owner has the links in a dict with a limit, like a cache."""
     growth, snapshot, entries = suspect.growth, suspect.growth.snapshot, suspect.entries
     if suspect.grows_in_size or suspect.entry_flags & Ref.ITEM:
         return None
@@ -61,10 +62,17 @@ def bound_of_index(suspect: Suspect) -> tuple[int, int] | None:
         return None
     refs, places = spans(snapshot.ref_starts, entries)
     links_back = snapshot.ref_targets[refs] == growth.tree.host[growth.tree.objects.parents[entries]][places]
-    containers = np.unique(snapshot.sources_of(items))
-    if links_back.sum() < _MOST * len(entries) or not are_bounded(growth, containers).all():
+    index, tree = commonest(snapshot.sources_of(items)), growth.tree
+    owner = tree.host[tree.objects.parents[index]]
+    is_owners = tree.objects.parents[owner] != NONE and owner in tree.host[suspect.containers]
+    if (
+        links_back.sum() < _MOST * len(entries)
+        or not is_owners
+        or not snapshot.types[snapshot.type_of[index]].is_a("dict")
+    ):
         return None
-    return _when_full(suspect, *_capacity_and_length(snapshot, containers[:1]))
+    indexes = np.array([index])
+    return _when_full(suspect, *_capacity_and_length(snapshot, indexes)) if are_bounded(growth, indexes)[0] else None
 
 
 def _capacity_and_length(snapshot: Snapshot, containers: Ints) -> Iterator[int]:
@@ -128,5 +136,5 @@ def _holds_most(suspect: Suspect, other: Referrers) -> bool:
     may_be_view = other.may_be_of_one(snapshot) and snapshot.noted(Note.IS_NEVER_TRIMMED, source)[0] == NONE
     entries = len(suspect.entries) if may_be_view else min(len(suspect.entries), suspect.top_series[-1])
     kept_bytes = other.distinct_targets * suspect.growth.kept_bytes[other.target]
-    is_mere_part = other.target_node not in suspect.tops and kept_bytes < _FAIR_PART * suspect.bytes[-1]
+    is_mere_part = other.target_node not in suspect.tops and kept_bytes < Thresholds().bytes * len(suspect.bytes)
     return bool(other.distinct_targets >= _MOST * entries and not is_mere_part)

@@ -89,6 +89,10 @@ def _for_library(
             "If each belongs to something that your code creates, first check that you dispose of that. "
             f"The entries have {disposing}."
         )
+    if diagnosis.workaround and ownership.owner.is_users_object:
+        sentences.append(diagnosis.workaround)
+    if possible := ownership.possible_call:
+        sentences.append(f"If it is your code that adds them, with {possible.name}, undo that with {possible.undo}.")
     if evidence.lead.is_a("type"):
         sentences.append("Each is a new class, so make the class once and reuse it if you can.")
     elif call and call.is_constructor and _is_made_by_user(evidence, call):

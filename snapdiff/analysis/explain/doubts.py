@@ -16,7 +16,8 @@ UNTIL_THE_LARGEST = (
     "the length of an episode would. Run twice as long."
 )
 UNTIL_PAGES_ARE_CACHED = (
-    "SQLite caches up to 2 MB of pages for each connection, and the growth is still within that. Run until it is more."
+    "SQLite caches up to 2 MB of pages for each connection to a file, which could explain this much. A database in "
+    "memory has no such limit. Run twice as long."
 )
 UNTIL_THEY_ADD_UP = (
     "The figures are estimates for the few that stay, since the total varies by more than they add. They may be meant "

@@ -44,6 +44,7 @@ _ERROR_OF_SIZES = 0.15
 _ERROR_OF_TRACER = 0.5
 _THREAD_CACHE_BYTES = 240_000  # malloc counts so many free bytes as in use, and walks in the process fill that cache
 _MOST_SWINGING_SITES = 5
+_MOST_BUSY_CONNECTIONS = 8  # the others of a larger pool may be idle
 _PAGE_CACHE_BYTES = 2_200_000  # SQLite's 2,000 KiB, with the headers of the pages
 _NATIVE_PER_IMPORTED_BYTE = 4  # a library's code and tables come along with its objects
 
@@ -153,7 +154,7 @@ def _is_in_flight(growth: Growth, series: Ints, sites: list[SiteTotal]) -> bool:
     """Whether calls under way explain the rise. The floors say nothing of memory that the sampler does not see."""
     lines = {site_key(site_of(total.stack)) for total in sites}
     is_seen = 2 * bytes_at(growth.heaps[-1].about.native_sites, lines) >= series[-1] - series.min()
-    return bool(is_seen) and LineMemory(growth, lines).explains(series)
+    return bool(is_seen) and is_uneven(growth, series) and LineMemory(growth, lines).explains(series)
 
 
 def _beneath_swings(growth: Growth, usual: UnattributedGrowth | None) -> UnattributedGrowth | None:
@@ -181,7 +182,8 @@ def _may_be_page_cache(growth: Growth, gained: UnattributedGrowth) -> bool:
     if not gained.sites or "sqlite3" not in shared_library_of(gained.sites[0].stack):
         return False
     is_connection = np.array([info.is_a("sqlite3.Connection") for info in growth.types])[growth.by_type.keys]
-    return bool(gained.series[-1] <= _PAGE_CACHE_BYTES * growth.by_type.count_before[is_connection].sum())
+    connections = min(growth.by_type.count_before[is_connection].sum(), _MOST_BUSY_CONNECTIONS)
+    return bool(gained.series[-1] <= _PAGE_CACHE_BYTES * connections)
 
 
 def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:

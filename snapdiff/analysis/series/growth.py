@@ -142,14 +142,10 @@ class Growth:
         return self.elapsed_s / (len(self.heaps) - 1) if self.elapsed_s and self.elapsed_s > 0 else None
 
     @cached_property
-    def _is_module(self) -> Mask:
+    def modules(self) -> Ints:
+        """The nodes that are imported modules."""
         is_root = (self.nodes.parents == NONE) & (self.kinds <= Root.LIBRARY)
-        return np.asarray(is_root & self.types_with(Trait.IMPORTED)[self.node_types])
-
-    @cached_property
-    def has_imports(self) -> Mask:
-        """For each interval, whether a new module was imported in it."""
-        return np.bincount(self.first_seen[self._is_module], minlength=len(self.heaps))[1:] > 0
+        return np.flatnonzero(is_root & self.types_with(Trait.IMPORTED)[self.node_types])
 
     @cached_property
     def is_newly_imported(self) -> Mask:
@@ -158,7 +154,7 @@ class Growth:
         After an earlier import, the rule itself sees a step. What a new module has gained since its import is left out.
         """
         nodes, last = self.nodes, len(self.heaps) - 1
-        module_of = nodes.nearest(np.flatnonzero(self._is_module & (self.first_seen >= max(1, last - 1))))
+        module_of = nodes.nearest(self.modules[self.first_seen[self.modules] >= max(1, last - 1)])
         is_new = module_of != NONE
         if not is_new.any():
             return np.asarray(is_new)

@@ -53,8 +53,8 @@ class LineMemory:
         self._error = _STANDARD_ERRORS * math.sqrt(2 * int(self.floors[-1]) * LIGHT_SAMPLE_BYTES)
 
     def explains(self, series: Ints) -> bool:
-        """Whether an uneven rise is within the swings of an earlier interval, while the floor has stayed level."""
-        if not (has_floors(self._growth) and is_uneven(self._growth, series)):
+        """Whether a rise is within the swings of an earlier interval, while the floor has stayed level."""
+        if not has_floors(self._growth):
             return False
         gain, floor_gain = series[-1] - series.min(), self.floors[-1] - self.floors.min() - self._gained_elsewhere()
         # The floor is an estimate. What rose in every interval does not get the benefit of that doubt.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from gc import get_referents
-from itertools import pairwise
 from types import CoroutineType, FrameType, ModuleType
 from typing import Any
 
@@ -110,18 +109,14 @@ class Roots:
 
     def _main_coroutine(self, frames: list[FrameType]) -> None:
         """Record the coroutine that the user gave to `asyncio.run` as a call of theirs, though it is mostly waiting."""
-        for caller, frame in pairwise(frames):
+        for frame in frames:
             if frame.f_code.co_name != "run" or _scope_name(frame.f_globals, "") not in _RUNNERS:
                 continue
             variables = [value for _, value in self._context.layout.running_variables(frame)] or get_referents(frame)
             for coroutine in (value for value in variables if type(value) is CoroutineType):
                 if (source := self._context.origins.of_file(coroutine.cr_code.co_filename)).origin == Origin.USER:
-                    is_callers = coroutine.cr_code.co_filename == caller.f_code.co_filename
-                    module = (
-                        _scope_name(caller.f_globals, "<script>")
-                        if is_callers
-                        else source.path.removesuffix(".py").replace("/", ".")
-                    )
+                    is_main = source == self._context.origins.of_globals(loaded_module("__main__"), "__main__")
+                    module = "__main__" if is_main else source.path.removesuffix(".py").replace("/", ".")
                     call = coroutine.cr_frame if sys.version_info < (3, 11) else coroutine  # which has the variables
                     self._add(call, source, Root.STACK, f"{module}.{function_name(coroutine.cr_code)}()")
                     return

@@ -113,6 +113,10 @@ def jax_arrays(context: Context, jax: dict[str, Any]) -> Described:
     def inspect(array: Any) -> None:
         if array.is_deleted():
             return
+        # Each array keeps the stack that made it, which would pass for a lost object. Old releases hand out copies.
+        if (traceback := array.traceback) is not None and traceback is array.traceback:
+            context.frontier.add([traceback])
+            context.recorder.link(id(array), id(traceback), context.recorder.part)
         # Asking an unfinished array for its address would wait for the computation.
         is_ready = array.is_ready()
         for shard in array._arrays:

@@ -191,7 +191,9 @@ static void hook_slots(const Image *image, Elf64_Sxword table, Elf64_Sxword tabl
             if (strcmp(name, hook->name) || *slot == hook->hook) continue;
             /* `new` is sampled where it is called, so the malloc within it must not be. */
             bool is_in_new = hook->real == (void **)&real.malloc && contains(image, dlsym(image->handle, "_Znwm"));
-            if (!is_in_new && leads_to_real(image, slot, hook)) redirect(image, slot, hook->hook);
+            /* Nor must the pages be from which another malloc, such as tcmalloc, hands out its blocks. */
+            bool is_in_malloc = hook->real == (void **)&real.sbrk && contains(image, dlsym(RTLD_DEFAULT, "malloc"));
+            if (!is_in_new && !is_in_malloc && leads_to_real(image, slot, hook)) redirect(image, slot, hook->hook);
         }
     }
 }

@@ -25,7 +25,7 @@ _MARKERS = re.compile(
 ).fullmatch
 # The engine's names for its own objects, unless they carry an address, a text or a custom element's tag.
 _IS_ENGINES = re.compile(r"(?:[\w <>,*()/]|::)*").fullmatch
-_STEPS = frozenset(("__proto__", "constructor", "prototype", "_events", "exports", "buffer"))
+_STEPS = frozenset(("__proto__", "constructor", "prototype", "_events", "fn", "exports", "buffer"))
 _ROOTS = frozenset(("window", "globalThis", "document", "exports"))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from rich.text import Text
 
 from snapdiff.model.report import Finding, Peak, Report
 from snapdiff.model.stacks import site_text
-from snapdiff.model.units import plural
+from snapdiff.model.units import plural, without_templates
 from snapdiff.render import phrases
 from snapdiff.render.sources import Sources
 from snapdiff.render.text.layout import TextLayout
@@ -53,7 +52,7 @@ def report_text(report: Report, width: int, source_folders: Sequence[Path] = ())
             layout.line(f"And {len(report.processes) - MOST_PROCESSES:,} more: --format json lists all.", lead="  ")
 
     for by, rows in report.growth.items():
-        if cells := [phrases.growth_row(replace(row, key=_without_templates(row.key))) for row in rows]:
+        if cells := [phrases.growth_row(replace(row, key=without_templates(row.key))) for row in rows]:
             layout.table(phrases.growth_title(report, by), phrases.GROWTH_HEADINGS, cells)
 
     if report.bounded:
@@ -115,8 +114,3 @@ def finding_text(
         field("id", finding.id)
     if finding.accepted:
         field("accepted", finding.accepted)
-
-
-def _without_templates(name: str) -> str:
-    """Leave out the arguments of a C++ template, which can fill a screen. The other formats have them."""
-    return re.sub(r"\A(\w+::[\w:]+)<.{80,}", r"\1<...>", name)

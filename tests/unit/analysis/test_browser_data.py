@@ -83,3 +83,10 @@ def test_nodes_that_only_the_browsers_undo_history_keeps_are_noise(tmp_path, ent
 def test_elements_are_named_after_their_first_class(tmp_path):
     (leak,) = page_series(tmp_path, ("object", "Array"), ("native", 'Detached <div id="a" class="tip shown">')).findings
     assert leak.names == ["div.tip"]
+
+
+def test_long_arguments_of_a_template_are_left_out_of_the_text_and_kept_in_json(tmp_path, cli):
+    name = f"blink::Table<{'blink::Member, ' * 20}int>"
+    page_series(tmp_path, ("object", "Array"), ("native", name))
+    assert "blink::Table<...>" in (text := cli("diff", tmp_path).out) and "Member" not in text
+    assert cli("diff", tmp_path, "--format", "json").json["findings"][0]["types"][0] == name

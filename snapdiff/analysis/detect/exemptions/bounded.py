@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 import numpy as np
 
 from snapdiff.analysis.detect.authors import is_behind_anothers_function
@@ -15,7 +17,7 @@ from snapdiff.model.arrays import NONE
 from snapdiff.storage.schema import Note, Ref, Root, Trait
 
 _ENGINE_FLOOR, _ENGINE_RATIO, _FAR_BEYOND = 128, 1.5, 10
-_MODULE_BYTES = 5_000_000
+_MODULE_BYTES, _STEADY = 5_000_000, 0.5
 _MOST_UNSWEPT = _FREE_LIST_LENGTH = 2000
 
 
@@ -60,7 +62,7 @@ def imported(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     growth = suspect.growth
     if suspect.kind in (Root.USER, Root.STACK) or not growth.is_newly_imported.any():
         return None
-    if suspect.is_sure and ((np.diff(suspect.top_series) > 0) & ~growth.has_imports).any():
+    if suspect.is_sure and not _rises_only_with_imports(suspect, thresholds):
         return None
     snapshot, gain = growth.snapshot, suspect.top_series[-1] - suspect.top_series[0]
     if (by_program := snapshot.made_outside_imports) is not None:
@@ -71,6 +73,22 @@ def imported(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     if suspect.bytes[-1] - suspect.bytes[0] > imported[-1] - imported[0]:
         return None
     return Exemption("import", "grew along with an import", "A later snapshot would confirm that it has stopped.")
+
+
+def _rises_only_with_imports(suspect: Suspect, thresholds: Thresholds) -> bool:
+    """Whether each rise came with imports, which will end. A program that generates modules can go on for ever."""
+    growth, snapshot = suspect.growth, suspect.growth.snapshot
+    modules = growth.modules[growth.first_seen[growth.modules] > 0]
+    names = (growth.labels[label].text for label in growth.node_labels[modules])
+    are_installed = [bool(snapshot.library_of(n)) or n.partition(".")[0] in sys.stdlib_module_names for n in names]
+    imported, others = (
+        np.bincount(growth.first_seen[some], minlength=len(growth.heaps))[1:] / np.diff(growth.trends.times)
+        for some in (modules, modules[~np.array(are_installed, np.bool_)])
+    )
+    made = 0 if snapshot.made_outside_imports is None else snapshot.made_outside_imports[suspect.objects].sum()
+    if made >= thresholds.objects * len(imported) or others.min() >= _STEADY * others.mean() > 0:
+        return False
+    return bool((imported[np.diff(suspect.top_series) > 0] > 0).all())
 
 
 def loaded_late(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:

@@ -89,8 +89,8 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     growth, series = suspect.growth, suspect.bytes
     is_small = np.ptp(series) <= PASSING_BYTES
     is_local = is_small and suspect.kind == Root.STACK and growth.trends.is_by_timer and len(series) > 2
-    if not is_uneven(growth, series) and not (is_local and suspect.has_new_container):
-        return None
+    if not is_uneven(growth, series):  # a call's small batch can rise evenly by chance
+        return _if_lines_swing(suspect) if is_local and suspect.has_new_container else None
     stayed = suspect.stayed
     if is_small and 0 < 2 * series[-2] <= series[:-2].max() and not suspect.is_sure:
         return Exemption(
@@ -109,7 +109,12 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     if is_gone and is_small and (len(stayed) or not suspect.sites):  # the floors are too coarse to contradict that
         advice = "It is small, and its entries have not been seen to stay. A longer run would confirm it."
         return Exemption("working", _IN_FLIGHT, advice)
-    if not LineMemory(growth, {growth.sites[site] for site in suspect.sites}, suspect.nodes).explains(series):
+    return _if_lines_swing(suspect)
+
+
+def _if_lines_swing(suspect: Suspect) -> Exemption | None:
+    growth = suspect.growth
+    if not LineMemory(growth, {growth.sites[site] for site in suspect.sites}, suspect.nodes).explains(suspect.bytes):
         return None
     advice = "The memory of its lines has swung as widely before, and the least that they keep has not risen."
     return Exemption("working", _IN_FLIGHT, advice)

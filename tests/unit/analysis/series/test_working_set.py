@@ -259,15 +259,19 @@ def local_variable(columns, _):
     columns["root_kind"] = [Root.STACK]
 
 
-@pytest.mark.parametrize(("is_new_list", "verdict"), [(True, "no-leak"), (False, "leak")], ids=["batch", "backlog"])
+@pytest.mark.parametrize(
+    ("is_new_list", "floors", "verdict"),
+    [(True, (0, 0, 0, 0), "no-leak"), (False, (0, 0, 0, 0), "leak"), (True, (0, 1, 2, 3), "leak")],
+    ids=["batch", "backlog", "rebuilt ever larger"],
+)
 def test_small_local_list_that_is_new_each_time_is_work_in_progress_even_if_it_rises_evenly(
-    tmp_path, is_new_list, verdict
+    tmp_path, is_new_list, floors, verdict
 ):
     for number, count in enumerate((6, 12, 18, 24)):
         heap = Heap("app.rollouts()")
         entries = heap.add_list("results", "Episode", count, 13_000)
         heap.ids = {entry: 16 * (10_000 * (number + 1) + entry) for entry in [1] * is_new_list + entries}
-        heap.write(tmp_path / f"{number}.snapdiff", change=local_variable, **facts_of(number, is_sampled=False))
+        heap.write(tmp_path / f"{number}.snapdiff", change=local_variable, **facts_of(number, floors, is_sampled=False))
     assert snapdiff.diff(tmp_path).verdict == verdict
 
 

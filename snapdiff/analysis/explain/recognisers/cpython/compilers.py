@@ -9,10 +9,13 @@ import numpy as np
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 
+_FAIR_SHARE = 0.2
+
 
 class _Compiler(NamedTuple):
     version_type: str  # the end of the name of a type of which each compilation makes one
-    parts: tuple[str, ...]  # the starts of the names of the other types that it makes, and of its modules
+    parts: tuple[str, ...]  # the starts of the names of the other types that it makes
+    modules: tuple[str, ...]  # the starts of the paths of its caches
     title: str
     advice: str
 
@@ -20,7 +23,8 @@ class _Compiler(NamedTuple):
 _COMPILERS = (
     _Compiler(
         ".LoadedExecutable",
-        ("jax._src.", "jaxlib.mlir"),
+        ("jax._src.core.Jaxpr", "jaxlib.mlir", "jax._src.interpreters.mlir"),
+        ("jax._src.",),
         "JAX keeps compiling",
         "Keep the shapes and the static arguments of jitted functions the same, and call jax.jit() only once for each. "
         "JAX_EXPLAIN_CACHE_MISSES=1 prints why it compiles.",
@@ -28,6 +32,7 @@ _COMPILERS = (
     _Compiler(
         "concrete_function.ConcreteFunction",
         ("tensorflow.python.framework.func_graph", "tensorflow.python.framework.ops.SymbolicTensor"),
+        (),
         "TensorFlow keeps tracing functions",
         "Pass numbers that change as tensors, keep the shapes the same or give an input_signature, and make each "
         "tf.function and each model only once. Tracing that ends after the first steps needs no fix.",
@@ -37,12 +42,14 @@ _COMPILERS = (
 
 def recompilation(evidence: Evidence) -> Diagnosis | None:
     growth = evidence.leak.growth
-    names = [str(evidence.holder), *(found.info.name for found in evidence.types)]
-    for version_type, parts, title, advice in _COMPILERS:
-        if any(name.startswith(parts) for name in names):
-            is_version = np.array([info.name.endswith(version_type) for info in growth.types])
-            if growth.by_type.count_delta[is_version[growth.by_type.keys]].sum() >= len(growth.heaps) - 1:
-                return Diagnosis(
-                    "cache", title, advice, reason="It keeps each version that it has made.", is_users=True
-                )
+    for version_type, parts, modules, title, advice in _COMPILERS:
+        is_version = np.array([info.name.endswith(version_type) for info in growth.types])
+        if (
+            not is_version.any()
+            or growth.by_type.count_delta[is_version[growth.by_type.keys]].sum() < len(growth.heaps) - 1
+        ):
+            continue
+        are_its = (found.info.name.startswith(parts) and found.share >= _FAIR_SHARE for found in evidence.types)
+        if str(evidence.holder).startswith(modules) or any(are_its):
+            return Diagnosis("cache", title, advice, reason="It keeps each version that it has made.", is_users=True)
     return None

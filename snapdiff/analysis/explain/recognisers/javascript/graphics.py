@@ -12,6 +12,7 @@ from snapdiff.model.snapshot import Snapshot
 
 _THREE = ("three.js material", "three.js texture", "three.js geometry")
 _TENSOR = "TensorFlow.js tensor"
+_GPU_CONTEXT = r"WebGL2?RenderingContext|GPUDevice"
 _GPU_HANDLE = r"WebGL(Buffer|Texture|VertexArrayObject|Program|Framebuffer)|GPU(Buffer|Texture)"
 
 
@@ -70,9 +71,14 @@ def gpu_objects(evidence: Evidence) -> Diagnosis | None:
 
 
 def blind_spots(snapshot: Snapshot) -> str:
-    if not any(
-        re.fullmatch(r"WebGL2?RenderingContext|GPUDevice", info.name) and info.space == "native"
-        for info in snapshot.types
-    ):
-        return ""
-    return "A heap snapshot does not show GPU memory. With three.js, renderer.info.memory counts what is kept there."
+    """Return what the snapshot cannot show of the things that the program uses."""
+    sentences = []
+    if any(re.fullmatch(_GPU_CONTEXT, info.name) and info.space == "native" for info in snapshot.types):
+        sentences.append(
+            "A heap snapshot does not show GPU memory. With three.js, renderer.info.memory counts what is there."
+        )
+    if snapshot.about.metrics.tensors is None and any(label.text == ".numDataMovesStack" for label in snapshot.labels):
+        sentences.append(
+            "These files do not show tensors that were dropped without dispose(). Check tf.memory() for those."
+        )
+    return " ".join(sentences)

@@ -32,7 +32,7 @@ def attached_dom(evidence: Evidence) -> Diagnosis | None:
 
 
 def user_timing(evidence: Evidence) -> Diagnosis | None:
-    is_collected = evidence.root_kind == Root.USER and evidence.on_route("Array")
+    is_collected = evidence.root_kind == Root.USER and any(map(evidence.on_route, ("Array", "Map", "Set", "Object")))
     if is_collected or not growing(evidence, "Performance(Mark|Measure)"):
         return None
     reason = "performance.mark() and performance.measure() keep every entry."
