@@ -54,25 +54,21 @@ def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
 
 def bound_of_index(suspect: Suspect) -> tuple[int, int] | None:
     """Return the same for a doubly linked list, if its owner has the links in a dict with a limit, like a cache."""
-    growth, snapshot, entries = suspect.growth, suspect.growth.snapshot, suspect.entries
+    growth, snapshot, tree, entries = suspect.growth, suspect.growth.snapshot, suspect.growth.tree, suspect.entries
     if suspect.grows_in_size or suspect.entry_flags & Ref.ITEM:
         return None
     items = growth.bounded_items[np.isin(snapshot.ref_targets[growth.bounded_items], entries)]
     if not len(items) or len(np.unique(snapshot.ref_targets[items])) < _NEARLY_ALL * len(entries):
         return None
     refs, places = spans(snapshot.ref_starts, entries)
-    links_back = snapshot.ref_targets[refs] == growth.tree.host[growth.tree.objects.parents[entries]][places]
-    index, tree = commonest(snapshot.sources_of(items)), growth.tree
-    owner = tree.host[tree.objects.parents[index]]
+    links_back = snapshot.ref_targets[refs] == tree.host[tree.objects.parents[entries]][places]
+    index = commonest(snapshot.sources_of(items))
+    owner, indexes = tree.host[tree.objects.parents[index]], np.array([index])
     is_owners = tree.objects.parents[owner] != NONE and owner in tree.host[suspect.containers]
-    if (
-        links_back.sum() < _MOST * len(entries)
-        or not is_owners
-        or not snapshot.types[snapshot.type_of[index]].is_a("dict")
-    ):
+    is_table = snapshot.types[snapshot.type_of[index]].is_a("dict") and are_bounded(growth, indexes)[0]
+    if links_back.sum() < _MOST * len(entries) or not (is_owners and is_table):
         return None
-    indexes = np.array([index])
-    return _when_full(suspect, *_capacity_and_length(snapshot, indexes)) if are_bounded(growth, indexes)[0] else None
+    return _when_full(suspect, *_capacity_and_length(snapshot, indexes))
 
 
 def _capacity_and_length(snapshot: Snapshot, containers: Ints) -> Iterator[int]:

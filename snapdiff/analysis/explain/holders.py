@@ -28,6 +28,7 @@ def other_referrers(leak: Leak, is_running: bool) -> list[Referrers]:
         if not (is_running and leak.growth.kinds[other.source_node] == Root.NATIVE)
         and (other.then or (_matters(leak, other) and not _is_in_bounded(leak, other.source)))
         and not _is_passing(leak, other)
+        and (other.then or not _is_field_of_steady_owners(leak, other))
     ]
 
 
@@ -58,17 +59,18 @@ def _is_passing(leak: Leak, other: Referrers) -> bool:
     return bool(is_variable and author_of_root(tree, root) != Origin.USER)
 
 
+def _is_field_of_steady_owners(leak: Leak, other: Referrers) -> bool:
+    """Whether the references are fields of objects that do not multiply, and so keep only as many as ever."""
+    growth = leak.growth
+    if growth.tree.labels[other.label].flags & (Ref.ITEM | Ref.HIDDEN) or other.distinct_targets <= 2:
+        return False  # one or two may be the ends of a chain
+    owners, held = (growth.series(growth.counts, np.array([node])) for node in (other.source_node, other.target_node))
+    return bool(owners[-1] - owners[0] < _LEAST_SHARE * (held[-1] - held[0]))
+
+
 def _matters(leak: Leak, other: Referrers) -> bool:
     """Whether the references keep a real part of the leak, and not a few constants that its objects share."""
-    growth, entries = leak.growth, leak.main.top_series[-1] - leak.main.top_series[0]
-    if not growth.tree.labels[other.label].flags & (
-        Ref.ITEM | Ref.HIDDEN
-    ):  # a field keeps one, so its owners must multiply
-        owners, held = (
-            growth.series(growth.counts, np.array([node])) for node in (other.source_node, other.target_node)
-        )
-        if other.distinct_targets > 2 and owners[-1] - owners[0] < _LEAST_SHARE * (held[-1] - held[0]):
-            return False
+    entries = leak.main.top_series[-1] - leak.main.top_series[0]
     kept_bytes = other.distinct_targets * leak.growth.kept_bytes[other.target]
     return bool(max(other.distinct_targets / max(entries, 1), kept_bytes / max(leak.bytes[-1], 1)) >= _LEAST_SHARE)
 

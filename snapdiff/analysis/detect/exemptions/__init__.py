@@ -6,7 +6,7 @@ There are three kinds: something bounds the growth, the total is conserved, or t
 from __future__ import annotations
 
 from snapdiff.analysis.detect.blame import Suspect
-from snapdiff.analysis.detect.exemptions import bounded, conserved, measurement
+from snapdiff.analysis.detect.exemptions import bounded, conserved, imports, measurement
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.analysis.trend.snapshots import per_interval as per_interval
@@ -19,8 +19,8 @@ _CHECKS = (
     measurement.newly_named,
     bounded.collectable,
     bounded.declared,
-    bounded.imported,
-    bounded.loaded_late,
+    imports.imported,
+    imports.loaded_late,
     bounded.engine,
     bounded.one_each,
     conserved.larger_numbers,

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import sys
-
 import numpy as np
 
-from snapdiff.analysis.detect.authors import is_behind_anothers_function
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.bounds import bound_of_index, declared_bound, unbounded_holders
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.linked_entries import linking_of
-from snapdiff.analysis.series.history import metric
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE
 from snapdiff.storage.schema import Note, Ref, Root, Trait
 
 _ENGINE_FLOOR, _ENGINE_RATIO, _FAR_BEYOND = 128, 1.5, 10
-_MODULE_BYTES, _STEADY = 5_000_000, 0.5
 _MOST_UNSWEPT = _FREE_LIST_LENGTH = 2000
 
 
@@ -55,53 +50,6 @@ def declared(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     capacity, bound_bytes = bound
     title = f"is limited to {capacity:,} entries"
     return Exemption("declared-bound", title, "Nothing to fix, if that size suits the machine.", bound_bytes)
-
-
-def imported(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Exempt what a new import has added to the tables of libraries, unless the user's own code made it."""
-    growth = suspect.growth
-    if suspect.kind in (Root.USER, Root.STACK) or not growth.is_newly_imported.any():
-        return None
-    if suspect.is_sure and not _rises_only_with_imports(suspect, thresholds):
-        return None
-    snapshot, gain = growth.snapshot, suspect.top_series[-1] - suspect.top_series[0]
-    if (by_program := snapshot.made_outside_imports) is not None:
-        made = by_program[suspect.entries].sum()
-        if made >= gain / 2 or (suspect.grows_in_size and made):
-            return None
-    imported = growth.series(growth.bytes, np.flatnonzero(growth.is_newly_imported))
-    if suspect.bytes[-1] - suspect.bytes[0] > imported[-1] - imported[0]:
-        return None
-    return Exemption("import", "grew along with an import", "A later snapshot would confirm that it has stopped.")
-
-
-def _rises_only_with_imports(suspect: Suspect, thresholds: Thresholds) -> bool:
-    """Whether each rise came with imports, which will end. A program that generates modules can go on for ever."""
-    growth, snapshot = suspect.growth, suspect.growth.snapshot
-    modules = growth.modules[growth.first_seen[growth.modules] > 0]
-    names = (growth.labels[label].text for label in growth.node_labels[modules])
-    are_installed = [bool(snapshot.library_of(n)) or n.partition(".")[0] in sys.stdlib_module_names for n in names]
-    imported, others = (
-        np.bincount(growth.first_seen[some], minlength=len(growth.heaps))[1:] / np.diff(growth.trends.times)
-        for some in (modules, modules[~np.array(are_installed, np.bool_)])
-    )
-    made = 0 if snapshot.made_outside_imports is None else snapshot.made_outside_imports[suspect.objects].sum()
-    if made >= thresholds.objects * len(imported) or others.min() >= _STEADY * others.mean() > 0:
-        return False
-    return bool((imported[np.diff(suspect.top_series) > 0] > 0).all())
-
-
-def loaded_late(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Exempt a library's or the runtime's modest growth, if it came only in intervals in which modules were loaded."""
-    modules = metric(suspect.growth.heaps, "loaded_modules")
-    if modules is None or np.ptp(suspect.bytes) > _MODULE_BYTES:
-        return None
-    is_anothers = suspect.kind in (Root.LIBRARY, Root.RUNTIME)
-    if not is_anothers and not is_behind_anothers_function(suspect.growth.tree, suspect.example):
-        return None
-    if ((np.diff(suspect.bytes) > 0) & (np.diff(modules) <= 0)).any():
-        return None
-    return Exemption("import", "came with modules that were loaded late", "Nothing to fix.")
 
 
 def engine(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:

@@ -108,7 +108,8 @@ const knownLimits = new Map(); // by script
 function limits(sites) {
   const sampled = sites.flatMap(([, stack]) => stack.map(([url]) => url));
   for (const script of [process.argv[1] || "", ...Object.keys(require.cache), ...sampled]) {
-    const isWanted = !PACKAGE_FOLDER.test(script) && script !== __filename && knownLimits.size < MOST_SCRIPTS;
+    const isUsers = !PACKAGE_FOLDER.test(script) && !script.startsWith("node:") && script !== __filename;
+    const isWanted = isUsers && knownLimits.size < MOST_SCRIPTS;
     if (isWanted && !knownLimits.has(script)) knownLimits.set(script, limitsIn(script));
   }
   /^/.test(""); // the engine keeps the text of its last match
