@@ -25,6 +25,16 @@ CASES = {
             Session().close()
             LEAKS or Session.remove()
         """),
+    "sqlalchemy.event": ("event.remove()", """
+        from sqlalchemy import create_engine, event
+        engine = create_engine("sqlite://")
+        class Counter:
+            def on_query(self, *arguments): pass
+        def step(n):
+            n or snapdiff.start(25)  # the usual five frames end within the library
+            event.listen(engine, "before_cursor_execute", listener := Counter().on_query)
+            LEAKS or event.remove(engine, "before_cursor_execute", listener)
+        """),
     "prometheus_client": ("fixed set", """
         import prometheus_client
         latency = prometheus_client.Histogram("latency", "", ["path"])
@@ -96,7 +106,7 @@ CASES = {
 
 @pytest.mark.parametrize("library", CASES)
 def test_program_gets_the_call_that_it_lacks_and_no_library_is_blamed(tmp_path, library):
-    require(library)
+    require(library.partition(".")[0])
     call, source = CASES[library]
     report = snapdiff.diff(*record(tmp_path, f"\n        LEAKS = True{source}"))
     assert report.verdict == "leak" and call in report.findings[0].advice
@@ -106,7 +116,7 @@ def test_program_gets_the_call_that_it_lacks_and_no_library_is_blamed(tmp_path, 
 
 @pytest.mark.parametrize("library", CASES)
 def test_same_program_with_that_call_is_quiet(tmp_path, library):
-    require(library)
+    require(library.partition(".")[0])
     assert snapdiff.diff(*record(tmp_path, f"\n        LEAKS = False{CASES[library][1]}")).findings == []
 
 

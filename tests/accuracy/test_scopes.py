@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 import snapdiff
-from tests.support.programs import every_python, record, run, slow
+from tests.support.programs import every_python, line_of, record, run, slow
 
 pytestmark = slow
 
@@ -200,3 +200,21 @@ def test_variable_of_the_coroutine_given_to_asyncio_run_has_a_path_from_that_cal
     (leak,) = snapdiff.diff(tmp_path).findings
     assert leak.holder == "__main__.main().pending[*]"
     assert cli("why", tmp_path / "3.snapdiff", leak.holder).status == 0
+
+
+HEARTBEATS = """
+import asyncio
+loop = asyncio.new_event_loop()
+async def heartbeat(handler):
+    await asyncio.sleep(900)
+async def connection():
+    asyncio.create_task(heartbeat(asyncio.current_task()))  # site
+def step(n):
+    loop.run_until_complete(connection())
+"""
+
+
+def test_pending_tasks_are_named_and_not_the_finished_ones_that_they_keep(tmp_path):
+    (leak,) = snapdiff.diff(*record(tmp_path, HEARTBEATS)).findings
+    assert "They are waiting in heartbeat()." in leak.details
+    assert (leak.sites[0], leak.stored_at) == (f"connection {line_of(HEARTBEATS, '# site')}", [])

@@ -13,7 +13,7 @@ from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.native_headers import behind_headers
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
-from snapdiff.analysis.detect.storing import storing_stack, users_frame
+from snapdiff.analysis.detect.storing import making_stack, storing_stack, users_frame
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.graph.components import UndirectedGraph
 from snapdiff.graph.holders import HolderTree
@@ -147,9 +147,10 @@ def _stored_together(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
     groups: defaultdict[Hashable, list[tuple[int, int]]] = defaultdict(list)
     for number, suspect in enumerate(suspects):
         tree, stack = suspect.growth.tree, storing_stack(suspect.growth, suspect.containers, suspect.entries)
-        called = [frame for frame in takewhile(lambda frame: frame.origin != Origin.USER, stack) if frame.line]
+        calls = stack or making_stack(suspect.growth, suspect.objects)
+        called = [frame for frame in takewhile(lambda frame: frame.origin != Origin.USER, calls) if frame.line]
         member = number, max(int(suspect.top_series[-1] - suspect.top_series[0]), 1)
-        if called and (line := users_frame(stack)):
+        if called and (line := users_frame(calls)):
             groups[line, called[-1].file].append(member)
         elif not stack and (owner := outermost_library_object(tree, suspect.example)) is not None:
             may_be_users = object_path(tree, suspect.example).last_name in (tree.snapshot.about.users_names or ())

@@ -181,7 +181,9 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
 def apart_from(leaks: Sequence[Finding], bounded: Sequence[Finding]) -> list[Finding]:
     """Return the harmless growth that is not in the container of a leak, where it would seem to be both."""
     holders = [leak._holder.container for leak in leaks if leak._holder]
-    return [one for one in bounded if not (one._holder and any(map(one._holder.is_within, holders)))]
+    others = {path.removesuffix("[*]").removesuffix(".keys()") for leak in leaks for path in leak.other_holders}
+    apart = (one for one in bounded if not (one._holder and any(map(one._holder.is_within, holders))))
+    return [one for one in apart if one.holder not in others]
 
 
 def with_likely_sites(finding: Finding, leak: Leak, totals: Sequence[SiteTotal]) -> Finding:
@@ -225,7 +227,9 @@ def _fit_of(leak: Leak) -> TrendFit:
 
 def _fault_fields(evidence: Evidence, diagnoses: list[Diagnosis], ownership: Ownership) -> dict[str, Any]:
     """Return the fields that say whose leak it is, which line stores the objects, and what to do."""
-    stored = storing_sites(evidence)
+    # Any task that sleeps may be the one that last enlarged the loop's table of timers.
+    is_shared = diagnoses[0].is_running and evidence.holder.last_name == "_scheduled"
+    stored = [] if is_shared else storing_sites(evidence)
     title, advice, reasons = wording(evidence, diagnoses, ownership)
     fields = {"title": title, "advice": advice, "stored_at": list(map(site_text, stored)), "_stored_at": tuple(stored)}
     if ownership.library is None:

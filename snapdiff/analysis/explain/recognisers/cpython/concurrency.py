@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from snapdiff.analysis.detect.storing import making_stack, users_frame
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
+from snapdiff.analysis.explain.sites import is_launcher
+from snapdiff.model.arrays import spans
+from snapdiff.model.stacks import site_key
+from snapdiff.storage.schema import Note
 
 _TASKS = ("_asyncio.Task", "asyncio.tasks.Task")
 _WORK_ITEMS = ("concurrent.futures.thread._WorkItem", "concurrent.futures.process._WorkItem")
@@ -51,14 +58,20 @@ def pending_tasks(evidence: Evidence) -> Diagnosis | None:
     task = evidence.find(*_TASKS)
     if task is None or evidence.are_finished(task) is not False:
         return None
-    coroutine = evidence.find("coroutine")
-    names = evidence.names_of(coroutine.objects) if coroutine else []
+    # A pending task can keep finished ones, such as the handler that started it.
+    snapshot, growth = evidence.snapshot, evidence.leak.growth
+    pending = task.objects[snapshot.noted(Note.IS_FINISHED, task.objects) == 0]
+    coroutine, of_pending = evidence.find("coroutine"), snapshot.ref_targets[spans(snapshot.ref_starts, pending)[0]]
+    names = evidence.names_of(np.intersect1d(coroutine.objects, of_pending)) if coroutine else []
+    stack = making_stack(growth, pending)
+    starter = next((site_key(frame) for frame in [users_frame(stack)] if frame and not is_launcher(stack, frame)), None)
     return Diagnosis(
         "tasks",
         "asyncio tasks are started and never end",
         "Cancel it in a finally block, so that errors cancel it too, or give what it awaits a timeout.",
         task,
         tuple(f"They are waiting in {name}()." for name in names[:1]),
+        site=starter,
         reason="Each task is still pending, and keeps the variables of its coroutine.",
         subject="asyncio tasks pending",
         is_running=True,

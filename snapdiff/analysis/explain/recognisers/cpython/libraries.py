@@ -122,7 +122,8 @@ def cached_function(evidence: Evidence) -> Diagnosis | None:
     advice = "Give it a maxsize that fits."
     if any(evidence.is_users_class(found) for found in evidence.types):
         advice += (
-            " If it is on a method, it keeps every self: use functools.cached_property, or a cache on the instance."
+            " If it is on a method, it keeps every self: keep a cache on the instance, or "
+            "use functools.cached_property if it has no other argument."
         )
     reason = f"The lru_cache of {evidence.holder_name}() {limit}, and keeps every argument and result."
     return Diagnosis("cache", f"{evidence.subject} are kept by an lru_cache", advice, reason=reason)
