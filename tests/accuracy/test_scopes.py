@@ -217,4 +217,4 @@ def step(n):
 def test_pending_tasks_are_named_and_not_the_finished_ones_that_they_keep(tmp_path):
     (leak,) = snapdiff.diff(*record(tmp_path, HEARTBEATS)).findings
     assert "They are waiting in heartbeat()." in leak.details
-    assert (leak.sites[0], leak.stored_at) == (f"connection {line_of(HEARTBEATS, '# site')}", [])
+    assert leak.stored_at == [f"connection {line_of(HEARTBEATS, '# site')}"]

@@ -21,6 +21,7 @@ class Diagnosis(NamedTuple):
     details: tuple[str, ...] = ()
     is_held: bool = True  # or else the leak is that nothing holds them, and nothing frees them either
     site: Frame | None = None  # the site to name first
+    stored_at: list[Frame] | None = None  # where the stack that enlarged the container would mislead
     is_running: bool = False  # so the interpreter holds parts of them, and there is nothing to cut there
     reason: str = ""  # sentences that state a fact, and hold whoever is at fault
     subject: str = ""  # completes "The library keeps ...", if not as "T objects"

@@ -227,9 +227,7 @@ def _fit_of(leak: Leak) -> TrendFit:
 
 def _fault_fields(evidence: Evidence, diagnoses: list[Diagnosis], ownership: Ownership) -> dict[str, Any]:
     """Return the fields that say whose leak it is, which line stores the objects, and what to do."""
-    # Any task that sleeps may be the one that last enlarged the loop's table of timers.
-    is_shared = diagnoses[0].is_running and evidence.holder.last_name == "_scheduled"
-    stored = [] if is_shared else storing_sites(evidence)
+    stored = storing_sites(evidence) if diagnoses[0].stored_at is None else diagnoses[0].stored_at
     title, advice, reasons = wording(evidence, diagnoses, ownership)
     fields = {"title": title, "advice": advice, "stored_at": list(map(site_text, stored)), "_stored_at": tuple(stored)}
     if ownership.library is None:

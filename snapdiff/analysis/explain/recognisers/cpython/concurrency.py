@@ -9,7 +9,6 @@ from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.sites import is_launcher
 from snapdiff.model.arrays import spans
-from snapdiff.model.stacks import site_key
 from snapdiff.storage.schema import Note
 
 _TASKS = ("_asyncio.Task", "asyncio.tasks.Task")
@@ -63,15 +62,16 @@ def pending_tasks(evidence: Evidence) -> Diagnosis | None:
     pending = task.objects[snapshot.noted(Note.IS_FINISHED, task.objects) == 0]
     coroutine, of_pending = evidence.find("coroutine"), snapshot.ref_targets[spans(snapshot.ref_starts, pending)[0]]
     names = evidence.names_of(np.intersect1d(coroutine.objects, of_pending)) if coroutine else []
+    # Any task that sleeps may be the one that last enlarged the loop's table of timers.
     stack = making_stack(growth, pending)
-    starter = next((site_key(frame) for frame in [users_frame(stack)] if frame and not is_launcher(stack, frame)), None)
+    starters = [frame for frame in [users_frame(stack)] if frame and not is_launcher(stack, frame)]
     return Diagnosis(
         "tasks",
         "asyncio tasks are started and never end",
         "Cancel it in a finally block, so that errors cancel it too, or give what it awaits a timeout.",
         task,
         tuple(f"They are waiting in {name}()." for name in names[:1]),
-        site=starter,
+        stored_at=starters if evidence.holder.last_name == "_scheduled" else None,
         reason="Each task is still pending, and keeps the variables of its coroutine.",
         subject="asyncio tasks pending",
         is_running=True,
