@@ -68,14 +68,16 @@ def _claimed(growth: Growth, obj: int) -> Route:
 def _from_main_call(growth: Growth, route: Route) -> Route:
     """Leave out a way through a library, such as an event loop, to a variable of the program's outermost call."""
     snapshot, roots, objects = growth.snapshot, growth.snapshot.roots, [link.obj for link in route]
-    calls = np.flatnonzero(roots.kinds == Root.STACK)[:2]
-    calls = calls[[not snapshot.labels[label].text.endswith("<module>()") for label in roots.labels[calls]]]
-    if growth.tree.kind_of[objects[0]] != Root.LIBRARY or not len(calls):
+    if growth.tree.kind_of[objects[0]] != Root.LIBRARY:
         return route
-    call = Link(int(roots.objects[calls[0]]), snapshot.labels[roots.labels[calls[0]]])
     in_calls = np.flatnonzero(snapshot.noted(Note.IS_USERS_CALL, np.array(objects)) != NONE)
+    outermost = np.flatnonzero(roots.kinds == Root.STACK)[:2]
+    calls = (Link(int(roots.objects[at]), snapshot.labels[roots.labels[at]]) for at in outermost)
+    call = next((call for call in calls if not call.label.text.endswith("<module>()")), None)
+    if not len(in_calls) or call is None or not is_users_call(snapshot, call.obj):
+        return route
     variables = {obj: name for name, obj in attributes_of(snapshot, call.obj).items()}
-    for at in range(in_calls[-1] + 1, len(route)) if len(in_calls) and is_users_call(snapshot, call.obj) else ():
+    for at in range(in_calls[-1] + 1, len(route)):
         if objects[at] in variables:
             return [call, Link(objects[at], Label(f".{variables[objects[at]]}")), *route[at + 1 :]]
     return route

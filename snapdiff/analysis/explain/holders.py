@@ -26,9 +26,8 @@ def other_referrers(leak: Leak, is_running: bool) -> list[Referrers]:
         other
         for other in others
         if not (is_running and leak.growth.kinds[other.source_node] == Root.NATIVE)
-        and (other.then or (_matters(leak, other) and not _is_in_bounded(leak, other.source)))
+        and (other.then or _keeps_ever_more(leak, other))
         and not _is_passing(leak, other)
-        and (other.then or not _is_field_of_steady_owners(leak, other))
     ]
 
 
@@ -57,6 +56,13 @@ def _is_passing(leak: Leak, other: Referrers) -> bool:
     is_new = leak.growth.first_seen[other.source_node] == len(leak.growth.heaps) - 1 > 1
     is_variable = tree.kind_of[root] == Root.STACK and (is_new or (other.then and root == other.source))
     return bool(is_variable and author_of_root(tree, root) != Origin.USER)
+
+
+def _keeps_ever_more(leak: Leak, other: Referrers) -> bool:
+    """Whether the references keep a part of the leak that matters, and nothing limits their number."""
+    return (
+        _matters(leak, other) and not _is_in_bounded(leak, other.source) and not _is_field_of_steady_owners(leak, other)
+    )
 
 
 def _is_field_of_steady_owners(leak: Leak, other: Referrers) -> bool:

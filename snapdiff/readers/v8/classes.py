@@ -138,7 +138,9 @@ def note_disposed(tables: Tables, builder: Builder) -> None:
 def tensor_counts(tables: Tables) -> dict[str, int]:
     """Return the figures of TensorFlow.js for `ProcessStats`, if the file has the values of numbers, as Chrome's do."""
     found, states = {}, tables.sources_of(tables.property_edges("numDataMovesStack"))
-    for field, name in (("tensors", "numTensors"), ("tensor_bytes", "numBytes")) if len(states) else ():
+    if not len(states):
+        return {}
+    for field, name in (("tensors", "numTensors"), ("tensor_bytes", "numBytes")):
         edges = tables.property_edges(name)
         values = tables.field(tables.targets[edges[np.isin(tables.sources_of(edges), states)]], "value")
         if texts := [text for text in tables.names_of(values[values != NONE]) if re.fullmatch(r"\d{1,15}", text)]:
