@@ -4,7 +4,7 @@ The program runs twice at the same time, alone and recorded, each on a core of i
 shares the program's core. The two swap cores four times a second, since no two cores of a shared machine are equally
 fast.
 
-python benchmarks/overhead.py [--run-seconds 100] [--seconds 10] [--works ...] [--recorders ...]
+python benchmarks/overhead.py [--run-seconds 600] [--seconds 30] [--works ...] [--recorders ...]
 """
 
 import argparse
@@ -32,6 +32,17 @@ def check_report(report):
         sys.exit(f"The run found {found}, and not the planted leak.")
 
 
+def ratios(plain, recorded, recorder):
+    """Return the slowdown in each period of interest, over the whole seconds in which both programs were at work."""
+    seconds = sorted(plain.keys() & recorded.keys(), key=int)[1:-1]
+    periods = {"all": seconds}
+    if recorder == "run":
+        periods |= {"first minute": seconds[:60], "second half": seconds[len(seconds) // 2 :]}
+    if recorder == "run-between":  # at first, the timeline has more readings than in the rest of a long run
+        periods = {"second half": seconds[len(seconds) // 2 :]}
+    return {name: sum(map(plain.get, own)) / sum(map(recorded.get, own)) for name, own in periods.items()}
+
+
 def slowdown(work, recorder, seconds, folder):
     def start(name, *wrapper):
         command = [*wrapper, sys.executable, workloads.__file__, work, str(seconds), folder / name, name]
@@ -51,16 +62,16 @@ def slowdown(work, recorder, seconds, folder):
                         os.sched_setaffinity(thread.id, [core])
         time.sleep(0.25)
     printed = runs[1].communicate()[0]
-    ratio = int((folder / "plain").read_text()) / int((folder / recorder).read_text())
-    print(f"{work:11} {recorder:15} {ratio:6.3f} times as long", flush=True)
+    found = ratios(*(json.loads((folder / name).read_text()) for name in ("plain", recorder)), recorder)
+    print(f"{work:11} {recorder:15}", *(f"{name}: {ratio:.3f}" for name, ratio in found.items()), sep="  ", flush=True)
     if recorder == "run":
         check_report(json.loads(printed))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--run-seconds", type=int, default=100, help="for run, whose snapshots get rarer with time")
-    parser.add_argument("--seconds", type=int, default=10, help="for the others")
+    parser.add_argument("--run-seconds", type=int, default=600, help="for run, whose snapshots get rarer with time")
+    parser.add_argument("--seconds", type=int, default=30, help="for the others")
     parser.add_argument("--works", nargs="+", choices=workloads.WORKS, default=workloads.WORKS)
     parser.add_argument("--recorders", nargs="+", choices=RECORDERS, default=RECORDERS)
     options = parser.parse_args()

@@ -8,6 +8,7 @@ import json
 import sys
 import threading
 import time
+from collections import Counter
 from pathlib import Path
 
 audit = []
@@ -101,14 +102,15 @@ def main(work, seconds, result, recorder=""):
     end = time.monotonic() + float(seconds)
 
     def loop():
-        steps, leaks_at = 0, time.monotonic()
+        steps, leaks_at, by_second = 0, time.monotonic(), Counter()
         while (now := time.monotonic()) < end:
             step(steps)
             steps += 1
+            by_second[int(now)] += 1
             while leaks_at < now:
                 leak()
                 leaks_at += 0.01
-        counts.append(steps)
+        counts.append(by_second)
 
     threads = [threading.Thread(target=loop) for _ in range(thread_count - 1)]
     for thread in threads:
@@ -116,7 +118,7 @@ def main(work, seconds, result, recorder=""):
     loop()
     for thread in threads:
         thread.join()
-    Path(result).write_text(str(sum(counts)))
+    Path(result).write_text(json.dumps(sum(counts, Counter())))
 
 
 if __name__ == "__main__":

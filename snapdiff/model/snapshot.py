@@ -73,6 +73,7 @@ class SnapshotInfo(NamedTuple):
     floor_bytes: int | None = None  # the least estimated bytes that were allocated since the snapshot before
     floor_sites: tuple[SiteTotal, ...] = ()  # the same for each line
     ceiling_sites: tuple[SiteTotal, ...] = ()  # and the most that each line had
+    bytes_per_sample: int | None = None  # about the most bytes that one of the samples behind those stands for
     is_redacted: bool = False
     cpu_share: float | None = None  # the program's CPU time since the snapshot before, as a share of that time
     is_sampled: bool = False  # only a sample of the allocations has stacks, with weights

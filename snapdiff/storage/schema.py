@@ -20,7 +20,7 @@ TABLES_MEMBER = "tables.json"
 HEADER_KEYS = {"metrics": "figures", "report_notes": "remarks"}
 OWN_EXTENSION = ""  # among the names of compiled libraries, an extension module that belongs to none
 IMMORTAL = 1 << 30  # the reference count that is stored for an object that is never freed
-LIGHT_SAMPLE_BYTES = 128 << 10  # the sampler of `run` takes at least one sample for about this many bytes
+LIGHT_SAMPLE_BYTES = 128 << 10  # at first, `run` takes at least one sample for about this many bytes
 
 # Column name -> typecode of the array module: I is 4 bytes, Q is 8, both unsigned and little-endian.
 COLUMNS = {

@@ -50,7 +50,8 @@ class LineMemory:
         self._growth, self._sites, self._nodes = growth, sites, nodes
         self.floors = np.array([bytes_at(heap.about.floor_sites, sites) for heap in growth.heaps[1:]])
         self._ceilings = np.array([bytes_at(heap.about.ceiling_sites, sites) for heap in growth.heaps[1:]])
-        self._error = _STANDARD_ERRORS * math.sqrt(2 * int(self.floors[-1]) * LIGHT_SAMPLE_BYTES)
+        sample_bytes = max(growth.heaps[-1].about.bytes_per_sample or 0, LIGHT_SAMPLE_BYTES)
+        self._error = _STANDARD_ERRORS * math.sqrt(2 * int(self.floors[-1]) * sample_bytes)
 
     def explains(self, series: Ints) -> bool:
         """Whether a rise is within the swings of an earlier interval, while the floor has stayed level."""

@@ -34,7 +34,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "sampler_start": (c_bool, c_char_p),
     "sampler_pause": (None,),
     "sampler_stop": (None,),
-    "sampler_pace": (None,),
+    "sampler_pace": (None, c_int),
     "sampler_next_interval": (None,),
     "sampler_exclude": (c_int,),
     "sampler_include": (None, c_int),

@@ -40,11 +40,21 @@ static void *seen(Gate *gate, void *block, size_t bytes, const void *caller) {
         passes(gate, bytes) ? seen(gate, call, bytes, __builtin_return_address(0)) : call; \
     })
 
-static void *hooked_malloc(size_t bytes) { return SEEN(real.malloc(bytes), bytes); }
+/* The two busiest hooks leave the rest to this function, so that they save no registers. */
+static __attribute__((noinline)) void *seen_call(size_t bytes, void *(*call)(size_t), Gate *gate, const void *caller) {
+    return seen(gate, call(bytes), bytes, caller);
+}
+
+static inline __attribute__((always_inline)) void *by_size(void *(*call)(size_t), size_t bytes) {
+    Gate *gate = gate_for(SYSTEM);
+    return passes(gate, bytes) ? seen_call(bytes, call, gate, __builtin_return_address(0)) : call(bytes);
+}
+
+static void *hooked_malloc(size_t bytes) { return by_size(real.malloc, bytes); }
+static void *hooked_new(size_t bytes) { return by_size(real.new, bytes); }
 static void *hooked_calloc(size_t count, size_t each) { return SEEN(real.calloc(count, each), count * each); }
 static void *hooked_aligned_alloc(size_t align, size_t bytes) { return SEEN(real.aligned_alloc(align, bytes), bytes); }
 static void *hooked_memalign(size_t align, size_t bytes) { return SEEN(real.memalign(align, bytes), bytes); }
-static void *hooked_new(size_t bytes) { return SEEN(real.new(bytes), bytes); }
 
 static void *hooked_realloc(void *old, size_t bytes) {
     release(old);

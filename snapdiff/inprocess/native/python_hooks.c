@@ -23,48 +23,53 @@ static inline bool enter(Domain domain, size_t bytes) {
     return true;
 }
 
-static inline bool leave(Domain domain, void *block, size_t bytes) {
+static inline bool leave(Gate *gate, Domain domain, void *block, size_t bytes) {
     if (domain != RAW && bytes > LARGEST_SMALL_BYTES)
         atomic_store_explicit(&thread_in_pymalloc, 0, memory_order_relaxed);
-    return consider(gate_for(domain), domain, block, bytes, NULL);
+    return consider(gate, domain, block, bytes, NULL);
 }
 
-static __attribute__((noinline)) void *sampled_malloc(Domain domain, void *context, size_t bytes) {
+static __attribute__((noinline)) void *sampled_malloc(void *context, size_t bytes, Domain domain, Gate *gate) {
     bool is_own = enter(domain, bytes);
     char *block = wrapped[domain].malloc(context, bytes);
     /* What the last owner left where an object has its type could make a buffer look like a lost object. */
-    if (is_own && leave(domain, block, bytes))
+    if (is_own && leave(gate, domain, block, bytes))
         for (size_t at = 8; at <= 40 && at + 8 <= bytes; at += 16) memset(block + at, 0, 8);
     return block;
 }
 
-static __attribute__((noinline)) void *sampled_calloc(Domain domain, void *context, size_t count, size_t each) {
+static __attribute__((noinline)) void *sampled_calloc(void *context, size_t count, size_t each, Domain domain,
+                                                      Gate *gate) {
     bool is_own = enter(domain, count * each);
     void *block = wrapped[domain].calloc(context, count, each);
-    if (is_own) leave(domain, block, count * each);
+    if (is_own) leave(gate, domain, block, count * each);
     return block;
 }
 
-static __attribute__((noinline)) void *sampled_realloc(Domain domain, void *context, void *old, size_t bytes) {
+static __attribute__((noinline)) void *sampled_realloc(void *context, void *old, size_t bytes, Domain domain,
+                                                       Gate *gate) {
     bool is_own = enter(domain, bytes);
     void *block = wrapped[domain].realloc(context, old, bytes);
-    if (is_own) leave(domain, block, bytes);
+    if (is_own) leave(gate, domain, block, bytes);
     return block;
 }
 
 /* A block leaves the table before it is freed, since another thread may get its address at once. */
 #define HOOKS(domain)                                                                                \
     static void *malloc_##domain(void *context, size_t bytes) {                                      \
-        if (passes(gate_for(domain), bytes)) return sampled_malloc(domain, context, bytes);          \
+        Gate *gate = gate_for(domain);                                                               \
+        if (passes(gate, bytes)) return sampled_malloc(context, bytes, domain, gate);                \
         return wrapped[domain].malloc(context, bytes);                                               \
     }                                                                                                \
     static void *calloc_##domain(void *context, size_t count, size_t each) {                         \
-        if (passes(gate_for(domain), count * each)) return sampled_calloc(domain, context, count, each); \
+        Gate *gate = gate_for(domain);                                                               \
+        if (passes(gate, count * each)) return sampled_calloc(context, count, each, domain, gate);   \
         return wrapped[domain].calloc(context, count, each);                                         \
     }                                                                                                \
     static void *realloc_##domain(void *context, void *old, size_t bytes) {                          \
+        Gate *gate = gate_for(domain);                                                               \
         release(old);                                                                                \
-        if (passes(gate_for(domain), bytes)) return sampled_realloc(domain, context, old, bytes);    \
+        if (passes(gate, bytes)) return sampled_realloc(context, old, bytes, domain, gate);          \
         return wrapped[domain].realloc(context, old, bytes);                                         \
     }                                                                                                \
     static __attribute__((noinline)) void sampled_free_##domain(void *context, void *block) {        \

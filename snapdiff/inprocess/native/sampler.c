@@ -18,6 +18,7 @@ typedef struct {
 
 Gate gates[1 + GATE_COUNT];
 static Mode mode;
+static int halvings; /* of the density of a mode that is paced */
 static atomic_bool is_on;
 static uint32_t *counters;
 static _Atomic uintptr_t excused[MOST_EXCUSED];
@@ -35,7 +36,7 @@ bool sampler_has_time(void) { return mode.ns_per_pass && gates->period == 1; }
 
 /* Let fewer blocks through the gate if the work behind it has taken more than its share of the time, or else more. */
 static void pace(Gate *gate) {
-    uint64_t now = monotonic_ns(), ns_per_pass = *(volatile uint64_t *)&mode.ns_per_pass;
+    uint64_t now = monotonic_ns(), ns_per_pass = *(volatile uint64_t *)&mode.ns_per_pass << halvings;
     /* Another thread may have changed to a mode that is not paced. */
     uint64_t allowed = ns_per_pass ? (now - gate->checked_ns) / ns_per_pass : UINT32_MAX;
     uint64_t period = (uint64_t)gate->period * gate->work / (allowed + 1) + 1;
@@ -106,18 +107,20 @@ bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *
     uint64_t count = counters[(place * 0x9E3779B97F4A7C15u) >> (64 - COUNTER_BITS)]++;
     /* Periods are powers of two: that needs no division, and few distinct weights keep the file small. */
     int by_count = log2_of((count >> log2_of(mode.first_blocks)) + 1);
-    int by_bytes = log2_of(mode.certain_bytes) - log2_of(bytes * weight);
+    int by_bytes = log2_of(mode.certain_bytes) + (mode.ns_per_pass ? halvings : 0) - log2_of(bytes * weight);
     int shift = by_count < by_bytes ? by_count : by_bytes;
     if (shift > 0 && random_number(gate) >> (32 - shift)) return false;
     gate->work += SAMPLE_WORK;
     return take(domain, block, bytes, shift > 0 ? weight << shift : weight, thread, caller);
 }
 
-/* A gate is paced by the blocks that pass it. After a burst, a quiet program would take long to send enough of them. */
-EXPORT void sampler_pace(void) {
+/* Set how often the density is halved, and pace the gates. They do that themselves as blocks pass, but after a burst, a
+ * quiet program would take long to send enough of them. */
+EXPORT void sampler_pace(int wanted_halvings) {
+    halvings = wanted_halvings;
     uint64_t now = monotonic_ns();
     for (Gate *gate = gates; gate <= gates + GATE_COUNT; gate++) {
-        if (gate->period <= 1 || now < gate->checked_ns + WORK_PER_CHECK * mode.ns_per_pass) continue;
+        if (gate->period <= 1 || now < gate->checked_ns + (WORK_PER_CHECK * mode.ns_per_pass << halvings)) continue;
         pace(gate);
         if (gate->countdown >= 2 * (int32_t)gate->period) gate->countdown = (int32_t)gate->period;
     }
@@ -137,10 +140,11 @@ EXPORT void sampler_next_interval(void) {
 /* Start sampling, or change how. Return whether there was memory for it. */
 EXPORT bool sampler_start(const Mode *wanted) {
     if (!counters && samples_lock()) {
-        counters = map_pages(sizeof *counters << COUNTER_BITS, &sampler_bytes);
+        if ((counters = map_pages(sizeof *counters << COUNTER_BITS, &sampler_bytes))) samples_prepare();
         samples_unlock();
     }
     mode = *wanted;
+    halvings = 0;
     for (uint64_t index = 0; index <= GATE_COUNT; index++)
         gates[index] = (Gate){.period = 1, .checked_ns = monotonic_ns(), .random = mix(1, index)};
     reset_counters();

@@ -23,7 +23,8 @@ extern Gate gates[1 + GATE_COUNT];
 
 static inline Gate *gate_for(Domain domain) {
     if (domain == MEM || domain == OBJECT) return gates;
-    return gates + 1 + (mix(0, (uintptr_t)__builtin_frame_address(0) >> 18) >> 32) % GATE_COUNT;
+    char on_stack;
+    return gates + 1 + (uint32_t)((uintptr_t)&on_stack >> 18) * 0x9E3779B9u / (UINT32_MAX / GATE_COUNT + 1);
 }
 
 static inline bool passes(Gate *gate, size_t bytes) { return bytes > LARGEST_SMALL_BYTES || --gate->countdown <= 0; }

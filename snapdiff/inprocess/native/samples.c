@@ -7,14 +7,11 @@
 #include <pthread.h>
 #endif
 
-enum { FIRST_FILTER_BYTES = 1 << 16, FILTER_BYTES_PER_SAMPLE = 16, SPINS = 2000, PAGE_BYTES = 4096 };
+enum { SPINS = 2000 };
 
-static union {
-    Filter filter;
-    char bytes[sizeof(Filter) + 1];
-} empty;
-
-Filter *_Atomic sample_filter = &empty.filter;
+_Atomic uint64_t sample_filter[FILTER_BITS / 64];
+/* How many more samples than one have a bit of the filter, by its index plus one. */
+static Map sharers = {.value_bytes = sizeof(uint64_t), .account = &sampler_bytes};
 Map samples = {.value_bytes = sizeof(Sample), .account = &sampler_bytes};
 uint32_t allocation_clock, snapshots_taken;
 static _Atomic uintptr_t owner;
@@ -34,13 +31,19 @@ bool samples_lock(void) {
 
 void samples_unlock(void) { atomic_store_explicit(&owner, 0, memory_order_release); }
 
+static void empty_filter(void) {
+    for (size_t index = 0; index < FILTER_BITS / 64; index++)
+        atomic_store_explicit(&sample_filter[index], 0, memory_order_relaxed);
+}
+
 #ifndef _WIN32
 /* Holding the lock across a fork could deadlock with another library's handler, which waits for a thread that is
  * allocating. So the child abandons the tables if another thread was in the middle of changing them. */
 static void after_fork_in_child(void) {
     if (!atomic_load(&owner)) return;
     samples = (Map){.value_bytes = sizeof(Sample), .account = &sampler_bytes};
-    atomic_store(&sample_filter, &empty.filter);
+    sharers = (Map){.value_bytes = sizeof(uint64_t), .account = &sampler_bytes};
+    empty_filter();
     churn_abandon();
     peak_abandon();
     stacks_abandon();
@@ -50,26 +53,32 @@ static void after_fork_in_child(void) {
 __attribute__((constructor)) static void follow_forks(void) { pthread_atfork(NULL, NULL, after_fork_in_child); }
 #endif
 
-/* A count that has reached its limit stays there, since it no longer knows how many blocks share it. */
-static void count(Filter *filter, const void *block, int change) {
-    size_t index = filter_index(filter, block);
-    uint8_t *counter = &filter->counts[index], *bits = &filter->bits[index / 8], bit = (uint8_t)(1 << index % 8);
-    if (*counter != UINT8_MAX) *counter = (uint8_t)(*counter + change);
-    *bits = (uint8_t)(*counter ? *bits | bit : *bits & ~bit);
+/* Writing to the filter's pages makes them resident, so that its size is known. */
+void samples_prepare(void) {
+    empty_filter();
+    sampler_bytes += sizeof sample_filter;
 }
 
-/* Return whether there is a filter. An outgrown one is never unmapped, as another thread may be reading it. */
-static bool fit_filter(void) {
-    Filter *filter = atomic_load(&sample_filter);
-    if (FILTER_BYTES_PER_SAMPLE * samples.count < filter->mask) return true;
-    size_t bytes = filter->mask ? 4 * (filter->mask + 1) : FIRST_FILTER_BYTES;
-    Filter *larger = map_pages(bytes / 8 + bytes + PAGE_BYTES, &sampler_bytes);
-    if (!larger) return filter->mask != 0;
-    larger->mask = bytes - 1;
-    larger->counts = larger->bits + bytes / 8;
-    for (Sample *sample = NULL; (sample = map_next(&samples, sample));) count(larger, (void *)key_of(sample), 1);
-    atomic_store(&sample_filter, larger);
-    return true;
+static void flip_bit_of(const void *block) {
+    size_t index = filter_index(block);
+    uint64_t word = atomic_load_explicit(&sample_filter[index / 64], memory_order_relaxed);
+    atomic_store_explicit(&sample_filter[index / 64], word ^ 1ull << index % 64, memory_order_relaxed);
+}
+
+/* Return whether there was memory for it. */
+static bool add_to_filter(const void *block) {
+    if (!may_be_sampled(block)) {
+        flip_bit_of(block);
+        return true;
+    }
+    uint64_t *others = map_add(&sharers, filter_index(block) + 1);
+    return others && ++*others;
+}
+
+static void remove_from_filter(const void *block) {
+    uint64_t *others = map_find(&sharers, filter_index(block) + 1);
+    if (!others) flip_bit_of(block);
+    else if (!--*others) map_remove(&sharers, others);
 }
 
 static void release_stack_of(const Sample *sample) {
@@ -78,13 +87,16 @@ static void release_stack_of(const Sample *sample) {
 }
 
 void samples_add(void *block, size_t bytes, Domain domain, uint32_t weight, Stack *stack) {
-    Sample *sample = fit_filter() ? map_add(&samples, (uintptr_t)block) : NULL;
+    Sample *sample = map_add(&samples, (uintptr_t)block);
+    if (sample && !sample->stack && !add_to_filter(block)) {
+        map_remove(&samples, sample);
+        sample = NULL;
+    }
     if (!sample) {
         stack_release(stack);
         return;
     }
     if (sample->stack) release_stack_of(sample); /* freed by code that has no hook */
-    else count(atomic_load(&sample_filter), block, 1);
     *sample = (Sample){stack, bytes, domain, (uint16_t)snapshots_taken, false, false, weight, allocation_clock};
     peak_change(stack, (int64_t)bytes * weight);
     allocation_clock += (uint32_t)((bytes * weight) >> 10) + 1;
@@ -98,7 +110,7 @@ void samples_forget(void *block) {
             churn_add(sample);
             release_stack_of(sample);
             map_remove(&samples, sample);
-            count(atomic_load(&sample_filter), block, -1);
+            remove_from_filter(block);
         }
         samples_unlock();
     }
@@ -114,8 +126,8 @@ void samples_mark_recycled(void *block) {
 
 void samples_clear(void) {
     if (!samples_lock()) return;
-    Filter *filter = atomic_load(&sample_filter);
-    if (filter->counts) memset(filter->bits, 0, (filter->mask + 1) / 8 + filter->mask + 1);
+    if (samples.count) empty_filter();
+    map_free(&sharers);
     map_free(&samples);
     churn_clear();
     peak_abandon();

@@ -19,14 +19,11 @@ typedef struct {
     uint32_t born_at;        /* on `allocation_clock` */
 } Sample;
 
-/* Says of most addresses, without the lock, that they are not in the table. */
-typedef struct {
-    size_t mask;
-    uint8_t *counts;
-    uint8_t bits[]; /* which counts are not 0; every free reads these, and they stay in the processor's cache */
-} Filter;
+/* Says of most addresses, without the lock, that they are not in the table. Every free reads it, and a false hit costs
+ * ten times as much as a miss, so it is sparse. Only the parts for the busy addresses are in the processor's cache. */
+enum { FILTER_BITS = 1 << 22 };
+extern _Atomic uint64_t sample_filter[FILTER_BITS / 64];
 
-extern Filter *_Atomic sample_filter;
 extern Map samples; /* by address */
 /* The estimated KiB allocated so far, and at least one more for each sample. It wraps around. */
 extern uint32_t allocation_clock;
@@ -37,14 +34,12 @@ static inline uint32_t birth_of(const Sample *sample) {
     return snapshots_taken + 1 - (uint16_t)(snapshots_taken - sample->interval);
 }
 
-static inline size_t filter_index(const Filter *filter, const void *block) {
-    return (uintptr_t)block >> 4 & filter->mask; /* neighbouring blocks share a line of the cache */
-}
+/* Neighbouring blocks share a line of the cache. */
+static inline size_t filter_index(const void *block) { return ((uintptr_t)block >> 4) % FILTER_BITS; }
 
 static inline bool may_be_sampled(const void *block) {
-    Filter *filter = atomic_load_explicit(&sample_filter, memory_order_acquire);
-    size_t index = filter_index(filter, block);
-    return filter->bits[index / 8] >> index % 8 & 1;
+    size_t index = filter_index(block);
+    return atomic_load_explicit(&sample_filter[index / 64], memory_order_relaxed) >> index % 64 & 1;
 }
 
 /* Return false if this thread has the lock already. */
@@ -56,7 +51,8 @@ void samples_forget(void *block);
 void samples_mark_recycled(void *block);
 void samples_clear(void);
 
-/* These need it. The table takes over one use of the stack. */
+/* These need it. The first must come before any sample, and the table takes over one use of the stack. */
+void samples_prepare(void);
 void samples_add(void *block, size_t bytes, Domain domain, uint32_t weight, Stack *stack);
 /* Append a stack as Python reads it: its depth, and then its frames. */
 void export_stack(Buffer *out, const Stack *stack);

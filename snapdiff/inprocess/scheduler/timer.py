@@ -152,7 +152,7 @@ class Timer:
             if trigger := self._schedule.trigger(monotonic(), size_bytes, len(sys.modules), bool(_IMPORT_LOCKS)):
                 return trigger
             self._keep_recording()
-            sampler.pace()
+            sampler.pace(self._schedule.every_s)
             self._oom_recorder.observe_cuda()
             self._sleeper.sleep(min(_TICK_S, self._schedule.pause_s(monotonic())))
         return None

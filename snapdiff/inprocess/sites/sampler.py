@@ -33,6 +33,8 @@ _RECYCLED_TYPES = words(*map(id, (dict, list, tuple, float)))
 LIGHT = Mode(16, LIGHT_SAMPLE_BYTES, 3000, 1 << 15, 31, 3)
 DENSE = Mode(128, 32 << 10, 0, 1 << 18, 7, 4)
 EXACT = Mode(1, 0, 0, 0, 0, 4)
+# From each of these intervals on, the light sample is half as dense. A longer interval so still gets more samples.
+_HALVED_FROM_S = (10, 30, 90)
 
 
 class Sampler:
@@ -44,6 +46,7 @@ class Sampler:
         self.has_weights = False  # since then, not every block was taken
         self.earlier_peak_bytes = 0  # the most that the process had used before sampling began
         self._is_exiting = False
+        self._most_halvings = 0
         self._churn_since = 0.0
         self._hooking = allocate_lock()
 
@@ -53,7 +56,7 @@ class Sampler:
             return
         if self.mode is None:
             self.started_at, self.has_weights, self._churn_since = unix_time(), False, monotonic()
-            self.earlier_peak_bytes = peak_bytes()
+            self.earlier_peak_bytes, self._most_halvings = peak_bytes(), 0
         self.mode = mode
         self.has_weights |= mode.certain_bytes > 0
         core.free_lists_watch(_RECYCLED_TYPES, mode.watched_types)
@@ -79,10 +82,15 @@ class Sampler:
             finally:
                 self._hooking.release()
 
-    def pace(self) -> None:
-        """Sample more densely again if the program has become quiet. Call this several times a second."""
-        if self.mode:
-            core.sampler_pace()
+    def pace(self, every_s: float = 0) -> None:
+        """Fit the light sample to the time between snapshots, and to a program that has become quiet.
+
+        Call this several times a second.
+        """
+        if (mode := self.mode) and mode.ns_per_pass:
+            halvings = sum(every_s >= least_s for least_s in _HALVED_FROM_S)
+            self._most_halvings = max(self._most_halvings, halvings)
+            core.sampler_pace(halvings)
 
     def next_interval(self) -> None:
         """Sample every place in the code densely again, so that what starts to leak late is seen too."""
@@ -99,7 +107,8 @@ class Sampler:
         data, since, self._churn_since = core.sampler_take_churn(), self._churn_since, monotonic()
         rate = int.from_bytes(data[:8], sys.byteorder) / max(self._churn_since - since, 1e-3)
         churn = {"dropped_bytes_per_s": int(rate) or None, "churn_sites": largest_sites(exported_stacks(data[8:]))}
-        return {**churn, "floor_bytes": floor_bytes, "floor_sites": floors, "ceiling_sites": ceilings}
+        levels = {"floor_bytes": floor_bytes, "floor_sites": floors, "ceiling_sites": ceilings}
+        return {**churn, **levels, "bytes_per_sample": LIGHT_SAMPLE_BYTES << self._most_halvings}
 
     def peak(self) -> dict[str, object]:
         """Return when the sampled memory was highest and its stacks then, as entries for a snapshot's header."""

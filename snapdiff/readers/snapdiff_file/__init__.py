@@ -131,6 +131,7 @@ def _about(path: str, header: dict[str, Any]) -> SnapshotInfo:
         floor_bytes=typed(header.get("floor_bytes"), int, optional=True),
         floor_sites=_site_totals(header.get("floor_sites", [])),
         ceiling_sites=_site_totals(header.get("ceiling_sites", [])),
+        bytes_per_sample=typed(header.get("bytes_per_sample"), int, optional=True),
         native_sites=_site_totals(header.get("native_sites", [])),
         live_sites=_site_totals(header.get("live_sites", [])),
         trigger=trigger_of(header.get("trigger")),

@@ -114,6 +114,48 @@ def step(n):
     assert counts[1] - counts[0] == pytest.approx(150_000, rel=0.5)  # over 100 samples
 
 
+@slow
+def test_long_interval_has_a_thinner_sample_that_gives_the_same_estimate(tmp_path):
+    source = """
+    from snapdiff import capture
+    from snapdiff.inprocess.sites import sampler, tracing
+    for every_s in (5, 600):
+        tracing.set_mode(sampler.LIGHT)
+        sampler.sampler.pace(every_s)
+        kept = [bytes(2000) for _ in range(150_000)]
+        print(sampler.sampler.take_churn()["bytes_per_sample"])
+        capture(f"{every_s}.snapdiff")
+        tracing.stop()
+        del kept
+    """
+    assert run(tmp_path, source).split() == [str(128 << 10), str(1 << 20)]
+    counts = []
+    for every_s in (5, 600):
+        snapshot = snapdiff.load(tmp_path / f"{every_s}.snapdiff")
+        stacks = snapshot.stack_of[snapshot.sizes == sys.getsizeof(bytes(2000))]
+        assert snapshot.stacks.weights[stacks].sum() == pytest.approx(150_000, rel=0.3)
+        counts.append((stacks > 0).sum())
+    assert 4 < counts[0] / counts[1] < 10
+
+
+@slow
+def test_samples_that_share_a_bit_of_the_filter_are_each_forgotten_when_they_are_freed(tmp_path):
+    """The filter repeats after 64 MiB of addresses."""
+    source = """
+    from snapdiff import capture
+    from snapdiff.inprocess.sites import sampler, tracing
+    tracing.set_mode(sampler.EXACT)
+    blocks = [bytes(470) for _ in range(400_000)]
+    kept = blocks[::3]
+    del blocks
+    capture("0.snapdiff")
+    """
+    run(tmp_path, source)
+    snapshot = snapdiff.load(tmp_path / "0.snapdiff")
+    assert (snapshot.stack_of[snapshot.sizes == sys.getsizeof(bytes(470))] > 0).sum() == 133_334
+    assert sum(total.size_bytes for total in snapshot.about.native_sites) < 100_000 and len(snapshot.lost_objects) < 10
+
+
 BUSY = "def play():\n    return sum(len(str(n) + 'x') for n in range(200_000))\n"
 
 

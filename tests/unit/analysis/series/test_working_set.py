@@ -72,6 +72,12 @@ def test_without_any_one_part_of_that_evidence_it_is_a_leak(tmp_path, changes):
     assert report_on(tmp_path, **changes).verdict == "leak"
 
 
+@pytest.mark.parametrize(("bytes_per_sample", "verdict"), [(None, "suspect"), (1 << 20, "no-leak")])
+def test_floor_may_vary_by_as_much_as_its_samples_explain(tmp_path, bytes_per_sample, verdict):
+    report = report_on(tmp_path, (300, 0, 0, 2000), floors=(20, 20, 23, 28), bytes_per_sample=bytes_per_sample)
+    assert report.verdict == verdict
+
+
 def test_floor_that_another_list_raises_does_not_count_against_the_batch(tmp_path):
     report = report_on(tmp_path, stored=(600, 1200, 2000, 2700), floors=RISING_FLOORS)
     assert [leak.holder for leak in report.findings] == ["app.replay[*]"]
