@@ -26,7 +26,7 @@ def numbers_of(path: str, log: Log, hints: Hints) -> MemoryLog:
         raise Unclear("has no readings of memory over time. Give it a column of times and one of memory.")
     cells = {cell for readings in log.columns.values() for reading in readings for cell in reading[1:3]}
     numbers = Numbers((match[1] for match in map(AMOUNT.fullmatch, cells) if match), log.delimiter, hints.decimal)
-    times, clock = seconds_of(stamps, log.time_heading, hints.dates, numbers)
+    times, clock = seconds_of(stamps, log, hints.dates, numbers)
     seconds = dict(zip(stamps, times.tolist(), strict=True))
     is_of_gpus = any(re.match(r"(memory|utilization)\.(used|free|gpu)\b", heading) for heading in log.columns)
     tag = re.sub(r".*?tag-|\.\w+$", "", os.path.basename(path))  # TensorBoard names the figure only there

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-import datetime
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from dateutil import parser
 
 from snapdiff.model.arrays import Floats
 from snapdiff.model.timeline import Clock
 from snapdiff.readers.memory_logs.amounts import NUMBER, Numbers
-from snapdiff.readers.memory_logs.log import Unclear, wrong
+from snapdiff.readers.memory_logs.log import Log, Unclear, wrong
 
 Cell = tuple[int, str]  # a line's number, and a text
 
 _DAY_S = 86400
+_1970 = datetime(1970, 1, 1)
 _LONGEST_LINE = 2000
-_STAND_IN_YEARS = {1971: 365, 1972: 366}  # for a year that is not given, with their days
+# Days since 1970. A log without years is put in 1971 or 1972, so that its February may have a 29th or not.
+_STAND_IN_YEARS, _MARCH_AFTER_28_DAYS = (365, 730), (424, 1155)
 _SPREADSHEET_DAYS, _SPREADSHEET_1970 = (42005, 51136), 25569  # the years 2015 to 2039, as a spreadsheet counts them
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:b?r?uary|ch|il|e|y|ust|t|t?ember|ober)?\b\.?"
 _YEAR = r"(?:[-, /]+(?:\d{4}|\d\d)(?!\d|:(?!\d\d:\d\d:)| ?[ap]m|[.,]?\d* ?[kmgt]i?b))?"
@@ -38,7 +41,7 @@ _CLOCK = re.compile(
     r"(?:\s?(?P<half>[ap])\.?m\b\.?)?(?:\s?(?P<zone>[+-][01]\d:?[0-5]\d(?!\d| ?[kmgt]i?b)|(?:Z|UTC)\b))?",
     re.IGNORECASE,
 )
-_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_WEEKDAYS = ("thu", "fri", "sat", "sun", "mon", "tue", "wed")  # from 1 January 1970
 _DAY = re.compile(rf"\bday ?(\d{{1,4}})\b|\b({'|'.join(_WEEKDAYS)})(?:s|nes|rs?|ur)?(?:day)?\b", re.IGNORECASE)
 _BARE_CLOCK = re.compile(  # as in a file's name: 20240314_090000
     r"(20\d{6}|\d\d?[-/.]\d\d?[-/.]\d+)(?:[T_-]| (?=\S+\Z|\d\d[-.]))(\d\d)([-.]?)([0-5]\d)\3([0-5]\d)(?!\d)"
@@ -64,9 +67,9 @@ _PLAIN = re.compile(NUMBER).fullmatch
 
 
 class _Stamp(NamedTuple):
-    date: re.Match[str] | None
+    day: str  # a weekday, or "Day 3"
+    date: str
     clock: re.Match[str] | None
-    day: re.Match[str] | None  # in place of a date
 
 
 def _without(text: str, match: re.Match[str] | None) -> str:
@@ -83,8 +86,8 @@ def _stamp(text: str) -> tuple[_Stamp, str]:
     """Return the date, clock time and day found in a text, and the rest of the text."""
     rest = _without(text := _usual(text), date := _DATE.search(text))
     rest = _without(rest, clock := _CLOCK.search(rest))
-    day = None if date else _DAY.search(rest)
-    return _Stamp(date, clock, day), _without(rest, day)
+    day = _DAY.search(rest[: date.start()] if date else rest)
+    return _Stamp(day[0] if day else "", date[0] if date else "", clock), _without(rest, day)
 
 
 def is_stamp(cell: str) -> bool:
@@ -102,7 +105,7 @@ def split_off_time(line: str) -> tuple[str, str]:
     """Return the time within a line of free text, or "", and the rest of the line. A very long line is cut."""
     stamp, rest = _stamp(line := line[:_LONGEST_LINE])
     if any(stamp):
-        return " ".join(part[0] for part in stamp if part), rest
+        return " ".join(filter(None, (stamp.day, stamp.date, stamp.clock and stamp.clock[0]))), rest
     # "512M" is memory, and "5m" is time.
     match = next((span for span in SPANS.finditer(line) if not span[0].rstrip().endswith("M")), _BARE.search(line))
     return (match[match.lastindex or 0].strip(), _without(line, match)) if match else ("", line)
@@ -120,13 +123,16 @@ def unit_s(text: str) -> float | None:
     return next((s for word in words for names, s in _UNITS_S.items() if re.fullmatch(names, word, re.I)), None)
 
 
-def seconds_of(cells: Sequence[Cell], heading: str, dates: str | None, numbers: Numbers) -> tuple[Floats, Clock]:
+def seconds_of(cells: list[Cell], log: Log, dates: str | None, numbers: Numbers) -> tuple[Floats, Clock]:
     """Convert a column of times, in the order of the file, to seconds. Also return what they count from."""
-    stamps = [_stamp(text)[0] for _, text in cells]
+    stamps, heading = [_stamp(text)[0] for _, text in cells], log.time_heading
     if odd := next((cell for cell, stamp in zip(cells, stamps, strict=True) if any(stamp) != any(stamps[0])), None):
         raise Unclear(f"mixes clock times with elapsed times, as {odd[1]!r} on line {odd[0]}. Write them all one way.")
     if any(stamps[0]):
         times = _stamped(cells, stamps, heading, dates)
+        is_into_march = any(times.min() < day * _DAY_S <= times.max() for day in _MARCH_AFTER_28_DAYS)
+        if is_into_march and any(stamp.date for stamp in stamps) and not any(stamp.day for stamp in stamps):
+            log.warnings.append("has no years, so February is taken to have 28 days. If it had 29, add the year.")
         return times, "elapsed" if times[0] < 1e9 else "unix" if (c := stamps[0].clock) and c["zone"] else "local"
     parts = [_SPAN.findall(re.sub(r"(?<=[a-zA-Z])(?=\d)", " ", text)) or [(text, "")] for _, text in cells]
     texts = [(line, number) for (line, _), spans in zip(cells, parts, strict=True) for number, _ in spans]
@@ -143,30 +149,25 @@ def seconds_of(cells: Sequence[Cell], heading: str, dates: str | None, numbers: 
     return times, "unix" if times.min() >= 1e9 else "elapsed"
 
 
-def _stamped(cells: Sequence[Cell], stamps: list[_Stamp], heading: str, dates: str | None) -> Floats:
+def _stamped(cells: list[Cell], stamps: list[_Stamp], heading: str, dates: str | None) -> Floats:
+    """Return the seconds of stamps, with day and month in the one order that fits."""
     shown = [stamp.clock for stamp in stamps if stamp.clock and not stamp.date and not stamp.clock["half"]]
     first = next((at for at, clock in enumerate(shown) if clock["seconds"]), 0)
     gains_hours = first > 0 and int(shown[first]["hours"]) == 1 and all(clock["seconds"] for clock in shown[first:])
     is_stopwatch = gains_hours or bool(re.search(r"(?<!h:)\bm+(in)?:s", heading, re.I))  # 45:00, and then 1:00:00
     clocks = [_clock_s(cell, stamp.clock, is_stopwatch) for cell, stamp in zip(cells, stamps, strict=True)]
-    # People leave out PM, so that 1:00 follows 12:30.
-    turn_s = _DAY_S / 2 if all(re.fullmatch("[1-9]|1[012]", s.clock["hours"]) for s in stamps if s.clock) else _DAY_S
-    if any(stamp.day for stamp in stamps):
-        forward, backward = (_running(_counted(stamps[::way]), clocks[::way], turn_s)[::way] for way in (1, -1))
-        # Weekdays fit either way, so the newest comes first only if that makes the log much shorter.
-        return backward if 3 * np.ptp(backward) < np.ptp(forward) else forward
-    marks = {match[2] for stamp in stamps if stamp.date and (match := _DAY_OR_MONTH(stamp.date[0]))}
+    marks = {match[2] for stamp in stamps if (match := _DAY_OR_MONTH(stamp.date))}
     usual = ["dmy"] if marks == {"."} else ["mdy"] if "PDH-" in heading or not marks else ["mdy", "dmy"]
+    # The newest comes first if that makes the log shorter. Weekdays fit either way, so there it must be by much.
+    caution = 3 if any(stamp.day for stamp in stamps) else 1
     readings, misfit = [], cells[0]
     for order in [dates] if dates else usual:
-        for year, year_days in _STAND_IN_YEARS.items():
-            days = [_day(stamp.date[0], order, year) if stamp.date else None for stamp in stamps]
-            if -1 not in days:  # the newest may come first
-                both = (_running(days[::way], clocks[::way], turn_s, year_days)[::way] for way in (1, -1))
-                readings.append(min(both, key=lambda times: float(np.ptp(times))))
-                break
-        else:
+        if -1 in (days := _days(stamps, order)):
             misfit = max(misfit, cells[days.index(-1)])
+            continue
+        forward = _running(stamps, days, clocks)
+        backward = _running(stamps[::-1], _days(stamps[::-1], order), clocks[::-1])[::-1]
+        readings.append(backward if caution * np.ptp(backward) < np.ptp(forward) else forward)
     if not readings:
         raise wrong(*misfit, "which is no date in the order of the others")
     readings = [times for times in readings if (np.diff(times) >= 0).all() or (np.diff(times) <= 0).all()] or readings
@@ -175,43 +176,47 @@ def _stamped(cells: Sequence[Cell], stamps: list[_Stamp], heading: str, dates: s
     return readings[0]
 
 
-def _counted(stamps: list[_Stamp]) -> list[int | None]:
-    days = [*accumulate((stamp.day for stamp in stamps), _next_day, initial=0)][1:]
-    return [day if stamp.day else None for stamp, day in zip(stamps, days, strict=True)]
+def _days(stamps: list[_Stamp], order: str) -> list[int]:
+    """Return the day of each stamp, in the stand-in year that fits the dates and their weekdays. Ties go to 28 days."""
+
+    def misfit(days: list[int]) -> tuple[int, int, int]:
+        shifts = {_next_day(order, day, s.day) - day for s, day in zip(stamps, days, strict=True) if s.day}
+        return days.count(-1), len(shifts), max(days) - min(days)
+
+    texts = [stamp.date or stamp.day for stamp in stamps]
+    calendars = ([*accumulate(texts, partial(_next_day, order), initial=start)][1:] for start in _STAND_IN_YEARS)
+    return min(calendars, key=misfit)
 
 
-def _next_day(day: int, match: re.Match[str] | None) -> int:
-    """Return the number of a day such as "Day 3". A weekday means the next day of that name."""
-    return day if not match else int(match[1] or day + (_WEEKDAYS.index(match[2].lower()) - day) % 7)
+@lru_cache(4096)
+def _next_day(order: str, before: int, text: str) -> int:
+    """Return the days since 1970, or -1 for no date in that order. What is left out follows from the day before."""
+    if match := _DAY.fullmatch(text):
+        return int(match[1] or before + (_WEEKDAYS.index(match[2].lower()) - before) % 7)
+    day = int(match[1 if order == "dmy" else 3]) if (match := _DAY_OR_MONTH(text)) else 0
+    words, found = re.sub(r"\W", " ", text), -1
+    for year in range(start := (_1970 + timedelta(before)).year, start + 2):
+        with suppress(ValueError, OverflowError):
+            date = parser.parse(words, default=datetime(year, 1, 1), dayfirst=bool(day) and order == "dmy")
+            found = (date - _1970).days if day in (0, date.day) else -1
+        if found > before - 300:
+            break
+    return found if text else before
 
 
-def _running(days: list[int | None], clocks: list[float], turn_s: float, year_days: int = 365) -> Floats:
-    """Combine days and clock times. A time without a date follows the one before, as does a date without a year."""
+def _running(stamps: list[_Stamp], days: list[int], clocks: list[float]) -> Floats:
+    """Combine days and clock times. A time without a day follows the one before."""
+    # People leave out PM, so that 1:00 follows 12:30.
+    turn_s = _DAY_S / 2 if all(re.fullmatch("[1-9]|1[012]", s.clock["hours"]) for s in stamps if s.clock) else _DAY_S
     times: list[float] = []
-    start_s, years_s = _DAY_S * next((float(day) for day in days if day is not None), 0), 0
-    for day, clock_s in zip(days, clocks, strict=True):
-        if day is not None:
-            is_new_year = times and day < 3 * 366 and day * _DAY_S + years_s < times[-1] - 300 * _DAY_S
-            years_s += year_days * _DAY_S * bool(is_new_year)
-            start_s = day * _DAY_S + years_s
+    start_s = _DAY_S * next((float(day) for s, day in zip(stamps, days, strict=True) if s.date or s.day), 0)
+    for stamp, day, clock_s in zip(stamps, days, clocks, strict=True):
+        if stamp.date or stamp.day:
+            start_s = day * _DAY_S
         elif times and (behind_s := times[-1] - start_s - clock_s) > 0:
             start_s += turn_s if behind_s <= turn_s and clock_s < 13 * 3600 else _DAY_S
         times.append(start_s + clock_s)
     return np.array(times)
-
-
-@lru_cache(4096)
-def _day(text: str, order: str, year: int) -> int:
-    """Return the days since 1970, or -1 if the text is no date with day and month in that order."""
-    from dateutil import parser
-
-    day = int(match[1 if order == "dmy" else 3]) if (match := _DAY_OR_MONTH(text)) else 0
-    default = datetime.datetime(year, 1, 1)
-    try:
-        date = parser.parse(re.sub(r"\W", " ", text), default=default, dayfirst=bool(day) and order == "dmy")
-    except (ValueError, OverflowError):
-        return -1
-    return (date - datetime.datetime(1970, 1, 1)).days if day in (0, date.day) else -1
 
 
 def _clock_s(cell: Cell, clock: re.Match[str] | None, is_stopwatch: bool) -> float:

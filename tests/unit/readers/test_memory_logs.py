@@ -48,6 +48,25 @@ def test_days_without_dates(trend, log):
     assert trend(log, "--format", "json").json["elapsed_s"] == 3 * 86400
 
 
+@pytest.mark.parametrize(
+    ("dates", "days", "is_assumed"),
+    [
+        (("Wed Feb 28", "Fri Mar 1"), 2, False),
+        (("Tue Feb 28", "Wed Mar 1"), 1, False),
+        (("Fri Mar 1", "Wed Feb 28"), 2, False),
+        (("Sun Dec 31", "Fri Mar 1"), 61, False),
+        (("28 Feb 2024", "1 Mar"), 2, False),
+        (("Dec 31", "Feb 29", "Mar 1"), 61, False),
+        (("Feb 28", "Mar 1"), 1, True),
+        (("Dec 31", "Mar 1"), 60, True),
+        (("Mar 1", "Mar 3"), 2, False),
+    ],
+)
+def test_length_of_february_follows_from_the_log_or_is_said_to_be_assumed(trend, dates, days, is_assumed):
+    outcome = trend("".join(f"{date} 9:00 {n} GB\n" for n, date in enumerate(dates, 1)), "--format", "json")
+    assert (outcome.json["elapsed_s"], "28 days" in outcome.err) == (days * 86400, is_assumed)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp850"])
 def test_log_that_ends_within_a_character_is_read(trend, encoding):
     log = f"Größe für\n{ONE_MEGABYTE_A_SECOND['elapsed']}ö".encode(encoding)[:-1]
