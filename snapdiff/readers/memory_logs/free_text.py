@@ -17,7 +17,15 @@ from snapdiff.readers.memory_logs.times import is_stamp, split_off_time
 
 _NUMBER = NUMBER.replace("_ ", "_")  # here a space separates two numbers,
 _SPACED = re.compile(rf"\b(\w*)[^\w\s]* +(\d{{1,3}}(?: \d{{3}})+)(?=(?:[.,]\d+)? ?(?i:{SIZE_UNIT})\b)")  # except here
-_AMOUNT = re.compile(rf"(?<![\w.,])({_NUMBER})(?: ?/ ?({_NUMBER}))?\s?({SIZE_UNIT})(?![\w/]\w|\w)", re.IGNORECASE)
+_UNIT = rf"\s?(?:{SIZE_UNIT})(?![\w/]\w|\w)"
+_SIZE = _NUMBER + _UNIT
+_AMOUNT = re.compile(
+    rf"(?<![\w.,])(?P<earlier>(?:{_SIZE}(?:\({_SIZE}\))? *[-=]> *)+|(?<=from ){_SIZE} to )?"  # before a collection
+    rf"(?P<number>{_NUMBER})(?: ?/ ?(?P<out_of>{_NUMBER}))?(?P<unit>{_UNIT})"  # 2 GB, or 2/16 GB
+    rf"(?:(?:\s*(?:/|of|out of)\s*|\()(?![-+])(?P<limit>{_SIZE}))?",  # of 16 GB, or (16 GB)
+    re.IGNORECASE,
+)
+_WORD_AFTER = re.compile(r'\A ?([A-Za-z]*(?: swap| cache)?)([,;"\t]?)').findall  # and what ends its phrase
 # Options and paths of a command line, kubectl's thousandths of a core, and top's line on swap.
 _NO_AMOUNT = re.compile(r"(?<!\S)(?:--?[A-Za-z][\w.-]*(?:=\S+| \d\w*)?|[.~]?/\w\S*|\d+m(?= +\d+[KMG]i\b)|.iB Swap.*)")
 _NAMED = re.compile(  # the groups are a name, with any word that reverses it and any unit, and the number
@@ -29,6 +37,7 @@ _ONLY_NUMBER = re.compile(rf"\D*?(?<![\w.,])({_NUMBER})\W*").fullmatch
 _SOURCE = re.compile(
     r"\b(?:worker|pid|rank|process|gpu|node|pod)[ _=:#-]{0,2}\d+\b(?![.,]?\d* ?[kmgt]i?b|\.\d+/)", re.I
 )
+_COLLECTED = "heap after a collection"
 _HEADINGS = {"memory": "memory", "private": "private memory", "gpu": "GPU memory", "free": "free memory"}
 _REMEDY = "Give each line a time and an amount, such as 2024-03-14 21:05 2.5 GB, or run date before each listing."
 _UNNAMED = ("unnamed", "no memory", "a rate or a share", "cpu_percent", "threads", *PROGRESS)  # words of another number
@@ -60,26 +69,24 @@ def _amounts(text: str) -> list[_Amount]:
     words_follow = bool(matches) and not re.search("[A-Za-z]", text[: matches[0].start()])
     for match in matches:
         before = re.split(r"[,;|]|[=:] ?[-\d.]+\S* ", text[start : match.start()].rstrip(",;| "))[-1]
-        after = "".join(re.findall(r"\A ?([A-Za-z]+(?: swap| cache)?)", text[match.end() :]))
+        after, stop = _WORD_AFTER("" if match["earlier"] or match["limit"] else text[match.end() :].rstrip() + ";")[0]
+        start = match.end() + (len(after) + 1 if after and stop else 0)  # that word cannot name the next amount
         words = after if words_follow else " ".join(re.findall(r"[^\W\d]+", " ".join(before.split()[-3:])))
         kind = kind_of(words)
         if kind == "unnamed" and before.endswith(":") and kind_of(before) in IN_USE:  # Memory usage on this node: 2 GB
             kind = kind_of(before)
-        if found and re.fullmatch(r"\s*(/|of|out of)\s*|\(", before):
-            kind, words = ("a limit", "limit") if found[-1].kind != "a counter" else ("a counter", "traffic")
-        elif found and (
-            before.strip() in ("->", "=>") or (before == " to" and found[-1].words.endswith("from"))
-        ):  # before and after a collection
-            kind, _, words, *_ = found.pop()
-        elif match[1][0] in "+-" and len(matches) > 1:
+        if match["number"][0] in "+-" and len(matches) > 1:
             kind, words = "a change", "change"
+        elif match["earlier"] and match["limit"] and kind in (*_UNNAMED, "memory"):  # a collector's 24M->4M(256M)
+            kind, words = "memory", _COLLECTED
+        elif kind in _UNNAMED and after and (len(matches) == 1 or (stop and not words)):
+            kind, words = kind_of(after), after
         elif found and not words and found[-1].kind in ("a limit", "a counter"):  # the traffic in a row of docker stats
             kind, words = "a counter", "traffic"
-        elif kind in _UNNAMED and (len(matches) == 1 or after == "goal"):
-            kind, words = kind_of(after), after
-        found.append(_Amount("unnamed" if kind in _UNNAMED else kind, f"{match[1].lstrip('-')} {match[3]}", words))
-        found += [_Amount("a limit", f"{match[2]} {match[3]}", "limit")] if match[2] else []
-        start = match.end()
+        value = f"{match['number'].lstrip('-')} {match['unit'].strip()}"
+        found.append(_Amount("unnamed" if kind in _UNNAMED else kind, value, words))
+        limit = match["limit"] or (match["out_of"] and match["out_of"] + match["unit"])
+        found += [_Amount("a limit", limit, "limit")] if limit and kind not in ("a part", "a counter") else []
     return found
 
 
@@ -121,7 +128,7 @@ def read(lines: list[str]) -> Log:
         found += [amount._replace(line=line, time=time or latest, text=text) for amount in amounts]
         for amount in progress if time and (amounts or ":" in time or not has_units) else ():
             log.add(amount.words, Reading(line, time, amount.value))
-    kept = _with_unnamed(_without_pools([amount for amount in found if amount.time]))
+    kept = _with_unnamed(_without_pools(_without_banners([amount for amount in found if amount.time])))
     if not kept and not log.columns:
         cause = f"has no time on line {found[0].line}" if found and not found[0].time else "has no readings of memory"
         raise Unclear(f"{cause}. {_REMEDY}")
@@ -140,13 +147,17 @@ def read(lines: list[str]) -> Log:
     return log
 
 
+def _without_banners(amounts: list[_Amount]) -> list[_Amount]:
+    """Drop what a collector prints only as it starts or ends, such as the memory of the machine."""
+    times = Counter(words for words, _ in {(amount.words, amount.time) for amount in amounts})
+    return [a for a in amounts if times[_COLLECTED] < 2 or times[a.words] > 2 or a.words in (_COLLECTED, "limit")]
+
+
 def _without_pools(amounts: list[_Amount]) -> list[_Amount]:
     """Take allocated memory for a limit if it never changes, and is beside free memory. Java calls its heap that."""
-    sizes = {amount.value for amount in amounts if "allocated" in amount.words.lower()}
-    is_pool = len(sizes) == 1 and any(amount.kind == "free" for amount in amounts)
-    return [
-        a._replace(kind="a limit", words="limit") if is_pool and "allocated" in a.words.lower() else a for a in amounts
-    ]
+    pools = {amount for amount in amounts if "allocated" in amount.words.lower()}
+    is_fixed = len({pool.value for pool in pools}) == 1 and any(amount.kind == "free" for amount in amounts)
+    return [a._replace(kind="a limit", words="limit") if is_fixed and a in pools else a for a in amounts]
 
 
 def _with_unnamed(amounts: list[_Amount]) -> list[_Amount]:

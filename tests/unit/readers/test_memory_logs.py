@@ -100,10 +100,32 @@ def test_amount_after_the_word_node_is_not_the_number_of_a_node(trend):
         "{time} after free rss_mb={size}",
         "{time} report from worker: rss {size} MB to 4096 MB limit",
         "{time} job dec-{n} rss {size} MB",
+        "{time} {size} MB of 16 GB total",
     ],
 )
 def test_words_that_only_stand_near_a_reading_do_not_change_it(trend, line):
     log = "".join(line.format(time=f"21:{n}0:00", size=1000 + 600 * n, n=n + 1) + "\n" for n in range(4))
+    assert trend(log, "--format", "json").json["bytes_per_second"] == 1e6
+
+
+@pytest.mark.parametrize("cause", ["(Normal) (G1 Evacuation Pause)", "(Allocation Failure)"])
+@pytest.mark.parametrize(("gain", "verdict"), [(20, "leak"), (0, "no-leak")])
+def test_javas_detailed_log_is_judged_by_its_whole_heap(trend, cause, gain, verdict):
+    start = "[0.015s][info][gc,init] Memory: 24102M\n[0.015s][info][gc,init] Heap Min Capacity: 8M\n"
+    collection = (
+        "[{s}.492s][info][gc,heap] GC({n}) DefNew: 900K(999K)->18K(999K) From: 18K(24K)->18K(24K)\n"
+        "[{s}.492s][info][gc,metaspace] GC({n}) Metaspace: 9329K(9600K)->9329K(9600K) Class: 113K(128K)->113K(128K)\n"
+        "[{s}.493s][info][gc] GC({n}) Pause Young {cause} 240M->{left}M(512M) 17.740ms\n"
+    )
+    end = "[999.290s][info][gc,heap,exit]  Metaspace       used 9315K, committed 9536K, reserved 1114112K\n"
+    log = "".join(collection.format(s=60 * n, n=n, cause=cause, left=4 + gain * n) for n in range(1, 11))
+    found = trend(start + log + end, "--format", "json").json
+    assert (found["verdict"], found["samples"], found["limit_bytes"]) == (verdict, 10, 512 * MIB)
+    assert (found["first_bytes"], found["last_bytes"]) == ((4 + gain) * MIB, (4 + 10 * gain) * MIB)
+
+
+def test_word_after_an_amount_does_not_name_the_next(trend):
+    log = "".join(f"21:{n}0:00 INFO {1000 + 600 * n} MB used, {5000 - 600 * n} MB free\n" for n in range(4))
     assert trend(log, "--format", "json").json["bytes_per_second"] == 1e6
 
 
