@@ -159,6 +159,21 @@ def test_own_timeline_is_read_below_a_spreadsheets_first_line(trend, tmp_path):
     assert trend(saved, "--format", "json").json["bytes_per_second"] == 1e6
 
 
+@pytest.mark.parametrize(
+    ("first", "last", "last_bytes"),
+    [
+        ("437.186 KiB", "537.186 KiB", 537.186 * 1024),
+        ("537.186 KiB", "1.250 MiB", 1.25 * MIB),
+        ("437,186 KiB", "537,186 KiB", 537186 * 1024),
+        ("437.186 K", "537.186 K", 537186 * 1024),  # as a German Task Manager shows it
+        ("537.186 KiB", "1.037.186 KiB", 1037186 * 1024),
+    ],
+)
+def test_point_in_a_size_in_kib_marks_decimals_unless_the_log_shows_otherwise(trend, first, last, last_bytes):
+    found = trend(f"21:00 used {first}\n21:10 used {last}\n", "--format", "json").json
+    assert found["last_bytes"] == pytest.approx(last_bytes, abs=1)
+
+
 def test_mprof_file(trend):
     text = "CMDLINE python train.py\n" + "".join(f"MEM {100 + n}.000000 {1710450000 + n}.1234\n" for n in range(20))
     assert trend(text, "--format", "json").json["bytes_per_second"] == pytest.approx(MIB)
