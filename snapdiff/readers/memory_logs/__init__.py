@@ -35,7 +35,8 @@ def read_log(path: str, content: str | bytes, hints: Hints) -> MemoryLog:
                 log = exports.from_workbook(content) if content else exports.from_events(path)
             else:
                 lines = content.splitlines()
-                log = exports.from_json(lines) or commands.read(lines) or tables.read(lines) or free_text.read(lines)
+                strict = (read(lines) for read in (exports.from_json, exports.from_console, commands.read, tables.read))
+                log = next(filter(None, strict), None) or free_text.read(lines)
             return columns.numbers_of(path, log, hints)
     except Unclear as doubt:
         raise SnapdiffError(f"{path} {doubt}") from None

@@ -1,4 +1,4 @@
-"""Turns workbooks, JSON and TensorBoard's event files into rows for `tables`."""
+"""Turns workbooks, JSON, a trainer's console and TensorBoard's event files into rows for `tables`."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ from snapdiff.readers.common.limits import OverLimit, check_expansion
 from snapdiff.readers.memory_logs.headings import IS_VALUE, kind_of
 from snapdiff.readers.memory_logs.log import Log, Reading, Unclear
 from snapdiff.readers.memory_logs.tables import from_rows
+
+_BOXED = re.compile(r"\| (?P<indent> *)(?P<key>[A-Za-z]\S*) +\| (?P<value>[^|]*)\|\s*").fullmatch
 
 
 def from_workbook(data: bytes) -> Log:
@@ -78,7 +80,25 @@ def from_json(lines: list[str]) -> Log | None:
                 records += _records(json.JSONDecoder().raw_decode(part.lstrip())[0])
         if not records:
             raise Unclear("begins as JSON, and has no records that can be read. Check that it is whole and valid.")
+    names = {key for record in records for key in record}
+    is_wanted = any(IS_VALUE(name) or kind_of(name) in (*IN_USE, *PROGRESS) for name in names)
+    return _from_records(records) if is_wanted else None
+
+
+def from_console(lines: list[str]) -> Log | None:
+    """Return the readings in Stable-Baselines3's boxes of `| key | value |`, or None if no key names memory."""
+    boxes, section = [dict[str, str]()], ""
+    for row in map(_BOXED, lines):
+        if not row:
+            boxes += [{}] if boxes[-1] else []
+        elif row["key"].endswith("/"):
+            section = row["key"]
+        else:
+            boxes[-1][section + row["key"] if row["indent"] else row["key"]] = row["value"]
+    timed = [box for box in boxes if "time/total_timesteps" in box]
+    return _from_records(timed) if any(kind_of(key) in IN_USE for box in timed for key in box) else None
+
+
+def _from_records(records: list[dict[str, Any]]) -> Log | None:
     names = list(dict.fromkeys(key for record in records for key in record))
-    if not any(IS_VALUE(name) or kind_of(name) in (*IN_USE, *PROGRESS) for name in names):
-        return None
     return from_rows([names, *([_text(record.get(name)) for name in names] for record in records)], "\t")

@@ -118,6 +118,34 @@ def test_log_with_only_epochs_gives_no_figure_in_seconds(cli, tmp_path, text):
     assert "over 10 epochs" in shown and "per epoch" in shown and "about 240 epochs" in shown
 
 
+def stable_baselines_box(rows):
+    body = "".join(f"| {key:<20} | {value:<8} |\n" for key, value in rows)
+    return f"{'-' * 35}\n{body}{'-' * 35}\n"
+
+
+def stable_baselines_times(m):
+    return [("time/", ""), ("   fps", 99), ("   time_elapsed", 60 * m.n), ("   total_timesteps", 100 * m.n)]
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(6, "leak"), (0, "no-leak")])
+def test_console_of_stable_baselines_is_read_as_its_csv_file_is(judge, gain, verdict):
+    text = "Using cpu device\n"
+    for m in moments(gain):
+        memory = [("peak/", ""), ("   rss_mib", m.sent), ("system/", ""), ("   rss_mib", m.mib)]
+        training = [("train/", ""), ("   loss", 0.125), ("   n_updates", 10 * m.n)] if m.n else []
+        text += stable_baselines_box([*memory, *stable_baselines_times(m), *training])
+        text += stable_baselines_box([("eval/", ""), ("   mean_reward", 5), ("time/", ""), ("   total_timesteps", 7)])
+    forecast = judge(text)
+    assert (forecast.verdict, forecast.subject, forecast.samples) == (verdict, "system/rss_mib", 12)
+    assert forecast.bytes_per_second == pytest.approx(gain * MIB / 60)
+    assert forecast.slowdown.bytes_per_step == pytest.approx(gain * MIB / 100)
+
+
+def test_boxes_without_memory_do_not_hide_the_lines_between_them(judge):
+    text = "".join(f"{stable_baselines_box(stable_baselines_times(m))}{m.iso} rss {m.mib} MiB\n" for m in moments(6))
+    assert judge(text).bytes_per_second == RATE
+
+
 def test_tensorboard_download_is_named_by_its_file(judge):
     rows = [(m.unix + 0.125, 100 * m.n, m.mib) for m in moments(6)]
     text = "Wall time,Step,Value\n" + "".join("{},{},{}\n".format(*row) for row in rows)
