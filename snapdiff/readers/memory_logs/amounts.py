@@ -30,7 +30,7 @@ class Numbers:
     """Parses numbers whose decimal mark is unknown. One such as 1,234 is decided by its column, then by the file."""
 
     def __init__(self, all_numbers: Iterable[str], delimiter: str, hint: str | None) -> None:
-        self._in_file, self._delimiter = set(filter(None, map(_decimal_mark, all_numbers))), delimiter
+        self._in_file, self.delimiter = set(filter(None, map(_decimal_mark, all_numbers))), delimiter
         self._hint = hint and {"point": ".", "comma": ","}[hint]
 
     def read(self, cells: Sequence[tuple[int, str]], is_plausible: Callable[[list[float]], bool]) -> list[float]:
@@ -54,6 +54,6 @@ class Numbers:
         ):
             if len(marks) == 1:
                 return parsed(min(marks))
-        if self._delimiter == "," or (written == "." and self._delimiter != ";"):
+        if self.delimiter == "," or (written == "." and self.delimiter != ";"):
             return parsed(".")
         raise wrong(*doubtful, f"where {written!r} may mark decimals or thousands", "Add --decimal comma or point")

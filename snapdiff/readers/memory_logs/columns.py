@@ -81,7 +81,8 @@ def _bytes(readings: list[Reading], unit: int | None, numbers: Numbers, is_in_by
     unit = unit or (next(filter(None, own)) if len(set(own) - {None}) == 1 else None)
     units = np.array([found or unit or 1 for found in own], np.float64)
     # A program that fits the unit to each size prints 537.186 KiB, so there a small size proves no thousands.
-    least = 0 if any("." in match[1] and match[2] == "KiB" for match in matches) else _PLAUSIBLE_BYTES[0]
+    is_fitted = numbers.delimiter != ";" and any("." in match[1] and match[2] == "KiB" for match in matches)
+    least = 0 if is_fitted else _PLAUSIBLE_BYTES[0]
     plain = np.array(numbers.read(cells, lambda v: least <= (units * v).max() <= _PLAUSIBLE_BYTES[1]))
     if unit is None and None in own and (any(own) or (plain.max() < _SURELY_BYTES and not is_in_bytes)):
         line, text = cells[own.index(None)]

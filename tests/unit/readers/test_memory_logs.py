@@ -174,6 +174,11 @@ def test_point_in_a_size_in_kib_marks_decimals_unless_the_log_shows_otherwise(tr
     assert found["last_bytes"] == pytest.approx(last_bytes, abs=1)
 
 
+def test_semicolons_show_that_a_point_in_a_size_in_kib_marks_thousands(trend):
+    found = trend("time;memory\n0;437.186 KiB\n60;537.186 KiB\n", "--format", "json").json
+    assert found["last_bytes"] == 537186 * 1024
+
+
 def test_mprof_file(trend):
     text = "CMDLINE python train.py\n" + "".join(f"MEM {100 + n}.000000 {1710450000 + n}.1234\n" for n in range(20))
     assert trend(text, "--format", "json").json["bytes_per_second"] == pytest.approx(MIB)
