@@ -22,10 +22,10 @@ _SIZE = _NUMBER + _UNIT
 _AMOUNT = re.compile(
     rf"(?<![\w.,])(?P<earlier>(?:{_SIZE}(?:\({_SIZE}\))? *[-=]> *)+|(?<=from ){_SIZE} to )?"  # before a collection
     rf"(?P<number>{_NUMBER})(?: ?/ ?(?P<out_of>{_NUMBER}))?(?P<unit>{_UNIT})"  # 2 GB, or 2/16 GB
-    rf"(?:(?:\s*(?:/|of|out of)\s*|\()(?![-+])(?P<limit>{_SIZE}))?",  # of 16 GB, or (16 GB)
+    rf"(?:(?:\s*(?:/|of|out of)\s*|\()(?![-+])(?P<limit>{_SIZE})"  # of 16 GB, or (16 GB)
+    r'|(?= ?(?P<after>[a-z]+(?: swap| cache)?)(?P<stop>[,;"\t]|\s*\Z)?))?',  # or a word, which may end the phrase
     re.IGNORECASE,
 )
-_WORD_AFTER = re.compile(r'\A ?([A-Za-z]*(?: swap| cache)?)([,;"\t]?)').findall  # and what ends its phrase
 # Options and paths of a command line, kubectl's thousandths of a core, and top's line on swap.
 _NO_AMOUNT = re.compile(r"(?<!\S)(?:--?[A-Za-z][\w.-]*(?:=\S+| \d\w*)?|[.~]?/\w\S*|\d+m(?= +\d+[KMG]i\b)|.iB Swap.*)")
 _NAMED = re.compile(  # the groups are a name, with any word that reverses it and any unit, and the number
@@ -69,8 +69,8 @@ def _amounts(text: str) -> list[_Amount]:
     words_follow = bool(matches) and not re.search("[A-Za-z]", text[: matches[0].start()])
     for match in matches:
         before = re.split(r"[,;|]|[=:] ?[-\d.]+\S* ", text[start : match.start()].rstrip(",;| "))[-1]
-        after, stop = _WORD_AFTER("" if match["earlier"] or match["limit"] else text[match.end() :].rstrip() + ";")[0]
-        start = match.end() + (len(after) + 1 if after and stop else 0)  # that word cannot name the next amount
+        after = "" if match["earlier"] else match["after"] or ""
+        start = max(match.end(), match.end("stop"))  # a word that ends this phrase cannot name the next amount
         words = after if words_follow else " ".join(re.findall(r"[^\W\d]+", " ".join(before.split()[-3:])))
         kind = kind_of(words)
         if kind == "unnamed" and before.endswith(":") and kind_of(before) in IN_USE:  # Memory usage on this node: 2 GB
@@ -79,7 +79,7 @@ def _amounts(text: str) -> list[_Amount]:
             kind, words = "a change", "change"
         elif match["earlier"] and match["limit"] and kind in (*_UNNAMED, "memory"):  # a collector's 24M->4M(256M)
             kind, words = "memory", _COLLECTED
-        elif kind in _UNNAMED and after and (len(matches) == 1 or (stop and not words)):
+        elif kind in _UNNAMED and after and (len(matches) == 1 or (match["stop"] is not None and not words)):
             kind, words = kind_of(after), after
         elif found and not words and found[-1].kind in ("a limit", "a counter"):  # the traffic in a row of docker stats
             kind, words = "a counter", "traffic"
