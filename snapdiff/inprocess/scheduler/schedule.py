@@ -9,7 +9,7 @@ _AGE_SHARE, _MOST_AGE_SHARE = 1 / 3, 2 / 3  # of the time so far
 _FIRST_SNAPSHOTS = 4  # a verdict needs them, whatever they cost
 _LEAST_PAUSES = 3  # an interval, in units of the time for which a capture stops the program
 _USUAL_COSTS, _MOST_COSTS = 20, 200  # intervals, in units of the whole time that a capture takes
-_LOOKS_PER_INTERVAL = 100  # each takes the GIL from the program
+_USUAL_PAUSE_S, _LONGEST_PAUSE_S, _LOOKS_PER_INTERVAL = 0.1, 0.25, 100  # each look takes the GIL from the program
 _LATE_SHARE, _LONGEST_LATE_S = 0.1, 30
 _GROWTH_SHARE, LEAST_GROWTH_BYTES = 0.25, 32_000_000
 _QUIET_S, _QUIET_WITHIN_IMPORT_S, _LONGEST_IMPORT_S = 0.3, 2, 30
@@ -22,8 +22,8 @@ class FixedSchedule:
         self.every_s, self._due = every_s, first_at
 
     def pause_s(self, now: float) -> float:
-        """Return how long there is nothing to do."""
-        return self._due - now
+        """Return how long to wait for the next look at the program."""
+        return min(self._due - now, _LONGEST_PAUSE_S)
 
     def trigger(self, now: float, used_bytes: int, modules: int, is_importing: bool) -> Trigger | None:
         """Return why a snapshot is due now, or None. `modules` is how many are imported."""
@@ -50,8 +50,9 @@ class EventSchedule:
         self._fallen_bytes = -1.0
 
     def pause_s(self, now: float) -> float:
-        # A library that has just been loaded has no lines for its native memory until the next look.
-        return 0.02 if now < self._imported_at + _QUIET_S else max(0.1, self.every_s / _LOOKS_PER_INTERVAL)
+        if now < self._imported_at + _QUIET_S:
+            return 0.02  # a library that has just been loaded has no lines for its native memory until the next look
+        return min(max(_USUAL_PAUSE_S, self.every_s / _LOOKS_PER_INTERVAL), _LONGEST_PAUSE_S)
 
     def trigger(self, now: float, used_bytes: int, modules: int, is_importing: bool) -> Trigger | None:
         if modules != self._modules:

@@ -29,7 +29,6 @@ from snapdiff.storage import timeline
 from snapdiff.storage.original_os import system, unix_time
 from snapdiff.storage.schema import Trigger
 
-_TICK_S = 0.25
 _TIMEOUT_S, _LONGEST_TIMEOUT_S = 0.5, 20
 _LEASE_S = 15
 _SHORT_SERIES = 3  # a longer one is judged without the snapshot at exit
@@ -154,7 +153,7 @@ class Timer:
             self._keep_recording()
             sampler.pace(self._schedule.every_s)
             self._oom_recorder.observe_cuda()
-            self._sleeper.sleep(min(_TICK_S, self._schedule.pause_s(monotonic())))
+            self._sleeper.sleep(self._schedule.pause_s(monotonic()))
         return None
 
     def _take(self, facts: dict[str, object]) -> None:
