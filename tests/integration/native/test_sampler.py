@@ -318,6 +318,26 @@ def test_allocator_that_moves_the_break_has_a_line_only_for_what_it_keeps(tmp_pa
     assert [total.size_bytes for total in kept if total.stack[1].line == 5] == []
 
 
+OWN_MALLOC = """
+#include <unistd.h>
+void *__libc_malloc(size_t);
+void *malloc(size_t bytes) { return bytes == 40000 ? (char *)sbrk(40960) + 64 : __libc_malloc(bytes); }
+"""
+
+
+@linux_only
+@slow
+def test_pages_that_another_malloc_takes_from_the_break_are_not_counted_beside_its_blocks(tmp_path):
+    """tcmalloc gets its memory in this way."""
+    skip_unless(shutil.which("gcc"), "gcc")
+    command = ["gcc", "-shared", "-fPIC", "-fno-builtin", "-x", "c", "-o", tmp_path / "libown.so", "-"]
+    subprocess.run(command, input=OWN_MALLOC, text=True, check=True)
+    source = LIBC + "def step(n):\n    libc.malloc(40_000)\n"
+    run(tmp_path, source + SERIES.format(mode="EXACT", steps=50), env={"LD_PRELOAD": str(tmp_path / "libown.so")})
+    largest, *others = snapdiff.load(tmp_path / "3.snapdiff").about.native_sites
+    assert largest.size_bytes == 200 * 40_000 and sum(total.size_bytes for total in others) < 1_000_000
+
+
 @linux_only
 @slow
 def test_one_large_allocation_of_another_library_on_the_same_line_does_not_take_the_blame(tmp_path):

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+import snapdiff
 from tests.support.javascript import NODES, every_node
 from tests.support.programs import skip_unless, slow
 from tests.support.runs import snapdiff_run
@@ -62,6 +63,23 @@ def test_map_that_the_code_trims_is_only_a_suspect_while_it_fills(tmp_path, trim
     report = json.loads(snapdiff_run(tmp_path, "--out", "out", "--format", "json", "--", NODES[0], "app.js").stdout)
     (found,) = report["findings"]
     assert (report["verdict"], "at 5,000,000 entries" in found["advice"]) == (verdict, verdict == "suspect")
+
+
+@slow
+@pytest.mark.parametrize(
+    ("engine", "counts"),
+    [
+        ("{ state: { numTensors: 7, numBytes: 2800 } }", (7, 2800)),
+        ("{ get state() { process.exit(9); } }", (None, None)),
+    ],
+    ids=["plain fields", "a getter"],
+)
+def test_snapshot_has_the_counts_of_tensorflow_js_unless_reading_them_would_run_code(tmp_path, engine, counts):
+    skip_unless(NODES, "node")
+    (tmp_path / "app.js").write_text(f"globalThis._tfengine = {engine};{APP}")
+    assert snapdiff_run(tmp_path, "--out", "out", "--", NODES[0], "app.js").returncode == 3
+    metrics = snapdiff.load(next(tmp_path.glob("out/process-*/1.heapsnapshot"))).about.metrics
+    assert (metrics.tensors, metrics.tensor_bytes) == counts
 
 
 @slow
