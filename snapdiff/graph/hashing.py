@@ -60,6 +60,16 @@ class Index:
         return _probe(self._table, self._keys, _as_keys(queries), False)
 
 
+def positions_in(column: Ints, wanted: Ints) -> Ints:
+    """Return the same as `Index(column).find(wanted)`, in less memory if the column is much the longer."""
+    index = Index(wanted)
+    found = index.find(column)
+    hits = np.flatnonzero(found != NONE)[::-1]  # backwards, so that the first is written last
+    positions = np.full(len(wanted), NONE, np.int32)
+    positions[found[hits]] = hits
+    return np.asarray(positions[index.firsts])
+
+
 def factorize(keys: Ints) -> tuple[Ints, Ints]:
     """Number the distinct keys in order of appearance. Returns each key's number, and each number's first position."""
     numbers = Index(keys).firsts

@@ -58,7 +58,8 @@ class Forest:
         """Return, for each member of the forest, the nearest of `members` at or above it, or NONE."""
         marks = np.full(len(self), NONE, np.int32)
         marks[members] = members
-        return self.inherit(marks)
+        _inherit(self.order, self.parents, marks)
+        return marks
 
     def topmost(self, members: Ints) -> Ints:
         """Return those of `members` that have no other above them."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -112,6 +112,14 @@ class Notes(NamedTuple):
 NO_NOTES = Notes(np.zeros(0, np.int32), np.zeros(0, np.int64))
 
 
+class Births(Protocol):
+    """A column, or something that works out its values when they are asked for."""
+
+    def __getitem__(self, objects: Ints | slice, /) -> Ints: ...
+
+    def max(self, *, initial: int) -> Any: ...
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
     """The objects and references of one heap.
@@ -138,7 +146,7 @@ class Snapshot:
     retention: Callable[[Snapshot], tuple[Ints, Ints, Ints]] | None = None
     values: Values | None = None  # the keys and plain values, where the file has any
     # For each object, a number that is higher than all those of the snapshots before it was made; 0 if that is unknown.
-    births: Ints | None = None
+    births: Births | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -165,15 +173,10 @@ class Snapshot:
         at = np.minimum(np.searchsorted(noted, objects), len(noted) - 1)
         return np.where(noted[at] == objects, values[at], NONE)
 
-    @cached_property
-    def used_sizes(self) -> Ints:
-        """Sizes without spare capacity, which comes in steps and would hide steady growth."""
-        if Note.SPARE_BYTES not in self.notes:
-            return self.sizes
-        objects, spare = self.notes[Note.SPARE_BYTES]
-        used = self.sizes.copy()
-        used[objects] -= np.minimum(spare, used[objects])
-        return used
+    def used_sizes(self, objects: Ints) -> Ints:
+        """Return sizes without spare capacity, which comes in steps and would hide steady growth."""
+        sizes = self.sizes[objects]
+        return np.asarray(sizes - np.clip(self.noted(Note.SPARE_BYTES, objects), 0, sizes))
 
     @cached_property
     def made_outside_imports(self) -> Ints | None:

@@ -30,7 +30,7 @@ def _columns(snapshot: Snapshot) -> dict[str, Ints | None]:
         "object_type": snapshot.type_of,
         "object_size": snapshot.sizes,
         "object_stack": snapshot.stack_of,
-        "object_birth": snapshot.births,
+        "object_birth": None if snapshot.births is None else snapshot.births[:],
         "object_degree": np.diff(snapshot.ref_starts),
         "object_count": snapshot.counts,
         "ref_target": ids[snapshot.ref_targets],

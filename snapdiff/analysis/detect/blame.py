@@ -57,7 +57,7 @@ class Suspect:
         """One entry whose path stands for all: the largest that grows, or the first in the fullest container."""
         tree, entries = self.growth.tree, self.entries
         if self.grows_in_size:
-            return int(entries[tree.snapshot.used_sizes[entries].argmax()])
+            return int(entries[tree.snapshot.used_sizes(entries).argmax()])
         if len(self.containers):
             entries = entries[tree.objects.parents[entries] == commonest(self.containers)]
         labels = tree.claimed_as[entries]
@@ -239,7 +239,7 @@ class Blame:
             return mask_of(nodes[series_table[:, -1] - series_table[:, 0] > accounted], len(top_of))
 
         more = beyond_new_tops(growth.counts, np.ones(len(members)))
-        larger = beyond_new_tops(growth.bytes, growth.snapshot.used_sizes[members])
+        larger = beyond_new_tops(growth.bytes, growth.snapshot.used_sizes(members))
         # A limit on the number of entries says nothing of what each of them gains afterwards.
         if len(inner := nodes[growth.is_entry_of_bounded[top_of[nodes]]]):
             is_filled = growth.is_item[inner] & growth.is_swelling[growth.nodes.parents[inner]]

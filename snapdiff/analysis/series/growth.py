@@ -11,14 +11,14 @@ from snapdiff.analysis.series.history import History
 from snapdiff.analysis.series.summary import NO_TOTALS, GroupTotals, Members
 from snapdiff.analysis.trend.snapshots import SnapshotTrends
 from snapdiff.graph.grouping import positions_with
-from snapdiff.graph.hashing import Index, factorize, pair
+from snapdiff.graph.hashing import factorize, pair, positions_in
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import node_path
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of, spans, starts_of, sum_by
 from snapdiff.model.config import Rule
 from snapdiff.model.paths import HolderPath
-from snapdiff.model.snapshot import NO_NOTES
+from snapdiff.model.snapshot import NO_NOTES, Births
 from snapdiff.storage.schema import Note, Ref, Root, Trait
 
 _MINOR_SHARE, _RARELY, _MOST = 0.05, 0.2, 0.8
@@ -72,7 +72,8 @@ class Growth:
         parents = [np.append(present, NONE)[last.parents], np.append(self._node_of_path, NONE)[paths.parents]]
 
         self.nodes = Forest(np.concatenate(parents)[firsts])
-        self.node_of = present[tree.node_of]  # for each object of the last snapshot
+        is_renumbered = (present != np.arange(len(present))).any()
+        self.node_of = present[tree.node_of] if is_renumbered else tree.node_of  # for each object of the last snapshot
         self.kinds = np.concatenate([tree.node_kinds, paths.kinds])[firsts]
         self.first_seen = paths.first_seen[path]
         self.labels, self.types, self.sites = list(history.labels), list(history.types), list(history.sites)
@@ -239,7 +240,7 @@ class Growth:
         return members._replace(nodes=self._node_of_path[members.nodes])
 
     @cached_property
-    def births(self) -> Ints | None:
+    def births(self) -> Births | None:
         """The births of the last snapshot's objects, if those of all the snapshots are of one unbroken record."""
         is_one_record = len({(heap.about.process, heap.about.tracing_since) for heap in self.heaps}) == 1
         return self.snapshot.births if is_one_record and all(heap.latest_birth for heap in self.heaps) else None
@@ -248,9 +249,9 @@ class Growth:
     def look_alikes(self) -> Ints:
         """For each of `earlier_members`, the object of its type that now has its id, or NONE."""
         members = self.earlier_members
-        now = Index(self.snapshot.ids).find(members.ids)
+        now = positions_in(self.snapshot.ids, members.ids)
         is_same = (now != NONE) & (self.type_numbers[self.snapshot.type_of[now]] == members.types)
-        return np.where(is_same & (self.snapshot.used_sizes[now] >= members.sizes), now, NONE)
+        return np.where(is_same & (self.snapshot.used_sizes(now) >= members.sizes), now, NONE)
 
     @cached_property
     def matches(self) -> Ints:
@@ -286,7 +287,7 @@ class Growth:
     def is_swelling(self) -> Mask:
         """For each node, whether most of its objects have stayed through the last interval and got larger."""
         members, now, starts = self.earlier_members, self.matches, self.snapshot.ref_starts
-        is_larger = (self.snapshot.used_sizes[now] > members.sizes) | (starts[now + 1] - starts[now] > members.degrees)
+        is_larger = (self.snapshot.used_sizes(now) > members.sizes) | (starts[now + 1] - starts[now] > members.degrees)
         seen = np.bincount(members.nodes, minlength=len(self.nodes))
         grown = np.bincount(members.nodes[is_larger & (now != NONE)], minlength=len(self.nodes))
         return np.asarray((grown > 1) & (grown >= _MOST * seen))

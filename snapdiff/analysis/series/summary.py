@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.graph.grouping import firsts_and_steps, pair_totals, sample
-from snapdiff.graph.hashing import mix
+from snapdiff.graph.hashing import Index, mix, pair
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, sum_by
@@ -129,10 +129,14 @@ def _inferred_limits(tree: HolderTree) -> dict[int, int]:
 
 def _group_totals(tree: HolderTree, keys: Ints) -> GroupTotals:
     snapshot = tree.snapshot
-    firsts, counts, *totals = pair_totals(tree.node_of, keys, snapshot.used_sizes, snapshot.sizes).T.copy()
-    if snapshot.counts is not None:
-        counts = pair_totals(tree.node_of, keys, snapshot.counts, snapshot.counts)[:, 2]
-    return GroupTotals(tree.node_of[firsts], keys[firsts], counts, *totals)
+    weights = snapshot.sizes if snapshot.counts is None else snapshot.counts
+    firsts, rows, counts, sizes = pair_totals(tree.node_of, keys, weights, snapshot.sizes).T.copy()
+    roomy = snapshot.notes.get(Note.SPARE_BYTES, NO_NOTES).objects
+    roomy = roomy[np.diff(roomy, prepend=NONE) != 0]
+    groups = Index(pair(tree.node_of[firsts], keys[firsts])).find(pair(tree.node_of[roomy], keys[roomy]))
+    spare = sum_by(groups, snapshot.sizes[roomy] - snapshot.used_sizes(roomy), len(firsts))
+    counts = rows if snapshot.counts is None else counts
+    return GroupTotals(tree.node_of[firsts], keys[firsts], counts, sizes - spare, sizes)
 
 
 def scaled_samples(snapshot: Snapshot, objects: Ints) -> tuple[Ints, Ints] | None:
@@ -186,7 +190,7 @@ def _members(tree: HolderTree, node_counts: Ints) -> Members:
     return Members(
         ids[chosen],
         holder_ids(tree, chosen),
-        snapshot.used_sizes[chosen],
+        snapshot.used_sizes(chosen),
         snapshot.type_of[chosen],
         tree.node_of[chosen],
         np.zeros(len(chosen), np.int32) if snapshot.births is None else snapshot.births[chosen],

@@ -23,10 +23,11 @@ class Survivors(Growth):
         self.is_estimated: Mask = top_of != NONE
         places = np.where(self.is_estimated, np.searchsorted(tops, top_of), NONE)
 
-        births = np.asarray(growth.births)
-        objects = np.flatnonzero(self.is_estimated[self.node_of] & (births > 0))
+        objects = np.flatnonzero(self.is_estimated[self.node_of])
+        births = np.zeros_like(objects) if growth.births is None else growth.births[objects]
+        objects, births = objects[births > 0], births[births > 0]
         # An object is of interval 0 if the first snapshot had it.
-        intervals = np.searchsorted([heap.latest_birth for heap in self.heaps[:-1]], births[objects])
+        intervals = np.searchsorted([heap.latest_birth for heap in self.heaps[:-1]], births)
         weights, sizes = scaled_samples(self.snapshot, objects) or (np.ones_like(objects), self.snapshot.sizes[objects])
         so_far = self._totals_so_far(places[self.node_of[objects]], intervals, weights, len(tops))
         # Some types are never sampled, so the share that stays is measured on the nodes of the others.

@@ -33,6 +33,22 @@ from snapdiff.readers.v8.values import V8Values
 from snapdiff.storage.schema import Note, Ref
 
 _START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"snapshot"\s*:\s*\{.*?"(meta|node_count)"', re.DOTALL).match
+_PIECE_ROWS = 1 << 16
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Births:
+    """V8 gives the next odd id to each object that a snapshot meets for the first time. Even ones are the embedder's."""
+
+    ids: Ints
+
+    def __getitem__(self, objects: Ints | slice) -> Ints:
+        ids = self.ids[objects].astype(np.int32)
+        return np.asarray(ids * (ids & 1))
+
+    def max(self, *, initial: int) -> int:
+        pieces = (self[start : start + _PIECE_ROWS] for start in range(0, len(self.ids), _PIECE_ROWS))
+        return max((int(piece.max(initial=initial)) for piece in pieces), default=initial)
 
 
 def _describe(path: str) -> SnapshotInfo:
@@ -72,8 +88,7 @@ def _read(path: str) -> Snapshot:
     values = V8Values(tables, labels, builder.label("[*]", Ref.ITEM))
     del tables  # much of it is no part of the snapshot
     snapshot = builder.finish(about, references)
-    # V8 gives the next odd id to each object that a snapshot meets for the first time. Even ones are the embedder's.
-    births = snapshot.ids.astype(np.int32) * (snapshot.ids.astype(np.uint8) & 1) if is_v8s else None
+    births = _Births(snapshot.ids) if is_v8s else None
     return with_implied_roots(dataclasses.replace(snapshot, retention=retention, values=values, births=births))
 
 
