@@ -22,9 +22,13 @@ def mix(first: Any, second: Any) -> Any:
 mix_in_kernel = kernel(mix)
 
 
+def table_slots(entries: int) -> int:
+    return 1 << (3 * entries // 2 + 1).bit_length()
+
+
 def empty_table(entries: int) -> Ints:
     """Return an empty hash table large enough for `entries` keys."""
-    return np.full(1 << (3 * entries // 2 + 1).bit_length(), NONE, np.int32)
+    return np.full(table_slots(entries), NONE, np.int32)
 
 
 @kernel

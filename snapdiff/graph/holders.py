@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from snapdiff.graph.hashing import empty_table, factorize, mix_in_kernel
+from snapdiff.graph.hashing import factorize, mix_in_kernel, table_slots
 from snapdiff.graph.jit import kernel, lean_kernel
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
@@ -31,6 +31,7 @@ _GARBAGE_LABEL = Label("<garbage>")
 _CHAIN_REACH = 4
 _DEEP = 24  # from this depth on, a label that repeats at any distance is a chain
 _DEEPEST = 96
+_FIRST_SLOTS = 1 << 16
 _HIDDEN, _WEAK, _LAST_RESORT = int(Ref.HIDDEN), int(Ref.WEAK), int(Ref.LAST_RESORT)
 _ITEM = int(Ref.ITEM)
 _STACK, _PROFILER, _GARBAGE = int(Root.STACK), int(Root.PROFILER), int(Root.GARBAGE)
@@ -81,7 +82,7 @@ def holder_tree(snapshot: Snapshot) -> HolderTree:
         mask_of(roots.objects[roots.kinds == Root.PROFILER], count),
         objects,
         nodes,
-        empty_table(count),
+        np.empty(table_slots(count), np.int32),
     )
     parents, labels, kinds, _ = nodes[:node_count].T.copy()
     claims = Forest(parent_of, order)
@@ -90,9 +91,30 @@ def holder_tree(snapshot: Snapshot) -> HolderTree:
 
 
 @lean_kernel
+def _slots_for(node_count: int, table: Ints) -> int:
+    """Return how much of the hash table is in use. Most heaps have few paths, and never touch the rest."""
+    slots = _FIRST_SLOTS
+    while slots < 2 * node_count + 2:
+        slots *= 4
+    return min(slots, len(table))
+
+
+@lean_kernel
+def _rehash(nodes: Ints, table: Ints, node_count: int) -> None:
+    mask = _slots_for(node_count, table) - 1
+    for slot in range(mask + 1):
+        table[slot] = NONE
+    for node in range(node_count):
+        slot = mix_in_kernel(np.int64(nodes[node, _NODE_PARENT]), np.int64(nodes[node, _NODE_LABEL])) & mask
+        while table[slot] != NONE:
+            slot = (slot + 1) & mask
+        table[slot] = node
+
+
+@lean_kernel
 def _child_node(nodes: Ints, table: Ints, node_count: int, parent: Any, label: Any, kind: Any) -> int:
     """Return the node beneath `parent` with this label. A new one gets the number `node_count`."""
-    mask = len(table) - 1
+    mask = _slots_for(node_count, table) - 1
     slot = mix_in_kernel(np.int64(parent), np.int64(label)) & mask
     while table[slot] != NONE:
         node: int = table[slot]
@@ -113,6 +135,8 @@ def _child_node(nodes: Ints, table: Ints, node_count: int, parent: Any, label: A
     table[slot] = node_count
     nodes[node_count, _NODE_PARENT], nodes[node_count, _NODE_LABEL] = parent, label
     nodes[node_count, _NODE_KIND], nodes[node_count, _NODE_DEPTH] = kind, depth
+    if _slots_for(node_count + 1, table) > mask + 1:
+        _rehash(nodes, table, node_count + 1)
     return node_count
 
 
@@ -136,6 +160,7 @@ def _walk(
     # A last-resort reference is noted on its target, and only the first one counts.
     postponed = np.empty(count, np.int32)
     claimed = node_count = queued = served = urgent_count = postponed_count = postponed_served = 0
+    _rehash(nodes, table, np.int64(0))
 
     for kind in range(_GARBAGE):
         for root in range(roots.shape[1]):
