@@ -27,9 +27,9 @@ from snapdiff.readers.v8.facts import with_facts
 from snapdiff.readers.v8.retention import Retention
 from snapdiff.readers.v8.roots import add_roots, groups_named, module_scopes
 from snapdiff.readers.v8.scripts import note_scripts, stacks_of_nodes, users_names
-from snapdiff.readers.v8.steps import label_edges, weak_table_edges
+from snapdiff.readers.v8.steps import EdgeLabels, weak_table_edges
 from snapdiff.readers.v8.tables import SHORTCUT, WEAK, Tables, read_tables
-from snapdiff.readers.v8.values import V8Values
+from snapdiff.readers.v8.values import V8Values, map_slots
 from snapdiff.storage.schema import Note, Ref
 
 _START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"snapshot"\s*:\s*\{.*?"(meta|node_count)"', re.DOTALL).match
@@ -38,7 +38,7 @@ _PIECE_ROWS = 1 << 16
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Births:
-    """V8 gives the next odd id to each object that a snapshot meets for the first time. Even ones are the embedder's."""
+    """V8 gives the next odd id to each object that a snapshot first meets. Even ones are the embedder's."""
 
     ids: Ints
 
@@ -61,11 +61,10 @@ def _read(path: str) -> Snapshot:
     builder.add(tables.nodes["id"], type_of, tables.nodes["self_size"], stacks_of_nodes(tables, builder))
     is_v8s, weak_edges = bool((roles == REALM).any()), weak_table_edges(tables)
     is_module = module_scopes(tables, roles) if is_v8s else other_engines.single_scopes(tables, roles)
-    labels = label_edges(tables, builder, type_of, roles, is_module)
+    labels = EdgeLabels(tables, builder, type_of, roles, is_module)
     labels[weak_edges] = builder.label("[*]", Ref.WEAK | Ref.ITEM)
     builder.note(Note.SPARE_BYTES, np.unique(tables.sources_of(weak_edges)), sys.maxsize)
     about, limits = with_facts(SnapshotInfo(path, "v8"))
-    _note_limits(tables, builder, labels, limits)
     if is_v8s:
         add_roots(tables, builder, type_of, roles, is_module, labels)
     else:
@@ -84,9 +83,13 @@ def _read(path: str) -> Snapshot:
     documents = groups_named(tables, roles, "(Document DOM trees)")
     weak, shortcuts = (np.flatnonzero(tables.edge_kinds == kind) for kind in (WEAK, SHORTCUT))
     retention = Retention(tables.root, weak, shortcuts, weak_edges, documents)
-    references = tables.starts, tables.targets, labels
-    values = V8Values(tables, labels, builder.label("[*]", Ref.ITEM))
-    del tables  # much of it is no part of the snapshot
+    slots = map_slots(tables)
+    slot_names = tables.edge_names[slots]
+    ref_labels, keys, key_names = labels.finish()  # from here on, the edges have no names
+    _note_limits(tables, builder, ref_labels, limits)
+    references = tables.starts, tables.targets, ref_labels
+    values = V8Values(tables, np.append(keys, slots), np.append(key_names, slot_names))
+    del tables, labels  # much of it is no part of the snapshot
     snapshot = builder.finish(about, references)
     births = _Births(snapshot.ids) if is_v8s else None
     return with_implied_roots(dataclasses.replace(snapshot, retention=retention, values=values, births=births))

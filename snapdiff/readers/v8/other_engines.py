@@ -14,6 +14,7 @@ from snapdiff.model.name_patterns import UNKNOWN_COLLECTION
 from snapdiff.model.notes import note
 from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.v8.classes import BUN_MODULE_SCOPES, ENGINE, GROUP, INTERNALS, SCOPE
+from snapdiff.readers.v8.steps import EdgeLabels
 from snapdiff.readers.v8.tables import CONTEXT, ELEMENT, INTERNAL, PROPERTY, SHORTCUT, WEAK, Tables
 from snapdiff.storage.schema import Ref, Root
 
@@ -37,7 +38,9 @@ def single_scopes(tables: Tables, roles: Ints) -> Mask:
     return mask_of(scopes[places[is_shape][counts[shapes] == 1]], len(tables))
 
 
-def add_roots(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_single: Mask, labels: Ints) -> None:
+def add_roots(
+    tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_single: Mask, labels: EdgeLabels
+) -> None:
     """Add all roots to the builder. What the collector's roots hold gets a root of its own, in place of its label."""
     # Bun repeats many a named reference as an internal one, which has no name and may come first.
     is_named = mask_of(tables.targets[np.isin(tables.edge_kinds, (CONTEXT, PROPERTY, ELEMENT))], len(tables))

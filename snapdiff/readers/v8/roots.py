@@ -23,6 +23,7 @@ from snapdiff.readers.v8.classes import (
     STORE,
 )
 from snapdiff.readers.v8.scripts import PRELOAD, is_generated, script_of, scripts_of
+from snapdiff.readers.v8.steps import EdgeLabels
 from snapdiff.readers.v8.tables import WEAK, Tables
 from snapdiff.storage.schema import Origin, Ref, Root
 
@@ -51,7 +52,9 @@ def module_scopes(tables: Tables, roles: Ints) -> Mask:
     return is_single
 
 
-def add_roots(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_module: Mask, labels: Ints) -> None:
+def add_roots(
+    tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_module: Mask, labels: EdgeLabels
+) -> None:
     """Add all roots to the builder. Also name, in `labels`, the variables that modules export."""
     realms = np.flatnonzero(roles == REALM)
     modules = _add_modules(tables, builder, roles, np.flatnonzero(is_module))
@@ -109,7 +112,7 @@ def _add_modules(tables: Tables, builder: Builder, roles: Ints, scopes: Ints) ->
     return modules
 
 
-def _add_exports(tables: Tables, builder: Builder, roles: Ints, labels: Ints, modules: Roots) -> None:
+def _add_exports(tables: Tables, builder: Builder, roles: Ints, labels: EdgeLabels, modules: Roots) -> None:
     """Add exported variables as roots, like their modules.
 
     An exported variable lives in a cell, which follows its name in the module's table.
@@ -148,7 +151,7 @@ def _add_commonjs_exports(tables: Tables, builder: Builder, roles: Ints) -> None
     builder.root(exports[rows[of_libraries]], np.array(names, np.int32), Root.LIBRARY)
 
 
-def _add_inspector(tables: Tables, builder: Builder, labels: Ints) -> None:
+def _add_inspector(tables: Tables, builder: Builder, labels: EdgeLabels) -> None:
     """Mark what was evaluated in the console as noise, unless the program holds it too."""
     edges = tables.internal_edges([string for text, string in tables.internal_names.items() if "DevTools" in text])
     if len(edges):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from snapdiff.graph.jit import lean_kernel
-from snapdiff.model.arrays import NONE, Ints, mask_of
+from snapdiff.graph.jit import kernel, lean_kernel
+from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
 from snapdiff.readers.common.builder import Builder
 from snapdiff.readers.v8 import classes
 from snapdiff.readers.v8.classes import (
@@ -25,7 +25,7 @@ from snapdiff.readers.v8.classes import (
     STORE,
     TIMER,
 )
-from snapdiff.readers.v8.tables import CONTEXT, ELEMENT, INTERNAL, PROPERTY, SHORTCUT, WEAK, Tables, translate
+from snapdiff.readers.v8.tables import CONTEXT, ELEMENT, INTERNAL, PROPERTY, SHORTCUT, WEAK, Tables
 from snapdiff.storage.schema import Label, Ref
 
 _FIXED = (
@@ -37,9 +37,10 @@ _FIXED = (
     Label(".<listeners>[*]"),
     Label(".<callback>"),
 )
-_PART, _ITEM, _WEAK, _LAST_RESORT, _TIMERS, _LISTENERS, _CALLBACK, _FIRST_NAMED = range(8)
+_PART, _ITEM, _WEAK, _LAST_RESORT, _TIMERS, _LISTENERS, _CALLBACK = range(7)
 # Any other label is a string and one of these uses of it.
-_PROPERTY, _KEY, _CAPTURED, _FIELD = range(4)
+_PROPERTY, _KEY, _CAPTURED, _FIELD = range(7, 11)
+_FIRST_NAMED = _PROPERTY
 _FEWEST_SIMILAR_VALUES = 8
 _DOM = classes.ELEMENT
 _IS_NAME = re.compile(r"#?[^\W\d][\w$]*|\$[\w$]*|<symbol .*>").fullmatch
@@ -64,21 +65,50 @@ def weak_table_edges(tables: Tables) -> Ints:
     return np.append(edges[tables.nodes["id"][tables.sources_of(edges)] == wanted], nameless[from_table])
 
 
-def label_edges(tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_module: Ints) -> Ints:
-    """Return the label of each edge."""
-    codes = np.empty(len(tables.targets), np.int32)
-    is_field = mask_of(
-        np.array([s for t, s in tables.internal_names.items() if t in _FIELDS], np.int64), len(tables.strings)
-    )
-    labels = np.zeros(_FIRST_NAMED + 4 * len(tables.strings), np.int32)
-    edges, is_used = (tables.starts, tables.targets, tables.edge_kinds, tables.edge_names), np.zeros_like(labels, bool)
-    _encode(*edges, tables.strings.are_numbers, is_field, type_of, roles, is_module, codes, is_used)
-    labels[:_FIRST_NAMED] = [builder.labels[label] for label in _FIXED]
-    used = np.flatnonzero(is_used[_FIRST_NAMED:])
-    named = map(_label, tables.strings.decode(used // 4), (used % 4).tolist())
-    labels[_FIRST_NAMED + used] = [builder.labels[label] for label in named]
-    translate(codes, labels)
-    return codes
+class EdgeLabels:
+    """The label of each edge. Names are the largest column of a file, so the labels take their place in the end."""
+
+    def __init__(self, tables: Tables, builder: Builder, type_of: Ints, roles: Ints, is_module: Mask) -> None:
+        self._kinds, self._names, self._uses = tables.edge_kinds, tables.edge_names, np.empty_like(tables.edge_kinds)
+        self._changes: list[tuple[Ints, Ints | int]] = []
+        is_field = mask_of(
+            np.array([s for t, s in tables.internal_names.items() if t in _FIELDS], np.int64), len(tables.strings)
+        )
+        self._by_code = np.zeros(_FIRST_NAMED + 4 * len(tables.strings), np.int32)
+        edges, is_used = (tables.starts, tables.targets, self._kinds, self._names), np.zeros_like(self._by_code, bool)
+        _encode(*edges, tables.strings.are_numbers, is_field, type_of, roles, is_module, self._uses, is_used)
+        self._by_code[:_FIRST_NAMED] = [builder.labels[label] for label in _FIXED]
+        used = np.flatnonzero(is_used[_FIRST_NAMED:])
+        named = map(_label, tables.strings.decode(used // 4), (_FIRST_NAMED + used % 4).tolist())
+        self._by_code[_FIRST_NAMED + used] = [builder.labels[label] for label in named]
+
+    def __setitem__(self, edges: Ints, labels: Ints | int) -> None:
+        self._changes.append((edges, labels))
+
+    def finish(self) -> tuple[Ints, Ints, Ints]:
+        """Overwrite the names of the edges. Return the labels, and the properties that are items with their names."""
+        labels = self._names.view(np.int32)
+        keys, names = _replace_names(labels, self._uses, self._kinds, self._by_code)
+        del self._uses
+        for edges, changed in self._changes:
+            labels[edges] = changed
+        is_still_item = labels[keys] == self._by_code[_ITEM]
+        return labels, keys[is_still_item], names[is_still_item]
+
+
+@lean_kernel
+def _code_of(use: Any, name: Any) -> Any:
+    return np.uint64(np.int64(use) + 4 * np.int64(name) * (use >= _FIRST_NAMED))
+
+
+@kernel
+def _replace_names(names: Ints, uses: Ints, kinds: Ints, by_code: Ints) -> tuple[Ints, Ints]:
+    keys, key_names, count = np.empty(len(names), np.int32), np.empty(len(names), np.int32), 0
+    for edge in range(len(names)):
+        label = by_code[_code_of(uses[edge], names[edge])]
+        keys[count], key_names[count], names[edge] = edge, names[edge], label
+        count += (kinds[edge] == PROPERTY) & (label == by_code[_ITEM])
+    return keys[:count], key_names[:count]
 
 
 def _label(name: str, use: int) -> Label:
@@ -118,7 +148,7 @@ def _encode(
     type_of: Ints,
     roles: Ints,
     is_module: Ints,
-    codes: Ints,
+    uses: Ints,
     is_used: Ints,
 ) -> None:
     for source in range(len(roles)):
@@ -126,26 +156,26 @@ def _encode(
         is_table = role == RECORD and last - first > _FEWEST_SIMILAR_VALUES
         is_table = is_table and _is_table(first, last, targets, kinds, type_of, roles)
         for edge in range(np.uint32(first), np.uint32(last)):  # an unsigned index needs no check for a negative one
-            kind, named, other = kinds[edge], _FIRST_NAMED + 4 * int(names[edge]), roles[np.uint32(targets[edge])]
+            kind, other = kinds[edge], roles[np.uint32(targets[edge])]
             is_unseen = other in (STORE, PROPERTY_STORE, INTERNALS, EMBEDDER, TIMER, LISTENER)
             if kind == WEAK or other == REALM:
-                code = _WEAK
+                use = _WEAK
             elif role == GROUP:
-                code = _ITEM
+                use = _ITEM
             elif other == _DOM and role != _DOM:  # the document is what keeps it alive
-                code = _LAST_RESORT
+                use = _LAST_RESORT
             elif kind == CONTEXT:
-                code = named + (_PROPERTY if is_module[source] else _CAPTURED)
+                use = _PROPERTY if is_module[source] else _CAPTURED
             elif kind == PROPERTY and role != EMBEDDER:
-                code = _ITEM if is_table else named + (_KEY if role == RECORD else _PROPERTY)
+                use = _ITEM if is_table else _KEY if role == RECORD else _PROPERTY
             elif kind == SHORTCUT or role == PROPERTY_STORE or other == BROWSER:  # there are better ways there
-                code = _LAST_RESORT
+                use = _LAST_RESORT
             elif other in (TIMER, LISTENER) and role != other:
-                code = _TIMERS if other == TIMER else _LISTENERS
+                use = _TIMERS if other == TIMER else _LISTENERS
             elif role in (EMBEDDER, BROWSER, TIMER, LISTENER, _DOM, DETACHED_ELEMENT):
-                code = _PART if is_unseen else _CALLBACK if other == FUNCTION else _ITEM
+                use = _PART if is_unseen else _CALLBACK if other == FUNCTION else _ITEM
             elif kind == ELEMENT or (role == STORE and not is_unseen and (kind != INTERNAL or is_number[names[edge]])):
-                code = _ITEM
+                use = _ITEM
             else:
-                code = named + _FIELD if kind == INTERNAL and is_field[names[edge]] else _PART
-            codes[edge], is_used[np.uint64(code)] = code, True
+                use = _FIELD if kind == INTERNAL and is_field[names[edge]] else _PART
+            uses[edge], is_used[_code_of(use, names[edge])] = use, True

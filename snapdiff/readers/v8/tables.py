@@ -35,6 +35,7 @@ SCRIPT_FIELDS = ("script", "script_or_debug_info")
 BYTECODE_FIELDS = ("function_data", "trusted_function_data")
 # The top bits of a native size of 2 to 4 GiB, which V8 passes through an int on its way to a field of 48 bits.
 _NEGATIVE_SIZE = (1 << 17) - 1
+_NEARBY_ROWS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,20 +116,31 @@ class Tables:
     def field(self, nodes: Ints, *names: str) -> Ints:
         """Return what each of these nodes has in the engine's field of that name, or NONE. NONE itself gives NONE."""
         starts, edges, sources = self._internal_edges
-        found = np.full(len(self) + 1, NONE, np.int32)
+        nodes = np.require(nodes, np.int32, ["C", "W"])
+        found = np.full(len(nodes), NONE, np.int32)
         for string in self._numbers_of(names):
             rows = slice(starts[string], starts[string + 1])
-            _put_targets(found, sources[rows], edges[rows], self.targets)
-        return found.take(nodes)
+            _put_targets(found, nodes, sources[rows], edges[rows], self.targets)
+        return found
 
     def _numbers_of(self, names: tuple[str, ...]) -> list[int]:
         return [self.internal_names[name] for name in names if name in self.internal_names]
 
 
 @lean_kernel
-def _put_targets(found: Ints, sources: Ints, edges: Ints, targets: Ints) -> None:
-    for row in range(len(edges)):
-        found[sources[row]] = targets[edges[row]]
+def _put_targets(found: Ints, nodes: Ints, sources: Ints, edges: Ints, targets: Ints) -> None:
+    """Put the target of each node's last edge among these, whose sources are sorted."""
+    end = 0  # of the rows of the node before. Nodes come mostly in order, so the search starts around there.
+    for place in range(len(nodes)):
+        node, low, high = nodes[place], max(end - _NEARBY_ROWS, 0), min(end + _NEARBY_ROWS, len(sources))
+        low = low if low and sources[low - 1] <= node else 0
+        high = high if high < len(sources) and sources[high] > node else len(sources)
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if sources[middle] <= node else (low, middle)
+        if low and sources[low - 1] == node:
+            found[place] = targets[edges[low - 1]]
+        end = low
 
 
 @kernel

@@ -23,26 +23,30 @@ _FIRST_KEY_BY_SIZE = {word * (5 + (7 << bits)): 3 + (1 << bits) for word in (4, 
 _ENTRY_WORDS = 3
 
 
+def map_slots(tables: Tables) -> Ints:
+    """Return the edges from the tables of Maps to their keys and values."""
+    edges = tables.internal_edges([tables.internal_names["table"]] if "table" in tables.internal_names else [])
+    is_map = np.array([name == "Map" for name in tables.names_of(tables.sources_of(edges))], np.bool_)
+    slots = spans(tables.starts, np.unique(tables.targets[edges[is_map]]))[0]
+    is_slot = (tables.edge_kinds[slots] == INTERNAL) & tables.strings.are_numbers[tables.edge_names[slots]]
+    return np.asarray(slots[is_slot])
+
+
 class V8Values(Values):
     """The strings of a snapshot, the names of properties that are data, and the keys of Maps."""
 
     ids_tell_age = True
 
-    def __init__(self, tables: Tables, labels: Ints, item_label: int) -> None:
-        """Keep only the names of strings, and of edges that may be keys. All names would be a sixth of a snapshot."""
+    def __init__(self, tables: Tables, edges: Ints, names: Ints) -> None:
+        """Keep only the names of strings, and of these edges, which may be keys. All would be a sixth of a snapshot."""
         self._strings, self._sizes = tables.strings, tables.nodes["self_size"]
         self._starts, self._targets = tables.starts, tables.targets
         self._flat, self._joined = (np.flatnonzero(tables.are(kind)) for kind in ("string", "concatenated string"))
         self._names = tables.nodes["name"][self._flat]
         self._halves = np.stack([tables.field(self._joined, name) for name in ("first", "second")], axis=1)
-        edges = tables.internal_edges([tables.internal_names["table"]] if "table" in tables.internal_names else [])
-        is_map = np.array([name == "Map" for name in tables.names_of(tables.sources_of(edges))], np.bool_)
-        slots = spans(tables.starts, np.unique(tables.targets[edges[is_map]]))[0]
-        is_kept = labels == item_label
-        is_kept &= tables.edge_kinds == PROPERTY
-        is_kept[slots] |= (tables.edge_kinds[slots] == INTERNAL) & self._strings.are_numbers[tables.edge_names[slots]]
-        self._edges = np.flatnonzero(is_kept)
-        self._edge_kinds, self._edge_names = tables.edge_kinds[self._edges], tables.edge_names[self._edges]
+        order = np.argsort(edges, kind="stable")
+        self._edges, self._edge_names = edges[order], names[order]
+        self._edge_kinds = tables.edge_kinds[self._edges]
 
     def known(self, objects: Ints) -> Mask:
         return _are_in(self._flat, objects) | _are_in(self._joined, objects)
