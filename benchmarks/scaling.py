@@ -37,7 +37,7 @@ def write(name, folder):
 
 def run(small, command):
     """After a small command of its kind, so that start-up is left out of the time."""
-    from snapdiff.cli.app import main
+    from snapdiff.__main__ import main
 
     for arguments in (small, command):
         sys.argv[1:], began, began_user = arguments, time.process_time(), os.times().user

@@ -12,12 +12,13 @@ class Format(NamedTuple):
     runtimes: tuple[str, ...]  # what that reader puts in `SnapshotInfo.runtime`
     advice: str = "generic"  # the module in `analysis/explain/recognisers/` that defines `RUNTIME`
     redaction: str = "base"  # the module in `redaction/policies/` that defines `POLICY`; `base` replaces every name
+    magic: bytes = b""  # how all its files begin, which spares other files the import of its reader
 
 
 # A file is offered to the readers in this order, so the format that accepts the most comes last.
 FORMATS = [
-    Format("snapdiff_file", ("cpython",), advice="cpython", redaction="cpython"),
-    Format("unity", ("unity",), advice="unity", redaction="unity"),
+    Format("snapdiff_file", ("cpython",), advice="cpython", redaction="cpython", magic=b"PK"),
+    Format("unity", ("unity",), advice="unity", redaction="unity", magic=b"\xcd\xcd\xab\xae"),
     Format("v8", ("v8",), advice="javascript", redaction="v8"),
     Format("v8", ("bun",), advice="bun", redaction="v8"),
     Format("cuda", ("pytorch-cuda",), advice="cuda", redaction="cpython"),

@@ -35,7 +35,6 @@ from snapdiff.cli.commands import (
 from snapdiff.errors import INTERRUPTED, INTERRUPTED_STATUS, SnapdiffError
 
 _FAILURE_STATUS = 2
-_COLLECT_AFTER_OBJECTS = 500_000
 
 
 @contextlib.contextmanager
@@ -118,10 +117,10 @@ def dispatch(arguments: list[str]) -> None:
 
 def main() -> None:
     output.tolerate_any_console()
-    # Loading numba makes many objects and no garbage, and collecting among them took a sixth of a small diff.
-    gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     if sys.argv[1:2] in (["diff"], ["show"], ["why"]):  # not where a program is launched, which would inherit it
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread on each core, to spin unused
+        # numba imports coverage wherever it is installed, for use only if it is running. None says that it is absent.
+        sys.modules.setdefault("coverage", None)  # type: ignore[arg-type]
     try:
         dispatch(sys.argv[1:])
     except Exception:  # a bug, for which Python would exit with the status of a leak

@@ -23,7 +23,8 @@ def reader_of(path: str) -> Reader | None:
         raise SnapdiffError(f"{path} is a folder. Name one snapshot in it.")
     with explained(path):
         start = start_of(path)
-    readers = (importlib.import_module(f"{__name__}.{entry.reader}").READER for entry in FORMATS)
+    possible = (entry for entry in FORMATS if start.startswith(entry.magic))
+    readers = (importlib.import_module(f"{__name__}.{entry.reader}").READER for entry in possible)
     return next((reader for reader in readers if reader.recognises(start)), None)
 
 
