@@ -66,12 +66,22 @@ class Index:
 
 def positions_in(column: Ints, wanted: Ints) -> Ints:
     """Return the same as `Index(column).find(wanted)`, in less memory if the column is much the longer."""
-    index = Index(wanted)
-    found = index.find(column)
-    hits = np.flatnonzero(found != NONE)[::-1]  # backwards, so that the first is written last
-    positions = np.full(len(wanted), NONE, np.int32)
-    positions[found[hits]] = hits
-    return np.asarray(positions[index.firsts])
+    column, wanted = _as_keys(column), _as_keys(wanted)
+    likely = np.flatnonzero(_may_be_among(column, wanted, np.zeros(table_slots(len(wanted)), np.uint8)))
+    return np.asarray(np.append(likely, NONE).astype(np.int32)[Index(column[likely]).find(wanted)])
+
+
+@kernel
+def _may_be_among(column: Ints, wanted: Ints, bits: Ints) -> Mask:
+    """Return a mask of the values that are wanted, and of a few others, by a Bloom filter with one hash."""
+    mask, found = len(bits) - 1, np.empty(len(column), np.bool_)
+    for value in wanted:
+        bit = mix_in_kernel(value, 0)
+        bits[np.uint64(bit >> 3 & mask)] |= 1 << (bit & 7)
+    for position in range(len(column)):
+        bit = mix_in_kernel(column[position], 0)
+        found[position] = bits[np.uint64(bit >> 3 & mask)] >> (bit & 7) & 1
+    return found
 
 
 def factorize(keys: Ints) -> tuple[Ints, Ints]:

@@ -100,7 +100,7 @@ def _slots_for(node_count: int, table: Ints) -> int:
 
 
 @lean_kernel
-def _rehash(nodes: Ints, table: Ints, node_count: int) -> None:
+def _rehash(nodes: Ints, table: Ints, node_count: Any) -> None:
     mask = _slots_for(node_count, table) - 1
     for slot in range(mask + 1):
         table[slot] = NONE

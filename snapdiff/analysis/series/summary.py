@@ -188,14 +188,20 @@ def _members(tree: HolderTree, node_counts: Ints) -> Members:
     shares *= snapshot.about.has_ids
     chosen = sample(ids, tree.node_of, shares)
     return Members(
-        ids[chosen],
-        holder_ids(tree, chosen),
-        snapshot.used_sizes(chosen),
+        _narrowed(ids[chosen]),
+        _narrowed(holder_ids(tree, chosen)),
+        _narrowed(snapshot.used_sizes(chosen)),
         snapshot.type_of[chosen],
         tree.node_of[chosen],
         np.zeros(len(chosen), np.int32) if snapshot.births is None else snapshot.births[chosen],
-        snapshot.ref_starts[chosen + 1] - snapshot.ref_starts[chosen],
+        _narrowed(snapshot.ref_starts[chosen + 1] - snapshot.ref_starts[chosen]),
     )
+
+
+def _narrowed(column: Ints) -> Ints:
+    """Return a column in 32 bits if it fits. Members stay in memory while the next snapshot is read."""
+    narrow = column.astype(np.int32)
+    return narrow if np.array_equal(narrow, column) else column
 
 
 def holder_ids(tree: HolderTree, objects: Ints) -> Ints:

@@ -51,8 +51,12 @@ _TAG_AND_CLASS = re.compile(r'<([\w-]+) (?:[^>]*? )?class="([\w-]+)').search
 def classify(tables: Tables, builder: Builder) -> tuple[Ints, Ints]:
     """Return the type and the role of each node."""
     # DevTools leaves nodes of no size out of its counts, so they are kept apart.
-    keys = tables.nodes["type"].astype(np.int32) * 2 + _are_detached(tables, tables.are("native"))
-    keys = (keys * 2 + _are_unwrapped(tables)) * 2 + (tables.nodes["self_size"] == 0)
+    bits = _are_detached(tables, tables.are("native")), _are_unwrapped(tables), tables.nodes["self_size"] == 0
+    keys = tables.nodes["type"].astype(np.int32)
+    for bit in bits:
+        keys <<= 1
+        keys |= bit
+    del bits, bit
     is_named = tables.are("native", "object", "hidden")  # only these are told apart by name
     places, firsts = number_pairs(tables.nodes["name"] * is_named, keys)
     keys = keys[firsts]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import json
 import re
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from snapdiff.readers.v8.numbers import NumberParser
 
 _PIECE_BYTES = 1 << 18  # a piece and its numbers stay in the processor's cache
 _KEY = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:[{,]\s*"(\w+)"\s*:\s*|\})').match
+_LONG = 255
 _MOST_KEYS = 200  # each costs a copy of a piece
 _DEPTH, _PENDING, _IN_STRING, _COUNT = range(4)
 _ENDS_TOO_SOON = "it ends in the middle of its data"
@@ -28,6 +28,7 @@ class Strings:
 
     def __init__(self, text: bytearray, bounds: Ints) -> None:
         self._text, self._bounds = text, bounds.reshape(-1, 2)
+        self._lengths = np.minimum(self._bounds[:, 1] - self._bounds[:, 0] - 1, _LONG).astype(np.uint8)
         self.are_numbers = np.empty(len(self._bounds), np.bool_)
         _mark_numbers(np.frombuffer(text, np.uint8), bounds, self.are_numbers)
 
@@ -36,12 +37,11 @@ class Strings:
 
     def number_of(self, name: str) -> int:
         """Return the number of the string that is this plain ASCII name, or NONE."""
-        quoted, at = f'"{name}"'.encode(), -1
-        while (at := self._text.find(quoted, at + 1)) >= 0:
-            number = bisect.bisect_left(self._bounds[:, 0], at)
-            if number < len(self) and self._bounds[number, 0] == at:
-                return number
-        return NONE
+        text, starts = np.frombuffer(self._text, np.uint8), self._bounds[:, 0]
+        numbers = np.flatnonzero(self._lengths == min(len(name), _LONG))
+        for place, byte in enumerate(f'{name}"'.encode(), 1):
+            numbers = numbers[text[starts[numbers] + place] == byte]
+        return int(numbers[0]) if len(numbers) else NONE
 
     def decode(self, numbers: Ints) -> list[str]:
         starts, ends = self._bounds[numbers].T.tolist()

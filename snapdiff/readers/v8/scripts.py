@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _FUNCTION_FIELDS = ["function_id", "name", "script_name", "script_id", "line", "
 _TRACE_NUMBERS = 4  # an id, a function, a count and a size, which the children follow
 
 
+@lru_cache(maxsize=4096)
 def script_of(url: str) -> tuple[str, Origin]:
     """Return a script's short name and its origin."""
     path = re.split(r"[?#]", url.removeprefix("system / Script").removeprefix(" / ").replace("\\", "/"))[0]

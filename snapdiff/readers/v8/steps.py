@@ -103,12 +103,14 @@ def _code_of(use: Any, name: Any) -> Any:
 
 @kernel
 def _replace_names(names: Ints, uses: Ints, kinds: Ints, by_code: Ints) -> tuple[Ints, Ints]:
-    keys, key_names, count = np.empty(len(names), np.int32), np.empty(len(names), np.int32), 0
+    keys, key_names, item = [], [], by_code[_ITEM]
     for edge in range(len(names)):
         label = by_code[_code_of(uses[edge], names[edge])]
-        keys[count], key_names[count], names[edge] = edge, names[edge], label
-        count += (kinds[edge] == PROPERTY) & (label == by_code[_ITEM])
-    return keys[:count], key_names[:count]
+        if (kinds[edge] == PROPERTY) & (label == item):
+            keys.append(edge)
+            key_names.append(names[edge])
+        names[edge] = label
+    return np.array(keys), np.array(key_names)
 
 
 def _label(name: str, use: int) -> Label:

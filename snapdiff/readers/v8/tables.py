@@ -60,11 +60,7 @@ class Tables:
 
     def are(self, *kinds: str) -> Mask:
         """Return a mask of the nodes of the given kinds."""
-        found = np.zeros(len(self), np.bool_)
-        for number, kind in enumerate(self.node_kinds[:256]):
-            if kind in kinds:
-                found |= self.nodes["type"] == number
-        return found
+        return _are_of(self.nodes["type"], self.node_kinds, kinds)
 
     def names_of(self, nodes: Ints) -> list[str]:
         return self.strings.decode(self.nodes["name"][nodes])
@@ -125,6 +121,14 @@ class Tables:
 
     def _numbers_of(self, names: tuple[str, ...]) -> list[int]:
         return [self.internal_names[name] for name in names if name in self.internal_names]
+
+
+def _are_of(types: Ints, node_kinds: list[str], wanted: tuple[str, ...]) -> Mask:
+    found = np.zeros(len(types), np.bool_)
+    for number, kind in enumerate(node_kinds[:256]):
+        if kind in wanted:
+            found |= types == number
+    return found
 
 
 @lean_kernel
@@ -192,7 +196,7 @@ def _read(scanner: Scanner) -> Tables:
             and "nodes" in found
             and set(_LOCATION_FIELDS) <= set(fields := meta.get("location_fields", ()))
         ):
-            is_function = np.isin(found["nodes"]["type"], np.flatnonzero(np.array(node_kinds) == "closure"))
+            is_function = _are_of(found["nodes"]["type"], node_kinds, ("closure",))
             definitions = np.concatenate([definitions, *_definitions(scanner, fields, is_function, len(node_fields))])
         elif key == "strings":
             strings = scanner.strings()
@@ -207,7 +211,8 @@ def _read(scanner: Scanner) -> Tables:
     edge_kinds, edge_names, targets = (edges[name] for name in _EDGE_COLUMNS)
     _normalize_edges(edge_kinds, edge_names, np.array(kinds, np.uint8))
     targets //= len(node_fields)
-    starts, sizes = _starts_of(nodes.pop("edge_count")), nodes["self_size"]
+    starts, sizes = np.empty(len(nodes["id"]) + 1, np.int64), nodes["self_size"]
+    _put_starts(starts, nodes.pop("edge_count"))
     huge = np.flatnonzero(sizes > 0xFFFFFFFF)
     sizes[huge[sizes[huge] >> 31 == _NEGATIVE_SIZE]] &= 0xFFFFFFFF
     require(type(root) is int and 0 <= root < len(starts) - 1, "it has no root")
@@ -227,8 +232,9 @@ def _definitions(scanner: Scanner, fields: list[str], is_function: Mask, node_wi
     for values, _ in scanner.numbers():
         whole, rest = np.split(np.append(rest, values), [(len(rest) + len(values)) // len(fields) * len(fields)])
         nodes, lines, columns = (whole[fields.index(name) :: len(fields)] for name in _LOCATION_FIELDS)
-        is_wanted = is_function[nodes // node_width]
-        yield np.column_stack([nodes[is_wanted] // node_width, lines[is_wanted] + 1, columns[is_wanted] + 1])
+        nodes = np.ascontiguousarray(nodes) // node_width  # only a contiguous column is divided by vectors
+        rows = np.flatnonzero(is_function[nodes])
+        yield np.column_stack([nodes[rows], lines[rows] + 1, columns[rows] + 1])
 
 
 @lean_kernel
@@ -239,13 +245,13 @@ def _normalize_edges(kinds: Ints, names: Ints, kind_of_type: Ints) -> None:
         names[edge] *= (kind != ELEMENT) & (kind != HIDDEN)
 
 
-@kernel
-def _starts_of(lengths: Ints) -> Ints:
-    """Return where each node's edges begin, and their total. numpy would first make a wider copy of the lengths."""
-    starts = np.zeros(len(lengths) + 1, np.int64)
+@lean_kernel
+def _put_starts(starts: Ints, lengths: Ints) -> None:
+    """Put where each node's edges begin, and their total. numpy would first make a wider copy of the lengths."""
+    starts[0] = total = 0
     for node in range(len(lengths)):
-        starts[node + 1] = starts[node] + lengths[node]
-    return starts
+        total += lengths[node]
+        starts[node + 1] = total
 
 
 @lean_kernel
