@@ -4,6 +4,7 @@ python benchmarks/v8.py [--objects 1000000] [--repeats 3]
 """
 
 import argparse
+import compileall
 import shutil
 import statistics
 import subprocess
@@ -11,6 +12,8 @@ import tempfile
 from pathlib import Path
 
 from processes import diff, measure
+
+import snapdiff
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -27,6 +30,8 @@ def compare(objects, repeats, folder):
         [folder / f"{name}.heapsnapshot" for name in ("before", "after")],
         ("LeakedMaterial", "world.materialCache[*]"),
     )
+    # pip does this as it installs. In a checkout, PYTHONDONTWRITEBYTECODE would have each run compile all the source.
+    compileall.compile_dir(Path(snapdiff.__file__).parent, quiet=1)
     diff(*files, expected=leak)  # compiles the kernels, if they are not cached yet
     rounds = [(diff(*files, expected=leak), measure(node, folder / "bundle.mjs", *files)) for _ in range(repeats)]
     print(f"Two files of {files[0].stat().st_size / 1e6:.0f} MB, median of {repeats}")
@@ -34,7 +39,7 @@ def compare(objects, repeats, folder):
         own, peer = (
             statistics.median(getattr(run, figure) for run in runs) / scale for runs in zip(*rounds, strict=True)
         )
-        print(f"  snapdiff {own:.1f} {unit}, DevTools {peer:.1f}: {own / peer:.2f}")
+        print(f"  snapdiff {own:.2f} {unit}, DevTools {peer:.2f}: {own / peer:.3f}")
 
 
 if __name__ == "__main__":
