@@ -39,7 +39,7 @@ def heap(items=0, code=0, logged=0, fields=FIELDS):
     return tables_of(nodes, fields, detached=7)
 
 
-def bun_heap(in_array=0, in_map=0, timers=0, in_cycles=0, is_named=True, rooted_texts=()):
+def bun_heap(in_array=0, in_map=0, timers=0, in_cycles=0, is_named=True, rooted_texts=(), table_bytes=1 << 16):
     """As Bun writes it: there is no native context, and no edge leads from a Map to its entries."""
     sessions, timeouts = range(9, 9 + in_array), range(9 + in_array, 9 + in_array + timers)
     variables = [("internal", "", 5), ("context", "list", 5), ("context", "byId", 6), ("internal", "", 4)]
@@ -54,7 +54,7 @@ def bun_heap(in_array=0, in_map=0, timers=0, in_cycles=0, is_named=True, rooted_
         ("hidden", "SymbolTable", 80, []),
         ("object", "Array", 16, [("element", n, n) for n in sessions]),
         ("object", "Map", 32, [("internal", "", 7)]),
-        ("hidden", "Cell Butterfly", 1 << 16, []),
+        ("hidden", "Cell Butterfly", table_bytes, []),
         ("hidden", "StrongRootBlock", 100, [("internal", "", n) for n in timeouts]),
         *[("object", "Session", 100, [])] * in_array,
         *[("native", "Timeout", 100, [])] * timers,

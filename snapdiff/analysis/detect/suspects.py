@@ -13,6 +13,7 @@ from snapdiff.analysis.detect.blame import Blame, Suspect
 from snapdiff.analysis.detect.bounds import expired_by, unbounded_holders
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.exemption import BELOW_THRESHOLDS, LEVELLED, Exemption
+from snapdiff.analysis.detect.hidden_entries import hidden_rates
 from snapdiff.analysis.detect.linked_entries import Linking, linking_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.survivors import Survivors
@@ -41,7 +42,7 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
     added_up = np.where(sizes.are_sure, max((len(growth.heaps) - 1) / _INTERVALS_THAT_ADD_UP, 1), 1)
     multiplying = _with_owners(growth, counts._replace(are_sure=counts.are_sure | _sure_by_size(growth, sizes)))
     sure = Blame(growth, counts.rates * multiplying, sizes.rates * sizes.are_sure, thresholds, is_sure=True)
-    undecided = Blame(growth, counts.rates, sizes.rates * added_up, thresholds)
+    undecided = Blame(growth, counts.rates, np.maximum(sizes.rates * added_up, hidden_rates(growth)), thresholds)
     leaking: list[Suspect] = []
     exempt: list[tuple[Suspect, Exemption]] = []
     taken = set_aside.copy()

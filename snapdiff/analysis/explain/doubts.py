@@ -59,6 +59,13 @@ def doubt_of(fit: TrendFit) -> str:
     return _BELOW_THRESHOLDS if fit.state == "growing" else _DOUBTS.get(fit.shape, _DOUBTS["noisy"])
 
 
+def until_the_table_fills(times: int) -> str:
+    return (
+        "Bun shows only the size of its table, which was replaced by a larger one and may still be filling. Log its "
+        f".size, or run {'twice' if times == 2 else f'{times} times'} as long: if it leaks, the table grows again."
+    )
+
+
 def as_perhaps_bounded(native: Finding) -> Finding:
     return replace(native, trend="unknown", details=[*native.details, _PERHAPS_BOUNDED])
 

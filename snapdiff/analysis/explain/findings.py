@@ -13,6 +13,7 @@ import numpy as np
 
 from snapdiff.analysis.detect.bounds import have_rising_limits
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.detect.hidden_entries import times_as_long
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.linked_entries import Linking
 from snapdiff.analysis.explain.advice import wording
@@ -25,6 +26,7 @@ from snapdiff.analysis.explain.doubts import (
     UNTIL_THE_LIMIT,
     UNTIL_THEY_ADD_UP,
     doubt_of,
+    until_the_table_fills,
 )
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.extensions import is_bridge
@@ -212,6 +214,8 @@ def _doubts(evidence: Evidence, fit: TrendFit) -> list[str]:
         return [UNTIL_EXPIRY]
     if evidence.leak.main.is_rebuilt:
         return [UNTIL_THE_LARGEST]
+    if evidence.leak.main.grows_in_size and (times := times_as_long(evidence.leak.growth, evidence.leak.main.tops)):
+        return [until_the_table_fills(times)]
     return [doubt_of(fit)] if len(evidence.leak.bytes) > 2 else []
 
 

@@ -97,6 +97,36 @@ def test_buns_cache_of_numbers_is_no_leak_but_other_strings_of_its_roots_are(tmp
     assert report.verdict == verdict and not any("for you" in leak.advice for leak in report.findings)
 
 
+def bun_report(folder, table_kib, in_map=None):
+    pairs = zip(table_kib, in_map or [0] * len(table_kib), strict=True)
+    heaps = (bun_heap(in_map=count, table_bytes=kib << 10) for kib, count in pairs)
+    return snapdiff.diff(*(write(folder / str(n), heap) for n, heap in enumerate(heaps)))
+
+
+@pytest.mark.parametrize(
+    ("table_kib", "longer"),
+    [([32, 128, 128, 128], "twice"), ([512] * 3 + [2560] * 5, "3 times"), ([512, 512, 512, 2560], "5 times")],
+)
+def test_buns_table_of_numbers_that_may_still_be_filling_is_a_suspect(tmp_path, table_kib, longer):
+    report = bun_report(tmp_path, table_kib)
+    (suspect,) = report.findings
+    assert (report.verdict, suspect.holder) == ("suspect", "byId")
+    assert f"Log its .size, or run {longer} as long" in suspect.details[-1]
+
+
+@pytest.mark.parametrize(
+    ("table_kib", "in_map"),
+    [
+        ([512] * 4, None),
+        ([32] + [128] * 7, None),  # a leak would have filled it
+        ([32, 128, 32, 32], None),
+        ([32, 128, 128, 128], [600, 1100, 1100, 1100]),  # its entries show that it has stopped
+    ],
+)
+def test_buns_table_that_is_not_filling_is_no_leak(tmp_path, table_kib, in_map):
+    assert bun_report(tmp_path, table_kib, in_map).verdict == "no-leak"
+
+
 def test_buns_map_without_a_name_is_said_to_have_none(tmp_path):
     paths = [write(tmp_path / str(n), bun_heap(in_map=200 * n, is_named=False)) for n in (1, 2, 3)]
     assert "hold them: a variable whose name is not recorded." in snapdiff.diff(*paths).findings[0].advice
