@@ -286,6 +286,20 @@ def test_scope_that_becomes_the_only_one_of_its_function_has_not_grown(tmp_path,
     assert snapdiff.diff(*node_series(tmp_path, ONE_CALL_LEFT, node)).verdict == "no-leak"
 
 
+@every_node
+def test_only_a_function_that_ran_once_starts_paths(tmp_path, node):
+    source = """
+    function main() { const kept = []; return (item) => kept.push(item); }
+    function mount() { const rows = []; return (item) => rows.push(item); }
+    const keep = main(), show = [mount(), mount()].pop();
+    function step() { keep(new Uint8Array(500)); show(new Float64Array(500)); }
+    """
+    assert {leak.holder for leak in leaks_in(node_series(tmp_path, source, node))} == {
+        "kept[*]",
+        "show.<closure rows>[*]",
+    }
+
+
 @pytest.mark.parametrize(
     ("made", "stores", "verdict"),
     [

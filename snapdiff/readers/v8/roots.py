@@ -44,12 +44,33 @@ def module_scopes(tables: Tables, roles: Ints) -> Mask:
     scopes = np.flatnonzero(roles == SCOPE)
     places = factorize(shapes := tables.field(scopes, "scope_info"))[0]
     is_single = mask_of(scopes[(shapes != NONE) & (np.bincount(places)[places] == 1)], len(tables))
+    is_single[_of_repeated_calls(tables, roles, is_single)] = False
     # While the compiler works on a function in the background, its handles keep the scope of a call that has ended.
     handles = spans(tables.starts, groups_named(tables, roles, *_COMPILERS_HANDLES))[0]
     if len(doubtful := np.intersect1d(tables.targets[handles], np.flatnonzero(is_single))):
         follows = (tables.edge_kinds != WEAK) & ~mask_of(handles, len(tables.targets))
         is_single[doubtful] = reachable(tables.starts, tables.targets, follows, np.array([tables.root]))[doubtful]
     return is_single
+
+
+def _of_repeated_calls(tables: Tables, roles: Ints, is_single: Mask) -> Ints:
+    """Return the single scopes of functions that have run before. How many calls are left varies between snapshots.
+
+    All closures of one definition share a cell, whose hidden class says for good whether a second was ever made.
+    """
+    marks = tables.internal_edges([s for text, s in tables.internal_names.items() if text == "many_closures_cell_map"])
+    functions = np.flatnonzero(roles == FUNCTION)
+    scopes = tables.field(functions, "context")
+    is_wanted = (scopes != NONE) & is_single[scopes]
+    scopes, cells = scopes[is_wanted], tables.field(functions[is_wanted], "feedback_cell")
+    scopes, cells = scopes[cells != NONE], cells[cells != NONE]
+    cells, cell_of, closures = np.unique(cells, return_inverse=True, return_counts=True)
+    edges, places = spans(tables.starts, cells)
+    # Several closures over one scope were made by a loop within it, which says nothing of the calls.
+    is_remade = mask_of(places[np.isin(tables.targets[edges], tables.targets[marks])], len(cells)) & (closures == 1)
+    repeated = np.setdiff1d(scopes, scopes[~is_remade[cell_of]])
+    previous = tables.field(repeated, "previous")
+    return np.asarray(repeated[(previous != NONE) & (roles[previous] == SCOPE)])
 
 
 def add_roots(

@@ -16,7 +16,6 @@ _CHECKS = (
     measurement.footprint,
     measurement.sampling_error,
     measurement.caught_in_a_call,
-    measurement.newly_named,
     bounded.collectable,
     bounded.declared,
     imports.imported,
