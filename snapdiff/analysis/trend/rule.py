@@ -221,7 +221,8 @@ def _fit(series: Series, floor: Floor, shape: Shape, tolerance: float, began: fl
         start = next(even, start)
         first, second, third = thirds[0]
         speeds_up = tolerance < first and _EVEN**0.5 * first < second < third / _EVEN**0.5
-        trend = "accelerating" if speeds_up and thirds[0.5][0] < thirds[0.5][2] else "linear"
+        still_speeds_up = _EVEN**0.5 * thirds[0.5][0] < thirds[0.5][2]  # a steady leak that began late does not
+        trend = "accelerating" if speeds_up and still_speeds_up else "linear"
         shape = "rising-sawtooth" if floor.tooth else shape
     elif shape not in _LEVELLED:  # from before the middle, or one long interval could hide what is in doubt
         start = _share(floor, int(np.searchsorted(floor.times, floor.times[[0, -1]].mean(), "right")) - 1)

@@ -90,6 +90,14 @@ def test_leak_beneath_the_noise_is_found_and_its_error_covers_the_truth():
     assert sum(abs(fit.rate - 40 * MB / HOUR_S) <= fit.error for fit in fits) >= 34
 
 
+@pytest.mark.parametrize("began", [0.4, 0.49])
+def test_steady_leak_that_began_after_a_warm_up_is_not_accelerating(began):
+    def megabytes(t):
+        return 500 + 40 * np.minimum(10 * t, 1) + 900 * np.maximum(t - began, 0)
+
+    assert {judged(megabytes, 200, 1, seed).trend for seed in range(20)} == {"linear"}
+
+
 def test_growth_that_speeds_up_is_accelerating_at_its_latest_rate():
     fit = judged(lambda t: 500 + 600 * t**2, 200, 1)
     assert fit.trend == "accelerating" and fit.rate * HOUR_S / MB > 900
