@@ -2,9 +2,10 @@
 
 The program runs twice at the same time, alone and recorded, each on a core of its own. All that the recorder does
 shares the program's core. The two swap cores four times a second, since no two cores of a shared machine are equally
-fast.
+fast. Two runs of one program still differ in speed, which the recorder "nothing" shows. So each figure is the median
+of several rounds, with their range.
 
-python benchmarks/overhead.py [--run-seconds 600] [--seconds 30] [--works ...] [--recorders ...]
+python benchmarks/overhead.py [--rounds 5] [--run-seconds 600] [--seconds 30] [--works ...] [--recorders ...]
 """
 
 import argparse
@@ -16,11 +17,12 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import psutil
 import workloads
 
-RECORDERS = ("run", "run-between", "start", "tracemalloc", "memray", "memray-objects")
+RECORDERS = ("nothing", "run", "run-between", "start", "tracemalloc", "memray", "memray-objects")
 
 
 def check_report(report):
@@ -46,7 +48,8 @@ def ratios(plain, recorded, recorder):
 def slowdown(work, recorder, seconds, folder):
     def start(name, *wrapper):
         command = [*wrapper, sys.executable, workloads.__file__, work, str(seconds), folder / name, name]
-        return psutil.Popen(command, stdout=subprocess.PIPE, cwd=Path(__file__).parent)
+        warnings = subprocess.DEVNULL if name == "run-between" else None  # that it took no snapshot
+        return psutil.Popen(command, stdout=subprocess.PIPE, stderr=warnings, cwd=Path(__file__).parent)
 
     snapdiff = (sys.executable, "-m", "snapdiff", "run", "--out", folder / "out", "--format", "json")
     # The second measures the time between snapshots, which is nearly all of a long run.
@@ -62,14 +65,24 @@ def slowdown(work, recorder, seconds, folder):
                         os.sched_setaffinity(thread.id, [core])
         time.sleep(0.25)
     printed = runs[1].communicate()[0]
-    found = ratios(*(json.loads((folder / name).read_text()) for name in ("plain", recorder)), recorder)
-    print(f"{work:11} {recorder:15}", *(f"{name}: {ratio:.3f}" for name, ratio in found.items()), sep="  ", flush=True)
     if recorder == "run":
         check_report(json.loads(printed))
+    return ratios(*(json.loads((folder / name).read_text()) for name in ("plain", recorder)), recorder)
+
+
+def measure(work, recorder, seconds, round_count):
+    rounds = []
+    for _ in range(round_count):
+        with tempfile.TemporaryDirectory() as name:
+            rounds.append(slowdown(work, recorder, seconds, Path(name)))
+    periods = {name: [found[name] for found in rounds] for name in rounds[0]}
+    figures = [f"{name}: {median(own):.3f} ({min(own):.3f} to {max(own):.3f})" for name, own in periods.items()]
+    print(f"{work:11} {recorder:15}", *figures, sep="  ", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--run-seconds", type=int, default=600, help="for run, whose snapshots get rarer with time")
     parser.add_argument("--seconds", type=int, default=30, help="for the others")
     parser.add_argument("--works", nargs="+", choices=workloads.WORKS, default=workloads.WORKS)
@@ -77,5 +90,4 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for work in options.works:
         for recorder in options.recorders:
-            with tempfile.TemporaryDirectory() as name:
-                slowdown(work, recorder, options.run_seconds if recorder == "run" else options.seconds, Path(name))
+            measure(work, recorder, options.run_seconds if recorder == "run" else options.seconds, options.rounds)
