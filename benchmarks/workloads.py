@@ -8,6 +8,7 @@ import json
 import sys
 import threading
 import time
+from array import array
 from collections import Counter
 from pathlib import Path
 
@@ -102,15 +103,17 @@ def main(work, seconds, result, recorder=""):
     end = time.monotonic() + float(seconds)
 
     def loop():
-        steps, leaks_at, by_second = 0, time.monotonic(), Counter()
+        steps, leaks_at = 0, time.monotonic()
+        first = int(leaks_at)
+        by_second = array("q", [0]) * (int(end) + 1 - first)  # whole from the start, or it would be a second leak
         while (now := time.monotonic()) < end:
             step(steps)
             steps += 1
-            by_second[int(now)] += 1
+            by_second[int(now) - first] += 1
             while leaks_at < now:
                 leak()
                 leaks_at += 0.01
-        counts.append(by_second)
+        counts.append(Counter(dict(enumerate(by_second, first))))
 
     threads = [threading.Thread(target=loop) for _ in range(thread_count - 1)]
     for thread in threads:
