@@ -287,6 +287,17 @@ def test_scope_that_becomes_the_only_one_of_its_function_has_not_grown(tmp_path,
 
 
 @every_node
+def test_first_call_that_is_still_waiting_in_the_last_snapshot_has_not_grown(tmp_path, node):
+    source = """
+    const waiting = [];
+    function request() { const rows = Array.from({ length: 2000 }, (_, id) => ({ id })); waiting.push(() => rows); }
+    function step(n) { if (n == 350) request(); }
+    """
+    report = snapdiff.diff(*node_series(tmp_path, source, node))
+    assert report.verdict == "no-leak"
+
+
+@every_node
 def test_only_a_function_that_ran_once_starts_paths(tmp_path, node):
     source = """
     function main() { const kept = []; return (item) => kept.push(item); }

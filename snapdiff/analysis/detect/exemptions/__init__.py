@@ -16,6 +16,7 @@ _CHECKS = (
     measurement.footprint,
     measurement.sampling_error,
     measurement.caught_in_a_call,
+    measurement.newly_named,
     bounded.collectable,
     bounded.declared,
     imports.imported,

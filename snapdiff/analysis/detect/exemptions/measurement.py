@@ -6,9 +6,10 @@ import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
+from snapdiff.analysis.series.working_set import PASSING_BYTES
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE
-from snapdiff.storage.schema import Root
+from snapdiff.storage.schema import Note, Root
 
 _FOOTPRINT_OBJECT_BYTES = 150
 _STANDARD_ERRORS = 4
@@ -45,6 +46,16 @@ def caught_in_a_call(suspect: Suspect, thresholds: Thresholds) -> Exemption | No
     if suspect.bytes[-1] > _WORKING_SHARE * (growth.snapshot.about.metrics.resident_bytes or 0):
         return None
     return Exemption("working", "belongs to a call that the last snapshot interrupted", "Nothing to fix.")
+
+
+def newly_named(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt a little memory in a new variable of JavaScript, where a call is a root while it is the only one."""
+    is_small = suspect.bytes[-1] < PASSING_BYTES and Note.SCRIPT in suspect.growth.snapshot.notes
+    if not is_small or suspect.kind > Root.LIBRARY or not _is_in_a_new_variable(suspect):
+        return None
+    return Exemption(
+        "working", "is in a variable that only the last snapshot has", "A later snapshot would confirm it."
+    )
 
 
 def _is_in_a_new_variable(suspect: Suspect) -> bool:
