@@ -14,6 +14,7 @@ from typing import Any
 from snapdiff.model.logs import IN_USE, PROGRESS
 from snapdiff.readers import tensorboard
 from snapdiff.readers.common.limits import OverLimit, check_expansion
+from snapdiff.readers.memory_logs import free_text
 from snapdiff.readers.memory_logs.headings import IS_VALUE, kind_of
 from snapdiff.readers.memory_logs.log import Log, Reading, Unclear
 from snapdiff.readers.memory_logs.tables import from_rows
@@ -87,18 +88,25 @@ def from_json(lines: list[str]) -> Log | None:
 
 def from_console(lines: list[str]) -> Log | None:
     """Return the readings in Stable-Baselines3's boxes of `| key | value |`, or None if no key names memory."""
-    boxes, section = [dict[str, str]()], ""
-    for row in map(_BOXED, lines):
+    boxes, first, section = [dict[str, str]() for _ in lines], 0, ""  # each at its first line, for the sake of errors
+    for at, row in enumerate(map(_BOXED, lines)):
         if not row:
-            boxes += [{}] if boxes[-1] else []
+            first = at + 1
         elif row["key"].endswith("/"):
             section = row["key"]
         else:
-            boxes[-1][section + row["key"] if row["indent"] else row["key"]] = row["value"]
-    timed = [box for box in boxes if "time/total_timesteps" in box]
-    return _from_records(timed) if any(kind_of(key) in IN_USE for box in timed for key in box) else None
+            boxes[first][section + row["key"] if row["indent"] else row["key"]] = row["value"]
+    timed = [box if "time/total_timesteps" in box else {} for box in boxes[1:]]
+    if not (name := next((key for box in timed for key in box if kind_of(key) in IN_USE), None)):
+        return None
+    with contextlib.suppress(Unclear):  # lines between the boxes have a clock of their own, so only one kind is read
+        log = free_text.read(["" if _BOXED(line) else line for line in lines])
+        if any(kind_of(heading) in IN_USE and len(readings) > 2 for heading, readings in log.columns.items()):
+            log.warnings.append(f"has {name} in its boxes too, left out. To judge that, delete the lines between them.")
+            return log
+    return _from_records(timed)
 
 
 def _from_records(records: list[dict[str, Any]]) -> Log | None:
     names = list(dict.fromkeys(key for record in records for key in record))
-    return from_rows([names, *([_text(record.get(name)) for name in names] for record in records)], "\t")
+    return from_rows([names, *([_text(record.get(name)) for name in names if record] for record in records)], "\t")

@@ -20,14 +20,15 @@ _SPACED = re.compile(rf"\b(\w*)[^\w\s]* +(\d{{1,3}}(?: \d{{3}})+)(?=(?:[.,]\d+)?
 _UNIT = rf"\s?(?:{SIZE_UNIT})(?![\w/]\w|\w)"
 _SIZE = _NUMBER + _UNIT
 _AMOUNT = re.compile(
-    rf"(?<![\w.,])(?P<earlier>(?:{_SIZE}(?:\({_SIZE}\))? *[-=]> *)+|(?<=from ){_SIZE} to )?"  # before a collection
+    rf"(?<![\w.,])(?P<earlier>(?:{_SIZE}(?:\([\w.%]+\))? *[-=]> *)+|(?<=from ){_SIZE} to )?"  # before a collection
     rf"(?P<number>{_NUMBER})(?: ?/ ?(?P<out_of>{_NUMBER}))?(?P<unit>{_UNIT})"  # 2 GB, or 2/16 GB
-    rf"(?:(?:\s*(?:/|of|out of)\s*|\()(?![-+])(?P<limit>{_SIZE})"  # of 16 GB, or (16 GB)
+    rf"(?:(?:\s*(?:/|of|out of)\s*|\()(?![-+])(?P<limit>{_SIZE})|(?P<share>\(\d+%\))"  # of 16 GB, (16 GB) or (12%)
     r'|(?= ?(?P<after>[a-z]+(?: swap| cache)?)(?P<stop>[,;"\t]|\s*\Z)?))?',  # or a word, which may end the phrase
     re.IGNORECASE,
 )
 # Options and paths of a command line, kubectl's thousandths of a core, and top's line on swap.
 _NO_AMOUNT = re.compile(r"(?<!\S)(?:--?[A-Za-z][\w.-]*(?:=\S+| \d\w*)?|[.~]?/\w\S*|\d+m(?= +\d+[KMG]i\b)|.iB Swap.*)")
+_JAVA_POOL = re.compile(r"\b(?:\w*(?:Gen|New|Perm|Class)|CMS|Tenured|Metaspace|Eden|Survivors|From) ?: [\w.()]+->\S+")
 _NAMED = re.compile(  # the groups are a name, with any word that reverses it and any unit, and the number
     rf"\b((?i:(?:free|available|peak) (?:[cg]pu )?(?=v?ram|mem))?[A-Za-z_]{{2,40}}(?: ?\(\w{{1,3}}\))?)"
     rf"(?:\W{{0,4}}?[=:>] ?| )({_NUMBER})(?![\w%])"
@@ -56,7 +57,7 @@ def _plain(text: str) -> str:
     """Return a line without what only looks like an amount, and with each amount as one number and its unit."""
     if summary := re.search(r"([KMG]iB) Mem ?:(.*)", text):  # of top
         return re.sub(r"(?<=\d) ", f" {summary[1]} ", summary[2])
-    for spaced in _SPACED.finditer(text := "at " + _NO_AMOUNT.sub("", text)):
+    for spaced in _SPACED.finditer(text := "at " + _NO_AMOUNT.sub("", _JAVA_POOL.sub("", text))):
         if spaced[1].lower() in ("is", "at", "now", "about") or kind_of(spaced[1]) in IN_USE:
             text = text.replace(spaced[2], spaced[2].replace(" ", "'"))
     return text[2:]
@@ -77,8 +78,8 @@ def _amounts(text: str) -> list[_Amount]:
             kind = kind_of(before)
         if match["number"][0] in "+-" and len(matches) > 1:
             kind, words = "a change", "change"
-        elif match["earlier"] and match["limit"] and kind in (*_UNNAMED, "memory"):  # a collector's 24M->4M(256M)
-            kind, words = "memory", _COLLECTED
+        elif match["earlier"] and (match["limit"] or match["share"]) and kind in (*_UNNAMED, "memory"):
+            kind, words = "memory", _COLLECTED  # 24M->4M(256M), or 24M(9%)->4M(2%)
         elif kind in _UNNAMED and after and (len(matches) == 1 or (match["stop"] is not None and not words)):
             kind, words = kind_of(after), after
         elif found and not words and found[-1].kind in ("a limit", "a counter"):  # the traffic in a row of docker stats
@@ -128,7 +129,7 @@ def read(lines: list[str]) -> Log:
         found += [amount._replace(line=line, time=time or latest, text=text) for amount in amounts]
         for amount in progress if time and (amounts or ":" in time or not has_units) else ():
             log.add(amount.words, Reading(line, time, amount.value))
-    kept = _with_unnamed(_without_pools(_without_banners([amount for amount in found if amount.time])))
+    kept = _with_unnamed(_without_pools(_without_details([amount for amount in found if amount.time])))
     if not kept and not log.columns:
         cause = f"has no time on line {found[0].line}" if found and not found[0].time else "has no readings of memory"
         raise Unclear(f"{cause}. {_REMEDY}")
@@ -147,10 +148,13 @@ def read(lines: list[str]) -> Log:
     return log
 
 
-def _without_banners(amounts: list[_Amount]) -> list[_Amount]:
-    """Drop what a collector prints only as it starts or ends, such as the memory of the machine."""
-    times = Counter(words for words, _ in {(amount.words, amount.time) for amount in amounts})
-    return [a for a in amounts if times[_COLLECTED] < 2 or times[a.words] > 2 or a.words in (_COLLECTED, "limit")]
+def _without_details(amounts: list[_Amount]) -> list[_Amount]:
+    """Of a collector's log, keep the lines on the whole heap, and any readings that the program prints among them."""
+    collections = {amount.line for amount in amounts if amount.words == _COLLECTED}
+    own = [amount for amount in amounts if amount.kind in IN_USE and not re.search(r"GC\(|\[gc,", amount.text)]
+    times = Counter(words for words, _ in {(amount.words, amount.time) for amount in own})  # a banner comes once
+    lines = collections | {amount.line for amount in own if times[amount.words] > 2}
+    return [amount for amount in amounts if len(collections) < 2 or amount.line in lines]
 
 
 def _without_pools(amounts: list[_Amount]) -> list[_Amount]:

@@ -151,6 +151,8 @@ def seconds_of(cells: list[Cell], log: Log, dates: str | None, numbers: Numbers)
 
 def _stamped(cells: list[Cell], stamps: list[_Stamp], heading: str, dates: str | None) -> Floats:
     """Return the seconds of stamps, with day and month in the one order that fits."""
+    if any(stamp.date for stamp in stamps):
+        stamps = list(map(_among_dates, cells, stamps))
     shown = [stamp.clock for stamp in stamps if stamp.clock and not stamp.date and not stamp.clock["half"]]
     first = next((at for at, clock in enumerate(shown) if clock["seconds"]), 0)
     gains_hours = first > 0 and int(shown[first]["hours"]) == 1 and all(clock["seconds"] for clock in shown[first:])
@@ -159,7 +161,7 @@ def _stamped(cells: list[Cell], stamps: list[_Stamp], heading: str, dates: str |
     marks = {match[2] for stamp in stamps if (match := _DAY_OR_MONTH(stamp.date))}
     usual = ["dmy"] if marks == {"."} else ["mdy"] if "PDH-" in heading or not marks else ["mdy", "dmy"]
     # The newest comes first if that makes the log shorter. Weekdays fit either way, so there it must be by much.
-    caution = 3 if any(stamp.day for stamp in stamps) else 1
+    caution = 3 if any(stamp.day and not stamp.date for stamp in stamps) else 1
     readings, misfit = [], cells[0]
     for order in [dates] if dates else usual:
         if -1 in (days := _days(stamps, order)):
@@ -174,6 +176,15 @@ def _stamped(cells: list[Cell], stamps: list[_Stamp], heading: str, dates: str |
     if len(readings) > 1 and (differs := np.abs(np.diff(readings[0] - readings[1])) > 1).any():
         raise wrong(*cells[int(differs.argmax()) + 1], "where day or month may come first", "Add --dates dmy or mdy")
     return readings[0]
+
+
+def _among_dates(cell: Cell, stamp: _Stamp) -> _Stamp:
+    """Drop a day's number, which is no date. Beside a program's clock, it is a word of the message."""
+    if stamp.date or not stamp.day[-1:].isdigit():
+        return stamp
+    if not (stamp.clock and stamp.clock["seconds"]):
+        raise wrong(*cell, "where other lines have dates", "Give it a date, or delete the line")
+    return stamp._replace(day="")
 
 
 def _days(stamps: list[_Stamp], order: str) -> list[int]:

@@ -146,6 +146,16 @@ def test_boxes_without_memory_do_not_hide_the_lines_between_them(judge):
     assert judge(text).bytes_per_second == RATE
 
 
+@pytest.mark.parametrize("key", ["gpu_mem_mb", "fuel_used"])
+def test_boxes_with_memory_do_not_hide_the_lines_between_them(cli, tmp_path, key):
+    boxes = (stable_baselines_box([("env/", ""), (f"   {key}", 512), *stable_baselines_times(m)]) for m in moments(6))
+    log = tmp_path / "train.log"
+    log.write_text("".join(f"{box}{m.iso} rss {m.mib} MiB\n" for box, m in zip(boxes, moments(6), strict=True)))
+    outcome = cli("trend", log, "--format", "json")
+    assert outcome.json["bytes_per_second"] == RATE
+    assert f"env/{key} in its boxes too" in outcome.err
+
+
 def test_tensorboard_download_is_named_by_its_file(judge):
     rows = [(m.unix + 0.125, 100 * m.n, m.mib) for m in moments(6)]
     text = "Wall time,Step,Value\n" + "".join("{},{},{}\n".format(*row) for row in rows)

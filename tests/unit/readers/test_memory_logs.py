@@ -124,6 +124,61 @@ def test_javas_detailed_log_is_judged_by_its_whole_heap(trend, cause, gain, verd
     assert (found["first_bytes"], found["last_bytes"]) == ((4 + gain) * MIB, (4 + 10 * gain) * MIB)
 
 
+COLLECTORS = {
+    "ZGC": (
+        "[{s}.1s]{tag} GC({n}) Small Pages: 68 / 136M, Empty: 56M\n"
+        "[{s}.1s]{tag} GC({n}) Forwarding Usage: 0M\n"
+        "[{s}.1s]{tag} GC({n})      Used:      436M (68%)         442M (71%)\n"
+        "[{s}.2s] GC({n}) Garbage Collection (Allocation Rate) 436M(68%)->{left}M(11%)\n"
+    ),
+    "Shenandoah": (
+        "[{s}.1s]{tag} GC({n}) Pacer for Mark. Expected Live: 458K, Free: 138M\n"
+        "[{s}.2s] GC({n}) Concurrent cleanup 436M->{left}M(512M) 0.034ms\n"
+        "[{s}.3s]{tag} Pacer for Idle. Initial: 4096K, Alloc Tax Rate: 1.0x\n"
+    ),
+    "Java 8": (
+        "2024-03-14T09:{n:02}:00.100+0000: [Full GC [PSYoungGen: 900K->0K(999K)] [ParOldGen: 9K->8K(99K)] "
+        "436M->{left}M(512M), [Metaspace: 3000K->3000K(9000K)], 0.1 secs]\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("tag", ["[info][gc,ergo ]", ""])
+@pytest.mark.parametrize("collector", COLLECTORS)
+@pytest.mark.parametrize(("gain", "verdict"), [(20, "leak"), (0, "no-leak")])
+def test_each_of_javas_collectors_is_judged_by_the_heap_that_it_leaves(trend, collector, tag, gain, verdict):
+    log = "".join(COLLECTORS[collector].format(s=60 * n, n=n, tag=tag, left=4 + gain * n) for n in range(1, 11))
+    end = "" if collector == "Java 8" else f"[999.1s]{tag}  Metaspace  used 131K, committed 320K\n"
+    found = trend(log + end, "--format", "json").json
+    assert (found["verdict"], found["samples"]) == (verdict, 10)
+    assert (found["first_bytes"], found["last_bytes"]) == ((4 + gain) * MIB, (4 + 10 * gain) * MIB)
+
+
+def test_programs_own_readings_among_javas_collections_are_kept(trend):
+    pair = "[{s}.1s] GC({n}) Pause Young 240M->4M(512M) 1.7ms\n[{s}.5s] private memory {size} MB\n"
+    log = "".join(pair.format(s=60 * n, n=n, size=1000 + 60 * n) for n in range(1, 11))
+    assert trend(log, "--format", "json").json["bytes_per_second"] == pytest.approx(1e6)
+
+
+@pytest.mark.parametrize("headings", ["PS Old Gen,Compressed Class Space", "eden,api"])
+def test_column_that_is_named_like_a_pool_of_java_is_judged(trend, headings):
+    log = f"time,{headings}\n" + "".join(f"{60 * n},{500 + 60 * n} MB,7 MB\n" for n in range(10))
+    assert trend(log, "--format", "json").json["bytes_per_second"] == pytest.approx(1e6)
+
+
+def test_number_of_a_day_among_dates_is_no_date(trend):
+    dated = "".join(f"2024-03-14 09:0{n}:00 rss {500 + 60 * n} MB\n" for n in range(4))
+    assert trend(dated + "09:04:00 day 2 rss 740 MB\n", "--format", "json").json["elapsed_s"] == 240
+    assert "'Day 2 09:00' on line 5, where other lines have dates" in trend(dated + "Day 2 09:00 rss 740 MB\n").err
+
+
+def test_dates_with_weekdays_may_come_newest_first_across_a_new_year(trend):
+    dates = ["Tue May 28", "Thu Apr 18", "Sat Mar 09", "Mon Jan 29", "Wed Dec 20", "Mon Nov 20"]
+    log = "".join(f"{date} 09:00:00 {900 - 80 * n} MB\n" for n, date in enumerate(dates))
+    found = trend(log, "--format", "json").json
+    assert (found["elapsed_s"], found["last_bytes"]) == (190 * 86400, 900e6)
+
+
 def test_word_after_an_amount_does_not_name_the_next(trend):
     log = "".join(f"21:{n}0:00 INFO {1000 + 600 * n} MB used, {5000 - 600 * n} MB free\n" for n in range(4))
     assert trend(log, "--format", "json").json["bytes_per_second"] == 1e6
