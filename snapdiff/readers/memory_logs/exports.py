@@ -88,23 +88,24 @@ def from_json(lines: list[str]) -> Log | None:
 
 def from_console(lines: list[str]) -> Log | None:
     """Return the readings in Stable-Baselines3's boxes of `| key | value |`, or None if no key names memory."""
-    boxes, first, section = [dict[str, str]() for _ in lines], 0, ""  # each at its first line, for the sake of errors
+    boxes, first, section = dict[int, dict[str, str]](), 0, ""
     for at, row in enumerate(map(_BOXED, lines)):
         if not row:
             first = at + 1
         elif row["key"].endswith("/"):
             section = row["key"]
         else:
-            boxes[first][section + row["key"] if row["indent"] else row["key"]] = row["value"]
-    timed = [box if "time/total_timesteps" in box else {} for box in boxes[1:]]
-    if not (name := next((key for box in timed for key in box if kind_of(key) in IN_USE), None)):
+            boxes.setdefault(first, {})[section + row["key"] if row["indent"] else row["key"]] = row["value"]
+    timed = {at: box for at, box in boxes.items() if at and "time/total_timesteps" in box}
+    if not (name := next((key for box in timed.values() for key in box if kind_of(key) in IN_USE), None)):
         return None
     with contextlib.suppress(Unclear):  # lines between the boxes have a clock of their own, so only one kind is read
         log = free_text.read(["" if _BOXED(line) else line for line in lines])
         if any(kind_of(heading) in IN_USE and len(readings) > 2 for heading, readings in log.columns.items()):
             log.warnings.append(f"has {name} in its boxes too, left out. To judge that, delete the lines between them.")
             return log
-    return _from_records(timed)
+    # Each box keeps its line, for the sake of errors, and the headings take the first.
+    return _from_records([timed.get(at, {}) for at in range(1, len(lines))])
 
 
 def _from_records(records: list[dict[str, Any]]) -> Log | None:

@@ -151,10 +151,12 @@ def read(lines: list[str]) -> Log:
 def _without_details(amounts: list[_Amount]) -> list[_Amount]:
     """Of a collector's log, keep the lines on the whole heap, and any readings that the program prints among them."""
     collections = {amount.line for amount in amounts if amount.words == _COLLECTED}
+    if len(collections) < 2:
+        return amounts
     own = [amount for amount in amounts if amount.kind in IN_USE and not re.search(r"GC\(|\[gc,", amount.text)]
     times = Counter(words for words, _ in {(amount.words, amount.time) for amount in own})  # a banner comes once
     lines = collections | {amount.line for amount in own if times[amount.words] > 2}
-    return [amount for amount in amounts if len(collections) < 2 or amount.line in lines]
+    return [amount for amount in amounts if amount.line in lines]
 
 
 def _without_pools(amounts: list[_Amount]) -> list[_Amount]:
