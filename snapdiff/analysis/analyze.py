@@ -43,13 +43,13 @@ from snapdiff.analysis.process_memory.unattributed import (
     native_finding,
 )
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.series.history import History
+from snapdiff.analysis.series.history import HeapTotals, History
 from snapdiff.analysis.series.summary import Summary
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.holders import HolderTree
 from snapdiff.model.arrays import Ints, mask_of
 from snapdiff.model.config import Rule
-from snapdiff.model.report import Finding, Report, verdict_of, with_notes
+from snapdiff.model.report import Finding, GpuState, Report, verdict_of, with_notes
 from snapdiff.storage.schema import Root
 
 Last = Callable[[], tuple[HolderTree, Summary]]
@@ -122,6 +122,7 @@ def analyze(
         _bounded_bytes=sum(max(int(leak.bytes[-1] - leak.bytes[0]), 0) for leak, _ in exempt),
         _after_the_work=0 if findings else (freed_at_the_end(growth) or (0, 0))[1],
         _cpu_share=None if growth.trends.cpu_use is None else float(np.median(growth.trends.cpu_use)),
+        _gpu_states=tuple(map(_gpu_state, growth.heaps)),
     )
     if fault := not_understood(growth) or (None if findings else seen_only_at_exit(growth)):
         return with_notes(replace(report, verdict="suspect", is_conclusive=False, bounded=[], churn=None), [fault])
@@ -173,6 +174,12 @@ def _follow(earlier: Iterable[Summary], load_last: Last) -> Growth:
     tree, summary = load_last()
     history.add(summary)
     return Growth(history, tree)
+
+
+def _gpu_state(heap: HeapTotals) -> GpuState:
+    metrics = heap.about.metrics
+    allocator = metrics.gpu_reserved_bytes or 0, metrics.gpu_requested_bytes or 0
+    return GpuState(heap.about.taken_at or 0, heap.gpu_bytes, *allocator)
 
 
 def _nodes(groups: Iterable[Ints]) -> Ints:

@@ -11,22 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.detect.suspects import MOST_BOUNDED
-from snapdiff.analysis.explain.findings import finding_id, trend_fields
 from snapdiff.analysis.explain.severity import severity_by_time
 from snapdiff.analysis.process_memory.peak import peak_of
 from snapdiff.analysis.timeline.exit_cause import exit_cause_of
 from snapdiff.analysis.timeline.forecast import VERDICTS, cause_of
+from snapdiff.analysis.timeline.gpu_growth import gpu_growth, uses_gpu, whole_gpu_note
 from snapdiff.analysis.timeline.helpers import brief_helpers
+from snapdiff.analysis.timeline.track_findings import is_long_enough, track_finding
 from snapdiff.analysis.trend.timelines import judge_metric
 from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.report import Balance, Finding, ProcessVerdict, Report, verdict_of, with_notes
 from snapdiff.model.snapshot import SnapshotInfo
-from snapdiff.model.timeline import Timeline, Track, TrendFit
+from snapdiff.model.timeline import Timeline, Track
 from snapdiff.model.units import duration, plural, size, speed
 from snapdiff.storage import timeline as events
 
-_FEWEST_READINGS, _SHORTEST_S = 8, 2
-_POINTS = 9
 _MISSED_INTERVALS = 3
 _UNSEEN_ADVICE = (
     "Only its total is known, since it took no snapshots. Take snapshots with its own tools, such as Unity's "
@@ -73,11 +72,12 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
                 processes[at] = _with_later_growth(processes[at], rest, timeline, interval_s)
         others = (track for pid, track in tracks.items() if pid not in measured)
         processes += [_of_track(track, timeline, interval_s, track.pid in pythons) for track in others]
+        processes = _with_gpu_growth(processes, members, timeline, interval_s)
 
     findings = _merged(processes, "findings")
     verdict = verdict_of(findings)
     total = judge_metric(timeline.totals[0], "memory_bytes") if timeline else None
-    is_rising = bool(total and _is_long_enough(total) and total.state == "growing")
+    is_rising = bool(total and is_long_enough(total) and total.state == "growing")
     rise_bytes = total.rate * total.series.span_s if total and is_rising else 0
     # A shell that waits for the program holds still, which says nothing of the program.
     largest = max(processes, key=lambda process: process.covered.memory_bytes or 0, default=None)
@@ -169,8 +169,23 @@ def _with_later_growth(process: _Process, rest: Track, timeline: Timeline, inter
     return _Process(covered, findings, process.bounded)
 
 
-def _is_long_enough(fit: TrendFit) -> bool:
-    return len(fit.series.values) >= _FEWEST_READINGS and fit.series.span_s >= _SHORTEST_S
+def _with_gpu_growth(
+    processes: list[_Process], members: list[Member], timeline: Timeline, interval_s: float
+) -> list[_Process]:
+    """Add to each process that has a verdict the growth of GPU memory that its objects do not account for."""
+    states = {member.about.pid: member.report._gpu_states for member in members if member.report}
+    tracks, users = {track.pid: track for track in timeline.processes}, [pid for pid in states if uses_gpu(states[pid])]
+
+    def completed(process: _Process) -> _Process:
+        covered, pid = process.covered, process.covered.pid
+        if covered.verdict is None or pid not in tracks:
+            return process
+        growth = gpu_growth(tracks[pid], timeline.totals[0], states.get(pid, ()), users == [pid], interval_s)
+        findings = [*process.findings, *growth.findings]
+        covered = dataclasses.replace(covered, verdict=verdict_of(findings), findings=[one.id for one in findings])
+        return _Process(covered, findings, [*process.bounded, *growth.bounded])
+
+    return list(map(completed, processes))
 
 
 def _of_track(track: Track, timeline: Timeline, interval_s: float, is_python: bool) -> _Process:
@@ -180,16 +195,16 @@ def _of_track(track: Track, timeline: Timeline, interval_s: float, is_python: bo
     """
     fit = judge_metric(track, "memory_bytes")
     whole = timeline.totals[0].metrics.get("memory_bytes")
-    is_judged = bool(fit and whole and _is_long_enough(fit) and fit.series.span_s >= whole.span_s / 3)
-    cause = cause_of(track, fit) if fit and _is_long_enough(fit) else None
+    is_judged = bool(fit and whole and is_long_enough(fit) and fit.series.span_s >= whole.span_s / 3)
+    cause = cause_of(track, fit) if fit and is_long_enough(fit) else None
     findings, bounded = [], []
     if fit and cause and cause.verdict == "no-leak":
         title = f"{track.name} grows by {speed(fit.rate, signed=False)}"
-        bounded.append(_finding(track, fit, cause.kind, title, cause.text, interval_s))
+        bounded.append(track_finding(track, fit, cause.kind, title, cause.text, interval_s))
     elif fit and fit.state != "levelled" and is_judged and not is_python:
         is_sure = (cause.verdict if cause else VERDICTS[fit.state]) == "leak"
         title = f"{track.name} {'keeps growing' if is_sure else 'may keep growing'}"
-        finding = _finding(track, fit, "process", title, cause.text if cause else _UNSEEN_ADVICE, interval_s)
+        finding = track_finding(track, fit, "process", title, cause.text if cause else _UNSEEN_ADVICE, interval_s)
         severity = severity_by_time(fit.rate, fit.series.values[-1], timeline.totals[0].last("limit_bytes"))
         findings.append(dataclasses.replace(finding, severity=severity, trend=fit.trend if is_sure else "unknown"))
     verdict = verdict_of(findings) if is_judged and not is_python else None
@@ -205,21 +220,6 @@ def _of_track(track: Track, timeline: Timeline, interval_s: float, is_python: bo
         [finding.id for finding in findings],
     )
     return _Process(covered, findings, bounded)
-
-
-def _finding(track: Track, fit: TrendFit, kind: str, title: str, advice: str, interval_s: float) -> Finding:
-    times, values, _ = fit.series
-    points = np.interp(np.linspace(times[0], times[values.argmax()], _POINTS), times, values)
-    return Finding(
-        finding_id(kind, track.name if kind == "process" else ""),
-        kind,
-        title,
-        advice,
-        bytes_per_interval=round(fit.rate * (interval_s or fit.series.span_s / (_POINTS - 1))),
-        **trend_fields(fit),
-        bytes_by_snapshot=points.astype(np.int64).tolist(),
-        bytes_per_second=round(fit.rate, 2),
-    )
 
 
 def _merged(processes: list[_Process], part: str) -> list[Finding]:
@@ -244,21 +244,38 @@ def _merged(processes: list[_Process], part: str) -> list[Finding]:
     return sorted(merged, key=lambda f: (part == "findings" and not f._is_sure, -_rate(f), f.id))
 
 
-def _timeline_notes(timeline: Timeline, processes: list[_Process], members: list[Member]) -> Iterator[ReportNote]:
-    left, has_exit = timeline.totals[0].last("available_bytes"), any(e.kind == events.EXITED for e in timeline.events)
-    rate = sum(leak.bytes_per_second or 0 for process in processes for leak in process.findings if leak._is_sure)
-    kind, leaking = timeline.limit_kind, [at for at, process in enumerate(processes) if process.findings]
+def _forecasts(timeline: Timeline, processes: list[_Process], members: list[Member]) -> Iterator[ReportNote]:
+    """Say how long the memory that is left will last, on the host and on the GPU."""
+    total, has_exit = timeline.totals[0], any(event.kind == events.EXITED for event in timeline.events)
+    leaks = [leak for process in processes for leak in process.findings if leak._is_sure]
+    on_gpu = sum((leak.bytes_per_second or 0) * leak._gpu_share for leak in leaks)
+    on_host = sum((leak.bytes_per_second or 0) * (1 - leak._gpu_share) for leak in leaks)
+    left, kind = total.last("available_bytes"), timeline.limit_kind
+    leaking = [at for at, process in enumerate(processes) if process.findings]
     if len(leaking) == 1 and leaking[0] < len(members) and any(f.holder for f in processes[leaking[0]].findings):
         heap_left = members[leaking[0]].about.metrics.heap_left_bytes
         if heap_left is not None and left is not None and heap_left < left:
             left, kind = heap_left, "heap"
-    if rate > 0 and left is not None:
+    rooms = [(left / on_host, on_host, left, kind)] if on_host > 0 and left is not None else []
+    if on_gpu > 0 and (capacity := total.last("gpu_total_bytes")):
+        left = capacity - (total.last("gpu_used_bytes") or 0)
+        rooms.append((left / on_gpu, on_gpu, left, "GPU"))
+    elif on_gpu > on_host:
+        return  # the host's memory would not be the first to run out
+    for seconds, rate, left, kind in sorted(rooms)[:1]:
         yield note(
             "forecast",
             f"The leaks take {speed(rate, signed=False)}, leaving out bounded growth and noise. At that rate, the "
             f"{size(left)} that the {kind} "
-            f"{'had left would last' if has_exit else 'has left will last'} {duration(left / rate)}.",
+            f"{'had left would last' if has_exit else 'has left will last'} {duration(seconds)}.",
         )
+
+
+def _timeline_notes(timeline: Timeline, processes: list[_Process], members: list[Member]) -> Iterator[ReportNote]:
+    findings = [finding for process in processes for finding in process.findings]
+    yield from _forecasts(timeline, processes, members)
+    if not any(finding._gpu_share for finding in findings) and (whole := whole_gpu_note(timeline.totals[0])):
+        yield whole
     names = {process.covered.pid: process.name for process in processes}
     if killed := [names.get(event.pid, "a process") for event in timeline.events if event.kind == events.OOM_KILL]:
         yield note("out-of-memory", f"The kernel killed for lack of memory: {', '.join(killed[:5])}.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from snapdiff.model.serialize import PRIVATE, SCHEMA, as_data
 from snapdiff.model.verdicts import Severity, Trend, Verdict
@@ -83,6 +83,7 @@ class Finding:
     # When each of `bytes_by_snapshot` was taken, if by a timer. Its intervals differ, so a chart needs them.
     _times_s: tuple[float, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
     _for_authors: ForAuthors | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
+    _gpu_share: float = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # of its growth in bytes
 
     @property
     def _is_sure(self) -> bool:
@@ -164,6 +165,15 @@ class ProcessVerdict:
     findings: list[str]  # their ids
 
 
+class GpuState(NamedTuple):
+    """What one snapshot knows of its process's GPU memory."""
+
+    time_s: float
+    object_bytes: int
+    reserved_bytes: int  # by PyTorch
+    requested_bytes: int  # of that, for tensors that are alive
+
+
 @dataclass(frozen=True)
 class Ending:
     """How a run ended, if not well."""
@@ -238,6 +248,7 @@ class Report:
     _bounded_bytes: int = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # of `balance.other_objects`
     _after_the_work: int = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # snapshots that hide growth
     _cpu_share: float | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)  # the usual one
+    _gpu_states: tuple[GpuState, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
 
     def to_dict(self) -> dict[str, Any]:
         """What `snapdiff diff --format json --top 0` prints."""

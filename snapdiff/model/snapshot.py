@@ -42,6 +42,8 @@ class ProcessStats(NamedTuple):
     interned_bytes: int | None = None  # Python's table of interned strings, or 0 if it is older than the sampler
     tensors: int | None = None  # that TensorFlow.js counts as not disposed, whether or not anything refers to them
     tensor_bytes: int | None = None
+    gpu_reserved_bytes: int | None = None  # what PyTorch's CUDA allocator has taken from all devices
+    gpu_requested_bytes: int | None = None  # how much of that its live tensors have asked for
 
 
 class SnapshotInfo(NamedTuple):

@@ -191,4 +191,4 @@ class Forecast:
     steps_until_limit: float | None
     slowdown: Slowdown | None
     fit: TrendFit = field(repr=False, compare=False, metadata=PRIVATE)
-    _is_of_gpu: bool = field(default=False, repr=False, compare=False, metadata=PRIVATE)
+    _is_of_whole_gpu: bool = field(default=False, repr=False, compare=False, metadata=PRIVATE)

@@ -31,7 +31,7 @@ def forecast_with_snapshots(
     forecast = forecast_of(with_collector_time(timeline) if progress else timeline, limit_bytes, progress)
     folder = os.path.dirname(timeline.source) or os.curdir
     is_measured = any(event.kind == events.MEASURED for event in timeline.events)
-    if not is_measured or os.path.basename(timeline.source) != events.FILE_NAME or forecast._is_of_gpu:
+    if not is_measured or os.path.basename(timeline.source) != events.FILE_NAME or forecast._is_of_whole_gpu:
         return forecast
     from snapdiff.pipeline.diff import Options, diff_named, thresholds_of  # a plain log needs none of that
 

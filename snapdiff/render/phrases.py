@@ -18,7 +18,8 @@ VERDICTS = {"leak": "LEAK", "suspect": "SUSPECT", "no-leak": "NO LEAK"}
 TABLE_TITLES = {"type": "type", "site": "allocation site", "holder": "holder"}
 GROWTH_HEADINGS = ("bytes", "now", "count", "now")
 PROCESS_HEADINGS = ("pid", "snapshots", "memory", "growth", "verdict")
-_WITH_REMEDY = ("paging-in", "copy-on-write", "fragmentation", "output-history", "last-traceback")
+OF_TIMELINE = ("process", "gpu")  # the kinds of finding whose figures are not by snapshot
+_WITH_REMEDY = ("paging-in", "copy-on-write", "fragmentation", "gpu-cache", "output-history", "last-traceback")
 _SHAPES = {
     "rising": "keeps growing",
     "rising-sawtooth": "rises and falls, and its floor keeps rising",
@@ -111,6 +112,8 @@ def _growth_headline(report: Report) -> str:
     # The size of that data is only known roughly, and the error lands in what is unexplained.
     others = parts.other_objects - report._bounded_bytes
     total = max(parts.findings, 0) + max(others, 0) + max((parts.unexplained or 0) - abs(parts.noise) // 2, 0)
+    if sum((f.bytes_by_snapshot[-1] - f.bytes_by_snapshot[0]) * f._gpu_share for f in report.findings) > total:
+        return f"{plural(count, 'finding')} over {span}, and most of the growth is on the GPU"  # which no balance has
     # A finding that names no object and no line only measures growth, and does not explain it.
     unnamed = sum(f.bytes_by_snapshot[-1] for f in report.findings if f.kind == "native" and not f.types + f.sites)
     explained = max(parts.findings - unnamed, 0)
@@ -131,7 +134,7 @@ def _growth_headline(report: Report) -> str:
 
 def rate(finding: Finding, interval: str = "interval") -> str:
     """Return how fast a finding grows, and its trend."""
-    if finding.kind == "process":
+    if finding.kind in OF_TIMELINE:
         return speed(finding.bytes_per_second or 0) + (f", {finding.trend}" if finding._is_sure else "")
     parts = [size(finding.bytes_per_interval, signed=True)] if any(finding.bytes_by_snapshot) else []
     if finding.count_per_interval:

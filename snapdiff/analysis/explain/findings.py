@@ -176,6 +176,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
         identical_share=evidence.identical_share,
         bound_bytes=bound[1] if bound else None,
         graph=graph,
+        _gpu_share=_gpu_share(evidence, fields["bytes_by_snapshot"]),
         **sample_fields(evidence.tree, leak.main.containers),
     )
 
@@ -305,14 +306,24 @@ def _count_per_interval(leak: Leak, lead: Growing, leading: Ints) -> float:
     return int(rounded) if rounded.is_integer() else rounded
 
 
+def _gpu_bytes(evidence: Evidence) -> int:
+    return sum(found.bytes_delta for found in evidence.types if found.info.space == "gpu")
+
+
+def _gpu_share(evidence: Evidence, series: list[int]) -> float:
+    """Return the share of a leak's growth that is on a GPU, and so no part of the process's own memory."""
+    if evidence.snapshot.about.gpu_in_process:
+        return 0
+    return float(np.clip(_gpu_bytes(evidence) / max(series[-1] - series[0], 1), 0, 1))
+
+
 def _details(evidence: Evidence, bound: tuple[int, int] | None) -> list[str]:
     details = []
     if (evidence.identical_share or 0) >= 0.1:
         details.append(f"{evidence.identical_share:.0%} of the {evidence.lead.name} objects are identical copies.")
     elif (evidence.identical_buffer_share or 0) >= 0.1:
         details.append(f"{evidence.identical_buffer_share:.0%} of the data in their buffers is identical copies.")
-    gpu_bytes = sum(found.bytes_delta for found in evidence.types if found.info.space == "gpu")
-    if gpu_bytes and any(found.info.space != "gpu" for found in evidence.types):
+    if (gpu_bytes := _gpu_bytes(evidence)) and any(found.info.space != "gpu" for found in evidence.types):
         details.append(f"{size(gpu_bytes / (len(evidence.leak.bytes) - 1))} per interval of this is GPU memory.")
     if bound:
         details.append(

@@ -71,6 +71,7 @@ class HeapTotals(NamedTuple):
     unfilled: dict[int, int]
     lost_bytes: int
     latest_birth: int
+    gpu_bytes: int  # of the objects that are not in `bytes`
 
 
 def metric(heaps: list[HeapTotals], name: str) -> Ints | None:
@@ -130,8 +131,17 @@ class History:
         self.summaries = [*self.summaries[:1], *self.summaries[1:][-1:], numbered]
         in_process = is_in_process(summary.types, summary.about)[summary.by_type.keys]
         objects, size_bytes = int(by_type.counts.sum()), int(by_type.bytes[in_process].sum())
+        gpu_bytes = int(by_type.bytes[~in_process].sum())
         self.heaps.append(
-            HeapTotals(summary.about, objects, size_bytes, summary.unfilled, summary.lost_bytes, summary.latest_birth)
+            HeapTotals(
+                summary.about,
+                objects,
+                size_bytes,
+                summary.unfilled,
+                summary.lost_bytes,
+                summary.latest_birth,
+                gpu_bytes,
+            )
         )
 
     def _add_window(self, by_site: GroupTotals) -> None:

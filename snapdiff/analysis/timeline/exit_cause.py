@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.model.report import Ending, Finding
-from snapdiff.model.timeline import Timeline
+from snapdiff.model.timeline import Timeline, Track
 from snapdiff.model.units import duration, size
 from snapdiff.storage import timeline as events
 
@@ -76,8 +76,28 @@ def _spike(timeline: Timeline) -> _Spike | None:
     return _Spike(leap, text)
 
 
-def _gain(finding: Finding) -> int:
-    return finding.bytes_by_snapshot[-1] - finding.bytes_by_snapshot[0]
+def _gain(finding: Finding, on_gpu: bool = False) -> float:
+    share = finding._gpu_share if on_gpu else 1 - finding._gpu_share
+    return share * (finding.bytes_by_snapshot[-1] - finding.bytes_by_snapshot[0])
+
+
+def _gpu_cause(end: _End, total: Track, leaks: list[Finding]) -> str | None:
+    """Return why a lack of GPU memory seems to have ended the run, or None."""
+    used, capacity = total.last("gpu_used_bytes") or 0, total.last("gpu_total_bytes") or 0
+    own = total.last("gpu_bytes") or used
+    # A slight leak is not what filled the GPU.
+    large = [leak for leak in leaks if _gain(leak, on_gpu=True) > _NEARLY_FULL * own]
+    largest = max(large, key=lambda leak: _gain(leak, on_gpu=True), default=None)
+    blame = (
+        f" {'It was' if largest._is_sure else 'It may have been'} used up by a leak: {largest.title}."
+        if largest
+        else ""
+    )
+    if events.GPU_OUT_OF_MEMORY in end.happened:
+        return f"PyTorch ran out of it.{blame}"
+    if largest and end.status is not None and capacity - used < _NEARLY_FULL * capacity:
+        return f"{size(capacity - used)} was left of {size(capacity)} at the last reading.{blame}"
+    return None
 
 
 def _leaking_worker(timeline: Timeline, leaks: list[Finding]) -> str | None:
@@ -106,10 +126,10 @@ def exit_cause_of(timeline: Timeline, leaks: list[Finding], rise_bytes: float) -
         return None
     status = None if end.status is None else events.shell_status(end.status)
     has_run_out = bool(end.happened & {events.OOM_KILL, events.MEMORY_ERROR})
-    if events.GPU_OUT_OF_MEMORY in end.happened and not has_run_out:  # PyTorch also reports failures that it survives
-        return Ending(status, "gpu-memory", f"{end.how} The likeliest cause is GPU memory: PyTorch ran out of it.")
-
     total = timeline.totals[0]
+    if not has_run_out and (why := _gpu_cause(end, total, leaks)):  # PyTorch also reports failures that it survives
+        return Ending(status, "gpu-memory", f"{end.how} The likeliest cause is GPU memory: {why}")
+
     limit, left = total.last("limit_bytes"), total.last("available_bytes")
     is_full = bool(limit and left is not None and left < _NEARLY_FULL * limit)
     is_certain = has_run_out or end.status in _WINDOWS_NO_MEMORY

@@ -152,7 +152,7 @@ def forecast_of(timeline: Timeline, limit_bytes: int | None = None, progress: Pr
         steps_until_limit=until_limit if is_by_step else None,
         slowdown=slowdown,
         fit=fit,
-        _is_of_gpu=is_gpu,
+        _is_of_whole_gpu=metric == "gpu_used_bytes",
     )
 
 

@@ -15,6 +15,7 @@ from typing import Any
 from snapdiff.inprocess.heap.context import Context, Described, Extension, Labelled
 from snapdiff.inprocess.heap.shared_buffers import HOST
 from snapdiff.inprocess.interpreter import classes
+from snapdiff.inprocess.interpreter.origins import loaded_module
 from snapdiff.inprocess.libraries.torch_safe_read import SafeReader, clears_field, runs_backward
 from snapdiff.storage.schema import Note, Ref, Trait
 
@@ -108,6 +109,21 @@ class _Torch:
                 label = self._context.recorder.attribute(name.removeprefix(_RAW))
                 references += [(label, value) for value in values if value is not None]
         return references
+
+
+def cuda_stats() -> dict[str, int]:
+    """Return the totals of the CUDA allocator, if this very process has initialised it. A fork may inherit its lock."""
+    core = loaded_module("torch._C")
+    with contextlib.suppress(KeyError, RuntimeError):  # an old release; an allocator of the program's own
+        if loaded_module("torch.cuda").get("_initialized") is True and not core["_cuda_isInBadFork"]():
+            devices = [core["_cuda_memoryStats"](device) for device in range(core["_cuda_getDeviceCount"]())]
+            reserved, requested, allocated = (
+                sum(stats[f"{name}_bytes"]["all"]["current"] for stats in devices)
+                for name in ("reserved", "requested", "allocated")
+            )
+            # cudaMallocAsync counts no requests.
+            return {"gpu_reserved_bytes": reserved, "gpu_requested_bytes": requested or allocated}
+    return {}
 
 
 def tensors(context: Context, core: dict[str, Any]) -> Described:

@@ -59,7 +59,7 @@ def _facts(finding: Finding) -> list[tuple[str, str, Frame | None]]:
 
 
 def _chart(finding: Finding) -> Markup:
-    axis = "part of the run" if finding.kind == "process" else "snapshot"
+    axis = "part of the run" if finding.kind in phrases.OF_TIMELINE else "snapshot"
     return Markup(charts.growth_chart(finding.bytes_by_snapshot, finding._times_s, axis))
 
 

@@ -1,0 +1,124 @@
+"""Finds growth of a process's GPU memory that its objects do not account for.
+
+The driver gives the total. At each snapshot, that splits into the objects, the tensors that PyTorch counts beyond
+them, PyTorch's cache, and the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from snapdiff.analysis.explain.findings import finding_id
+from snapdiff.analysis.explain.severity import severity_by_time
+from snapdiff.analysis.timeline.track_findings import is_long_enough, track_finding
+from snapdiff.analysis.trend.rule import judge
+from snapdiff.analysis.trend.timelines import judge_metric
+from snapdiff.model.arrays import Floats
+from snapdiff.model.notes import ReportNote, note
+from snapdiff.model.report import Finding, GpuState
+from snapdiff.model.timeline import Series, Track, TrendFit
+from snapdiff.model.units import speed
+
+_LEAST_BYTES = 4 << 20  # the driver hands out memory in pieces of half as much
+_POOL_RATIO = 2  # JAX and TensorFlow double their pools, unless they take it all up front
+_ONLY_TOTAL = (
+    "Only the driver's total is known. Look for textures, buffers or arrays on the GPU that are made in a loop, and "
+    "are kept or never released."
+)
+_OUTSIDE = (
+    "Look for what else uses the GPU in a loop, such as a renderer, a simulator or a compiled extension, and release "
+    "what it makes. If Python objects own this memory, snapdiff.register() lets a snapshot count it."
+)
+_UNSEEN_TENSORS = (
+    "Compiled code may hold them, or the snapshots may have caught a step at different points. To see their lines, "
+    "call torch.cuda.memory._record_memory_history() at the start and _dump_snapshot(path) later, and diff that file."
+)
+_CACHE = (
+    "nvidia-smi counts it as used, but PyTorch uses it again. It grows when tensors vary in size. If the GPU fills up, "
+    "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad the batches to a few sizes."
+)
+_WHOLE_GPU = (
+    "The driver does not say how much each process has, so the figure is of the whole GPU. It is this program's if "
+    "nothing else uses that GPU."
+)
+
+
+class GpuGrowth(NamedTuple):
+    findings: list[Finding]
+    bounded: list[Finding]
+
+
+def uses_gpu(states: Sequence[GpuState]) -> bool:
+    return any(state.object_bytes or state.reserved_bytes for state in states)
+
+
+def _unlevelled(track: Track, metric: str) -> TrendFit | None:
+    fit = judge_metric(track, metric)
+    return fit if fit and fit.state != "levelled" and is_long_enough(fit) else None
+
+
+def whole_gpu_note(total: Track) -> ReportNote | None:
+    """Return a note on a GPU that fills up, where nothing shows whether the program uses it."""
+    fit = None if "gpu_bytes" in total.metrics else _unlevelled(total, "gpu_used_bytes")
+    if not fit or fit.state != "growing":
+        return None
+    return note("gpu", f"GPU memory grows by {speed(fit.rate, signed=False)}, and is not judged. {_WHOLE_GPU}")
+
+
+def gpu_growth(
+    track: Track, total: Track, states: Sequence[GpuState], is_only_user: bool, interval_s: float
+) -> GpuGrowth:
+    """Judge the GPU memory of one process. `is_only_user` says that it alone of the run is known to use a GPU."""
+    is_own = "gpu_bytes" in track.metrics
+    whole = _unlevelled(track, "gpu_bytes") if is_own else is_only_user and _unlevelled(total, "gpu_used_bytes")
+    if not whole:
+        return GpuGrowth([], [])
+
+    def finding(fit: TrendFit, title: str, advice: str, is_sure: bool) -> Finding:
+        found = track_finding(track, fit, "gpu", title, advice, interval_s)
+        used_bytes = total.last("gpu_used_bytes") or whole.series.values[-1]
+        return replace(
+            found,
+            id=finding_id("gpu", advice),
+            trend=found.trend if is_sure else "unknown",
+            severity=severity_by_time(fit.rate, used_bytes, total.last("gpu_total_bytes")),
+            _gpu_share=1,
+        )
+
+    def of_driver(fit: TrendFit, subject: str, advice: str) -> Finding:
+        is_sure = is_own and fit.state == whole.state == "growing"
+        found = finding(fit, f"{subject} {'keeps' if is_sure else 'may keep'} growing", advice, is_sure)
+        return found if is_own else replace(found, details=[*found.details, _WHOLE_GPU])
+
+    states = [state for state in states if state.time_s >= whole.series.times_s[0]]
+    if len(states) < 2:
+        return GpuGrowth([of_driver(whole, f"The GPU memory of {track.name}", _ONLY_TOTAL)], [])
+    times, objects, reserved, requested = np.array(states, np.float64).T
+    pooled = reserved + _POOL_RATIO * np.maximum(objects - requested, 0)
+    outside = judge(_rest_of(whole.series, times, pooled), _LEAST_BYTES)
+    unseen = judge(Series(times, np.maximum(requested - objects, 0)), _LEAST_BYTES)
+    cache = judge(Series(times, reserved - requested), _LEAST_BYTES)
+    growth = GpuGrowth([], [])
+    if outside.state != "levelled":
+        subject = "GPU memory outside PyTorch" if reserved.any() else "GPU memory that no known object owns"
+        growth.findings.append(of_driver(outside, subject, _OUTSIDE))
+    if unseen.state == "growing":
+        title = "PyTorch has ever more tensors on the GPU that no Python object refers to"
+        growth.findings.append(finding(unseen, title, _UNSEEN_TENSORS, is_sure=False))
+    if cache.state != "levelled" and cache.rate >= whole.rate / 2:
+        found = track_finding(track, cache, "gpu-cache", "PyTorch's cache of freed GPU memory", _CACHE, interval_s)
+        growth.bounded.append(found)
+    return growth
+
+
+def _rest_of(readings: Series, times: Floats, known: Floats) -> Series:
+    """Return what the driver counts beyond `known` at these times, each of which lies between two of its readings."""
+    after = np.searchsorted(readings.times_s, times).clip(1, len(readings.values) - 1)
+    low, high = np.sort([readings.values[after - 1], readings.values[after]], axis=0)
+    # The first may be amid start-up, so it is taken at its highest and does not widen the error.
+    values = np.append(high[0], (low + high)[1:] / 2)
+    return Series(times, values - known, float((high - low)[1:].max()))

@@ -1,0 +1,133 @@
+"""What the report of a run says of GPU memory. The snapshots and the driver's readings are synthetic."""
+
+import pytest
+
+import snapdiff
+from snapdiff.render import phrases
+from snapdiff.storage import timeline
+from snapdiff.storage.schema import TypeInfo
+from tests.support.heaps import Heap
+
+MB, SECONDS, CONTEXT_MB, CAPACITY_MB = 1 << 20, 100, 500, 4000
+
+
+def none(_):
+    return 0
+
+
+def steady(second):
+    return 20 * second
+
+
+def write_run(
+    folder, objects=none, unseen=none, cache=none, outside=none, *, has_torch=True, is_own=True, snapshots=5, events=()
+):
+    """Write a run whose GPU memory has these parts, each a function from the second to MB."""
+    rows = [{"time": 1000, "pid": 1, "name": "game", "event": timeline.LAUNCHED}]
+    for second in range(SECONDS + 1):
+        used = (CONTEXT_MB + sum(part(second) for part in (objects, unseen, cache, outside))) * MB
+        own = {"time": 1000 + second, "memory_bytes": 9e8, **({"gpu_bytes": used} if is_own else {})}
+        device = {"gpu_used_bytes": used, "gpu_total_bytes": CAPACITY_MB * MB}
+        machine = {"limit_bytes": 2e9, "available_bytes": 1e9}
+        rows += [{**own, "pid": 1, "name": "game"}, {**own, **device, **machine, "name": timeline.TOTAL}]
+    rows += [{"time": 1000 + SECONDS, "pid": 1, "event": event} for event in events or ["exited 0"]]
+    folder.mkdir(exist_ok=True)
+    (folder / timeline.FILE_NAME).write_text(timeline.HEADING + "".join(map(timeline.row_text, rows)))
+    for number in range(snapshots):
+        second, heap = 19.5 + 20 * number, Heap()
+        for tensor in heap.add_list("kept", "Tensor", int(objects(second))):
+            heap.objects.append((TypeInfo("storage", "gpu"), MB, []))
+            heap.refer(tensor, len(heap.objects) - 1, ".storage")
+        requested = int(objects(second) + unseen(second)) * MB
+        allocator = {"gpu_requested_bytes": requested, "gpu_reserved_bytes": requested + int(cache(second)) * MB}
+        figures = {"resident_bytes": 900_000_000 + 2 * MB * (number > 0), **(allocator if has_torch else {})}
+        heap.write(folder / f"{number}.snapdiff", taken_at=1000 + second, every_s=20, pid=1, figures=figures)
+    return folder
+
+
+def report_of(folder, **parts):
+    return snapdiff.diff(write_run(folder, **parts))
+
+
+@pytest.mark.parametrize(
+    ("options", "subject"),
+    [
+        ({"objects": lambda _: 100}, "GPU memory outside PyTorch"),
+        ({"cache": lambda second: 5 * second}, "GPU memory outside PyTorch"),
+        ({"has_torch": False}, "GPU memory that no known object owns"),
+        ({"snapshots": 0}, "The GPU memory of game"),
+    ],
+)
+def test_gpu_memory_that_grows_beside_a_level_heap_is_a_leak(tmp_path, options, subject):
+    report = report_of(tmp_path, outside=steady, **options)
+    (leak,) = report.findings
+    assert (report.verdict, report.processes[0].verdict) == ("leak", "leak")
+    assert (leak.kind, leak.title, leak.severity) == ("gpu", f"{subject} keeps growing", "high")
+    assert leak.bytes_per_second == pytest.approx(20 * MB, rel=0.02)
+    assert phrases.headline(report).endswith("most of the growth is on the GPU")
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {},
+        {"outside": lambda second: 300 * (second > 30)},  # kernels that are loaded at their first use
+        {"outside": lambda second: 2 * (second > 95)},
+        {"cache": lambda second: 1500 * (second % 7 > 3)},  # empty_cache() now and then
+        {"cache": lambda second: 10 * second + 900 * (second > 99)},  # between a reading and a snapshot
+        {"unseen": lambda second: 800 * (second % 40 > 30), "cache": lambda second: 800 * (second % 40 <= 30)},
+    ],
+)
+def test_gpu_memory_that_only_moves_is_no_leak(tmp_path, parts):
+    assert report_of(tmp_path, **parts).verdict == "no-leak"
+
+
+def test_growth_of_pytorchs_cache_is_explained_and_is_no_leak(tmp_path):
+    report = report_of(tmp_path, cache=steady)
+    assert (report.verdict, [entry.kind for entry in report.bounded]) == ("no-leak", ["gpu-cache"])
+
+
+def test_tensors_that_no_object_refers_to_are_a_suspect(tmp_path):
+    report = report_of(tmp_path, unseen=steady)
+    assert report.verdict == "suspect" and "no Python object refers to" in report.findings[0].title
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [{}, {"has_torch": False, "cache": lambda second: 2 ** int(20 * second + 1).bit_length() - 20 * second}],
+    ids=["PyTorch", "a pool that doubles"],
+)
+def test_leak_of_tensors_is_one_finding_and_is_set_against_the_gpus_memory(tmp_path, parts):
+    report = report_of(tmp_path, objects=steady, **parts)
+    assert [leak.holder for leak in report.findings] == ["app.kept[*]"]
+    assert "that the GPU had left" in report.notes[0] and "machine" not in report.notes[0]
+    assert phrases.headline(report).endswith("most of the growth is on the GPU")
+
+
+def test_time_left_is_that_of_the_gpu(tmp_path):
+    assert "1.6 GB that the GPU had left would last 75 s" in report_of(tmp_path, outside=steady).notes[0]
+
+
+def test_figure_of_the_whole_gpu_makes_a_suspect_of_a_program_that_uses_it(tmp_path):
+    report = report_of(tmp_path, objects=lambda _: 100, outside=steady, is_own=False)
+    assert report.verdict == "suspect" and "the figure is of the whole GPU" in report.findings[0].details[-1]
+
+
+def test_figure_of_the_whole_gpu_is_only_a_note_for_any_other_program(tmp_path):
+    report = report_of(tmp_path, outside=steady, is_own=False, has_torch=False)
+    assert report.verdict == "no-leak" and "GPU memory grows by 1.3 GB a minute, and is not judged" in report.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("parts", "events", "cause", "words"),
+    [
+        ({"objects": steady}, ["gpu-out-of-memory", "exited 1"], "gpu-memory", "used up by a leak"),
+        ({"outside": lambda second: 34 * second}, ["exited 1"], "gpu-memory", "used up by a leak: GPU memory"),
+        ({"outside": steady}, ["exited 1"], "unknown", "Nothing points"),
+        ({"outside": lambda _: 3400}, ["exited 1"], "unknown", "Nothing points"),
+        ({"outside": steady}, ["memory-error", "exited 1"], "spike", "too quick for the readings"),
+    ],
+)
+def test_leak_on_the_gpu_is_the_cause_of_death_only_if_the_gpu_was_full(tmp_path, parts, events, cause, words):
+    ending = report_of(tmp_path, events=events, **parts).ending
+    assert ending.cause == cause and words in ending.explanation
