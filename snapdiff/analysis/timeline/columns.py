@@ -99,7 +99,8 @@ def _tracks(column: Column, related: list[Column], reason: str) -> Iterator[Trac
     for name, series in sorted(column.series.items(), key=lambda entry: -entry[1].values.max()):
         metrics = {}
         for other in related:
-            own = other.series.get(name) or (None if other.is_of_gpu else other.series.get(""))
+            holds_for_all = other.kind == "a limit" or not other.is_of_gpu
+            own = other.series.get(name) or (other.series.get("") if holds_for_all else None)
             if own and other.kind == "a limit" and own.values.max() < series.values.min():  # it is of something else
                 continue
             if own and (other.kind in COUNTS or other.is_of_gpu == column.is_of_gpu):

@@ -117,7 +117,8 @@ def forecast_of(timeline: Timeline, limit_bytes: int | None = None, progress: Pr
         *gpu_notes(gpu.track if gpu else track, timeline.processes, bool(gpu and gpu.fit.state != "levelled")),
     ]
     if metric == "gpu_used_bytes" and fit.state == "growing":
-        notes.append("The figure is of the whole GPU, so it includes any other program on it.")
+        whose = "The figure is of the whole GPU, so" if timeline.processes else "If the figure is of the whole GPU,"
+        notes.append(f"{whose} it includes any other program on it.")
     listed = [(entry.track, entry.fit) for entry in candidates] if len(timeline.totals) > 1 else []
     listed += [(own, found) for own in timeline.processes if (found := judge_metric(own, "memory_bytes"))]
     if brief := len(candidates) - len(lasting):

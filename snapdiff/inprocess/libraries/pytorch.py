@@ -112,17 +112,17 @@ class _Torch:
 
 
 def cuda_stats() -> dict[str, int]:
-    """Return the totals of the CUDA allocator, if this very process has initialised it. A fork may inherit its lock."""
+    """Return the totals of the CUDA allocator, if this very process has initialised it. A fork may inherit its lock.
+
+    Only the default allocator keeps them itself. The others would call the driver, or raise.
+    """
     core = loaded_module("torch._C")
-    with contextlib.suppress(KeyError, RuntimeError):  # an old release; an allocator of the program's own
-        if loaded_module("torch.cuda").get("_initialized") is True and not core["_cuda_isInBadFork"]():
+    with contextlib.suppress(KeyError, RuntimeError):  # an old release
+        is_initialised = loaded_module("torch.cuda").get("_initialized") is True and not core["_cuda_isInBadFork"]()
+        if is_initialised and core["_cuda_getAllocatorBackend"]() == "native":
             devices = [core["_cuda_memoryStats"](device) for device in range(core["_cuda_getDeviceCount"]())]
-            reserved, requested, allocated = (
-                sum(stats[f"{name}_bytes"]["all"]["current"] for stats in devices)
-                for name in ("reserved", "requested", "allocated")
-            )
-            # cudaMallocAsync counts no requests.
-            return {"gpu_reserved_bytes": reserved, "gpu_requested_bytes": requested or allocated}
+            names = ("reserved_bytes", "requested_bytes")
+            return {f"gpu_{name}": sum(stats[name]["all"]["current"] for stats in devices) for name in names}
     return {}
 
 

@@ -88,7 +88,7 @@ def from_json(lines: list[str]) -> Log | None:
 
 def from_console(lines: list[str]) -> Log | None:
     """Return the readings in Stable-Baselines3's boxes of `| key | value |`, or None if no key names memory."""
-    boxes, first, section = dict[int, dict[str, str]](), 0, ""
+    boxes, first, section = dict[int, dict[str, str]](), 1, ""
     for at, row in enumerate(map(_BOXED, lines)):
         if not row:
             first = at + 1
@@ -96,7 +96,7 @@ def from_console(lines: list[str]) -> Log | None:
             section = row["key"]
         else:
             boxes.setdefault(first, {})[section + row["key"] if row["indent"] else row["key"]] = row["value"]
-    timed = {at: box for at, box in boxes.items() if at and "time/total_timesteps" in box}
+    timed = {at: box for at, box in boxes.items() if "time/total_timesteps" in box}
     if not (name := next((key for box in timed.values() for key in box if kind_of(key) in IN_USE), None)):
         return None
     with contextlib.suppress(Unclear):  # lines between the boxes have a clock of their own, so only one kind is read

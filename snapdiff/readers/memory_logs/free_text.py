@@ -29,6 +29,8 @@ _AMOUNT = re.compile(
 # Options and paths of a command line, kubectl's thousandths of a core, and top's line on swap.
 _NO_AMOUNT = re.compile(r"(?<!\S)(?:--?[A-Za-z][\w.-]*(?:=\S+| \d\w*)?|[.~]?/\w\S*|\d+m(?= +\d+[KMG]i\b)|.iB Swap.*)")
 _JAVA_POOL = re.compile(r"\b(?:\w*(?:Gen|New|Perm|Class)|CMS|Tenured|Metaspace|Eden|Survivors|From) ?: [\w.()]+->\S+")
+# A GPU's memory; or the row of its name, which may have a size; or that of a process on it.
+_NVIDIA_SMI = re.compile(r"\|[^|]*\| *(\d+MiB / *\d+MiB) \||\| +\d+  [^|]*(?:\|[^|]* O(?:n|ff) \||MiB \|\s*\Z)").match
 _NAMED = re.compile(  # the groups are a name, with any word that reverses it and any unit, and the number
     rf"\b((?i:(?:free|available|peak) (?:[cg]pu )?(?=v?ram|mem))?[A-Za-z_]{{2,40}}(?: ?\(\w{{1,3}}\))?)"
     rf"(?:\W{{0,4}}?[=:>] ?| )({_NUMBER})(?![\w%])"
@@ -57,6 +59,8 @@ def _plain(text: str) -> str:
     """Return a line without what only looks like an amount, and with each amount as one number and its unit."""
     if summary := re.search(r"([KMG]iB) Mem ?:(.*)", text):  # of top
         return re.sub(r"(?<=\d) ", f" {summary[1]} ", summary[2])
+    if row := _NVIDIA_SMI(text):
+        return f"GPU {row[1]}" if row[1] else ""
     for spaced in _SPACED.finditer(text := "at " + _NO_AMOUNT.sub("", _JAVA_POOL.sub("", text))):
         if spaced[1].lower() in ("is", "at", "now", "about") or kind_of(spaced[1]) in IN_USE:
             text = text.replace(spaced[2], spaced[2].replace(" ", "'"))
@@ -87,7 +91,8 @@ def _amounts(text: str) -> list[_Amount]:
         value = f"{match['number'].lstrip('-')} {match['unit'].strip()}"
         found.append(_Amount("unnamed" if kind in _UNNAMED else kind, value, words))
         limit = match["limit"] or (match["out_of"] and match["out_of"] + match["unit"])
-        found += [_Amount("a limit", limit, "limit")] if limit and kind not in ("a part", "a counter") else []
+        limit_kind, name = ("a GPU's limit", "GPU limit") if kind == "gpu" else ("a limit", "limit")
+        found += [_Amount(limit_kind, limit, name)] if limit and kind not in ("a part", "a counter") else []
     return found
 
 

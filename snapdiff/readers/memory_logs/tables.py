@@ -53,7 +53,7 @@ def _headings(above: list[Row]) -> list[str]:
     words = [cell.strip("()[]") for cell in rows[-1] if cell] if len(rows) > 1 else []
     if any(map(unit_bytes, words)) and all(len(word) <= 8 and kind_of(word) != "memory" for word in words):
         pairs = zip_longest(*rows[-2:], fillvalue="")
-        return [f"{name} ({unit.strip('()[]')})" if unit.strip("-") else name for name, unit in pairs]
+        return [f"{name} ({unit.strip('()[]')})" if unit.strip("-#") else name for name, unit in pairs]
     return [cell.removeprefix("#").strip() for cell in rows[-1]] if rows else []
 
 

@@ -106,8 +106,9 @@ def split_off_time(line: str) -> tuple[str, str]:
     stamp, rest = _stamp(line := line[:_LONGEST_LINE])
     if any(stamp):
         return " ".join(filter(None, (stamp.day, stamp.date, stamp.clock and stamp.clock[0]))), rest
-    # "512M" is memory, and "5m" is time.
-    match = next((span for span in SPANS.finditer(line) if not span[0].rstrip().endswith("M")), _BARE.search(line))
+    # Java starts a line with its uptime. "512M" is memory, and "5m" is time.
+    spans = (span for span in SPANS.finditer(line) if not span[0].rstrip().endswith("M"))
+    match = re.match(r"(\d+[.,]\d{3}): \[", line) or next(spans, _BARE.search(line))
     return (match[match.lastindex or 0].strip(), _without(line, match)) if match else ("", line)
 
 

@@ -141,6 +141,11 @@ def test_console_of_stable_baselines_is_read_as_its_csv_file_is(judge, gain, ver
     assert forecast.slowdown.bytes_per_step == pytest.approx(gain * MIB / 100)
 
 
+def test_box_that_has_lost_the_rule_above_it_is_read(judge):
+    boxes = (stable_baselines_box([*stable_baselines_times(m), ("rss_mib", m.mib)]) for m in moments(6))
+    assert judge("".join(boxes).partition("\n")[2]).samples == 12
+
+
 def test_boxes_without_memory_do_not_hide_the_lines_between_them(judge):
     text = "".join(f"{stable_baselines_box(stable_baselines_times(m))}{m.iso} rss {m.mib} MiB\n" for m in moments(6))
     assert judge(text).bytes_per_second == RATE

@@ -247,6 +247,59 @@ def test_leak_on_one_gpu_of_two_is_found_with_the_time_until_that_is_full(trend,
     assert forecast["gpu"]["load_percent"] is None
 
 
+def nvidia_smi_table(minute, used_mib):
+    """What nvidia-smi prints with no option, for cards with a size in their name."""
+    rule = f"+{'-' * 89}+\n"
+    text = f"Sat Mar 14 09:{minute:02}:00 2026\n{rule}| NVIDIA-SMI 580.95 Driver Version: 580.95 |\n"
+    for index, used in enumerate(used_mib):
+        text += f"|   {index}  NVIDIA A100-SXM4-80GB   On  |   00000000:1{index}:00.0 Off |         0 |\n"
+        text += (
+            f"| N/A   {30 + minute % 7}C    P0   {90 + minute}W /  400W |  {used:6}MiB /  81920MiB |  87%  Default |\n"
+        )
+    rows = (
+        f"|    {index}   N/A  N/A   424{index}   C   python  {used - 10:6}MiB |\n"
+        for index, used in enumerate(used_mib)
+    )
+    return f"{text}{rule}| Processes: |\n{''.join(rows)}{rule}"
+
+
+@pytest.mark.parametrize("others", [[], [9000]])
+@pytest.mark.parametrize(("gain", "verdict"), [(60, "leak"), (0, "no-leak")])
+def test_plain_output_of_nvidia_smi_is_read_as_gpu_memory(trend, others, gain, verdict):
+    text = "".join(nvidia_smi_table(n, [*others, 1500 + gain * n]) for n in range(20))
+    forecast = trend(text, "--format", "json").json
+    assert (forecast["verdict"], forecast["limit_kind"], forecast["limit_bytes"]) == (verdict, "gpu", 81920 * MIB)
+    assert forecast["bytes_per_second"] == pytest.approx(gain * MIB / 60)
+    assert forecast["subject"].startswith("GPU memory") and len(forecast["processes"]) == 2 * len(others)
+
+
+def test_output_of_nvidia_smi_does_not_hide_the_lines_around_it(trend):
+    text = "".join(f"{nvidia_smi_table(n, [1500])}2026-03-14 09:{n:02}:01 rss {900 + 60 * n} MiB\n" for n in range(20))
+    forecast = trend(text, "--format", "json").json
+    assert (forecast["bytes_per_second"], forecast["limit_bytes"]) == (pytest.approx(MIB), None)
+
+
+def test_gpu_memory_of_one_process_is_named_by_its_pid_and_is_not_said_to_be_of_the_whole_gpu(trend):
+    rows = (
+        f" 09:{n:02}:00  0  {pid}  C  {used}  0  python\n" for n in range(20) for pid, used in ((7, 900 + n), (8, 9000))
+    )
+    text = "#Time  gpu  pid  type  fb  ccpm  command\n#HH:MM:SS  Idx  #  C/G  MB  MB  name\n" + "".join(rows)
+    forecast = trend(text, "--format", "json").json
+    assert forecast["subject"] == "fb (MB), pid 7"
+    assert not any(text.startswith("The figure is of the whole GPU") for text in forecast["notes"])
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(6000, "leak"), (0, "no-leak")])
+def test_log_of_java_8_is_timed_by_its_uptime_and_not_by_its_pauses(trend, gain, verdict):
+    heaps = (f"{165536 + gain * n}K->{100000 + gain * n}K(2511360K)" for n in range(30))
+    text = "".join(
+        f"{1.1 + 60 * n:.3f}: [GC (Allocation Failure) [PSYoungGen: 65536K->10720K(76288K)] {heap}, 0.01{n:02} secs]\n"
+        for n, heap in enumerate(heaps)
+    )
+    forecast = trend(text, "--format", "json").json
+    assert (forecast["verdict"], forecast["elapsed_s"]) == (verdict, 29 * 60)
+
+
 def test_full_and_idle_gpu_is_no_leak_and_is_explained(trend):
     text = " ".join(trend(nvidia_smi(0)).out.split())
     assert text.startswith("NO LEAK") and "75% of the GPU's memory" in text and "reserve VRAM up front" in text
