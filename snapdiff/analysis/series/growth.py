@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.series.history import History
+from snapdiff.analysis.series.history import History, path_steps
 from snapdiff.analysis.series.summary import NO_TOTALS, GroupTotals, Members
 from snapdiff.analysis.trend.snapshots import SnapshotTrends
 from snapdiff.graph.grouping import positions_with
@@ -65,7 +65,7 @@ class Growth:
         self.trends = SnapshotTrends([heap.about for heap in self.heaps])
         paths, last = history.paths, history.summaries[-1]
         generalized = history.generalized_labels()
-        hashes = history.forest().path_hashes(pair(paths.kinds, generalized))
+        hashes = history.forest().path_hashes(path_steps(paths.parents, paths.kinds, generalized))
         numbers, firsts = factorize(np.concatenate([hashes[last.path_of], hashes]))
         present, self._node_of_path = np.split(numbers, [len(last.path_of)])
         path = np.concatenate([last.path_of, np.arange(len(hashes))])[firsts]

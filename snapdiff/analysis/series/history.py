@@ -91,6 +91,14 @@ def is_in_process(types: list[TypeInfo], about: SnapshotInfo) -> Mask:
     return np.array([info.space != "gpu" or about.gpu_in_process for info in types], np.bool_)
 
 
+def path_steps(parents: Ints, kinds: Ints, labels: Ints) -> Ints:
+    """Return a number for the last step of each path, from its label and the kind of its root.
+
+    A kind that it inherits is left out, or the entries of a container that moves to another root would seem new.
+    """
+    return pair(np.where(kinds == np.append(kinds, NONE)[parents], NONE, kinds), labels)
+
+
 class History:
     """Collects the summaries of a series, in time order."""
 
@@ -155,7 +163,7 @@ class History:
 
     def _place(self, summary: Summary, labels: Ints, types: Ints) -> Ints:
         """Find each node's path, adding those that are new."""
-        steps = pair(summary.node_kinds, labels)
+        steps = path_steps(summary.nodes.parents, summary.node_kinds, labels)
         as_found = summary.nodes.path_hashes(steps)
         moved = self._hashes_of_moved_containers(summary, as_found)
         hashes = as_found if moved is None else summary.nodes.path_hashes(steps, moved)
