@@ -10,7 +10,7 @@ import numpy as np
 
 from snapdiff.analysis.series.growth import FEWEST_SAMPLES, BeforeAfter, Growth
 from snapdiff.analysis.series.summary import holder_ids
-from snapdiff.analysis.series.working_set import is_uneven
+from snapdiff.analysis.series.working_set import LineMemory, is_uneven
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.hashing import factorize, pair
 from snapdiff.model.arrays import NONE, Ints, Mask, commonest, mask_of, starts_of, sum_by
@@ -122,12 +122,23 @@ class Suspect:
 
     @cached_property
     def is_rebuilt(self) -> bool:
-        """Whether an uneven rise is that of a container which was made anew, and has none of the earlier entries."""
-        growth, members = self.growth, self.growth.earlier_members
-        if growth.births is None or not is_uneven(growth, self.top_series):
+        """Whether a timer may only have caught larger batches by chance, since none of the earlier entries is left.
+
+        A backlog loses its entries too, but it stays in one container and does not drain.
+        """
+        growth, members, series = self.growth, self.growth.earlier_members, self.top_series
+        if growth.births is None or not growth.trends.is_by_timer or self.grows_in_size:
             return False
         known = np.isin(members.nodes, self.nodes) & (members.births > 0)
-        return bool(self.has_new_container and known.sum() >= FEWEST_SAMPLES and (growth.matches[known] == NONE).all())
+        if known.sum() < FEWEST_SAMPLES or (growth.matches[known] != NONE).any():
+            return False
+        has_drained = (2 * series < np.maximum.accumulate(series)).any()
+        is_chance = is_uneven(growth, series) or self.line_memory.allows_chance(self.bytes)
+        return bool(has_drained or (self.has_new_container and is_chance))
+
+    @cached_property
+    def line_memory(self) -> LineMemory:
+        return LineMemory(self.growth, {self.growth.sites[site] for site in self.sites}, self.nodes)
 
     @property
     def has_survivors(self) -> bool:

@@ -35,6 +35,9 @@ def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Owner
     reasons = tuple(found.reason for found in diagnoses if found.reason)
     if ownership.library:
         return Wording(*_for_library(evidence, diagnoses[0], ownership, ownership.library, reasons), reasons)
+    if evidence.leak.main.is_rebuilt:  # they are removed already
+        advice = "Find what decides how many there are at once. If nothing limits that, set a limit or work in parts."
+        return Wording(f"Ever more {evidence.lead.name} objects may be needed at once", advice, ())
     remedy = _instead_of_editing(evidence, ownership)
     sentences = []
     for one in diagnoses:

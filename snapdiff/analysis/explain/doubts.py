@@ -12,8 +12,8 @@ UNTIL_FULL = "The code may clear these links as it drops entries. To tell, set a
 UNTIL_EXPIRY = "Few or none have expired yet. Run for longer than an entry is meant to stay, and this should level."
 UNTIL_THE_LIMIT = "Run until well after it is full, or with a lower limit. If the limit holds, this levels."
 UNTIL_THE_LARGEST = (
-    "The container was made anew, with none of the earlier entries. That is a leak only if nothing limits its size, as "
-    "the length of an episode would. Run twice as long."
+    "None of the earlier entries is left, so this may only be a larger batch. That is a leak only if nothing limits "
+    "its size, as the length of an episode would. Run twice as long."
 )
 UNTIL_PAGES_ARE_CACHED = (
     "SQLite caches up to 2 MB of pages for each connection to a file, which could explain this much. A database in "

@@ -50,6 +50,8 @@ def ownership_of(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
     owner = owner._replace(path=diagnosis.holder or owner.path)
     if diagnosis.is_users or not evidence.snapshot.about.has_graph or evidence.root_kind == Root.GARBAGE:
         return Ownership(owner)
+    if owner.is_users_object and evidence.leak.main.is_rebuilt:  # no library has kept any of them
+        return Ownership(owner)
     if evidence.is_unheld and diagnosis.kind == "native-held":
         return _of_unheld(evidence, owner)
     if owner.author == Origin.USER and not owner.objects:

@@ -19,6 +19,7 @@ from snapdiff.storage.schema import LIGHT_SAMPLE_BYTES, Frame, SiteTotal
 
 PASSING_BYTES = 1_000_000  # a timer also catches requests that are under way, and a runtime's own start-up
 _EVEN = 0.6  # the slowest interval of a steady rise, beside the mean
+_MOST_IN_ORDER = 4  # heights that may rise steadily by chance
 _STANDARD_ERRORS = 2
 _NO_NODES = np.zeros(0, np.int64)
 
@@ -62,6 +63,12 @@ class LineMemory:
         allowed = self._error if np.diff(series).min() <= 0 else min(self._error, gain / 10)
         has_swung = 2 * (self._ceilings - self.floors)[:-1].max() >= gain > 0
         return bool(has_swung and floor_gain <= allowed and not self._raises_the_programs_floor(series))
+
+    def allows_chance(self, series: Ints) -> bool:
+        """Whether even a steady rise may be chance: it has few snapshots, and the floor has not risen with it."""
+        if not has_floors(self._growth) or len(series) > _MOST_IN_ORDER or not self._ceilings.all():
+            return False
+        return bool(2 * (self.floors[-1] - self.floors[0]) < series[-2] - series[0])
 
     def hidden_rise(self) -> int:
         """Return by how much floor and ceiling have both risen, if that goes on beneath wider swings, or else 0."""

@@ -10,7 +10,7 @@ from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import LEVELLED, Exemption
 from snapdiff.analysis.series.growth import FEWEST_SAMPLES, Growth
 from snapdiff.analysis.series.history import ITEM_LABEL
-from snapdiff.analysis.series.working_set import PASSING_BYTES, LineMemory, has_floors, is_uneven
+from snapdiff.analysis.series.working_set import PASSING_BYTES, has_floors, is_uneven
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import NONE, Mask, mask_of
 from snapdiff.model.paths import steps_of
@@ -81,7 +81,8 @@ def _has_begun_to_fill(suspect: Suspect) -> bool:
         return False
     while (parent := int(growth.nodes.parents[node])) != NONE and is_new[parent]:
         node = parent
-    return parent != NONE and bool(growth.is_item[node])
+    are_gone = growth.matches[growth.earlier_members.nodes == parent] == NONE
+    return parent != NONE and bool(growth.is_item[node] and are_gone.sum() <= len(are_gone) / 2)
 
 
 def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
@@ -98,7 +99,8 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
         )
     if suspect.grows_in_size:  # it may be one value that is rebuilt, so only a fall shows that it does not stay
         is_of_another_call = is_local and not series[-3] and not stayed.any()
-        may_stay = np.diff(series).min() >= 0 < series[-2] and not is_of_another_call
+        is_one_larger_copy = is_small and not np.ptp(series[:-1]) and not stayed.any()
+        may_stay = np.diff(series).min() >= 0 < series[-2] and not (is_of_another_call or is_one_larger_copy)
     elif stayed.sum() > max(len(stayed) / 2, _LOOK_ALIKES * is_small):
         may_stay = _share_gone(growth, np.isin(growth.earlier_members.nodes, suspect.nodes)) < _MOST
     else:
@@ -113,8 +115,7 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 
 
 def _if_lines_swing(suspect: Suspect) -> Exemption | None:
-    growth = suspect.growth
-    if not LineMemory(growth, {growth.sites[site] for site in suspect.sites}, suspect.nodes).explains(suspect.bytes):
+    if not suspect.line_memory.explains(suspect.bytes):
         return None
     advice = "The memory of its lines has swung as widely before, and the least that they keep has not risen."
     return Exemption("working", _IN_FLIGHT, advice)

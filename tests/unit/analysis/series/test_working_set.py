@@ -3,7 +3,7 @@
 import pytest
 
 import snapdiff
-from snapdiff.storage.schema import Frame, Origin, Root
+from snapdiff.storage.schema import Frame, Origin, Root, TypeInfo
 from tests.support.heaps import Heap
 
 UNEVEN, EVEN, LEVEL = (100, 150, 300, 2000), (200, 800, 1400, 2000), (3000, 3500, 2900, 3000)  # entries of 10 kB
@@ -223,17 +223,72 @@ def test_small_first_entries_from_a_line_that_never_swung_are_a_suspect(tmp_path
     assert report_on(tmp_path, counts=(0, 0, 0, 90), swings=(0.01, 0.01, 0.01, 1)).verdict == "suspect"
 
 
-@pytest.mark.parametrize(("is_new_list", "verdict"), [(True, "suspect"), (False, "leak")], ids=["rebuilt", "backlog"])
-def test_list_that_is_made_anew_with_new_entries_is_only_a_suspect(tmp_path, is_new_list, verdict):
-    for number, count in enumerate(UNEVEN):
+def report_on_new_entries(folder, counts, is_new_list, is_in_a_library=False, **facts):
+    for number, count in enumerate(counts):
         heap = Heap()
         entries = heap.add_list("video", "Frame", count, 10_000)
+        if is_in_a_library:
+            heap.objects.append((TypeInfo("kit.Recorder", origin=Origin.LIBRARY), 50, []))
+            heap.objects[heap.module][2].clear()
+            heap.refer(heap.module, len(heap.objects) - 1, ".recorder")
+            heap.refer(len(heap.objects) - 1, 1, "._frames")
         heap.ids = {entry: 16 * (10_000 * (number + 1) + entry) for entry in [1] * is_new_list + entries}
 
-        def sample(columns, _, number=number):
+        def sample(columns, tables, number=number):
             columns |= {"object_birth": [number + 1] * len(columns["object_id"]), "stack_weight": [0, 1]}
+            if is_in_a_library:
+                tables["frames"] = [Frame("kit/recorder.py", 7, "add", Origin.LIBRARY)]
 
-        heap.write(tmp_path / f"{number}.snapdiff", change=sample, **facts_of(number, swings=(0,) * 4))
+        heap.write(folder / f"{number}.snapdiff", change=sample, **facts_of(number, **facts))
+    return snapdiff.diff(folder)
+
+
+@pytest.mark.parametrize(("is_new_list", "verdict"), [(True, "suspect"), (False, "leak")], ids=["rebuilt", "backlog"])
+def test_list_that_is_made_anew_with_new_entries_is_only_a_suspect(tmp_path, is_new_list, verdict):
+    assert report_on_new_entries(tmp_path, UNEVEN, is_new_list, swings=(0,) * 4).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("counts", "floors", "verdict"),
+    [(EVEN, (0,) * 4, "suspect"), (EVEN, (0, 2, 8, 14), "leak"), ((*EVEN, 2600), (0,) * 5, "leak")],
+    ids=["four in order", "its floor rises", "five in order"],
+)
+def test_four_new_lists_can_rise_steadily_by_chance(tmp_path, counts, floors, verdict):
+    assert report_on_new_entries(tmp_path, counts, True, floors=floors, swings=(30,) * 5).verdict == verdict
+
+
+def test_list_that_has_drained_is_a_suspect_whose_entries_need_no_removing(tmp_path):
+    report = report_on_new_entries(tmp_path, (1200, 180, 1330, 2230), False, swings=(0,) * 4)
+    assert report.verdict == "suspect" and report.findings[0].advice.startswith("Find what decides how many")
+
+
+@pytest.mark.parametrize(
+    ("is_new_list", "library"), [(True, None), (False, ("kit", "1.0"))], ids=["rebuilt", "backlog"]
+)
+def test_library_is_not_blamed_for_a_batch_that_it_does_not_keep(tmp_path, is_new_list, library):
+    facts = {"swings": (0,) * 4, "libraries": [("kit", "kit", "1.0")]}
+    (found,) = report_on_new_entries(tmp_path, UNEVEN, is_new_list, is_in_a_library=True, **facts).findings
+    assert (found.library and (found.library.name, found.library.version)) == library
+
+
+@pytest.mark.parametrize(("is_new", "verdict"), [(True, "no-leak"), (False, "suspect")], ids=["new list", "old list"])
+def test_first_entries_are_no_rare_leak_if_the_empty_list_before_was_another(tmp_path, is_new, verdict):
+    for number, count in enumerate((0, 0, 0, 2000)):
+        heap = Heap()
+        heap.add_list("batch", "Step", count, 10_000)
+        heap.ids = {1: 16 * 10_000 * (1 + number * is_new)}
+        heap.write(tmp_path / f"{number}.snapdiff", **facts_of(number, is_sampled=False))
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("kilobytes", "is_new", "verdict"), [(140, True, "no-leak"), (140, False, "suspect"), (5000, True, "suspect")]
+)
+def test_new_table_that_is_a_little_larger_than_all_before_is_work_in_progress(tmp_path, kilobytes, is_new, verdict):
+    for number, size in enumerate((70, 70, 70, kilobytes)):
+        heap = Heap()
+        heap.ids = {heap.add("dict", size * 1000, heap.module, ".sprites"): 1600 * (1 + number * is_new)}
+        heap.write(tmp_path / f"{number}.snapdiff", **facts_of(number, is_sampled=False))
     assert snapdiff.diff(tmp_path).verdict == verdict
 
 
