@@ -113,7 +113,7 @@ def compare(sources: tuple[str, str], before: Report, after: Report, thresholds:
     if after.verdict == "suspect" and after.findings:
         notes.append("The growth in the second run is only a suspect. snapdiff diff on it says what would settle that.")
     if not after.findings:
-        notes += _notes_of(after, "process-growth")
+        notes += [*_notes_of(after, "process-growth"), *_notes_of(after, "address-space")]
     return Comparison(
         verdict,
         fixed=[finding for finding in gone if finding.id not in doubts],

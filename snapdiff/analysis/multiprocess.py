@@ -87,7 +87,9 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
         verdict, is_judged = "suspect", False
     notes = [*_timeline_notes(timeline, processes, members)] if timeline else []
     if lead.verdict == verdict:
-        notes += lead._notes
+        # A few snapshots can rise by chance, and the timeline has many more readings.
+        is_level = bool(total and is_long_enough(total) and total.state == "levelled")
+        notes += (entry for entry in lead._notes if not (is_level and entry.kind == "process-growth"))
     notes = list(dict.fromkeys([*faults, *notes]))
     if len(reports) > 1:
         owner = next(p for p, member in zip(processes, members, strict=False) if member.report is lead)

@@ -14,6 +14,7 @@ NoteKind = Literal[
     "slight",  # growth without a limit that costs too little to be a finding
     "undecided",  # what would settle a doubt
     "process-growth",  # why the process grows, although nothing leaks
+    "address-space",  # it maps ever more, and does not use it
     "churn",
     "warm-up",
     "gpu",

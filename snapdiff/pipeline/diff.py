@@ -102,7 +102,8 @@ def diff_named(
             return first
         if first._after_the_work and choice[0][-1].about.follows_events and is_folder:
             before = report_of(choice[0][: -first._after_the_work])
-            return as_freed_later(before) if before.findings else first
+            is_kept = not all(finding._is_rebuilt for finding in before.findings)  # or one more batch has ended
+            return as_freed_later(before) if is_kept else first
         return next((report for report in map(report_of, choice[1:]) if report.findings), first)
 
     with _summaries([source for series in longer for source in series[:-1]], options) as summaries:

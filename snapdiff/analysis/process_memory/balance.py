@@ -44,7 +44,7 @@ def _address_space_note(growth: Growth) -> ReportNote | None:
     if not growth.trends.rise(mapped, _WORTH_EXPLAINING_BYTES):
         return None
     return note(
-        "process-growth",
+        "address-space",
         f"The process maps {size(per_interval(mapped))} more per interval, but its resident memory does not grow. That "
         "is harmless, unless the machine is short of memory and is swapping it out.",
     )

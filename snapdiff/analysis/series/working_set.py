@@ -70,6 +70,10 @@ class LineMemory:
             return False
         return bool(2 * (self.floors[-1] - self.floors[0]) < series[-2] - series[0])
 
+    def began_as_high(self, series: Ints) -> bool:
+        """Whether the lines swung by as much as the series ends with, in the first interval already."""
+        return bool(self._ceilings[0] - self.floors[0] >= series[-1])
+
     def hidden_rise(self) -> int:
         """Return by how much floor and ceiling have both risen, if that goes on beneath wider swings, or else 0."""
         rises, swing = np.diff(self.floors), self._ceilings[-1] - self.floors[-1]

@@ -61,3 +61,13 @@ def test_cause_of_death_agrees_with_the_findings(tmp_path, counts, cause, words)
     list_series(tmp_path, counts, size=1_000_000, times=(60, 73, 86, 99), pid=1)
     ending = snapdiff.diff(tmp_path).ending
     assert ending.cause == cause and words in ending.explanation
+
+
+@pytest.mark.parametrize(("gain_mb", "is_said"), [(0, False), (1, True)])
+def test_process_is_said_to_grow_only_if_its_timeline_agrees(tmp_path, gain_mb, is_said):
+    write_timeline(tmp_path, [100 + gain_mb * second + 60 * (second % 2) for second in range(100)], "exited 0")
+    resident = [100_000_000, 120_000_000, 140_000_000, 160_000_000]
+    metrics = {"resident_bytes": resident, "free_bytes": resident, "allocated_bytes": [0] * 4}
+    list_series(tmp_path, LEVEL, metrics=metrics, times=(20, 45, 70, 95), pid=1)
+    report = snapdiff.diff(tmp_path)
+    assert report.verdict == "no-leak" and any("still grows" in text for text in report.notes) == is_said

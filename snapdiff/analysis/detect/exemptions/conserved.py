@@ -89,16 +89,18 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt the work in progress of a busy program, such as a batch or the requests that are being served."""
     growth, series = suspect.growth, suspect.bytes
     is_small = np.ptp(series) <= PASSING_BYTES
-    is_local = is_small and suspect.kind == Root.STACK and growth.trends.is_by_timer and len(series) > 2
+    is_local = suspect.kind == Root.STACK and growth.trends.is_by_timer and len(series) > 2
     if not is_uneven(growth, series):  # a call's small batch can rise evenly by chance
-        return _if_lines_swing(suspect) if is_local and suspect.has_new_container else None
+        return _if_lines_swing(suspect) if is_small and is_local and suspect.has_new_container else None
     stayed = suspect.stayed
     if is_small and 0 < 2 * series[-2] <= series[:-2].max() and not suspect.is_sure:
         return Exemption(
             "working", _IN_FLIGHT, "It is small, and has been emptied before. A longer run would confirm it."
         )
     if suspect.grows_in_size:  # it may be one value that is rebuilt, so only a fall shows that it does not stay
-        is_of_another_call = is_local and not series[-3] and not stayed.any()
+        # A value that is resized leaves its line no floor, so a large one must have been as large from the start.
+        is_no_record = (is_small and not series[-3]) or suspect.line_memory.began_as_high(series)
+        is_of_another_call = is_local and not series[:-2].all() and not stayed.any() and is_no_record
         is_one_larger_copy = is_small and not np.ptp(series[:-1]) and not stayed.any()
         may_stay = np.diff(series).min() >= 0 < series[-2] and not (is_of_another_call or is_one_larger_copy)
     elif stayed.sum() > max(len(stayed) / 2, _LOOK_ALIKES * is_small):

@@ -344,3 +344,26 @@ def test_small_rebuilt_value_of_a_call_that_was_not_always_running_is_work_in_pr
             heap.ids = {heap.add("set", size * 1000, heap.module, ".infected"): 1600 * (number + 1)}
         heap.write(tmp_path / f"{number}.snapdiff", change=local_variable, **facts_of(number, is_sampled=False))
     assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("swings", "verdict"), [((30,) * 4, "no-leak"), ((0, 2, 16, 28), "leak")], ids=["message", "swelling string"]
+)
+def test_large_value_of_a_call_is_work_in_progress_only_if_its_line_had_as_much_at_first(tmp_path, swings, verdict):
+    for number, megabytes in enumerate((0, 2, 16, 28)):
+        heap = Heap("app.send()")
+        if megabytes:
+            heap.ids = {heap.add("str", megabytes * 10**6, heap.module, ".text"): 1600 * (number + 1)}
+        facts = facts_of(number, swings=swings, is_sampled=False)
+        heap.write(tmp_path / f"{number}.snapdiff", change=local_variable, **facts)
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+def test_batches_that_grew_by_chance_were_not_freed_at_the_end(tmp_path):
+    report = report_on_new_entries(tmp_path, (*UNEVEN, 0), True, floors=(0,) * 5, swings=(0,) * 5, trigger="time")
+    assert report.verdict == "no-leak"
+
+
+def test_backlog_that_is_gone_in_the_last_snapshot_was_freed_at_the_end(tmp_path):
+    report = report_on_new_entries(tmp_path, (*UNEVEN, 0), False, floors=(0,) * 5, swings=(0,) * 5, trigger="time")
+    assert report.verdict == "suspect" and "freed near the end" in report.findings[0].details[-1]
