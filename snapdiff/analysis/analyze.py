@@ -79,6 +79,7 @@ def analyze(
     has_lost = any(len(suspect.lost_counts) for suspect in suspects.leaking)
     runtime = runtime_of(growth.snapshot.about)
     native = find_unattributed(growth, thresholds, runtime, has_lost) if is_comparable else None
+    native, in_flight_bytes = (None, max(int(native.series[-1]), 0)) if native and native.is_in_flight else (native, 0)
     taken = set_aside | mask_of(_nodes(suspect.nodes for suspect in suspects.leaking), len(set_aside))
     leaks, exempt = _detect(suspects, find_survivors(growth, thresholds, taken), thresholds, native)
     leaks, exempt, shares = _with_native(joined_by_cause(leaks), exempt, native)
@@ -106,7 +107,7 @@ def analyze(
             growth,
             _nodes(leak.nodes for leak in leaks if leak.growth is growth),
             native_bytes,
-            total_bytes(shares.of_exempt),
+            total_bytes(shares.of_exempt) + in_flight_bytes,
             noise,
         ),
         snapshots=[heap.about.source for heap in growth.heaps],
@@ -119,7 +120,7 @@ def analyze(
         _tree=tree_view(growth, marks, keep_noise),
         _treemap=treemap(growth, marks, keep_noise) if with_treemap else None,
         _used_rules=frozenset(growth.noise_by_rule),
-        _bounded_bytes=sum(max(int(leak.bytes[-1] - leak.bytes[0]), 0) for leak, _ in exempt),
+        _bounded_bytes=in_flight_bytes + sum(max(int(leak.bytes[-1] - leak.bytes[0]), 0) for leak, _ in exempt),
         _after_the_work=0 if findings else (freed_at_the_end(growth) or (0, 0))[1],
         _cpu_share=None if growth.trends.cpu_use is None else float(np.median(growth.trends.cpu_use)),
         _gpu_states=tuple(map(_gpu_state, growth.heaps)),

@@ -58,6 +58,7 @@ class UnattributedGrowth(NamedTuple):
     is_floor: bool = False  # the series is the least that its one line had in each interval
     is_of_wrappers: bool = False  # the structs behind new tensors and the like account for it
     is_near_error: bool = False  # it is beyond the error of measurement only in total, and so is not sure
+    is_in_flight: bool = False  # calls under way have it, so it is no growth and only belongs in the balance
 
 
 def _or_zero(heaps: list[HeapTotals], name: str) -> Ints:
@@ -108,7 +109,7 @@ def find_unattributed(
         taken -= np.maximum.accumulate(objects + tracer + kept)
         candidates.append((taken, _SYSTEM_FLOOR, _SYSTEM_FLOOR // 8))
 
-    found = []
+    found, in_flight = [], None
     for with_table, alone_floor, least_floor in candidates:
         series = _without_interned_table(with_table, _or_zero(heaps, "interned_bytes"))
         fit = growth.trends.fit(series, least_floor * thresholds.bytes)
@@ -118,6 +119,9 @@ def find_unattributed(
             stands_alone &= not (growth.trends.is_by_timer and len(heaps) == 2 and rate < PASSING_BYTES)
             is_malloc, sites = alone_floor == _ALLOCATOR_FLOOR, native_sites(growth, per_interval(series))
             if _is_in_flight(growth, series, sites):
+                in_flight = in_flight or UnattributedGrowth(
+                    series - series[0], fit, False, is_malloc, sites, is_in_flight=True
+                )
                 continue
             # Where the system's total is the only one, its arenas are an error of the whole rise, not of each interval.
             is_near_error = allocated is None and not (drift or stands_alone) and _is_steady_and_costly(growth, series)
@@ -133,7 +137,7 @@ def find_unattributed(
     if len(found) == 2 and found[1].stands_alone and found[1].series[-1] > 2 * found[0].series[-1]:
         return found[1]  # most of it bypasses malloc
     usual = found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
-    return usual if usual and usual.stands_alone else _beneath_swings(growth, usual) or usual
+    return usual if usual and usual.stands_alone else _beneath_swings(growth, usual) or usual or in_flight
 
 
 def _is_steady_and_costly(growth: Growth, series: Ints) -> bool:
@@ -154,7 +158,8 @@ def _is_in_flight(growth: Growth, series: Ints, sites: list[SiteTotal]) -> bool:
     """Whether calls under way explain the rise. The floors say nothing of memory that the sampler does not see."""
     lines = {site_key(site_of(total.stack)) for total in sites}
     is_seen = 2 * bytes_at(growth.heaps[-1].about.native_sites, lines) >= series[-1] - series.min()
-    return bool(is_seen) and is_uneven(growth, series) and LineMemory(growth, lines).explains(series)
+    memory = LineMemory(growth, lines)
+    return bool(is_seen) and (memory.is_copy(series) or (is_uneven(growth, series) and memory.explains(series)))
 
 
 def _beneath_swings(growth: Growth, usual: UnattributedGrowth | None) -> UnattributedGrowth | None:

@@ -20,6 +20,7 @@ from snapdiff.storage.schema import LIGHT_SAMPLE_BYTES, Frame, SiteTotal
 PASSING_BYTES = 1_000_000  # a timer also catches requests that are under way, and a runtime's own start-up
 _EVEN = 0.6  # the slowest interval of a steady rise, beside the mean
 _MOST_IN_ORDER = 4  # heights that may rise steadily by chance
+_MOST_COPIES = 4
 _STANDARD_ERRORS = 2
 _NO_NODES = np.zeros(0, np.int64)
 
@@ -61,8 +62,19 @@ class LineMemory:
         gain, floor_gain = series[-1] - series.min(), self.floors[-1] - self.floors.min() - self._gained_elsewhere()
         # The floor is an estimate. What rose in every interval does not get the benefit of that doubt.
         allowed = self._error if np.diff(series).min() <= 0 else min(self._error, gain / 10)
-        has_swung = 2 * (self._ceilings - self.floors)[:-1].max() >= gain > 0
-        return bool(has_swung and floor_gain <= allowed and not self._raises_the_programs_floor(series))
+        return bool(self._has_swung_by(gain) and floor_gain <= allowed and not self._raises_the_programs_floor(series))
+
+    def is_copy(self, series: Ints) -> bool:
+        """Whether a rise is no part of the floor, and other objects grew enough for it to be passing copies of them.
+
+        A timer often stops a program within a call such as np.concatenate, since that lets go of the GIL.
+        """
+        growth, gain = self._growth, series[-1] - series.min()
+        if not has_floors(growth) or len(series) < 3 or not self._has_swung_by(gain):
+            return False
+        others = growth.bytes[~np.isin(growth.changed, self._nodes)]
+        floor_gain = self.floors[-1] - self.floors.min() - self._gained_elsewhere()
+        return bool(floor_gain <= gain / 10 and gain <= _MOST_COPIES * (others[:, -1] - others[:, 0]).clip(0).sum())
 
     def allows_chance(self, series: Ints) -> bool:
         """Whether even a steady rise may be chance: it has few snapshots, and the floor has not risen with it."""
@@ -82,6 +94,10 @@ class LineMemory:
         elsewhere = self._gained_elsewhere()
         gain = int(min(rises.sum(), self._ceilings[-1] - self._ceilings[0])) - elsewhere
         return gain if gain > max(self._error, elsewhere, PASSING_BYTES) else 0
+
+    def _has_swung_by(self, gain: int) -> bool:
+        """Whether an interval before the last had swings of at least half that much."""
+        return bool(2 * (self._ceilings - self.floors)[:-1].max() >= gain > 0)
 
     @cached_property
     def _earlier_gains(self) -> Ints:

@@ -57,7 +57,7 @@ static void *hooked_aligned_alloc(size_t align, size_t bytes) { return SEEN(real
 static void *hooked_memalign(size_t align, size_t bytes) { return SEEN(real.memalign(align, bytes), bytes); }
 
 static void *hooked_realloc(void *old, size_t bytes) {
-    release(old);
+    release_to_resize(old);
     return SEEN(real.realloc(old, bytes), bytes);
 }
 

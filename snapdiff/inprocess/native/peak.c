@@ -8,7 +8,7 @@ enum { SMALLEST_SHARE = 20000 };
 static uint64_t live_bytes, least_bytes, highest_bytes, reached_ns, peak_number = 1;
 static Stack *saved; /* these are kept in use, since all their blocks may be freed */
 
-void peak_change(Stack *stack, int64_t bytes) {
+void peak_change(Stack *stack, int64_t bytes, bool is_resized) {
     if (stack->saved_for != peak_number) {
         stack->saved_for = peak_number;
         if ((stack->peak_bytes = stack->live_bytes)) {
@@ -18,10 +18,10 @@ void peak_change(Stack *stack, int64_t bytes) {
         }
     }
     stack->live_bytes += (uint64_t)bytes;
-    if (stack->live_bytes < stack->least_bytes) stack->least_bytes = stack->live_bytes;
+    if (!is_resized && stack->live_bytes < stack->least_bytes) stack->least_bytes = stack->live_bytes;
     if (stack->live_bytes > stack->most_bytes) stack->most_bytes = stack->live_bytes;
     live_bytes += (uint64_t)bytes;
-    if (live_bytes < least_bytes) least_bytes = live_bytes;
+    if (!is_resized && live_bytes < least_bytes) least_bytes = live_bytes;
     if (live_bytes <= highest_bytes) return;
     highest_bytes = live_bytes;
     reached_ns = monotonic_ns();

@@ -4,6 +4,7 @@
 
 #include "samples.h"
 
-void peak_change(Stack *stack, int64_t bytes);
+/* A block that `is_resized` is about to come back, so its absence does not count towards the least. */
+void peak_change(Stack *stack, int64_t bytes, bool is_resized);
 /* Start anew, without touching any stack. */
 void peak_abandon(void);

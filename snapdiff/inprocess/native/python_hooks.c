@@ -68,12 +68,12 @@ static __attribute__((noinline)) void *sampled_realloc(void *context, void *old,
     }                                                                                                \
     static void *realloc_##domain(void *context, void *old, size_t bytes) {                          \
         Gate *gate = gate_for(domain);                                                               \
-        release(old);                                                                                \
+        release_to_resize(old);                                                                      \
         if (passes(gate, bytes)) return sampled_realloc(context, old, bytes, domain, gate);          \
         return wrapped[domain].realloc(context, old, bytes);                                         \
     }                                                                                                \
     static __attribute__((noinline)) void sampled_free_##domain(void *context, void *block) {        \
-        samples_forget(block);                                                                       \
+        samples_forget(block, false);                                                                \
         wrapped[domain].free(context, block);                                                        \
     }                                                                                                \
     static void free_##domain(void *context, void *block) {                                          \

@@ -33,7 +33,11 @@ static inline bool passes(Gate *gate, size_t bytes) { return bytes > LARGEST_SMA
 bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *caller);
 
 static inline void release(void *block) {
-    if (may_be_sampled(block)) samples_forget(block);
+    if (may_be_sampled(block)) samples_forget(block, false);
+}
+
+static inline void release_to_resize(void *block) {
+    if (may_be_sampled(block)) samples_forget(block, true);
 }
 
 /* These two need the GIL. The first says whether the sampler paces itself, and now takes less time than it may. */

@@ -81,8 +81,8 @@ static void remove_from_filter(const void *block) {
     else if (!--*others) map_remove(&sharers, others);
 }
 
-static void release_stack_of(const Sample *sample) {
-    peak_change(sample->stack, -(int64_t)sample->bytes * sample->weight);
+static void release_stack_of(const Sample *sample, bool is_resized) {
+    peak_change(sample->stack, -(int64_t)sample->bytes * sample->weight, is_resized);
     stack_release(sample->stack);
 }
 
@@ -96,19 +96,19 @@ void samples_add(void *block, size_t bytes, Domain domain, uint32_t weight, Stac
         stack_release(stack);
         return;
     }
-    if (sample->stack) release_stack_of(sample); /* freed by code that has no hook */
+    if (sample->stack) release_stack_of(sample, false); /* freed by code that has no hook */
     *sample = (Sample){stack, bytes, domain, (uint16_t)snapshots_taken, false, false, weight, allocation_clock};
-    peak_change(stack, (int64_t)bytes * weight);
+    peak_change(stack, (int64_t)bytes * weight, false);
     allocation_clock += (uint32_t)((bytes * weight) >> 10) + 1;
 }
 
-void samples_forget(void *block) {
+void samples_forget(void *block, bool is_resized) {
     LastErrors errors = last_errors();
     if (block && samples_lock()) {
         Sample *sample = map_find(&samples, (uintptr_t)block);
         if (sample) {
             churn_add(sample);
-            release_stack_of(sample);
+            release_stack_of(sample, is_resized);
             map_remove(&samples, sample);
             remove_from_filter(block);
         }

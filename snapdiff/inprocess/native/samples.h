@@ -47,7 +47,7 @@ bool samples_lock(void);
 void samples_unlock(void);
 
 /* These take the lock. */
-void samples_forget(void *block);
+void samples_forget(void *block, bool is_resized);
 void samples_mark_recycled(void *block);
 void samples_clear(void);
 

@@ -164,6 +164,22 @@ def test_snapshots_have_the_least_and_the_most_of_each_line_since_the_one_before
 
 
 @slow
+def test_buffer_that_is_resized_stays_in_the_least_of_its_line(tmp_path):
+    source = """
+    import time, run_events
+    data, contents = bytearray(), (bytearray(20_000_000), bytearray(8_000_000))
+    while not run_events.has_snapshots(3):
+        for content in contents:
+            data[:] = content  # resized
+        time.sleep(0.02)
+    """
+    report_of(tmp_path, source, every="1s")
+    about = snapdiff.load(max((tmp_path / "out").glob("*.snapdiff"), key=lambda path: int(path.stem))).about
+    least = {f"app.py:{total.stack[0].line}": round(total.size_bytes / 1e6) for total in about.floor_sites}
+    assert least[line_of(source, "# resized")] == 8
+
+
+@slow
 @every_python
 def test_subinterpreters_start_without_a_word(tmp_path, interpreter):
     (tmp_path / "pool.py").write_text(

@@ -3,7 +3,7 @@
 import pytest
 
 import snapdiff
-from snapdiff.storage.schema import Frame, Origin, Root, TypeInfo
+from snapdiff.storage.schema import TEMPORARY_LABEL, Frame, Origin, Root, TypeInfo
 from tests.support.heaps import Heap
 
 UNEVEN, EVEN, LEVEL = (100, 150, 300, 2000), (200, 800, 1400, 2000), (3000, 3500, 2900, 3000)  # entries of 10 kB
@@ -147,6 +147,46 @@ def test_native_memory_of_calls_that_are_under_way(tmp_path, counts, changes, ve
         verdict,
         [["app.py:7"]] * (verdict != "no-leak"),
     )
+
+
+@pytest.mark.parametrize(
+    ("counts", "native_mb", "changes", "kinds"),
+    [
+        (EVEN, (2, 8, 14, 20), {}, ["container"]),
+        (EVEN, (2, 8, 14, 20), {"floors": (0, 2, 8, 14)}, ["container", "native"]),
+        (EVEN, (0, 0, 0, 20), {"swings": (0, 1, 1, 20)}, ["container", "native"]),
+        ((200,) * 4, (2, 8, 14, 20), {}, ["native"]),
+    ],
+    ids=["a copy", "it is kept", "it has just begun", "nothing to copy"],
+)
+def test_copy_that_a_call_is_making_of_a_growing_list_is_no_native_leak(tmp_path, counts, native_mb, changes, kinds):
+    for number, (count, megabytes) in enumerate(zip(counts, native_mb, strict=True)):
+        heap = Heap()
+        heap.add_list("frames", "Frame", count, 10_000)
+        sites = [(megabytes * 10**6, [Frame("stack.so", 0, "native", Origin.RUNTIME), *OTHER_LINE])]
+        figures = dict.fromkeys(("allocated_bytes", "resident_bytes"), megabytes * 10**6 + 10_008 * count)
+        facts = facts_of(number, line=OTHER_LINE, is_sampled=False, **changes)
+        heap.write(tmp_path / f"{number}.snapdiff", native_sites=sites, figures=figures, **facts)
+    report = snapdiff.diff(tmp_path)
+    assert sorted(leak.kind for leak in report.findings) == kinds and abs(report.balance.unexplained) < 10**5
+
+
+@pytest.mark.parametrize(
+    ("floors", "count"), [((0, 2, 8, 14), 1), ((0, 4, 16, 28), 2)], ids=["a copy", "both are kept"]
+)
+def test_result_of_an_expression_that_copies_a_growing_array_is_no_second_leak(tmp_path, floors, count):
+    def as_temporary(columns, tables):
+        columns["root_kind"][1] = Root.STACK
+        tables["labels"] = [TEMPORARY_LABEL if label.text == ".result" else label for label in tables["labels"]]
+
+    for number, megabytes in enumerate((2, 8, 14, 20)):
+        heap = Heap()
+        heap.roots.append((frame := heap.add("frame", 64), "app.step()"))
+        heap.add("ndarray", megabytes * 10**6, heap.module, ".history")
+        heap.add("ndarray", megabytes * 10**6, frame, ".result")
+        heap.write(tmp_path / f"{number}.snapdiff", change=as_temporary, **facts_of(number, floors, is_sampled=False))
+    holders = [leak.holder for leak in snapdiff.diff(tmp_path).findings]
+    assert "app.history" in holders and len(holders) == count
 
 
 def test_swings_of_sampled_lines_do_not_excuse_native_memory_that_was_not_sampled(tmp_path):
