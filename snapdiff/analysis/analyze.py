@@ -10,6 +10,7 @@ import numpy as np
 from snapdiff.analysis.detect.apparent_limits import seems_limited
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions import exemption_of
+from snapdiff.analysis.detect.exemptions.copies import COPY
 from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.merge import merge_suspects
@@ -76,7 +77,8 @@ def analyze(
     set_aside = growth.is_newly_imported | (growth.kinds == Root.PROFILER)
     is_comparable = growth.is_one_process and len({heap.about.parts for heap in growth.heaps}) == 1
     suspects = find_suspects(growth, thresholds, set_aside)
-    has_lost = any(len(suspect.lost_counts) for suspect in suspects.leaking)
+    copies = [suspect for suspect, exemption in suspects.exempt if exemption is COPY]
+    has_lost = any(len(suspect.lost_counts) for suspect in (*suspects.leaking, *copies))
     runtime = runtime_of(growth.snapshot.about)
     native = find_unattributed(growth, thresholds, runtime, has_lost) if is_comparable else None
     native, in_flight_bytes = (None, max(int(native.series[-1]), 0)) if native and native.is_in_flight else (native, 0)

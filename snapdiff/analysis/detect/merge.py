@@ -183,7 +183,9 @@ def merge_suspects(suspects: list[Suspect]) -> list[Leak]:
     related.add_edges_from(_stored_together(suspects))
 
     of_object = suspect_of[growth.node_of]
-    related.add_edges_from(_nested(suspects, of_object))
+    related.add_edges_from(nested := list(_nested(suspects, of_object)))
+    # What surely comes with each new entry makes those entries the leak, even if they alone are too few to be sure.
+    carriers = {outer for inner, outer in nested if suspects[inner].is_sure and not suspects[outer].is_sure}
     inward = [
         referrers
         for referrers in referrers_of(growth.tree, growth.node_of, of_object)
@@ -201,6 +203,7 @@ def merge_suspects(suspects: list[Suspect]) -> list[Leak]:
             (member for member in component if isinstance(member, int)),
             key=lambda number: (
                 suspects[number].kind == Root.NATIVE,
+                number not in carriers,
                 not suspects[number].is_sure,
                 suspects[number].grows_in_size or suspects[number].gains_only_parts,
                 -_gain(suspects[number]),

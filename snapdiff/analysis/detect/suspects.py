@@ -12,6 +12,7 @@ import numpy as np
 from snapdiff.analysis.detect.blame import Blame, Suspect
 from snapdiff.analysis.detect.bounds import expired_by, unbounded_holders
 from snapdiff.analysis.detect.exemptions import exemption_of
+from snapdiff.analysis.detect.exemptions.copies import COPY, passing_copies
 from snapdiff.analysis.detect.exemptions.exemption import BELOW_THRESHOLDS, LEVELLED, Exemption
 from snapdiff.analysis.detect.hidden_entries import hidden_rates
 from snapdiff.analysis.detect.linked_entries import Linking, linking_of
@@ -56,6 +57,8 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
             else:
                 leaking.append(replace(suspect, is_sure=False) if _may_yet_level(suspect) else suspect)
     leaking = _without_parts_of(exempt, leaking)
+    copies = passing_copies(leaking)
+    leaking, exempt = [one for one in leaking if one not in copies], [*exempt, *((one, COPY) for one in copies)]
     small = (sure if len(growth.heaps) > 2 else undecided).suspects(taken, are_large=False)
     return Suspects(leaking, exempt, islice(small, MOST_LEAKING))
 

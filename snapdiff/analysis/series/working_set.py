@@ -20,7 +20,7 @@ from snapdiff.storage.schema import LIGHT_SAMPLE_BYTES, Frame, SiteTotal
 PASSING_BYTES = 1_000_000  # a timer also catches requests that are under way, and a runtime's own start-up
 _EVEN = 0.6  # the slowest interval of a steady rise, beside the mean
 _MOST_IN_ORDER = 4  # heights that may rise steadily by chance
-_MOST_COPIES = 4
+MOST_COPIES = 4  # of one value, that a call has at once
 _STANDARD_ERRORS = 2
 _NO_NODES = np.zeros(0, np.int64)
 
@@ -74,7 +74,7 @@ class LineMemory:
             return False
         others = growth.bytes[~np.isin(growth.changed, self._nodes)]
         floor_gain = self.floors[-1] - self.floors.min() - self._gained_elsewhere()
-        return bool(floor_gain <= gain / 10 and gain <= _MOST_COPIES * (others[:, -1] - others[:, 0]).clip(0).sum())
+        return bool(floor_gain <= gain / 10 and gain <= MOST_COPIES * (others[:, -1] - others[:, 0]).clip(0).sum())
 
     def allows_chance(self, series: Ints) -> bool:
         """Whether even a steady rise may be chance: it has few snapshots, and the floor has not risen with it."""

@@ -31,10 +31,9 @@ _CHECKS = (
     conserved.with_their_holders,
     conserved.replaced,
     conserved.in_flight,
-    conserved.copied,
 )
 # These say that the objects only come and go, which survivors disprove.
-_OF_CHURN = (conserved.no_larger, conserved.replaced, conserved.in_flight, conserved.copied)
+_OF_CHURN = (conserved.no_larger, conserved.replaced, conserved.in_flight)
 
 
 def exemption_of(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:

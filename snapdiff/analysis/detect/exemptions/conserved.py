@@ -8,7 +8,6 @@ import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import LEVELLED, Exemption
-from snapdiff.analysis.detect.routes import is_temporary
 from snapdiff.analysis.series.growth import FEWEST_SAMPLES, Growth
 from snapdiff.analysis.series.history import ITEM_LABEL
 from snapdiff.analysis.series.working_set import PASSING_BYTES, has_floors, is_uneven
@@ -122,13 +121,6 @@ def _if_lines_swing(suspect: Suspect) -> Exemption | None:
         return None
     advice = "The memory of its lines has swung as widely before, and the least that they keep has not risen."
     return Exemption("working", _IN_FLIGHT, advice)
-
-
-def copied(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Exempt the result of an expression that is under way, if it is a copy of something else that grows."""
-    if not is_temporary(suspect.growth.tree, suspect.example) or not suspect.line_memory.is_copy(suspect.bytes):
-        return None
-    return Exemption("working", "is a passing copy of something else that grows", "Nothing to fix here.")
 
 
 def replaced(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:

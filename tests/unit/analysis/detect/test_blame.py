@@ -204,3 +204,14 @@ def test_field_is_a_second_holder_only_if_its_owners_multiply(tmp_path, sprites,
         heap.write(tmp_path / f"{number}.snapdiff")
     (leak,) = snapdiff.diff(tmp_path).findings
     assert (leak.holder, "app.sprites[*].body" in leak.other_holders) == ("app.space[*]", holds)
+
+
+def test_entries_that_are_in_doubt_lead_the_leak_of_their_parts(tmp_path):
+    for number, count in enumerate((70, 70, 70, 92)):
+        heap = Heap()
+        lines = heap.add_list("lines", "Line", count)
+        for at in range(70 + 35 * number):
+            heap.add("Box", 2000, lines[at % count], ".clipbox")
+        heap.write(tmp_path / f"{number}.snapdiff", taken_at=1000 + 60 * number)
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert (leak.holder, leak.trend) == ("app.lines[*]", "linear")

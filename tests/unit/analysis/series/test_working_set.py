@@ -3,7 +3,7 @@
 import pytest
 
 import snapdiff
-from snapdiff.storage.schema import TEMPORARY_LABEL, Frame, Origin, Root, TypeInfo
+from snapdiff.storage.schema import TEMPORARY_LABEL, Frame, Label, Origin, Root, TypeInfo
 from tests.support.heaps import Heap
 
 UNEVEN, EVEN, LEVEL = (100, 150, 300, 2000), (200, 800, 1400, 2000), (3000, 3500, 2900, 3000)  # entries of 10 kB
@@ -172,19 +172,28 @@ def test_copy_that_a_call_is_making_of_a_growing_list_is_no_native_leak(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("floors", "count"), [((0, 2, 8, 14), 1), ((0, 4, 16, 28), 2)], ids=["a copy", "both are kept"]
+    ("root", "label", "is_new", "history_share", "count"),
+    [
+        ("app.step()", TEMPORARY_LABEL, True, 1, 1),
+        ("pandas.describe()", Label(".result"), True, 1, 1),
+        ("pandas.describe()", Label(".result"), False, 1, 2),
+        ("pandas.describe()", Label(".result"), True, 0.1, 2),
+        ("app.step()", Label(".result"), True, 1, 2),
+    ],
+    ids=["an expression's", "a library's", "it stays", "too large for a copy", "the user's variable"],
 )
-def test_result_of_an_expression_that_copies_a_growing_array_is_no_second_leak(tmp_path, floors, count):
-    def as_temporary(columns, tables):
+def test_copy_that_a_call_has_of_a_growing_array_is_no_second_leak(tmp_path, root, label, is_new, history_share, count):
+    def in_a_call(columns, tables):
         columns["root_kind"][1] = Root.STACK
-        tables["labels"] = [TEMPORARY_LABEL if label.text == ".result" else label for label in tables["labels"]]
+        tables["labels"] = [label if known.text == ".result" else known for known in tables["labels"]]
 
     for number, megabytes in enumerate((2, 8, 14, 20)):
         heap = Heap()
-        heap.roots.append((frame := heap.add("frame", 64), "app.step()"))
-        heap.add("ndarray", megabytes * 10**6, heap.module, ".history")
-        heap.add("ndarray", megabytes * 10**6, frame, ".result")
-        heap.write(tmp_path / f"{number}.snapdiff", change=as_temporary, **facts_of(number, floors, is_sampled=False))
+        heap.roots.append((frame := heap.add("frame", 64), root))
+        heap.add("bytearray", int(history_share * megabytes * 10**6), heap.module, ".history")
+        heap.ids = {heap.add("ndarray", megabytes * 10**6, frame, ".result"): 1600 * (1 + number * is_new)}
+        facts = facts_of(number, swings=(0,) * 4, is_sampled=False)
+        heap.write(tmp_path / f"{number}.snapdiff", change=in_a_call, **facts)
     holders = [leak.holder for leak in snapdiff.diff(tmp_path).findings]
     assert "app.history" in holders and len(holders) == count
 

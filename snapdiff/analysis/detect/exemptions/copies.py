@@ -1,0 +1,37 @@
+"""Growth of what a call is making, just as a timer stops it, from something else that grows."""
+
+from __future__ import annotations
+
+from snapdiff.analysis.detect.authors import author_of_root
+from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.detect.routes import is_temporary
+from snapdiff.analysis.series.working_set import MOST_COPIES
+from snapdiff.storage.schema import Origin, Root
+
+COPY = Exemption(
+    "working", "seems to be a call's passing copy of something else that grows", "Look again once that has stopped."
+)
+
+
+def passing_copies(suspects: list[Suspect]) -> list[Suspect]:
+    """Return the suspects that are new each time, where another leak or their lines' floor shows them to be copies."""
+    passing = [suspect for suspect in suspects if _is_passing(suspect)]
+    original_bytes = sum(_gain(suspect) for suspect in suspects if suspect not in passing)
+    return [
+        one for one in passing if 0 < _gain(one) <= MOST_COPIES * original_bytes or one.line_memory.is_copy(one.bytes)
+    ]
+
+
+def _gain(suspect: Suspect) -> int:
+    return int(suspect.bytes[-1] - suspect.bytes[0])
+
+
+def _is_passing(suspect: Suspect) -> bool:
+    """Whether none of it has stayed, and only an expression, native code or the call of another's function has it."""
+    tree, stayed = suspect.growth.tree, suspect.stayed
+    if not suspect.growth.trends.is_by_timer or not len(stayed) or stayed.any():
+        return False
+    if suspect.kind == Root.NATIVE or is_temporary(tree, suspect.example):
+        return True
+    return suspect.kind == Root.STACK and author_of_root(tree, tree.objects.lineage(suspect.example)[0]) != Origin.USER
