@@ -43,7 +43,10 @@ def _plan(source: str, out: Path) -> tuple[dict[Path, Loader], list[str]]:
         for process, series in enumerate(inputs.series, 1)
         for number, entry in enumerate(series)
     }
-    warning = f"{inputs.timeline_path} is not copied, since it has the names of the processes."
+    warning = (
+        f"{inputs.timeline_path} is not copied, since it has the names of the processes. "
+        "Findings that rest on it alone are left out."
+    )
     return plan, [warning] * bool(inputs.timeline_path)
 
 

@@ -62,7 +62,7 @@ class LineMemory:
         gain, floor_gain = series[-1] - series.min(), self.floors[-1] - self.floors.min() - self._gained_elsewhere()
         # The floor is an estimate. What rose in every interval does not get the benefit of that doubt.
         allowed = self._error if np.diff(series).min() <= 0 else min(self._error, gain / 10)
-        return bool(self._has_swung_by(gain) and floor_gain <= allowed and not self._raises_the_programs_floor(series))
+        return bool(self._has_swung_by(gain) and floor_gain <= allowed and not self.raises_the_programs_floor(series))
 
     def is_copy(self, series: Ints) -> bool:
         """Whether a rise is no part of the floor, and other objects grew enough for it to be passing copies of them.
@@ -74,7 +74,8 @@ class LineMemory:
             return False
         others = growth.bytes[~np.isin(growth.changed, self._nodes)]
         floor_gain = self.floors[-1] - self.floors.min() - self._gained_elsewhere()
-        return bool(floor_gain <= gain / 10 and gain <= MOST_COPIES * (others[:, -1] - others[:, 0]).clip(0).sum())
+        has_original = gain <= MOST_COPIES * (others[:, -1] - others[:, 0]).clip(0).sum()
+        return bool(floor_gain <= gain / 10 and has_original and not self.raises_the_programs_floor(series))
 
     def allows_chance(self, series: Ints) -> bool:
         """Whether even a steady rise may be chance: it has few snapshots, and the floor has not risen with it."""
@@ -115,7 +116,7 @@ class LineMemory:
         own = own.totals_by(own.nodes)
         return int(np.minimum(own.bytes_delta, self._earlier_gains[own.keys]).clip(0).sum())
 
-    def _raises_the_programs_floor(self, series: Ints) -> bool:
+    def raises_the_programs_floor(self, series: Ints) -> bool:
         """A value that two lines or callers rebuild in turn leaves each with no floor, but not the whole program."""
         floors = np.array([heap.about.floor_bytes or 0 for heap in self._growth.heaps[1:]])
         unexplained = floors[-1] - floors.min() - max(self._earlier_gains.sum(), 0)

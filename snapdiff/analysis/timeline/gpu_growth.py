@@ -25,10 +25,12 @@ from snapdiff.model.units import speed
 
 _LEAST_BYTES = 4 << 20  # the driver hands out memory in pieces of half as much
 _POOL_RATIO = 2  # JAX and TensorFlow double their pools, unless they take it all up front
+_LEAP_RATIO = 2  # of the usual change between two readings
 _ONLY_TOTAL = (
     "Only the driver's total is known. Look for textures, buffers or arrays on the GPU that are made in a loop, and "
     "are kept or never released."
 )
+_UNSPLIT = "The snapshots do not show which part of it grows. Run for longer, or take more of them with --every."
 _OUTSIDE = (
     "Look for what else uses the GPU in a loop, such as a renderer, a simulator or a compiled extension, and release "
     "what it makes. If Python objects own this memory, snapdiff.register() lets a snapshot count it."
@@ -89,14 +91,18 @@ def gpu_growth(
             _gpu_share=1,
         )
 
-    def of_driver(fit: TrendFit, subject: str, advice: str) -> Finding:
-        is_sure = is_own and fit.state == whole.state == "growing"
+    def of_driver(fit: TrendFit, subject: str, advice: str, may_be_sure: bool) -> Finding:
+        is_sure = may_be_sure and is_own and fit.state == whole.state == "growing"
         found = finding(fit, f"{subject} {'keeps' if is_sure else 'may keep'} growing", advice, is_sure)
         return found if is_own else replace(found, details=[*found.details, _WHOLE_GPU])
 
-    states = [state for state in states if state.time_s >= whole.series.times_s[0]]
-    if len(states) < 2:
-        return GpuGrowth([of_driver(whole, f"The GPU memory of {track.name}", _ONLY_TOTAL)], [])
+    name = f"The GPU memory of {track.name}"
+    if not states:
+        is_past_start_up = whole.series.span_s >= total.metrics["memory_bytes"].span_s / 3
+        return GpuGrowth([of_driver(whole, name, _ONLY_TOTAL, is_past_start_up)], [])
+    unsplit = of_driver(whole, name, _UNSPLIT, may_be_sure=False)
+    if len(states := [state for state in states if state.time_s >= whole.series.times_s[0]]) < 2:
+        return GpuGrowth([unsplit], [])
     times, objects, reserved, requested = np.array(states, np.float64).T
     pooled = reserved + _POOL_RATIO * np.maximum(objects - requested, 0)
     outside = judge(_rest_of(whole.series, times, pooled), _LEAST_BYTES)
@@ -105,7 +111,10 @@ def gpu_growth(
     growth = GpuGrowth([], [])
     if outside.state != "levelled":
         subject = "GPU memory outside PyTorch" if reserved.any() else "GPU memory that no known object owns"
-        growth.findings.append(of_driver(outside, subject, _OUTSIDE))
+        has_unread_pool = objects.any() and not reserved.any()
+        growth.findings.append(of_driver(outside, subject, _OUTSIDE, may_be_sure=not has_unread_pool))
+    elif whole.state == "growing" and (np.diff(pooled) / np.diff(times)).max() < whole.rate / 2:
+        growth.findings.append(unsplit)  # as when it began after the last snapshot
     if unseen.state == "growing":
         title = "PyTorch has ever more tensors on the GPU that no Python object refers to"
         growth.findings.append(finding(unseen, title, _UNSEEN_TENSORS, is_sure=False))
@@ -119,6 +128,6 @@ def _rest_of(readings: Series, times: Floats, known: Floats) -> Series:
     """Return what the driver counts beyond `known` at these times, each of which lies between two of its readings."""
     after = np.searchsorted(readings.times_s, times).clip(1, len(readings.values) - 1)
     low, high = np.sort([readings.values[after - 1], readings.values[after]], axis=0)
-    # The first may be amid start-up, so it is taken at its highest and does not widen the error.
-    values = np.append(high[0], (low + high)[1:] / 2)
-    return Series(times, values - known, float((high - low)[1:].max()))
+    # Beside a leap, the total at that moment is not known.
+    is_known = high - low <= max(_LEAP_RATIO * np.median(high - low), _LEAST_BYTES)
+    return Series(times[is_known], ((low + high) / 2 - known)[is_known], float((high - low)[is_known].max()))

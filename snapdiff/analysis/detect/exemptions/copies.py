@@ -6,7 +6,7 @@ from snapdiff.analysis.detect.authors import author_of_root
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.routes import is_temporary
-from snapdiff.analysis.series.working_set import MOST_COPIES
+from snapdiff.analysis.series.working_set import MOST_COPIES, has_floors
 from snapdiff.storage.schema import Origin, Root
 
 COPY = Exemption(
@@ -15,12 +15,21 @@ COPY = Exemption(
 
 
 def passing_copies(suspects: list[Suspect]) -> list[Suspect]:
-    """Return the suspects that are new each time, where another leak or their lines' floor shows them to be copies."""
+    """Return the suspects that are new each time, and that the floors show to be copies of other growth."""
     passing = [suspect for suspect in suspects if _is_passing(suspect)]
     original_bytes = sum(_gain(suspect) for suspect in suspects if suspect not in passing)
-    return [
-        one for one in passing if 0 < _gain(one) <= MOST_COPIES * original_bytes or one.line_memory.is_copy(one.bytes)
-    ]
+    return [suspect for suspect in passing if _is_copy(suspect, original_bytes)]
+
+
+def _is_copy(suspect: Suspect, original_bytes: int) -> bool:
+    lines, series = suspect.line_memory, suspect.bytes
+    if not has_floors(suspect.growth) or len(series) < 3:
+        return False
+    # A value that a long call keeps rebuilding is new each time too, but the program is never without it.
+    is_beside_a_leak = 0 < _gain(suspect) <= MOST_COPIES * original_bytes and not lines.raises_the_programs_floor(
+        series
+    )
+    return is_beside_a_leak or lines.is_copy(series)
 
 
 def _gain(suspect: Suspect) -> int:

@@ -154,10 +154,11 @@ def test_native_memory_of_calls_that_are_under_way(tmp_path, counts, changes, ve
     [
         (EVEN, (2, 8, 14, 20), {}, ["container"]),
         (EVEN, (2, 8, 14, 20), {"floors": (0, 2, 8, 14)}, ["container", "native"]),
+        (EVEN, (2, 8, 14, 20), {"program_floors": (0, 4, 16, 28)}, ["container", "native"]),
         (EVEN, (0, 0, 0, 20), {"swings": (0, 1, 1, 20)}, ["container", "native"]),
         ((200,) * 4, (2, 8, 14, 20), {}, ["native"]),
     ],
-    ids=["a copy", "it is kept", "it has just begun", "nothing to copy"],
+    ids=["a copy", "it is kept", "two lines keep it in turn", "it has just begun", "nothing to copy"],
 )
 def test_copy_that_a_call_is_making_of_a_growing_list_is_no_native_leak(tmp_path, counts, native_mb, changes, kinds):
     for number, (count, megabytes) in enumerate(zip(counts, native_mb, strict=True)):
@@ -172,17 +173,27 @@ def test_copy_that_a_call_is_making_of_a_growing_list_is_no_native_leak(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("root", "label", "is_new", "history_share", "count"),
+    ("root", "label", "is_new", "is_kept", "history_share", "count"),
     [
-        ("app.step()", TEMPORARY_LABEL, True, 1, 1),
-        ("pandas.describe()", Label(".result"), True, 1, 1),
-        ("pandas.describe()", Label(".result"), False, 1, 2),
-        ("pandas.describe()", Label(".result"), True, 0.1, 2),
-        ("app.step()", Label(".result"), True, 1, 2),
+        ("app.step()", TEMPORARY_LABEL, True, False, 1, 1),
+        ("pandas.describe()", Label(".result"), True, False, 1, 1),
+        ("pandas.describe()", Label(".result"), False, False, 1, 2),
+        ("pandas.describe()", Label(".result"), True, True, 1, 2),
+        ("pandas.describe()", Label(".result"), True, False, 0.1, 2),
+        ("app.step()", Label(".result"), True, False, 1, 2),
     ],
-    ids=["an expression's", "a library's", "it stays", "too large for a copy", "the user's variable"],
+    ids=[
+        "an expression's",
+        "a library's",
+        "it stays",
+        "rebuilt and kept",
+        "too large for a copy",
+        "the user's variable",
+    ],
 )
-def test_copy_that_a_call_has_of_a_growing_array_is_no_second_leak(tmp_path, root, label, is_new, history_share, count):
+def test_copy_that_a_call_has_of_a_growing_array_is_no_second_leak(
+    tmp_path, root, label, is_new, is_kept, history_share, count
+):
     def in_a_call(columns, tables):
         columns["root_kind"][1] = Root.STACK
         tables["labels"] = [label if known.text == ".result" else known for known in tables["labels"]]
@@ -192,7 +203,8 @@ def test_copy_that_a_call_has_of_a_growing_array_is_no_second_leak(tmp_path, roo
         heap.roots.append((frame := heap.add("frame", 64), root))
         heap.add("bytearray", int(history_share * megabytes * 10**6), heap.module, ".history")
         heap.ids = {heap.add("ndarray", megabytes * 10**6, frame, ".result"): 1600 * (1 + number * is_new)}
-        facts = facts_of(number, swings=(0,) * 4, is_sampled=False)
+        floors = [int((history_share + is_kept) * earlier) for earlier in (0, 2, 8, 14)]
+        facts = facts_of(number, line=OTHER_LINE, program_floors=floors, is_sampled=False)
         heap.write(tmp_path / f"{number}.snapdiff", change=in_a_call, **facts)
     holders = [leak.holder for leak in snapdiff.diff(tmp_path).findings]
     assert "app.history" in holders and len(holders) == count

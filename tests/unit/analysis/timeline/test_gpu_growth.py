@@ -20,13 +20,27 @@ def steady(second):
 
 
 def write_run(
-    folder, objects=none, unseen=none, cache=none, outside=none, *, has_torch=True, is_own=True, snapshots=5, events=()
+    folder,
+    objects=none,
+    unseen=none,
+    cache=none,
+    outside=none,
+    *,
+    has_torch=True,
+    is_own=True,
+    snapshots=5,
+    events=(),
+    begins_at=0,
 ):
     """Write a run whose GPU memory has these parts, each a function from the second to MB."""
     rows = [{"time": 1000, "pid": 1, "name": "game", "event": timeline.LAUNCHED}]
     for second in range(SECONDS + 1):
         used = (CONTEXT_MB + sum(part(second) for part in (objects, unseen, cache, outside))) * MB
-        own = {"time": 1000 + second, "memory_bytes": 9e8, **({"gpu_bytes": used} if is_own else {})}
+        own = {
+            "time": 1000 + second,
+            "memory_bytes": 9e8,
+            **({"gpu_bytes": used} if is_own and second >= begins_at else {}),
+        }
         device = {"gpu_used_bytes": used, "gpu_total_bytes": CAPACITY_MB * MB}
         machine = {"limit_bytes": 2e9, "available_bytes": 1e9}
         rows += [{**own, "pid": 1, "name": "game"}, {**own, **device, **machine, "name": timeline.TOTAL}]
@@ -80,6 +94,25 @@ def test_gpu_memory_that_grows_beside_a_level_heap_is_a_leak(tmp_path, options, 
 )
 def test_gpu_memory_that_only_moves_is_no_leak(tmp_path, parts):
     assert report_of(tmp_path, **parts).verdict == "no-leak"
+
+
+def test_leap_beside_a_snapshot_does_not_hide_a_steady_leak(tmp_path):
+    (leak,) = report_of(tmp_path, outside=steady, cache=lambda second: 1500 * (second == 60)).findings
+    assert (leak.trend, leak.bytes_per_second) == ("linear", pytest.approx(20 * MB, rel=0.02))
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"outside": lambda second: 80 * max(second - 62, 0), "snapshots": 3},
+        {"cache": lambda second: 20 * max(second - 82, 0), "begins_at": 82},
+        {"outside": lambda second: 20 * max(second - 82, 0), "begins_at": 82, "snapshots": 0},
+        {"objects": lambda _: 100, "cache": steady, "has_torch": False},
+    ],
+    ids=["after the last snapshot", "CUDA starts late", "it starts late in a game", "a pool that is not read"],
+)
+def test_growth_that_the_snapshots_cannot_split_is_a_suspect(tmp_path, parts):
+    assert report_of(tmp_path, **parts).verdict == "suspect"
 
 
 def test_growth_of_pytorchs_cache_is_explained_and_is_no_leak(tmp_path):
