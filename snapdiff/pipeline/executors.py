@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from typing import Any, NamedTuple
@@ -25,11 +26,26 @@ class Workers(NamedTuple):
     budget_bytes: float  # for the files in hand at one time
 
 
+@contextlib.contextmanager
+def _ctrl_c_postponed() -> Iterator[None]:
+    received: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if received:
+            signal.raise_signal(signal.SIGINT)
+
+
 class _Pool(ProcessPoolExecutor):
     """A pool whose workers start with Ctrl+C blocked. It reaches them too, and each would print a traceback."""
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         with contextlib.ExitStack() as stack:
+            # Another thread may take the signal, and a worker that is left half started prints a traceback too.
+            if threading.current_thread() is threading.main_thread():
+                stack.enter_context(_ctrl_c_postponed())
             if sys.platform != "win32":
                 before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
                 stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)

@@ -1,11 +1,14 @@
 """How files are handed to workers. No real worker runs here."""
 
+import _thread
+import signal
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
 from snapdiff.pipeline import summaries
-from snapdiff.pipeline.executors import Workers
+from snapdiff.pipeline.executors import Workers, _Pool
 from snapdiff.readers.series import find_inputs
 from tests.support.commands import assert_refused
 from tests.support.heaps import series_folder
@@ -36,3 +39,17 @@ def test_files_in_hand_stay_within_the_jobs_and_the_budget(tmp_path, budget_byte
 def test_scheduler_without_dask_says_what_to_install(tmp_path, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert_refused(cli("diff", series_folder(tmp_path), "--scheduler", "unused"), "pip install")
+
+
+def test_ctrl_c_that_another_thread_takes_waits_until_the_worker_has_started(monkeypatch, request):
+    started, handler = [], signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+
+    def submit(*_):
+        _thread.interrupt_main()
+        started.append(sum(range(1000)))
+
+    monkeypatch.setattr(ProcessPoolExecutor, "submit", submit)
+    with pytest.raises(KeyboardInterrupt):
+        _Pool.__new__(_Pool).submit(print)
+    assert started
