@@ -77,8 +77,8 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
     findings = _merged(processes, "findings")
     verdict = verdict_of(findings)
     total = judge_metric(timeline.totals[0], "memory_bytes") if timeline else None
-    is_rising = bool(total and is_long_enough(total) and total.state == "growing")
-    rise_bytes = total.rate * total.series.span_s if total and is_rising else 0
+    total_state = total.state if total and is_long_enough(total) else None
+    rise_bytes = total.rate * total.series.span_s if total and total_state == "growing" else 0
     # A shell that waits for the program holds still, which says nothing of the program.
     largest = max(processes, key=lambda process: process.covered.memory_bytes or 0, default=None)
     is_judged = bool(reports or findings or (largest and largest.covered.verdict))
@@ -88,8 +88,7 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
     notes = [*_timeline_notes(timeline, processes, members)] if timeline else []
     if lead.verdict == verdict:
         # A few snapshots can rise by chance, and the timeline has many more readings.
-        is_level = bool(total and is_long_enough(total) and total.state == "levelled")
-        notes += (entry for entry in lead._notes if not (is_level and entry.kind == "process-growth"))
+        notes += (entry for entry in lead._notes if not (total_state == "levelled" and entry.kind == "process-growth"))
     notes = list(dict.fromkeys([*faults, *notes]))
     if len(reports) > 1:
         owner = next(p for p, member in zip(processes, members, strict=False) if member.report is lead)

@@ -91,6 +91,10 @@ class Finding:
         """Whether it surely keeps growing, or is only a suspect."""
         return self.trend != "unknown"
 
+    @property
+    def _gained_bytes(self) -> int:
+        return self.bytes_by_snapshot[-1] - self.bytes_by_snapshot[0]
+
 
 @dataclass(frozen=True)
 class Row:

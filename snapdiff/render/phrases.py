@@ -112,7 +112,7 @@ def _growth_headline(report: Report) -> str:
     # The size of that data is only known roughly, and the error lands in what is unexplained.
     others = parts.other_objects - report._bounded_bytes
     total = max(parts.findings, 0) + max(others, 0) + max((parts.unexplained or 0) - abs(parts.noise) // 2, 0)
-    if sum((f.bytes_by_snapshot[-1] - f.bytes_by_snapshot[0]) * f._gpu_share for f in report.findings) > total:
+    if sum(f._gained_bytes * f._gpu_share for f in report.findings) > total:
         return f"{plural(count, 'finding')} over {span}, and most of the growth is on the GPU"  # which no balance has
     # A finding that names no object and no line only measures growth, and does not explain it.
     unnamed = sum(f.bytes_by_snapshot[-1] for f in report.findings if f.kind == "native" and not f.types + f.sites)

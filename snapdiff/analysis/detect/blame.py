@@ -82,6 +82,10 @@ class Suspect:
     def bytes(self) -> Ints:
         return self.growth.series(self.growth.bytes, self.nodes)
 
+    @property
+    def gained_bytes(self) -> int:
+        return int(self.bytes[-1] - self.bytes[0])
+
     @cached_property
     def top_series(self) -> Ints:
         """The series that defines the growth: the count of the entries, or the bytes of those that get larger."""

@@ -26,10 +26,6 @@ _VALUE_BYTES = 100
 _MOST_ENTRIES_PER_CALL, _RATE_ERROR = 4, 0.03
 
 
-def _gain(suspect: Suspect) -> int:
-    return int(suspect.bytes[-1] - suspect.bytes[0])
-
-
 def _attribute_of(tree: HolderTree, obj: int) -> Hashable:
     """Return the type of an object's owner, and the labels from there. A plain container is nobody's class."""
     snapshot, labels = tree.snapshot, []
@@ -206,7 +202,7 @@ def merge_suspects(suspects: list[Suspect]) -> list[Leak]:
                 number not in carriers,
                 not suspects[number].is_sure,
                 suspects[number].grows_in_size or suspects[number].gains_only_parts,
-                -_gain(suspects[number]),
+                -suspects[number].gained_bytes,
                 str(growth.path(int(suspects[number].tops[0]))),
             ),
         )

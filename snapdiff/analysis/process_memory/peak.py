@@ -68,7 +68,7 @@ def peak_of(
     for stack in stacks:
         by_site[site_key(site_of(stack.stack))] += stack.size_bytes
     sites = [entry for entry in by_site.most_common(_MOST_SITES) if entry[1] >= _MINOR_SHARE * by_site.total()]
-    growth_bytes = sum(finding.bytes_by_snapshot[-1] - finding.bytes_by_snapshot[0] for finding in findings)
+    growth_bytes = sum(finding._gained_bytes for finding in findings)
     least_excess = max(_LEAST_EXCESS_BYTES, _LEAST_EXCESS_SHARE * usual_bytes, _TIMES_THE_GROWTH * growth_bytes)
     return Peak(
         highest_bytes,

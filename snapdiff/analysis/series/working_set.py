@@ -59,7 +59,7 @@ class LineMemory:
         """Whether a rise is within the swings of an earlier interval, while the floor has stayed level."""
         if not has_floors(self._growth):
             return False
-        gain, floor_gain = series[-1] - series.min(), self.floors[-1] - self.floors.min() - self._gained_elsewhere()
+        gain, floor_gain = series[-1] - series.min(), self._floor_gain()
         # The floor is an estimate. What rose in every interval does not get the benefit of that doubt.
         allowed = self._error if np.diff(series).min() <= 0 else min(self._error, gain / 10)
         return bool(self._has_swung_by(gain) and floor_gain <= allowed and not self.raises_the_programs_floor(series))
@@ -73,9 +73,8 @@ class LineMemory:
         if not has_floors(growth) or len(series) < 3 or not self._has_swung_by(gain):
             return False
         others = growth.bytes[~np.isin(growth.changed, self._nodes)]
-        floor_gain = self.floors[-1] - self.floors.min() - self._gained_elsewhere()
         has_original = gain <= MOST_COPIES * (others[:, -1] - others[:, 0]).clip(0).sum()
-        return bool(floor_gain <= gain / 10 and has_original and not self.raises_the_programs_floor(series))
+        return bool(self._floor_gain() <= gain / 10 and has_original and not self.raises_the_programs_floor(series))
 
     def allows_chance(self, series: Ints) -> bool:
         """Whether even a steady rise may be chance: it has few snapshots, and the floor has not risen with it."""
@@ -95,6 +94,10 @@ class LineMemory:
         elsewhere = self._gained_elsewhere()
         gain = int(min(rises.sum(), self._ceilings[-1] - self._ceilings[0])) - elsewhere
         return gain if gain > max(self._error, elsewhere, PASSING_BYTES) else 0
+
+    def _floor_gain(self) -> int:
+        """Return by how much the floor has risen, apart from these lines' objects in other nodes."""
+        return int(self.floors[-1] - self.floors.min()) - self._gained_elsewhere()
 
     def _has_swung_by(self, gain: int) -> bool:
         """Whether an interval before the last had swings of at least half that much."""

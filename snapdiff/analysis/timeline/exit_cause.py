@@ -76,9 +76,12 @@ def _spike(timeline: Timeline) -> _Spike | None:
     return _Spike(leap, text)
 
 
-def _gain(finding: Finding, on_gpu: bool = False) -> float:
-    share = finding._gpu_share if on_gpu else 1 - finding._gpu_share
-    return share * (finding.bytes_by_snapshot[-1] - finding.bytes_by_snapshot[0])
+def _host_gain(finding: Finding) -> float:
+    return (1 - finding._gpu_share) * finding._gained_bytes
+
+
+def _gpu_gain(finding: Finding) -> float:
+    return finding._gpu_share * finding._gained_bytes
 
 
 def _gpu_cause(end: _End, total: Track, leaks: list[Finding]) -> str | None:
@@ -86,8 +89,7 @@ def _gpu_cause(end: _End, total: Track, leaks: list[Finding]) -> str | None:
     used, capacity = total.last("gpu_used_bytes") or 0, total.last("gpu_total_bytes") or 0
     own = total.last("gpu_bytes") or used
     # A slight leak is not what filled the GPU.
-    large = [leak for leak in leaks if _gain(leak, on_gpu=True) > _NEARLY_FULL * own]
-    largest = max(large, key=lambda leak: _gain(leak, on_gpu=True), default=None)
+    largest = max((leak for leak in leaks if _gpu_gain(leak) > _NEARLY_FULL * own), key=_gpu_gain, default=None)
     blame = (
         f" {'It was' if largest._is_sure else 'It may have been'} used up by a leak: {largest.title}."
         if largest
@@ -154,14 +156,14 @@ def exit_cause_of(timeline: Timeline, leaks: list[Finding], rise_bytes: float) -
     ) + " The growth below is too small to explain it." * any(leak._is_sure for leak in leaks)
     if spike := _spike(timeline):
         # The last snapshot came some time before the end, so a finding has only a part of the leap.
-        largest = max(leaks, key=_gain, default=None)
-        if largest is None or _gain(largest) < _PART_OF_SPIKE * spike.size_bytes:
+        largest = max(leaks, key=_host_gain, default=None)
+        if largest is None or _host_gain(largest) < _PART_OF_SPIKE * spike.size_bytes:
             return Ending(status, "spike", f"{start} a spike: {spike.text}. {spike_advice}{room}")
         if not largest._is_sure:
             where = f" The last snapshot shows it building up in {largest.holder}." if largest.holder else ""
             return Ending(status, "spike", f"{start} a spike: {spike.text}.{where}{room}")
-    leaks = sorted(leaks, key=lambda leak: -_gain(leak))
-    gained = max(sum(map(_gain, leaks)), rise_bytes)
+    leaks = sorted(leaks, key=lambda leak: -_host_gain(leak))
+    gained = max(sum(map(_host_gain, leaks)), rise_bytes)
     # A slight leak is not why a request failed that was larger than all that was left.
     if gained and (not is_certain or gained >= _NEARLY_FULL * (left or 0)):
         which = f": {leaks[0].title}" if leaks else ": memory rose steadily to the end"

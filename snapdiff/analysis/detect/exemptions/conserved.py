@@ -98,11 +98,15 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
             "working", _IN_FLIGHT, "It is small, and has been emptied before. A longer run would confirm it."
         )
     if suspect.grows_in_size:  # it may be one value that is rebuilt, so only a fall shows that it does not stay
-        # A value that is resized leaves its line no floor, so a large one must have been as large from the start.
-        is_no_record = (is_small and not series[-3]) or suspect.line_memory.began_as_high(series)
-        is_of_another_call = is_local and not series[:-2].all() and not stayed.any() and is_no_record
-        is_one_larger_copy = is_small and not np.ptp(series[:-1]) and not stayed.any()
-        may_stay = np.diff(series).min() >= 0 < series[-2] and not (is_of_another_call or is_one_larger_copy)
+        # A value may also begin late and then swell, so a large one's line must have had as much from the start.
+        is_of_another_call = (
+            is_local
+            and not series[:-2].all()
+            and ((is_small and not series[-3]) or suspect.line_memory.began_as_high(series))
+        )
+        is_one_larger_copy = is_small and not np.ptp(series[:-1])
+        is_replaced = not stayed.any() and (is_of_another_call or is_one_larger_copy)
+        may_stay = np.diff(series).min() >= 0 < series[-2] and not is_replaced
     elif stayed.sum() > max(len(stayed) / 2, _LOOK_ALIKES * is_small):
         may_stay = _share_gone(growth, np.isin(growth.earlier_members.nodes, suspect.nodes)) < _MOST
     else:

@@ -17,7 +17,7 @@ COPY = Exemption(
 def passing_copies(suspects: list[Suspect]) -> list[Suspect]:
     """Return the suspects that are new each time, and that the floors show to be copies of other growth."""
     passing = [suspect for suspect in suspects if _is_passing(suspect)]
-    original_bytes = sum(_gain(suspect) for suspect in suspects if suspect not in passing)
+    original_bytes = sum(suspect.gained_bytes for suspect in suspects if suspect not in passing)
     return [suspect for suspect in passing if _is_copy(suspect, original_bytes)]
 
 
@@ -26,14 +26,10 @@ def _is_copy(suspect: Suspect, original_bytes: int) -> bool:
     if not has_floors(suspect.growth) or len(series) < 3:
         return False
     # A value that a long call keeps rebuilding is new each time too, but the program is never without it.
-    is_beside_a_leak = 0 < _gain(suspect) <= MOST_COPIES * original_bytes and not lines.raises_the_programs_floor(
+    is_beside_a_leak = 0 < suspect.gained_bytes <= MOST_COPIES * original_bytes and not lines.raises_the_programs_floor(
         series
     )
     return is_beside_a_leak or lines.is_copy(series)
-
-
-def _gain(suspect: Suspect) -> int:
-    return int(suspect.bytes[-1] - suspect.bytes[0])
 
 
 def _is_passing(suspect: Suspect) -> bool:
