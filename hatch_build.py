@@ -19,7 +19,7 @@ from pathlib import Path
 FOLDER = Path(__file__).resolve().parent / "snapdiff" / "inprocess" / "native"
 FLAGS = ["-std=gnu11", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-Wall", "-Wextra"]
 # The hooks must stay mapped, and must never wait for the dynamic linker.
-LINUX_FLAGS = ["-Wl,-z,nodelete", "-Wl,-z,now", "-ldl", "-lpthread"]
+LINUX_FLAGS = ["-Wl,-z,nodelete", "-Wl,-z,now", "-fno-plt", "-ldl", "-lpthread"]
 ZIG = [sys.executable, "-m", "ziglang", "cc"]
 ZIG_CPUS = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 PYGRAPHVIZ_WHEELS = (

@@ -1,7 +1,7 @@
+/* Follows the garbage collector, through a callback that system/gc_timer.py installs. */
 #pragma once
 
 #include "cpython.h"
 
-/* The number of the collection that is running, or 0. system/gc_timer.py sets it. It is in this library because
- * Python's own memory may be gone when a helper wakes. */
-extern EXPORT volatile uint64_t running_collection;
+/* The number of the collection that is running, or 0. It may be read without the GIL. */
+extern volatile uint64_t running_collection;

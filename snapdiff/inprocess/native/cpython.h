@@ -11,9 +11,15 @@
 
 #ifdef _WIN32
 #define EXPORT __declspec(dllexport)
+#define INTERNAL
 #else
 #define EXPORT __attribute__((visibility("default")))
+#define INTERNAL __attribute__((visibility("hidden"))) /* so that other files reach a variable without a table */
 #endif
+
+/* A hook runs millions of times a second. Its usual path should lie in one line of the cache, and take no branch. */
+#define HOT __attribute__((hot, aligned(64)))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 typedef struct Type Type;
 
@@ -52,6 +58,16 @@ typedef struct ThreadState {
     struct ThreadState *previous, *next;
     void *interpreter;
 } ThreadState;
+
+/* A `PyMethodDef`. The function gets its arguments as an array. */
+typedef struct {
+    const char *name;
+    Object *(*function)(Object *self, Object *const *arguments, intptr_t count);
+    int flags;
+    const char *doc;
+} Method;
+
+enum { FAST_CALL = 0x80 };
 
 typedef struct {
     void *context;

@@ -51,12 +51,12 @@ static __attribute__((noinline)) void die_slowly(Object *object, int index) {
     die_unguarded(object, index);
 }
 
-#define WRAPPER(index, header_bytes)                                                        \
-    static void die_##index(Object *object) {                                               \
-        if (--deaths_left <= 0 || is_bypassing || unguarded_depth > MOST_UNGUARDED_DEPTH || \
-            may_be_sampled((char *)object - header_bytes))                                  \
-            die_slowly(object, index);                                                      \
-        else die_unguarded(object, index);                                                  \
+#define WRAPPER(index, header_bytes)                                                                \
+    static HOT void die_##index(Object *object) {                                                   \
+        if (RARELY(--deaths_left <= 0 || is_bypassing || unguarded_depth > MOST_UNGUARDED_DEPTH) || \
+            may_be_sampled((char *)object - header_bytes))                                          \
+            die_slowly(object, index);                                                              \
+        else die_unguarded(object, index);                                                          \
     }
 
 WRAPPER(DICT, GC_HEADER_BYTES)

@@ -5,8 +5,6 @@
 
 enum { POLL_MS = 5, MOST_WAITED_MS = 1000 };
 
-volatile uint64_t running_collection;
-
 /* Sleep, and then wait for the end of a collection that is running. Return the milliseconds of that wait.
  * Call this without the GIL. */
 EXPORT uint32_t sleep_past_collection(uint32_t milliseconds) {

@@ -11,7 +11,7 @@ import os
 import sys
 from array import array
 from collections.abc import Iterator
-from ctypes import c_bool, c_char_p, c_int, c_long, c_size_t, c_uint32, c_void_p, py_object
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_long, c_size_t, c_uint32, c_void_p, py_object
 from types import CodeType, NoneType, SimpleNamespace
 from typing import Any, NamedTuple
 from weakref import ref
@@ -43,6 +43,9 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "sampler_take_churn": (py_object,),
     "sampler_take_ranges": (py_object,),
     "sampler_peak": (py_object,),
+    "collector_callback": (py_object, c_void_p),
+    "collector_ns": (c_int64,),
+    "collector_forget": (None,),
     "main_interpreter_frames": (py_object,),
     "fork_walker": (c_long, c_char_p),
     "pause_begin": (None, c_uint32),
@@ -165,7 +168,6 @@ def _load() -> SimpleNamespace:
     functions = SimpleNamespace(
         **{name: ctypes.PYFUNCTYPE(*types)((name, library)) for name, types in _FUNCTIONS.items()},
         **{name: ctypes.CFUNCTYPE(*types)((name, library)) for name, types in _WITHOUT_GIL.items()},
-        running_collection=(ctypes.c_uint64 * 1).in_dll(library, "running_collection"),
     )
     addresses = map(_address_of, functions.python_function_names().decode().split())
     functions.bind_python(words(*addresses), words(*_facts(main_interpreter)))

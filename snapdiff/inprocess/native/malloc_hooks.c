@@ -50,8 +50,8 @@ static inline __attribute__((always_inline)) void *by_size(void *(*call)(size_t)
     return passes(gate, bytes) ? seen_call(bytes, call, gate, __builtin_return_address(0)) : call(bytes);
 }
 
-static void *hooked_malloc(size_t bytes) { return by_size(real.malloc, bytes); }
-static void *hooked_new(size_t bytes) { return by_size(real.new, bytes); }
+static HOT void *hooked_malloc(size_t bytes) { return by_size(real.malloc, bytes); }
+static HOT void *hooked_new(size_t bytes) { return by_size(real.new, bytes); }
 static void *hooked_calloc(size_t count, size_t each) { return SEEN(real.calloc(count, each), count * each); }
 static void *hooked_aligned_alloc(size_t align, size_t bytes) { return SEEN(real.aligned_alloc(align, bytes), bytes); }
 static void *hooked_memalign(size_t align, size_t bytes) { return SEEN(real.memalign(align, bytes), bytes); }
@@ -61,9 +61,14 @@ static void *hooked_realloc(void *old, size_t bytes) {
     return SEEN(real.realloc(old, bytes), bytes);
 }
 
-static void hooked_free(void *block) {
-    release(block);
+static __attribute__((noinline)) void free_sampled(void *block) {
+    samples_forget(block, false);
     real.free(block);
+}
+
+static HOT void hooked_free(void *block) {
+    if (may_be_sampled(block)) free_sampled(block);
+    else real.free(block);
 }
 
 static int hooked_posix_memalign(void **block, size_t align, size_t bytes) {

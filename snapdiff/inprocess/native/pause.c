@@ -3,7 +3,7 @@
 #include "system.h"
 
 enum { POLL_MS = 2, ROUND_MS = 250, MOST_SLOWER = 40, MOST_SILENT_ROUNDS = 6, MOST_WAKING_MS = 50 };
-enum { NS_PER_MS = 1000000, FAST_CALL = 0x80 };
+enum { NS_PER_MS = 1000000 };
 
 /* These change only under the GIL. */
 static volatile uintptr_t walker; /* 0 while there is no pause */
@@ -58,12 +58,7 @@ static Object *wait_in_callback(Object *none, Object *const *arguments, intptr_t
 /* Return a callback for `sys.monitoring`. One in Python would take the program's signals and exceptions, at places
  * such as the end of a `with` block where the program cannot handle them. */
 EXPORT Object *pause_callback(Object *none) {
-    static struct {
-        const char *name;
-        void *function;
-        int flags;
-        const char *doc;
-    } method = {"wait_for_walk", (void *)wait_in_callback, FAST_CALL, NULL};
+    static Method method = {"wait_for_walk", wait_in_callback, FAST_CALL, NULL};
     return py.PyCFunction_NewEx(&method, none, NULL);
 }
 

@@ -56,17 +56,17 @@ static __attribute__((noinline)) void *sampled_realloc(void *context, void *old,
 
 /* A block leaves the table before it is freed, since another thread may get its address at once. */
 #define HOOKS(domain)                                                                                \
-    static void *malloc_##domain(void *context, size_t bytes) {                                      \
+    static HOT void *malloc_##domain(void *context, size_t bytes) {                                  \
         Gate *gate = gate_for(domain);                                                               \
         if (passes(gate, bytes)) return sampled_malloc(context, bytes, domain, gate);                \
         return wrapped[domain].malloc(context, bytes);                                               \
     }                                                                                                \
-    static void *calloc_##domain(void *context, size_t count, size_t each) {                         \
+    static HOT void *calloc_##domain(void *context, size_t count, size_t each) {                     \
         Gate *gate = gate_for(domain);                                                               \
         if (passes(gate, count * each)) return sampled_calloc(context, count, each, domain, gate);   \
         return wrapped[domain].calloc(context, count, each);                                         \
     }                                                                                                \
-    static void *realloc_##domain(void *context, void *old, size_t bytes) {                          \
+    static HOT void *realloc_##domain(void *context, void *old, size_t bytes) {                      \
         Gate *gate = gate_for(domain);                                                               \
         release_to_resize(old);                                                                      \
         if (passes(gate, bytes)) return sampled_realloc(context, old, bytes, domain, gate);          \
@@ -76,7 +76,7 @@ static __attribute__((noinline)) void *sampled_realloc(void *context, void *old,
         samples_forget(block, false);                                                                \
         wrapped[domain].free(context, block);                                                        \
     }                                                                                                \
-    static void free_##domain(void *context, void *block) {                                          \
+    static HOT void free_##domain(void *context, void *block) {                                      \
         if (may_be_sampled(block)) sampled_free_##domain(context, block);                            \
         else wrapped[domain].free(context, block);                                                   \
     }

@@ -19,7 +19,7 @@ typedef struct {
 } Gate;
 
 /* The first is for the thread that has the GIL. The others are spread over threads, so that they share no memory. */
-extern Gate gates[1 + GATE_COUNT];
+extern INTERNAL Gate gates[1 + GATE_COUNT];
 
 static inline Gate *gate_for(Domain domain) {
     if (domain == MEM || domain == OBJECT) return gates;
@@ -27,7 +27,9 @@ static inline Gate *gate_for(Domain domain) {
     return gates + 1 + (uint32_t)((uintptr_t)&on_stack >> 18) * 0x9E3779B9u / (UINT32_MAX / GATE_COUNT + 1);
 }
 
-static inline bool passes(Gate *gate, size_t bytes) { return bytes > LARGEST_SMALL_BYTES || --gate->countdown <= 0; }
+static inline bool passes(Gate *gate, size_t bytes) {
+    return RARELY(bytes > LARGEST_SMALL_BYTES) || RARELY(--gate->countdown <= 0);
+}
 
 /* Sample a block that passed the gate, if its turn has come, and return whether it did. `caller` is native code. */
 bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *caller);

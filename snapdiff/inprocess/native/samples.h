@@ -22,7 +22,7 @@ typedef struct {
 /* Says of most addresses, without the lock, that they are not in the table. Every free reads it, and a false hit costs
  * ten times as much as a miss, so it is sparse. Only the parts for the busy addresses are in the processor's cache. */
 enum { FILTER_BITS = 1 << 22 };
-extern _Atomic uint64_t sample_filter[FILTER_BITS / 64];
+extern INTERNAL _Atomic uint64_t sample_filter[FILTER_BITS / 64];
 
 extern Map samples; /* by address */
 /* The estimated KiB allocated so far, and at least one more for each sample. It wraps around. */
@@ -35,11 +35,11 @@ static inline uint32_t birth_of(const Sample *sample) {
 }
 
 /* Neighbouring blocks share a line of the cache. */
-static inline size_t filter_index(const void *block) { return ((uintptr_t)block >> 4) % FILTER_BITS; }
+static inline uint32_t filter_index(const void *block) { return ((uint32_t)(uintptr_t)block >> 4) % FILTER_BITS; }
 
 static inline bool may_be_sampled(const void *block) {
-    size_t index = filter_index(block);
-    return atomic_load_explicit(&sample_filter[index / 64], memory_order_relaxed) >> index % 64 & 1;
+    uint32_t index = filter_index(block);
+    return RARELY(atomic_load_explicit(&sample_filter[index / 64], memory_order_relaxed) >> index % 64 & 1);
 }
 
 /* Return false if this thread has the lock already. */

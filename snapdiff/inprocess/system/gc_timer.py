@@ -9,33 +9,32 @@ from __future__ import annotations
 import gc
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
-from itertools import accumulate, count, repeat
-from operator import is_, setitem
+from itertools import accumulate
 
 from snapdiff.inprocess.native.library import core
 
-_running = core.running_collection if core else [0]
+
+def _summing_clock(latest: deque[int]) -> property:
+    """Return a property that adds the current time to a sum whenever it is read. `latest` keeps the sum."""
+    return property(partial(next, map(latest.append, accumulate(iter(time.perf_counter_ns, None)))))
 
 
-def _summing_clock(latest: deque[int], numbers: Iterator[int]) -> property:
-    """Return a property that adds the current time to a sum whenever it is read. `latest` keeps the sum.
-
-    The C library gets the next of `numbers` as that of the running collection.
-    """
-    sums = map(latest.append, accumulate(iter(time.perf_counter_ns, None)))
-    marks = map(setitem, repeat(_running), repeat(0), numbers)
-    return property(partial(next, map(is_, sums, marks)))  # any function of both takes a step of each
+def _timer_of_builtins() -> tuple[Callable[..., object], Callable[[], int]]:
+    """Return a callback and a function for its total, like the C library's but slower."""
+    starts, stops = deque([0], 1), deque([0], 1)
+    phases = type("Phases", (), {"start": _summing_clock(starts), "stop": _summing_clock(stops)})()
+    return partial(getattr, phases), lambda: stops[0] - starts[0]
 
 
 class GcTimer:
     """Adds up the time spent in garbage collections, through `gc.callbacks`."""
 
     def __init__(self) -> None:
-        self._starts, self._stops = deque([0], 1), deque([0], 1)
-        clocks = {"start": _summing_clock(self._starts, count(1)), "stop": _summing_clock(self._stops, repeat(0))}
-        self._callback = partial(getattr, type("Phases", (), clocks)())
+        self._callback, self._elapsed_ns = (
+            (core.collector_callback(id(None)), core.collector_ns) if core else _timer_of_builtins()
+        )
 
     def start(self) -> None:
         if not self._is_running():
@@ -44,14 +43,15 @@ class GcTimer:
     def stop(self) -> None:
         if self._is_running():
             gc.callbacks.remove(self._callback)
-        _running[0] = 0
+        if core:
+            core.collector_forget()
 
     def _is_running(self) -> bool:
         return any(callback is self._callback for callback in gc.callbacks)
 
     def metrics(self) -> dict[str, int]:
         """Return the total time as `collector_ns`, or nothing if the timer is off or a collection is running."""
-        elapsed_ns = self._stops[0] - self._starts[0]  # negative in the middle of a collection
+        elapsed_ns = self._elapsed_ns()  # negative in the middle of a collection
         return {"collector_ns": elapsed_ns} if self._is_running() and elapsed_ns >= 0 else {}
 
 

@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -64,13 +65,15 @@ def run_with_snapshots(
             except psutil.NoSuchProcess:  # it has ended already
                 pid, sampler = program.pid, Sampler([])
             file.event(sampler.now_s(), pid, timeline.LAUNCHED, {"name": os.path.basename(command[0])})
+            # `program.wait` with a timeout would wake twenty times a second, perhaps on the program's core.
+            (waiter := threading.Thread(target=program.wait, daemon=True)).start()
             for pause_s in sampling_delays(file, sampler, settings.every_s, on_sample):
                 if time.monotonic() > thinned_at + _THINNING_S:  # Node leaves that to snapdiff
                     thinned_at = time.monotonic()
                     with contextlib.suppress(OSError):
                         enforce_disk_budget(settings.folder, settings.disk_bytes)
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    program.wait(pause_s)
+                waiter.join(pause_s)
+                if not waiter.is_alive():
                     break
             status = program.wait()
             pids.clear()

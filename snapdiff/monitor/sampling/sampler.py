@@ -63,6 +63,7 @@ class Sampler:
         self._walkers: list[psutil.Process] = []
         self._parents: dict[int, int] = {}
         self._ended: list[int] = []
+        self._examined: set[int] = set()  # the machine's pids, if the last look at them found nothing new
         self._oom_kills = oom_kills(os.getpid())
         self._discover()
 
@@ -122,13 +123,18 @@ class Sampler:
 
         They are read from the next sample on.
         """
+        if (pids := set(psutil.pids())) <= self._examined:  # a look reads a file for every process of the machine
+            self._examined = pids
+            return False
         self._walkers, known = [], len(self._readers)
         for pid, reader in list(self._readers.items()):
             if self._parents.get(pid) not in self._readers:  # an orphan is a root of its own
                 with contextlib.suppress(psutil.Error):
                     for child in reader.process.children(recursive=True):
                         self._admit(child)
-        return bool(self._walkers) or len(self._readers) > known
+        has_found = bool(self._walkers) or len(self._readers) > known
+        self._examined = set() if has_found else pids
+        return has_found
 
     def _admit(self, process: psutil.Process) -> None:
         with contextlib.suppress(psutil.Error, *UNREADABLE):
