@@ -39,6 +39,7 @@ _UNSEEN_TENSORS = (
     "Compiled code may hold them, or the snapshots may have caught a step at different points. To see their lines, "
     "call torch.cuda.memory._record_memory_history() at the start and _dump_snapshot(path) later, and diff that file."
 )
+_ADVICE = {"total": _ONLY_TOTAL, "unsplit": _UNSPLIT, "outside": _OUTSIDE, "unseen": _UNSEEN_TENSORS}  # by part
 _CACHE = (
     "nvidia-smi counts it as used, but PyTorch uses it again. It grows when tensors vary in size. If the GPU fills up, "
     "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad the batches to a few sizes."
@@ -80,27 +81,27 @@ def gpu_growth(
     if not whole:
         return GpuGrowth([], [])
 
-    def finding(fit: TrendFit, title: str, advice: str, is_sure: bool) -> Finding:
-        found = track_finding(track, fit, "gpu", title, advice, interval_s)
+    def finding(fit: TrendFit, title: str, part: str, is_sure: bool) -> Finding:
+        found = track_finding(track, fit, "gpu", title, _ADVICE[part], interval_s)
         used_bytes = total.last("gpu_used_bytes") or whole.series.values[-1]
         return replace(
             found,
-            id=finding_id("gpu", advice),
+            id=finding_id("gpu", part),
             trend=found.trend if is_sure else "unknown",
             severity=severity_by_time(fit.rate, used_bytes, total.last("gpu_total_bytes")),
             _gpu_share=1,
         )
 
-    def of_driver(fit: TrendFit, subject: str, advice: str, may_be_sure: bool) -> Finding:
+    def of_driver(fit: TrendFit, subject: str, part: str, may_be_sure: bool) -> Finding:
         is_sure = may_be_sure and is_own and fit.state == whole.state == "growing"
-        found = finding(fit, f"{subject} {'keeps' if is_sure else 'may keep'} growing", advice, is_sure)
+        found = finding(fit, f"{subject} {'keeps' if is_sure else 'may keep'} growing", part, is_sure)
         return found if is_own else replace(found, details=[*found.details, _WHOLE_GPU])
 
     name = f"The GPU memory of {track.name}"
     if not states:
         is_past_start_up = whole.series.span_s >= total.metrics["memory_bytes"].span_s / 3
-        return GpuGrowth([of_driver(whole, name, _ONLY_TOTAL, is_past_start_up)], [])
-    unsplit = of_driver(whole, name, _UNSPLIT, may_be_sure=False)
+        return GpuGrowth([of_driver(whole, name, "total", is_past_start_up)], [])
+    unsplit = of_driver(whole, name, "unsplit", may_be_sure=False)
     if len(states := [state for state in states if state.time_s >= whole.series.times_s[0]]) < 2:
         return GpuGrowth([unsplit], [])
     times, objects, reserved, requested = np.array(states, np.float64).T
@@ -112,12 +113,12 @@ def gpu_growth(
     if outside.state != "levelled":
         subject = "GPU memory outside PyTorch" if reserved.any() else "GPU memory that no known object owns"
         has_unread_pool = objects.any() and not reserved.any()
-        growth.findings.append(of_driver(outside, subject, _OUTSIDE, may_be_sure=not has_unread_pool))
+        growth.findings.append(of_driver(outside, subject, "outside", may_be_sure=not has_unread_pool))
     elif whole.state == "growing" and (np.diff(pooled) / np.diff(times)).max() < whole.rate / 2:
         growth.findings.append(unsplit)  # as when it began after the last snapshot
     if unseen.state == "growing":
         title = "PyTorch has ever more tensors on the GPU that no Python object refers to"
-        growth.findings.append(finding(unseen, title, _UNSEEN_TENSORS, is_sure=False))
+        growth.findings.append(finding(unseen, title, "unseen", is_sure=False))
     if cache.state != "levelled" and cache.rate >= whole.rate / 2:
         found = track_finding(track, cache, "gpu-cache", "PyTorch's cache of freed GPU memory", _CACHE, interval_s)
         growth.bounded.append(found)
