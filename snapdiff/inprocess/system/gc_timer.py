@@ -15,14 +15,16 @@ from itertools import accumulate
 
 from snapdiff.inprocess.native.library import core
 
+_Timer = tuple[Callable[..., object], Callable[[], int]]  # the callback, and the function that gives its total
+
 
 def _summing_clock(latest: deque[int]) -> property:
     """Return a property that adds the current time to a sum whenever it is read. `latest` keeps the sum."""
     return property(partial(next, map(latest.append, accumulate(iter(time.perf_counter_ns, None)))))
 
 
-def _timer_of_builtins() -> tuple[Callable[..., object], Callable[[], int]]:
-    """Return a callback and a function for its total, like the C library's but slower."""
+def _timer_of_builtins() -> _Timer:
+    """Return a timer like the C library's but slower."""
     starts, stops = deque([0], 1), deque([0], 1)
     phases = type("Phases", (), {"start": _summing_clock(starts), "stop": _summing_clock(stops)})()
     return partial(getattr, phases), lambda: stops[0] - starts[0]
@@ -32,9 +34,8 @@ class GcTimer:
     """Adds up the time spent in garbage collections, through `gc.callbacks`."""
 
     def __init__(self) -> None:
-        self._callback, self._elapsed_ns = (
-            (core.collector_callback(id(None)), core.collector_ns) if core else _timer_of_builtins()
-        )
+        timer: _Timer = (core.collector_callback(id(None)), core.collector_ns) if core else _timer_of_builtins()
+        self._callback, self._elapsed_ns = timer
 
     def start(self) -> None:
         if not self._is_running():

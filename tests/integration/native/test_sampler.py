@@ -392,6 +392,32 @@ def test_helper_waits_for_the_end_of_a_collection_but_not_for_ever(tmp_path):
     assert run(tmp_path, source) == "1000\n0\n"
 
 
+@slow
+@pytest.mark.parametrize("is_pure", ["0", "1"])
+def test_collectors_time_counts_only_the_collections(tmp_path, is_pure):
+    source = f"""
+    import gc, os, time
+    os.environ["SNAPDIFF_PURE_PYTHON"] = "{is_pure}"
+    from snapdiff.inprocess.system.gc_timer import gc_timer
+    class Cycle:
+        def __del__(self):
+            time.sleep(0.05)
+            print(gc_timer.metrics())
+    gc.disable()
+    gc_timer.start()
+    cycle = Cycle()
+    cycle.me = cycle
+    del cycle
+    time.sleep(0.05)
+    began = time.perf_counter_ns()
+    gc.collect()
+    taken = time.perf_counter_ns() - began
+    time.sleep(0.05)
+    print(40e6 < gc_timer.metrics()["collector_ns"] <= taken)
+    """
+    assert run(tmp_path, source) == "{}\nTrue\n"
+
+
 def test_stop_leaves_the_programs_own_tracing_on(tmp_path):
     source = """
     import snapdiff, tracemalloc

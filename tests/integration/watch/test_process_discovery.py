@@ -1,6 +1,7 @@
 """Which real processes are followed, behind launchers and where the system withholds their names."""
 
 import os
+import subprocess
 import sys
 
 import psutil
@@ -41,3 +42,25 @@ def test_process_and_child_whose_names_cannot_be_read_are_still_followed(tmp_pat
         readings = {reading.pid: reading for reading in Sampler([psutil.Process()]).take().processes}
     for reading in (readings[os.getpid()], readings[pid]):
         assert reading.name == "unnamed" and reading.metrics["memory_bytes"] > 1e6
+
+
+def test_descendants_are_looked_for_only_while_there_are_new_processes(monkeypatch):
+    source = "import subprocess, sys; input(); subprocess.run([sys.executable, '-c', 'print(flush=True); input()'])"
+    with subprocess.Popen([sys.executable, "-c", source], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+        root, looks = psutil.Process(program.pid), []
+        pids, children = psutil.pids(), root.children
+        monkeypatch.setattr(psutil, "pids", lambda: pids)
+        monkeypatch.setattr(root, "children", lambda recursive: looks.append(1) or children(recursive))
+        sampler = Sampler([root])
+        sampler.take()
+        looks.clear()
+        known = len(sampler.take().processes)
+        assert not looks
+
+        monkeypatch.undo()
+        program.stdin.write(b"\n")
+        program.stdin.flush()
+        program.stdout.readline()
+        sampler.take()
+        assert len(sampler.take().processes) > known
+        program.communicate(b"\n")
