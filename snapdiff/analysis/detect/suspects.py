@@ -26,6 +26,7 @@ MOST_LEAKING = 200  # a limit on the work of explaining. Exempt suspects do not 
 MOST_BOUNDED = 10
 _MOST_PARTS = 8
 _MOST_SLOT_BYTES = 128  # for each entry of a hash table that has just doubled
+_SLOT_BYTES, _SAME_SIZE = 8, 1.01
 _LEAST_OWNER_SHARE = 0.8  # of the rate of its field
 _INTERVALS_THAT_ADD_UP = 16  # growth below the thresholds is a suspect once it totals this many intervals' worth
 
@@ -40,6 +41,8 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
     """Return what has not levelled. Sure growth is blamed first, so that an undecided holder cannot absorb it."""
     counts = growth.trends.rises(growth.counts, thresholds.objects)
     sizes = _without_paused_tables(growth, growth.trends.rises(growth.bytes, thresholds.bytes), thresholds)
+    fills_slots = _fill_slots(growth, counts.are_sure | sizes.are_sure, thresholds)
+    counts, sizes = (rises._replace(are_sure=rises.are_sure & ~fills_slots) for rises in (counts, sizes))
     added_up = np.where(sizes.are_sure, max((len(growth.heaps) - 1) / _INTERVALS_THAT_ADD_UP, 1), 1)
     multiplying = _with_owners(growth, counts._replace(are_sure=counts.are_sure | _sure_by_size(growth, sizes)))
     sure = Blame(growth, counts.rates * multiplying, sizes.rates * sizes.are_sure, thresholds, is_sure=True)
@@ -104,6 +107,22 @@ def _without_paused_tables(growth: Growth, sizes: Rises, thresholds: Thresholds)
         if is_theirs and growth.trends.fit(entries, thresholds.objects).shape == "slowing":
             are_sure[table] = False
     return sizes._replace(are_sure=are_sure)
+
+
+def _fill_slots(growth: Growth, candidates: Mask, thresholds: Thresholds) -> Mask:
+    """Return which changed nodes only fill the slots of holders whose number has slowed, like the values of a Q-table.
+
+    Neither they nor those holders get larger, so they stop when the holders do, only later.
+    """
+    counts, used = growth.counts, growth.bytes
+    parents = growth.nodes.parents[growth.changed]
+    owners = np.where(parents == NONE, NONE, growth.row_of[parents])
+    each = used / np.maximum(counts, 1)
+    keeps_size = (counts[:, 0] > 0) & (counts[:, -1] > counts[:, 0]) & (each[:, -1] <= _SAME_SIZE * each[:, 0])
+    fits = (owners != NONE) & keeps_size & keeps_size[owners] & (_SLOT_BYTES * counts[:, -1] <= used[owners, -1])
+    rows = np.unique(owners[fits & candidates]).tolist()
+    slowed = [row for row in rows if growth.trends.fit(counts[row], thresholds.objects).shape == "slowing"]
+    return np.asarray(fits & np.isin(owners, slowed))
 
 
 def _sure_by_size(growth: Growth, sizes: Rises) -> Mask:

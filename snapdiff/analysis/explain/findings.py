@@ -50,6 +50,7 @@ from snapdiff.storage.schema import Frame, Library, Origin, Ref, SiteTotal, Trai
 _SAMPLED_OBJECTS = 200
 _LONGEST_SAMPLED_PATH = 200
 _RUNTIMES = {"cpython": "CPython", "v8": "Node", "unity": "Unity", "bun": "Bun"}
+_LARGEST_INT = 2**31 - 1  # of C; sys.maxsize is larger still
 _MINOR_SHARE = 0.02
 _CODE = ("function", "Function", "frame")
 _PLAIN_KINDS = ("container", "cache", "clones", "tensors")
@@ -326,7 +327,9 @@ def _details(evidence: Evidence, bound: tuple[int, int] | None) -> list[str]:
         details.append(f"{evidence.identical_buffer_share:.0%} of the data in their buffers is identical copies.")
     if (gpu_bytes := _gpu_bytes(evidence)) and any(found.info.space != "gpu" for found in evidence.types):
         details.append(f"{size(gpu_bytes / (len(evidence.leak.bytes) - 1))} per interval of this is GPU memory.")
-    if bound:
+    if bound and bound[0] >= _LARGEST_INT:
+        details.append("Its limit is set to the largest integer, which is no limit. Give it a real one.")
+    elif bound:
         details.append(
             f"Its limit of {bound[0]:,} entries would take {size(bound[1])}, more than the machine has. Lower it."
         )

@@ -1,0 +1,37 @@
+"""Tables whose keys come from a fixed set, and limits that limit nothing."""
+
+import pytest
+
+import snapdiff
+from tests.support.programs import leaks_in, record, slow
+
+pytestmark = slow
+
+
+@pytest.mark.parametrize(
+    ("update", "verdict"), [("row[random.randrange(4)] += 0.5", "suspect"), ("row.append(random.random())", "leak")]
+)
+def test_values_of_a_table_whose_keys_slow_down_are_a_leak_only_if_its_rows_get_longer(tmp_path, update, verdict):
+    source = f"""
+    import collections, random
+    random.seed(1)
+    table = collections.defaultdict(lambda: [0.0] * 4)
+    def step(n):
+        for _ in range(150):
+            row = table[random.randrange(150), random.randrange(150)]
+            {update}
+    """
+    report = snapdiff.diff(*record(tmp_path, source))
+    assert report.verdict == verdict
+    assert verdict == "leak" or [leak.holder for leak in report.findings] == ["__main__.table[*]"]
+
+
+def test_largest_integer_is_not_shown_as_a_limit(tmp_path):
+    source = """
+    import collections, sys
+    prices = collections.deque(maxlen=sys.maxsize)
+    def step(n):
+        prices.append(bytes(500))
+    """
+    (leak,) = leaks_in(record(tmp_path, source))
+    assert "Its limit is set to the largest integer, which is no limit. Give it a real one." in leak.details
