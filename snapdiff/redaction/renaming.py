@@ -173,6 +173,7 @@ class Renaming:
             libraries=libraries,
             compiled_libraries=tuple(sorted({n if n in public else OWN_EXTENSION for n in about.compiled_libraries})),
             line_names=(),
+            code_names=(),
             has_values=False,
             report_notes=tuple(map(renamed, about.report_notes)),
             malloc_sites=about.malloc_sites and totals(about.malloc_sites),

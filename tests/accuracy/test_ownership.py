@@ -76,6 +76,24 @@ LIBRARIES = {
             def write(self):
                 self._lines.append(bytes(500))
             def clear(self): pass
+        class Graph:
+            def __init__(self):
+                self._nodes, self._near = {}, {}
+            def add_node(self, node):
+                self._nodes[node], self._near[node] = None, {"weight": 1}
+            def remove_node(self, node): pass
+        class Statistics:
+            def __init__(self):
+                self._rows = []
+            def collect(self):
+                self._rows.append(bytes(500))
+        class Router:
+            def __init__(self):
+                self.routes = []
+            def add_route(self, handler):
+                self.routes.append(Job(handler))
+            def post(self, path): pass
+            def delete(self, path): pass
         class Screen:
             def __init__(self, max_lines):
                 self.console = Console(max_lines)
@@ -259,7 +277,28 @@ ALONE = {
             Search()
         """, "Set Search.store to None"),
     "part whose limit is not set": Case(
-        "shop-kit 1.4", "screen = kit.Screen(None)\ndef step(n):\n    screen.console.write()", "Its max_lines is None"
+        None, "screen = kit.Screen(None)\ndef step(n):\n    screen.console.write()", "Its max_lines is None"
+    ),
+    "own keys that are never removed": Case(
+        None, "graph = kit.Graph()\ndef step(n):\n    graph.add_node((n, n))", "It never calls Graph.remove_node()"
+    ),
+    "own keys that are removed in vain": Case("shop-kit 1.4", """
+        graph = kit.Graph()
+        def step(n):
+            graph.add_node(node := (n, n))
+            graph.remove_node(node)
+        """, "in its own state"),
+    "listener that is sometimes removed": Case(None, """
+        changed = kit.Signal()
+        def step(n):
+            changed.connect(receiver := lambda: n)
+            n % 2 or changed.disconnect(receiver)
+        """, "If you do that already"),
+    "object that is asked to collect": Case(
+        None, "statistics = kit.Statistics()\ndef step(n):\n    statistics.collect()", "collect()"
+    ),
+    "route, which the method of HTTP does not delete": Case(
+        None, "router = kit.Router()\ndef step(n):\n    router.add_route(step)", "call that removes them."
     ),
     "part that ignores its limit": Case(
         "shop-kit 1.4", "screen = kit.Screen(9)\ndef step(n):\n    screen.console.write()", "Then Console.clear() may"
@@ -472,6 +511,38 @@ def test_array_that_the_program_loses_through_ctypes_is_not_numpys_leak(tmp_path
     """
     (leak,) = leaks_in(record(tmp_path, source))
     assert (leak.types[0], leak.library) == ("numpy.ndarray", None)
+
+
+@slow
+def test_object_that_the_program_makes_and_an_extension_keeps_is_not_its_classs_leak(tmp_path):
+    require("pandas")
+    source = """
+    import ctypes, pandas
+    def step(n):
+        frame = pandas.DataFrame({"a": [n] * 100})
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(frame))
+    """
+    (leak,) = leaks_in(record(tmp_path, source))
+    assert leak.library is None and "pandas" not in leak.advice
+
+
+@slow
+@linux_only
+@pytest.mark.parametrize("is_undone", [False, True])
+def test_what_is_registered_with_an_extension_is_the_programs_unless_it_may_undo_that(tmp_path, is_undone):
+    require("duckdb", "pandas")
+    source = f"""
+    import duckdb, pandas
+    class Store:
+        database = duckdb.connect()
+        def drop(self, name):
+            {"self.database.unregister(name)" if is_undone else "pass"}
+    def step(n):
+        frame = pandas.DataFrame({{"a": [n] * 100}})
+        Store().database.register(f"batch_{{n}}", frame)
+    """
+    leak = snapdiff.diff(*record(tmp_path, source)).findings[0]
+    assert ("never calls DuckDBPyConnection.unregister()" in leak.advice and not leak.library) != is_undone
 
 
 @slow

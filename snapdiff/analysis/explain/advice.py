@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -12,12 +11,9 @@ from snapdiff.analysis.detect.storing import names_used
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.ownership import Ownership
-from snapdiff.analysis.explain.undoing import Call, way_to_dispose, way_to_empty
-from snapdiff.graph.members import attributes_of
+from snapdiff.analysis.explain.undoing import Call, is_never_undone, unset_limit, way_to_dispose, way_to_empty
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Library, Origin
-
-_LIMIT = re.compile(r"max_?(lines|len|length|size|items|entries|history)\Z").search
 
 
 class Wording(NamedTuple):
@@ -38,10 +34,12 @@ def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Owner
     if evidence.leak.main.is_rebuilt:  # they are removed already
         advice = "Find what decides how many there are at once. If nothing limits that, set a limit or work in parts."
         return Wording(f"Ever more {evidence.lead.name} objects may be needed at once", advice, ())
-    remedy = _instead_of_editing(evidence, ownership)
+    remedy, call = _instead_of_editing(evidence, ownership), ownership.call
     sentences = []
     for one in diagnoses:
-        is_replaced = remedy and (one.edits_holder or (one.is_running and ownership.call and ownership.call.undo_stops))
+        is_replaced = remedy and (
+            one.edits_holder or (call and (evidence.is_unheld or (one.is_running and call.undo_stops)))
+        )
         sentences += [one.reason, remedy if is_replaced else one.advice]
     title = diagnoses[0].title
     is_plural = title.partition(" ")[0] in ("strings", "objects", "functions")
@@ -55,13 +53,18 @@ def _instead_of_editing(evidence: Evidence, ownership: Ownership) -> str:
     owner, call = ownership.owner, ownership.call
     if ownership.is_users_container:
         return ""
-    adding = f"Your code adds them with {call.name}. " if call and call.name else ""
+    is_named = call and call.name and (not call.is_constructor or _is_made_by_user(evidence, call))
+    adding = f"Your code adds them with {call.name}. " if call and is_named else ""
     library = owner.author if isinstance(owner.author, Library) else None
     otherwise = f" If you do that already, the leak may be in {library}." if library else ""
+    if call and call.unset_limit:
+        return f"{adding}Its {call.unset_limit} is None, so it keeps them all. Set that limit."
     if call and call.undo == "del":
         return f"{adding}Delete each key when it is done with, or use a mapping with a size limit."
     if evidence.are_survivors and call and call.undo:
         return f"{adding}Others are removed again, so look for a case in which your code skips {call.undo}.{otherwise}"
+    if call and adding and is_never_undone(evidence.snapshot, call):
+        return f"{adding}It never calls {call.undo}. Call that when each is done with, or add them only once."
     if call and call.undo and adding:
         return f"{adding}Undo that with {call.undo} when each is done with, or add them only once.{otherwise}"
     if not (owner.is_private or ownership.is_inherited or (call and library)):
@@ -115,9 +118,8 @@ def _if_meant_to_collect(evidence: Evidence, ownership: Ownership) -> list[str]:
     sentences = [
         f"That is a leak, unless your {names[held]} is meant to collect them, or is set to record or cache them."
     ]
-    for name, value in attributes_of(snapshot, held).items():
-        if (limit := _LIMIT(name)) and snapshot.types[snapshot.type_of[value]].name == "NoneType":
-            return [*sentences, f"Its {limit[0]} is None, so check whether that would limit them."]
+    if limit := unset_limit(snapshot, held):
+        return [*sentences, f"Its {limit} is None, so check whether that would limit them."]
     emptying = way_to_empty(snapshot, held)
     return [*sentences, f"Then {emptying} may release them."] if emptying else sentences
 

@@ -8,9 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.detect.authors import Author, author_of_frame, author_of_object, author_of_root, is_compiled
+from snapdiff.analysis.detect.storing import names_used, users_frame
+from snapdiff.analysis.explain.undoing import Call, registering_call
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.members import attributes_of
-from snapdiff.storage.schema import OWN_EXTENSION, Frame, Library, Origin, Root
+from snapdiff.model.snapshot import Snapshot
+from snapdiff.model.units import short_name
+from snapdiff.storage.schema import OWN_EXTENSION, Frame, Library, Origin, Root, Trait
 
 # With these the program calls C itself, and then the mistake may be its own.
 _BRIDGES = ("ctypes", "_ctypes", "cffi", "_cffi_backend")
@@ -36,9 +40,35 @@ def is_bridge(frame: Frame) -> bool:
     return frame.file.partition(".")[0] in _BRIDGES
 
 
+def is_made_for_user(snapshot: Snapshot, obj: int, stack: list[Frame]) -> bool:
+    """Whether the user's line makes an object by calling its class, which is written in Python."""
+    info = snapshot.types[snapshot.type_of[obj]]
+    return (
+        not info.traits & Trait.OPAQUE
+        and bool(info.origin == Origin.LIBRARY)
+        and short_name(info.name) in names_used(snapshot, stack)
+    )
+
+
+def registered_by(tree: HolderTree, stacks: Iterable[list[Frame]]) -> Call | None:
+    """Return the call by which one of these lines of the user's gives an extension something to keep."""
+    snapshot, variables = tree.snapshot, _users_variables(tree)
+    imported = _used(tree, variables, variables) or []
+    for stack in stacks:
+        if line := users_frame(stack):
+            names, called = snapshot.names_on(line), stack[: stack.index(line)]
+            libraries = _compiled(tree, (author_of_frame(snapshot, frame) for frame in called))
+            if call := registering_call(snapshot, names, libraries + imported):
+                return call
+    return None
+
+
 def extension_behind(tree: HolderTree, stack: list[Frame], example: int | None = None) -> Extension | None:
     """Return the extension behind allocations with this stack. `example` is one of them, if they are objects."""
-    snapshot, users = tree.snapshot, [frame for frame in stack if frame.origin == Origin.USER]
+    snapshot = tree.snapshot
+    if example is not None and is_made_for_user(snapshot, example, stack):
+        stack = []  # whoever has lost it got it later
+    users = [frame for frame in stack if frame.origin == Origin.USER]
     called = stack[: stack.index(users[0])] if users else stack
     compiled = list(filter(is_compiled, called))
     # The extension that Python called comes before the one that it had allocate.

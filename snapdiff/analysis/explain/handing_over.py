@@ -11,6 +11,7 @@ from snapdiff.analysis.explain.owners import Owner
 from snapdiff.analysis.explain.undoing import Call
 from snapdiff.graph.members import attributes_of
 from snapdiff.model.arrays import Ints, spans
+from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Origin, Ref, Trait
 
 _SAMPLED_ENTRIES, _MOST_FIELDS, _STEPS_TO_CALLBACK = 50, 1000, 7
@@ -22,8 +23,12 @@ def by_call(evidence: Evidence, owner: Owner, call: Call, is_running: bool) -> C
     leave = undoing.way_to_leave(snapshot, int(evidence.entry_type.objects[-1]))
     # What is left after a call has been undone is bookkeeping: ids, empty sets and dead weak references.
     is_content = _are_users(evidence) or any(not found.info.traits & Trait.PLUMBING for found in evidence.types)
+    is_content = is_content or (undoing.is_never_undone(snapshot, call) and _has_users_keys(evidence))
+    if owner.is_users_object and (limit := _unset_limit(evidence, owner, call)):
+        return call._replace(unset_limit=limit)
     if (
         (call.adds and (call.undo or owner.is_users_object) and (is_content or _hold_users(evidence)))
+        or (call.collects and owner.is_held_directly)
         or (_keep_callbacks(evidence) and (owner.is_users_object or not owner.path.is_private or _is_verb(call)))
         or (leave and (owner.is_held_directly or evidence.is_users_class(evidence.entry_type)))
         or _is_wrapped_function(evidence, owner)
@@ -57,6 +62,12 @@ def _is_verb(call: Call) -> bool:
     return call.adds and not call.is_constructor
 
 
+def _unset_limit(evidence: Evidence, owner: Owner, call: Call) -> str | None:
+    """Return the limit that the container's owner offers and was not given, if the user's code calls that object."""
+    is_called = evidence.owner_type and call.name.startswith(f"{short_name(evidence.owner_type.name)}.")
+    return undoing.unset_limit(evidence.snapshot, owner.objects[0]) if is_called and owner.objects else None
+
+
 def _are_users(evidence: Evidence) -> bool:
     return majority(makers_of(evidence.snapshot, evidence.entry_type.objects)) == Origin.USER
 
@@ -75,6 +86,14 @@ def _leaked(evidence: Evidence, objects: Ints) -> Ints:
 def _hold_users(evidence: Evidence) -> bool:
     """Whether the entries are records, of which a good part hold something that the user's code made."""
     makers = makers_of(evidence.snapshot, _leaked(evidence, _fields(evidence, evidence.entries[-_SAMPLED_ENTRIES:])))
+    return 4 * makers.count(Origin.USER) > len(makers)
+
+
+def _has_users_keys(evidence: Evidence) -> bool:
+    """Whether the user's code has made a good part of what the container itself refers to, such as a graph's nodes."""
+    snapshot = evidence.snapshot
+    held = snapshot.ref_targets[spans(snapshot.ref_starts, np.unique(evidence.containers))[0]]
+    makers = makers_of(snapshot, _leaked(evidence, held))
     return 4 * makers.count(Origin.USER) > len(makers)
 
 

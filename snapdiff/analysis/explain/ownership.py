@@ -20,7 +20,7 @@ from snapdiff.analysis.explain import handing_over, undoing
 from snapdiff.analysis.explain.definitions import leaked_functions
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
-from snapdiff.analysis.explain.extensions import extension_behind
+from snapdiff.analysis.explain.extensions import extension_behind, registered_by
 from snapdiff.analysis.explain.owners import Owner, owner_of
 from snapdiff.analysis.explain.undoing import Call
 from snapdiff.model.paths import HolderPath, StepKind, steps_of
@@ -91,6 +91,8 @@ def _of_unheld(evidence: Evidence, owner: Owner) -> Ownership:
     """Native code that holds the user's own objects was given them. Plain values, it has lost."""
     if any(found.info.origin == Origin.USER or found.is_a(*CALLABLES) for found in evidence.types):
         return Ownership(owner)
+    if call := registered_by(evidence.tree, evidence.other_making_stacks):
+        return Ownership(owner, call=call)
     found = extension_behind(evidence.tree, evidence.making_stack, evidence.leak.main.example)
     return _blaming(evidence, owner, found.library)._replace(reason=found.reason) if found else Ownership(owner)
 

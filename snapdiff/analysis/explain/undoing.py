@@ -6,8 +6,10 @@ import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from snapdiff.analysis.detect.authors import author_of_object, script_of
-from snapdiff.graph.members import members_of, prototypes_of
+from snapdiff.graph.members import attributes_of, members_of, prototypes_of
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Frame, Library
@@ -29,11 +31,16 @@ _OPPOSITES = {
     "set": ("delete", "del", "clear", "unset"),
     "create": ("destroy", "delete", "remove"),
     "load": ("unload",),
+    "accept": ("ignore",),
 }
+# Any container has these, and its entries leave in many ways: by `del`, by being replaced, or along with it.
+_OF_CONTAINERS = ("add", "append", "insert", "extend", "push", "update", "put", "set")
+_COLLECTS = re.compile(r"\b(collect|record)(_\w+)?\(").search
 _PREFIX = "[a-z]+_(?=connect|listen|subscribe|register|bind)"  # as in mpl_connect
 _VERB = re.compile(rf"({_PREFIX})?({'|'.join(_OPPOSITES)})([A-Z_]\w*)?").fullmatch
 _LEAVING = ("unsubscribe", "disconnect", "cancel", "kill", "removeFromParent", "detach", "remove")
 _EMPTYING = ("reset", "clear", "clear_cache", "cache_clear")
+_LIMIT = re.compile(r"max_?(lines|len|length|size|items|entries|history)\Z").search
 _CLOSING = ("close", "shutdown", "dispose", "destroy", "stop", "terminate", "end")
 
 
@@ -45,6 +52,27 @@ class Call(NamedTuple):
     adds: bool = False  # its name says that it stores what it is given
     is_constructor: bool = False
     undo_stops: bool = False  # `undo` closes an object, and so ends its thread or task
+    unset_limit: str | None = None  # that the called object offers
+
+    @property
+    def collects(self) -> bool:
+        return bool(_COLLECTS(self.name))
+
+
+def is_never_undone(snapshot: Snapshot, call: Call) -> bool:
+    """Whether the user's code is known not to mention the call that undoes this one, nor a variant of it."""
+    names = snapshot.about.code_names
+    if not names or not call.undo or not call.undo.endswith("()"):
+        return False
+    undo = call.undo.removesuffix("()").rpartition(".")[2]
+    return not any(name.startswith(undo) for name in names) and set(_opposites(call.name)).isdisjoint(names)
+
+
+def _opposites(call: str) -> list[str]:
+    """Return the names that a call's opposite may have, for the same thing. attachNewNode is undone by detachNode."""
+    match = _VERB(call.removesuffix("()").rpartition(".")[2])
+    prefix, verb, ending = match.groups("") if match else ("", "", "")
+    return [prefix + opposite + re.sub("^(New|_new)", "", ending) for opposite in _OPPOSITES.get(verb, ())]
 
 
 def _opposite(name: str, members: Collection[str]) -> str | None:
@@ -52,11 +80,12 @@ def _opposite(name: str, members: Collection[str]) -> str | None:
     if match is None:
         return None
     prefix, verb, ending = match.groups("")
-    candidates = [prefix + opposite + ending for opposite in _OPPOSITES[verb]]
+    candidates = _opposites(name)
     # add_all is undone by remove, but set_color is not by clear, nor add_trace by pop.
     if verb != "set" and not prefix and not ending[:1].isupper():
         candidates += [opposite for opposite in _OPPOSITES[verb] if opposite != "pop"]
-    return next((candidate for candidate in candidates if candidate in members), None)
+    of_http = ("get", "delete") if "post" in members else ()
+    return next((candidate for candidate in candidates if candidate in members and candidate not in of_http), None)
 
 
 def _class_members(snapshot: Snapshot, obj: int) -> set[str]:
@@ -108,6 +137,20 @@ def call_of_method(snapshot: Snapshot, names: Collection[str], owners: Iterable[
     return None
 
 
+def registering_call(snapshot: Snapshot, names: Collection[str], libraries: Collection[Library]) -> Call | None:
+    """Return the first of these names that registers something with an object of these libraries, and is never undone.
+
+    The object may be a local variable, so every class of theirs that has an instance is tried.
+    """
+    names = [name for name in names if (match := _VERB(name)) and match[2] not in _OF_CONTAINERS]
+    for number, info in enumerate(snapshot.types if names else ()):
+        if snapshot.library_of(info.name) in libraries and not members_of(snapshot, info.name).keys().isdisjoint(names):
+            call = call_of_method(snapshot, names, np.flatnonzero(snapshot.type_of == number)[:1].tolist())
+            if call and is_never_undone(snapshot, call):
+                return call
+    return None
+
+
 def way_to_add(snapshot: Snapshot, owner: int) -> Call | None:
     """Return a method that adds to an object and has an opposite, such as `add` or `add_job`, if it has just one."""
     names = sorted(name for name in _class_members(snapshot, owner) if name in ADDING or name.startswith("add_"))
@@ -133,6 +176,14 @@ def way_to_close(snapshot: Snapshot, obj: int) -> str | None:
 def way_to_dispose(snapshot: Snapshot, entry: int) -> str | None:
     """Return the method that whoever has made an object is meant to call at its end."""
     return _first_method(snapshot, entry, ("dispose", "destroy"))
+
+
+def unset_limit(snapshot: Snapshot, obj: int) -> str | None:
+    """Return the name of an object's limit on its entries, if that is None."""
+    for name, value in attributes_of(snapshot, obj).items():
+        if (limit := _LIMIT(name)) and snapshot.types[snapshot.type_of[value]].name == "NoneType":
+            return limit[0]
+    return None
 
 
 def way_to_empty(snapshot: Snapshot, obj: int) -> str | None:

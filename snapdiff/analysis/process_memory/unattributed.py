@@ -11,7 +11,7 @@ from snapdiff.analysis.detect.authors import author_of_frame
 from snapdiff.analysis.explain.advice import ask_authors
 from snapdiff.analysis.explain.diagnosis import Runtime
 from snapdiff.analysis.explain.doubts import UNTIL_PAGES_ARE_CACHED, as_near_error
-from snapdiff.analysis.explain.extensions import extension_behind, is_bridge
+from snapdiff.analysis.explain.extensions import extension_behind, is_bridge, registered_by
 from snapdiff.analysis.explain.findings import (
     blame_fields,
     finding_id,
@@ -194,7 +194,11 @@ def _may_be_page_cache(growth: Growth, gained: UnattributedGrowth) -> bool:
 def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
     heaps, sites = growth.heaps, unattributed_growth.sites
     title, advice, blame = runtime.native_title, runtime.native_advice, {}
-    if sites and (found := extension_behind(growth.tree, list(sites[0].stack))):
+    if sites and (call := registered_by(growth.tree, [list(sites[0].stack)])):
+        advice = (
+            f"That line calls {call.name}, and your code never calls {call.undo}. Call that when each is done with."
+        )
+    elif sites and (found := extension_behind(growth.tree, list(sites[0].stack))):
         title = f"{found.library} allocates native memory that is never freed"
         advice = (
             f"The likeliest cause is in {found.library.name}: {found.reason}. If that line makes something that has a "

@@ -70,7 +70,10 @@ def _write(
     options.heartbeat()
     context.duplicates.record()
     frames = stacks.frames() if stacks else []
-    header = {**header, "line_names": line_names(context.users_code, frames)}
+    code_names = sorted({name for _, code in context.users_code for name in code.co_names})
+    native_sites = stacks.native_sites if isinstance(stacks, SampledStacks) else []
+    named = [*frames, *(frame for total in native_sites for frame in total.stack)]
+    header = {**header, "line_names": line_names(context.users_code, named), "code_names": code_names}
     context.users_code.clear()
     # A count above the references in the file tells a reader that native code holds the object.
     walk.count_references(context)
@@ -78,7 +81,7 @@ def _write(
     if isinstance(stacks, SampledStacks):
         _write_leaves(recorder.writer, stacks.lost, True)
         figures = {**cast("dict[str, int]", header.get("figures", {})), "interned_bytes": stacks.interned_bytes}
-        header = {**header, "native_sites": stacks.native_sites, "figures": figures}
+        header = {**header, "native_sites": native_sites, "figures": figures}
     recorder.finish({**header, **context.origins.libraries(), **options.later_facts()}, frames)
 
 

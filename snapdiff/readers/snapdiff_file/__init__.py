@@ -143,6 +143,7 @@ def _about(path: str, header: dict[str, Any]) -> SnapshotInfo:
             (typed(file, str), typed(line, int), _texts(names))
             for file, line, names in typed(header.get("line_names", []), list)
         ),
+        code_names=_texts(header.get("code_names", [])),
         has_values=typed(header.get("has_values", False), bool),
         warnings=_texts(header.get("warnings", [])),
         report_notes=tuple(note("format", text) for text in _texts(header.get("remarks", []))),

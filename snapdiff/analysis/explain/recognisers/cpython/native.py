@@ -8,7 +8,7 @@ from snapdiff.analysis.detect.authors import author_of_object, calls_by_author
 from snapdiff.analysis.detect.storing import making_stack, names_used
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
-from snapdiff.analysis.explain.extensions import is_bridge_library
+from snapdiff.analysis.explain.extensions import is_bridge_library, is_made_for_user
 from snapdiff.analysis.explain.undoing import call_of_method
 from snapdiff.analysis.series.history import metric
 from snapdiff.graph.members import attributes_of
@@ -117,7 +117,9 @@ def natively_held(evidence: Evidence) -> Diagnosis | None:
 def _where_to_start(evidence: Evidence) -> str:
     """Return a sentence on the library during whose call a part of the natively held objects is made, or ""."""
     for part in evidence.leak.parts:
-        for author, frames in calls_by_author(evidence.snapshot, making_stack(part.growth, part.entries))[:1]:
+        if is_made_for_user(evidence.snapshot, part.example, stack := making_stack(part.growth, part.entries)):
+            continue
+        for author, frames in calls_by_author(evidence.snapshot, stack)[:1]:
             if isinstance(author, Library) and not is_bridge_library(author):
                 through = f", through {frames[-1].function}()" if frames[-1].line and frames[-1].function else ""
                 return f" Start with {author}: some of these objects are made during a call into it{through}."
