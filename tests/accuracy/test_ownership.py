@@ -94,6 +94,22 @@ LIBRARIES = {
                 self.routes.append(Job(handler))
             def post(self, path): pass
             def delete(self, path): pass
+        class Optimizer:
+            def __init__(self):
+                self.groups, self.state = [], {}
+            def add_group(self, weight):
+                self.groups.append([weight])
+            def step(self):
+                self.state[self.groups[-1][0]] = bytes(5000)
+        class Weight: pass
+        class _Flusher(threading.Thread):
+            def run(self):
+                scratch = bytearray(50_000)
+                threading.Event().wait()
+        class Summaries:
+            def __init__(self):
+                _Flusher(daemon=True).start()
+            def close(self): pass
         class Screen:
             def __init__(self, max_lines):
                 self.console = Console(max_lines)
@@ -293,13 +309,27 @@ ALONE = {
         def step(n):
             changed.connect(receiver := lambda: n)
             n % 2 or changed.disconnect(receiver)
-        """, "If you do that already"),
+        """, "Check that it calls Signal.disconnect() for each"),
     "object that is asked to collect": Case(
         None, "statistics = kit.Statistics()\ndef step(n):\n    statistics.collect()", "collect()"
     ),
     "route, which the method of HTTP does not delete": Case(
         None, "router = kit.Router()\ndef step(n):\n    router.add_route(step)", "call that removes them."
     ),
+    "notes on what the user adds elsewhere": Case(None, """
+        optimizer = kit.Optimizer()
+        def step(n):
+            optimizer.add_group(kit.Weight())
+            optimizer.step()
+        """, "Optimizer.add_group()"),
+    "thread that outlives its writer": Case(None, "def step(n):\n    n % 4 or kit.Summaries()", "Summaries.close()"),
+    "list of an abstract class": Case(None, """
+        import abc
+        class Callback(abc.ABC):
+            seen = []
+        def step(n):
+            Callback.seen.append(bytes(500))
+        """, "entries of seen"),
     "part that ignores its limit": Case(
         "shop-kit 1.4", "screen = kit.Screen(9)\ndef step(n):\n    screen.console.write()", "Then Console.clear() may"
     ),

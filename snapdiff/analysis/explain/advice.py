@@ -11,7 +11,14 @@ from snapdiff.analysis.detect.storing import names_used
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.ownership import Ownership
-from snapdiff.analysis.explain.undoing import Call, is_never_undone, unset_limit, way_to_dispose, way_to_empty
+from snapdiff.analysis.explain.undoing import (
+    Call,
+    is_mentioned,
+    is_never_undone,
+    unset_limit,
+    way_to_dispose,
+    way_to_empty,
+)
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Library, Origin
 
@@ -65,6 +72,8 @@ def _instead_of_editing(evidence: Evidence, ownership: Ownership) -> str:
         return f"{adding}Others are removed again, so look for a case in which your code skips {call.undo}.{otherwise}"
     if call and adding and is_never_undone(evidence.snapshot, call):
         return f"{adding}It never calls {call.undo}. Call that when each is done with, or add them only once."
+    if call and call.undo and adding and is_mentioned(evidence.snapshot, call.undo):
+        return f"{adding}Check that it calls {call.undo} for each, also after an error.{otherwise}"
     if call and call.undo and adding:
         return f"{adding}Undo that with {call.undo} when each is done with, or add them only once.{otherwise}"
     if not (owner.is_private or ownership.is_inherited or (call and library)):

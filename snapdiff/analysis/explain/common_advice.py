@@ -6,6 +6,7 @@ COPY_ON_WRITE = (
 )
 SHARED_MEMORY = (
     "A segment lives until it is unlinked and every process has closed it. Call close() and unlink() on each "
-    "SharedMemory, and clone() a tensor from a worker before you keep it. Look in /dev/shm."
+    "SharedMemory, and clone() a tensor from a worker before you keep it. Each Lock or Queue of multiprocessing "
+    "takes a little too. Look in /dev/shm."
 )
 FIND_HOLDER = "To see what holds them, take snapshots with snapdiff.capture() or snapdiff run."

@@ -30,7 +30,7 @@ _WRAPPERS = (
     *("queue.Queue", "asyncio.queues.Queue", "_thread._local"),
     *("collections.abc.Mapping", "collections.abc.Set", "collections.abc.Sequence"),
 )
-_SCOPES = ("function", "Function", "system / Context", "Object", "type", "types.SimpleNamespace")
+_SCOPES = ("function", "Function", "system / Context", "Object", "types.SimpleNamespace")
 
 
 class Container:
@@ -147,7 +147,12 @@ class Container:
             for holder, held in reversed(list(pairwise(self.own_route[-_LONGEST_WAY:]))):
                 owner = tree.host[holder.obj]
                 info = snapshot.types[snapshot.type_of[owner]]
-                is_scope = holder.obj == start or tree.objects.parents[owner] == NONE or info.name in _SCOPES
+                is_scope = (
+                    holder.obj == start
+                    or tree.objects.parents[owner] == NONE
+                    or info.name in _SCOPES
+                    or info.is_a("type")
+                )
                 is_users = is_scope or info.origin == Origin.USER
                 is_named = any(step.kind in _NAMED_STEPS for step in steps_of(held.label)[:1])
                 name = path_of([held.label]).last_name  # the holder has none that the series has shown to be data

@@ -29,15 +29,16 @@ def by_call(evidence: Evidence, owner: Owner, call: Call, is_running: bool) -> C
     if (
         (call.adds and (call.undo or owner.is_users_object) and (is_content or _hold_users(evidence)))
         or (call.collects and owner.is_held_directly)
-        or (_keep_callbacks(evidence) and (owner.is_users_object or not owner.path.is_private or _is_verb(call)))
+        or (_keep_callbacks(evidence) and (owner.is_users_object or not owner.path.is_private or call.is_verb))
         or (leave and (owner.is_held_directly or evidence.is_users_class(evidence.entry_type)))
         or _is_wrapped_function(evidence, owner)
     ):
         return call._replace(undo=call.undo or leave)
+    if not is_running:
+        return None
     closers = (undoing.way_to_close(snapshot, int(found.objects[-1])) for found in evidence.library_types)
-    return (
-        next((call._replace(undo=close, undo_stops=True) for close in closers if close), None) if is_running else None
-    )
+    close = call.closing or next(filter(None, closers), None)
+    return call._replace(undo=close, undo_stops=True) if close else None
 
 
 def by_objects(evidence: Evidence, owner: Owner) -> Call | None:
@@ -56,10 +57,6 @@ def by_objects(evidence: Evidence, owner: Owner) -> Call | None:
         if (call and not owner.path.is_private) or leave or _are_users(evidence):
             return call or Call("", leave)
     return Call("") if _is_wrapped_function(evidence, owner) else None
-
-
-def _is_verb(call: Call) -> bool:
-    return call.adds and not call.is_constructor
 
 
 def _unset_limit(evidence: Evidence, owner: Owner, call: Call) -> str | None:

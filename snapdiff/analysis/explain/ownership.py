@@ -15,16 +15,19 @@ from snapdiff.analysis.detect.authors import (
     calls_by_author,
     is_compiled,
 )
-from snapdiff.analysis.detect.storing import users_frame
+from snapdiff.analysis.detect.leaks import Leak
+from snapdiff.analysis.detect.storing import making_stack, users_frame
 from snapdiff.analysis.explain import handing_over, undoing
 from snapdiff.analysis.explain.definitions import leaked_functions
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.extensions import extension_behind, registered_by
 from snapdiff.analysis.explain.owners import Owner, owner_of
-from snapdiff.analysis.explain.undoing import Call
+from snapdiff.analysis.explain.undoing import Call, is_mentioned
 from snapdiff.model.paths import HolderPath, StepKind, steps_of
 from snapdiff.storage.schema import Frame, Label, Library, Origin, Root
+
+_MOST_PARTS = 5
 
 
 class Ownership(NamedTuple):
@@ -43,6 +46,24 @@ class Ownership(NamedTuple):
 
 
 def ownership_of(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
+    """Return whose a leak is. A library may keep notes on what the user's code adds elsewhere, as an optimizer does."""
+    found = _of_main_part(evidence, diagnosis)
+    if not (found.library and found.call):
+        return found
+    for part in evidence.leak.parts[1:_MOST_PARTS]:
+        other = _of_main_part(Evidence(Leak([part], [])), diagnosis)
+        call = other.call if other.owner.is_users_object else None
+        if (
+            call
+            and call.is_verb
+            and call.name != found.call.name
+            and not is_mentioned(evidence.snapshot, call.undo or "")
+        ):
+            return Ownership(found.owner, call=call)
+    return found
+
+
+def _of_main_part(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
     owner = owner_of(evidence)
     if diagnosis.blames:
         library, path = diagnosis.blames
@@ -63,9 +84,11 @@ def ownership_of(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
     if evidence.storing_stack:
         return _by_stack(evidence, diagnosis, owner, evidence.storing_stack)
     # Whoever makes the entries is taken to store them, if the container is theirs too, or the runtime's.
-    maker = next((author for author, _ in calls_by_author(evidence.snapshot, evidence.making_stack)), None)
+    running = diagnosis.lead if diagnosis.is_running else None  # a table of threads has only their numbers to itself
+    stack = making_stack(evidence.leak.growth, running.objects) if running else evidence.making_stack
+    maker = next((author for author, _ in calls_by_author(evidence.snapshot, stack)), None)
     if isinstance(maker, Library) and (owner.author == maker or (owner.author == Origin.RUNTIME and owner.is_private)):
-        return _by_stack(evidence, diagnosis, owner, evidence.making_stack)
+        return _by_stack(evidence, diagnosis, owner, stack)
     return _by_objects(evidence, owner)
 
 

@@ -52,7 +52,12 @@ class Call(NamedTuple):
     adds: bool = False  # its name says that it stores what it is given
     is_constructor: bool = False
     undo_stops: bool = False  # `undo` closes an object, and so ends its thread or task
+    closing: str | None = None  # the method that ends the use of what a constructor makes
     unset_limit: str | None = None  # that the called object offers
+
+    @property
+    def is_verb(self) -> bool:
+        return self.adds and not self.is_constructor
 
     @property
     def collects(self) -> bool:
@@ -64,13 +69,22 @@ def is_never_undone(snapshot: Snapshot, call: Call) -> bool:
     names = snapshot.about.code_names
     if not names or not call.undo or not call.undo.endswith("()"):
         return False
-    undo = call.undo.removesuffix("()").rpartition(".")[2]
+    undo = _function_of(call.undo)
     return not any(name.startswith(undo) for name in names) and set(_opposites(call.name)).isdisjoint(names)
+
+
+def is_mentioned(snapshot: Snapshot, call: str) -> bool:
+    """Whether the user's code is known to mention a function of this name."""
+    return _function_of(call) in snapshot.about.code_names
+
+
+def _function_of(call: str) -> str:
+    return call.removesuffix("()").rpartition(".")[2]
 
 
 def _opposites(call: str) -> list[str]:
     """Return the names that a call's opposite may have, for the same thing. attachNewNode is undone by detachNode."""
-    match = _VERB(call.removesuffix("()").rpartition(".")[2])
+    match = _VERB(_function_of(call))
     prefix, verb, ending = match.groups("") if match else ("", "", "")
     return [prefix + opposite + re.sub("^(New|_new)", "", ending) for opposite in _OPPOSITES.get(verb, ())]
 
@@ -112,7 +126,10 @@ def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) ->
     module = frame.file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
     cls, _, name = frame.function.rpartition(".")
     if name in ("__init__", "__new__"):
-        return Call(f"{cls or module}()", adds=True, is_constructor=True)
+        closing = next(
+            (f"{cls}.{name}()" for name in _CLOSING if name in members_of(snapshot, f"{module}.{cls}")), None
+        )
+        return Call(f"{cls or module}()", adds=True, is_constructor=True, closing=closing)
     if name == "__call__":
         return Call("")
     if name == "__setitem__":
@@ -164,7 +181,9 @@ def _first_method(snapshot: Snapshot, obj: int, names: Iterable[str]) -> str | N
 
 
 def way_to_leave(snapshot: Snapshot, entry: int) -> str | None:
-    """Return the method by which an entry takes itself out of what holds it."""
+    """Return the method by which an entry takes itself out of what holds it. A tensor's `detach` is not one."""
+    if snapshot.types[snapshot.type_of[entry]].is_a("torch.Tensor"):
+        return None
     return _first_method(snapshot, entry, _LEAVING)
 
 
