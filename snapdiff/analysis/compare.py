@@ -59,7 +59,7 @@ def _doubt(finding: Finding, before: Report, after: Report, thresholds: Threshol
         return next(_notes_of(after, "not-understood"), "The second run is too short to show any growth.")
     names = {process.name for process in before.processes if finding.id in process.findings and process.snapshots}
     alike = [process for process in after.processes if process.name in names]
-    needs_snapshots = bool(names) if finding.kind == "gpu" else finding.kind != "process"
+    needs_snapshots = bool(names) if finding.kind == "gpu" else finding.kind not in ("process", "child-processes")
     if needs_snapshots and (not after.snapshots or (alike and all(process.snapshots < 2 for process in alike))):
         return (
             "The process that leaked has too few snapshots in the second run. Check that it takes them, and run longer."

@@ -17,6 +17,7 @@ from snapdiff.analysis.timeline.exit_cause import exit_cause_of
 from snapdiff.analysis.timeline.forecast import VERDICTS, cause_of
 from snapdiff.analysis.timeline.gpu_growth import gpu_growth, uses_gpu, whole_gpu_note
 from snapdiff.analysis.timeline.helpers import brief_helpers
+from snapdiff.analysis.timeline.process_count import ProcessPile, find_process_piles, pile_finding
 from snapdiff.analysis.timeline.track_findings import is_long_enough, track_finding
 from snapdiff.analysis.trend.timelines import judge_metric
 from snapdiff.model.notes import ReportNote, note
@@ -50,6 +51,11 @@ class _Process(NamedTuple):
     def name(self) -> str:
         return self.covered.name + ("" if self.covered.pid is None else f" (pid {self.covered.pid})")
 
+    def adding(self, findings: list[Finding], bounded: list[Finding]) -> _Process:
+        findings = [*self.findings, *findings]
+        covered = dataclasses.replace(self.covered, verdict=verdict_of(findings), findings=[one.id for one in findings])
+        return _Process(covered, findings, [*self.bounded, *bounded])
+
 
 def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[Sequence[SnapshotInfo]] = ()) -> Report:
     """Return one report for all the processes that have snapshots, and any others in the timeline.
@@ -62,7 +68,10 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
     # What levelled off in a worker that lived longer was only warm-up in one with two snapshots.
     settled = {entry.id for report in reports if len(report.snapshots) > 2 for entry in report.bounded}
     processes = [_of_member(member, tracks.get(member.about.pid), settled) for member in members]
-    lead = max(reports, key=_weight) if reports else _EMPTY
+    piles = find_process_piles(timeline) if timeline else []
+    parents = {pile.parent for pile in piles}
+    leads = [m.report for m in members if m.report and (m.report.findings or m.about.pid in parents)] or reports
+    lead = max(leads, key=_weight) if reports else _EMPTY
     if timeline:
         interval_s = (lead.elapsed_s or 0) / max(len(lead.snapshots) - 1, 1)
         measured = {member.about.pid for member in members}
@@ -73,6 +82,8 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
         others = (track for pid, track in tracks.items() if pid not in measured)
         processes += [_of_track(track, timeline, interval_s, track.pid in pythons) for track in others]
         processes = _with_gpu_growth(processes, members, timeline, interval_s)
+        for pile in piles:
+            processes = _with_pile(processes, members, pile, timeline, interval_s)
 
     findings = _merged(processes, "findings")
     verdict = verdict_of(findings)
@@ -182,11 +193,19 @@ def _with_gpu_growth(
         if covered.verdict is None or pid not in tracks:
             return process
         growth = gpu_growth(tracks[pid], timeline.totals[0], states.get(pid, ()), users == [pid], interval_s)
-        findings = [*process.findings, *growth.findings]
-        covered = dataclasses.replace(covered, verdict=verdict_of(findings), findings=[one.id for one in findings])
-        return _Process(covered, findings, [*process.bounded, *growth.bounded])
+        return process.adding(*growth)
 
     return list(map(completed, processes))
+
+
+def _with_pile(
+    processes: list[_Process], members: list[Member], pile: ProcessPile, timeline: Timeline, interval_s: float
+) -> list[_Process]:
+    """Add a pile of processes to their parent's findings, or to the first process's if they are orphans."""
+    at = next((at for at, process in enumerate(processes) if process.covered.pid == pile.parent), 0)
+    report = members[at].report if at < len(members) else None
+    finding = pile_finding(pile, timeline, interval_s, report._starts_processes if report else ())
+    return [*processes[:at], processes[at].adding([finding], []), *processes[at + 1 :]]
 
 
 def _of_track(track: Track, timeline: Timeline, interval_s: float, is_python: bool) -> _Process:

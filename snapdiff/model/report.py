@@ -254,6 +254,7 @@ class Report:
     _after_the_work: int = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # snapshots that hide growth
     _cpu_share: float | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)  # the usual one
     _gpu_states: tuple[GpuState, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
+    _starts_processes: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)  # a stack
 
     def to_dict(self) -> dict[str, Any]:
         """What `snapdiff diff --format json --top 0` prints."""

@@ -18,7 +18,7 @@ VERDICTS = {"leak": "LEAK", "suspect": "SUSPECT", "no-leak": "NO LEAK"}
 TABLE_TITLES = {"type": "type", "site": "allocation site", "holder": "holder"}
 GROWTH_HEADINGS = ("bytes", "now", "count", "now")
 PROCESS_HEADINGS = ("pid", "snapshots", "memory", "growth", "verdict")
-OF_TIMELINE = ("process", "gpu")  # the kinds of finding whose figures are not by snapshot
+OF_TIMELINE = ("process", "child-processes", "gpu")  # the kinds of finding whose figures are not by snapshot
 _WITH_REMEDY = ("paging-in", "copy-on-write", "fragmentation", "gpu-cache", "output-history", "last-traceback")
 _SHAPES = {
     "rising": "keeps growing",

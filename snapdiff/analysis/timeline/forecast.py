@@ -10,6 +10,7 @@ import numpy as np
 from snapdiff.analysis.explain.common_advice import COPY_ON_WRITE, SHARED_MEMORY
 from snapdiff.analysis.explain.doubts import doubt_of
 from snapdiff.analysis.timeline.gpu_load import gpu_notes, usual
+from snapdiff.analysis.timeline.process_count import find_process_piles
 from snapdiff.analysis.timeline.slowdown import slowdown_of
 from snapdiff.analysis.trend.rule import worst
 from snapdiff.analysis.trend.timelines import START_UP_S, judge_metric
@@ -171,6 +172,7 @@ def _growth_notes(timeline: Timeline, track: Track, fit: TrendFit) -> Iterator[s
             rate, own = max(rising, key=lambda entry: entry[0])
             start = "Most of it is in" if fit.state == "growing" and rate >= fit.rate / 2 else "The fastest to grow is"
             yield f"{start} {own.name} (pid {own.pid}), at {speed(rate)}."
+    yield from (pile.sentence for pile in find_process_piles(timeline))
     for metric in ("threads", "handles"):
         if (found := judge_metric(track, metric, _LEAST_COUNT)) and found.state == "growing":
             first, last = found.series.values[0], found.series.values.max()

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from snapdiff.storage import timeline
 from tests.support.programs import (
     HANG_S,
     SNAPDIFF,
@@ -148,3 +149,25 @@ def test_child_that_is_not_python_is_judged_by_its_timeline(tmp_path):
     (leak,) = report["findings"]
     assert (leak["kind"], leak["title"]) == ("process", "node player.js keeps growing")
     assert leak["bytes_per_second"] == pytest.approx(2e7, rel=0.4)
+
+
+@slow
+def test_children_that_pile_up_get_the_line_that_starts_them(tmp_path):
+    source = f"""
+    import glob, subprocess, sys, time
+    def start_game():
+        command = [sys.executable, "-I", "-c", "import sys; sys.stdin.read()"]
+        return subprocess.Popen(command, stdin=subprocess.PIPE)  # site
+    def readings():
+        with open("out/timeline.csv") as file:
+            return file.read().count({timeline.TOTAL!r})
+    games = []
+    while len(games) < 16 or len(glob.glob("out/*.snapdiff")) < 4:
+        games.append(start_game())
+        before = readings()
+        while readings() == before:
+            time.sleep(0.02)
+    """
+    report, _ = report_of(tmp_path, source)
+    (pile,) = [finding for finding in report["findings"] if finding["kind"] == "child-processes"]
+    assert pile["sites"] == [f"start_game {line_of(source, '# site')}"]
