@@ -14,7 +14,7 @@ from snapdiff.analysis.detect.suspects import MOST_BOUNDED
 from snapdiff.analysis.explain.severity import severity_by_time
 from snapdiff.analysis.process_memory.peak import peak_of
 from snapdiff.analysis.timeline.exit_cause import exit_cause_of
-from snapdiff.analysis.timeline.forecast import VERDICTS, cause_of
+from snapdiff.analysis.timeline.forecast import VERDICTS, cause_of, rising_counts
 from snapdiff.analysis.timeline.gpu_growth import gpu_growth, uses_gpu, whole_gpu_note
 from snapdiff.analysis.timeline.helpers import brief_helpers
 from snapdiff.analysis.timeline.process_count import ProcessPile, find_process_piles, pile_finding
@@ -296,6 +296,8 @@ def _timeline_notes(timeline: Timeline, processes: list[_Process], members: list
     yield from _forecasts(timeline, processes, members)
     if not any(finding._gpu_share for finding in findings) and (whole := whole_gpu_note(timeline.totals[0])):
         yield whole
+    if not findings:  # they take the system's memory, which no snapshot shows
+        yield from (note("handles", sentence) for sentence in rising_counts(timeline.totals[0]))
     names = {process.covered.pid: process.name for process in processes}
     if killed := [names.get(event.pid, "a process") for event in timeline.events if event.kind == events.OOM_KILL]:
         yield note("out-of-memory", f"The kernel killed for lack of memory: {', '.join(killed[:5])}.")

@@ -15,6 +15,7 @@ NoteKind = Literal[
     "undecided",  # what would settle a doubt
     "process-growth",  # why the process grows, although nothing leaks
     "address-space",  # it maps ever more, and does not use it
+    "handles",  # it opens ever more files, sockets or threads
     "churn",
     "warm-up",
     "gpu",

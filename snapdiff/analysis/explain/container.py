@@ -27,7 +27,7 @@ _LONGEST_WAY = 100
 _NAMED_STEPS = (StepKind.ATTRIBUTE, StepKind.CLOSURE, StepKind.INTERNAL)
 _VARIABLES, _INTO_ENTRIES = (StepKind.ATTRIBUTE, StepKind.CLOSURE), (StepKind.ITEM, StepKind.FIELD)
 _WRAPPERS = (
-    *("queue.Queue", "asyncio.queues.Queue", "_thread._local"),
+    *("queue.Queue", "asyncio.queues.Queue", "multiprocessing.queues.Queue", "_thread._local"),
     *("collections.abc.Mapping", "collections.abc.Set", "collections.abc.Sequence"),
 )
 _SCOPES = ("function", "Function", "system / Context", "Object", "types.SimpleNamespace")

@@ -173,11 +173,16 @@ def _growth_notes(timeline: Timeline, track: Track, fit: TrendFit) -> Iterator[s
             start = "Most of it is in" if fit.state == "growing" and rate >= fit.rate / 2 else "The fastest to grow is"
             yield f"{start} {own.name} (pid {own.pid}), at {speed(rate)}."
     yield from (pile.sentence for pile in find_process_piles(timeline))
-    for metric in ("threads", "handles"):
+    yield from rising_counts(track)
+
+
+def rising_counts(track: Track) -> Iterator[str]:
+    """Yield a sentence on the threads, and one on the open files and sockets, if there are ever more."""
+    for metric, things in (("threads", "threads"), ("handles", "handles, such as open files and sockets,")):
         if (found := judge_metric(track, metric, _LEAST_COUNT)) and found.state == "growing":
             first, last = found.series.values[0], found.series.values.max()
             yield (
-                f"The number of {metric} keeps rising, from {first:,.0f} to {last:,.0f}. Some are never "
+                f"The number of {things} keeps rising, from {first:,.0f} to {last:,.0f}. Some are never "
                 "ended or closed."
             )
 

@@ -10,7 +10,7 @@ from snapdiff.storage import timeline
 MB, SECONDS = 1_000_000, 300
 
 
-def write_run(folder, children):
+def write_run(folder, children, handles=lambda second: 10):
     """Write the timeline of a parent and its children, each a name, a start, an end and perhaps a parent."""
     rows = [{"time": 1000, "pid": 1, "name": "trainer", "event": timeline.LAUNCHED}]
     for second in range(SECONDS + 1):
@@ -21,6 +21,7 @@ def write_run(folder, children):
         ]
         rows += [{"time": 1000 + second, "memory_bytes": 50 * MB, **process} for process in alive]
         total = {"memory_bytes": 50 * MB * len(alive), "limit_bytes": 2e10, "available_bytes": 1e10}
+        total["handles"] = handles(second)
         rows.append({"time": 1000 + second, "name": timeline.TOTAL, **total})
     rows.append({"time": 1000 + SECONDS, "pid": 1, "event": "exited 0"})
     (folder / timeline.FILE_NAME).write_text(timeline.HEADING + "".join(map(timeline.row_text, rows)))
@@ -72,3 +73,8 @@ def test_processes_whose_number_has_a_limit_are_no_leak(tmp_path, name):
 
 def test_trend_says_that_the_number_of_processes_rises(tmp_path, cli):
     assert "The number of game processes has risen from 0 to 30." in cli("trend", write_run(tmp_path, ONE_BY_ONE)).out
+
+
+@pytest.mark.parametrize(("handles", "is_noted"), [(lambda second: second, True), (lambda second: second % 50, False)])
+def test_run_without_findings_notes_handles_that_keep_rising(tmp_path, cli, handles, is_noted):
+    assert ("open files and sockets" in " ".join(cli("diff", write_run(tmp_path, [], handles)).out.split())) == is_noted

@@ -56,6 +56,8 @@ RUNTIME = Runtime(
         hidden_state.cycle,
         hidden_state.tee,
         hidden_state.mock_calls,
+        hidden_state.recursion,
+        hidden_state.managed_object,
         libraries.cached_function,
         libraries.weak_table,
         libraries.listeners,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.paths import HolderPath, StepKind
+from snapdiff.storage.schema import Origin, Root
 
 _STREAMS = ("_io.BytesIO", "_io.StringIO")
 _CONTEXT_PARTS = ("hamt_bitmap_node", "hamt_array_node", "hamt_collision_node")
@@ -85,4 +86,29 @@ def context_variable(evidence: Evidence) -> Diagnosis | None:
         f"{evidence.subject} pile up in the value of a context variable",
         "Give the ContextVar a new value for each piece of work, or remove the entries that are finished with.",
         reason="A context keeps the value of a ContextVar until it is set again.",
+    )
+
+
+def recursion(evidence: Evidence) -> Diagnosis | None:
+    """Recognise calls that pile up on a stack. The frames of ever more threads are recognised earlier."""
+    if evidence.root_kind != Root.STACK or len(evidence.route) > 1 or not evidence.entry_type.is_a("frame"):
+        return None
+    return Diagnosis(
+        "container",
+        f"Calls of {evidence.holder.last_name}() pile up, and never return",
+        "If it starts the next round by calling itself, directly or not, let it return to a loop instead.",
+        reason="Each call that has not returned keeps its variables.",
+    )
+
+
+def managed_object(evidence: Evidence) -> Diagnosis | None:
+    is_of_manager = evidence.owner_type is None or evidence.owner_type.origin == Origin.RUNTIME
+    if not is_of_manager or {"serve_client", "id_to_obj"}.isdisjoint(evidence.holder.names):
+        return None
+    return Diagnosis(
+        "container",
+        f"{evidence.subject} pile up in a multiprocessing Manager",
+        "Remove the entries of the shared list, dict or queue when they are finished with.",
+        reason="This process is the Manager's. It keeps what the others add through their proxies.",
+        is_users=True,
     )
