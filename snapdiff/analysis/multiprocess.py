@@ -265,18 +265,19 @@ def _merged(processes: list[_Process], part: str) -> list[Finding]:
 
 
 def _forecasts(timeline: Timeline, processes: list[_Process], members: list[Member]) -> Iterator[ReportNote]:
-    """Say how long the memory that is left will last, on the host and on the GPU."""
+    """Say how long the memory that is left will last: on the host, in a heap with a limit, or on the GPU."""
     total, has_exit = timeline.totals[0], any(event.kind == events.EXITED for event in timeline.events)
     leaks = [leak for process in processes for leak in process.findings if leak._is_sure]
+    if any(leak.kind == "workers" for leak in leaks):
+        return  # most of their memory is not known
     on_gpu = sum((leak.bytes_per_second or 0) * leak._gpu_share for leak in leaks)
     on_host = sum((leak.bytes_per_second or 0) * (1 - leak._gpu_share) for leak in leaks)
     left, kind = total.last("available_bytes"), timeline.limit_kind
-    leaking = [at for at, process in enumerate(processes) if process.findings]
-    if len(leaking) == 1 and leaking[0] < len(members) and any(f.holder for f in processes[leaking[0]].findings):
-        heap_left = members[leaking[0]].about.metrics.heap_left_bytes
-        if heap_left is not None and left is not None and heap_left < left:
-            left, kind = heap_left, "heap"
     rooms = [(left / on_host, on_host, left, kind)] if on_host > 0 and left is not None else []
+    for process, member in zip(processes, members, strict=False):
+        in_heap = sum((leak.bytes_per_second or 0) * leak._heap_share for leak in process.findings if leak._is_sure)
+        if in_heap > 0 and (left := member.about.metrics.heap_left_bytes) is not None:
+            rooms.append((left / in_heap, in_heap, left, "heap"))
     if on_gpu > 0 and (capacity := total.last("gpu_total_bytes")):
         left = capacity - (total.last("gpu_used_bytes") or 0)
         rooms.append((left / on_gpu, on_gpu, left, "GPU"))
@@ -285,8 +286,8 @@ def _forecasts(timeline: Timeline, processes: list[_Process], members: list[Memb
     for seconds, rate, left, kind in sorted(rooms)[:1]:
         yield note(
             "forecast",
-            f"The leaks take {speed(rate, signed=False)}, leaving out bounded growth and noise. At that rate, the "
-            f"{size(left)} that the {kind} "
+            f"The leaks take {speed(rate, signed=False)}{' of the heap' * (kind == 'heap')}, leaving out bounded "
+            f"growth and noise. At that rate, the {size(left)} that the {kind} "
             f"{'had left would last' if has_exit else 'has left will last'} {duration(seconds)}.",
         )
 

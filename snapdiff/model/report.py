@@ -84,6 +84,7 @@ class Finding:
     _times_s: tuple[float, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
     _for_authors: ForAuthors | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
     _gpu_share: float = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # of its growth in bytes
+    _heap_share: float = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # likewise
     _is_rebuilt: bool = field(default=False, repr=False, compare=False, metadata=PRIVATE)  # no earlier entry is left
 
     @property

@@ -1,10 +1,12 @@
 """Leaks in real Node programs and real pages, each beside its harmless twin: the same code with `LEAKS` false."""
 
+import subprocess
+
 import pytest
 
 import snapdiff
 from tests.support.javascript import every_node, node_series, page_series
-from tests.support.programs import leaks_in, slow
+from tests.support.programs import HANG_S, leaks_in, skip_unless, slow
 
 NODE_PROGRAM = """
 import { EventEmitter } from "node:events";
@@ -347,3 +349,40 @@ def test_tensors_are_one_finding_whether_or_not_something_keeps_them(tmp_path, k
 def test_files_that_lack_the_count_of_tensors_say_so(tmp_path):
     report = snapdiff.diff(*node_series(tmp_path, "const KEEPS = false;" + TENSORS))
     assert any("tf.memory()" in note for note in report.notes) != bool(report.findings)  # a later Node may have it
+
+
+@every_node
+@pytest.mark.parametrize("leaks", ["true", "false"])
+def test_stream_that_nothing_reads(tmp_path, node, leaks):
+    source = f"""
+    import {{ Writable }} from "node:stream";
+    const out = new Writable({{ write(chunk, encoding, done) {{ if (!{leaks}) done(); }} }});
+    function step(n) {{ out.write(Buffer.alloc(2000, n)); }}
+    """
+    found = leaks_in(node_series(tmp_path, source, node))
+    assert ["'drain'" in leak.advice for leak in found] == [True] * (leaks == "true")
+
+
+@slow
+@every_node
+@pytest.mark.parametrize("is_running", [True, False])
+def test_workers_are_said_to_run_only_if_they_do(tmp_path, node, is_running):
+    skip_unless(node, "node")
+    (tmp_path / "app.mjs").write_text(f"""
+    import {{ once }} from "node:events";
+    import {{ writeHeapSnapshot }} from "node:v8";
+    import {{ Worker }} from "node:worker_threads";
+    globalThis.workers = [];
+    for (let number = 0; number < 4; number++) {{
+      for (let n = 0; n < 6; n++) {{
+        workers.push(new Worker("setInterval(() => 0, 1e6)", {{ eval: true }}));
+        await once(workers.at(-1), "online");
+        if ({str(not is_running).lower()}) await workers.at(-1).terminate();
+      }}
+      writeHeapSnapshot(`${{number}}.heapsnapshot`);
+    }}
+    process.exit();
+    """)
+    subprocess.run([node, "app.mjs"], cwd=tmp_path, check=True, timeout=HANG_S)
+    found = snapdiff.diff(*sorted(tmp_path.glob("*.heapsnapshot"))).findings
+    assert found and (found[0].kind == "workers") == is_running

@@ -179,6 +179,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
         graph=graph,
         _is_rebuilt=leak.main.is_rebuilt,
         _gpu_share=_gpu_share(evidence, fields["bytes_by_snapshot"]),
+        _heap_share=_heap_share(evidence),
         **sample_fields(evidence.tree, leak.main.containers),
     )
 
@@ -317,6 +318,12 @@ def _gpu_share(evidence: Evidence, series: list[int]) -> float:
     if evidence.snapshot.about.gpu_in_process:
         return 0
     return float(np.clip(_gpu_bytes(evidence) / max(series[-1] - series[0], 1), 0, 1))
+
+
+def _heap_share(evidence: Evidence) -> float:
+    """Return the share of a leak's growth that counts towards the heap's limit. A Buffer's data does not."""
+    gains = [(max(found.bytes_delta, 0), found.info.space) for found in evidence.types]
+    return sum(gain for gain, space in gains if space == "heap") / max(sum(gain for gain, _ in gains), 1)
 
 
 def _details(evidence: Evidence, bound: tuple[int, int] | None) -> list[str]:

@@ -25,8 +25,8 @@ process.exitCode = 3;
 """
 
 
-def node_report(folder, *command, leaks):
-    (folder / "app.js").write_text(APP)
+def node_report(folder, *command, leaks, source=APP):
+    (folder / "app.js").write_text(source)
     done = snapdiff_run(folder, "--out", "out", "--format", "json", "--", *command, env={"LEAKS": "1" * leaks})
     assert done.returncode == 3 and "warning" not in done.stderr
     return json.loads(done.stdout)
@@ -42,6 +42,14 @@ def test_leak_is_named_with_its_function_and_its_twin_is_quiet(tmp_path, node, l
     assert [(leak["holder"], leak["types"][0]) for leak in report["findings"]] == [("sessions[*]", "Session")] * leaks
     assert all(leak["sites"][0].split()[-1].startswith("app.js:") for leak in report["findings"])
     assert any("that the heap had left" in note for note in report["notes"]) == leaks
+
+
+@slow
+def test_data_of_buffers_is_not_set_against_the_limit_of_the_heap(tmp_path):
+    skip_unless(NODES, "node")
+    source = APP.replace("Array.from({ length: 40 }, (_, i) => ({ i }))", "Buffer.alloc(200_000)")
+    notes = node_report(tmp_path, NODES[0], "app.js", leaks=True, source=source)["notes"]
+    assert ["heap" in note for note in notes if "The leaks take" in note] == [False]
 
 
 @slow

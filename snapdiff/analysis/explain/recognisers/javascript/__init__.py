@@ -9,6 +9,7 @@ _REASONS = (containers.pinning_slices, graphics.disposed_tensors, host.contexts,
 
 RUNTIME = Runtime(
     (
+        host.running_workers,
         containers.perhaps_limited,
         callbacks.timers,
         callbacks.observers,
@@ -19,6 +20,7 @@ RUNTIME = Runtime(
         graphics.three_clones,
         graphics.gpu_objects,
         host.user_timing,
+        host.stream_buffer,
         callbacks.promises,
         *_REASONS,
         containers.local_variable,

@@ -1,4 +1,4 @@
-"""Leaks of what a browser or Node provides: DOM nodes, performance entries, contexts and compiled code."""
+"""Leaks of what a browser or Node provides: DOM nodes, performance entries, workers, streams, contexts and code."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.recognisers.javascript.containers import own_way_out
 from snapdiff.analysis.explain.recognisers.javascript.matching import growing
+from snapdiff.graph.members import attributes_of
 from snapdiff.storage.schema import Root
+
+_SAMPLED = 200
 
 
 def detached_dom(evidence: Evidence) -> Diagnosis | None:
@@ -38,6 +41,36 @@ def user_timing(evidence: Evidence) -> Diagnosis | None:
     reason = "performance.mark() and performance.measure() keep every entry."
     advice = "Call performance.clearMarks() and performance.clearMeasures() once you have read them."
     return Diagnosis("container", "Performance entries are never cleared", advice, reason=reason, is_users=True)
+
+
+def running_workers(evidence: Evidence) -> Diagnosis | None:
+    """Recognise Node's worker threads by their native handles, which they let go of when they end."""
+    workers = evidence.find("Worker")
+    members = (attributes_of(evidence.snapshot, int(obj)) for obj in (workers.objects[-_SAMPLED:] if workers else ()))
+    if not any({"onexit", "messagePort"} <= own.keys() for own in members):
+        return None
+    return Diagnosis(
+        "workers",
+        "Worker threads are started and never end",
+        "Call terminate() on each when it is done with, or use a pool of them.",
+        workers,
+        ("Each has a heap of its own, which is not in these figures, and is usually far larger.",),
+        reason="A worker runs for as long as it has a timer, a listener or an open port.",
+        subject="worker threads running",
+    )
+
+
+def stream_buffer(evidence: Evidence) -> Diagnosis | None:
+    remedies = {
+        "_writableState": "When write() returns false, wait for the 'drain' event, or use stream.pipeline().",
+        "_readableState": "Stop pushing when push() returns false.",
+    }
+    state = next((name for name in evidence.holder.names[-2:] if name in remedies), None)
+    if state is None:
+        return None
+    advice = f"{remedies[state]} Check that something reads the stream."
+    reason = "A stream buffers all that it is given until that is consumed."
+    return Diagnosis("container", "Data waits in a stream's buffer", advice, reason=reason, subject="data in a stream")
 
 
 def contexts(evidence: Evidence) -> Diagnosis | None:
