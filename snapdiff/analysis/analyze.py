@@ -15,7 +15,6 @@ from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR,
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.merge import merge_suspects
 from snapdiff.analysis.detect.noise_rules import set_aside_by
-from snapdiff.analysis.detect.storing import making_stack
 from snapdiff.analysis.detect.suspects import MOST_BOUNDED, Suspects, find_levelled, find_survivors, find_suspects
 from snapdiff.analysis.explain.caveats import caveats, freed_at_the_end, not_understood, seen_only_at_exit, warnings
 from snapdiff.analysis.explain.doubts import as_perhaps_bounded
@@ -26,6 +25,7 @@ from snapdiff.analysis.explain.tables import growth_tables, noise_totals
 from snapdiff.analysis.explain.tree_view import leak_nodes, tree_view
 from snapdiff.analysis.explain.treemap import treemap
 from snapdiff.analysis.process_memory.balance import balance, explain_process_growth
+from snapdiff.analysis.process_memory.children import stack_that_starts_processes
 from snapdiff.analysis.process_memory.churn import churn_note, find_churn
 from snapdiff.analysis.process_memory.mappings import find_mapped_growth
 from snapdiff.analysis.process_memory.native_sites import live_sites
@@ -52,11 +52,9 @@ from snapdiff.graph.holders import HolderTree
 from snapdiff.model.arrays import Ints, mask_of
 from snapdiff.model.config import Rule
 from snapdiff.model.report import Finding, GpuState, Report, verdict_of, with_notes
-from snapdiff.storage.schema import Frame, Root
+from snapdiff.storage.schema import Root
 
 Last = Callable[[], tuple[HolderTree, Summary]]
-
-_PROCESSES = ("subprocess.Popen", "multiprocessing.process.BaseProcess")
 
 
 def analyze(
@@ -129,7 +127,7 @@ def analyze(
         _after_the_work=0 if findings else (freed_at_the_end(growth) or (0, 0))[1],
         _cpu_share=None if growth.trends.cpu_use is None else float(np.median(growth.trends.cpu_use)),
         _gpu_states=tuple(map(_gpu_state, growth.heaps)),
-        _starts_processes=_stack_that_starts_processes(growth),
+        _starts_processes=stack_that_starts_processes(growth),
     )
     if fault := not_understood(growth) or (None if findings else seen_only_at_exit(growth)):
         return with_notes(replace(report, verdict="suspect", is_conclusive=False, bounded=[], churn=None), [fault])
@@ -187,14 +185,6 @@ def _gpu_state(heap: HeapTotals) -> GpuState:
     metrics = heap.about.metrics
     allocator = metrics.gpu_reserved_bytes or 0, metrics.gpu_requested_bytes or 0
     return GpuState(heap.about.taken_at or 0, heap.gpu_bytes, *allocator)
-
-
-def _stack_that_starts_processes(growth: Growth) -> tuple[Frame, ...]:
-    """Return the usual stack of the objects that stand for child processes, if there are ever more of those."""
-    is_process = np.array([info.is_a(*_PROCESSES) for info in growth.types], np.bool_)
-    if growth.by_type.count_delta[is_process[growth.by_type.keys]].sum() <= 0:
-        return ()
-    return tuple(making_stack(growth, np.flatnonzero(is_process[growth.type_numbers][growth.snapshot.type_of])))
 
 
 def _nodes(groups: Iterable[Ints]) -> Ints:

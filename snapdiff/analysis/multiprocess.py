@@ -69,7 +69,7 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
     settled = {entry.id for report in reports if len(report.snapshots) > 2 for entry in report.bounded}
     processes = [_of_member(member, tracks.get(member.about.pid), settled) for member in members]
     piles = find_process_piles(timeline) if timeline else []
-    parents = {pile.parent for pile in piles}
+    parents = {parent for pile in piles for parent in pile.parents}
     leads = [m.report for m in members if m.report and (m.report.findings or m.about.pid in parents)] or reports
     lead = max(leads, key=_weight) if reports else _EMPTY
     if timeline:
@@ -201,11 +201,14 @@ def _with_gpu_growth(
 def _with_pile(
     processes: list[_Process], members: list[Member], pile: ProcessPile, timeline: Timeline, interval_s: float
 ) -> list[_Process]:
-    """Add a pile of processes to their parent's findings, or to the first process's if they are orphans."""
-    at = next((at for at, process in enumerate(processes) if process.covered.pid == pile.parent), 0)
-    report = members[at].report if at < len(members) else None
-    finding = pile_finding(pile, timeline, interval_s, report._starts_processes if report else ())
-    return [*processes[:at], processes[at].adding([finding], []), *processes[at + 1 :]]
+    """Add a pile of processes to their parents' findings, or to the first process's if they are orphans."""
+    processes, places = [*processes], {process.covered.pid: at for at, process in enumerate(processes)}
+    for parent in pile.parents:
+        at = places.get(parent, 0)
+        report = members[at].report if at < len(members) else None
+        finding = pile_finding(pile, parent, report._starts_processes if report else (), timeline, interval_s)
+        processes[at] = processes[at].adding([finding], [])
+    return processes
 
 
 def _of_track(track: Track, timeline: Timeline, interval_s: float, is_python: bool) -> _Process:

@@ -87,7 +87,7 @@ class SnapshotInfo(NamedTuple):
     libraries: tuple[tuple[str, Library], ...] = ()  # each after a package, module or namespace that is its own
     compiled_libraries: tuple[str, ...] = ()  # the names of those that have loaded an extension module
     line_names: tuple[tuple[str, int, tuple[str, ...]], ...] = ()  # a file, a line, and the names that it uses
-    code_names: tuple[str, ...] = ()  # every global and attribute that the user's Python code mentions
+    code_names: tuple[str, ...] = ()  # the globals and attributes that the user's Python functions mention
     users_names: frozenset[str] | None = None  # every property that the user's JavaScript mentions
     has_values: bool = False  # it was captured with samples of the program's keys and values
 

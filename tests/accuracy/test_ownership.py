@@ -82,7 +82,7 @@ LIBRARIES = {
             def add_node(self, node):
                 self._nodes[node], self._near[node] = None, {"weight": 1}
             def remove_node(self, node): pass
-        class Statistics:
+        class DataCollector:
             def __init__(self):
                 self._rows = []
             def collect(self):
@@ -102,6 +102,13 @@ LIBRARIES = {
             def step(self):
                 self.state[self.groups[-1][0]] = bytes(5000)
         class Weight: pass
+        class Engine:
+            def __init__(self):
+                self.max_length, self._jobs, self._trace = None, [], []
+            def add_job(self, job):
+                self._jobs.append(job)
+            def collect(self):
+                self._trace.append(bytes(5000))
         class _Flusher(threading.Thread):
             def run(self):
                 scratch = bytearray(50_000)
@@ -296,7 +303,7 @@ ALONE = {
         None, "screen = kit.Screen(None)\ndef step(n):\n    screen.console.write()", "Its max_lines is None"
     ),
     "own keys that are never removed": Case(
-        None, "graph = kit.Graph()\ndef step(n):\n    graph.add_node((n, n))", "It never calls Graph.remove_node()"
+        None, "graph = kit.Graph()\ndef step(n):\n    graph.add_node((n, n))", "mentions Graph.remove_node()"
     ),
     "own keys that are removed in vain": Case("shop-kit 1.4", """
         graph = kit.Graph()
@@ -311,7 +318,7 @@ ALONE = {
             n % 2 or changed.disconnect(receiver)
         """, "Check that it calls Signal.disconnect() for each"),
     "object that is asked to collect": Case(
-        None, "statistics = kit.Statistics()\ndef step(n):\n    statistics.collect()", "collect()"
+        None, "statistics = kit.DataCollector()\ndef step(n):\n    statistics.collect()", "collect()"
     ),
     "route, which the method of HTTP does not delete": Case(
         None, "router = kit.Router()\ndef step(n):\n    router.add_route(step)", "call that removes them."
@@ -322,6 +329,12 @@ ALONE = {
             optimizer.add_group(kit.Weight())
             optimizer.step()
         """, "Optimizer.add_group()"),
+    "own list beside a limit on something else": Case(
+        "shop-kit 1.4", "engine = kit.Engine()\ndef step(n):\n    engine.collect()", "check whether that would limit"
+    ),
+    "dict with the name of a Manager's": Case(
+        None, "id_to_obj = {}\ndef step(n):\n    id_to_obj[n] = bytes(500)", "give the dict a size limit"
+    ),
     "thread that outlives its writer": Case(None, "def step(n):\n    n % 4 or kit.Summaries()", "Summaries.close()"),
     "list of an abstract class": Case(None, """
         import abc
@@ -403,6 +416,13 @@ def test_leak_is_blamed_on_the_right_code(findings, name):
 @pytest.mark.parametrize("name", ALONE)
 def test_leak_that_needs_its_own_process_is_blamed_on_the_right_code(tmp_path, name):
     check(leaks_in(recorded(tmp_path, {name: ALONE[name]})), name, ALONE[name])
+
+
+@slow
+def test_what_the_user_adds_does_not_excuse_a_librarys_other_list(tmp_path):
+    source = "engine = kit.Engine()\ndef step(n):\n    engine.add_job(kit.Weight())\n    engine.collect()"
+    leak = leaks_in(recorded(tmp_path, {"engine": Case(None, source, "")}))[0]
+    assert (leak.holder, str(leak.library)) == ("engine.engine._trace[*]", "shop-kit 1.4")
 
 
 @slow
@@ -572,7 +592,24 @@ def test_what_is_registered_with_an_extension_is_the_programs_unless_it_may_undo
         Store().database.register(f"batch_{{n}}", frame)
     """
     leak = snapdiff.diff(*record(tmp_path, source)).findings[0]
-    assert ("never calls DuckDBPyConnection.unregister()" in leak.advice and not leak.library) != is_undone
+    assert ("mentions DuckDBPyConnection.unregister()" in leak.advice and not leak.library) != is_undone
+
+
+@slow
+@linux_only
+def test_table_of_sqlite_is_not_put_down_to_a_library_that_is_only_imported(tmp_path):
+    require("duckdb")
+    source = """
+    import duckdb, sqlite3
+    class Metrics:
+        def register(self, row): pass
+    idle, metrics, database = duckdb.connect(), Metrics(), sqlite3.connect(":memory:")
+    database.execute("create table log (data)")
+    def step(n):
+        metrics.register(database.execute("insert into log values (zeroblob(50000))"))
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert leak.kind == "native" and "duck" not in (leak.title + leak.advice).lower()
 
 
 @slow

@@ -19,7 +19,7 @@ def test_function_that_starts_each_round_by_calling_itself(tmp_path):
     """
     run(tmp_path, source)
     (leak,) = snapdiff.diff(*sorted(tmp_path.glob("*.snapdiff"))).findings
-    assert leak.title == "Calls of play() pile up, and never return"
+    assert leak.title == "Calls of play() pile up on the stack"
 
 
 def test_backlog_of_a_queue_between_processes_has_the_queues_name(tmp_path):

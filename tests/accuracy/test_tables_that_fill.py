@@ -9,13 +9,18 @@ pytestmark = slow
 
 
 @pytest.mark.parametrize(
-    ("update", "verdict"), [("row[random.randrange(4)] += 0.5", "suspect"), ("row.append(random.random())", "leak")]
+    ("row", "update", "verdict"),
+    [
+        ("[0.0] * 4", "row[random.randrange(4)] += 0.5", "suspect"),
+        ("[0.0] * 4", "row.append(random.random())", "leak"),
+        ("collections.deque()", "row.append(random.random())", "leak"),
+    ],
 )
-def test_values_of_a_table_whose_keys_slow_down_are_a_leak_only_if_its_rows_get_longer(tmp_path, update, verdict):
+def test_values_of_a_table_whose_keys_slow_down_are_a_leak_only_if_its_rows_get_longer(tmp_path, row, update, verdict):
     source = f"""
     import collections, random
     random.seed(1)
-    table = collections.defaultdict(lambda: [0.0] * 4)
+    table = collections.defaultdict(lambda: {row})
     def step(n):
         for _ in range(150):
             row = table[random.randrange(150), random.randrange(150)]

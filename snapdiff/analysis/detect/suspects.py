@@ -120,6 +120,9 @@ def _fill_slots(growth: Growth, candidates: Mask, thresholds: Thresholds) -> Mas
     each = used / np.maximum(counts, 1)
     keeps_size = (counts[:, 0] > 0) & (counts[:, -1] > counts[:, 0]) & (each[:, -1] <= _SAME_SIZE * each[:, 0])
     fits = (owners != NONE) & keeps_size & keeps_size[owners] & (_SLOT_BYTES * counts[:, -1] <= used[owners, -1])
+    # A deque, a dict or a set keeps its size while it fills its spare room. The size of a list is that of its entries.
+    is_list = np.array([info.name in ("list", "tuple") for info in growth.types], np.bool_)
+    fits &= ~growth.is_item[growth.changed] | is_list[growth.node_types[parents]]
     rows = np.unique(owners[fits & candidates]).tolist()
     slowed = [row for row in rows if growth.trends.fit(counts[row], thresholds.objects).shape == "slowing"]
     return np.asarray(fits & np.isin(owners, slowed))

@@ -15,7 +15,7 @@ from snapdiff.analysis.explain.undoing import (
     Call,
     is_mentioned,
     is_never_undone,
-    unset_limit,
+    unset_limits,
     way_to_dispose,
     way_to_empty,
 )
@@ -32,6 +32,10 @@ class Wording(NamedTuple):
 def ask_authors(library: Library) -> str:
     release = f"a release after {library.version}" if library.version else "a later release"
     return f"Look for a fix in {release}, or report it: --format markdown writes what its authors need."
+
+
+def call_it(call: Call) -> str:
+    return f"None of your functions mentions {call.undo}. Call that when each is done with."
 
 
 def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Ownership) -> Wording:
@@ -71,7 +75,8 @@ def _instead_of_editing(evidence: Evidence, ownership: Ownership) -> str:
     if evidence.are_survivors and call and call.undo:
         return f"{adding}Others are removed again, so look for a case in which your code skips {call.undo}.{otherwise}"
     if call and adding and is_never_undone(evidence.snapshot, call):
-        return f"{adding}It never calls {call.undo}. Call that when each is done with, or add them only once."
+        other_way = f" If you undo it in another way, the leak may be in {library}." if library else ""
+        return f"{adding}{call_it(call)} Or add them only once.{other_way}"
     if call and call.undo and adding and is_mentioned(evidence.snapshot, call.undo):
         return f"{adding}Check that it calls {call.undo} for each, also after an error.{otherwise}"
     if call and call.undo and adding:
@@ -127,7 +132,7 @@ def _if_meant_to_collect(evidence: Evidence, ownership: Ownership) -> list[str]:
     sentences = [
         f"That is a leak, unless your {names[held]} is meant to collect them, or is set to record or cache them."
     ]
-    if limit := unset_limit(snapshot, held):
+    if limit := next(unset_limits(snapshot, held), None):
         return [*sentences, f"Its {limit} is None, so check whether that would limit them."]
     emptying = way_to_empty(snapshot, held)
     return [*sentences, f"Then {emptying} may release them."] if emptying else sentences

@@ -50,10 +50,13 @@ def is_made_for_user(snapshot: Snapshot, obj: int, stack: list[Frame]) -> bool:
     )
 
 
-def registered_by(tree: HolderTree, stacks: Iterable[list[Frame]]) -> Call | None:
-    """Return the call by which one of these lines of the user's gives an extension something to keep."""
+def registered_by(tree: HolderTree, stacks: Iterable[list[Frame]], must_allocate: bool = False) -> Call | None:
+    """Return the call by which one of these lines of the user's gives an extension something to keep.
+
+    With `must_allocate`, the extension must be in the stack. One that keeps Python's objects need not be.
+    """
     snapshot, variables = tree.snapshot, _users_variables(tree)
-    imported = _used(tree, variables, variables) or []
+    imported = [] if must_allocate else _used(tree, variables, variables) or []
     for stack in stacks:
         if line := users_frame(stack):
             names, called = snapshot.names_on(line), stack[: stack.index(line)]
@@ -80,6 +83,8 @@ def extension_behind(tree: HolderTree, stack: list[Frame], example: int | None =
         return Extension(maker, _BY_STACK)
     if any(map(is_bridge, compiled)) or OWN_EXTENSION in snapshot.about.compiled_libraries:
         return None
+    if example is None and compiled and _is_pythons_own(snapshot, compiled[-1]):  # as sqlite3 is
+        return None
     variables = _users_variables(tree)
     on_lines = _used(tree, variables, [name for frame in users for name in snapshot.names_on(frame)])
     imported = _used(tree, variables, variables)
@@ -92,6 +97,10 @@ def extension_behind(tree: HolderTree, stack: list[Frame], example: int | None =
             imported[0], "it is the one compiled library, apart from any for arrays, that your code imports"
         )
     return None
+
+
+def _is_pythons_own(snapshot: Snapshot, frame: Frame) -> bool:
+    return ".cpython-" in frame.file and author_of_frame(snapshot, frame) == Origin.RUNTIME
 
 
 def _used(tree: HolderTree, variables: dict[str, list[int]], names: Iterable[str]) -> list[Library] | None:

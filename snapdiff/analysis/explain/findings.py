@@ -50,7 +50,7 @@ from snapdiff.storage.schema import Frame, Library, Origin, Ref, SiteTotal, Trai
 _SAMPLED_OBJECTS = 200
 _LONGEST_SAMPLED_PATH = 200
 _RUNTIMES = {"cpython": "CPython", "v8": "Node", "unity": "Unity", "bun": "Bun"}
-_LARGEST_INT = 2**31 - 1  # of C; sys.maxsize is larger still
+_LARGEST_INT = 2**63 - 1
 _MINOR_SHARE = 0.02
 _CODE = ("function", "Function", "frame")
 _PLAIN_KINDS = ("container", "cache", "clones", "tensors")

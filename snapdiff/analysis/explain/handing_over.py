@@ -62,7 +62,9 @@ def by_objects(evidence: Evidence, owner: Owner) -> Call | None:
 def _unset_limit(evidence: Evidence, owner: Owner, call: Call) -> str | None:
     """Return the limit that the container's owner offers and was not given, if the user's code calls that object."""
     is_called = evidence.owner_type and call.name.startswith(f"{short_name(evidence.owner_type.name)}.")
-    return undoing.unset_limit(evidence.snapshot, owner.objects[0]) if is_called and owner.objects else None
+    limits = undoing.unset_limits(evidence.snapshot, owner.objects[0]) if is_called and owner.objects else ()
+    entries = evidence.holder.last_name.strip("_")  # a `max_length` may be about anything
+    return next((limit for limit in limits if limit.removeprefix("max").strip("_") == entries), None)
 
 
 def _are_users(evidence: Evidence) -> bool:

@@ -9,12 +9,15 @@ from __future__ import annotations
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from snapdiff.analysis.detect.authors import (
     author_of_frame,
     author_of_root,
     calls_by_author,
     is_compiled,
 )
+from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.storing import making_stack, users_frame
 from snapdiff.analysis.explain import handing_over, undoing
@@ -24,6 +27,7 @@ from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.extensions import extension_behind, registered_by
 from snapdiff.analysis.explain.owners import Owner, owner_of
 from snapdiff.analysis.explain.undoing import Call, is_mentioned
+from snapdiff.model.arrays import spans
 from snapdiff.model.paths import HolderPath, StepKind, steps_of
 from snapdiff.storage.schema import Frame, Label, Library, Origin, Root
 
@@ -51,6 +55,8 @@ def ownership_of(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
     if not (found.library and found.call):
         return found
     for part in evidence.leak.parts[1:_MOST_PARTS]:
+        if not _refer_to_the_same(evidence.leak.main, part):
+            continue
         other = _of_main_part(Evidence(Leak([part], [])), diagnosis)
         call = other.call if other.owner.is_users_object else None
         if (
@@ -61,6 +67,17 @@ def ownership_of(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
         ):
             return Ownership(found.owner, call=call)
     return found
+
+
+def _refer_to_the_same(main: Suspect, part: Suspect) -> bool:
+    """Whether both parts refer to some leaked objects, about one for each entry that the lesser part has gained."""
+    snapshot = main.growth.snapshot
+    own, other = (
+        snapshot.ref_targets[spans(snapshot.ref_starts, np.union1d(one.containers, one.objects))[0]]
+        for one in (main, part)
+    )
+    shared = np.intersect1d(np.intersect1d(own, other), np.concatenate([main.objects, part.objects]))
+    return bool(2 * len(shared) >= max(part.top_series[-1] - part.top_series[0], 1))
 
 
 def _of_main_part(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +35,7 @@ _OPPOSITES = {
 }
 # Any container has these, and its entries leave in many ways: by `del`, by being replaced, or along with it.
 _OF_CONTAINERS = ("add", "append", "insert", "extend", "push", "update", "put", "set")
-_COLLECTS = re.compile(r"\b(collect|record)(_\w+)?\(").search
+_COLLECTS = re.compile(r"(Collector|Recorder)\.(collect|record)").search
 _PREFIX = "[a-z]+_(?=connect|listen|subscribe|register|bind)"  # as in mpl_connect
 _VERB = re.compile(rf"({_PREFIX})?({'|'.join(_OPPOSITES)})([A-Z_]\w*)?").fullmatch
 _LEAVING = ("unsubscribe", "disconnect", "cancel", "kill", "removeFromParent", "detach", "remove")
@@ -197,12 +197,11 @@ def way_to_dispose(snapshot: Snapshot, entry: int) -> str | None:
     return _first_method(snapshot, entry, ("dispose", "destroy"))
 
 
-def unset_limit(snapshot: Snapshot, obj: int) -> str | None:
-    """Return the name of an object's limit on its entries, if that is None."""
+def unset_limits(snapshot: Snapshot, obj: int) -> Iterator[str]:
+    """Yield the names of an object's limits that are None."""
     for name, value in attributes_of(snapshot, obj).items():
         if (limit := _LIMIT(name)) and snapshot.types[snapshot.type_of[value]].name == "NoneType":
-            return limit[0]
-    return None
+            yield limit[0]
 
 
 def way_to_empty(snapshot: Snapshot, obj: int) -> str | None:

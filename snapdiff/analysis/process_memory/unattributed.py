@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.detect.authors import author_of_frame
-from snapdiff.analysis.explain.advice import ask_authors
+from snapdiff.analysis.explain.advice import ask_authors, call_it
 from snapdiff.analysis.explain.diagnosis import Runtime
 from snapdiff.analysis.explain.doubts import UNTIL_PAGES_ARE_CACHED, as_near_error
 from snapdiff.analysis.explain.extensions import extension_behind, is_bridge, registered_by
@@ -194,10 +194,8 @@ def _may_be_page_cache(growth: Growth, gained: UnattributedGrowth) -> bool:
 def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
     heaps, sites = growth.heaps, unattributed_growth.sites
     title, advice, blame = runtime.native_title, runtime.native_advice, {}
-    if sites and (call := registered_by(growth.tree, [list(sites[0].stack)])):
-        advice = (
-            f"That line calls {call.name}, and your code never calls {call.undo}. Call that when each is done with."
-        )
+    if sites and (call := registered_by(growth.tree, [list(sites[0].stack)], must_allocate=True)):
+        advice = f"That line calls {call.name}. {call_it(call)}"
     elif sites and (found := extension_behind(growth.tree, list(sites[0].stack))):
         title = f"{found.library} allocates native memory that is never freed"
         advice = (

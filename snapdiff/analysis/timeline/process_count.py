@@ -22,10 +22,12 @@ from snapdiff.storage.schema import Frame
 
 _FEWEST_GAINED = 4  # a program may start a few helpers one by one, as it comes to need them
 _LEAST_RISE = 1.5  # one process more or less is no rise
+_FEWEST_WAVES, _PARTS_OF_SURE_RISE = 3, 20  # they must start in so many parts of the run
+_DRAINING_SHARE = 0.25
 _ADVICE = (
     "New ones are started while the earlier ones still run. Dropping the object that started a process does not end "
     "it. Call close() on each environment or pool when it is done with, or terminate() and then wait for the process. "
-    "Or start one, and use it again."
+    "Or start one, and use it again. A pool that is still adding workers stops at its size, and needs no fix."
 )
 
 
@@ -33,7 +35,7 @@ class ProcessPile(NamedTuple):
     """Processes of one name, whose number keeps rising."""
 
     name: str
-    parent: int | None
+    parents: dict[int | None, int]  # how many of them each has started
     number: TrendFit
     survivors: list[Track]  # those that ran when there were most
     bytes_each: float  # with the processes that each has started in its turn
@@ -54,14 +56,15 @@ def find_process_piles(timeline: Timeline) -> list[ProcessPile]:
     return [_with_descendants(pile, piles) for pile in piles if not any(_is_below(pile, other) for other in piles)]
 
 
-def pile_finding(pile: ProcessPile, timeline: Timeline, interval_s: float, stack: Sequence[Frame]) -> Finding:
-    """Return the finding for a pile. `stack` is the one that starts processes in their parent, if that is known."""
-    is_sure, total, rate = pile.number.state == "growing", timeline.totals[0], pile.number.rate * pile.bytes_each
+def pile_finding(
+    pile: ProcessPile, parent: int | None, stack: Sequence[Frame], timeline: Timeline, interval_s: float
+) -> Finding:
+    """Return the finding for one parent's share of a pile. `stack` is the one that starts them, if that is known."""
+    scale = pile.bytes_each * pile.parents[parent] / sum(pile.parents.values())
+    is_sure, total, rate = pile.number.state == "growing", timeline.totals[0], pile.number.rate * scale
     title = f"Child processes {'pile up' if is_sure else 'may pile up'}: {pile.name}"
     series, line = pile.number.series, pile.number.line
-    memory = replace(
-        pile.number, series=series._replace(values=series.values * pile.bytes_each), line=line._replace(rate=rate)
-    )
+    memory = replace(pile.number, series=series._replace(values=series.values * scale), line=line._replace(rate=rate))
     found = track_finding(pile.survivors[0], memory, "child-processes", title, _ADVICE, interval_s)
     return replace(
         found,
@@ -82,18 +85,27 @@ def _pile_of(tracks: Sequence[Track], times: Floats) -> ProcessPile | None:
         return None
     most_at = times[np.flatnonzero(counts == counts.max())[-1]]
     is_alive = (starts <= most_at) & (ends >= most_at)
-    # Jobs that come and go are at times many, but then they are all young. A pool starts its workers together.
-    if not np.histogram(starts[is_alive], 3, (times[0], most_at))[0].all():
+    starts, ends = starts[is_alive], ends[is_alive]
+    if _spread(ends) > _DRAINING_SHARE * _spread(starts):  # they end one by one, so nothing has forgotten them
+        return None
+    # A pool starts its workers together. Jobs that come and go are at times many, but then they are all young.
+    parts = _PARTS_OF_SURE_RISE if fit.state == "growing" else _FEWEST_WAVES
+    if np.count_nonzero(np.histogram(starts, parts, (times[0], most_at))[0]) < _FEWEST_WAVES:
         return None
     survivors = [track for track, alive in zip(tracks, is_alive, strict=True) if alive]
-    parent = Counter(track.parent for track in survivors).most_common(1)[0][0]
+    children = Counter(track.parent for track in survivors).most_common()
+    parents = {pid: count for pid, count in children if count >= _FEWEST_GAINED} or dict(children[:1])
     bytes_each = float(np.median([np.median(track.metrics["memory_bytes"].values) for track in survivors]))
-    return ProcessPile(tracks[0].name, parent, fit, survivors, bytes_each)
+    return ProcessPile(tracks[0].name, parents, fit, survivors, bytes_each)
+
+
+def _spread(times: Floats) -> float:
+    return float(np.ptp(np.percentile(times, [25, 75])))
 
 
 def _is_below(pile: ProcessPile, other: ProcessPile) -> bool:
     """Whether most of a pile are children of another, as when each is started through a shell."""
-    pids = {track.pid for track in other.survivors if track.pid != other.parent}
+    pids = {track.pid for track in other.survivors if track.pid not in other.parents}
     return pile is not other and 2 * sum(track.parent in pids for track in pile.survivors) > len(pile.survivors)
 
 

@@ -161,9 +161,12 @@ def test_children_that_pile_up_get_the_line_that_starts_them(tmp_path):
     def readings():
         with open("out/timeline.csv") as file:
             return file.read().count({timeline.TOTAL!r})
-    games = []
+    games, ended = [], []
     while len(games) < 16 or len(glob.glob("out/*.snapdiff")) < 4:
         games.append(start_game())
+        for _ in range(2):
+            ended.append(subprocess.Popen([sys.executable, "-I", "-S", "-c", ""]))
+            ended[-1].wait()
         before = readings()
         while readings() == before:
             time.sleep(0.02)

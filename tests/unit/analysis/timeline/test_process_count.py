@@ -45,8 +45,16 @@ ONE_BY_ONE = [("game", start, SECONDS) for start in range(5, SECONDS, 10)]
         ([*ONE_BY_ONE, *jobs(0, 2, 4)], 5),
         ([*ONE_BY_ONE, *(("renderer", start, end, pid) for pid, (_, start, end) in enumerate(ONE_BY_ONE, 2))], 10),
         ([(name, start, SECONDS - 3) for name, start, _ in ONE_BY_ONE], 5),
+        ([("game", start, SECONDS) for start in range(150, SECONDS, 5)], 10),
     ],
-    ids=["one by one", "eight at a time", "among jobs that end", "each with a child", "ended at the exit"],
+    ids=[
+        "one by one",
+        "eight at a time",
+        "among jobs that end",
+        "each with a child",
+        "ended at the exit",
+        "late",
+    ],
 )
 def test_processes_that_never_end_are_their_parents_leak(tmp_path, children, mb_per_s):
     report = snapdiff.diff(write_run(tmp_path, children))
@@ -61,6 +69,7 @@ HARMLESS = {
     "second pool near the end": [("game", 3, SECONDS)] * 8 + [("game", 280, SECONDS)] * 8,
     "three helpers": [("game", start, SECONDS) for start in (50, 150, 250)],
     "workers that are replaced": [("game", start, start + 40) for start in range(0, SECONDS, 5)],
+    "jobs that end one by one": [("game", start, start + 150) for start in range(0, 150, 10)],
     "batches": [("game", start, start // 60 * 60 + 59) for start in range(0, SECONDS, 5)],
     **{f"jobs {seed}": jobs(seed, 2, 10) for seed in range(10)},
 }
@@ -69,6 +78,13 @@ HARMLESS = {
 @pytest.mark.parametrize("name", HARMLESS)
 def test_processes_whose_number_has_a_limit_are_no_leak(tmp_path, name):
     assert snapdiff.diff(write_run(tmp_path, HARMLESS[name])).findings == []
+
+
+def test_each_parent_has_its_share(tmp_path):
+    workers = [("worker", 0, SECONDS)] * 3
+    games = [(*child, 2 + number % 3) for number, child in enumerate(ONE_BY_ONE)]
+    (leak,) = snapdiff.diff(write_run(tmp_path, workers + games)).findings
+    assert (leak.processes, leak.bytes_per_second) == ([2, 3, 4], pytest.approx(5 * MB / 3, rel=0.15))
 
 
 def test_trend_says_that_the_number_of_processes_rises(tmp_path, cli):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from snapdiff.analysis.detect.authors import author_of_root
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.paths import HolderPath, StepKind
 from snapdiff.storage.schema import Origin, Root
 
 _STREAMS = ("_io.BytesIO", "_io.StringIO")
+_MANAGER = "multiprocessing.managers.Server"
 _CONTEXT_PARTS = ("hamt_bitmap_node", "hamt_array_node", "hamt_collision_node")
 
 
@@ -95,7 +97,7 @@ def recursion(evidence: Evidence) -> Diagnosis | None:
         return None
     return Diagnosis(
         "container",
-        f"Calls of {evidence.holder.last_name}() pile up, and never return",
+        f"Calls of {evidence.holder.last_name}() pile up on the stack",
         "If it starts the next round by calling itself, directly or not, let it return to a loop instead.",
         reason="Each call that has not returned keeps its variables.",
     )
@@ -104,6 +106,8 @@ def recursion(evidence: Evidence) -> Diagnosis | None:
 def managed_object(evidence: Evidence) -> Diagnosis | None:
     is_of_manager = evidence.owner_type is None or evidence.owner_type.origin == Origin.RUNTIME
     if not is_of_manager or {"serve_client", "id_to_obj"}.isdisjoint(evidence.holder.names):
+        return None
+    if author_of_root(evidence.tree, evidence.own_route[0].obj) == Origin.USER and not evidence.on_route(_MANAGER):
         return None
     return Diagnosis(
         "container",
