@@ -18,13 +18,14 @@ from snapdiff.analysis.timeline.forecast import VERDICTS, cause_of, rising_count
 from snapdiff.analysis.timeline.gpu_growth import gpu_growth, uses_gpu, whole_gpu_note
 from snapdiff.analysis.timeline.helpers import brief_helpers
 from snapdiff.analysis.timeline.process_count import ProcessPile, find_process_piles, pile_finding
+from snapdiff.analysis.timeline.time_left import time_left_note
 from snapdiff.analysis.timeline.track_findings import is_long_enough, track_finding
 from snapdiff.analysis.trend.timelines import judge_metric
 from snapdiff.model.notes import ReportNote, note
 from snapdiff.model.report import Balance, Finding, ProcessVerdict, Report, verdict_of, with_notes
 from snapdiff.model.snapshot import SnapshotInfo
 from snapdiff.model.timeline import Timeline, Track
-from snapdiff.model.units import duration, plural, size, speed
+from snapdiff.model.units import plural, speed
 from snapdiff.storage import timeline as events
 
 _MISSED_INTERVALS = 3
@@ -267,37 +268,13 @@ def _merged(processes: list[_Process], part: str) -> list[Finding]:
     return sorted(merged, key=lambda f: (part == "findings" and not f._is_sure, -_rate(f), f.id))
 
 
-def _forecasts(timeline: Timeline, processes: list[_Process], members: list[Member]) -> Iterator[ReportNote]:
-    """Say how long the memory that is left will last: on the host, in a heap with a limit, or on the GPU."""
-    total, has_exit = timeline.totals[0], any(event.kind == events.EXITED for event in timeline.events)
-    leaks = [leak for process in processes for leak in process.findings if leak._is_sure]
-    if any(leak.kind == "workers" for leak in leaks):
-        return  # most of their memory is not known
-    on_gpu = sum((leak.bytes_per_second or 0) * leak._gpu_share for leak in leaks)
-    on_host = sum((leak.bytes_per_second or 0) * (1 - leak._gpu_share) for leak in leaks)
-    left, kind = total.last("available_bytes"), timeline.limit_kind
-    rooms = [(left / on_host, on_host, left, kind)] if on_host > 0 and left is not None else []
-    for process, member in zip(processes, members, strict=False):
-        in_heap = sum((leak.bytes_per_second or 0) * leak._heap_share for leak in process.findings if leak._is_sure)
-        if in_heap > 0 and (left := member.about.metrics.heap_left_bytes) is not None:
-            rooms.append((left / in_heap, in_heap, left, "heap"))
-    if on_gpu > 0 and (capacity := total.last("gpu_total_bytes")):
-        left = capacity - (total.last("gpu_used_bytes") or 0)
-        rooms.append((left / on_gpu, on_gpu, left, "GPU"))
-    elif on_gpu > on_host:
-        return  # the host's memory would not be the first to run out
-    for seconds, rate, left, kind in sorted(rooms)[:1]:
-        yield note(
-            "forecast",
-            f"The leaks take {speed(rate, signed=False)}{' of the heap' * (kind == 'heap')}, leaving out bounded "
-            f"growth and noise. At that rate, the {size(left)} that the {kind} "
-            f"{'had left would last' if has_exit else 'has left will last'} {duration(seconds)}.",
-        )
-
-
 def _timeline_notes(timeline: Timeline, processes: list[_Process], members: list[Member]) -> Iterator[ReportNote]:
     findings = [finding for process in processes for finding in process.findings]
-    yield from _forecasts(timeline, processes, members)
+    heaps = (
+        (member.about.metrics.heap_left_bytes, own.findings) for member, own in zip(members, processes, strict=False)
+    )
+    if time_left := time_left_note(timeline, findings, heaps):
+        yield time_left
     if not any(finding._gpu_share for finding in findings) and (whole := whole_gpu_note(timeline.totals[0])):
         yield whole
     if not findings:  # they take the system's memory, which no snapshot shows

@@ -24,6 +24,7 @@ _FEWEST_GAINED = 4  # a program may start a few helpers one by one, as it comes 
 _LEAST_RISE = 1.5  # one process more or less is no rise
 _FEWEST_WAVES, _PARTS_OF_SURE_RISE = 3, 20  # they must start in so many parts of the run
 _DRAINING_SHARE = 0.25
+_IN_DOUBT = "Their number may yet stop rising. Run twice as long, under the same load."
 _ADVICE = (
     "New ones are started while the earlier ones still run. Dropping the object that started a process does not end "
     "it. Call close() on each environment or pool when it is done with, or terminate() and then wait for the process. "
@@ -69,7 +70,7 @@ def pile_finding(
     return replace(
         found,
         id=finding_id(found.kind, pile.name),
-        details=[f"{pile.sentence} Each takes about {size(pile.bytes_each)}.", *found.details],
+        details=[f"{pile.sentence} Each takes about {size(pile.bytes_each)}.", *[_IN_DOUBT] * (not is_sure)],
         severity=severity_by_time(rate, float(total.metrics["memory_bytes"].values.max()), total.last("limit_bytes")),
         **site_fields([site_of(tuple(stack))] if stack else [], stack),
     )
