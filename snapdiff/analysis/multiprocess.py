@@ -177,9 +177,7 @@ def _with_later_growth(process: _Process, rest: Track, timeline: Timeline, inter
     if not later:
         return process
     advice = "It grew after its last snapshot, so no object is named. Any warning says why the snapshots stopped."
-    findings = [dataclasses.replace(finding, advice=advice) for finding in later]
-    covered = dataclasses.replace(process.covered, verdict=verdict_of(findings), findings=[later[0].id])
-    return _Process(covered, findings, process.bounded)
+    return process.adding([dataclasses.replace(finding, advice=advice) for finding in later], [])
 
 
 def _with_gpu_growth(
@@ -224,11 +222,12 @@ def _of_track(track: Track, timeline: Timeline, interval_s: float, is_python: bo
     findings, bounded = [], []
     if fit and cause and cause.verdict == "no-leak":
         title = f"{track.name} grows by {speed(fit.rate, signed=False)}"
-        bounded.append(track_finding(track, fit, cause.kind, title, cause.text, interval_s))
+        bounded.append(track_finding(fit, cause.kind, title, cause.text, interval_s))
     elif fit and fit.state != "levelled" and is_judged and not is_python:
         is_sure = (cause.verdict if cause else VERDICTS[fit.state]) == "leak"
         title = f"{track.name} {'keeps growing' if is_sure else 'may keep growing'}"
-        finding = track_finding(track, fit, "process", title, cause.text if cause else _UNSEEN_ADVICE, interval_s)
+        advice = cause.text if cause else _UNSEEN_ADVICE
+        finding = track_finding(fit, "process", title, advice, interval_s, key=track.name)
         severity = severity_by_time(fit.rate, fit.series.values[-1], timeline.totals[0].last("limit_bytes"))
         findings.append(dataclasses.replace(finding, severity=severity, trend=fit.trend if is_sure else "unknown"))
     verdict = verdict_of(findings) if is_judged and not is_python else None

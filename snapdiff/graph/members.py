@@ -1,11 +1,19 @@
-"""Looks up what single objects refer to by name: attributes, the members of a class, and the variables of a module."""
+"""Looks up what objects refer to: all of it, or by name their attributes and the members of a class or a module."""
 
 from __future__ import annotations
 
+import numpy as np
+
+from snapdiff.model.arrays import Ints, spans
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.storage.schema import Ref
 
 _MOST_REFERENCES = 5000
+
+
+def targets_of(snapshot: Snapshot, objects: Ints) -> Ints:
+    """Return what these objects refer to, once for each reference."""
+    return np.asarray(snapshot.ref_targets[spans(snapshot.ref_starts, objects)[0]])
 
 
 def attributes_of(snapshot: Snapshot, obj: int, looks_in_dict: bool = True) -> dict[str, int]:

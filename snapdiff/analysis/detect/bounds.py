@@ -11,6 +11,7 @@ from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.hashing import factorize
+from snapdiff.graph.members import targets_of
 from snapdiff.model.arrays import NONE, Ints, Mask, commonest, spans
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.storage.schema import Inference, Note, Ref
@@ -92,7 +93,7 @@ def _fixed_slots(suspect: Suspect) -> tuple[int, int] | None:
         return None
     if snapshot.types[snapshot.type_of[suspect.example]].is_a("list", "dict", "set", "collections.deque"):
         return None
-    held = snapshot.ref_targets[spans(snapshot.ref_starts, np.flatnonzero(np.isin(growth.node_of, nodes)))[0]]
+    held = targets_of(snapshot, np.flatnonzero(np.isin(growth.node_of, nodes)))
     is_none = np.array([info.name == "NoneType" for info in snapshot.types], np.bool_)
     filled = int((~is_none[snapshot.type_of[held]]).sum())
     return (len(held), filled) if len(suspect.entries) <= filled < len(held) else None

@@ -19,7 +19,7 @@ from snapdiff.analysis.detect.linked_entries import Linking, linking_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.survivors import Survivors
 from snapdiff.analysis.trend.snapshots import Rises, Thresholds, per_interval
-from snapdiff.model.arrays import NONE, Mask
+from snapdiff.model.arrays import NONE, Ints, Mask
 from snapdiff.storage.schema import Root
 
 MOST_LEAKING = 200  # a limit on the work of explaining. Exempt suspects do not count, so it cannot change a verdict.
@@ -109,14 +109,19 @@ def _without_paused_tables(growth: Growth, sizes: Rises, thresholds: Thresholds)
     return sizes._replace(are_sure=are_sure)
 
 
+def _holders(growth: Growth) -> tuple[Ints, Ints]:
+    """Return the parent of each changed node, and that parent's row among the changed nodes. Either may be NONE."""
+    parents = growth.nodes.parents[growth.changed]
+    return parents, np.where(parents == NONE, NONE, growth.row_of[parents])
+
+
 def _fill_slots(growth: Growth, candidates: Mask, thresholds: Thresholds) -> Mask:
     """Return which changed nodes only fill the slots of holders whose number has slowed, like the values of a Q-table.
 
     Neither they nor those holders get larger, so they stop when the holders do, only later.
     """
     counts, used = growth.counts, growth.bytes
-    parents = growth.nodes.parents[growth.changed]
-    owners = np.where(parents == NONE, NONE, growth.row_of[parents])
+    parents, owners = _holders(growth)
     each = used / np.maximum(counts, 1)
     keeps_size = (counts[:, 0] > 0) & (counts[:, -1] > counts[:, 0]) & (each[:, -1] <= _SAME_SIZE * each[:, 0])
     fits = (owners != NONE) & keeps_size & keeps_size[owners] & (_SLOT_BYTES * counts[:, -1] <= used[owners, -1])
@@ -147,8 +152,7 @@ def _with_owners(growth: Growth, counts: Rises) -> Mask:
 
     A field holds one object. Its series is the steadier one where owners without it come and go, as requests do.
     """
-    parents = growth.nodes.parents[growth.changed]
-    owners = np.where(parents == NONE, NONE, growth.row_of[parents])
+    parents, owners = _holders(growth)
     keeps_pace = (counts.rates[owners] >= _LEAST_OWNER_SHARE * counts.rates) & (counts.rates > 0)
     # Where owners never go, a field that gains more than they do is filling in among the old ones.
     gains = np.diff(growth.counts)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from snapdiff.graph.hashing import Index, factorize, mix
+from snapdiff.graph.members import targets_of
 from snapdiff.model.arrays import NONE, Ints, spans
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.storage.schema import Note, Ref, Trait
@@ -44,7 +45,7 @@ def identical_objects(snapshot: Snapshot, leading: Ints, owned: Ints) -> float |
     parts, is_owned = leading, Index(owned)
     frontier = leading
     for _ in range(_DEPTH):
-        reached = np.unique(snapshot.ref_targets[spans(snapshot.ref_starts, frontier)[0]])
+        reached = np.unique(targets_of(snapshot, frontier))
         frontier = np.setdiff1d(reached[is_owned.find(reached) != NONE], parts)
         if not len(frontier) or len(parts) + len(frontier) > _MOST_PARTS:
             break

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,18 +50,23 @@ def is_made_for_user(snapshot: Snapshot, obj: int, stack: list[Frame]) -> bool:
     )
 
 
-def registered_by(tree: HolderTree, stacks: Iterable[list[Frame]], must_allocate: bool = False) -> Call | None:
+def imported_extensions(tree: HolderTree) -> list[Library]:
+    """Return the compiled libraries that the user's modules refer to, or none if they also call C through a bridge."""
+    variables = _users_variables(tree)
+    return _used(tree, variables, variables) or []
+
+
+def registered_by(tree: HolderTree, stacks: Iterable[list[Frame]], imported: Sequence[Library] = ()) -> Call | None:
     """Return the call by which one of these lines of the user's gives an extension something to keep.
 
-    With `must_allocate`, the extension must be in the stack. One that keeps Python's objects need not be.
+    The extension must be in the stack, or among `imported`. One that keeps Python's objects need not allocate any.
     """
-    snapshot, variables = tree.snapshot, _users_variables(tree)
-    imported = [] if must_allocate else _used(tree, variables, variables) or []
+    snapshot = tree.snapshot
     for stack in stacks:
         if line := users_frame(stack):
             names, called = snapshot.names_on(line), stack[: stack.index(line)]
             libraries = _compiled(tree, (author_of_frame(snapshot, frame) for frame in called))
-            if call := registering_call(snapshot, names, libraries + imported):
+            if call := registering_call(snapshot, names, [*libraries, *imported]):
                 return call
     return None
 

@@ -9,7 +9,7 @@ from snapdiff.analysis.explain import undoing
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.owners import Owner
 from snapdiff.analysis.explain.undoing import Call
-from snapdiff.graph.members import attributes_of
+from snapdiff.graph.members import attributes_of, targets_of
 from snapdiff.model.arrays import Ints, spans
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Origin, Ref, Trait
@@ -82,18 +82,20 @@ def _leaked(evidence: Evidence, objects: Ints) -> Ints:
     return np.asarray(objects[np.isin(evidence.leak.growth.node_of[objects], evidence.leak.nodes)])
 
 
+def _are_partly_users(evidence: Evidence, objects: Ints) -> bool:
+    """Whether the user's code has made a good part of those of these objects that leak."""
+    makers = makers_of(evidence.snapshot, _leaked(evidence, objects))
+    return 4 * makers.count(Origin.USER) > len(makers)
+
+
 def _hold_users(evidence: Evidence) -> bool:
     """Whether the entries are records, of which a good part hold something that the user's code made."""
-    makers = makers_of(evidence.snapshot, _leaked(evidence, _fields(evidence, evidence.entries[-_SAMPLED_ENTRIES:])))
-    return 4 * makers.count(Origin.USER) > len(makers)
+    return _are_partly_users(evidence, _fields(evidence, evidence.entries[-_SAMPLED_ENTRIES:]))
 
 
 def _has_users_keys(evidence: Evidence) -> bool:
     """Whether the user's code has made a good part of what the container itself refers to, such as a graph's nodes."""
-    snapshot = evidence.snapshot
-    held = snapshot.ref_targets[spans(snapshot.ref_starts, np.unique(evidence.containers))[0]]
-    makers = makers_of(snapshot, _leaked(evidence, held))
-    return 4 * makers.count(Origin.USER) > len(makers)
+    return _are_partly_users(evidence, targets_of(evidence.snapshot, np.unique(evidence.containers)))
 
 
 def _keep_callbacks(evidence: Evidence) -> bool:

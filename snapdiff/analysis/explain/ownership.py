@@ -24,10 +24,10 @@ from snapdiff.analysis.explain import handing_over, undoing
 from snapdiff.analysis.explain.definitions import leaked_functions
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
-from snapdiff.analysis.explain.extensions import extension_behind, registered_by
+from snapdiff.analysis.explain.extensions import extension_behind, imported_extensions, registered_by
 from snapdiff.analysis.explain.owners import Owner, owner_of
 from snapdiff.analysis.explain.undoing import Call, is_mentioned
-from snapdiff.model.arrays import spans
+from snapdiff.graph.members import targets_of
 from snapdiff.model.paths import HolderPath, StepKind, steps_of
 from snapdiff.storage.schema import Frame, Label, Library, Origin, Root
 
@@ -72,10 +72,7 @@ def ownership_of(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
 def _refer_to_the_same(main: Suspect, part: Suspect) -> bool:
     """Whether both parts refer to some leaked objects, about one for each entry that the lesser part has gained."""
     snapshot = main.growth.snapshot
-    own, other = (
-        snapshot.ref_targets[spans(snapshot.ref_starts, np.union1d(one.containers, one.objects))[0]]
-        for one in (main, part)
-    )
+    own, other = (targets_of(snapshot, np.union1d(one.containers, one.objects)) for one in (main, part))
     shared = np.intersect1d(np.intersect1d(own, other), np.concatenate([main.objects, part.objects]))
     return bool(2 * len(shared) >= max(part.top_series[-1] - part.top_series[0], 1))
 
@@ -131,7 +128,7 @@ def _of_unheld(evidence: Evidence, owner: Owner) -> Ownership:
     """Native code that holds the user's own objects was given them. Plain values, it has lost."""
     if any(found.info.origin == Origin.USER or found.is_a(*CALLABLES) for found in evidence.types):
         return Ownership(owner)
-    if call := registered_by(evidence.tree, evidence.other_making_stacks):
+    if call := registered_by(evidence.tree, evidence.other_making_stacks, imported_extensions(evidence.tree)):
         return Ownership(owner, call=call)
     found = extension_behind(evidence.tree, evidence.making_stack, evidence.leak.main.example)
     return _blaming(evidence, owner, found.library)._replace(reason=found.reason) if found else Ownership(owner)

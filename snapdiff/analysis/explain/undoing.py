@@ -126,9 +126,8 @@ def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) ->
     module = frame.file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
     cls, _, name = frame.function.rpartition(".")
     if name in ("__init__", "__new__"):
-        closing = next(
-            (f"{cls}.{name}()" for name in _CLOSING if name in members_of(snapshot, f"{module}.{cls}")), None
-        )
+        members = members_of(snapshot, f"{module}.{cls}")
+        closing = next((f"{cls}.{method}()" for method in _CLOSING if method in members), None)
         return Call(f"{cls or module}()", adds=True, is_constructor=True, closing=closing)
     if name == "__call__":
         return Call("")

@@ -194,7 +194,7 @@ def _may_be_page_cache(growth: Growth, gained: UnattributedGrowth) -> bool:
 def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
     heaps, sites = growth.heaps, unattributed_growth.sites
     title, advice, blame = runtime.native_title, runtime.native_advice, {}
-    if sites and (call := registered_by(growth.tree, [list(sites[0].stack)], must_allocate=True)):
+    if sites and (call := registered_by(growth.tree, [list(sites[0].stack)])):
         advice = f"That line calls {call.name}. {call_it(call)}"
     elif sites and (found := extension_behind(growth.tree, list(sites[0].stack))):
         title = f"{found.library} allocates native memory that is never freed"

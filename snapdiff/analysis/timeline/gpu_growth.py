@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.explain.findings import finding_id
 from snapdiff.analysis.explain.severity import severity_by_time
 from snapdiff.analysis.timeline.track_findings import is_long_enough, track_finding
 from snapdiff.analysis.trend.rule import judge
@@ -82,11 +81,10 @@ def gpu_growth(
         return GpuGrowth([], [])
 
     def finding(fit: TrendFit, title: str, part: str, is_sure: bool) -> Finding:
-        found = track_finding(track, fit, "gpu", title, _ADVICE[part], interval_s)
+        found = track_finding(fit, "gpu", title, _ADVICE[part], interval_s, key=part)
         used_bytes = total.last("gpu_used_bytes") or whole.series.values[-1]
         return replace(
             found,
-            id=finding_id("gpu", part),
             trend=found.trend if is_sure else "unknown",
             severity=severity_by_time(fit.rate, used_bytes, total.last("gpu_total_bytes")),
             _gpu_share=1,
@@ -120,7 +118,7 @@ def gpu_growth(
         title = "PyTorch has ever more tensors on the GPU that no Python object refers to"
         growth.findings.append(finding(unseen, title, "unseen", is_sure=False))
     if cache.state != "levelled" and cache.rate >= whole.rate / 2:
-        found = track_finding(track, cache, "gpu-cache", "PyTorch's cache of freed GPU memory", _CACHE, interval_s)
+        found = track_finding(cache, "gpu-cache", "PyTorch's cache of freed GPU memory", _CACHE, interval_s)
         growth.bounded.append(found)
     return growth
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.explain.findings import finding_id, site_fields
+from snapdiff.analysis.explain.findings import site_fields
 from snapdiff.analysis.explain.severity import severity_by_time
 from snapdiff.analysis.timeline.track_findings import track_finding
 from snapdiff.analysis.trend.timelines import judge_metric
@@ -66,10 +66,9 @@ def pile_finding(
     title = f"Child processes {'pile up' if is_sure else 'may pile up'}: {pile.name}"
     series, line = pile.number.series, pile.number.line
     memory = replace(pile.number, series=series._replace(values=series.values * scale), line=line._replace(rate=rate))
-    found = track_finding(pile.survivors[0], memory, "child-processes", title, _ADVICE, interval_s)
+    found = track_finding(memory, "child-processes", title, _ADVICE, interval_s, key=pile.name)
     return replace(
         found,
-        id=finding_id(found.kind, pile.name),
         details=[f"{pile.sentence} Each takes about {size(pile.bytes_each)}.", *[_IN_DOUBT] * (not is_sure)],
         severity=severity_by_time(rate, float(total.metrics["memory_bytes"].values.max()), total.last("limit_bytes")),
         **site_fields([site_of(tuple(stack))] if stack else [], stack),

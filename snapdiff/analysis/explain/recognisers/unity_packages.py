@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from snapdiff.analysis.detect.authors import Author, author_of_root
 from snapdiff.analysis.explain.evidence import Evidence
-from snapdiff.model.arrays import spans
+from snapdiff.graph.members import targets_of
 from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
 from snapdiff.model.unity_bases import MANAGED_OBJECTS
 from snapdiff.storage.schema import Label, Library, Origin, Trait
@@ -63,7 +63,7 @@ def _may_be_the_games_handlers(evidence: Evidence) -> bool:
     if handlers is None:
         return False
     sample = handlers.objects[-_MOST_HANDLERS:]
-    targets = (snapshot.types[n] for n in snapshot.type_of[snapshot.ref_targets[spans(snapshot.ref_starts, sample)[0]]])
+    targets = (snapshot.types[n] for n in snapshot.type_of[targets_of(snapshot, sample)])
     return 2 * sum(info.origin == Origin.LIBRARY and not info.traits & Trait.COMMON for info in targets) <= len(sample)
 
 

@@ -8,7 +8,7 @@ from snapdiff.analysis.detect.storing import making_stack, users_frame
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.sites import is_launcher
-from snapdiff.model.arrays import spans
+from snapdiff.graph.members import targets_of
 from snapdiff.storage.schema import Note
 
 _TASKS = ("_asyncio.Task", "asyncio.tasks.Task")
@@ -60,7 +60,7 @@ def pending_tasks(evidence: Evidence) -> Diagnosis | None:
     # A pending task can keep finished ones, such as the handler that started it.
     snapshot, growth = evidence.snapshot, evidence.leak.growth
     pending = task.objects[snapshot.noted(Note.IS_FINISHED, task.objects) == 0]
-    coroutine, of_pending = evidence.find("coroutine"), snapshot.ref_targets[spans(snapshot.ref_starts, pending)[0]]
+    coroutine, of_pending = evidence.find("coroutine"), targets_of(snapshot, pending)
     names = evidence.names_of(np.intersect1d(coroutine.objects, of_pending)) if coroutine else []
     # Any task that sleeps may be the one that last enlarged the loop's table of timers.
     stack = making_stack(growth, pending)

@@ -8,8 +8,8 @@ from snapdiff.analysis.detect.authors import script_of
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.recognisers.javascript.matching import growing, keeping
-from snapdiff.graph.members import attributes_of
-from snapdiff.model.arrays import NONE, spans
+from snapdiff.graph.members import attributes_of, targets_of
+from snapdiff.model.arrays import NONE
 from snapdiff.model.name_patterns import EVENTS
 from snapdiff.storage.schema import Frame, Note, Origin
 
@@ -88,6 +88,6 @@ def _chain_maker(evidence: Evidence, promise: Growing) -> Frame | None:
         return None
     # The call that is under way resolves the first promise, and is among its holders.
     way = np.array(tree.objects.lineage(int(links[0])))[::-1]
-    nearby = snapshot.ref_targets[spans(snapshot.ref_starts, way)[0]]
+    nearby = targets_of(snapshot, way)
     frames = (script_of(snapshot, obj) for obj in nearby[snapshot.noted(Note.SCRIPT, nearby) != NONE].tolist())
     return next((frame for frame in frames if frame and frame.origin < Origin.RUNTIME), None)
