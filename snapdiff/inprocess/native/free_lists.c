@@ -19,6 +19,7 @@ static union {
     char bytes[2 * TYPE_BYTES];
 } copies[TYPE_COUNT];
 static int64_t deaths_left;
+static uint64_t turn_deaths = TURN_DEATHS;
 static uint64_t resting_turns;
 static bool is_bypassing;
 /* How many deallocators are running without that guard. It is unsigned, so that a race between interpreters, which
@@ -31,6 +32,13 @@ void free_lists_bypass(uint64_t deaths, uint64_t rest) {
     resting_turns = rest;
 }
 
+/* Each change of turn shuffles the blocks that the program reuses. That scatters the objects that it keeps, and slows
+ * its full collections. So a longer interval has longer turns, and not more of them. */
+void free_lists_pace(int halvings) {
+    turn_deaths = (uint64_t)TURN_DEATHS << halvings;
+    if (!is_bypassing && sampler_has_time()) deaths_left = 0; /* a quiet program would take long to end its rest */
+}
+
 static inline void die_unguarded(Object *object, int index) {
     unguarded_depth++;
     copies[index].type.deallocate(object);
@@ -40,7 +48,7 @@ static inline void die_unguarded(Object *object, int index) {
 static __attribute__((noinline)) void die_slowly(Object *object, int index) {
     if (deaths_left <= 0) {
         is_bypassing = !is_bypassing || !resting_turns || sampler_has_time();
-        deaths_left = is_bypassing ? TURN_DEATHS : (int64_t)sampler_random(2 * resting_turns * TURN_DEATHS);
+        deaths_left = (int64_t)(is_bypassing ? turn_deaths : sampler_random(2 * resting_turns * turn_deaths));
     }
     if (object->type == types[index] && (is_bypassing || unguarded_depth > MOST_UNGUARDED_DEPTH)) {
         object->type = &copies[index].type;

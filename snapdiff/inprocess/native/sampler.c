@@ -124,6 +124,7 @@ EXPORT void sampler_pace(int wanted_halvings) {
         pace(gate);
         if (gate->countdown >= 2 * (int32_t)gate->period) gate->countdown = (int32_t)gate->period;
     }
+    free_lists_pace(halvings);
 }
 
 /* Make every place in the code count as new again. */
@@ -144,9 +145,9 @@ EXPORT bool sampler_start(const Mode *wanted) {
         samples_unlock();
     }
     mode = *wanted;
-    halvings = 0;
     for (uint64_t index = 0; index <= GATE_COUNT; index++)
         gates[index] = (Gate){.period = 1, .checked_ns = monotonic_ns(), .random = mix(1, index)};
+    sampler_pace(0);
     reset_counters();
     is_on = counters != NULL;
     return is_on;

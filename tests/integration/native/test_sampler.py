@@ -460,3 +460,26 @@ def test_thread_of_a_forked_worker_is_sampled_although_it_has_the_id_of_the_pare
     """
     run(tmp_path, source)
     assert [leak.sites for leak in snapdiff.diff(tmp_path).findings] == [[f"work {line_of(source, '# site')}"]]
+
+
+def test_recycled_object_has_its_line_soon_after_a_busy_program_has_become_quiet(tmp_path):
+    """The few objects that die in a quiet program would not end the time in which the free lists are in use."""
+    source = f"""import time
+from snapdiff import capture
+from snapdiff.inprocess.sites import sampler, tracing
+{BUSY}tracing.set_mode(sampler.LIGHT._replace(resting_turns=10_000))
+play()
+for n in range(50_000):
+    dict(n=n)
+for _ in range(2):
+    time.sleep(0.25), sampler.sampler.pace()
+kept = []
+for n in range(12):
+    passing = [(None,) * (n * 0 + 17) for _ in range(2)]; del passing
+    kept.append((None,) * (n * 0 + 17))  # site
+capture("0.snapdiff")
+"""
+    run(tmp_path, source)
+    snapshot = snapdiff.load(tmp_path / "0.snapdiff")
+    stacks = snapshot.stack_of[snapshot.sizes == sys.getsizeof((None,) * 17)]
+    assert (stacks > 0).sum() >= 12
