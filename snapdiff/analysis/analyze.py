@@ -28,7 +28,9 @@ from snapdiff.analysis.process_memory.balance import balance, explain_process_gr
 from snapdiff.analysis.process_memory.children import stack_that_starts_processes
 from snapdiff.analysis.process_memory.churn import churn_note, find_churn
 from snapdiff.analysis.process_memory.mappings import find_mapped_growth
+from snapdiff.analysis.process_memory.native_finding import native_finding, with_native_owner
 from snapdiff.analysis.process_memory.native_sites import live_sites
+from snapdiff.analysis.process_memory.owned import was_freed
 from snapdiff.analysis.process_memory.shares import (
     Shares,
     opaque_gain,
@@ -39,11 +41,7 @@ from snapdiff.analysis.process_memory.shares import (
     with_shares,
 )
 from snapdiff.analysis.process_memory.tensor_counts import find_dropped_tensors
-from snapdiff.analysis.process_memory.unattributed import (
-    UnattributedGrowth,
-    find_unattributed,
-    native_finding,
-)
+from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth, find_unattributed
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, History
 from snapdiff.analysis.series.summary import Summary
@@ -52,6 +50,7 @@ from snapdiff.graph.holders import HolderTree
 from snapdiff.model.arrays import Ints, mask_of
 from snapdiff.model.config import Rule
 from snapdiff.model.report import Finding, GpuState, Report, verdict_of, with_notes
+from snapdiff.model.timeline import Event
 from snapdiff.storage.schema import Root
 
 Last = Callable[[], tuple[HolderTree, Summary]]
@@ -66,6 +65,7 @@ def analyze(
     noise_rules: Sequence[Rule] = (),
     with_treemap: bool = False,
     with_graphs: bool = True,
+    exit_record: Event | None = None,
 ) -> Report:
     """Return the report on one process.
 
@@ -83,10 +83,13 @@ def analyze(
     runtime = runtime_of(growth.snapshot.about)
     native = find_unattributed(growth, thresholds, runtime, has_lost) if is_comparable else None
     native, in_flight_bytes = (None, max(int(native.series[-1]), 0)) if native and native.is_in_flight else (native, 0)
+    if native:
+        seen_bytes = sum(total.size_bytes for total in native.sites) * (len(growth.heaps) - 1)
+        native = native._replace(was_freed=was_freed(growth, exit_record, int(native.series[-1]), seen_bytes))
     taken = set_aside | mask_of(_nodes(suspect.nodes for suspect in suspects.leaking), len(set_aside))
     leaks, exempt = _detect(suspects, find_survivors(growth, thresholds, taken), thresholds, native)
     leaks, exempt, shares = _with_native(joined_by_cause(leaks), exempt, native)
-    findings, native_bytes = _findings(growth, leaks, shares, native, with_graphs)
+    findings, native_bytes = _findings(growth, leaks, shares, native, with_graphs, exit_record)
 
     leaking_nodes, exempt_nodes = _nodes(leak.nodes for leak in leaks), _nodes(leak.nodes for leak, _ in exempt)
     taken = set_aside | mask_of(_nodes([leaking_nodes, exempt_nodes]), len(set_aside))
@@ -192,7 +195,12 @@ def _nodes(groups: Iterable[Ints]) -> Ints:
 
 
 def _findings(
-    growth: Growth, leaks: list[Leak], shares: Shares, native: UnattributedGrowth | None, with_graphs: bool
+    growth: Growth,
+    leaks: list[Leak],
+    shares: Shares,
+    native: UnattributedGrowth | None,
+    with_graphs: bool,
+    exit_record: Event | None,
 ) -> tuple[list[Finding], int]:
     """Return the findings, and the native bytes that they account for."""
     findings = [
@@ -200,7 +208,9 @@ def _findings(
         for leak, share in zip(leaks, shares.of_leaks, strict=True)
     ]
     findings = [
-        with_likely_sites(found, leak, live_sites(growth, found.bytes_per_interval))
+        with_likely_sites(
+            with_native_owner(found, leak, exit_record), leak, live_sites(growth, found.bytes_per_interval)
+        )
         for found, leak in zip(findings, leaks, strict=True)
     ]
     if native and native.stands_alone and not shares.has_owner:

@@ -13,6 +13,7 @@ from snapdiff import readers
 from snapdiff.analysis.analyze import analyze
 from snapdiff.analysis.explain.doubts import as_freed_later
 from snapdiff.analysis.gate import gated
+from snapdiff.analysis.process_memory.owned import exit_record
 from snapdiff.analysis.process_memory.peak import peak_of
 from snapdiff.analysis.series.selection import selections
 from snapdiff.analysis.series.summary import Summary
@@ -94,6 +95,7 @@ def diff_named(
             options.config.noise,
             options.with_treemap,
             options.with_graphs,
+            exit_record(timeline, series[-1].about.pid),
         )
 
     def first_with_findings(choice: list[list[Source]]) -> Report | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from snapdiff.model.report import Balance, Finding, Peak, ProcessVerdict, Report, Row
 from snapdiff.model.stacks import site_text
@@ -51,15 +51,16 @@ def verdict(report: Report) -> str:
 def headline(report: Report) -> str:
     """Return the one-line summary that follows a report's verdict."""
     height = f"Memory peaked at {size(report.peak.bytes)}. " if report.peak and report.peak._leads else ""
-    return f"{height}{_whose(report.findings)}{_growth_headline(report)}"
+    return f"{height}{_whose(report)}{_growth_headline(report)}"
 
 
-def _whose(findings: list[Finding]) -> str:
+def _whose(report: Report) -> str:
     """Return the sentence that names the libraries at fault, or ""."""
-    libraries = list(dict.fromkeys(str(finding.library) for finding in findings if finding.library))
+    libraries = list(dict.fromkeys(str(finding.library) for finding in report.findings if finding.library))
     if not libraries:
         return ""
-    part = "The growth" if all(finding.library for finding in findings) else "Part of the growth"
+    is_all = all(finding.library for finding in report.findings) and not _shares(report).is_mostly_unexplained
+    part = "The growth" if is_all else "Part of the growth"
     return f"{part} is in {' and '.join(libraries[:3])}{' and others' * (len(libraries) > 3)}. "
 
 
@@ -81,6 +82,29 @@ def peak_rows(found: Peak) -> list[tuple[str, str]]:
 def shown_peak(report: Report) -> Peak | None:
     """Return the peak if it is worth showing: always for a run, and else only if it dwarfs the growth."""
     return report.peak if report.peak and (report.peak._leads or report.processes) else None
+
+
+class _Shares(NamedTuple):
+    """The bytes of the program's own growth. A profiler's data and the allocator's slack would distort the shares."""
+
+    explained: int
+    other_objects: int
+    unexplained: int
+    unnamed: int  # of those: a finding that names no object and no line only measures growth, and does not explain it
+
+    @property
+    def is_mostly_unexplained(self) -> bool:
+        return self.unexplained > max(self.explained, self.other_objects)
+
+
+def _shares(report: Report) -> _Shares:
+    parts = report.balance
+    unnamed = sum(f.bytes_by_snapshot[-1] for f in report.findings if f.kind == "native" and not f.types + f.sites)
+    explained = max(parts.findings - unnamed, 0)
+    # The size of a profiler's data is only known roughly, and the error lands in what is unexplained.
+    rest = max((parts.unexplained or 0) - abs(parts.noise) // 2, 0)
+    others = max(parts.other_objects - report._bounded_bytes, 0)
+    return _Shares(explained, others, max(parts.findings, 0) - explained + rest, unnamed)
 
 
 def _growth_headline(report: Report) -> str:
@@ -108,16 +132,11 @@ def _growth_headline(report: Report) -> str:
         )
     count, parts = len(report.findings), report.balance
     subject = f"{plural(count, 'finding')} {'explains' if count == 1 else 'explain'}"
-    # Shares are of the program's own growth: a profiler's data and the allocator's slack would distort them.
-    # The size of that data is only known roughly, and the error lands in what is unexplained.
-    others = parts.other_objects - report._bounded_bytes
-    total = max(parts.findings, 0) + max(others, 0) + max((parts.unexplained or 0) - abs(parts.noise) // 2, 0)
+    explained, others, unexplained, unnamed = shares = _shares(report)
+    total = explained + others + unexplained
     if sum(f._gained_bytes * f._gpu_share for f in report.findings) > total:
         return f"{plural(count, 'finding')} over {span}, and most of the growth is on the GPU"  # which no balance has
-    # A finding that names no object and no line only measures growth, and does not explain it.
-    unnamed = sum(f.bytes_by_snapshot[-1] for f in report.findings if f.kind == "native" and not f.types + f.sites)
-    explained = max(parts.findings - unnamed, 0)
-    if (unexplained := total - explained - max(others, 0)) > max(explained, others, 0):
+    if shares.is_mostly_unexplained:
         # The balance counts a finding's growth as the finding's, and would seem to contradict the bare word.
         why = ": no object and no line accounts for it" if unnamed > unexplained / 2 else ""
         return (

@@ -45,6 +45,7 @@ MEASURED = "measured"  # the process takes snapshots
 PAUSED = "paused"  # for this many seconds up to now, a capture took memory within the process
 SKIPPED = "skipped"  # why a snapshot was not taken
 EXITED = "exited"  # the exit status, or minus the number of the signal
+LEFT_AT_EXIT = "left-at-exit"  # what was not freed by the very end; see native/left_at_exit.c
 MEMORY_ERROR = "memory-error"
 GPU_OUT_OF_MEMORY = "gpu-out-of-memory"
 OOM_KILL = "oom-kill"  # the kernel ended a process for lack of memory just as this one went

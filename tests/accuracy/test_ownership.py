@@ -2,11 +2,13 @@
 
 import re
 import textwrap
+from dataclasses import replace
 from typing import NamedTuple
 
 import pytest
 
 import snapdiff
+from snapdiff.render.phrases import headline
 from tests.support.programs import leaks_in, line_of, linux_only, record, require, slow
 
 LIBRARIES = {
@@ -623,3 +625,12 @@ def test_figures_that_are_not_closed_are_the_programs_leak(tmp_path):
     """
     (leak,) = leaks_in(record(tmp_path, source, steps=10))
     assert leak.library is None and "plt.close" in leak.advice and leak.stored_at[0].endswith(line_of(source, "# site"))
+
+
+@slow
+def test_headline_gives_a_library_only_a_part_where_most_growth_is_unexplained(tmp_path):
+    report = snapdiff.diff(*recorded(tmp_path, {"tally": Case("", "def step(n):\n    kit.tally(str(n) * 30)", "")}))
+    report = replace(report, balance=replace(report.balance, unexplained=0))
+    assert headline(report).startswith("The growth is in shop-kit")
+    report = replace(report, balance=replace(report.balance, unexplained=10**9))
+    assert headline(report).startswith("Part of the growth is in shop-kit")

@@ -40,3 +40,22 @@ def test_largest_integer_is_not_shown_as_a_limit(tmp_path):
     """
     (leak,) = leaks_in(record(tmp_path, source))
     assert "Its limit is set to the largest integer, which is no limit. Give it a real one." in leak.details
+
+
+@pytest.mark.parametrize(
+    ("counts", "verdict"), [((4000, 9000, 5000, 17_000), "no-leak"), ((4000, 9000, 13_000, 17_000), "leak")]
+)
+def test_storage_of_a_dict_is_judged_by_its_entries(tmp_path, counts, verdict):
+    """It is as large as the most entries that it ever had, so it rises although they come and go."""
+    source = f"""
+    table, counts = {{}}, iter({counts})
+    def step(n):
+        count = next(counts)
+        while len(table) < count:
+            table[object()] = bytes(500)
+        while len(table) > count:
+            table.popitem()
+    """
+    report = snapdiff.diff(*record(tmp_path, source, steps=1))
+    assert report.verdict == verdict
+    assert "__main__.table" not in [leak.holder for leak in report.findings]

@@ -19,7 +19,7 @@ from snapdiff.analysis.detect.linked_entries import Linking, linking_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.survivors import Survivors
 from snapdiff.analysis.trend.snapshots import Rises, Thresholds, per_interval
-from snapdiff.model.arrays import NONE, Ints, Mask
+from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
 from snapdiff.storage.schema import Root
 
 MOST_LEAKING = 200  # a limit on the work of explaining. Exempt suspects do not count, so it cannot change a verdict.
@@ -40,7 +40,7 @@ class Suspects(NamedTuple):
 def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Suspects:
     """Return what has not levelled. Sure growth is blamed first, so that an undecided holder cannot absorb it."""
     counts = growth.trends.rises(growth.counts, thresholds.objects)
-    sizes = _without_paused_tables(growth, growth.trends.rises(growth.bytes, thresholds.bytes), thresholds)
+    sizes = _following_entries(growth, growth.trends.rises(growth.bytes, thresholds.bytes), counts, thresholds)
     fills_slots = _fill_slots(growth, counts.are_sure | sizes.are_sure, thresholds)
     counts, sizes = (rises._replace(are_sure=rises.are_sure & ~fills_slots) for rises in (counts, sizes))
     added_up = np.where(sizes.are_sure, max((len(growth.heaps) - 1) / _INTERVALS_THAT_ADD_UP, 1), 1)
@@ -98,15 +98,20 @@ def _may_yet_level(suspect: Suspect) -> bool:
     return is_expiring or suspect.is_rebuilt or linking_of(suspect) is Linking.BACKWARDS
 
 
-def _without_paused_tables(growth: Growth, sizes: Rises, thresholds: Thresholds) -> Rises:
-    """Leave undecided the storage of a container whose entries have slowed. It grows in steps, which hide that."""
-    parents, are_sure = growth.nodes.parents[growth.changed], sizes.are_sure.copy()
-    for row in np.flatnonzero(growth.is_item[growth.changed] & np.isin(parents, growth.changed[are_sure])).tolist():
+def _following_entries(growth: Growth, sizes: Rises, counts: Rises, thresholds: Thresholds) -> Rises:
+    """Judge the storage of a container by its entries, since it grows in steps and seldom shrinks."""
+    parents, rates, are_sure = growth.nodes.parents[growth.changed], sizes.rates.copy(), sizes.are_sure.copy()
+    is_entry = growth.is_item[growth.changed] & np.isin(parents, growth.changed[rates > 0])
+    has_rising = mask_of(parents[is_entry & (counts.rates > 0)], len(growth.nodes))
+    for row in np.flatnonzero(is_entry).tolist():
         entries, table = growth.counts[row], growth.row_of[parents[row]]
-        is_theirs = np.ptp(growth.bytes[table]) <= _MOST_SLOT_BYTES * (entries[-1] - entries[0])
-        if is_theirs and growth.trends.fit(entries, thresholds.objects).shape == "slowing":
+        if np.ptp(growth.bytes[table]) > _MOST_SLOT_BYTES * (entries.max() - entries[0]):
+            continue  # it has other entries besides
+        if not has_rising[parents[row]] and (np.diff(entries) < 0).any():
+            rates[table] = are_sure[table] = 0
+        elif are_sure[table] and growth.trends.fit(entries, thresholds.objects).shape == "slowing":
             are_sure[table] = False
-    return sizes._replace(are_sure=are_sure)
+    return sizes._replace(rates=rates, are_sure=are_sure)
 
 
 def _holders(growth: Growth) -> tuple[Ints, Ints]:

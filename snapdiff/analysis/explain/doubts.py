@@ -19,6 +19,10 @@ UNTIL_PAGES_ARE_CACHED = (
     "SQLite caches up to 2 MB of pages for each connection to a file, which could explain this much. A database in "
     "memory has no such limit. Run twice as long."
 )
+UNTIL_CHUNKS_ARE_CACHED = (
+    "HDF5 caches a megabyte of chunks for each open dataset, and the file's metadata too, which could explain this "
+    "much. Run twice as long."
+)
 UNTIL_THEY_ADD_UP = (
     "The figures are estimates for the few that stay, since the total varies by more than they add. They may be meant "
     "to last longer than this run. If they are not, a longer run will show a leak."

@@ -174,7 +174,7 @@ class Evidence(Container):
 
     @cached_property
     def identical_share(self) -> float | None:
-        is_one_thing = self.grows_in_size or self.lead.is_a("traceback")
+        is_one_thing = self.grows_in_size or self.lead.is_a("traceback", "frame")
         return None if is_one_thing else identical_objects(self.snapshot, self.lead.objects, self.leak.objects)
 
     @cached_property

@@ -37,7 +37,7 @@ _OPPOSITES = {
 _OF_CONTAINERS = ("add", "append", "insert", "extend", "push", "update", "put", "set")
 _COLLECTS = re.compile(r"(Collector|Recorder)\.(collect|record)").search
 _PREFIX = "[a-z]+_(?=connect|listen|subscribe|register|bind)"  # as in mpl_connect
-_VERB = re.compile(rf"({_PREFIX})?({'|'.join(_OPPOSITES)})([A-Z_]\w*)?").fullmatch
+_VERB = re.compile(rf"({_PREFIX})?({'|'.join([*_OPPOSITES, *map(str.title, _OPPOSITES)])})([A-Z_]\w*)?").fullmatch
 _LEAVING = ("unsubscribe", "disconnect", "cancel", "kill", "removeFromParent", "detach", "remove")
 _EMPTYING = ("reset", "clear", "clear_cache", "cache_clear")
 _LIMIT = re.compile(r"max_?(lines|len|length|size|items|entries|history)\Z").search
@@ -58,6 +58,11 @@ class Call(NamedTuple):
     @property
     def is_verb(self) -> bool:
         return self.adds and not self.is_constructor
+
+    @property
+    def is_of_containers(self) -> bool:
+        match = _VERB(_function_of(self.name))
+        return bool(match and match[2].lower() in _OF_CONTAINERS)
 
     @property
     def collects(self) -> bool:
@@ -83,10 +88,12 @@ def _function_of(call: str) -> str:
 
 
 def _opposites(call: str) -> list[str]:
-    """Return the names that a call's opposite may have, for the same thing. attachNewNode is undone by detachNode."""
+    """Return the names that the opposite of a call may have. CreateStaticBody is undone by DestroyBody."""
     match = _VERB(_function_of(call))
     prefix, verb, ending = match.groups("") if match else ("", "", "")
-    return [prefix + opposite + re.sub("^(New|_new)", "", ending) for opposite in _OPPOSITES.get(verb, ())]
+    opposites = [word.title() if verb.istitle() else word for word in _OPPOSITES.get(verb.lower(), ())]
+    endings = dict.fromkeys([ending, re.sub("^([A-Z]|_)[a-z]+(?=[A-Z_])", "", ending)])
+    return [prefix + opposite + ending for ending in endings for opposite in opposites]
 
 
 def _opposite(name: str, members: Collection[str]) -> str | None:
@@ -96,13 +103,13 @@ def _opposite(name: str, members: Collection[str]) -> str | None:
     prefix, verb, ending = match.groups("")
     candidates = _opposites(name)
     # add_all is undone by remove, but set_color is not by clear, nor add_trace by pop.
-    if verb != "set" and not prefix and not ending[:1].isupper():
+    if verb in _OPPOSITES and verb != "set" and not prefix and not ending[:1].isupper():
         candidates += [opposite for opposite in _OPPOSITES[verb] if opposite != "pop"]
     of_http = ("get", "delete") if "post" in members else ()
     return next((candidate for candidate in candidates if candidate in members and candidate not in of_http), None)
 
 
-def _class_members(snapshot: Snapshot, obj: int) -> set[str]:
+def class_members(snapshot: Snapshot, obj: int) -> set[str]:
     """Return the members that an object has from the classes of libraries."""
     info = snapshot.types[snapshot.type_of[obj]]
     found = {member for name in (info.name, *info.bases) for member in members_of(snapshot, name)}
@@ -146,7 +153,7 @@ def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) ->
 def call_of_method(snapshot: Snapshot, names: Collection[str], owners: Iterable[int]) -> Call | None:
     """Return the first of these names that is a method of one of the objects, and has an opposite there."""
     for owner in owners:
-        members = _class_members(snapshot, owner)
+        members = class_members(snapshot, owner)
         for name in names:
             if name in members and (undo := _opposite(name, members)):
                 return Call(_method(snapshot, owner, name), _method(snapshot, owner, undo), True)
@@ -158,7 +165,7 @@ def registering_call(snapshot: Snapshot, names: Collection[str], libraries: Coll
 
     The object may be a local variable, so every class of theirs that has an instance is tried.
     """
-    names = [name for name in names if (match := _VERB(name)) and match[2] not in _OF_CONTAINERS]
+    names = [name for name in names if (match := _VERB(name)) and match[2].lower() not in _OF_CONTAINERS]
     for number, info in enumerate(snapshot.types if names else ()):
         if snapshot.library_of(info.name) in libraries and not members_of(snapshot, info.name).keys().isdisjoint(names):
             call = call_of_method(snapshot, names, np.flatnonzero(snapshot.type_of == number)[:1].tolist())
@@ -169,13 +176,13 @@ def registering_call(snapshot: Snapshot, names: Collection[str], libraries: Coll
 
 def way_to_add(snapshot: Snapshot, owner: int) -> Call | None:
     """Return a method that adds to an object and has an opposite, such as `add` or `add_job`, if it has just one."""
-    names = sorted(name for name in _class_members(snapshot, owner) if name in ADDING or name.startswith("add_"))
+    names = sorted(name for name in class_members(snapshot, owner) if name in ADDING or name.startswith("add_"))
     calls = [call for name in names if (call := call_of_method(snapshot, [name], [owner]))]
     return calls[0] if len(calls) == 1 or (calls and names[0] in ADDING) else None
 
 
 def _first_method(snapshot: Snapshot, obj: int, names: Iterable[str]) -> str | None:
-    members = _class_members(snapshot, obj)
+    members = class_members(snapshot, obj)
     return next((_method(snapshot, obj, name) for name in names if name in members), None)
 
 

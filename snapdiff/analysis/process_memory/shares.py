@@ -34,11 +34,13 @@ def opaque_gain(leak: Leak) -> int:
 def pinning_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
     """Return how many objects the leak has gained that may account for the native growth.
 
-    Besides those of unknown size, these are lost objects from a line that also leaves native memory behind.
+    Besides those of unknown size, these are objects from a line that also leaves native memory behind: lost ones, or
+    any if that memory was freed with the program's objects, since a handle may be a plain number.
     """
     lines = {site_key(site_of(total.stack)) for total in native.sites} if native else set()
     for part in leak.parts:
-        if len(part.lost_counts) and lines.intersection(leak.growth.sites[site] for site in part.sites):
+        may_own = len(part.lost_counts) or (native and native.was_freed)
+        if may_own and lines.intersection(leak.growth.sites[site] for site in part.sites):
             return max(int(leak.by_type.count_delta.sum()), 0)
     return opaque_gain(leak)
 

@@ -7,19 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.detect.authors import author_of_frame
-from snapdiff.analysis.explain.advice import ask_authors, call_it
 from snapdiff.analysis.explain.diagnosis import Runtime
-from snapdiff.analysis.explain.doubts import UNTIL_PAGES_ARE_CACHED, as_near_error
-from snapdiff.analysis.explain.extensions import extension_behind, is_bridge, registered_by
-from snapdiff.analysis.explain.findings import (
-    blame_fields,
-    finding_id,
-    library_detail,
-    library_site_fields,
-    site_fields,
-    trend_fields,
-)
 from snapdiff.analysis.explain.severity import severity_of
 from snapdiff.analysis.process_memory.native_sites import native_sites
 from snapdiff.analysis.process_memory.wrappers import apart_from_wrappers, is_of_wrappers
@@ -28,10 +16,8 @@ from snapdiff.analysis.series.history import HeapTotals, metric
 from snapdiff.analysis.series.working_set import PASSING_BYTES, LineMemory, bytes_at, is_uneven
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import Ints
-from snapdiff.model.report import Finding
-from snapdiff.model.stacks import shared_library_of, site_key, site_of
+from snapdiff.model.stacks import site_key, site_of
 from snapdiff.model.timeline import TrendFit
-from snapdiff.model.units import size
 from snapdiff.storage.schema import SiteTotal
 
 # Thresholds per interval, as multiples of that for objects. The allocator's totals are exact; the system's move in
@@ -44,8 +30,6 @@ _ERROR_OF_SIZES = 0.15
 _ERROR_OF_TRACER = 0.5
 _THREAD_CACHE_BYTES = 240_000  # malloc counts so many free bytes as in use, and walks in the process fill that cache
 _MOST_SWINGING_SITES = 5
-_MOST_BUSY_CONNECTIONS = 8  # the others of a larger pool may be idle
-_PAGE_CACHE_BYTES = 2_200_000  # SQLite's 2,000 KiB, with the headers of the pages
 _NATIVE_PER_IMPORTED_BYTE = 4  # a library's code and tables come along with its objects
 
 
@@ -59,6 +43,7 @@ class UnattributedGrowth(NamedTuple):
     is_of_wrappers: bool = False  # the structs behind new tensors and the like account for it
     is_near_error: bool = False  # it is beyond the error of measurement only in total, and so is not sure
     is_in_flight: bool = False  # calls under way have it, so it is no growth and only belongs in the balance
+    was_freed: bool | None = None  # by the time that Python had shut down, if that is known
 
 
 def _or_zero(heaps: list[HeapTotals], name: str) -> Ints:
@@ -99,7 +84,7 @@ def find_unattributed(
         # Memory that was asked for long ago and is only now touched raises the one total, and a mere reservation
         # the other. A leak raises both.
         committed = None if runtime.commits_address_space else metric(heaps, "committed_bytes")
-        if _fills_old_mappings(heaps, runtime):  # so much of that may be the allocators' own reserve
+        if fills_old_mappings(heaps, runtime):  # so much of that may be the allocators' own reserve
             error += _or_zero(heaps, "free_bytes")[0] / (len(heaps) - 1)
         own = _or_zero(heaps, "sampler_bytes")
         both = [values - values[0] - (own - own[0]) for values in (resident, committed) if values is not None]
@@ -174,65 +159,9 @@ def _beneath_swings(growth: Growth, usual: UnattributedGrowth | None) -> Unattri
     return None
 
 
-def _fills_old_mappings(heaps: list[HeapTotals], runtime: Runtime) -> bool:
+def fills_old_mappings(heaps: list[HeapTotals], runtime: Runtime) -> bool:
     """Whether most of the new resident memory lies in address space that was mapped at the first snapshot already."""
     resident, mapped = metric(heaps, "resident_bytes"), metric(heaps, "committed_bytes")
     if not runtime.commits_address_space or resident is None or mapped is None:
         return False
     return bool(2 * (mapped[-1] - mapped[0]) < resident[-1] - resident[0])
-
-
-def _may_be_page_cache(growth: Growth, gained: UnattributedGrowth) -> bool:
-    """Whether SQLite has allocated the memory, and no more than the caches of its connections take by default."""
-    if not gained.sites or "sqlite3" not in shared_library_of(gained.sites[0].stack):
-        return False
-    is_connection = np.array([info.is_a("sqlite3.Connection") for info in growth.types])[growth.by_type.keys]
-    connections = min(growth.by_type.count_before[is_connection].sum(), _MOST_BUSY_CONNECTIONS)
-    return bool(gained.series[-1] <= _PAGE_CACHE_BYTES * connections)
-
-
-def native_finding(unattributed_growth: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
-    heaps, sites = growth.heaps, unattributed_growth.sites
-    title, advice, blame = runtime.native_title, runtime.native_advice, {}
-    if sites and (call := registered_by(growth.tree, [list(sites[0].stack)])):
-        advice = f"That line calls {call.name}. {call_it(call)}"
-    elif sites and (found := extension_behind(growth.tree, list(sites[0].stack))):
-        title = f"{found.library} allocates native memory that is never freed"
-        advice = (
-            f"The likeliest cause is in {found.library.name}: {found.reason}. If that line makes something that has a "
-            "close or a free, check that you call it. If it stores something, such as a table, check that you drop it. "
-            f"{ask_authors(found.library)}"
-        )
-        blame = blame_fields(growth.snapshot.about, found.library, sites[0].stack, None, ())
-        own = (f for f in sites[0].stack if f.line and author_of_frame(growth.snapshot, f) == found.library)
-        blame |= library_site_fields(list(own)[:1])
-    elif sites:
-        advice = (
-            "That line calls native code, which keeps what it allocates there. Find the matching free, close or "
-            "release, or else what that code is asked to store, such as the rows of a database in memory."
-        )
-        if any(map(is_bridge, sites[0].stack)) or not shared_library_of(sites[0].stack):
-            advice += " With ctypes, a restype of c_char_p drops the pointer: take a c_void_p, and free it."
-    source = "malloc has handed it out" if unattributed_growth.is_malloc else "The process has taken it from the system"
-    details = [f"{source}, and it has not been given back.", *library_detail(sites)]
-    if unattributed_growth.is_floor:
-        details[0] = "The memory of that line swings widely. The figures are of the least that it had in each interval."
-    if (resident := metric(heaps, "resident_bytes")) is not None:
-        process, tracked = size(resident[-1] - resident[0], True), size(heaps[-1].bytes - heaps[0].bytes, True)
-        details.append(f"From the first snapshot to the last: the process {process}, all that is tracked {tracked}.")
-    if _fills_old_mappings(heaps, runtime):
-        details.append("It fills address space that was reserved earlier. If that is one buffer, it stops when full.")
-    finding = Finding(
-        id=finding_id("native"),
-        kind="native",
-        title=title,
-        advice=advice,
-        **blame,
-        **site_fields([site_of(total.stack) for total in sites], sites[0].stack if sites else ()),
-        bytes_per_interval=round(per_interval(unattributed_growth.series)),
-        **trend_fields(unattributed_growth.fit, details),
-        bytes_by_snapshot=unattributed_growth.series.tolist(),
-    )
-    if _may_be_page_cache(growth, unattributed_growth):
-        return replace(finding, trend="unknown", details=[*finding.details, UNTIL_PAGES_ARE_CACHED])
-    return as_near_error(finding) if unattributed_growth.is_near_error else finding

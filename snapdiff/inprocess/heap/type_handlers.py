@@ -210,7 +210,10 @@ class TypeHandlers:
         return Extension(inspectors=(scan,))
 
     def _is_standard(self, cls: type) -> bool:
-        return self._context.origins.of_module(classes.module_name(cls)).origin == Origin.RUNTIME
+        module = classes.module_name(cls)
+        if module == "builtins" and classes.flags(cls) & classes.HEAP_TYPE:  # as Rust's PyO3 leaves it by default
+            return False
+        return self._context.origins.of_module(module).origin == Origin.RUNTIME
 
     def _size_method(self, cls: type) -> Callable[[Any], int] | None:
         """Return the method that gives the shallow size of an instance of `cls`, or None if all have the basic size.

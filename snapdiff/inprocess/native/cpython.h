@@ -79,6 +79,7 @@ typedef struct {
 
 #define PYTHON_FUNCTIONS(F)                                                     \
     F(int, Py_AddPendingCall, int (*)(void *), void *)                          \
+    F(int, Py_AtExit, void (*)(void))                                           \
     F(void, Py_IncRef, Object *)                                                \
     F(void, Py_DecRef, Object *)                                                \
     F(Object *, PyBytes_FromStringAndSize, const void *, intptr_t)              \

@@ -43,6 +43,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "sampler_take_churn": (py_object,),
     "sampler_take_ranges": (py_object,),
     "sampler_peak": (py_object,),
+    "left_at_exit_record": (None, c_char_p, c_char_p, c_char_p),
     "collector_callback": (py_object, c_void_p),
     "collector_ns": (c_int64,),
     "collector_forget": (None,),

@@ -1,6 +1,7 @@
 #include "sampler.h"
 
 #include "free_lists.h"
+#include "left_at_exit.h"
 #include "libraries.h"
 
 #ifndef _WIN32
@@ -135,6 +136,7 @@ static void reset_counters(void) {
 
 EXPORT void sampler_next_interval(void) {
     snapshots_taken++;
+    left_at_exit_next_interval();
     reset_counters();
 }
 

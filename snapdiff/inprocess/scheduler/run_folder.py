@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import os
 
+from snapdiff.inprocess.native.library import core
 from snapdiff.storage import timeline
 from snapdiff.storage.original_os import system, unix_time
 from snapdiff.storage.schema import SUFFIX
@@ -59,6 +60,13 @@ class RunFolder:
                 system.write(descriptor, row.encode())
             finally:
                 system.close(descriptor)
+
+    def record_left_at_exit(self) -> None:
+        """Have the C library add an event on the memory that is left once Python has shut down."""
+        with contextlib.suppress(MemoryError):
+            start, event, end = _row_after_pid(timeline.LEFT_AT_EXIT).partition(timeline.LEFT_AT_EXIT)
+            path, start = os.path.join(self.path, timeline.FILE_NAME), f"{unix_time():.3f},{os.getpid()}{start}{event}"
+            core.left_at_exit_record(os.fsencode(path), start.encode(), end.encode())
 
     def skipped(self, cause: str, kind: str) -> None:
         """Record in the timeline why a snapshot was skipped, and warn on stderr once for each `kind` of cause."""

@@ -87,6 +87,8 @@ class Timer:
         """Stop taking snapshots, and record an out-of-memory ending."""
         self._take_last()
         self._oom_recorder.at_exit()
+        if sampler.mode:
+            self._folder.record_left_at_exit()
 
     def _take_last(self) -> None:
         """Stop taking snapshots, after a last one unless the process was brief and small.

@@ -103,9 +103,10 @@ def expiring(evidence: Evidence) -> Diagnosis | None:
     if evidence.expired_by is None or evidence.leak.is_sure:
         return None
     code = f"{evidence.expired_by}()" if evidence.expired_by else "The script"
+    subject = f"The entries of a {evidence.lead.name}" if evidence.grows_in_size else evidence.subject
     return Diagnosis(
         "cache" if evidence.container_is_a(*_MAPPINGS) else "container",
-        f"{evidence.subject} pile up, and may only be waiting to expire",
+        f"{subject} pile up, and may only be waiting to expire",
         "If they should be gone by now, find out why it does not run, or misses them.",
         reason=f"{code} has code that drops the old entries of {evidence.holder_name}.",
     )

@@ -1,0 +1,168 @@
+"""Writes native growth as a finding, and says whose it is."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from snapdiff.analysis.detect.authors import author_of_frame
+from snapdiff.analysis.detect.leaks import Leak
+from snapdiff.analysis.detect.storing import making_stack
+from snapdiff.analysis.explain.advice import ask_authors, call_it
+from snapdiff.analysis.explain.diagnosis import Runtime
+from snapdiff.analysis.explain.doubts import UNTIL_CHUNKS_ARE_CACHED, UNTIL_PAGES_ARE_CACHED, as_near_error
+from snapdiff.analysis.explain.extensions import Extension, extension_behind, is_bridge, registered_by
+from snapdiff.analysis.explain.findings import (
+    blame_fields,
+    finding_id,
+    library_detail,
+    library_site_fields,
+    site_fields,
+    trend_fields,
+)
+from snapdiff.analysis.explain.undoing import Call, call_of_method, is_never_undone
+from snapdiff.analysis.process_memory.owned import owners_on_lines, users_names_on, was_freed
+from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth, fills_old_mappings
+from snapdiff.analysis.series.growth import Growth
+from snapdiff.analysis.series.history import metric
+from snapdiff.analysis.trend.snapshots import per_interval
+from snapdiff.graph.paths import object_path
+from snapdiff.model.report import Finding
+from snapdiff.model.stacks import shared_library_of, site_of
+from snapdiff.model.timeline import Event
+from snapdiff.model.units import short_name, size
+
+_MOST_BUSY = 8  # the others of a larger pool of connections may be idle
+# By a part of a shared library's name: the type that has a cache, its default size with the headers, and the doubt.
+_CACHES = {
+    "sqlite3": ("sqlite3.Connection", 2_200_000, UNTIL_PAGES_ARE_CACHED),
+    "hdf5": ("h5py._hl.files.File", 3_200_000, UNTIL_CHUNKS_ARE_CACHED),
+}
+_AT_SHUTDOWN = {
+    True: ["The memory was freed by the time that Python had shut down, so it had an owner, and was not lost."],
+    False: ["It was still not freed when Python had shut down."],
+    None: [],
+}
+_MOST_NAMED = 3
+
+
+def native_finding(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
+    sites = gained.sites
+    fault: dict[str, Any] = {"title": runtime.native_title, "advice": runtime.native_advice}
+    finding = Finding(
+        id=finding_id("native"),
+        kind="native",
+        **(fault | _fault_fields(gained, growth)),
+        **site_fields([site_of(total.stack) for total in sites], sites[0].stack if sites else ()),
+        bytes_per_interval=round(per_interval(gained.series)),
+        **trend_fields(gained.fit, _details(gained, growth, runtime)),
+        bytes_by_snapshot=gained.series.tolist(),
+    )
+    if doubt := _as_cache(growth, gained):
+        return replace(finding, trend="unknown", details=[*finding.details, doubt])
+    return as_near_error(finding) if gained.is_near_error else finding
+
+
+def with_native_owner(finding: Finding, leak: Leak, exit_record: Event | None) -> Finding:
+    """Clear a library of losing objects, if they were freed in the end and their line uses something that owns them."""
+    growth, gain_bytes = leak.growth, finding._gained_bytes
+    is_lost = finding.kind == "native-held" and finding.library and len(leak.main.lost_counts)
+    if not (is_lost and was_freed(growth, exit_record, gain_bytes, gain_bytes)):
+        return finding
+    if not (owners := owners_on_lines(growth.tree, [making_stack(growth, leak.main.entries)])):
+        return finding
+    fields = _of_owners(growth, owners, None, None, f"{short_name(finding.types[0])} objects")
+    cleared: dict[str, Any] = {"library": None, "_for_authors": None, **library_site_fields(())}
+    return replace(finding, **fields, **cleared, details=[*_AT_SHUTDOWN[True], *finding.details])
+
+
+def _details(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) -> list[str]:
+    heaps = growth.heaps
+    source = "malloc has handed it out" if gained.is_malloc else "The process has taken it from the system"
+    details = _AT_SHUTDOWN[gained.was_freed] or [f"{source}, and it has not been given back."]
+    if gained.is_floor:
+        details = ["The memory of that line swings widely. The figures are of the least that it had in each interval."]
+    details = [*details, *library_detail(gained.sites)]
+    if (resident := metric(heaps, "resident_bytes")) is not None:
+        process, tracked = size(resident[-1] - resident[0], True), size(heaps[-1].bytes - heaps[0].bytes, True)
+        details.append(f"From the first snapshot to the last: the process {process}, all that is tracked {tracked}.")
+    if fills_old_mappings(heaps, runtime):
+        details.append("It fills address space that was reserved earlier. If that is one buffer, it stops when full.")
+    return details
+
+
+def _as_cache(growth: Growth, gained: UnattributedGrowth) -> str | None:
+    """Return the doubt, if the library that allocated the memory caches at least that much by default."""
+    library = shared_library_of(gained.sites[0].stack) if gained.sites else ""
+    for name, (owner, cache_bytes, doubt) in _CACHES.items():
+        if name in library:
+            is_owner = np.array([info.is_a(owner) for info in growth.types])[growth.by_type.keys]
+            count = min(growth.by_type.count_before[is_owner].sum(), _MOST_BUSY)
+            return doubt if gained.series[-1] <= cache_bytes * count else None
+    return None
+
+
+def _fault_fields(gained: UnattributedGrowth, growth: Growth) -> dict[str, Any]:
+    """Return the title, the advice and any library at fault, as far as the lines tell them."""
+    if not gained.sites:
+        return {}
+    tree, stack, stacks = growth.tree, gained.sites[0].stack, [total.stack for total in gained.sites]
+    extension, owners = extension_behind(tree, list(stack)), owners_on_lines(tree, stacks)
+    call = call_of_method(tree.snapshot, users_names_on(tree.snapshot, stacks), owners)
+    call = call if call and is_never_undone(tree.snapshot, call) else None
+    # A container's entries go along with it, so if their memory has outlived it, they are not the cause.
+    if (owners and gained.was_freed) or (call and not (call.is_of_containers and gained.was_freed is False)):
+        return _of_owners(growth, owners, call, extension)
+    if call := registered_by(tree, [list(stack)]):
+        return {"advice": f"That line calls {call.name}. {call_it(call)}"}
+    if extension:
+        return _of_extension(gained, growth, owners, extension)
+    advice = (
+        "That line calls native code, which keeps what it allocates there. Find the matching free, close or "
+        "release, or else what that code is asked to store, such as the rows of a database in memory."
+    )
+    if any(map(is_bridge, stack)) or not shared_library_of(stack):
+        advice += " With ctypes, a restype of c_char_p drops the pointer: take a c_void_p, and free it."
+    return {"advice": advice}
+
+
+def _paths(growth: Growth, owners: list[int]) -> str:
+    paths = dict.fromkeys(str(object_path(growth.tree, obj)) for obj in owners)
+    return " or ".join([*paths][:_MOST_NAMED])
+
+
+def _of_owners(
+    growth: Growth, owners: list[int], call: Call | None, extension: Extension | None, held: str = "native memory"
+) -> dict[str, Any]:
+    snapshot = growth.snapshot
+    names = [*dict.fromkeys(short_name(snapshot.types[snapshot.type_of[obj]].name) for obj in owners)]
+    sentences = [f"The likeliest owner is {_paths(growth, owners)}, which your code uses there."]
+    if call:
+        sentences.append(f"It adds to that with {call.name}. {call_it(call)}")
+    else:
+        sentences.append("Remove what you add to it, or replace it with a new one from time to time.")
+    if extension:
+        sentences.append(f"If it should not be keeping anything, the leak may be in {extension.library}.")
+    title = f"Your {' or '.join(names[:_MOST_NAMED])} holds ever more {held}"
+    return {"title": title, "advice": " ".join(sentences)}
+
+
+def _of_extension(gained: UnattributedGrowth, growth: Growth, owners: list[int], found: Extension) -> dict[str, Any]:
+    stack, library = gained.sites[0].stack, found.library
+    check = "If that line makes something that has a close or a free, check that you call it. "
+    if gained.was_freed:
+        check = "First check whether that line adds to an object that your code keeps."
+    elif owners:
+        check += f"If it adds to {_paths(growth, owners)}, that is where the memory goes."
+    else:
+        check += "If it loads or stores something, check that you remove it again."
+    fault = "keeps ever more native memory" if gained.was_freed else "allocates native memory that is never freed"
+    own = [frame for frame in stack if frame.line and author_of_frame(growth.snapshot, frame) == library]
+    return {
+        "title": f"{library} {fault}",
+        "advice": f"The likeliest cause is in {library.name}: {found.reason}. {check} {ask_authors(library)}",
+        **blame_fields(growth.snapshot.about, library, stack, None, ()),
+        **library_site_fields(own[:1]),
+    }

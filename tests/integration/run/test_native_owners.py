@@ -1,0 +1,108 @@
+"""Native memory that an object of the program owns, beside memory that a library has lost."""
+
+import json
+import re
+import sys
+
+import pytest
+
+from tests.support.programs import linux_only, needs_library, require, slow, write_program
+from tests.support.runs import snapdiff_run
+
+pytestmark = [linux_only, needs_library, slow]
+
+LIBRARY = """
+import ctypes
+libc = ctypes.CDLL(None)
+libc.malloc.restype = libc.realloc.restype = ctypes.c_void_p
+libc.free.argtypes = [ctypes.c_void_p]
+def block(next_block=0):
+    address = libc.malloc(100_000)
+    ctypes.memset(address, 1, 100_000)
+    ctypes.c_size_t.from_address(address).value = next_block
+    return address
+class Index:
+    first = 0
+    def remember(self):
+        self.first = block(self.first)
+    insert = CreateStaticBody = remember
+    def search(self):
+        block()
+    def delete(self): pass
+    def DestroyBody(self): pass
+    def __del__(self, free=libc.free, read=ctypes.c_size_t.from_address):
+        while self.first:
+            address, self.first = self.first, read(self.first).value
+            free(address)
+class Model:
+    def __init__(self):
+        self.handle = {handle}
+    def __del__(self, free=libc.free):
+        free(self.handle)
+"""
+JOB = """
+import glob, os, signal, sys, time
+sys.path.insert(0, os.path.abspath("site-packages"))
+import engine
+{setup}
+while len(glob.glob("out/*.snapdiff")) < 5:
+    {step}
+    time.sleep(0.01)
+{ending}
+"""
+KILL = "os.kill(os.getpid(), signal.SIGKILL)"
+
+
+def report_on(folder, setup, step, ending="", handle="block()"):
+    (folder / "site-packages").mkdir()
+    (folder / "site-packages" / "engine.py").write_text(LIBRARY.format(handle=handle))
+    write_program(folder, JOB.format(setup=setup, step=step, ending=ending))
+    options = ("--out", "out", "--every", "1s", "--format", "json")
+    return json.loads(snapdiff_run(folder, *options, "--", sys.executable, "app.py").stdout)
+
+
+def test_object_that_grows_inside_is_named_as_the_owner(tmp_path):
+    (leak,) = report_on(tmp_path, "index = engine.Index()", "index.remember()")["findings"]
+    assert (leak["title"], leak["library"]) == ("Your Index holds ever more native memory", None)
+    assert "__main__.index" in leak["advice"] and "was not lost" in leak["details"][0]
+
+
+def test_local_variable_is_found_by_the_method_that_the_line_calls(tmp_path):
+    setup = """def main(store):
+    while len(glob.glob("out/*.snapdiff")) < 5:
+        store.remember()
+        time.sleep(0.01)
+main(engine.Index())"""
+    (leak,) = report_on(tmp_path, setup, "pass")["findings"]
+    assert "The likeliest owner is __main__.main().store," in leak["advice"]
+
+
+def test_memory_that_outlives_the_object_is_not_said_to_be_its_own(tmp_path):
+    (leak,) = report_on(tmp_path, "index = engine.Index()", "index.search()")["findings"]
+    assert not leak["title"].startswith("Your") and "still not freed" in leak["details"][0]
+
+
+@pytest.mark.parametrize(
+    ("method", "undo"), [("insert", "delete"), ("CreateStaticBody", "DestroyBody"), ("remember", None)]
+)
+def test_killed_program_has_only_its_calls_as_evidence(tmp_path, method, undo):
+    (leak,) = report_on(tmp_path, "index = engine.Index()", f"index.{method}()", KILL)["findings"]
+    assert re.findall(r"None of your functions mentions Index.(\w+)", leak["advice"]) == [undo] * bool(undo)
+    assert leak["title"].startswith("Your Index") == bool(undo)
+    assert "shut down" not in " ".join(leak["details"])
+
+
+@pytest.mark.parametrize(("handle", "ending"), [("block()", ""), ("ctypes.c_void_p(block())", KILL)])
+def test_objects_with_a_handle_are_one_finding_with_their_memory(tmp_path, handle, ending):
+    (leak,) = report_on(tmp_path, "models = []", "models.append(engine.Model())", ending, handle)["findings"]
+    assert (leak["holder"], leak["kind"]) == ("__main__.models[*]", "container")
+    assert leak["bytes_per_interval"] / leak["count_per_interval"] == pytest.approx(100_000, rel=0.2)
+
+
+def test_chunk_cache_of_hdf5_is_no_sure_leak(tmp_path):
+    require("h5py")
+    setup = """import h5py
+file = h5py.File("rows.h5", "w")
+rows, count = file.create_dataset("rows", (9000, 300), "f8", chunks=(8, 300)), 0"""
+    report = report_on(tmp_path, setup, "rows[count] = count; count += 1")
+    assert report["verdict"] == "suspect" and "HDF5 caches" in report["findings"][0]["details"][-1]
