@@ -33,6 +33,11 @@ _OPPOSITES = {
     "load": ("unload",),
     "accept": ("ignore",),
 }
+# PyBullet keeps these in its own global state, where they would pass for lost memory.
+_IRREGULAR = {
+    **dict.fromkeys(("loadURDF", "loadSDF", "loadMJCF", "createMultiBody"), ("removeBody", "resetSimulation")),
+    "saveState": ("removeState", "resetSimulation"),
+}
 # Any container has these, and its entries leave in many ways: by `del`, by being replaced, or along with it.
 _OF_CONTAINERS = ("add", "append", "insert", "extend", "push", "update", "put", "set")
 _COLLECTS = re.compile(r"(Collector|Recorder)\.(collect|record)").search
@@ -74,7 +79,7 @@ def is_never_undone(snapshot: Snapshot, call: Call) -> bool:
     names = snapshot.about.code_names
     if not names or not call.undo or not call.undo.endswith("()"):
         return False
-    undo = _function_of(call.undo)
+    undo = re.sub("(?i)(?<=^destroy).*", "", _function_of(call.undo))  # parts go with whatever is destroyed
     return not any(name.startswith(undo) for name in names) and set(_opposites(call.name)).isdisjoint(names)
 
 
@@ -89,6 +94,8 @@ def _function_of(call: str) -> str:
 
 def _opposites(call: str) -> list[str]:
     """Return the names that the opposite of a call may have. CreateStaticBody is undone by DestroyBody."""
+    if irregular := _IRREGULAR.get(_function_of(call)):
+        return list(irregular)
     match = _VERB(_function_of(call))
     prefix, verb, ending = match.groups("") if match else ("", "", "")
     opposites = [word.title() if verb.istitle() else word for word in _OPPOSITES.get(verb.lower(), ())]
@@ -165,6 +172,10 @@ def registering_call(snapshot: Snapshot, names: Collection[str], libraries: Coll
 
     The object may be a local variable, so every class of theirs that has an instance is tried.
     """
+    for name in (name for name in names if name in _IRREGULAR):
+        known = Call(f"{name}()", f"{_IRREGULAR[name][0]}()", True)
+        if any(name in members_of(snapshot, one.name) for one in libraries) and is_never_undone(snapshot, known):
+            return known
     names = [name for name in names if (match := _VERB(name)) and match[2].lower() not in _OF_CONTAINERS]
     for number, info in enumerate(snapshot.types if names else ()):
         if snapshot.library_of(info.name) in libraries and not members_of(snapshot, info.name).keys().isdisjoint(names):

@@ -45,6 +45,10 @@ _AT_SHUTDOWN = {
     False: ["It was still not freed when Python had shut down."],
     None: [],
 }
+_PREPARED_CONVOLUTIONS = (
+    "On a CPU, torch keeps a prepared convolution for each of the last 1,024 input shapes. If yours vary, pad them to "
+    "a few sizes, or set ONEDNN_PRIMITIVE_CACHE_CAPACITY=16 and LRU_CACHE_CAPACITY=16 before it starts."
+)
 _MOST_NAMED = 3
 
 
@@ -116,7 +120,8 @@ def _fault_fields(gained: UnattributedGrowth, growth: Growth) -> dict[str, Any]:
     if (owners and gained.was_freed) or (call and not (call.is_of_containers and gained.was_freed is False)):
         return _of_owners(growth, owners, call, extension)
     if call := registered_by(tree, [list(stack)]):
-        return {"advice": f"That line calls {call.name}. {call_it(call)}"}
+        title = f"What {call.name} makes is never removed"
+        return {"title": title, "advice": f"That line calls {call.name}. {call_it(call)}"}
     if extension:
         return _of_extension(gained, growth, owners, extension)
     advice = (
@@ -142,10 +147,10 @@ def _of_owners(
     if call:
         sentences.append(f"It adds to that with {call.name}. {call_it(call)}")
     else:
-        sentences.append("Remove what you add to it, or replace it with a new one from time to time.")
+        sentences.append("Remove what you add to it, or else close or drop it from time to time and make a new one.")
     if extension:
         sentences.append(f"If it should not be keeping anything, the leak may be in {extension.library}.")
-    title = f"Your {' or '.join(names[:_MOST_NAMED])} holds ever more {held}"
+    title = f"{f'Your {names[0]}' if len(names) == 1 else 'An object of yours'} holds ever more {held}"
     return {"title": title, "advice": " ".join(sentences)}
 
 
@@ -154,10 +159,12 @@ def _of_extension(gained: UnattributedGrowth, growth: Growth, owners: list[int],
     check = "If that line makes something that has a close or a free, check that you call it. "
     if gained.was_freed:
         check = "First check whether that line adds to an object that your code keeps."
-    elif owners:
+    elif owners and gained.was_freed is None:
         check += f"If it adds to {_paths(growth, owners)}, that is where the memory goes."
     else:
         check += "If it loads or stores something, check that you remove it again."
+    if any(frame.function.endswith("._conv_forward") for frame in stack) and "torch_cpu" in shared_library_of(stack):
+        check = _PREPARED_CONVOLUTIONS
     fault = "keeps ever more native memory" if gained.was_freed else "allocates native memory that is never freed"
     own = [frame for frame in stack if frame.line and author_of_frame(growth.snapshot, frame) == library]
     return {

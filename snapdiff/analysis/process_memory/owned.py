@@ -62,11 +62,11 @@ def owners_on_lines(tree: HolderTree, stacks: Sequence[Sequence[Frame]]) -> list
     """
     snapshot, names = tree.snapshot, set(users_names_on(tree.snapshot, stacks))
     libraries = {author_of_frame(snapshot, frame) for stack in stacks for frame in stack}
-    is_instance = np.array([info.origin == Origin.LIBRARY for info in snapshot.types], np.bool_)
+    is_opaque = snapshot.types_with(Trait.OPAQUE)
+    is_instance = is_opaque | np.array([info.origin == Origin.LIBRARY for info in snapshot.types], np.bool_)
     is_instance &= ~snapshot.types_with(Trait.IMPORTED) & ~snapshot.types_with(Trait.COMMON)
     is_users = (tree.kind_of == Root.USER) | (tree.kind_of == Root.STACK)
     objects = np.flatnonzero(is_instance[snapshot.type_of] & is_users & (tree.objects.parents != NONE))
-    is_opaque = snapshot.types_with(Trait.OPAQUE)
 
     def is_of_stack(obj: int) -> bool:
         return isinstance(author := author_of_object(snapshot, obj), Library) and author in libraries

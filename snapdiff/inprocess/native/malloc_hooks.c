@@ -1,5 +1,5 @@
-/* A shared library calls malloc through a slot of its global offset table, so the slot is pointed at a hook. The hooks
- * stay once they are in, and pass everything on while the sampler is off. */
+/* A shared library calls malloc through a slot of its global offset table, or as libxml2 does, through a variable. So
+ * that is pointed at a hook. The hooks stay once they are in, and pass everything on while the sampler is off. */
 #define _GNU_SOURCE
 #include "libraries.h"
 #include "sampler.h"
@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #ifdef __x86_64__
-enum { DATA_SLOT = R_X86_64_GLOB_DAT, JUMP_SLOT = R_X86_64_JUMP_SLOT };
+enum { DATA_SLOT = R_X86_64_GLOB_DAT, JUMP_SLOT = R_X86_64_JUMP_SLOT, VARIABLE = R_X86_64_64 };
 #else
-enum { DATA_SLOT = R_AARCH64_GLOB_DAT, JUMP_SLOT = R_AARCH64_JUMP_SLOT };
+enum { DATA_SLOT = R_AARCH64_GLOB_DAT, JUMP_SLOT = R_AARCH64_JUMP_SLOT, VARIABLE = R_AARCH64_ABS64 };
 #endif
 
 enum { LONGEST_PATH = 1024, SMALLEST_PAGE_BYTES = 4096 };
@@ -157,10 +157,15 @@ static int list_image(struct dl_phdr_info *info, size_t size, void *images) {
     return 0;
 }
 
-static uintptr_t dynamic_value(const Image *image, Elf64_Sxword tag) {
+static const Elf64_Dyn *dynamic_entry(const Image *image, Elf64_Sxword tag) {
     for (const Elf64_Dyn *entry = image->dynamic; entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == tag) return entry->d_un.d_val;
-    return 0;
+        if (entry->d_tag == tag) return entry;
+    return NULL;
+}
+
+static uintptr_t dynamic_value(const Image *image, Elf64_Sxword tag) {
+    const Elf64_Dyn *entry = dynamic_entry(image, tag);
+    return entry ? entry->d_un.d_val : 0;
 }
 
 /* glibc has added the base to such an entry, and musl has not. */
@@ -184,12 +189,13 @@ static bool leads_to_real(const Image *image, void **slot, const Hook *hook) {
     return *slot == *hook->real || (is_unresolved && its_own == *hook->real && (!everyones || everyones == its_own));
 }
 
-static void redirect(const Image *image, void **slot, void *function) {
+static void redirect(const Image *image, void **slot, void *only_from, void *function) {
     size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     void *page = (void *)((uintptr_t)slot & -page_bytes);
     bool is_protected = (uintptr_t)slot >= image->read_only_start && (uintptr_t)slot < image->read_only_end;
     if (is_protected && mprotect(page, page_bytes, PROT_READ | PROT_WRITE)) return;
-    __atomic_store_n(slot, function, __ATOMIC_RELEASE);
+    if (!only_from) __atomic_store_n(slot, function, __ATOMIC_RELEASE);
+    else __atomic_compare_exchange_n(slot, &only_from, function, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
     if (is_protected) mprotect(page, page_bytes, PROT_READ);
 }
 
@@ -198,17 +204,23 @@ static void hook_slots(const Image *image, Elf64_Sxword table, Elf64_Sxword tabl
     const Elf64_Sym *symbols = dynamic_address(image, DT_SYMTAB);
     const char *names = dynamic_address(image, DT_STRTAB);
     size_t count = entries && symbols && names ? dynamic_value(image, table_bytes) / sizeof *entries : 0;
+    bool is_writable = !dynamic_entry(image, DT_TEXTREL) && !(dynamic_value(image, DT_FLAGS) & DF_TEXTREL);
     for (const Elf64_Rela *entry = entries; count--; entry++) {
-        if (ELF64_R_TYPE(entry->r_info) != DATA_SLOT && ELF64_R_TYPE(entry->r_info) != JUMP_SLOT) continue;
-        const char *name = names + symbols[ELF64_R_SYM(entry->r_info)].st_name;
+        uint32_t kind = ELF64_R_TYPE(entry->r_info);
+        bool is_variable = kind == VARIABLE && is_writable && entry->r_offset % sizeof(void *) == 0;
+        if (kind != DATA_SLOT && kind != JUMP_SLOT && !is_variable) continue;
         void **slot = (void **)(image->base + entry->r_offset);
         for (const Hook *hook = hooks; hook < hooks + HOOK_COUNT; hook++) {
+            if (is_variable && *slot != *hook->real) continue; /* there are many, and reading their names is slow */
+            const char *name = names + symbols[ELF64_R_SYM(entry->r_info)].st_name;
             if (strcmp(name, hook->name) || *slot == hook->hook) continue;
             /* `new` is sampled where it is called, so the malloc within it must not be. */
             bool is_in_new = hook->real == (void **)&real.malloc && contains(image, dlsym(image->handle, "_Znwm"));
             /* Nor must the pages be from which another malloc, such as tcmalloc, hands out its blocks. */
             bool is_in_malloc = hook->real == (void **)&real.sbrk && contains(image, dlsym(RTLD_DEFAULT, "malloc"));
-            if (!is_in_new && !is_in_malloc && leads_to_real(image, slot, hook)) redirect(image, slot, hook->hook);
+            if (is_in_new || is_in_malloc || !leads_to_real(image, slot, hook)) continue;
+            /* The library may have put an allocator of its own into a variable, or be about to. */
+            redirect(image, slot, is_variable ? *hook->real : NULL, hook->hook);
         }
     }
 }

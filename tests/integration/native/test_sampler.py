@@ -318,6 +318,32 @@ def test_allocator_that_moves_the_break_has_a_line_only_for_what_it_keeps(tmp_pa
     assert [total.size_bytes for total in kept if total.stack[1].line == 5] == []
 
 
+BY_VARIABLE = """
+#include <stdlib.h>
+#include <string.h>
+static char pool[20000];
+static void *from_pool(size_t bytes) { return pool; }
+void *(*usual)(size_t) = malloc, *(*replaced)(size_t) = malloc;
+void (*release)(void *) = free;
+__attribute__((constructor)) static void set_up(void) { replaced = from_pool; }
+void keep(void) { memset(usual(20000), 1, 20000); }
+int borrow(void) { release(usual(30000)); return replaced(20000) == pool && release == free; }
+"""
+
+
+@linux_only
+@slow
+def test_library_that_calls_malloc_through_a_variable_has_a_line_and_keeps_its_own_allocator(tmp_path):
+    skip_unless(shutil.which("gcc"), "gcc")
+    command = ["gcc", "-shared", "-fPIC", "-x", "c", "-o", tmp_path / "libtree.so", "-"]
+    subprocess.run(command, input=BY_VARIABLE, text=True, check=True)
+    source = (
+        "import ctypes\ntree = ctypes.CDLL('./libtree.so')\ndef step(n):\n    tree.keep()\n    assert tree.borrow()\n"
+    )
+    (leak,) = report_on(tmp_path, source, 200, "LIGHT").findings
+    assert leak.sites == [f"step {line_of(source, 'keep')}"]
+
+
 OWN_MALLOC = """
 #include <unistd.h>
 void *__libc_malloc(size_t);

@@ -53,11 +53,11 @@ while len(glob.glob("out/*.snapdiff")) < 5:
 KILL = "os.kill(os.getpid(), signal.SIGKILL)"
 
 
-def report_on(folder, setup, step, ending="", handle="block()"):
+def report_on(folder, setup, step, ending="", handle="block()", every="1s"):
     (folder / "site-packages").mkdir()
     (folder / "site-packages" / "engine.py").write_text(LIBRARY.format(handle=handle))
     write_program(folder, JOB.format(setup=setup, step=step, ending=ending))
-    options = ("--out", "out", "--every", "1s", "--format", "json")
+    options = ("--out", "out", "--every", every, "--format", "json")
     return json.loads(snapdiff_run(folder, *options, "--", sys.executable, "app.py").stdout)
 
 
@@ -90,6 +90,20 @@ def test_killed_program_has_only_its_calls_as_evidence(tmp_path, method, undo):
     assert re.findall(r"None of your functions mentions Index.(\w+)", leak["advice"]) == [undo] * bool(undo)
     assert leak["title"].startswith("Your Index") == bool(undo)
     assert "shut down" not in " ".join(leak["details"])
+
+
+def test_part_is_not_said_to_be_left_where_the_code_destroys_its_whole(tmp_path):
+    setup = "index = engine.Index()\ndef end(world):\n    world.DestroyLevel()"
+    (leak,) = report_on(tmp_path, setup, "index.CreateStaticBody()", KILL)["findings"]
+    assert "DestroyBody" not in leak["advice"]
+
+
+def test_convolutions_of_many_shapes_get_the_settings_that_limit_them(tmp_path):
+    require("torch")
+    setup = "import torch\ntorch.set_num_threads(1)\nlayer, length = torch.nn.Conv1d(8, 16, 3), 900"
+    step = "layer(torch.ones(4, 8, (length := length + 1))); time.sleep(0.02)"
+    findings = report_on(tmp_path, setup, step, every="2s")["findings"]
+    assert any("ONEDNN_PRIMITIVE_CACHE_CAPACITY" in leak["advice"] for leak in findings)
 
 
 @pytest.mark.parametrize(("handle", "ending"), [("block()", ""), ("ctypes.c_void_p(block())", KILL)])
