@@ -43,6 +43,7 @@ _OF_CONTAINERS = ("add", "append", "insert", "extend", "push", "update", "put", 
 _COLLECTS = re.compile(r"(Collector|Recorder)\.(collect|record)").search
 _PREFIX = "[a-z]+_(?=connect|listen|subscribe|register|bind)"  # as in mpl_connect
 _VERB = re.compile(rf"({_PREFIX})?({'|'.join([*_OPPOSITES, *map(str.title, _OPPOSITES)])})([A-Z_]\w*)?").fullmatch
+_STORES = re.compile(r"(?i:add|append|insert|extend|push|put|create|new|write|execute)([A-Z_]\w*)?").fullmatch
 _LEAVING = ("unsubscribe", "disconnect", "cancel", "kill", "removeFromParent", "detach", "remove")
 _EMPTYING = ("reset", "clear", "clear_cache", "cache_clear")
 _LIMIT = re.compile(r"max_?(lines|len|length|size|items|entries|history)\Z").search
@@ -183,6 +184,12 @@ def registering_call(snapshot: Snapshot, names: Collection[str], libraries: Coll
             if call and is_never_undone(snapshot, call):
                 return call
     return None
+
+
+def stores_into(snapshot: Snapshot, names: Collection[str], owners: Iterable[int]) -> bool:
+    """Whether one of these names is that of a call which gives one of the objects something to keep."""
+    storing = set(filter(_STORES, names))
+    return "concat" in names or any(not storing.isdisjoint(class_members(snapshot, owner)) for owner in owners)
 
 
 def way_to_add(snapshot: Snapshot, owner: int) -> Call | None:

@@ -22,7 +22,7 @@ from snapdiff.analysis.explain.findings import (
     site_fields,
     trend_fields,
 )
-from snapdiff.analysis.explain.undoing import Call, call_of_method, is_never_undone
+from snapdiff.analysis.explain.undoing import Call, call_of_method, is_never_undone, stores_into
 from snapdiff.analysis.process_memory.owned import owners_on_lines, users_names_on, was_freed
 from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth, fills_old_mappings
 from snapdiff.analysis.series.growth import Growth
@@ -70,13 +70,14 @@ def native_finding(gained: UnattributedGrowth, growth: Growth, runtime: Runtime)
 
 
 def with_native_owner(finding: Finding, leak: Leak, exit_record: Event | None) -> Finding:
-    """Clear a library of losing objects, if they were freed in the end and their line uses something that owns them."""
+    """Clear a library of losing objects, if they were freed in the end and their line stores them in something."""
     growth, gain_bytes = leak.growth, finding._gained_bytes
     is_lost = finding.kind == "native-held" and finding.library and len(leak.main.lost_counts)
     if not (is_lost and was_freed(growth, exit_record, gain_bytes, gain_bytes)):
         return finding
-    if not (owners := owners_on_lines(growth.tree, [making_stack(growth, leak.main.entries)])):
-        return finding
+    owners = owners_on_lines(growth.tree, stacks := [making_stack(growth, leak.main.entries)])
+    if not (owners and stores_into(growth.snapshot, users_names_on(growth.snapshot, stacks), owners)):
+        return replace(finding, details=[*_AT_SHUTDOWN[True], *finding.details])
     fields = _of_owners(growth, owners, None, None, f"{short_name(finding.types[0])} objects")
     cleared: dict[str, Any] = {"library": None, "_for_authors": None, **library_site_fields(())}
     return replace(finding, **fields, **cleared, details=[*_AT_SHUTDOWN[True], *finding.details])
@@ -114,10 +115,12 @@ def _fault_fields(gained: UnattributedGrowth, growth: Growth) -> dict[str, Any]:
         return {}
     tree, stack, stacks = growth.tree, gained.sites[0].stack, [total.stack for total in gained.sites]
     extension, owners = extension_behind(tree, list(stack)), owners_on_lines(tree, stacks)
-    call = call_of_method(tree.snapshot, users_names_on(tree.snapshot, stacks), owners)
+    call = call_of_method(tree.snapshot, names := users_names_on(tree.snapshot, stacks), owners)
     call = call if call and is_never_undone(tree.snapshot, call) else None
+    # A library's own cache inside the object is freed with it too, so that alone does not clear the library.
+    is_stored = owners and gained.was_freed and (not extension or stores_into(tree.snapshot, names, owners))
     # A container's entries go along with it, so if their memory has outlived it, they are not the cause.
-    if (owners and gained.was_freed) or (call and not (call.is_of_containers and gained.was_freed is False)):
+    if is_stored or (call and not (call.is_of_containers and gained.was_freed is False)):
         return _of_owners(growth, owners, call, extension)
     if call := registered_by(tree, [list(stack)]):
         title = f"What {call.name} makes is never removed"
@@ -157,7 +160,12 @@ def _of_owners(
 def _of_extension(gained: UnattributedGrowth, growth: Growth, owners: list[int], found: Extension) -> dict[str, Any]:
     stack, library = gained.sites[0].stack, found.library
     check = "If that line makes something that has a close or a free, check that you call it. "
-    if gained.was_freed:
+    if gained.was_freed and owners:
+        check = (
+            f"The likeliest owner is {_paths(growth, owners)}. If that line gives it something to keep, remove that "
+            "again. Otherwise, making a new one from time to time will free the memory."
+        )
+    elif gained.was_freed:
         check = "First check whether that line adds to an object that your code keeps."
     elif owners and gained.was_freed is None:
         check += f"If it adds to {_paths(growth, owners)}, that is where the memory goes."

@@ -67,6 +67,14 @@ def test_object_that_grows_inside_is_named_as_the_owner(tmp_path):
     assert "__main__.index" in leak["advice"] and "was not lost" in leak["details"][0]
 
 
+def test_cache_inside_an_object_is_the_librarys(tmp_path):
+    """The user's line only asks for a result. The owner is still named, since a new one frees the memory."""
+    require("lxml")
+    setup = "from lxml import etree\nroot = etree.Element('log')"
+    (leak,) = report_on(tmp_path, setup, "root.makeelement(f'name{time.time_ns()}' * 500)")["findings"]
+    assert leak["library"]["name"] == "lxml" and "Your" not in leak["title"]
+
+
 def test_local_variable_is_found_by_the_method_that_the_line_calls(tmp_path):
     setup = """def main(store):
     while len(glob.glob("out/*.snapdiff")) < 5:
