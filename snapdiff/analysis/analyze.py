@@ -19,6 +19,7 @@ from snapdiff.analysis.detect.suspects import MOST_BOUNDED, Suspects, find_level
 from snapdiff.analysis.explain.caveats import caveats, freed_at_the_end, not_understood, seen_only_at_exit, warnings
 from snapdiff.analysis.explain.doubts import as_perhaps_bounded
 from snapdiff.analysis.explain.findings import apart_from, bounded_finding, leak_finding, with_likely_sites
+from snapdiff.analysis.explain.new_modules import find_new_modules
 from snapdiff.analysis.explain.recognisers import joined_by_cause, runtime_of
 from snapdiff.analysis.explain.severity import SLIGHT_KINDS, severity_of, slight_note, too_slight
 from snapdiff.analysis.explain.tables import growth_tables, noise_totals
@@ -97,7 +98,8 @@ def analyze(
     mapped = find_mapped_growth(growth, leaking_nodes) if is_comparable else []
     native_bytes += sum(finding.bytes_by_snapshot[-1] for finding, is_leak in mapped if is_leak)
     findings += [finding for finding, is_leak in mapped if is_leak]
-    findings += find_dropped_tensors(growth, thresholds)
+    modules, module_nodes = find_new_modules(growth, thresholds, leaking_nodes)
+    findings += [*modules, *find_dropped_tensors(growth, thresholds)]
     findings = [replace(finding, severity=severity_of(finding.bytes_per_interval, growth)) for finding in findings]
     bounded = [*_largest_bounded(exempt), *(finding for finding, is_leak in mapped if not is_leak)]
     bounded = apart_from(findings, bounded)
@@ -111,7 +113,7 @@ def analyze(
         growth_tables(growth, keep_noise, top),
         balance(
             growth,
-            _nodes(leak.nodes for leak in leaks if leak.growth is growth),
+            _nodes([module_nodes, *(leak.nodes for leak in leaks if leak.growth is growth)]),
             native_bytes,
             total_bytes(shares.of_exempt) + in_flight_bytes,
             noise,
@@ -138,7 +140,7 @@ def analyze(
         None if findings else explain_process_growth(growth, report.balance, report.bounded),
         churn_note(report.churn) if report.churn else None,
         slight_note(report.bounded),
-        *caveats(growth, report.verdict),
+        *caveats(growth, report.verdict, bool(modules)),
     ]
     return with_notes(report, filter(None, notes))
 

@@ -3,7 +3,7 @@
 import pytest
 
 import snapdiff
-from tests.support.programs import leaks_in, record, slow
+from tests.support.programs import leaks_in, line_of, record, slow
 
 pytestmark = slow
 
@@ -59,3 +59,30 @@ def test_storage_of_a_dict_is_judged_by_its_entries(tmp_path, counts, verdict):
     report = snapdiff.diff(*record(tmp_path, source, steps=1))
     assert report.verdict == verdict
     assert "__main__.table" not in [leak.holder for leak in report.findings]
+
+
+PLUGINS = """
+import importlib.util, sys
+with open("plugin.py", "w") as file:
+    file.write("table = list(range(1000, 2000))")
+def load(name):
+    spec = importlib.util.spec_from_file_location(name, "plugin.py")
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)  # site
+    spec.loader.exec_module(module)
+def step(n):
+    {step}
+"""
+
+
+def test_modules_under_ever_new_names_are_a_leak_and_no_warm_up(tmp_path):
+    report = snapdiff.diff(*record(tmp_path, source := PLUGINS.format(step="load(f'bot_{n}')")))
+    leak = report.findings[0]
+    assert (report.verdict, leak.kind, leak.count_per_interval) == ("leak", "modules", 100)
+    assert leak.sites == [f"load {line_of(source.lstrip(), '# site')}"]
+    assert leak.bytes_per_interval == pytest.approx(100 * 40_000, rel=0.2)
+    assert "warm-up" not in " ".join(report.notes)
+
+
+@pytest.mark.parametrize("step", ["load('bot')", "load(f'bot_{min(n, 150)}')", "n % 50 or load(f'view_{n}')"])
+def test_modules_that_are_replaced_or_few_or_stop_coming_are_no_leak(tmp_path, step):
+    assert snapdiff.diff(*record(tmp_path, PLUGINS.format(step=step))).verdict == "no-leak"

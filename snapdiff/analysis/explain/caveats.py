@@ -84,9 +84,9 @@ def seen_only_at_exit(growth: Growth) -> ReportNote | None:
     )
 
 
-def caveats(growth: Growth, verdict: Verdict) -> Iterator[ReportNote]:
+def caveats(growth: Growth, verdict: Verdict, has_leaking_modules: bool) -> Iterator[ReportNote]:
     """Yield the notes on what limits this verdict."""
-    runtime, imported = runtime_of(growth.snapshot.about), growth.is_newly_imported
+    runtime, imported = runtime_of(growth.snapshot.about), growth.is_newly_imported & (not has_leaking_modules)
     first, last = growth.heaps[0].about, growth.heaps[-1].about
     if verdict == "suspect" and len(growth.heaps) == 2:
         yield note("undecided", TWO_SNAPSHOTS + " Run it for longer." * growth.trends.is_by_timer)

@@ -134,6 +134,10 @@ class Evidence(Container):
         telling = [
             found for found in self.types if found.share >= _TELLING_SHARE and not found.info.traits & Trait.PLUMBING
         ]
+        if not self.is_unheld and telling and np.isin(telling[0].objects[-1], self.snapshot.lost_objects):
+            # They are the parts of a native object, which does not show that it holds them.
+            held = (found for found in self.types if not np.isin(found.objects[-1], self.snapshot.lost_objects))
+            telling = [found for found in held if not found.info.traits & Trait.PLUMBING] or telling
         telling.sort(key=lambda found: found.info.origin != Origin.USER and found.name.startswith("_"))
         if self.root_kind == Root.GARBAGE or self.is_unheld:  # a cycle has no top
             telling += [found for found in self.types if found.info.origin == Origin.USER]

@@ -43,20 +43,24 @@ class EventSchedule:
     """
 
     def __init__(self, now: float, run_age_s: float, used_bytes: int, spare_bytes: float) -> None:
-        self._began_at = self._imported_at = self._free_at = now
+        self._began_at = self._loaded_at = self._imported_at = self._free_at = now
+        self._was_importing = True
         self.every_s = self._shortest_s = min(max(SHORTEST_S, _LATE_SHARE * run_age_s), _LONGEST_LATE_S)
         self._due, self._modules, self._taken = now + self.every_s, 0, 0
         self._highest_bytes, self._near_limit_bytes = used_bytes, _halfway(used_bytes, spare_bytes)
         self._fallen_bytes = -1.0
 
     def pause_s(self, now: float) -> float:
-        if now < self._imported_at + _QUIET_S:
+        if now < self._loaded_at + _QUIET_S:
             return 0.02  # a library that has just been loaded has no lines for its native memory until the next look
         return min(max(_USUAL_PAUSE_S, self.every_s / _LOOKS_PER_INTERVAL), _LONGEST_PAUSE_S)
 
     def trigger(self, now: float, used_bytes: int, modules: int, is_importing: bool) -> Trigger | None:
         if modules != self._modules:
-            self._modules, self._imported_at = modules, now
+            self._modules, self._loaded_at = modules, now
+            # Start-up does little but import. A program that loads a plugin now and then is at work.
+            self._imported_at = now if is_importing and self._was_importing else self._imported_at
+        self._was_importing = is_importing
         if now < self._free_at:
             return None
         if used_bytes >= self._near_limit_bytes:

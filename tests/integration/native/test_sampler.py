@@ -509,3 +509,18 @@ capture("0.snapdiff")
     snapshot = snapdiff.load(tmp_path / "0.snapdiff")
     stacks = snapshot.stack_of[snapshot.sizes == sys.getsizeof((None,) * 17)]
     assert (stacks > 0).sum() >= 12
+
+
+@slow
+def test_parts_that_a_native_object_hides_do_not_give_the_leak_its_name(tmp_path):
+    """MuJoCo's MjData has many arrays, to which only native code refers."""
+    source = f"""{LOSE}import numpy, zlib
+class State:
+    def __init__(self):
+        self.native = [zlib.decompressobj(), *(lose(numpy.ones(20)) for _ in range(100))][0]
+states = []
+def step(n):
+    states.append(State())
+"""
+    (leak,) = report_on(tmp_path, source, 200).findings
+    assert (leak.holder, leak.types[0]) == ("__main__.states[*]", "__main__.State")

@@ -9,8 +9,10 @@ import numpy as np
 from snapdiff.analysis.detect.authors import is_behind_anothers_function
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import metric
 from snapdiff.analysis.trend.snapshots import Thresholds
+from snapdiff.model.arrays import Ints, Mask
 from snapdiff.storage.schema import Root
 
 _MODULE_BYTES = 5_000_000
@@ -35,15 +37,20 @@ def imported(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     return Exemption("import", "grew along with an import", "A later snapshot would confirm that it has stopped.")
 
 
+def are_installed(growth: Growth, modules: Ints) -> Mask:
+    """Return which of these modules' nodes are of a library or of the standard library."""
+    names = (growth.labels[label].text for label in growth.node_labels[modules])
+    found = [bool(growth.snapshot.library_of(n)) or n.partition(".")[0] in sys.stdlib_module_names for n in names]
+    return np.array(found, np.bool_)
+
+
 def _rises_only_with_imports(suspect: Suspect, thresholds: Thresholds) -> bool:
     """Whether each rise came with imports, which will end. A program that generates modules can go on for ever."""
     growth, snapshot = suspect.growth, suspect.growth.snapshot
     modules = growth.modules[growth.first_seen[growth.modules] > 0]
-    names = (growth.labels[label].text for label in growth.node_labels[modules])
-    are_installed = [bool(snapshot.library_of(n)) or n.partition(".")[0] in sys.stdlib_module_names for n in names]
     imported, others = (
         np.bincount(growth.first_seen[some], minlength=len(growth.heaps))[1:] / np.diff(growth.trends.times)
-        for some in (modules, modules[~np.array(are_installed, np.bool_)])
+        for some in (modules, modules[~are_installed(growth, modules)])
     )
     made = 0 if snapshot.made_outside_imports is None else snapshot.made_outside_imports[suspect.objects].sum()
     if made >= thresholds.objects * len(imported) or others.min() >= _STEADY * others.mean() > 0:

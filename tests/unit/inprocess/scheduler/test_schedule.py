@@ -55,5 +55,11 @@ def test_first_snapshot_waits_for_the_imports_but_not_for_ever():
     assert simulate(600, importing_s=600)[0][0] < 31
 
 
+def test_program_that_keeps_loading_plugins_is_not_taken_for_one_that_starts_up():
+    schedule = EventSchedule(0, 0, MB, float("inf"))
+    triggers = [schedule.trigger(look / 50, MB, look, look % 10 == 0) for look in range(50)]
+    assert "time" in triggers
+
+
 def test_worker_that_starts_late_in_a_run_takes_few():
     assert len(simulate(20, run_age_s=3600)) == 0 < len(simulate(40, run_age_s=3600))
