@@ -34,7 +34,6 @@ from snapdiff.analysis.process_memory.native_sites import live_sites
 from snapdiff.analysis.process_memory.owned import was_freed
 from snapdiff.analysis.process_memory.shares import (
     Shares,
-    opaque_gain,
     outgrows_machine,
     pinning_gain,
     share_out,
@@ -160,7 +159,7 @@ def _detect(
             leaks.append(leak)
     if native and native.stands_alone and not any(pinning_gain(leak, native) for leak in leaks):
         # A few small wrappers may each own a great deal.
-        wrappers = (suspect for suspect in suspects.small if opaque_gain(Leak([suspect], [])) > 1)
+        wrappers = (suspect for suspect in suspects.small if pinning_gain(Leak([suspect], []), native) > 1)
         leaks += merge_suspects([suspect for suspect in wrappers if not exemption_of(suspect, thresholds)])
     return leaks, exempt
 

@@ -19,7 +19,7 @@ from snapdiff.storage.schema import OWN_EXTENSION, Frame, Library, Origin, Root,
 # With these the program calls C itself, and then the mistake may be its own.
 _BRIDGES = ("ctypes", "_ctypes", "cffi", "_cffi_backend")
 # These make arrays for any program or extension that asks, so that says little of who loses one.
-_ARRAY_LIBRARIES = ("numpy", "torch", "pyarrow")
+ARRAY_LIBRARIES = ("numpy", "torch", "pyarrow")
 _ARRAYS = ("numpy.ndarray", "numpy.generic", "numpy.dtype", "torch.Tensor", "pyarrow.lib._Weakrefable")
 _BY_STACK = "the allocations happen during a call into it"
 
@@ -113,7 +113,7 @@ def _used(tree: HolderTree, variables: dict[str, list[int]], names: Iterable[str
     objects = [obj for name in names for obj in variables.get(name, ())]
     if any(_module_name(tree, obj).partition(".")[0] in _BRIDGES for obj in objects):
         return None
-    return [one for one in _compiled(tree, (_author(tree, obj) for obj in objects)) if one.name not in _ARRAY_LIBRARIES]
+    return [one for one in _compiled(tree, (_author(tree, obj) for obj in objects)) if one.name not in ARRAY_LIBRARIES]
 
 
 def _compiled(tree: HolderTree, authors: Iterable[Author]) -> list[Library]:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
+from snapdiff.analysis.detect.authors import author_of_frame
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.leaks import Leak
+from snapdiff.analysis.explain.extensions import ARRAY_LIBRARIES
 from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth
 from snapdiff.analysis.process_memory.wrappers import sites_apart_from, wrapper_gain
 from snapdiff.model.arrays import Ints
 from snapdiff.model.stacks import site_key, site_of
-from snapdiff.storage.schema import Trait
+from snapdiff.storage.schema import Library, Trait
 
 
 class Shares(NamedTuple):
@@ -42,12 +46,31 @@ def pinning_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
         may_own = len(part.lost_counts) or (native and native.was_freed)
         if may_own and lines.intersection(leak.growth.sites[site] for site in part.sites):
             return max(int(leak.by_type.count_delta.sum()), 0)
-    return opaque_gain(leak)
+    return _possible_gain(leak, native)
+
+
+def _possible_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
+    """Return the gain of objects of unknown size, unless other lines allocate the memory, through other libraries.
+
+    One line may make an object and another fill it, and any library may keep what an array library has allocated.
+    """
+    growth, snapshot = leak.growth, leak.growth.snapshot
+    if not native or not native.sites or _is_made_with(leak, native):
+        return opaque_gain(leak)
+    authors = {author_of_frame(snapshot, frame) for total in native.sites for frame in total.stack}
+    makers = {author for author in authors if isinstance(author, Library)}
+    if makers and all(maker.name in ARRAY_LIBRARIES for maker in makers):
+        return opaque_gain(leak)
+    groups = leak.by_type
+    gained = np.unique(groups.keys[growth.types_with(Trait.OPAQUE)[groups.keys] & (groups.count_delta > 0)])
+    names = {growth.types[key].name for key in gained.tolist()}
+    libraries = map(snapshot.library_of, names - {"PyCapsule"} or names)  # a capsule is a part of the others
+    return opaque_gain(leak) if any(library is None or library in makers for library in libraries) else 0
 
 
 def share_out(native: UnattributedGrowth | None, leaks: list[Leak], exempt: list[Leak]) -> Shares:
     """Give native growth to the objects of unknown size, by their number, and failing those to the wrappers."""
-    gains = [*(pinning_gain(leak, native) for leak in leaks), *map(opaque_gain, exempt)]
+    gains = [*(pinning_gain(leak, native) for leak in leaks), *(_possible_gain(leak, native) for leak in exempt)]
     if native and native.is_of_wrappers and not any(gains):
         gains = [wrapper_gain(leak.growth, leak.by_type) for leak in (*leaks, *exempt)]
     total = sum(gains)

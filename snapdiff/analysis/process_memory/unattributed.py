@@ -119,8 +119,12 @@ def find_unattributed(
             stands_alone &= not are_structs
             gained = UnattributedGrowth(series - series[0], fit, bool(stands_alone), is_malloc, sites)
             found.append(gained._replace(is_of_wrappers=are_structs, is_near_error=is_near_error))
-    if len(found) == 2 and found[1].stands_alone and found[1].series[-1] > 2 * found[0].series[-1]:
-        return found[1]  # most of it bypasses malloc
+    if len(found) == 2 and found[1].stands_alone:
+        bypasses_malloc = found[1].series[-1] > 2 * found[0].series[-1]
+        # A vector doubles now and then, which looks like a pause to malloc, while its pages fill steadily.
+        is_steadier = found[1].fit.state == "growing" != found[0].fit.state
+        if bypasses_malloc or is_steadier:
+            return found[1]
     usual = found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
     return usual if usual and usual.stands_alone else _beneath_swings(growth, usual) or usual or in_flight
 

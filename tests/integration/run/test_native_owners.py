@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from tests.support.programs import linux_only, needs_library, require, slow, write_program
+import snapdiff
+from tests.support.programs import linux_only, needs_library, record, require, slow, write_program
 from tests.support.runs import snapdiff_run
 
 pytestmark = [linux_only, needs_library, slow]
@@ -119,6 +120,33 @@ def test_objects_with_a_handle_are_one_finding_with_their_memory(tmp_path, handl
     (leak,) = report_on(tmp_path, "models = []", "models.append(engine.Model())", ending, handle)["findings"]
     assert (leak["holder"], leak["kind"]) == ("__main__.models[*]", "container")
     assert leak["bytes_per_interval"] / leak["count_per_interval"] == pytest.approx(100_000, rel=0.2)
+
+
+@pytest.mark.parametrize(("kept", "count"), [("[]", 2), ("collections.deque(maxlen=100_000)", 1)])
+def test_objects_of_another_library_and_line_do_not_take_the_native_memory(tmp_path, kept, count):
+    setup = f"import collections, numpy\nindex, generators = engine.Index(), {kept}"
+    step = "index.search()\n    generators.append(numpy.random.default_rng())"
+    report = report_on(tmp_path, setup, step)
+    assert (report["findings"][0]["kind"], report["findings"][0]["trend"]) == ("native", "linear")
+    assert len(report["findings"]) == count
+
+
+def test_buffer_that_doubles_and_fills_is_a_leak_although_it_has_not_doubled_lately(tmp_path):
+    source = """
+    import ctypes
+    libc = ctypes.CDLL(None)
+    libc.realloc.restype, libc.realloc.argtypes = ctypes.c_void_p, [ctypes.c_void_p, ctypes.c_size_t]
+    data, room, used = None, 10_000_000, 0
+    def step(n):
+        global data, room, used
+        if data is None or used + 100_000 > room:
+            data = libc.realloc(data, room := 2 * room)
+        ctypes.memset(data + used, 1, 100_000)
+        used += 100_000
+    """
+    report = snapdiff.diff(*record(tmp_path, source, steps=190))
+    assert (report.verdict, report.findings[0].kind) == ("leak", "native")
+    assert report.findings[0].bytes_per_interval == pytest.approx(19_000_000, rel=0.15)
 
 
 def test_chunk_cache_of_hdf5_is_no_sure_leak(tmp_path):
