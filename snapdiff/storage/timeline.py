@@ -46,6 +46,7 @@ PAUSED = "paused"  # for this many seconds up to now, a capture took memory with
 SKIPPED = "skipped"  # why a snapshot was not taken
 EXITED = "exited"  # the exit status, or minus the number of the signal
 LEFT_AT_EXIT = "left-at-exit"  # what was not freed by the very end; see native/left_at_exit.c
+WITH_THREADS = "threads"  # in its detail: some were still running, and Python never frees what they refer to
 MEMORY_ERROR = "memory-error"
 GPU_OUT_OF_MEMORY = "gpu-out-of-memory"
 OOM_KILL = "oom-kill"  # the kernel ended a process for lack of memory just as this one went

@@ -61,6 +61,16 @@ def test_storage_of_a_dict_is_judged_by_its_entries(tmp_path, counts, verdict):
     assert "__main__.table" not in [leak.holder for leak in report.findings]
 
 
+def test_list_whose_slots_are_never_used_again_is_a_leak_although_its_entries_come_and_go(tmp_path):
+    source = """
+    slots, counts = [], iter((4000, 30_000, 500, 5000))
+    def step(n):
+        slots[:] = [None] * (len(slots) + 60_000)
+        slots.extend(bytes(50) for _ in range(next(counts)))
+    """
+    assert "__main__.slots" in [leak.holder for leak in leaks_in(record(tmp_path, source, steps=1))]
+
+
 PLUGINS = """
 import importlib.util, sys
 with open("plugin.py", "w") as file:

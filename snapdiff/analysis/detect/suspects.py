@@ -107,7 +107,9 @@ def _following_entries(growth: Growth, sizes: Rises, counts: Rises, thresholds: 
         entries, table = growth.counts[row], growth.row_of[parents[row]]
         if np.ptp(growth.bytes[table]) > _MOST_SLOT_BYTES * (entries.max() - entries[0]):
             continue  # it has other entries besides
-        if not has_rising[parents[row]] and (np.diff(entries) < 0).any():
+        # A list may have any number of slots that hold None.
+        is_hashed = growth.types[growth.node_types[parents[row]]].is_a("dict", "set")
+        if is_hashed and not has_rising[parents[row]] and (np.diff(entries) < 0).any():
             rates[table] = are_sure[table] = 0
         elif are_sure[table] and growth.trends.fit(entries, thresholds.objects).shape == "slowing":
             are_sure[table] = False

@@ -100,7 +100,8 @@ def _opposites(call: str) -> list[str]:
     match = _VERB(_function_of(call))
     prefix, verb, ending = match.groups("") if match else ("", "", "")
     opposites = [word.title() if verb.istitle() else word for word in _OPPOSITES.get(verb.lower(), ())]
-    endings = dict.fromkeys([ending, re.sub("^([A-Z]|_)[a-z]+(?=[A-Z_])", "", ending)])
+    general = re.sub("^([A-Z]|_)[a-z]+(?=[A-Z_])", "", ending) if verb.lower() in ("create", "attach") else ending
+    endings = dict.fromkeys([ending, general])
     return [prefix + opposite + ending for ending in endings for opposite in opposites]
 
 

@@ -138,7 +138,7 @@ def _fault_fields(gained: UnattributedGrowth, growth: Growth) -> dict[str, Any]:
 
 def _paths(growth: Growth, owners: list[int]) -> str:
     paths = dict.fromkeys(str(object_path(growth.tree, obj)) for obj in owners)
-    return " or ".join([*paths][:_MOST_NAMED])
+    return " or ".join([*paths][:_MOST_NAMED]) + " or another like them" * (len(paths) > _MOST_NAMED)
 
 
 def _of_owners(
@@ -146,9 +146,9 @@ def _of_owners(
 ) -> dict[str, Any]:
     snapshot = growth.snapshot
     names = [*dict.fromkeys(short_name(snapshot.types[snapshot.type_of[obj]].name) for obj in owners)]
-    sentences = [f"The likeliest owner is {_paths(growth, owners)}, which your code uses there."]
+    sentences = [f"The likeliest owner is {_paths(growth, owners)}."]
     if call:
-        sentences.append(f"It adds to that with {call.name}. {call_it(call)}")
+        sentences.append(f"That line adds to it with {call.name}. {call_it(call)}")
     else:
         sentences.append("Remove what you add to it, or else close or drop it from time to time and make a new one.")
     if extension:

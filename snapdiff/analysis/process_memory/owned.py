@@ -45,8 +45,12 @@ def was_freed(growth: Growth, record: Event | None, gain_bytes: int, seen_bytes:
     left = [(record.time_s - int(ms) / 1000, int(size_bytes)) for ms, size_bytes in pairs]
     if not left or 2 * (left[-1][0] - first) > last - first:  # it has only the latest intervals
         return None
-    left_bytes = sum(size_bytes for began_at, size_bytes in left if began_at >= first - _CLOCK_ERROR_S)
-    return left_bytes < _MOST_LEFT_SHARE * seen_bytes
+    left = [(began_at, size_bytes) for began_at, size_bytes in left if began_at >= first - _CLOCK_ERROR_S]
+    if sum(size_bytes for _, size_bytes in left) < _MOST_LEFT_SHARE * seen_bytes:
+        return True
+    # What came after the series may be a late import, or else the same buffer, made larger.
+    stayed_bytes = sum(size_bytes for began_at, size_bytes in left if began_at < last - _CLOCK_ERROR_S)
+    return False if 2 * stayed_bytes >= seen_bytes and events.WITH_THREADS not in record.detail else None
 
 
 def users_names_on(snapshot: Snapshot, stacks: Sequence[Sequence[Frame]]) -> list[str]:
@@ -79,4 +83,5 @@ def owners_on_lines(tree: HolderTree, stacks: Sequence[Sequence[Frame]]) -> list
     if found := [obj for obj in named if is_of_stack(obj) or has_handle(obj)]:
         return found
     one_of_each = objects[np.unique(snapshot.type_of[objects], return_index=True)[1]].tolist()
-    return [obj for obj in one_of_each if is_of_stack(obj) and not names.isdisjoint(class_members(snapshot, obj))]
+    called = [obj for obj in one_of_each if is_of_stack(obj) and not names.isdisjoint(class_members(snapshot, obj))]
+    return list(objects[np.isin(snapshot.type_of[objects], snapshot.type_of[called])][:_MOST_OWNERS].tolist())

@@ -12,6 +12,7 @@ from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.explain.extensions import ARRAY_LIBRARIES
 from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth
 from snapdiff.analysis.process_memory.wrappers import sites_apart_from, wrapper_gain
+from snapdiff.graph.members import members_of
 from snapdiff.model.arrays import Ints
 from snapdiff.model.stacks import site_key, site_of
 from snapdiff.storage.schema import Library, Trait
@@ -38,25 +39,25 @@ def opaque_gain(leak: Leak) -> int:
 def pinning_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
     """Return how many objects the leak has gained that may account for the native growth.
 
-    Besides those of unknown size, these are objects from a line that also leaves native memory behind: lost ones, or
-    any if that memory was freed with the program's objects, since a handle may be a plain number.
+    Besides those of unknown size, these are lost objects from a line that also leaves native memory behind.
     """
     lines = {site_key(site_of(total.stack)) for total in native.sites} if native else set()
     for part in leak.parts:
-        may_own = len(part.lost_counts) or (native and native.was_freed)
-        if may_own and lines.intersection(leak.growth.sites[site] for site in part.sites):
+        if len(part.lost_counts) and lines.intersection(leak.growth.sites[site] for site in part.sites):
             return max(int(leak.by_type.count_delta.sum()), 0)
     return _possible_gain(leak, native)
 
 
 def _possible_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
-    """Return the gain of objects of unknown size, unless other lines allocate the memory, through other libraries.
+    """Return the gain of possible owners, unless other lines allocate the memory, through other libraries.
 
     One line may make an object and another fill it, and any library may keep what an array library has allocated.
     """
     growth, snapshot = leak.growth, leak.growth.snapshot
-    if not native or not native.sites or _is_made_with(leak, native):
+    if not native or not native.sites:
         return opaque_gain(leak)
+    if _is_made_with(leak, native):
+        return opaque_gain(leak) or _finalized_gain(leak)
     authors = {author_of_frame(snapshot, frame) for total in native.sites for frame in total.stack}
     makers = {author for author in authors if isinstance(author, Library)}
     if makers and all(maker.name in ARRAY_LIBRARIES for maker in makers):
@@ -66,6 +67,14 @@ def _possible_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
     names = {growth.types[key].name for key in gained.tolist()}
     libraries = map(snapshot.library_of, names - {"PyCapsule"} or names)  # a capsule is a part of the others
     return opaque_gain(leak) if any(library is None or library in makers for library in libraries) else 0
+
+
+def _finalized_gain(leak: Leak) -> int:
+    """Return how many objects with a `__del__` the leak has gained. Their handle may be a plain number."""
+    growth, totals = leak.growth, leak.by_type.totals_by(leak.by_type.keys)
+    infos = (growth.types[key] for key in totals.keys.tolist())
+    has_one = [any("__del__" in members_of(growth.snapshot, name) for name in (i.name, *i.bases)) for i in infos]
+    return max(int(totals.count_delta[np.array(has_one, np.bool_)].sum()), 0)
 
 
 def share_out(native: UnattributedGrowth | None, leaks: list[Leak], exempt: list[Leak]) -> Shares:

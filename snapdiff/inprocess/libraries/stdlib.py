@@ -78,7 +78,6 @@ def buffers(context: Context, _: dict[str, Any]) -> Described:
     yield str, Extension(inspectors=(of_text,), least_bytes=_WORTH_A_NOTE_BYTES)
     yield StringIO, Extension(text_buffer_bytes, (of_text_buffer,))
     yield memoryview, Extension(inspectors=(lambda obj: recorder.note(id(obj), Note.VIEW_BYTES, obj.nbytes),))
-    yield ctypes.c_void_p, Extension(traits=Trait.OPAQUE)  # a library's handle
     yield ctypes.Array.__mro__[1], Extension(lambda obj: ctypes.sizeof(obj) if owns_memory(obj) else 0)
 
 

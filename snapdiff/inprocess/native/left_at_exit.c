@@ -29,7 +29,7 @@ static void write_row(void) {
     }
     samples_unlock();
     size_t used = strlen(row);
-    for (uint32_t age = 0; age < MOST_INTERVALS && age < snapshots_taken; age++) {
+    for (uint32_t age = 0; age < MOST_INTERVALS && age < snapshots_taken - cleared_after; age++) {
         uint64_t began = began_ns[(snapshots_taken - age) % MOST_INTERVALS];
         unsigned long long ms = asked_ns > began ? (asked_ns - began) / 1000000 : 0, bytes = left[age];
         used += (size_t)snprintf(row + used, LONGEST_PAIR, " %llu:%llu", ms, bytes);

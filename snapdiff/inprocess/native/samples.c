@@ -13,7 +13,7 @@ _Atomic uint64_t sample_filter[FILTER_BITS / 64];
 /* How many more samples than one have a bit of the filter, by its index plus one. */
 static Map sharers = {.value_bytes = sizeof(uint64_t), .account = &sampler_bytes};
 Map samples = {.value_bytes = sizeof(Sample), .account = &sampler_bytes};
-uint32_t allocation_clock, snapshots_taken;
+uint32_t allocation_clock, snapshots_taken, cleared_after;
 static _Atomic uintptr_t owner;
 
 bool samples_lock(void) {
@@ -126,6 +126,7 @@ void samples_mark_recycled(void *block) {
 
 void samples_clear(void) {
     if (!samples_lock()) return;
+    cleared_after = snapshots_taken;
     if (samples.count) empty_filter();
     map_free(&sharers);
     map_free(&samples);

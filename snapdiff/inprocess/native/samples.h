@@ -28,6 +28,7 @@ extern Map samples; /* by address */
 /* The estimated KiB allocated so far, and at least one more for each sample. It wraps around. */
 extern uint32_t allocation_clock;
 extern uint32_t snapshots_taken;
+extern uint32_t cleared_after; /* the value of that when the table was last emptied */
 
 /* Return the number of the first snapshot that could see the block, counted from 1. */
 static inline uint32_t birth_of(const Sample *sample) {

@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import os
 
+from snapdiff.inprocess.interpreter.origins import loaded_module
 from snapdiff.inprocess.native.library import core
 from snapdiff.storage import timeline
 from snapdiff.storage.original_os import system, unix_time
@@ -65,6 +66,7 @@ class RunFolder:
         """Have the C library add an event on the memory that is left once Python has shut down."""
         with contextlib.suppress(MemoryError):
             start, event, end = _row_after_pid(timeline.LEFT_AT_EXIT).partition(timeline.LEFT_AT_EXIT)
+            event += f" {timeline.WITH_THREADS}" * (len(loaded_module("threading").get("_active", ())) > 1)
             path, start = os.path.join(self.path, timeline.FILE_NAME), f"{unix_time():.3f},{os.getpid()}{start}{event}"
             core.left_at_exit_record(os.fsencode(path), start.encode(), end.encode())
 

@@ -77,13 +77,14 @@ def test_cache_inside_an_object_is_the_librarys(tmp_path):
 
 
 def test_local_variable_is_found_by_the_method_that_the_line_calls(tmp_path):
-    setup = """def main(store):
+    setup = """other = engine.Index()
+def main(store):
     while len(glob.glob("out/*.snapdiff")) < 5:
         store.remember()
         time.sleep(0.01)
 main(engine.Index())"""
     (leak,) = report_on(tmp_path, setup, "pass")["findings"]
-    assert "The likeliest owner is __main__.main().store," in leak["advice"]
+    assert "The likeliest owner is __main__.other or __main__.main().store." in leak["advice"]
 
 
 def test_memory_that_outlives_the_object_is_not_said_to_be_its_own(tmp_path):
@@ -115,7 +116,7 @@ def test_convolutions_of_many_shapes_get_the_settings_that_limit_them(tmp_path):
     assert any("ONEDNN_PRIMITIVE_CACHE_CAPACITY" in leak["advice"] for leak in findings)
 
 
-@pytest.mark.parametrize(("handle", "ending"), [("block()", ""), ("ctypes.c_void_p(block())", KILL)])
+@pytest.mark.parametrize(("handle", "ending"), [("block()", KILL), ("ctypes.c_void_p(block())", "")])
 def test_objects_with_a_handle_are_one_finding_with_their_memory(tmp_path, handle, ending):
     (leak,) = report_on(tmp_path, "models = []", "models.append(engine.Model())", ending, handle)["findings"]
     assert (leak["holder"], leak["kind"]) == ("__main__.models[*]", "container")
@@ -147,6 +148,36 @@ def test_buffer_that_doubles_and_fills_is_a_leak_although_it_has_not_doubled_lat
     report = snapdiff.diff(*record(tmp_path, source, steps=190))
     assert (report.verdict, report.findings[0].kind) == ("leak", "native")
     assert report.findings[0].bytes_per_interval == pytest.approx(19_000_000, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("setup", "ending"),
+    [
+        ("def beat(): time.sleep(1000)\nthreading.Thread(target=beat, daemon=True).start()", ""),
+        ("", "for _ in range(600): engine.block()"),
+    ],
+    ids=["daemon thread", "later allocations"],
+)
+def test_memory_that_is_left_for_another_reason_is_not_called_lost(tmp_path, setup, ending):
+    report = report_on(tmp_path, f"import threading\nindex = engine.Index()\n{setup}", "index.insert()", ending)
+    leak = report["findings"][0]
+    assert leak["title"].startswith("Your Index") and "shut down" not in " ".join(leak["details"])
+
+
+def test_samples_that_were_dropped_do_not_pass_for_freed_memory(tmp_path):
+    ending = "sys.modules['snapdiff.inprocess.native.library'].core.sampler_stop()"
+    (leak,) = report_on(tmp_path, "index = engine.Index()", "index.search()", ending)["findings"]
+    assert "shut down" not in " ".join(leak["details"])
+
+
+@pytest.mark.parametrize(
+    ("kept", "entry"),
+    [("collections.deque(maxlen=9000)", "ctypes.c_void_p(engine.block())"), ("[]", "[index.remember()] * 100")],
+)
+def test_objects_that_free_nothing_do_not_take_the_memory_of_their_line(tmp_path, kept, entry):
+    setup = f"import collections, ctypes\nindex, kept = engine.Index(), {kept}"
+    report = report_on(tmp_path, setup, f"kept.append({entry})")
+    assert (report["verdict"], report["findings"][0]["kind"]) == ("leak", "native")
 
 
 def test_chunk_cache_of_hdf5_is_no_sure_leak(tmp_path):
