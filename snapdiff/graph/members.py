@@ -38,6 +38,15 @@ def members_of(snapshot: Snapshot, name: str) -> dict[str, int]:
     return found
 
 
+def members_of_class(snapshot: Snapshot, name: str) -> dict[str, int]:
+    """Return the members of a class. One of the user's is no root, and is found in its module."""
+    module, _, own_name = name.rpartition(".")
+    if members := members_of(snapshot, name):
+        return members
+    cls = members_of(snapshot, module).get(own_name) if module else None
+    return {} if cls is None else attributes_of(snapshot, cls)
+
+
 def prototypes_of(snapshot: Snapshot, obj: int, most: int = 6) -> list[dict[str, int]]:
     """Return the members of each prototype of a JavaScript object, the nearest first."""
     found: list[dict[str, int]] = []

@@ -123,6 +123,12 @@ def test_objects_with_a_handle_are_one_finding_with_their_memory(tmp_path, handl
     assert leak["bytes_per_interval"] / leak["count_per_interval"] == pytest.approx(100_000, rel=0.2)
 
 
+def test_class_of_the_users_with_a_finalizer_is_one_finding_with_its_memory(tmp_path):
+    setup = "class Sim:\n    def __del__(self): pass\nsims = []"
+    (leak,) = report_on(tmp_path, setup, "sims.append(sim := Sim()); sim.handle = engine.block()")["findings"]
+    assert leak["holder"] == "__main__.sims[*]" and leak["estimated_bytes_per_interval"] > 1_000_000
+
+
 @pytest.mark.parametrize(("kept", "count"), [("[]", 2), ("collections.deque(maxlen=100_000)", 1)])
 def test_objects_of_another_library_and_line_do_not_take_the_native_memory(tmp_path, kept, count):
     setup = f"import collections, numpy\nindex, generators = engine.Index(), {kept}"
