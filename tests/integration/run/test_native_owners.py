@@ -7,6 +7,8 @@ import sys
 import pytest
 
 import snapdiff
+from snapdiff.analysis.explain.undoing import registering_call
+from snapdiff.storage.schema import Trait
 from tests.support.programs import linux_only, needs_library, record, require, slow, write_program
 from tests.support.runs import snapdiff_run
 
@@ -184,6 +186,42 @@ def test_objects_that_free_nothing_do_not_take_the_memory_of_their_line(tmp_path
     setup = f"import collections, ctypes\nindex, kept = engine.Index(), {kept}"
     report = report_on(tmp_path, setup, f"kept.append({entry})")
     assert (report["verdict"], report["findings"][0]["kind"]) == ("leak", "native")
+
+
+@pytest.mark.parametrize(("others", "undo"), [("", "removeBody()"), ("pybullet.resetSimulation", None)])
+def test_what_pybullet_loads_is_the_users_unless_they_remove_it_somewhere(tmp_path, others, undo):
+    """The module is a synthetic one with PyBullet's names."""
+    info = tmp_path / "site-packages" / "pybullet-3.2.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Name: pybullet\nVersion: 3.2\n")
+    (info / "RECORD").write_text("pybullet.py,,\n")
+    (info.parent / "pybullet.py").write_text("loadURDF = removeBody = resetSimulation = len\n")
+    source = f"""
+    import sys
+    sys.path.insert(0, {str(info.parent)!r})
+    import pybullet
+    def step(n):
+        {others or "pass"}
+    """
+    snapshot = snapdiff.load(record(tmp_path, source, snapshots=1)[0])
+    call = registering_call(snapshot, ["loadURDF"], [snapshot.library_of("pybullet")])
+    assert (call and call.undo) == undo
+
+
+def test_compiled_class_without_a_module_may_own_native_memory(tmp_path):
+    """Rust's PyO3 makes such classes, as for polars."""
+    source = """
+    import ctypes
+    class Spec(ctypes.Structure):
+        _fields_ = [("name", ctypes.c_char_p), ("sizes", ctypes.c_int * 3), ("slots", ctypes.c_void_p)]
+    slots = (ctypes.c_size_t * 4)(52, ctypes.cast(ctypes.pythonapi.PyObject_Free, ctypes.c_void_p).value)  # tp_dealloc
+    spec = Spec(b"builtins.PyFrame", (32, 0, 0), ctypes.addressof(slots))
+    ctypes.pythonapi.PyType_FromSpec.restype = ctypes.py_object
+    frame = ctypes.pythonapi.PyType_FromSpec(ctypes.byref(spec))()
+    def step(n): pass
+    """
+    traits = {info.name: info.traits for info in snapdiff.load(record(tmp_path, source, snapshots=1)[0]).types}
+    assert traits["PyFrame"] & Trait.OPAQUE and not traits["dict"] & Trait.OPAQUE
 
 
 def test_chunk_cache_of_hdf5_is_no_sure_leak(tmp_path):
