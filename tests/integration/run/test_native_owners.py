@@ -70,12 +70,12 @@ def test_object_that_grows_inside_is_named_as_the_owner(tmp_path):
     assert "__main__.index" in leak["advice"] and "was not lost" in leak["details"][0]
 
 
-def test_cache_inside_an_object_is_the_librarys(tmp_path):
-    """The user's line only asks for a result. The owner is still named, since a new one frees the memory."""
+def test_library_is_named_beside_the_owner_if_no_method_on_the_line_stores(tmp_path):
+    """From outside, this looks the same as a library's own cache inside the user's object."""
     require("lxml")
     setup = "from lxml import etree\nroot = etree.Element('log')"
-    (leak,) = report_on(tmp_path, setup, "root.makeelement(f'name{time.time_ns()}' * 500)")["findings"]
-    assert leak["library"]["name"] == "lxml" and "Your" not in leak["title"]
+    (leak,) = report_on(tmp_path, setup, "etree.SubElement(root, 'event').text = 'x' * 100_000")["findings"]
+    assert leak["library"]["name"] == "lxml" and "The likeliest owner is __main__.root." in leak["advice"]
 
 
 def test_local_variable_is_found_by_the_method_that_the_line_calls(tmp_path):
