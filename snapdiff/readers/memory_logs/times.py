@@ -159,6 +159,8 @@ def _stamped(cells: list[Cell], stamps: list[_Stamp], heading: str, dates: str |
     gains_hours = first > 0 and int(shown[first]["hours"]) == 1 and all(clock["seconds"] for clock in shown[first:])
     is_stopwatch = gains_hours or bool(re.search(r"(?<!h:)\bm+(in)?:s", heading, re.I))  # 45:00, and then 1:00:00
     clocks = [_clock_s(cell, stamp.clock, is_stopwatch) for cell, stamp in zip(cells, stamps, strict=True)]
+    if any(int(clock["hours"]) > 24 for clock in shown) and not any(stamp.date or stamp.day for stamp in stamps):
+        return np.array(clocks)  # no time of day, so it does not start again at midnight
     marks = {match[2] for stamp in stamps if (match := _DAY_OR_MONTH(stamp.date))}
     usual = ["dmy"] if marks == {"."} else ["mdy"] if "PDH-" in heading or not marks else ["mdy", "dmy"]
     # The newest comes first if that makes the log shorter. Weekdays fit either way, so there it must be by much.

@@ -179,6 +179,13 @@ def test_dates_with_weekdays_may_come_newest_first_across_a_new_year(trend):
     assert (found["elapsed_s"], found["last_bytes"]) == (190 * 86400, 900e6)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_clock_that_passes_24_hours_is_elapsed_time(trend, order):
+    rows = ["0:00 1 GB\n", "12:00 2.2 GB\n", "25:00 3.5 GB\n"]
+    found = trend("".join(rows[::order]), "--format", "json").json
+    assert (found["elapsed_s"], found["last_bytes"], found["verdict"]) == (25 * 3600, 3.5e9, "leak")
+
+
 def test_word_after_an_amount_does_not_name_the_next(trend):
     log = "".join(f"21:{n}0:00 INFO {1000 + 600 * n} MB used, {5000 - 600 * n} MB free\n" for n in range(4))
     assert trend(log, "--format", "json").json["bytes_per_second"] == 1e6
