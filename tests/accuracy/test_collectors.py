@@ -63,6 +63,37 @@ CASES = {
             if n % 10 == 0:
                 scaled(tf.ones(3), n / 7 if LEAKS else tf.constant(n / 7))
         """),
+    "numba": ("only once", """
+        import functools, numba
+        def make_fall(gravity):
+            return numba.njit(lambda speed: speed + gravity)
+        make_fall = make_fall if LEAKS else functools.cache(make_fall)
+        def step(n):
+            if n % 10 == 0:
+                make_fall(9.8)(1.0)
+        """),
+    "simpy": ("calls of customer()", """
+        import simpy
+        env = simpy.Environment()
+        closing_time = env.event()
+        def customer(basket):
+            yield closing_time if LEAKS else env.timeout(0.5)
+        def step(n):
+            env.process(customer(bytes(2000)))
+            env.run(until=n + 1)
+        """),
+    "twisted": ("LoopingCall that you start", """
+        from twisted.internet import reactor, task
+        class Player:
+            def __init__(self):
+                self.inventory = bytes(2000)
+            def ping(self): pass
+        def step(n):
+            pings = task.LoopingCall(Player().ping)
+            pings.start(3600)
+            LEAKS or pings.stop()
+            reactor.runUntilCurrent()
+        """),
     "PySide6": ("deleteLater()", """
         from PySide6.QtCore import QCoreApplication, QEvent, QObject
         class Dialog(QObject):
@@ -111,7 +142,7 @@ def test_program_gets_the_call_that_it_lacks_and_no_library_is_blamed(tmp_path, 
     report = snapdiff.diff(*record(tmp_path, f"\n        LEAKS = True{source}"))
     assert report.verdict == "leak" and call in report.findings[0].advice
     assert {(found.library, found.advice) for found in report.findings} == {(None, report.findings[0].advice)}
-    assert len(report.findings) == 1 or library not in ("jax", "tensorflow")
+    assert len(report.findings) == 1 or library not in ("jax", "tensorflow", "numba")
 
 
 @pytest.mark.parametrize("library", CASES)

@@ -179,6 +179,31 @@ LIBRARIES = {
                 self._stop.wait()
             def close(self):
                 self._stop.set()
+        _tasks, _timers, _boards, _streams = {}, [], {}, []
+        def spawn(function, *arguments):
+            _tasks[object()] = task = Job(print)
+            task.call = function(*arguments)
+            task.call.send(None)
+        def run_to_the_end(function):
+            _tasks[object()] = task = Job(print)
+            task.call = function()
+            list(task.call.__await__())
+        class Signalled:
+            def __await__(self):
+                yield
+        def respond(rows):
+            _streams.append([rows, next(rows)])  # stream
+        class Repeater:
+            def __init__(self, callback=None):
+                self.callback, self.log = callback, bytes(500)
+            def start(self):
+                _timers.append(Job(self._fire))
+            def stop(self): pass
+            def _fire(self): pass
+        class Board:
+            def __init__(self):
+                _boards[os.urandom(500)] = None
+            def unregister(self): pass
         """},
     "cloud-audit 2.0": {"cloud/audit.py": """
         from shop import kit
@@ -348,6 +373,43 @@ ALONE = {
     "part that ignores its limit": Case(
         "shop-kit 1.4", "screen = kit.Screen(9)\ndef step(n):\n    screen.console.write()", "Then Console.clear() may"
     ),
+    "own coroutines that never end": Case(None, """
+        async def watch(rows):
+            await kit.Signalled()
+        def step(n):
+            kit.spawn(watch, bytes(500))  # call
+        """, "The calls of watch() have not ended"),
+    "own coroutines that have ended": Case("shop-kit 1.4", """
+        async def watch(): pass
+        def step(n):
+            kit.run_to_the_end(watch)  # call
+        """, "the earlier ones are still there"),
+    "own generators that a library drops half way": Case("shop-kit 1.4", """
+        def rows(page):
+            yield from page
+        def step(n):
+            body = rows(bytes(500))
+            kit.respond(body)  # call
+        """, "The calls of rows() have not ended", "# stream"),
+    "own generators in an own list": Case(None, """
+        def rows(page):
+            yield from page
+        bodies = []
+        def step(n):
+            bodies.append(rows(bytes(500)))  # call
+        """, "Remove the entries of bodies"),
+    "callbacks that are never stopped": Case(None, """
+        class Player:
+            def ping(self): pass
+        def step(n):
+            kit.Repeater(Player().ping).start()  # call
+        """, "Keep each Repeater that you start, and call its stop()"),
+    "stopped objects without a callback": Case("shop-kit 1.4", """
+        def step(n):
+            (repeater := kit.Repeater()).start()  # call
+            repeater.stop()
+        """, "in its own state"),
+    "entry of a constructor": Case("shop-kit 1.4", "def step(n):\n    kit.Board()", "mentions Board.unregister()"),
     "client that is never closed": Case(None, "def step(n):\n    n % 4 or kit.Client()", "Client.close()"),
 }  # fmt: skip
 
@@ -469,6 +531,33 @@ def test_redacted_copy_does_not_name_a_private_library(snapshots, tmp_path, cli)
     assert cli("redact", snapshots[0], "--out", tmp_path / "copy.snapdiff").status == 0
     about = snapdiff.load(tmp_path / "copy.snapdiff").about
     assert not re.search("shop|cloud|connect", repr(about))
+
+
+@slow
+@pytest.mark.parametrize(
+    ("library", "source"),
+    [
+        (
+            "class _Base:\n    def _go(self, work):\n        self.jobs.append(work)\n"
+            "class Queue(_Base):\n    jobs, go = [], _Base._go\n    def __init__(self):\n        self.jobs = []\n",
+            "queue = core.Queue()\ndef step(n):\n    queue.go(lambda rows=bytes(500): n)",
+        ),
+        (
+            "class Queue:\n    def __init__(self):\n        self.jobs = []\n"
+            "    def start(self, loop, work):\n        loop.call_soon(self.take, work)\n"
+            "    def take(self, work):\n        self.jobs.append(work)\n",
+            "import asyncio\nloop, queue = asyncio.new_event_loop(), core.Queue()\n"
+            "def step(n):\n    n or snapdiff.start(20)\n    queue.start(loop, lambda rows=bytes(500): n)\n"
+            "    loop.run_until_complete(asyncio.sleep(0))",
+        ),
+    ],
+    ids=["private name", "event loop"],
+)
+def test_function_that_the_users_line_does_not_call_is_not_said_to_add_them(tmp_path, library, source):
+    install(tmp_path)
+    (tmp_path / "vendor/cloud/core.py").write_text(library)
+    (leak,) = leaks_in(record(tmp_path, f"import sys; sys.path.append('vendor')\nfrom cloud import core\n{source}\n"))
+    assert leak.library is None and "cloud-core keeps them for you" in leak.advice and "adds them" not in leak.advice
 
 
 @slow

@@ -18,6 +18,7 @@ from snapdiff.analysis.explain.undoing import (
     unset_limits,
     way_to_dispose,
     way_to_empty,
+    way_to_unregister,
 )
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Library, Origin
@@ -109,6 +110,11 @@ def _for_library(
             "If each belongs to something that your code creates, first check that you dispose of that. "
             f"The entries have {disposing}."
         )
+    elif undo := _unmentioned_undo(evidence, call):
+        sentences.append(
+            f"A constructor adds them. None of your functions mentions {undo}, so first check whether you are meant "
+            "to call that."
+        )
     if diagnosis.workaround and ownership.owner.is_users_object:
         sentences.append(diagnosis.workaround)
     if possible := ownership.possible_call:
@@ -136,6 +142,13 @@ def _if_meant_to_collect(evidence: Evidence, ownership: Ownership) -> list[str]:
         return [*sentences, f"Its {limit} is None, so check whether that would limit them."]
     emptying = way_to_empty(snapshot, held)
     return [*sentences, f"Then {emptying} may release them."] if emptying else sentences
+
+
+def _unmentioned_undo(evidence: Evidence, call: Call | None) -> str | None:
+    """Return the method that may take an object out of the registry that it has joined, if the user never calls it."""
+    stack = [frame for frame in evidence.storing_stack if frame.line]
+    undo = way_to_unregister(evidence.snapshot, stack[0]) if call and stack else None
+    return undo if is_never_undone(evidence.snapshot, Call("", undo)) else None
 
 
 def _is_made_by_user(evidence: Evidence, call: Call) -> bool:

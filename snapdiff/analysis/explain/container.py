@@ -78,6 +78,11 @@ class Container:
             return [*route_to(self.leak.growth, other.source), Link(other.target, self.tree.labels[other.label])]
         return route_of(self.leak.main)
 
+    @property
+    def route_types(self) -> list[TypeInfo]:
+        """The types of the holders on the route."""
+        return [self.snapshot.types[self.snapshot.type_of[link.obj]] for link in self.route[:-1]]
+
     @cached_property
     def own_route(self) -> Route:
         """The route from the last of the user's calls on it. A thread or a task only runs that call."""
@@ -179,9 +184,8 @@ class Container:
         owner = self.owner_type
         if owner is None or owner.origin == Origin.USER:
             return self.variable_name
-        types = [self.snapshot.types[self.snapshot.type_of[link.obj]] for link in self.route[:-1]]
         return (
-            path_along(self.leak.growth, self.route[: types.index(owner) + 1]).last_name
+            path_along(self.leak.growth, self.route[: self.route_types.index(owner) + 1]).last_name
             if owner.is_a(*_WRAPPERS)
             else self._with_keys(self.holder.last_name)
         )

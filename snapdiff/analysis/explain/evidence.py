@@ -158,9 +158,13 @@ class Evidence(Container):
 
     def find(self, *names: str) -> Growing | None:
         """Return the topmost growing type with one of these names, if it grows about as fast as the entries."""
+        return next((found for found in self.types if found.is_a(*names) and self.keeps_pace(found.count_delta)), None)
+
+    def keeps_pace(self, count_delta: float) -> bool:
+        """Whether so many new objects are about as many as the new entries."""
         series = self.leak.main.top_series
-        least = 0 if self.grows_in_size else min((series[-1] - series[0]) / 4, self.lead.count_delta / 4)
-        return next((found for found in self.types if found.is_a(*names) and found.count_delta >= least), None)
+        least = 0 if self.grows_in_size else min(series[-1] - series[0], self.lead.count_delta) / 4
+        return bool(count_delta >= least)
 
     def on_route(self, name: str) -> Growing | None:
         """Return the last holder of this type, which does not itself multiply."""

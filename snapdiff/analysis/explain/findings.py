@@ -235,7 +235,8 @@ def _fit_of(leak: Leak) -> TrendFit:
 
 def _fault_fields(evidence: Evidence, diagnoses: list[Diagnosis], ownership: Ownership) -> dict[str, Any]:
     """Return the fields that say whose leak it is, which line stores the objects, and what to do."""
-    stored = storing_sites(evidence) if diagnoses[0].stored_at is None else diagnoses[0].stored_at
+    starters = None if ownership.library else diagnoses[0].stored_at  # a library's authors need their own line
+    stored = storing_sites(evidence) if starters is None else starters
     title, advice, reasons = wording(evidence, diagnoses, ownership)
     fields = {"title": title, "advice": advice, "stored_at": list(map(site_text, stored)), "_stored_at": tuple(stored)}
     if ownership.library is None:

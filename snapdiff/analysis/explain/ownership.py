@@ -26,6 +26,7 @@ from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.extensions import extension_behind, imported_extensions, registered_by
 from snapdiff.analysis.explain.owners import Owner, owner_of
+from snapdiff.analysis.explain.sites import is_launcher
 from snapdiff.analysis.explain.undoing import Call, is_mentioned
 from snapdiff.graph.members import targets_of
 from snapdiff.model.paths import HolderPath, StepKind, steps_of
@@ -154,6 +155,7 @@ def _by_stack(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, stack: lis
         outermost = next((own for (_, own), (caller, _) in pairwise(calls) if caller == Origin.USER), called)
         users_call = undoing.call_of_method(snapshot, named, owner.objects)
         users_call = users_call or undoing.call_into(snapshot, outermost, owner.objects)
+        users_call = Call("") if is_launcher(stack, users) else users_call
     for (author, frames), (caller, _) in pairwise([*calls, (Origin.RUNTIME, [])]):
         if not isinstance(author, Library):
             break

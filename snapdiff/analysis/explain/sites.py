@@ -36,6 +36,11 @@ def is_launcher(stack: list[Frame], frame: Frame) -> bool:
     )
 
 
+def starting_lines(stack: list[Frame]) -> list[Frame]:
+    """Return the user's innermost line in a stack, or nothing if that only runs an event loop."""
+    return [frame for frame in [users_frame(stack)] if frame and not is_launcher(stack, frame)]
+
+
 def making_sites(evidence: Evidence) -> Sites:
     """Return the lines that made most of the growth. The user's own come first, however little they made."""
     leak, snapshot, change = evidence.leak, evidence.snapshot, evidence.leak.growth.by_site

@@ -132,6 +132,10 @@ def _method(snapshot: Snapshot, obj: int, name: str) -> str:
     return f"{short_name(snapshot.types[snapshot.type_of[obj]].name)}.{name}()"
 
 
+def _module_of(frame: Frame) -> str:
+    return frame.file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
 def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) -> Call:
     """Describe the outermost of one library's frames. `owners` are the objects that it may be a method of."""
     if not frames[-1].line:
@@ -139,16 +143,16 @@ def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) ->
     frame = next(
         (frame for frame in reversed(frames) if frame.line and frame.function and "<" not in frame.function), frames[-1]
     )
-    module = frame.file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    module = _module_of(frame)
     cls, _, name = frame.function.rpartition(".")
     if name in ("__init__", "__new__"):
         members = members_of(snapshot, f"{module}.{cls}")
         closing = next((f"{cls}.{method}()" for method in _CLOSING if method in members), None)
         return Call(f"{cls or module}()", adds=True, is_constructor=True, closing=closing)
-    if name == "__call__":
-        return Call("")
     if name == "__setitem__":
         return Call(f"{cls or module}[key] = value", "del", True)
+    if (name.startswith("_") and not name.endswith("__")) or name == "__call__":  # the user's line has another name
+        return Call("")
     if not cls and name in members_of(snapshot, module):
         while name in members_of(snapshot, module.rpartition(".")[0]):  # as the package exports it
             module = module.rpartition(".")[0]
@@ -215,6 +219,13 @@ def way_to_leave(snapshot: Snapshot, entry: int) -> str | None:
 def way_to_close(snapshot: Snapshot, obj: int) -> str | None:
     """Return the method that ends an object's use."""
     return _first_method(snapshot, obj, _CLOSING)
+
+
+def way_to_unregister(snapshot: Snapshot, frame: Frame) -> str | None:
+    """Return the method that may undo what a line of a constructor stores."""
+    cls, _, name = frame.function.rpartition(".")
+    members = members_of(snapshot, f"{_module_of(frame)}.{cls}") if name == "__init__" else {}
+    return next((f"{cls}.{method}()" for method in ("unregister", "deregister", *_CLOSING) if method in members), None)
 
 
 def way_to_dispose(snapshot: Snapshot, entry: int) -> str | None:

@@ -23,7 +23,7 @@ from snapdiff.analysis.explain.findings import (
     trend_fields,
 )
 from snapdiff.analysis.explain.undoing import Call, call_of_method, is_never_undone, stores_into
-from snapdiff.analysis.process_memory.owned import owners_on_lines, users_names_on, was_freed
+from snapdiff.analysis.process_memory.owned import owners_on_lines, possible_owners, users_names_on, was_freed
 from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth, fills_old_mappings
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import metric
@@ -58,7 +58,7 @@ def native_finding(gained: UnattributedGrowth, growth: Growth, runtime: Runtime)
     finding = Finding(
         id=finding_id("native"),
         kind="native",
-        **(fault | _fault_fields(gained, growth)),
+        **(fault | _fault_fields(gained, growth, runtime)),
         **site_fields([site_of(total.stack) for total in sites], sites[0].stack if sites else ()),
         bytes_per_interval=round(per_interval(gained.series)),
         **trend_fields(gained.fit, _details(gained, growth, runtime)),
@@ -109,10 +109,13 @@ def _as_cache(growth: Growth, gained: UnattributedGrowth) -> str | None:
     return None
 
 
-def _fault_fields(gained: UnattributedGrowth, growth: Growth) -> dict[str, Any]:
+def _fault_fields(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) -> dict[str, Any]:
     """Return the title, the advice and any library at fault, as far as the lines tell them."""
     if not gained.sites:
-        return {}
+        if not (owners := possible_owners(growth.tree)):
+            return {}
+        unseen = f"A snapshot cannot see inside {_paths(growth, owners)}, so check first whether that grows."
+        return {"advice": f"{unseen} {runtime.native_advice}"}
     tree, stack, stacks = growth.tree, gained.sites[0].stack, [total.stack for total in gained.sites]
     extension, owners = extension_behind(tree, list(stack)), owners_on_lines(tree, stacks)
     call = call_of_method(tree.snapshot, names := users_names_on(tree.snapshot, stacks), owners)

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from snapdiff.analysis.detect.authors import author_of_frame, author_of_object
+from snapdiff.analysis.detect.authors import author_of_frame, author_of_object, author_of_root, outermost_library_object
 from snapdiff.analysis.explain.undoing import class_members
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.members import attributes_of
-from snapdiff.model.arrays import NONE
+from snapdiff.model.arrays import NONE, Ints, Mask
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.model.stacks import site_of
 from snapdiff.model.timeline import Event, Timeline
@@ -59,6 +59,34 @@ def users_names_on(snapshot: Snapshot, stacks: Sequence[Sequence[Frame]]) -> lis
     return [name for line in lines if line.origin == Origin.USER for name in snapshot.names_on(line)]
 
 
+def _is_librarys(snapshot: Snapshot) -> Mask:
+    return np.array([info.origin == Origin.LIBRARY for info in snapshot.types], np.bool_)
+
+
+def _held_by_user(tree: HolderTree, is_wanted: Mask) -> Ints:
+    """Return the instances of the wanted types that the user's modules and stacks lead to."""
+    snapshot = tree.snapshot
+    is_instance = is_wanted & ~snapshot.types_with(Trait.IMPORTED) & ~snapshot.types_with(Trait.COMMON)
+    is_users = (tree.kind_of == Root.USER) | (tree.kind_of == Root.STACK)
+    return np.flatnonzero(is_instance[snapshot.type_of] & is_users & (tree.objects.parents != NONE))
+
+
+def possible_owners(tree: HolderTree) -> list[int]:
+    """Return the libraries' objects with native parts of unknown size that the user's code holds, one for each name."""
+    snapshot = tree.snapshot
+    has_no_module = np.array(["." not in info.name for info in snapshot.types], np.bool_)  # as Rust's classes
+    is_handle = snapshot.types_with(Trait.OPAQUE) & (_is_librarys(snapshot) | has_no_module)
+    objects = _held_by_user(tree, _is_librarys(snapshot))
+    objects = objects[np.sort(np.unique(tree.claimed_as[objects], return_index=True)[1])][:_MOST_OWNERS]
+    return [
+        obj
+        for obj in objects.tolist()
+        if is_handle[snapshot.type_of[[obj, *attributes_of(snapshot, obj).values()]]].any()
+        and outermost_library_object(tree, obj) is None
+        and author_of_root(tree, tree.objects.lineage(obj)[0]) == Origin.USER
+    ]
+
+
 def owners_on_lines(tree: HolderTree, stacks: Sequence[Sequence[Frame]]) -> list[int]:
     """Return the libraries' objects that the user's code holds, and that may own the native memory of these lines.
 
@@ -67,10 +95,7 @@ def owners_on_lines(tree: HolderTree, stacks: Sequence[Sequence[Frame]]) -> list
     snapshot, names = tree.snapshot, set(users_names_on(tree.snapshot, stacks))
     libraries = {author_of_frame(snapshot, frame) for stack in stacks for frame in stack}
     is_opaque = snapshot.types_with(Trait.OPAQUE)
-    is_instance = is_opaque | np.array([info.origin == Origin.LIBRARY for info in snapshot.types], np.bool_)
-    is_instance &= ~snapshot.types_with(Trait.IMPORTED) & ~snapshot.types_with(Trait.COMMON)
-    is_users = (tree.kind_of == Root.USER) | (tree.kind_of == Root.STACK)
-    objects = np.flatnonzero(is_instance[snapshot.type_of] & is_users & (tree.objects.parents != NONE))
+    objects = _held_by_user(tree, is_opaque | _is_librarys(snapshot))
 
     def is_of_stack(obj: int) -> bool:
         return isinstance(author := author_of_object(snapshot, obj), Library) and author in libraries

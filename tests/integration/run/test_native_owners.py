@@ -78,6 +78,13 @@ def test_library_is_named_beside_the_owner_if_no_method_on_the_line_stores(tmp_p
     assert leak["library"]["name"] == "lxml" and "The likeliest owner is __main__.root." in leak["advice"]
 
 
+def test_object_is_named_where_the_librarys_own_allocator_hides_the_line(tmp_path):
+    require("polars")
+    setup = "import numpy, polars\nrows = polars.DataFrame({'x': numpy.ones(20_000)})\nlog = rows.clear()"
+    (leak,) = report_on(tmp_path, setup, "log.vstack(rows * 2, in_place=True)")["findings"]
+    assert re.match("A snapshot cannot see inside .*__main__.log", leak["advice"]) and leak["library"] is None
+
+
 def test_local_variable_is_found_by_the_method_that_the_line_calls(tmp_path):
     setup = """other = engine.Index()
 def main(store):

@@ -13,6 +13,7 @@ from snapdiff.analysis.explain.recognisers.cpython import (
     interactive,
     libraries,
     native,
+    schedulers,
 )
 
 _REASONS = (
@@ -39,6 +40,7 @@ RUNTIME = Runtime(
         containers.swelling_buffer,
         concurrency.running_threads,
         concurrency.pending_tasks,
+        schedulers.repeating_callbacks,
         concurrency.timers,
         concurrency.executor_backlog,
         collectors.known_collector,
@@ -50,6 +52,7 @@ RUNTIME = Runtime(
         arrays.running_total,
         arrays.module_hooks,
         *_REASONS,
+        schedulers.unfinished_calls,
         containers.chain_under_limit,
         containers.expiring,
         hidden_state.default_argument,

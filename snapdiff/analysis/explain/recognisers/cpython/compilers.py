@@ -15,7 +15,7 @@ _FAIR_SHARE = 0.2
 class _Compiler(NamedTuple):
     version_type: str  # the end of the name of a type of which each compilation makes one
     parts: tuple[str, ...]  # the starts of the names of the other types that it makes
-    modules: tuple[str, ...]  # the starts of the paths of its caches
+    modules: tuple[str, ...]  # the starts of the paths of its caches, or of the names of the types that hold them
     title: str
     advice: str
 
@@ -37,6 +37,14 @@ _COMPILERS = (
         "Pass numbers that change as tensors, keep the shapes the same or give an input_signature, and make each "
         "tf.function and each model only once. Tracing that ends after the first steps needs no fix.",
     ),
+    _Compiler(
+        "llvmlite.binding.module.ModuleRef",
+        (),
+        ("numba.",),
+        "Numba keeps compiling",
+        "Define each jitted function only once, not within another function or a loop, and pass what changes as an "
+        "argument. Numba does not free the machine code.",
+    ),
 )
 
 
@@ -50,6 +58,7 @@ def recompilation(evidence: Evidence) -> Diagnosis | None:
         ):
             continue
         are_its = (found.info.name.startswith(parts) and found.share >= _FAIR_SHARE for found in evidence.types)
-        if str(evidence.holder).startswith(modules) or any(are_its):
+        holders = [str(evidence.holder), *(info.name for info in evidence.route_types)]
+        if any(name.startswith(modules) for name in holders) or any(are_its):
             return Diagnosis("cache", title, advice, reason="It keeps each version that it has made.", is_users=True)
     return None

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from snapdiff.analysis.detect.storing import making_stack, users_frame
+from snapdiff.analysis.detect.storing import making_stack
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
-from snapdiff.analysis.explain.sites import is_launcher
+from snapdiff.analysis.explain.sites import starting_lines
 from snapdiff.graph.members import targets_of
 from snapdiff.storage.schema import Note
 
@@ -63,8 +63,7 @@ def pending_tasks(evidence: Evidence) -> Diagnosis | None:
     coroutine, of_pending = evidence.find("coroutine"), targets_of(snapshot, pending)
     names = evidence.names_of(np.intersect1d(coroutine.objects, of_pending)) if coroutine else []
     # Any task that sleeps may be the one that last enlarged the loop's table of timers.
-    stack = making_stack(growth, pending)
-    starters = [frame for frame in [users_frame(stack)] if frame and not is_launcher(stack, frame)]
+    starters = starting_lines(making_stack(growth, pending))
     return Diagnosis(
         "tasks",
         "asyncio tasks are started and never end",
