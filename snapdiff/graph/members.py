@@ -6,7 +6,7 @@ import numpy as np
 
 from snapdiff.model.arrays import Ints, spans
 from snapdiff.model.snapshot import Snapshot
-from snapdiff.storage.schema import Ref
+from snapdiff.storage.schema import Ref, TypeInfo
 
 _MOST_REFERENCES = 5000
 
@@ -45,6 +45,10 @@ def members_of_class(snapshot: Snapshot, name: str) -> dict[str, int]:
         return members
     cls = members_of(snapshot, module).get(own_name) if module else None
     return {} if cls is None else attributes_of(snapshot, cls)
+
+
+def has_finalizer(snapshot: Snapshot, info: TypeInfo) -> bool:
+    return any("__del__" in members_of_class(snapshot, name) for name in (info.name, *info.bases))
 
 
 def prototypes_of(snapshot: Snapshot, obj: int, most: int = 6) -> list[dict[str, int]]:

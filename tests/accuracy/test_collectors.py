@@ -82,6 +82,20 @@ CASES = {
             env.process(customer(bytes(2000)))
             env.run(until=n + 1)
         """),
+    "anyio": ("give what it awaits a timeout", """
+        import anyio, asyncio
+        loop, commands = asyncio.new_event_loop(), asyncio.Queue()
+        async def watch(rows):
+            await anyio.sleep(3600 if LEAKS else 0)
+        async def serve():
+            async with anyio.create_task_group() as group:
+                while await commands.get():
+                    group.start_soon(watch, bytes(2000))
+        server = loop.create_task(serve())
+        def step(n):
+            commands.put_nowait(True)
+            loop.run_until_complete(asyncio.sleep(0.001))
+        """),
     "twisted": ("LoopingCall that you start", """
         from twisted.internet import reactor, task
         class Player:

@@ -81,6 +81,15 @@ def step(n):
     assert report.verdict == "no-leak" and "5,000 entries" in report.bounded[0].title
 
 
+def test_cache_of_flask_is_bounded(tmp_path):
+    require("cachelib")
+    source = (
+        "import cachelib\ncache = cachelib.SimpleCache(5000)\ndef step(n):\n    cache.set(f'key{n}', bytes(1000))\n"
+    )
+    report = snapdiff.diff(*record(tmp_path, source))
+    assert report.verdict == "no-leak" and "5,001 entries" in report.bounded[0].title
+
+
 @slow
 def test_cancelled_timers_that_wait_for_a_sweep_are_bounded_and_live_ones_are_a_leak(tmp_path):
     source = "import asyncio\nloop = asyncio.new_event_loop()\ndef step(n):\n    loop.call_later(900, id){}\n"

@@ -192,7 +192,10 @@ LIBRARIES = {
             def __await__(self):
                 yield
         def respond(rows):
-            _streams.append([rows, next(rows)])  # stream
+            _streams.append(response := Job(print))  # stream
+            response.rows, response.first = rows, next(rows)
+        def keep_spare(call):
+            _streams.append(call)  # spare
         class Repeater:
             def __init__(self, callback=None):
                 self.callback, self.log = callback, bytes(500)
@@ -200,10 +203,52 @@ LIBRARIES = {
                 _timers.append(Job(self._fire))
             def stop(self): pass
             def _fire(self): pass
+        class Spinner(Repeater):
+            def start(self):
+                _timers.append(self)  # spinner
         class Board:
             def __init__(self):
                 _boards[os.urandom(500)] = None
             def unregister(self): pass
+        class Form:
+            def __init__(self):
+                _boards[os.urandom(500)] = None
+            def __enter__(self): pass
+            def __exit__(self, *error):
+                self.close()
+            def close(self): pass
+        class Cluster:
+            def __init__(self):
+                self._results, self._states = {}, {}
+            def submit(self, key):
+                self._results[key], self._states[key] = os.urandom(900), os.urandom(500)
+                return Future(self, key)
+            def set(self, key):
+                self._results[key] = os.urandom(900)  # wrapper
+            def delete(self, key): pass
+            def cached(self, function):
+                def wrapper(key):
+                    self.set(key)
+                return wrapper
+        class Scope:
+            def __init__(self):
+                self._contexts = {}
+            def set_context(self, key, value):
+                self._contexts[key] = value
+            def remove_context(self, key): pass
+        _scope = Scope()
+        def set_context(key, value):
+            _scope.set_context(key, value)
+        class Replay:
+            def __init__(self, size):
+                self._steps = collections.deque(maxlen=size)
+            def play(self):
+                self._steps.append(os.urandom(5000))
+        class Future:
+            def __init__(self, cluster, key):
+                self.cluster, self.key = cluster, key
+            def __del__(self):
+                self.key < 0 or (self.cluster._results.pop(self.key), self.cluster._states.pop(self.key))
         """},
     "cloud-audit 2.0": {"cloud/audit.py": """
         from shop import kit
@@ -212,6 +257,8 @@ LIBRARIES = {
             _log.append(bytes(500))  # audit
         def quote(n):
             kit.price(n + 10**6)
+        def dispatch(view, n):
+            view(n)
         """},
     "cloud-core 3.0": {"cloud/core.py": ""},
 }  # fmt: skip
@@ -409,6 +456,41 @@ ALONE = {
             (repeater := kit.Repeater()).start()  # call
             repeater.stop()
         """, "in its own state"),
+    "own coroutines that a library never runs": Case("shop-kit 1.4", """
+        async def fetch(rows): pass
+        def step(n):
+            kit.keep_spare(fetch(bytes(500)))  # call
+        """, "in its own state", "# spare"),
+    "stopped objects that a library still lists": Case("shop-kit 1.4", """
+        def step(n):
+            (spinner := kit.Spinner(step)).start()  # call
+            spinner.stop()
+        """, "in its own state", "# spinner"),
+    "own listeners that have a generator and a timer": Case(None, """
+        channel = kit.Signal()
+        class Download:
+            def __init__(self):
+                self.chunks, self.pings = self.read(bytes(500)), kit.Repeater(self.pause)
+                channel.connect(self.pause)  # call
+            def read(self, data):
+                yield data
+            def pause(self):
+                self.pings.stop()
+        def step(n):
+            Download()
+        """, "disconnect()"),
+    "cache behind a view that another library calls": Case("shop-kit 1.4", """
+        from cloud import audit
+        view = kit.Cluster().cached(print)
+        def step(n):
+            audit.dispatch(view, n)  # call
+        """, "in its own state", "# wrapper"),
+    "function that stands for a method of a default object": Case(
+        None, "def step(n):\n    kit.set_context(n, bytes(500))  # call", "mentions Scope.remove_context()"
+    ),
+    "own object whose limit is too high": Case(
+        None, "replay = kit.Replay(10**10)\ndef step(n):\n    replay.play()", "a limit that fits the machine"
+    ),
     "entry of a constructor": Case("shop-kit 1.4", "def step(n):\n    kit.Board()", "mentions Board.unregister()"),
     "client that is never closed": Case(None, "def step(n):\n    n % 4 or kit.Client()", "Client.close()"),
 }  # fmt: skip
@@ -531,6 +613,47 @@ def test_redacted_copy_does_not_name_a_private_library(snapshots, tmp_path, cli)
     assert cli("redact", snapshots[0], "--out", tmp_path / "copy.snapdiff").status == 0
     about = snapdiff.load(tmp_path / "copy.snapdiff").about
     assert not re.search("shop|cloud|connect", repr(about))
+
+
+def leaks_with_kit(folder, source):
+    install(folder)
+    return leaks_in(record(folder, f"import sys; sys.path.append('vendor')\nfrom shop import kit\n{source}\n"))
+
+
+@slow
+def test_with_statement_may_be_what_closes_an_object(tmp_path):
+    (leak,) = leaks_with_kit(tmp_path, "def step(n):\n    with kit.Form(): pass")
+    assert leak.library.name == "shop-kit" and "close()" not in leak.advice
+
+
+@slow
+def test_what_a_library_keeps_for_the_users_handles_is_one_finding_of_the_users(tmp_path):
+    found = leaks_with_kit(
+        tmp_path, "cluster, done = kit.Cluster(), []\ndef step(n):\n    done.append(cluster.submit(n))"
+    )
+    assert {(leak.library, leak.holder) for leak in found} == {(None, "__main__.done[*]")}
+    assert [leak.title for leak in found].count(
+        "Your code keeps Future objects, and shop-kit keeps an entry for each"
+    ) == 1
+
+
+@slow
+@pytest.mark.parametrize("kept", ["n % 5 or done.append(future)", "done.append(str(n))"])
+def test_entries_that_outlive_their_handles_are_the_librarys(tmp_path, kept):
+    source = f"cluster, done = kit.Cluster(), []\ndef step(n):\n    future = cluster.submit(-1 - n)\n    {kept}"
+    assert leaks_with_kit(tmp_path, source)[0].library.name == "shop-kit"
+
+
+@slow
+def test_arguments_of_waiting_threads_are_not_called_lost(tmp_path):
+    source = """
+    import threading
+    def step(n):
+        timer = threading.Timer(3600, print, [bytearray(5000)])
+        timer.daemon = True
+        timer.start()
+    """
+    assert [leak.kind for leak in leaks_in(record(tmp_path, source))] == ["threads"]
 
 
 @slow

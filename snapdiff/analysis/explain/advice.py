@@ -147,7 +147,7 @@ def _if_meant_to_collect(evidence: Evidence, ownership: Ownership) -> list[str]:
 def _unmentioned_undo(evidence: Evidence, call: Call | None) -> str | None:
     """Return the method that may take an object out of the registry that it has joined, if the user never calls it."""
     stack = [frame for frame in evidence.storing_stack if frame.line]
-    undo = way_to_unregister(evidence.snapshot, stack[0]) if call and stack else None
+    undo = way_to_unregister(evidence.snapshot, stack[0]) if call and call.is_constructor and stack else None
     return undo if is_never_undone(evidence.snapshot, Call("", undo)) else None
 
 

@@ -88,6 +88,8 @@ def _of_main_part(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
         return Ownership(owner)
     if owner.is_users_object and evidence.leak.main.is_rebuilt:  # no library has kept any of them
         return Ownership(owner)
+    if owner.is_users_object and evidence.bound and not evidence.seems_limited:  # it keeps to a limit that is too high
+        return Ownership(owner)
     if evidence.is_unheld and diagnosis.kind == "native-held":
         return _of_unheld(evidence, owner)
     if owner.author == Origin.USER and not owner.objects:
@@ -162,7 +164,7 @@ def _by_stack(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, stack: lis
         if caller == Origin.USER and users_call:
             if handed := handing_over.by_call(evidence, owner, users_call, diagnosis.is_running):
                 return Ownership(owner, call=handed)
-        elif isinstance(caller, Library) and undoing.call_into(snapshot, frames, owner.objects).undo:
+        elif isinstance(caller, Library) and undoing.can_be_undone(snapshot, frames, owner.objects):
             continue
         return _blaming(evidence, owner, author, users_call)
     if users_call and not users_call.undo:  # straight into the standard library

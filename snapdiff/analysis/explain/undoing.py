@@ -19,7 +19,7 @@ SUBSCRIBING = ("on", "subscribe", "addListener", "use")
 ADDING = ("add", "append", "push", "set", "labels")
 _OPPOSITES = {
     **dict.fromkeys(("add", "append", "insert", "extend", "push", "update", "labels"), _REMOVING),
-    **dict.fromkeys(("listen", "listens", "on"), ("unlisten", "off", "remove_listener", "remove")),
+    **dict.fromkeys(("listen", "listens", "on", "once"), ("unlisten", "off", "remove_listener", "remove")),
     **{verb: (f"un{verb}", "remove") for verb in ("subscribe", "bind", "watch", "observe", "install", "hook")},
     "register": ("unregister", "deregister", "remove"),
     "schedule": ("unschedule", "cancel"),
@@ -28,7 +28,7 @@ _OPPOSITES = {
     "use": ("eject", "unuse"),
     "put": ("get",),
     "mount": ("unmount",),
-    "set": ("delete", "del", "clear", "unset"),
+    "set": ("delete", "del", "clear", "unset", "remove"),
     "create": ("destroy", "delete", "remove"),
     "load": ("unload",),
     "accept": ("ignore",),
@@ -44,6 +44,8 @@ _COLLECTS = re.compile(r"(Collector|Recorder)\.(collect|record)").search
 _PREFIX = "[a-z]+_(?=connect|listen|subscribe|register|bind)"  # as in mpl_connect
 _VERB = re.compile(rf"({_PREFIX})?({'|'.join([*_OPPOSITES, *map(str.title, _OPPOSITES)])})([A-Z_]\w*)?").fullmatch
 _STORES = re.compile(r"(?i:add|append|insert|extend|push|put|create|new|write|execute)([A-Z_]\w*)?").fullmatch
+# What `@cache.cached()` wraps a function in. Whoever calls that has not called the methods that it uses.
+_MADE_BY_A_METHOD = re.compile(r"\w+\.[a-z]\w*\.<locals>\.").match
 _LEAVING = ("unsubscribe", "disconnect", "cancel", "kill", "removeFromParent", "detach", "remove")
 _EMPTYING = ("reset", "clear", "clear_cache", "cache_clear")
 _LIMIT = re.compile(r"max_?(lines|len|length|size|items|entries|history)\Z").search
@@ -153,14 +155,20 @@ def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) ->
         return Call(f"{cls or module}[key] = value", "del", True)
     if (name.startswith("_") and not name.endswith("__")) or name == "__call__":  # the user's line has another name
         return Call("")
+    of_owner = call_of_method(snapshot, [name], owners)  # inherited, or of the default object that a module uses
+    owners_undo = of_owner.undo if of_owner else None
     if not cls and name in members_of(snapshot, module):
         while name in members_of(snapshot, module.rpartition(".")[0]):  # as the package exports it
             module = module.rpartition(".")[0]
         undo = _opposite(name, members_of(snapshot, module))
-        return Call(f"{module}.{name}()", undo and f"{module}.{undo}()", bool(_VERB(name)))
+        return Call(f"{module}.{name}()", f"{module}.{undo}()" if undo else owners_undo, bool(_VERB(name)))
     undo = _opposite(name, members_of(snapshot, f"{module}.{cls}"))
-    inherited = call_of_method(snapshot, [name], owners)
-    return Call(f"{frame.function}()", f"{cls}.{undo}()" if undo else inherited and inherited.undo, bool(_VERB(name)))
+    return Call(f"{frame.function}()", f"{cls}.{undo}()" if undo else owners_undo, bool(_VERB(name)))
+
+
+def can_be_undone(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) -> bool:
+    """Whether another library has called these frames by a name that has an opposite."""
+    return not _MADE_BY_A_METHOD(frames[-1].function) and bool(call_into(snapshot, frames, owners).undo)
 
 
 def call_of_method(snapshot: Snapshot, names: Collection[str], owners: Iterable[int]) -> Call | None:
@@ -225,7 +233,8 @@ def way_to_unregister(snapshot: Snapshot, frame: Frame) -> str | None:
     """Return the method that may undo what a line of a constructor stores."""
     cls, _, name = frame.function.rpartition(".")
     members = members_of(snapshot, f"{_module_of(frame)}.{cls}") if name == "__init__" else {}
-    return next((f"{cls}.{method}()" for method in ("unregister", "deregister", *_CLOSING) if method in members), None)
+    closing = () if "__exit__" in members else _CLOSING  # `with` may call it
+    return next((f"{cls}.{method}()" for method in ("unregister", "deregister", *closing) if method in members), None)
 
 
 def way_to_dispose(snapshot: Snapshot, entry: int) -> str | None:

@@ -49,7 +49,6 @@ _PREPARED_CONVOLUTIONS = (
     "On a CPU, torch keeps a prepared convolution for each of the last 1,024 input shapes. If yours vary, pad them to "
     "a few sizes, or set ONEDNN_PRIMITIVE_CACHE_CAPACITY=16 and LRU_CACHE_CAPACITY=16 before it starts."
 )
-_MOST_NAMED = 3
 
 
 def native_finding(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
@@ -70,17 +69,23 @@ def native_finding(gained: UnattributedGrowth, growth: Growth, runtime: Runtime)
 
 
 def with_native_owner(finding: Finding, leak: Leak, exit_record: Event | None) -> Finding:
-    """Clear a library of losing objects, if they were freed in the end and their line stores them in something."""
-    growth, gain_bytes = leak.growth, finding._gained_bytes
-    is_lost = finding.kind == "native-held" and finding.library and len(leak.main.lost_counts)
-    if not (is_lost and was_freed(growth, exit_record, gain_bytes, gain_bytes)):
+    """Clear a library of losing objects that were freed in the end. If the user's code stores them, it is theirs."""
+    growth, gain_bytes, library = leak.growth, finding._gained_bytes, finding.library
+    is_lost = finding.kind == "native-held" and len(leak.main.lost_counts)
+    if not (library and is_lost and was_freed(growth, exit_record, gain_bytes, gain_bytes)):
         return finding
+    snapshot, held = growth.snapshot, f"{short_name(finding.types[0])} objects"
+    finding = replace(finding, details=[*_AT_SHUTDOWN[True], *finding.details])
     owners = owners_on_lines(growth.tree, stacks := [making_stack(growth, leak.main.entries)])
-    if not (owners and stores_into(growth.snapshot, users_names_on(growth.snapshot, stacks), owners)):
-        return replace(finding, details=[*_AT_SHUTDOWN[True], *finding.details])
-    fields = _of_owners(growth, owners, None, None, f"{short_name(finding.types[0])} objects")
-    cleared: dict[str, Any] = {"library": None, "_for_authors": None, **library_site_fields(())}
-    return replace(finding, **fields, **cleared, details=[*_AT_SHUTDOWN[True], *finding.details])
+    if owners and stores_into(snapshot, users_names_on(snapshot, stacks), owners):
+        cleared: dict[str, Any] = {"library": None, "_for_authors": None, **library_site_fields(())}
+        return replace(finding, **_of_owners(growth, owners, None, None, held), **cleared)
+    # Another line may store what this one makes.
+    stores = [obj for obj in possible_owners(growth.tree) if stores_into(snapshot, snapshot.about.code_names, [obj])]
+    where = _paths(growth, stores) if stores else "a compiled object that it keeps"
+    check = f"No Python object refers to them. First check whether your code adds them to {where}."
+    advice = f"{check} If not, {library.name} keeps them of its own accord. {ask_authors(library)}"
+    return replace(finding, title=f"{library} keeps ever more {held}", advice=advice)
 
 
 def _details(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) -> list[str]:
@@ -114,7 +119,8 @@ def _fault_fields(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) 
     if not gained.sites:
         if not (owners := possible_owners(growth.tree)):
             return {}
-        unseen = f"A snapshot cannot see inside {_paths(growth, owners)}, so check first whether that grows."
+        which = "one of those" if len(owners) > 1 else "that"
+        unseen = f"A snapshot cannot see inside {_paths(growth, owners, 8)}, so check first whether {which} grows."
         return {"advice": f"{unseen} {runtime.native_advice}"}
     tree, stack, stacks = growth.tree, gained.sites[0].stack, [total.stack for total in gained.sites]
     extension, owners = extension_behind(tree, list(stack)), owners_on_lines(tree, stacks)
@@ -139,9 +145,9 @@ def _fault_fields(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) 
     return {"advice": advice}
 
 
-def _paths(growth: Growth, owners: list[int]) -> str:
+def _paths(growth: Growth, owners: list[int], most: int = 3) -> str:
     paths = dict.fromkeys(str(object_path(growth.tree, obj)) for obj in owners)
-    return " or ".join([*paths][:_MOST_NAMED]) + " or another like them" * (len(paths) > _MOST_NAMED)
+    return " or ".join([*paths][:most]) + " or another like them" * (len(paths) > most)
 
 
 def _of_owners(

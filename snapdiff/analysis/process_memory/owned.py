@@ -72,16 +72,21 @@ def _held_by_user(tree: HolderTree, is_wanted: Mask) -> Ints:
 
 
 def possible_owners(tree: HolderTree) -> list[int]:
-    """Return the libraries' objects with native parts of unknown size that the user's code holds, one for each name."""
+    """Return the libraries' objects with native parts of unknown size that the user's code holds, one for each name.
+
+    Those on a class, such as a model's validator, are made along with it, and are left out.
+    """
     snapshot = tree.snapshot
     has_no_module = np.array(["." not in info.name for info in snapshot.types], np.bool_)  # as Rust's classes
     is_handle = snapshot.types_with(Trait.OPAQUE) & (_is_librarys(snapshot) | has_no_module)
     objects = _held_by_user(tree, _is_librarys(snapshot))
+    handles = np.flatnonzero(is_handle[snapshot.type_of] & (tree.objects.parents != NONE))
+    objects = objects[np.isin(objects, np.append(handles, tree.host[tree.objects.parents[handles]]))]
     objects = objects[np.sort(np.unique(tree.claimed_as[objects], return_index=True)[1])][:_MOST_OWNERS]
     return [
         obj
         for obj in objects.tolist()
-        if is_handle[snapshot.type_of[[obj, *attributes_of(snapshot, obj).values()]]].any()
+        if not tree.labels[tree.claimed_as[obj]].text.endswith("__")
         and outermost_library_object(tree, obj) is None
         and author_of_root(tree, tree.objects.lineage(obj)[0]) == Origin.USER
     ]

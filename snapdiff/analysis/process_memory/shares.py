@@ -12,7 +12,7 @@ from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.explain.extensions import ARRAY_LIBRARIES
 from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth
 from snapdiff.analysis.process_memory.wrappers import sites_apart_from, wrapper_gain
-from snapdiff.graph.members import members_of_class
+from snapdiff.graph.members import has_finalizer
 from snapdiff.model.arrays import Ints
 from snapdiff.model.stacks import site_key, site_of
 from snapdiff.storage.schema import Library, Trait
@@ -72,8 +72,7 @@ def _possible_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
 def _finalized_gain(leak: Leak) -> int:
     """Return how many objects with a `__del__` the leak has gained. Their handle may be a plain number."""
     growth, totals = leak.growth, leak.by_type.totals_by(leak.by_type.keys)
-    infos = (growth.types[key] for key in totals.keys.tolist())
-    has_one = [any("__del__" in members_of_class(growth.snapshot, name) for name in (i.name, *i.bases)) for i in infos]
+    has_one = [has_finalizer(growth.snapshot, growth.types[key]) for key in totals.keys.tolist()]
     return max(int(totals.count_delta[np.array(has_one, np.bool_)].sum()), 0)
 
 

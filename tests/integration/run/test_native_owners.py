@@ -85,6 +85,13 @@ def test_object_is_named_where_the_librarys_own_allocator_hides_the_line(tmp_pat
     assert re.match("A snapshot cannot see inside .*__main__.log", leak["advice"]) and leak["library"] is None
 
 
+def test_objects_that_another_line_stores_in_native_code_are_not_called_lost(tmp_path):
+    require("cv2")
+    setup = "import cv2, numpy\nmatcher, image = cv2.BFMatcher(), numpy.ones((300, 300), 'uint8')"
+    (leak,) = report_on(tmp_path, setup, "features = cv2.flip(image, 0)\n    matcher.add([features])")["findings"]
+    assert "adds them to __main__.matcher." in leak["advice"] and not re.search("loses|fails to", str(leak))
+
+
 def test_local_variable_is_found_by_the_method_that_the_line_calls(tmp_path):
     setup = """other = engine.Index()
 def main(store):

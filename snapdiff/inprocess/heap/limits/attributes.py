@@ -50,6 +50,7 @@ _KNOWN_LIMITS = {
     "asyncio.queues.Queue": {"_queue": _own("_maxsize")},
     "asyncio.base_events.BaseEventLoop": {"_scheduled": _CANCELLED_TIMERS},
     "logging.handlers.MemoryHandler": {"buffer": _IF_FLUSHED},
+    "cachelib.simple.SimpleCache": {"_cache": ("op", "+", _own("_threshold"), ("const", 1))},
     "cachetools.Cache": dict.fromkeys(_CACHETOOLS_TABLES, _CACHETOOLS_ENTRIES),
     "django.core.cache.backends.locmem.LocMemCache": dict.fromkeys(("_cache", "_expire_info"), _own("_max_entries")),
 }

@@ -42,8 +42,8 @@ _COMPILERS = (
         (),
         ("numba.",),
         "Numba keeps compiling",
-        "Define each jitted function only once, not within another function or a loop, and pass what changes as an "
-        "argument. Numba does not free the machine code.",
+        "Define each jitted function only once, not within another function or a loop, and keep the types of its "
+        "arguments the same: pass an array, not a tuple. Numba does not free the machine code.",
     ),
 )
 

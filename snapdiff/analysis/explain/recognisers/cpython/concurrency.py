@@ -7,6 +7,7 @@ import numpy as np
 from snapdiff.analysis.detect.storing import making_stack
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
+from snapdiff.analysis.explain.recognisers.cpython.schedulers import users_unfinished
 from snapdiff.analysis.explain.sites import starting_lines
 from snapdiff.graph.members import targets_of
 from snapdiff.storage.schema import Note
@@ -61,6 +62,7 @@ def pending_tasks(evidence: Evidence) -> Diagnosis | None:
     snapshot, growth = evidence.snapshot, evidence.leak.growth
     pending = task.objects[snapshot.noted(Note.IS_FINISHED, task.objects) == 0]
     coroutine, of_pending = evidence.find("coroutine"), targets_of(snapshot, pending)
+    own = users_unfinished(evidence, coroutine) if coroutine else pending[:0]
     names = evidence.names_of(np.intersect1d(coroutine.objects, of_pending)) if coroutine else []
     # Any task that sleeps may be the one that last enlarged the loop's table of timers.
     starters = starting_lines(making_stack(growth, pending))
@@ -69,11 +71,12 @@ def pending_tasks(evidence: Evidence) -> Diagnosis | None:
         "asyncio tasks are started and never end",
         "Cancel it in a finally block, so that errors cancel it too, or give what it awaits a timeout.",
         task,
-        tuple(f"They are waiting in {name}()." for name in names[:1]),
+        tuple(f"They are waiting in {name}()." for name in [*evidence.names_of(own), *names][:1]),
         stored_at=starters if evidence.holder.last_name == "_scheduled" else None,
         reason="Each task is still pending, and keeps the variables of its coroutine.",
         subject="asyncio tasks pending",
         is_running=True,
+        is_users=bool(len(own) and starters),
     )
 
 

@@ -14,20 +14,19 @@ from snapdiff.analysis.explain.undoing import class_members
 from snapdiff.graph.members import targets_of
 from snapdiff.model.arrays import NONE, Ints, spans
 from snapdiff.model.snapshot import Snapshot
-from snapdiff.storage.schema import Note, Origin
+from snapdiff.storage.schema import Note, Origin, Trait
 
 _RESUMABLE = ("coroutine", "generator", "async_generator")
+_SAMPLED = 20
 
 
 def unfinished_calls(evidence: Evidence) -> Diagnosis | None:
-    """Recognise the user's coroutines and generators in a library such as trio, Twisted or SimPy."""
-    snapshot, growth = evidence.snapshot, evidence.leak.growth
+    """Recognise the user's coroutines and generators in the tasks of a library such as trio, Twisted or SimPy."""
     for found in filter(None, map(evidence.find, _RESUMABLE)):
-        calls = _unfinished(snapshot, found.objects[snapshot.noted(Note.IS_USERS_CALL, found.objects) != NONE])
-        is_frequent = evidence.keeps_pace(found.count_delta * len(calls) / len(found.objects))
-        if not (len(calls) and is_frequent and _is_in_others_state(evidence) and (names := evidence.names_of(calls))):
+        calls = users_unfinished(evidence, found)
+        if not (len(calls) and _are_scheduled(evidence, calls, Origin.LIBRARY) and (names := evidence.names_of(calls))):
             continue
-        starters = starting_lines(making_stack(growth, calls))
+        starters = starting_lines(making_stack(evidence.leak.growth, calls))
         # A library may also drop a generator half way, as with a streamed response. A coroutine is meant to be run.
         is_users = found.is_a("coroutine") and bool(starters or starting_lines(evidence.storing_stack))
         return Diagnosis(
@@ -51,7 +50,7 @@ def repeating_callbacks(evidence: Evidence) -> Diagnosis | None:
             and evidence.keeps_pace(found.count_delta)
             and class_members(snapshot, int(found.objects[-1])) >= {"start", "stop"}
             and _has_users_callback(evidence, found)
-            and _is_in_others_state(evidence)
+            and _are_scheduled(evidence, found.objects, Origin.LIBRARY, Origin.RUNTIME)
         ):
             return Diagnosis(
                 "timers",
@@ -67,9 +66,27 @@ def repeating_callbacks(evidence: Evidence) -> Diagnosis | None:
     return None
 
 
-def _is_in_others_state(evidence: Evidence) -> bool:
+def users_unfinished(evidence: Evidence, found: Growing) -> Ints:
+    """Return those of these calls that run the user's code and have not ended, if they multiply as the entries do."""
+    snapshot = evidence.snapshot
+    calls = _unfinished(snapshot, found.objects[snapshot.noted(Note.IS_USERS_CALL, found.objects) != NONE])
+    return calls if evidence.keeps_pace(found.count_delta * len(calls) / len(found.objects)) else calls[:0]
+
+
+def _are_scheduled(evidence: Evidence, objects: Ints, *origins: Origin) -> bool:
+    """Whether most of them are each held by a task or a timer: a new object of a class from one of these origins.
+
+    One that is a container's own entry, or a part of the user's object, is only kept along with the rest.
+    """
     owner = owner_of(evidence)
-    return not evidence.is_unheld and (owner.author != Origin.USER or bool(owner.objects))
+    if evidence.is_unheld or (owner.author == Origin.USER and not owner.objects):
+        return False
+    snapshot, classes = evidence.snapshot, [f for f in evidence.types if not f.info.traits & Trait.PLUMBING]
+    tasks = {f.info for f in classes if f.info.origin in origins and evidence.keeps_pace(f.count_delta)}
+    users = {f.info for f in classes if evidence.is_users_class(f)}
+    lineages = (evidence.tree.objects.lineage(obj)[:-1] for obj in objects[-_SAMPLED:].tolist())
+    holders = [{snapshot.types[number] for number in snapshot.type_of[lineage]} for lineage in lineages]
+    return 2 * sum(bool(types & tasks) and not types & users for types in holders) > len(holders)
 
 
 def _of_types(snapshot: Snapshot, objects: Ints, *names: str) -> Ints:
