@@ -41,7 +41,7 @@ from snapdiff.analysis.process_memory.shares import (
     with_shares,
 )
 from snapdiff.analysis.process_memory.tensor_counts import find_dropped_tensors
-from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth, find_unattributed
+from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth, find_unattributed, without_untouched
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, History
 from snapdiff.analysis.series.summary import Summary
@@ -86,6 +86,7 @@ def analyze(
     if native:
         seen_bytes = sum(total.size_bytes for total in native.sites) * (len(growth.heaps) - 1)
         native = native._replace(was_freed=was_freed(growth, exit_record, int(native.series[-1]), seen_bytes))
+        native = without_untouched(growth, native)
     taken = set_aside | mask_of(_nodes(suspect.nodes for suspect in suspects.leaking), len(set_aside))
     leaks, exempt = _detect(suspects, find_survivors(growth, thresholds, taken), thresholds, native)
     leaks, exempt, shares = _with_native(joined_by_cause(leaks), exempt, native)
@@ -207,6 +208,10 @@ def _findings(
     findings = [
         leak_finding(leak, share, native.sites if native else [], with_graphs)
         for leak, share in zip(leaks, shares.of_leaks, strict=True)
+    ]
+    findings = [
+        replace(found, details=[*found.details, *native.untouched_detail]) if native and share is not None else found
+        for found, share in zip(findings, shares.of_leaks, strict=True)
     ]
     findings = [
         with_likely_sites(

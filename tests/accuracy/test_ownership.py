@@ -244,6 +244,21 @@ LIBRARIES = {
                 self._steps = collections.deque(maxlen=size)
             def play(self):
                 self._steps.append(os.urandom(5000))
+        def memoize(function):
+            @functools.wraps(function)
+            def wrapper(key):
+                wrapper.cache.predict()
+            wrapper.cache = Model()
+            return wrapper
+        class Lobby:
+            def __init__(self):
+                self._rooms = {}
+            def enter_room(self, name):
+                self._rooms[name] = os.urandom(500)
+            def leave_room(self, name): pass
+        _outbox = queue.Queue()
+        def publish():
+            _outbox.put(os.urandom(500))
         class Future:
             def __init__(self, cluster, key):
                 self.cluster, self.key = cluster, key
@@ -491,6 +506,13 @@ ALONE = {
     "own object whose limit is too high": Case(
         None, "replay = kit.Replay(10**10)\ndef step(n):\n    replay.play()", "a limit that fits the machine"
     ),
+    "cache on the user's own function": Case(
+        None, "@kit.memoize\ndef price(n): pass\ndef step(n):\n    price(n)", "shop-kit keeps them for you"
+    ),
+    "rooms that are never left": Case(
+        None, "lobby = kit.Lobby()\ndef step(n):\n    lobby.enter_room(n)  # call", "Lobby.leave_room()"
+    ),
+    "queue of a library": Case("shop-kit 1.4", "def step(n):\n    kit.publish()  # call", "its consumer runs"),
     "entry of a constructor": Case("shop-kit 1.4", "def step(n):\n    kit.Board()", "mentions Board.unregister()"),
     "client that is never closed": Case(None, "def step(n):\n    n % 4 or kit.Client()", "Client.close()"),
 }  # fmt: skip
@@ -645,15 +667,28 @@ def test_entries_that_outlive_their_handles_are_the_librarys(tmp_path, kept):
 
 
 @slow
-def test_arguments_of_waiting_threads_are_not_called_lost(tmp_path):
-    source = """
-    import threading
+@pytest.mark.parametrize("first", ["pass", "decimal.getcontext()"], ids=["arguments", "context"])
+def test_what_the_interpreter_holds_for_waiting_threads_is_no_leak_of_its_own(tmp_path, first):
+    source = f"""
+    import decimal, threading
+    def wait(rows):
+        {first}
+        threading.Event().wait(3600)
     def step(n):
-        timer = threading.Timer(3600, print, [bytearray(5000)])
-        timer.daemon = True
-        timer.start()
+        threading.Thread(target=wait, args=[bytearray(5000)], daemon=True).start()
     """
     assert [leak.kind for leak in leaks_in(record(tmp_path, source))] == ["threads"]
+
+
+@slow
+def test_large_objects_that_are_lost_beside_threads_are_still_found(tmp_path):
+    source = """
+    import ctypes, threading
+    def step(n):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object([bytearray(50_000)]))
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+    """
+    assert {leak.kind for leak in leaks_in(record(tmp_path, source))} == {"threads", "native-held"}
 
 
 @slow

@@ -166,6 +166,24 @@ class LeastRecentlyUsed:
         self.table[key] = key
 
 
+@bounded("table")
+class EntriesCountTheirHits:
+    class Entry:
+        hits = 0
+
+    def __init__(self, limit):
+        self.table, self.limit = collections.OrderedDict(), limit
+
+    def put(self, key):
+        entry = self.table.get(key)
+        if entry is not None:
+            entry.hits += 1
+            return
+        self.table[key] = self.Entry()
+        if len(self.table) > self.limit:
+            self.table.popitem(last=False)
+
+
 @bounded("")
 class DictSubclass(collections.OrderedDict):
     def __init__(self, limit):

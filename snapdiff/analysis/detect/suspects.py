@@ -59,7 +59,7 @@ def find_suspects(growth: Growth, thresholds: Thresholds, set_aside: Mask) -> Su
                 exempt.append((suspect, exemption))
             else:
                 leaking.append(replace(suspect, is_sure=False) if _may_yet_level(suspect) else suspect)
-    leaking = _without_arguments(_without_parts_of(exempt, leaking))
+    leaking = _without_thread_states(_without_parts_of(exempt, leaking))
     copies = passing_copies(leaking)
     leaking, exempt = [one for one in leaking if one not in copies], [*exempt, *((one, COPY) for one in copies)]
     small = (sure if len(growth.heaps) > 2 else undecided).suspects(taken, are_large=False)
@@ -186,18 +186,19 @@ def _without_parts_of(exempt: list[tuple[Suspect, Exemption]], leaking: list[Sus
     return [one for one in leaking if not (len(one.lost_counts) and any(is_part(one, owner) for owner in owners))]
 
 
-def _without_arguments(leaking: list[Suspect]) -> list[Suspect]:
-    """Drop lost tuples that are no more than the new threads. A thread that waits in C has its arguments in one."""
+def _without_thread_states(leaking: list[Suspect]) -> list[Suspect]:
+    """Drop the few small objects that the interpreter holds for each new thread, such as its context and arguments."""
 
-    def gain(suspect: Suspect, name: str) -> int:
+    def new_threads(suspect: Suspect) -> int:
         groups, types = suspect.by_type, suspect.growth.types
-        return int(groups.count_delta[np.array([types[key].is_a(name) for key in groups.keys], np.bool_)].sum())
+        is_thread = np.array([types[key].is_a("threading.Thread") for key in groups.keys], np.bool_)
+        return int(groups.count_delta[is_thread].sum())
 
-    def are_arguments(lost: Suspect) -> bool:
-        threads = sum(gain(one, "threading.Thread") for one in leaking)
-        return 0 < lost.by_type.count_delta.sum() == gain(lost, "tuple") <= 2 * threads  # twice, as it is an estimate
+    def is_state(held: Suspect, threads: Suspect) -> bool:
+        is_few = 0 < held.by_type.count_delta.sum() <= _MOST_PARTS * new_threads(threads)
+        return bool(is_few and held.by_type.bytes_delta.sum() < threads.by_type.bytes_delta.sum() / 2)
 
-    return [one for one in leaking if not (len(one.lost_counts) and are_arguments(one))]
+    return [one for one in leaking if not (one.kind == Root.NATIVE and any(is_state(one, other) for other in leaking))]
 
 
 def find_levelled(growth: Growth, thresholds: Thresholds, taken: Mask) -> Iterable[tuple[Suspect, Exemption]]:

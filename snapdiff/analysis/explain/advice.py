@@ -115,6 +115,8 @@ def _for_library(
             f"A constructor adds them. None of your functions mentions {undo}, so first check whether you are meant "
             "to call that."
         )
+    if evidence.container_is_a("collections.deque") and evidence.on_route("queue.Queue"):
+        sentences.append("They wait in a queue, so first check that its consumer runs, and keeps up.")
     if diagnosis.workaround and ownership.owner.is_users_object:
         sentences.append(diagnosis.workaround)
     if possible := ownership.possible_call:

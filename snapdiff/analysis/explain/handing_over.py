@@ -31,7 +31,6 @@ def by_call(evidence: Evidence, owner: Owner, call: Call, is_running: bool) -> C
         or (call.collects and owner.is_held_directly)
         or (_keep_callbacks(evidence) and (owner.is_users_object or not owner.path.is_private or call.is_verb))
         or (leave and (owner.is_held_directly or evidence.is_users_class(evidence.entry_type)))
-        or _is_wrapped_function(evidence, owner)
     ):
         return call._replace(undo=call.undo or leave)
     if not is_running:
@@ -56,7 +55,7 @@ def by_objects(evidence: Evidence, owner: Owner) -> Call | None:
         call = undoing.call_of_method(snapshot, undoing.ADDING, owner.objects[:2])
         if (call and not owner.path.is_private) or leave or _are_users(evidence):
             return call or Call("", leave)
-    return Call("") if _is_wrapped_function(evidence, owner) else None
+    return None
 
 
 def _unset_limit(evidence: Evidence, owner: Owner, call: Call) -> str | None:
@@ -111,12 +110,14 @@ def _keep_callbacks(evidence: Evidence) -> bool:
     return False
 
 
-def _is_wrapped_function(evidence: Evidence, owner: Owner) -> bool:
+def is_wrapped_function(evidence: Evidence, owner: Owner) -> bool:
     """Whether the container is a public attribute of a function that the user has wrapped, as with a memoizer."""
     if not owner.is_users_object or not owner.objects:
         return False
-    outermost = owner.objects[-1]
-    is_wrapper = script_of(evidence.snapshot, outermost) or "__wrapped__" in attributes_of(evidence.snapshot, outermost)
-    after = [link.obj for link in evidence.route].index(outermost) + 1
-    step = next((link.label.text for link in evidence.route[after:] if not link.label.flags & Ref.HIDDEN), "")
-    return bool(is_wrapper) and step[1:2].isalpha()
+    snapshot, route = evidence.snapshot, [link.obj for link in evidence.route]
+    last = route.index(owner.objects[-1])
+    for at in range(max(last - 2, 1), last + 1):  # a Python function is no owner, and lies before one with its dict
+        if (at == last and script_of(snapshot, route[at])) or "__wrapped__" in attributes_of(snapshot, route[at]):
+            steps = (link.label.text for link in evidence.route[at + 1 :] if not link.label.flags & Ref.HIDDEN)
+            return next(steps, "")[1:2].isalpha()
+    return False

@@ -98,6 +98,8 @@ def _of_main_part(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
         return _by_stack(evidence, diagnosis, owner, evidence.storing_stack)._replace(is_inherited=True)
     if isinstance(owner.author, Library) and evidence.container_is_a("functools._lru_cache_wrapper"):
         return _blaming(evidence, owner, owner.author)
+    if handing_over.is_wrapped_function(evidence, owner):
+        return Ownership(owner, call=Call(""))
     if evidence.storing_stack:
         return _by_stack(evidence, diagnosis, owner, evidence.storing_stack)
     # Whoever makes the entries is taken to store them, if the container is theirs too, or the runtime's.

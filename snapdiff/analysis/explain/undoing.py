@@ -32,6 +32,7 @@ _OPPOSITES = {
     "create": ("destroy", "delete", "remove"),
     "load": ("unload",),
     "accept": ("ignore",),
+    "enter": ("leave",),
 }
 # PyBullet keeps these in its own global state, where they would pass for lost memory.
 _IRREGULAR = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.series.history import delta_of_tables, is_in_process, metric
+from snapdiff.analysis.series.history import delta_of_tables, is_in_process, metric, slack_of
 from snapdiff.analysis.trend.snapshots import per_interval
 from snapdiff.model.arrays import Ints
 from snapdiff.model.notes import ReportNote, note
@@ -32,7 +32,8 @@ def balance(growth: Growth, leaking_nodes: Ints, native_bytes: int, exempt_bytes
     set_aside = sum(entry.bytes_delta for entry in noise)
     other = growth.heaps[-1].bytes - growth.heaps[0].bytes - leaked - set_aside + delta_of_tables(growth.heaps)
     other += exempt_bytes
-    process, slack = _delta(growth, "resident_bytes"), _delta(growth, "free_bytes")
+    process, free = _delta(growth, "resident_bytes"), slack_of(growth.heaps)
+    slack = None if free is None else int(free[-1] - free[0])
     unexplained = None if process is None else process - leaked - native_bytes - other - set_aside - (slack or 0)
     return Balance(process, leaked + native_bytes, other, set_aside, slack, unexplained)
 

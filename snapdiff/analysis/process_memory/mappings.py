@@ -13,7 +13,7 @@ from snapdiff.analysis.explain.common_advice import COPY_ON_WRITE, SHARED_MEMORY
 from snapdiff.analysis.explain.findings import finding_id, trend_fields
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.series.history import metric
+from snapdiff.analysis.series.history import metric, slack_of
 from snapdiff.analysis.trend.snapshots import per_interval
 from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import Ints
@@ -113,7 +113,7 @@ def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | N
 
 
 def _unreturned(growth: Growth) -> MappedGrowth | None:
-    free, resident = metric(growth.heaps, "free_bytes"), metric(growth.heaps, "resident_bytes")
+    free, resident = slack_of(growth.heaps), metric(growth.heaps, "resident_bytes")
     runtime = runtime_of(growth.snapshot.about)
     if free is None or resident is None or len(free) < 3 or not runtime.can_fragment:
         return None

@@ -18,6 +18,7 @@ from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import Ints
 from snapdiff.model.stacks import site_key, site_of
 from snapdiff.model.timeline import TrendFit
+from snapdiff.model.units import size
 from snapdiff.storage.schema import SiteTotal
 
 # Thresholds per interval, as multiples of that for objects. The allocator's totals are exact; the system's move in
@@ -31,6 +32,10 @@ _ERROR_OF_TRACER = 0.5
 _THREAD_CACHE_BYTES = 240_000  # malloc counts so many free bytes as in use, and walks in the process fill that cache
 _MOST_SWINGING_SITES = 5
 _NATIVE_PER_IMPORTED_BYTE = 4  # a library's code and tables come along with its objects
+_UNTOUCHED = (
+    "Another {} per interval is allocated and not written to. That takes no RAM yet, but counts against a limit on "
+    "address space, and on Windows against the page file."
+)
 
 
 class UnattributedGrowth(NamedTuple):
@@ -44,6 +49,11 @@ class UnattributedGrowth(NamedTuple):
     is_near_error: bool = False  # it is beyond the error of measurement only in total, and so is not sure
     is_in_flight: bool = False  # calls under way have it, so it is no growth and only belongs in the balance
     was_freed: bool | None = None  # by the time that Python had shut down, if that is known
+    untouched_bytes: int = 0  # per interval, that malloc hands out besides, and that nothing writes to
+
+    @property
+    def untouched_detail(self) -> list[str]:
+        return [_UNTOUCHED.format(size(self.untouched_bytes))] if self.untouched_bytes else []
 
 
 def _or_zero(heaps: list[HeapTotals], name: str) -> Ints:
@@ -127,6 +137,19 @@ def find_unattributed(
             return found[1]
     usual = found[0] if found and (found[0].is_malloc or found[0].stands_alone or allocated is None) else None
     return usual if usual and usual.stands_alone else _beneath_swings(growth, usual) or usual or in_flight
+
+
+def without_untouched(growth: Growth, gained: UnattributedGrowth) -> UnattributedGrowth:
+    """Scale down a gain of malloc's that the process has no room for, as with the arena in each of MuJoCo's MjData."""
+    heaps, resident = growth.heaps, metric(growth.heaps, "resident_bytes")
+    if resident is None or not gained.is_malloc:
+        return gained
+    touched = int(resident[-1] - resident[0]) - max(heaps[-1].bytes - heaps[0].bytes, 0)
+    reused = min(_or_zero(heaps, "free_bytes")[0], resident[0])
+    if touched <= 0 or gained.series[-1] <= 2 * (resident[-1] - resident[0] + reused):
+        return gained
+    series = (gained.series * (touched / gained.series[-1])).astype(np.int64)
+    return gained._replace(series=series, untouched_bytes=round(per_interval(gained.series - series)))
 
 
 def _is_steady_and_costly(growth: Growth, series: Ints) -> bool:

@@ -80,6 +80,12 @@ def metric(heaps: list[HeapTotals], name: str) -> Ints | None:
     return None if None in values else np.array(values, np.int64)
 
 
+def slack_of(heaps: list[HeapTotals]) -> Ints | None:
+    """Return the allocator's free bytes, or None if they outgrow the process, and so were never written to."""
+    free, resident = metric(heaps, "free_bytes"), metric(heaps, "resident_bytes")
+    return None if free is None or (resident is not None and free[-1] - free[0] > resident[-1]) else free
+
+
 def delta_of_tables(heaps: list[HeapTotals]) -> int:
     """Return by how many bytes the native tables of profilers, snapdiff's sampler among them, have grown."""
     series = (metric(heaps, name) for name in ("profiler_bytes", "sampler_bytes"))

@@ -154,6 +154,21 @@ def test_objects_of_another_library_and_line_do_not_take_the_native_memory(tmp_p
     assert len(report["findings"]) == count
 
 
+@pytest.mark.parametrize("written", [200_000, 4_000_000])
+def test_rate_leaves_out_what_is_allocated_and_never_written_to(tmp_path, written):
+    source = f"""
+    import ctypes
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    libc.prctl(41, 1, 0, 0, 0)  # no huge pages, which would be resident as a whole
+    def step(n):
+        ctypes.memset(libc.malloc(4_000_000), 1, {written})
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source, steps=20)).findings
+    assert leak.bytes_per_interval == pytest.approx(20 * written, rel=0.15)
+    assert ("not written to" in " ".join(leak.details)) == (written < 4_000_000)
+
+
 def test_buffer_that_doubles_and_fills_is_a_leak_although_it_has_not_doubled_lately(tmp_path):
     source = """
     import ctypes

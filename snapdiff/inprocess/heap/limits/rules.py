@@ -124,7 +124,7 @@ class Rules:
         if effect.name == "__setitem__":
             return effect.second is not None and effect.second[0] not in ("op", "const")
         is_joined = effect.name == ASSIGN and effect.argument[:3] == ("op", "+", effect.target)
-        return effect.name in _ADDS or (is_joined and self._is_given_entries(effect))
+        return effect.name in _ADDS or (is_joined and _has_entries_of(effect.argument[3], self.container))
 
     def _is_given_entries(self, effect: Effect) -> bool:
         given = (effect.second or UNKNOWN) if effect.name == "__setitem__" else effect.argument
