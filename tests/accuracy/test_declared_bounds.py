@@ -1,5 +1,7 @@
 """A bound comes from the code that enforces it, under any name, and covers only the container that it limits."""
 
+import pytest
+
 import snapdiff
 from tests.support.programs import every_python, record, require, slow
 
@@ -81,13 +83,40 @@ def step(n):
     assert report.verdict == "no-leak" and "5,000 entries" in report.bounded[0].title
 
 
-def test_cache_of_flask_is_bounded(tmp_path):
-    require("cachelib")
-    source = (
-        "import cachelib\ncache = cachelib.SimpleCache(5000)\ndef step(n):\n    cache.set(f'key{n}', bytes(1000))\n"
-    )
+@slow
+@pytest.mark.parametrize(
+    ("module", "cache", "store", "entries"),
+    [
+        ("cachelib", "SimpleCache(5000)", "set", 5001),
+        ("cacheout", "LRUCache(maxsize=5000)", "set", 5000),
+        ("expiringdict", "ExpiringDict(5000, 3600)", "__setitem__", 5000),
+        ("repoze.lru", "LRUCache(5000)", "put", 5000),
+        ("sqlalchemy.util", "LRUCache(5000)", "__setitem__", 7500),
+    ],
+)
+def test_cache_of_a_library_is_bounded(tmp_path, module, cache, store, entries):
+    require(module.partition(".")[0])
+    source = f"import {module}\ncache = {module}.{cache}\ndef step(n):\n    cache.{store}(str(n) * 99, bytes(1000))\n"
     report = snapdiff.diff(*record(tmp_path, source))
-    assert report.verdict == "no-leak" and "5,001 entries" in report.bounded[0].title
+    assert report.verdict == "no-leak" and f"{entries:,} entries" in report.bounded[0].title
+
+
+@slow
+@pytest.mark.parametrize(
+    ("argument", "verdict"), [("bytes(500)", "no-leak"), ("entry", "leak"), ("entry.part", "leak")]
+)
+def test_finalizers_end_with_the_entries_of_a_limited_container_unless_they_keep_them(tmp_path, argument, verdict):
+    source = f"""
+    import collections, types, weakref
+    class Entry:
+        def __init__(self):
+            self.part = types.SimpleNamespace(whole=self if {verdict == "leak"} else None)
+    recent = collections.deque(maxlen=5000)
+    def step(n):
+        recent.append(entry := Entry())
+        weakref.finalize(entry, id, {argument})
+    """
+    assert snapdiff.diff(*record(tmp_path, source)).verdict == verdict
 
 
 @slow

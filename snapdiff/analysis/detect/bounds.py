@@ -83,7 +83,7 @@ def _when_full(suspect: Suspect, capacity: int, length: int) -> tuple[int, int]:
 
 
 def _fixed_slots(suspect: Suspect) -> tuple[int, int] | None:
-    """Return all the slots and the filled ones, if the entries replace None in lists that keep their length.
+    """Return all the slots and the filled ones, if the entries replace None or a sentinel in lists of fixed length.
 
     Entries that are containers may be the buckets of a hash table, which has no limit.
     """
@@ -94,8 +94,8 @@ def _fixed_slots(suspect: Suspect) -> tuple[int, int] | None:
     if snapshot.types[snapshot.type_of[suspect.example]].is_a("list", "dict", "set", "collections.deque"):
         return None
     held = targets_of(snapshot, np.flatnonzero(np.isin(growth.node_of, nodes)))
-    is_none = np.array([info.name == "NoneType" for info in snapshot.types], np.bool_)
-    filled = int((~is_none[snapshot.type_of[held]]).sum())
+    is_empty = np.array([info.name in ("NoneType", "object") for info in snapshot.types], np.bool_)
+    filled = int((~is_empty[snapshot.type_of[held]]).sum())
     return (len(held), filled) if len(suspect.entries) <= filled < len(held) else None
 
 

@@ -19,6 +19,7 @@ _CHECKS = (
     measurement.newly_named,
     bounded.collectable,
     bounded.declared,
+    bounded.finalizers,
     imports.imported,
     imports.loaded_late,
     bounded.engine,

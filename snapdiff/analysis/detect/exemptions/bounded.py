@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
-from snapdiff.analysis.detect.bounds import bound_of_index, declared_bound, unbounded_holders
+from snapdiff.analysis.detect.bounds import are_bounded, bound_of_index, declared_bound, unbounded_holders
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.linked_entries import linking_of
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
@@ -13,6 +13,7 @@ from snapdiff.model.arrays import NONE
 from snapdiff.storage.schema import Note, Ref, Root, Trait
 
 _ENGINE_FLOOR, _ENGINE_RATIO, _FAR_BEYOND = 128, 1.5, 10
+_MOST_IN_USE = 0.02  # the share of a container's entries that other code may be working on
 _MOST_UNSWEPT = _FREE_LIST_LENGTH = 2000
 
 
@@ -50,6 +51,22 @@ def declared(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     capacity, bound_bytes = bound
     title = f"is limited to {capacity:,} entries"
     return Exemption("declared-bound", title, "Nothing to fix, if that size suits the machine.", bound_bytes)
+
+
+def finalizers(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt the records of `weakref.finalize` on objects that nothing refers to but a container with a limit."""
+    growth, snapshot = suspect.growth, suspect.growth.snapshot
+    if not any(growth.types[key].name == "weakref.finalize._Info" for key in np.unique(suspect.by_type.keys)):
+        return None
+    is_weak = snapshot.label_flags[snapshot.ref_labels] & (Ref.WEAK | Ref.LAST_RESORT) != 0
+    references = suspect.objects[snapshot.types_with(Trait.WEAK)[snapshot.type_of[suspect.objects]]]
+    watched = np.unique(snapshot.sources_of(np.flatnonzero(is_weak & np.isin(snapshot.ref_targets, references))))
+    holding = np.flatnonzero(~is_weak & np.isin(snapshot.ref_targets, watched))
+    is_limited = are_bounded(growth, growth.tree.host[snapshot.sources_of(holding)])
+    going = np.setdiff1d(snapshot.ref_targets[holding[is_limited]], snapshot.ref_targets[holding[~is_limited]])
+    if len(going) <= (1 - _MOST_IN_USE) * len(watched):
+        return None
+    return Exemption("declared-bound", "ends with the entries of a limited container", "Nothing to fix.")
 
 
 def engine(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:

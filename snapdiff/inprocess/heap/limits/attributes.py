@@ -19,7 +19,7 @@ _MANY_INSTANCES = 100
 
 
 def _own(name: str) -> Value:
-    return "attr", SELF, name
+    return ("attr", SELF, name) if name else SELF
 
 
 # A cache of cachetools limits the sum of its entries' weights.
@@ -44,7 +44,7 @@ _CANCELLED_TIMERS: Value = (
 )
 # Without a target, a MemoryHandler never empties its buffer.
 _IF_FLUSHED: Value = ("op", "*", _own("capacity"), ("call", ("global", "bool"), _own("target")))
-# The limits of library classes whose code is too indirect to read, by class and container.
+# The limits of library classes whose code is too indirect to read, by class and container. "" is the object itself.
 _KNOWN_LIMITS = {
     "queue.Queue": {"queue": _own("maxsize")},
     "asyncio.queues.Queue": {"_queue": _own("_maxsize")},
@@ -52,6 +52,14 @@ _KNOWN_LIMITS = {
     "logging.handlers.MemoryHandler": {"buffer": _IF_FLUSHED},
     "cachelib.simple.SimpleCache": {"_cache": ("op", "+", _own("_threshold"), ("const", 1))},
     "cachetools.Cache": dict.fromkeys(_CACHETOOLS_TABLES, _CACHETOOLS_ENTRIES),
+    "cacheout.cache.Cache": dict.fromkeys(("_cache", "_expire_times"), _own("maxsize")),
+    "expiringdict.ExpiringDict": {"": _own("max_len")},
+    "repoze.lru.LRUCache": {"data": _own("size")},
+    # It trims once it is over its capacity by half.
+    "sqlalchemy.util._collections.LRUCache": {
+        "_data": ("op", "//", ("op", "*", _own("capacity"), ("const", 3)), ("const", 2))
+    },
+    "torchrl.data.replay_buffers.storages.ListStorage": {"_storage": _own("max_size")},
     "django.core.cache.backends.locmem.LocMemCache": dict.fromkeys(("_cache", "_expire_info"), _own("_max_entries")),
 }
 # Methods that subclasses are meant to override, and without which such a limit means nothing.
