@@ -94,9 +94,11 @@ def _fixed_slots(suspect: Suspect) -> tuple[int, int] | None:
     if snapshot.types[snapshot.type_of[suspect.example]].is_a("list", "dict", "set", "collections.deque"):
         return None
     held = targets_of(snapshot, np.flatnonzero(np.isin(growth.node_of, nodes)))
-    is_empty = np.array([info.name in ("NoneType", "object") for info in snapshot.types], np.bool_)
-    filled = int((~is_empty[snapshot.type_of[held]]).sum())
-    return (len(held), filled) if len(suspect.entries) <= filled < len(held) else None
+    is_blank = np.array([info.name in ("NoneType", "object") for info in snapshot.types], np.bool_)
+    if not len(placeholders := held[is_blank[snapshot.type_of[held]]]):
+        return None
+    filled, entries = (int((some != commonest(placeholders)).sum()) for some in (held, suspect.entries))
+    return (len(held), filled) if entries <= filled else None
 
 
 def expired_by(suspect: Suspect) -> str | None:
