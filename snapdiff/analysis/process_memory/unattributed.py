@@ -32,6 +32,7 @@ _ERROR_OF_TRACER = 0.5
 _THREAD_CACHE_BYTES = 240_000  # malloc counts so many free bytes as in use, and walks in the process fill that cache
 _MOST_SWINGING_SITES = 5
 _NATIVE_PER_IMPORTED_BYTE = 4  # a library's code and tables come along with its objects
+_FAR_BEYOND_RESIDENT = 4  # an ordinary buffer, such as a compressor's, starts partly unwritten and fills with use
 _UNTOUCHED = (
     "Another {} per interval is allocated and not written to. That takes no RAM yet, but counts against a limit on "
     "address space, and on Windows against the page file."
@@ -146,7 +147,7 @@ def without_untouched(growth: Growth, gained: UnattributedGrowth) -> Unattribute
         return gained
     touched = int(resident[-1] - resident[0]) - max(heaps[-1].bytes - heaps[0].bytes, 0)
     reused = min(_or_zero(heaps, "free_bytes")[0], resident[0])
-    if touched <= 0 or gained.series[-1] <= 2 * (resident[-1] - resident[0] + reused):
+    if touched <= 0 or gained.series[-1] <= _FAR_BEYOND_RESIDENT * (resident[-1] - resident[0] + reused):
         return gained
     series = (gained.series * (touched / gained.series[-1])).astype(np.int64)
     return gained._replace(series=series, untouched_bytes=round(per_interval(gained.series - series)))
