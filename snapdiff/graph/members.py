@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from snapdiff.model.arrays import Ints, spans
+from snapdiff.model.arrays import Ints, Mask, spans
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.storage.schema import Ref, TypeInfo
 
@@ -14,6 +14,23 @@ _MOST_REFERENCES = 5000
 def targets_of(snapshot: Snapshot, objects: Ints) -> Ints:
     """Return what these objects refer to, once for each reference."""
     return np.asarray(snapshot.ref_targets[spans(snapshot.ref_starts, objects)[0]])
+
+
+def references_to(snapshot: Snapshot, objects: Ints, that_hold: bool = True) -> Ints:
+    """Return the references that keep these objects alive, or else those that do not. It passes over all references."""
+    refs = np.flatnonzero(np.isin(snapshot.ref_targets, objects))
+    holds = snapshot.label_flags[snapshot.ref_labels[refs]] & (Ref.WEAK | Ref.LAST_RESORT) == 0
+    return np.asarray(refs[holds == that_hold])
+
+
+def are_of_types(snapshot: Snapshot, objects: Ints, *names: str) -> Mask:
+    return np.asarray(np.array([info.name in names for info in snapshot.types], np.bool_)[snapshot.type_of[objects]])
+
+
+def referring_to(snapshot: Snapshot, objects: Ints, *names: str) -> Ints:
+    """Return those of the objects that refer directly to an object of one of these types."""
+    refs, places = spans(snapshot.ref_starts, objects)
+    return np.asarray(objects[np.unique(places[are_of_types(snapshot, snapshot.ref_targets[refs], *names)])])
 
 
 def attributes_of(snapshot: Snapshot, obj: int, looks_in_dict: bool = True) -> dict[str, int]:

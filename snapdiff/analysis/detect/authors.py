@@ -125,3 +125,9 @@ def outermost_library_object(tree: HolderTree, obj: int) -> int | None:
                 break
             found = holder if isinstance(author, Library) else found
     return found
+
+
+def is_kept_by_user(tree: HolderTree, obj: int) -> bool:
+    """Whether the way to an object starts in the user's code, and does not end within a library's object."""
+    is_users_root = author_of_root(tree, tree.objects.lineage(obj)[0]) == Origin.USER
+    return is_users_root and outermost_library_object(tree, obj) is None

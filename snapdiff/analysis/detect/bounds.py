@@ -11,7 +11,7 @@ from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.hashing import factorize
-from snapdiff.graph.members import targets_of
+from snapdiff.graph.members import are_of_types, targets_of
 from snapdiff.model.arrays import NONE, Ints, Mask, commonest, spans
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.storage.schema import Inference, Note, Ref
@@ -94,10 +94,10 @@ def _fixed_slots(suspect: Suspect) -> tuple[int, int] | None:
     if snapshot.types[snapshot.type_of[suspect.example]].is_a("list", "dict", "set", "collections.deque"):
         return None
     held = targets_of(snapshot, np.flatnonzero(np.isin(growth.node_of, nodes)))
-    is_blank = np.array([info.name in ("NoneType", "object") for info in snapshot.types], np.bool_)
-    if not len(placeholders := held[is_blank[snapshot.type_of[held]]]):
+    if not len(blanks := held[are_of_types(snapshot, held, "NoneType", "object")]):
         return None
-    filled, entries = (int((some != commonest(placeholders)).sum()) for some in (held, suspect.entries))
+    placeholder = commonest(blanks)
+    filled, entries = (int((some != placeholder).sum()) for some in (held, suspect.entries))
     return (len(held), filled) if entries <= filled else None
 
 

@@ -194,11 +194,14 @@ def _without_thread_states(leaking: list[Suspect]) -> list[Suspect]:
         is_thread = np.array([types[key].is_a("threading.Thread") for key in groups.keys], np.bool_)
         return int(groups.count_delta[is_thread].sum())
 
-    def is_state(held: Suspect, threads: Suspect) -> bool:
-        is_few = 0 < held.by_type.count_delta.sum() <= _MOST_PARTS * new_threads(threads)
-        return bool(is_few and held.by_type.bytes_delta.sum() < threads.by_type.bytes_delta.sum() / 2)
+    def is_state(held: Suspect) -> bool:
+        count, size_bytes = held.by_type.count_delta.sum(), held.by_type.bytes_delta.sum()
+        return any(0 < count <= _MOST_PARTS * threads and size_bytes < gain_bytes / 2 for threads, gain_bytes in gains)
 
-    return [one for one in leaking if not (one.kind == Root.NATIVE and any(is_state(one, other) for other in leaking))]
+    if all(one.kind != Root.NATIVE for one in leaking):
+        return leaking
+    gains = [(new_threads(one), one.by_type.bytes_delta.sum()) for one in leaking]
+    return [one for one in leaking if not (one.kind == Root.NATIVE and is_state(one))]
 
 
 def find_levelled(growth: Growth, thresholds: Thresholds, taken: Mask) -> Iterable[tuple[Suspect, Exemption]]:

@@ -12,7 +12,8 @@ from snapdiff.analysis.detect.storing import making_stack
 from snapdiff.analysis.explain.container import NEARLY_ALL, Container
 from snapdiff.analysis.explain.duplicates import identical_buffers, identical_objects
 from snapdiff.graph.hashing import factorize
-from snapdiff.model.arrays import NONE, Ints, spans, sum_by
+from snapdiff.graph.members import referring_to
+from snapdiff.model.arrays import NONE, Ints, sum_by
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Frame, Note, Origin, Root, Trait, TypeInfo
 
@@ -88,10 +89,7 @@ class Evidence(Container):
 
     def are_running(self, threads: Growing) -> bool:
         """Whether most of these threads have frames."""
-        refs, places = spans(self.snapshot.ref_starts, threads.objects)
-        is_frame = np.array([info.name == "frame" for info in self.snapshot.types])
-        running = np.unique(places[is_frame[self.snapshot.type_of[self.snapshot.ref_targets[refs]]]])
-        return 2 * len(running) > len(threads.objects)
+        return 2 * len(referring_to(self.snapshot, threads.objects, "frame")) > len(threads.objects)
 
     @cached_property
     def types(self) -> list[Growing]:

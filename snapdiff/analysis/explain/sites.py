@@ -38,7 +38,8 @@ def is_launcher(stack: list[Frame], frame: Frame) -> bool:
 
 def starting_lines(stack: list[Frame]) -> list[Frame]:
     """Return the user's innermost line in a stack, or nothing if that only runs an event loop."""
-    return [frame for frame in [users_frame(stack)] if frame and not is_launcher(stack, frame)]
+    frame = users_frame(stack)
+    return [frame] if frame and not is_launcher(stack, frame) else []
 
 
 def making_sites(evidence: Evidence) -> Sites:

@@ -49,6 +49,8 @@ _PREPARED_CONVOLUTIONS = (
     "On a CPU, torch keeps a prepared convolution for each of the last 1,024 input shapes. If yours vary, pad them to "
     "a few sizes, or set ONEDNN_PRIMITIVE_CACHE_CAPACITY=16 and LRU_CACHE_CAPACITY=16 before it starts."
 )
+_MOST_NAMED = 3
+_MOST_NAMED_WITHOUT_A_LINE = 8  # nothing ranks them, so a short list would miss the owner
 
 
 def native_finding(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
@@ -119,8 +121,9 @@ def _fault_fields(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) 
     if not gained.sites:
         if not (owners := possible_owners(growth.tree)):
             return {}
+        paths = _paths(growth, owners, _MOST_NAMED_WITHOUT_A_LINE)
         which = "one of those" if len(owners) > 1 else "that"
-        unseen = f"A snapshot cannot see inside {_paths(growth, owners, 8)}, so check first whether {which} grows."
+        unseen = f"A snapshot cannot see inside {paths}, so check first whether {which} grows."
         return {"advice": f"{unseen} {runtime.native_advice}"}
     tree, stack, stacks = growth.tree, gained.sites[0].stack, [total.stack for total in gained.sites]
     extension, owners = extension_behind(tree, list(stack)), owners_on_lines(tree, stacks)
@@ -145,7 +148,7 @@ def _fault_fields(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) 
     return {"advice": advice}
 
 
-def _paths(growth: Growth, owners: list[int], most: int = 3) -> str:
+def _paths(growth: Growth, owners: list[int], most: int = _MOST_NAMED) -> str:
     paths = dict.fromkeys(str(object_path(growth.tree, obj)) for obj in owners)
     return " or ".join([*paths][:most]) + " or another like them" * (len(paths) > most)
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from snapdiff.analysis.detect.authors import author_of_frame, author_of_object, author_of_root, outermost_library_object
+from snapdiff.analysis.detect.authors import author_of_frame, author_of_object, is_kept_by_user
 from snapdiff.analysis.explain.undoing import class_members
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.graph.holders import HolderTree
@@ -76,19 +76,17 @@ def possible_owners(tree: HolderTree) -> list[int]:
 
     Those on a class, such as a model's validator, are made along with it, and are left out.
     """
-    snapshot = tree.snapshot
+    snapshot, is_librarys = tree.snapshot, _is_librarys(tree.snapshot)
     has_no_module = np.array(["." not in info.name for info in snapshot.types], np.bool_)  # as Rust's classes
-    is_handle = snapshot.types_with(Trait.OPAQUE) & (_is_librarys(snapshot) | has_no_module)
-    objects = _held_by_user(tree, _is_librarys(snapshot))
+    is_handle = snapshot.types_with(Trait.OPAQUE) & (is_librarys | has_no_module)
+    objects = _held_by_user(tree, is_librarys)
     handles = np.flatnonzero(is_handle[snapshot.type_of] & (tree.objects.parents != NONE))
     objects = objects[np.isin(objects, np.append(handles, tree.host[tree.objects.parents[handles]]))]
     objects = objects[np.sort(np.unique(tree.claimed_as[objects], return_index=True)[1])][:_MOST_OWNERS]
     return [
         obj
         for obj in objects.tolist()
-        if not tree.labels[tree.claimed_as[obj]].text.endswith("__")
-        and outermost_library_object(tree, obj) is None
-        and author_of_root(tree, tree.objects.lineage(obj)[0]) == Origin.USER
+        if not tree.labels[tree.claimed_as[obj]].text.endswith("__") and is_kept_by_user(tree, obj)
     ]
 
 

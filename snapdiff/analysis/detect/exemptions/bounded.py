@@ -9,6 +9,7 @@ from snapdiff.analysis.detect.bounds import are_bounded, bound_of_index, declare
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.linked_entries import linking_of
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
+from snapdiff.graph.members import references_to
 from snapdiff.model.arrays import NONE
 from snapdiff.storage.schema import Note, Ref, Root, Trait
 
@@ -58,10 +59,9 @@ def finalizers(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     growth, snapshot = suspect.growth, suspect.growth.snapshot
     if not any(growth.types[key].name == "weakref.finalize._Info" for key in np.unique(suspect.by_type.keys)):
         return None
-    is_weak = snapshot.label_flags[snapshot.ref_labels] & (Ref.WEAK | Ref.LAST_RESORT) != 0
     references = suspect.objects[snapshot.types_with(Trait.WEAK)[snapshot.type_of[suspect.objects]]]
-    watched = np.unique(snapshot.sources_of(np.flatnonzero(is_weak & np.isin(snapshot.ref_targets, references))))
-    holding = np.flatnonzero(~is_weak & np.isin(snapshot.ref_targets, watched))
+    watched = np.unique(snapshot.sources_of(references_to(snapshot, references, that_hold=False)))
+    holding = references_to(snapshot, watched)
     is_limited = are_bounded(growth, growth.tree.host[snapshot.sources_of(holding)])
     going = np.setdiff1d(snapshot.ref_targets[holding[is_limited]], snapshot.ref_targets[holding[~is_limited]])
     if len(going) <= (1 - _MOST_IN_USE) * len(watched):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from snapdiff.analysis.detect.authors import author_of_root, outermost_library_object
+from snapdiff.analysis.detect.authors import is_kept_by_user
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.graph.holders import HolderTree
-from snapdiff.graph.members import has_finalizer
+from snapdiff.graph.members import has_finalizer, references_to
 from snapdiff.model.arrays import Ints
 from snapdiff.model.units import short_name
-from snapdiff.storage.schema import Origin, Ref
+from snapdiff.storage.schema import Origin
 
 _MOST_MISMATCH = 0.1
 _SAMPLED = 20
@@ -47,13 +47,6 @@ def kept_handles(evidence: Evidence) -> Diagnosis | None:
 def _kept_only_by_user(tree: HolderTree, objects: Ints) -> int | None:
     """Return one of the objects, if most have a single reference, and that is the user's."""
     snapshot = tree.snapshot
-    refs = np.flatnonzero(np.isin(snapshot.ref_targets, objects))
-    refs = refs[snapshot.label_flags[snapshot.ref_labels[refs]] & (Ref.WEAK | Ref.LAST_RESORT) == 0]
-    targets, counts = np.unique(snapshot.ref_targets[refs], return_counts=True)
-    kept: list[int] = [
-        obj
-        for obj in targets[counts == 1].tolist()
-        if author_of_root(tree, tree.objects.lineage(obj)[0]) == Origin.USER
-        and outermost_library_object(tree, obj) is None
-    ]
+    targets, counts = np.unique(snapshot.ref_targets[references_to(snapshot, objects)], return_counts=True)
+    kept: list[int] = [obj for obj in targets[counts == 1].tolist() if is_kept_by_user(tree, obj)]
     return kept[len(kept) // 2] if 2 * len(kept) > len(objects) else None

@@ -11,9 +11,8 @@ from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.owners import owner_of
 from snapdiff.analysis.explain.sites import starting_lines
 from snapdiff.analysis.explain.undoing import class_members
-from snapdiff.graph.members import targets_of
-from snapdiff.model.arrays import NONE, Ints, spans
-from snapdiff.model.snapshot import Snapshot
+from snapdiff.graph.members import are_of_types, referring_to, targets_of
+from snapdiff.model.arrays import NONE, Ints
 from snapdiff.storage.schema import Note, Origin, Trait
 
 _RESUMABLE = ("coroutine", "generator", "async_generator")
@@ -69,7 +68,9 @@ def repeating_callbacks(evidence: Evidence) -> Diagnosis | None:
 def users_unfinished(evidence: Evidence, found: Growing) -> Ints:
     """Return those of these calls that run the user's code and have not ended, if they multiply as the entries do."""
     snapshot = evidence.snapshot
-    calls = _unfinished(snapshot, found.objects[snapshot.noted(Note.IS_USERS_CALL, found.objects) != NONE])
+    users = found.objects[snapshot.noted(Note.IS_USERS_CALL, found.objects) != NONE]
+    # A call that has ended no longer refers to its function, or before Python 3.11, to its frame.
+    calls = referring_to(snapshot, users, "function", "frame")
     return calls if evidence.keeps_pace(found.count_delta * len(calls) / len(found.objects)) else calls[:0]
 
 
@@ -89,21 +90,11 @@ def _are_scheduled(evidence: Evidence, objects: Ints, *origins: Origin) -> bool:
     return 2 * sum(bool(types & tasks) and not types & users for types in holders) > len(holders)
 
 
-def _of_types(snapshot: Snapshot, objects: Ints, *names: str) -> Ints:
-    return np.flatnonzero(np.array([info.name in names for info in snapshot.types])[snapshot.type_of[objects]])
-
-
-def _unfinished(snapshot: Snapshot, calls: Ints) -> Ints:
-    """A call that has ended no longer refers to its function, or before Python 3.11, to its frame."""
-    refs, places = spans(snapshot.ref_starts, calls)
-    return np.asarray(calls[np.unique(places[_of_types(snapshot, snapshot.ref_targets[refs], "function", "frame")])])
-
-
 def _has_users_callback(evidence: Evidence, found: Growing) -> bool:
     snapshot = evidence.snapshot
     fields = targets_of(snapshot, found.objects[-1:])
     for holder in ("dict", "functools.partial", "method"):
-        fields = np.append(fields, targets_of(snapshot, fields[_of_types(snapshot, fields, holder)]))
+        fields = np.append(fields, targets_of(snapshot, fields[are_of_types(snapshot, fields, holder)]))
     return any(
-        is_users_function(evidence.tree, obj) for obj in fields[_of_types(snapshot, fields, "function")].tolist()
+        is_users_function(evidence.tree, obj) for obj in fields[are_of_types(snapshot, fields, "function")].tolist()
     )
