@@ -210,7 +210,7 @@ def _findings(
         for leak, share in zip(leaks, shares.of_leaks, strict=True)
     ]
     findings = [
-        replace(found, details=[*found.details, *native.untouched_detail]) if native and share is not None else found
+        found if not native or share is None else replace(found, details=found.details + native.untouched_detail(share))
         for found, share in zip(findings, shares.of_leaks, strict=True)
     ]
     findings = [

@@ -250,6 +250,11 @@ LIBRARIES = {
                 wrapper.cache.predict()
             wrapper.cache = Model()
             return wrapper
+        def tabulate(function):
+            @functools.wraps(function)
+            def wrapper(): pass
+            wrapper.table = Table()
+            return wrapper
         class Lobby:
             def __init__(self):
                 self._rooms = {}
@@ -508,6 +513,9 @@ ALONE = {
     ),
     "cache on the user's own function": Case(
         None, "@kit.memoize\ndef price(n): pass\ndef step(n):\n    price(n)", "shop-kit keeps them for you"
+    ),
+    "table on a wrapped function": Case(
+        None, "@kit.tabulate\ndef price(): pass\ndef step(n):\n    price.table.append(bytes(500))", "Table.pop()"
     ),
     "rooms that are never left": Case(
         None, "lobby = kit.Lobby()\ndef step(n):\n    lobby.enter_room(n)  # call", "Lobby.leave_room()"

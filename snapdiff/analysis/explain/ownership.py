@@ -98,8 +98,13 @@ def _of_main_part(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
         return _by_stack(evidence, diagnosis, owner, evidence.storing_stack)._replace(is_inherited=True)
     if isinstance(owner.author, Library) and evidence.container_is_a("functools._lru_cache_wrapper"):
         return _blaming(evidence, owner, owner.author)
-    if handing_over.is_wrapped_function(evidence, owner):
-        return Ownership(owner, call=Call(""))
+    found = _by_who_stores(evidence, diagnosis, owner)
+    if found.library and handing_over.is_wrapped_function(evidence, owner):
+        return Ownership(owner, call=found.call or Call(""))
+    return found
+
+
+def _by_who_stores(evidence: Evidence, diagnosis: Diagnosis, owner: Owner) -> Ownership:
     if evidence.storing_stack:
         return _by_stack(evidence, diagnosis, owner, evidence.storing_stack)
     # Whoever makes the entries is taken to store them, if the container is theirs too, or the runtime's.

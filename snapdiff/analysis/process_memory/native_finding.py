@@ -96,7 +96,7 @@ def _details(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) -> li
     details = _AT_SHUTDOWN[gained.was_freed] or [f"{source}, and it has not been given back."]
     if gained.is_floor:
         details = ["The memory of that line swings widely. The figures are of the least that it had in each interval."]
-    details = [*details, *library_detail(gained.sites), *gained.untouched_detail]
+    details = [*details, *library_detail(gained.sites), *gained.untouched_detail(gained.series)]
     if (resident := metric(heaps, "resident_bytes")) is not None:
         process, tracked = size(resident[-1] - resident[0], True), size(heaps[-1].bytes - heaps[0].bytes, True)
         details.append(f"From the first snapshot to the last: the process {process}, all that is tracked {tracked}.")

@@ -52,9 +52,10 @@ class UnattributedGrowth(NamedTuple):
     was_freed: bool | None = None  # by the time that Python had shut down, if that is known
     untouched_bytes: int = 0  # per interval, that malloc hands out besides, and that nothing writes to
 
-    @property
-    def untouched_detail(self) -> list[str]:
-        return [_UNTOUCHED.format(size(self.untouched_bytes))] if self.untouched_bytes else []
+    def untouched_detail(self, share: Ints) -> list[str]:
+        """Return the note on the unwritten memory that goes with this share of the series."""
+        untouched = self.untouched_bytes * int(share[-1]) // max(int(self.series[-1]), 1)
+        return [_UNTOUCHED.format(size(untouched))] if untouched else []
 
 
 def _or_zero(heaps: list[HeapTotals], name: str) -> Ints:

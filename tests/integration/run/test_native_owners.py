@@ -169,6 +169,31 @@ def test_rate_leaves_out_what_is_allocated_and_never_written_to(tmp_path, writte
     assert ("not written to" in " ".join(leak.details)) == (written < 4_000_000)
 
 
+def test_each_owner_is_given_its_share_of_what_is_never_written_to(tmp_path):
+    source = """
+    import ctypes
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    libc.prctl(41, 1, 0, 0, 0)
+    class Arena:
+        def __init__(self):
+            self.handle, self.header = libc.malloc(4_000_000), bytes(2000)
+            ctypes.memset(self.handle, 1, 100_000)
+        def __del__(self): pass
+    class Spare(Arena): pass
+    arenas, spares = [], {}
+    def step(n):
+        arenas.extend([Arena(), Arena(), Arena()])
+        spares[n] = Spare()
+    """
+    notes = [
+        next(detail for detail in leak.details if "not written to" in detail)
+        for leak in snapdiff.diff(*record(tmp_path, source, steps=20)).findings
+    ]
+    megabytes = [float(note.split()[1]) for note in notes]
+    assert megabytes == pytest.approx([60 * 3.9, 20 * 3.9], rel=0.1)
+
+
 def test_buffer_that_doubles_and_fills_is_a_leak_although_it_has_not_doubled_lately(tmp_path):
     source = """
     import ctypes
