@@ -49,5 +49,5 @@ class Runtime(NamedTuple):
     commits_address_space: bool = False  # `committed_bytes` includes ranges that are only reserved, often by gigabytes
     slack_advice: str = ""
     can_fragment: bool = False  # whether growing slack is fragmentation, and not memory reserved on purpose
-    common_cause: Recogniser = lambda evidence: None  # leaks for which it gives one answer are one finding
+    common_causes: tuple[Recogniser, ...] = ()  # leaks for which these give one answer are one finding
     known_holder: Callable[[HolderPath], Diagnosis | None] = lambda path: None  # one with its own remedy, leak or not

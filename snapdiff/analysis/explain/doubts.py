@@ -48,8 +48,8 @@ _FREED_LATER = (
     "program needs all of it at once. Run it on twice the work, and see whether the peak doubles."
 )
 _PERHAPS_BOUNDED = (
-    "Objects of unknown size grew harmlessly meanwhile, but other lines made them. If this memory is theirs, it stops "
-    "growing when they do. Run until then."
+    "Objects that may own it grew harmlessly meanwhile. If this memory is theirs, it stops growing when they do. Run "
+    "until then."
 )
 _NEAR_ERROR = "It is steady, but not much more than the snapshots and the allocator can add. Run twice as long."
 _BELOW_THRESHOLDS = (

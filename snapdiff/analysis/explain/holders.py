@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from snapdiff.analysis.detect.authors import author_of_root
+from snapdiff.analysis.detect.authors import author_of_object, author_of_root
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.bounds import are_bounded
 from snapdiff.analysis.detect.leaks import Leak, part_holder
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.detect.routes import is_temporary
 from snapdiff.analysis.explain.evidence import Evidence
+from snapdiff.graph.holders import HolderTree
 from snapdiff.model.arrays import NONE
 from snapdiff.model.paths import HolderPath
 from snapdiff.storage.schema import Origin, Ref, Root, Trait
@@ -115,4 +116,16 @@ def _other_ways_to_container(leak: Leak) -> list[Referrers]:
     group_of[containers] = 0
     found = referrers_of(growth.tree, growth.node_of, group_of)
     then = () if main.grows_in_size else (int(growth.tree.claimed_as[main.example]),)
-    return [other._replace(then=then) for other in found if other.holds and other.source_node not in leak.nodes]
+    found = [other for other in found if other.holds and other.source_node not in leak.nodes]
+    return [
+        other._replace(then=then) for other in found if not _is_within_owner(growth.tree, int(containers[0]), other)
+    ]
+
+
+def _is_within_owner(tree: HolderTree, container: int, other: Referrers) -> bool:
+    """Whether a reference lies inside the object of another's that has the container, as in a pool's own threads."""
+    if (parent := tree.objects.parents[container]) == NONE or tree.objects.parents[owner := tree.host[parent]] == NONE:
+        return False
+    is_plain = tree.snapshot.types[tree.snapshot.type_of[owner]].traits & (Trait.COMMON | Trait.PLUMBING)
+    is_foreign = not is_plain and author_of_object(tree.snapshot, int(owner)) != Origin.USER
+    return is_foreign and owner in tree.objects.lineage(other.source)

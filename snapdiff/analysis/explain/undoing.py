@@ -157,6 +157,8 @@ def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) ->
     if (name.startswith("_") and not name.endswith("__")) or name == "__call__":  # the user's line has another name
         return Call("")
     of_owner = call_of_method(snapshot, [name], owners)  # inherited, or of the default object that a module uses
+    if of_owner and cls.startswith("_"):  # a private base class
+        return of_owner
     owners_undo = of_owner.undo if of_owner else None
     if not cls and name in members_of(snapshot, module):
         while name in members_of(snapshot, module.rpartition(".")[0]):  # as the package exports it

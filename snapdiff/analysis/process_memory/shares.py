@@ -10,6 +10,7 @@ from snapdiff.analysis.detect.authors import author_of_frame
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.explain.extensions import ARRAY_LIBRARIES
+from snapdiff.analysis.process_memory.owned import owners_on_lines
 from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth
 from snapdiff.analysis.process_memory.wrappers import sites_apart_from, wrapper_gain
 from snapdiff.graph.members import has_finalizer
@@ -23,7 +24,7 @@ class Shares(NamedTuple):
 
     of_leaks: list[Ints | None]
     of_exempt: list[Ints | None]
-    may_be_exempts: bool  # exempt objects of unknown size grow too, even if other lines made them
+    may_be_exempts: bool  # exempt objects grow too that may own it, though that is not shown
 
     @property
     def has_owner(self) -> bool:
@@ -79,15 +80,40 @@ def _finalized_gain(leak: Leak) -> int:
 def share_out(native: UnattributedGrowth | None, leaks: list[Leak], exempt: list[Leak]) -> Shares:
     """Give native growth to the objects of unknown size, by their number, and failing those to the wrappers."""
     gains = [*(pinning_gain(leak, native) for leak in leaks), *(_possible_gain(leak, native) for leak in exempt)]
-    if native and native.is_of_wrappers and not any(gains):
-        gains = [wrapper_gain(leak.growth, leak.by_type) for leak in (*leaks, *exempt)]
+    if native and not any(gains):
+        gains = [wrapper_gain(one.growth, one.by_type) * _wrappers_own(one, native) for one in (*leaks, *exempt)]
     total = sum(gains)
     shares = [native.series * gain // total if native and gain else None for gain in gains]
     of_exempt = [
-        share if native and share is not None and _is_made_with(leak, native) else None
+        share if native and share is not None and _goes_with(leak, native) else None
         for leak, share in zip(exempt, shares[len(leaks) :], strict=True)
     ]
-    return Shares(shares[: len(leaks)], of_exempt, may_be_exempts=any(gains[len(leaks) :]))
+    may_be_exempts = any(gains[len(leaks) :]) or any(native and _may_own(leak, native) for leak in exempt)
+    return Shares(shares[: len(leaks)], of_exempt, may_be_exempts)
+
+
+def _wrappers_own(leak: Leak, native: UnattributedGrowth) -> bool:
+    """Whether the memory is small enough for their structs, or came with them and went with them."""
+    return native.is_of_wrappers or bool(native.was_freed and _comes_with(leak, native))
+
+
+def _may_own(leak: Leak, native: UnattributedGrowth) -> bool:
+    """Whether the memory comes with these objects, and either had an owner or may be these wrappers'."""
+    is_unknown = native.was_freed is None and wrapper_gain(leak.growth, leak.by_type) > 0
+    return bool(native.was_freed or is_unknown) and _comes_with(leak, native)
+
+
+def _comes_with(leak: Leak, native: UnattributedGrowth) -> bool:
+    """Whether the memory comes from these objects' lines, which use nothing else that may own it."""
+    if not (native.sites and leak.bytes[-1] > leak.bytes[0] and _is_made_with(leak, native)):
+        return False
+    owners = owners_on_lines(leak.growth.tree, [total.stack for total in native.sites])
+    return bool(np.isin(leak.growth.node_of[owners], leak.nodes).all())
+
+
+def _goes_with(leak: Leak, native: UnattributedGrowth) -> bool:
+    """Whether the limit on these objects covers the memory. What outlives them at shutdown was never theirs."""
+    return native.is_of_wrappers or (native.was_freed is not False and _is_made_with(leak, native))
 
 
 def _is_made_with(leak: Leak, native: UnattributedGrowth) -> bool:

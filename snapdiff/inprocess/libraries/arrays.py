@@ -38,8 +38,9 @@ def numpy_arrays(context: Context, numpy: dict[str, Any]) -> Described:
         return [(recorder.part, part) for part in (*fields, dtype.names, element) if part is not None]
 
     def own_dtype(array: Any) -> Labelled:
+        """Return the reference to a dtype that is not one of numpy's shared ones. Each unpickled array has its own."""
         dtype = dtype_of(array)
-        return [] if dtype.names is None else [(recorder.part, dtype)]
+        return [] if dtype.isbuiltin == 1 else [(recorder.part, dtype)]
 
     def data(array: Any) -> Labelled:
         base, size_bytes = base_of(array), bytes_of(array)

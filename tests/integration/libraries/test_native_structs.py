@@ -94,3 +94,17 @@ def test_native_growth_on_another_line_than_a_pool_of_opaque_objects_is_a_suspec
     (found,), (pool,) = report.findings, report.bounded
     assert (report.verdict, found.kind) == ("suspect", "native") and pool.bound_bytes < 10_000 * 1000
     assert found.sites[0].endswith(line_of(source, "malloc(100_000)"))
+
+
+@pytest.mark.parametrize("limit", [LIMIT, None])
+def test_unpickled_arrays_each_have_a_dtype_that_is_neither_lost_nor_native(tmp_path, limit):
+    source = f"""
+    import collections, numpy, pickle
+    memory, sent = collections.deque(maxlen={limit}), pickle.dumps(numpy.zeros(4))
+    def step(n):
+        memory.extend(pickle.loads(sent) for _ in range(100))
+    """
+    report = snapdiff.diff(*record(tmp_path, source))
+    assert [(leak.holder, leak.estimated_bytes_per_interval) for leak in report.findings] == (
+        [] if limit else [("__main__.memory[*]", 0)]
+    )

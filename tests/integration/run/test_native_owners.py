@@ -53,6 +53,7 @@ while len(glob.glob("out/*.snapdiff")) < 5:
     time.sleep(0.01)
 {ending}
 """
+AFTER_IMPORTS = "\nfor early in glob.glob('out/*.snapdiff'): os.unlink(early)"
 KILL = "os.kill(os.getpid(), signal.SIGKILL)"
 
 
@@ -152,6 +153,51 @@ def test_objects_of_another_library_and_line_do_not_take_the_native_memory(tmp_p
     report = report_on(tmp_path, setup, step)
     assert (report["findings"][0]["kind"], report["findings"][0]["trend"]) == ("native", "linear")
     assert len(report["findings"]) == count
+
+
+@pytest.mark.parametrize(
+    ("library", "entry"),
+    [("pyarrow", "pyarrow.record_batch({'a': [1], 'b': [2]})"), ("torch", "torch.eye(8).to_sparse()")],
+)
+def test_large_structs_that_are_freed_with_their_wrappers_have_their_limit(tmp_path, library, entry):
+    require(library)
+    setup = f"import collections, {library}\nreplay = collections.deque([{entry}], 1_000_000)"
+    report = report_on(tmp_path, setup + AFTER_IMPORTS, f"replay.extend([{entry} for _ in range(20)])")
+    assert report["verdict"] == "no-leak" and report["bounded"][0]["holder"] == "__main__.replay[*]"
+
+
+def test_without_a_shutdown_such_structs_are_only_a_suspect(tmp_path):
+    require("torch")
+    setup = "import collections, torch\nreplay = collections.deque([torch.eye(8).to_sparse()], 1_000_000)"
+    report = report_on(
+        tmp_path, setup + AFTER_IMPORTS, "replay.extend([torch.eye(8).to_sparse() for _ in range(20)])", KILL
+    )
+    assert (report["verdict"], [found["kind"] for found in report["findings"]]) == ("suspect", ["native"])
+
+
+@pytest.mark.parametrize(("entry", "verdict"), [("None", "leak"), ("numpy.random.default_rng()", "suspect")])
+def test_limit_on_a_lines_objects_does_not_cover_what_it_leaves_after_shutdown(tmp_path, entry, verdict):
+    setup = "import collections, numpy.random\nindex, replay = engine.Index(), collections.deque(maxlen=10_000)"
+    report = report_on(tmp_path, setup, f"replay.append((index.search(), bytes(2000), {entry}))")
+    assert (report["verdict"], report["findings"][0]["kind"]) == (verdict, "native")
+
+
+def test_limit_on_a_lines_objects_does_not_cover_what_another_object_on_it_owns(tmp_path):
+    setup = "import collections\nindex, replay = engine.Index(), collections.deque(maxlen=10_000)"
+    report = report_on(tmp_path, setup, "replay.append((index.remember(), bytes(2000)))")
+    assert report["verdict"] == "leak" and "__main__.index" in report["findings"][0]["advice"]
+
+
+def test_unused_end_of_a_shortened_bytes_object_gets_its_line_and_may_share_its_limit(tmp_path):
+    setup = """import collections, ctypes
+replay = collections.deque(maxlen=100_000)
+def encode(text):
+    payload = text * 100_000
+    ctypes.c_ssize_t.from_address(id(payload) + object.__basicsize__).value = 10
+    return payload"""
+    report = report_on(tmp_path, setup, "replay.extend([encode(b'x') for _ in range(4)])")
+    (native,) = report["findings"]
+    assert (report["verdict"], native["kind"], native["sites"]) == ("suspect", "native", ["encode app.py:7"])
 
 
 @pytest.mark.parametrize("written", [200_000, 4_000_000])

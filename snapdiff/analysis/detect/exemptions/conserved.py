@@ -26,7 +26,8 @@ _LARGE_STEP_BYTES = 1 << 20
 def moved(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt objects that only move here from another path.
 
-    That path must lose them in every interval, so a queue that feeds a log exempts nothing.
+    That path must lose them in every interval, so a queue that feeds a log exempts nothing. Nor do jobs that gain a
+    large result on the way.
     """
     growth = suspect.growth
     if not growth.snapshot.about.has_graph:
@@ -57,6 +58,9 @@ def moved(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
             return None
     left = growth.series(table, sources)
     if not len(sources) or not _MOST * gain <= left[begins] - left[-1] <= _MOST_DESTINATIONS * gain:
+        return None
+    given_up = np.maximum(growth.bytes[:, begins] - growth.bytes[:, -1], 0).sum()
+    if suspect.bytes[-1] - suspect.bytes[begins] > 2 * given_up + thresholds.bytes * (len(suspect.bytes) - 1):
         return None
     source = growth.path(int(sources[0]))
     return Exemption("moved", f"only moves here from {source}", "Nothing to fix: the total does not grow.")

@@ -44,10 +44,18 @@ _CANCELLED_TIMERS: Value = (
 )
 # Without a target, a MemoryHandler never empties its buffer.
 _IF_FLUSHED: Value = ("op", "*", _own("capacity"), ("call", ("global", "bool"), _own("target")))
+# A queue of multiprocessing that was given no limit has the largest that a semaphore allows. Then this is 0.
+_IF_GIVEN: Value = (
+    "op",
+    "*",
+    _own("_maxsize"),
+    ("op", "-", ("const", 1), ("op", "//", _own("_maxsize"), ("const", (1 << 31) - 1))),
+)
 # The limits of library classes whose code is too indirect to read, by class and container. "" is the object itself.
 _KNOWN_LIMITS = {
     "queue.Queue": {"queue": _own("maxsize")},
     "asyncio.queues.Queue": {"_queue": _own("_maxsize")},
+    "multiprocessing.queues.Queue": {"_buffer": _IF_GIVEN},
     "asyncio.base_events.BaseEventLoop": {"_scheduled": _CANCELLED_TIMERS},
     "logging.handlers.MemoryHandler": {"buffer": _IF_FLUSHED},
     "cachelib.simple.SimpleCache": {"_cache": ("op", "+", _own("_threshold"), ("const", 1))},

@@ -1,4 +1,4 @@
-"""Libraries that are meant to keep what they are given, until the program says otherwise."""
+"""Classes of libraries and of the standard library that are meant to keep what they are given, until told otherwise."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ class _Collector(NamedTuple):
     container: str  # its attribute, or "" for any
     title: str
     advice: str
+    reason: str = ""
 
 
 _COLLECTORS = (
@@ -45,15 +46,91 @@ _COLLECTORS = (
         "Its sampler needs them. Nothing to fix if the number of trials is limited. Keep large values out of their "
         "user attributes.",
     ),
+    _Collector(
+        "asyncio.transports._FlowControlMixin",
+        "_buffer",
+        "Data waits to be sent over an asyncio connection",
+        "Follow each write() with await writer.drain(), or stop at pause_writing(). Drop a peer that does not read.",
+        "write() never waits, and keeps all that the other side has not taken yet.",
+    ),
+    _Collector(
+        "contextlib._BaseExitStack",
+        "_exit_callbacks",
+        "An ExitStack is given ever more to close",
+        "Put the with statement inside the loop, or call the stack's close() after each round.",
+        "An ExitStack keeps each context and callback until it ends.",
+    ),
+    _Collector(
+        "xml.etree.ElementTree.TreeBuilder",
+        "",
+        "The XML parser keeps the whole document",
+        'Use iterparse() with the events "start" and "end", take the root from the first, and call root.clear() after '
+        "each record.",
+        "Even iterparse() adds every element to one tree.",
+    ),
+    _Collector(
+        "_pickle.Pickler",
+        "",
+        "A Pickler remembers every object that it has written",
+        "Call pickle.dump() for each record, which starts afresh, or clear_memo() after each.",
+        "A Pickler keeps them so that it can refer back to one that it meets again.",
+    ),
+    _Collector(
+        "_pickle.Unpickler",
+        "",
+        "An Unpickler remembers every object that it has read",
+        "Call pickle.load() for each record, if each was written by its own pickle.dump().",
+        "An Unpickler keeps them because a later record may refer back to one.",
+    ),
+    _Collector(
+        "shelve.Shelf",
+        "cache",
+        "A shelf keeps every entry that it has read or written",
+        "Call its sync() now and then, or open it without writeback.",
+        "With writeback=True, a shelf caches them until it is synced or closed.",
+    ),
+    _Collector(
+        "tarfile.TarFile",
+        "members",
+        "A TarFile keeps a record of each member",
+        "If you only pass through it once, call its members.clear() after each.",
+    ),
+    *(
+        _Collector(
+            "zipfile.ZipFile",
+            name,
+            "A ZipFile keeps a record of each member",
+            "Close the archive now and then, and start another.",
+            "A ZipFile needs them for the index that it writes at the end.",
+        )
+        for name in ("filelist", "NameToInfo")
+    ),
+    _Collector(
+        "subprocess.Popen",
+        "_fileobj2output",
+        "All the output of a child process is collected",
+        "Send it to a file, or start the child with Popen and read its output line by line.",
+        "run() and communicate() keep the output until the child ends.",
+    ),
+    _Collector(
+        "sched.scheduler",
+        "_queue",
+        "Scheduled events pile up",
+        "Keep what enter() returns, and cancel() the events that are no longer needed. Check that run() is called.",
+        "Each keeps its arguments until it has run.",
+    ),
 )
 
 
 def known_collector(evidence: Evidence) -> Diagnosis | None:
-    if evidence.owner_type is None or evidence.owner_type.origin != Origin.LIBRARY:
-        return None
-    for owner, container, title, advice in _COLLECTORS:
-        if container in ("", evidence.holder.last_name) and evidence.on_route(owner):
-            return Diagnosis("cache" if evidence.container_is_a("dict") else "container", title, advice, is_users=True)
+    """A library may use the standard library's collectors too, so only those of libraries say whose leak it is."""
+    nearest = evidence.owner_type
+    is_buffer = evidence.grows_in_size and evidence.lead.is_a("bytearray")
+    for owner, container, title, advice, reason in _COLLECTORS:
+        found = evidence.on_route(owner) if container in ("", evidence.holder.last_name) else None
+        if found and (origin := (nearest or found.info).origin) != Origin.USER and origin == found.info.origin:
+            kind = "buffer" if is_buffer else "cache" if evidence.container_is_a("dict") else "container"
+            return Diagnosis(kind, title, advice, reason=reason, is_users=origin == Origin.LIBRARY)
     return None
 
 

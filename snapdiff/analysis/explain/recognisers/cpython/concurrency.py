@@ -10,10 +10,9 @@ from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.recognisers.cpython.schedulers import users_unfinished
 from snapdiff.analysis.explain.sites import starting_lines
 from snapdiff.graph.members import targets_of
-from snapdiff.storage.schema import Note
+from snapdiff.storage.schema import Note, Origin
 
 _TASKS = ("_asyncio.Task", "asyncio.tasks.Task")
-_WORK_ITEMS = ("concurrent.futures.thread._WorkItem", "concurrent.futures.process._WorkItem")
 
 
 def running_threads(evidence: Evidence) -> Diagnosis | None:
@@ -84,23 +83,28 @@ def finished_tasks(evidence: Evidence) -> Diagnosis | None:
     task = evidence.find(*_TASKS)
     if task is None or not evidence.are_finished(task) or task.share < 0.5:
         return None
-    advice = "task.add_done_callback() can drop each as it ends." if evidence.entry_type is task else ""
+    owner = evidence.owner_type
+    is_in_own_container = evidence.entry_type is task and not (owner and owner.origin == Origin.RUNTIME)
+    advice = "task.add_done_callback() can drop each as it ends." if is_in_own_container else ""
     reason = "The tasks have finished, and each keeps its result or its exception."
     return Diagnosis(
         "tasks", "Finished asyncio tasks are kept", advice, task, reason=reason, subject="finished asyncio tasks"
     )
 
 
-def executor_backlog(evidence: Evidence) -> Diagnosis | None:
-    if not evidence.entry_type.is_a(*_WORK_ITEMS):
+def done_callbacks(evidence: Evidence) -> Diagnosis | None:
+    """Recognise the callbacks of one future. asyncio keeps them in a nameless list, each with its context."""
+    owner = evidence.owner_type
+    if not (owner and owner.is_a("_asyncio.Future") and evidence.find("_contextvars.Context")):
+        return None
+    if evidence.route_types[-2:-1] != [owner] or not evidence.entry_type.is_a("tuple"):
         return None
     return Diagnosis(
-        "container",
-        "Work waits in an executor's queue",
-        "Wait for some of the futures before you submit more, or guard submit() with a semaphore.",
-        evidence.entry_type,
-        reason="More is submitted than the workers finish, and the queue, which has no limit, keeps all the arguments.",
-        subject="submitting work faster than it is done",
+        "listeners",
+        "Callbacks pile up on a future that is not done",
+        "Call remove_done_callback() for each when it is no longer needed, or cancel the task that awaits the future.",
+        reason="A future keeps each callback, and each task that awaits it, until it is done.",
+        subject="adding callbacks to a pending future",
     )
 
 
