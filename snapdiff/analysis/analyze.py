@@ -96,12 +96,12 @@ def analyze(
     taken = set_aside | mask_of(_nodes([leaking_nodes, exempt_nodes]), len(set_aside))
     exempt += [(Leak([suspect], []), reason) for suspect, reason in find_levelled(growth, thresholds, taken)]
     mapped = find_mapped_growth(growth, leaking_nodes) if is_comparable else []
-    native_bytes += sum(finding.bytes_by_snapshot[-1] for finding, is_leak in mapped if is_leak)
-    findings += [finding for finding, is_leak in mapped if is_leak]
+    native_bytes += sum(one.leaked_in_process for one in mapped)
+    findings += [one.finding for one in mapped if one.is_leak]
     modules, module_nodes = find_new_modules(growth, thresholds, leaking_nodes)
     findings += [*modules, *find_dropped_tensors(growth, thresholds)]
     findings = [replace(finding, severity=severity_of(finding.bytes_per_interval, growth)) for finding in findings]
-    bounded = [*_largest_bounded(exempt), *(finding for finding, is_leak in mapped if not is_leak)]
+    bounded = [*_largest_bounded(exempt), *(one.finding for one in mapped if not one.is_leak)]
     bounded = apart_from(findings, bounded)
 
     noise, marks = noise_totals(growth), leak_nodes(growth, leaks)

@@ -18,6 +18,7 @@ from snapdiff.analysis.timeline.forecast import VERDICTS, cause_of, rising_count
 from snapdiff.analysis.timeline.gpu_growth import gpu_growth, uses_gpu, whole_gpu_note
 from snapdiff.analysis.timeline.helpers import brief_helpers
 from snapdiff.analysis.timeline.process_count import ProcessPile, find_process_piles, pile_finding
+from snapdiff.analysis.timeline.restarts import Restarts, restarts_of
 from snapdiff.analysis.timeline.time_left import time_left_note
 from snapdiff.analysis.timeline.track_findings import is_long_enough, track_finding
 from snapdiff.analysis.trend.timelines import judge_metric
@@ -87,6 +88,8 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
             processes = _with_pile(processes, members, pile, timeline, interval_s)
 
     findings = _merged(processes, "findings")
+    restarts = {found.id: restarts_of(timeline, found.processes) for found in findings} if timeline else {}
+    findings = [_with_restarts(found, restarts.get(found.id)) for found in findings]
     verdict = verdict_of(findings)
     total = judge_metric(timeline.totals[0], "memory_bytes") if timeline else None
     total_state = total.state if total and is_long_enough(total) else None
@@ -97,7 +100,7 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
     faults = [entry for report in reports for entry in report._notes if entry.kind == "not-understood"]
     if faults and not findings:
         verdict, is_judged = "suspect", False
-    notes = [*_timeline_notes(timeline, processes, members)] if timeline else []
+    notes = [*_timeline_notes(timeline, processes, members, restarts)] if timeline else []
     if lead.verdict == verdict:
         # A few snapshots can rise by chance, and the timeline has many more readings.
         notes += (entry for entry in lead._notes if not (total_state == "levelled" and entry.kind == "process-growth"))
@@ -267,12 +270,18 @@ def _merged(processes: list[_Process], part: str) -> list[Finding]:
     return sorted(merged, key=lambda f: (part == "findings" and not f._is_sure, -_rate(f), f.id))
 
 
-def _timeline_notes(timeline: Timeline, processes: list[_Process], members: list[Member]) -> Iterator[ReportNote]:
+def _with_restarts(finding: Finding, restarts: Restarts | None) -> Finding:
+    sentence = restarts and restarts.sentence
+    return dataclasses.replace(finding, details=[*finding.details, sentence]) if sentence else finding
+
+
+def _timeline_notes(
+    timeline: Timeline, processes: list[_Process], members: list[Member], restarts: dict[str, Restarts]
+) -> Iterator[ReportNote]:
     findings = [finding for process in processes for finding in process.findings]
-    heaps = (
-        (member.about.metrics.heap_left_bytes, own.findings) for member, own in zip(members, processes, strict=False)
-    )
-    if time_left := time_left_note(timeline, findings, heaps):
+    lasting = [[one for one in own.findings if restarts[one.id].adds_up(own.covered.pid)] for own in processes]
+    heaps = ((member.about.metrics.heap_left_bytes, own) for member, own in zip(members, lasting, strict=False))
+    if time_left := time_left_note(timeline, [finding for own in lasting for finding in own], heaps):
         yield time_left
     if not any(finding._gpu_share for finding in findings) and (whole := whole_gpu_note(timeline.totals[0])):
         yield whole

@@ -85,6 +85,7 @@ def test_shared_memory_that_is_never_unlinked_is_a_leak_and_its_twin_is_not(tmp_
     report = snapdiff.diff(*record(tmp_path, source.format(cleanup="")))  # the resource tracker removes them at exit
     assert kinds(report) == (["shared-memory"], [])
     assert report.findings[0].bytes_per_interval == pytest.approx(100 << 16, rel=0.1)
+    assert abs(report.balance.unexplained) < 100 << 16  # the process maps none of them
 
 
 LIBC = """

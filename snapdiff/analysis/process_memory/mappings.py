@@ -30,6 +30,11 @@ _MAPPED_TYPES = ("mmap.mmap", "tensor storage")
 class MappedGrowth(NamedTuple):
     finding: Finding
     is_leak: bool
+    outside_bytes: int = 0  # of its gain, that is no part of the process
+
+    @property
+    def leaked_in_process(self) -> int:
+        return self.is_leak * (self.finding.bytes_by_snapshot[-1] - self.outside_bytes)
 
 
 def _finding(growth: Growth, kind: str, title: str, advice: str, series: Ints, **fields: Any) -> Finding:
@@ -109,7 +114,9 @@ def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | N
     in_objects += sum(int(untouched[0] - untouched[-1]) for untouched in filling.values())
     if in_objects >= (series[-1] - series[0]) / 2:
         return None
-    return MappedGrowth(_finding(growth, "shared-memory", "Shared memory keeps growing", SHARED_MEMORY, series), True)
+    found = _finding(growth, "shared-memory", "Shared memory keeps growing", SHARED_MEMORY, series)
+    mapped = 0 if series_table[0] is None else max(int(series_table[0][-1] - series_table[0][0]), 0)
+    return MappedGrowth(found, True, found.bytes_by_snapshot[-1] - mapped)
 
 
 def _unreturned(growth: Growth) -> MappedGrowth | None:

@@ -71,3 +71,36 @@ def test_process_is_said_to_grow_only_if_its_timeline_agrees(tmp_path, gain_mb, 
     list_series(tmp_path, LEVEL, metrics=metrics, times=(20, 45, 70, 95), pid=1)
     report = snapdiff.diff(tmp_path)
     assert report.verdict == "no-leak" and any("still grows" in text for text in report.notes) == is_said
+
+
+def workers(folder, starts, *events):
+    """Each lives for 30 s, and leaks 1 MB a second."""
+    write_timeline(folder, [100] * 100, *events, "exited 0")
+    for pid, start in enumerate(starts, 2):
+        rows = [
+            {"time": 1000 + start + n, "pid": pid, "parent": 1, "name": "worker", "memory_bytes": (20 + n) * 1e6}
+            for n in range(31)
+        ]
+        with (folder / timeline.FILE_NAME).open("a") as file:
+            file.writelines(map(timeline.row_text, rows))
+        times = [start + elapsed for elapsed in (0, 10, 20, 30)]
+        series_folder(
+            folder / f"process-{pid}", (0, 100, 200, 300), size=100_000, times=times, pid=pid, process=str(pid)
+        )
+    report = snapdiff.diff(folder)
+    (leak,) = report.findings
+    return leak.details[-1], [text for text in report.notes if "would last" in text]
+
+
+def test_leak_in_workers_that_are_replaced_regularly_gets_a_note_and_no_forecast(tmp_path):
+    detail, forecast = workers(tmp_path, (0, 33, 66))
+    assert "ends after about 30 s, at 50.0 MB or less" in detail and forecast == []
+
+
+@pytest.mark.parametrize(
+    ("starts", "events", "megabytes"), [((66, 66, 66), (), 180), ((33, 66), (), 60), ((0, 33, 66), ("oom-kill",), 60)]
+)
+def test_forecast_adds_up_only_the_workers_that_were_not_replaced(tmp_path, starts, events, megabytes):
+    detail, (forecast,) = workers(tmp_path, starts, *events)
+    per_minute = float(forecast.split()[3]) * (1000 / 60 if "GB an hour" in forecast else 1)
+    assert "ends after" not in detail and per_minute == pytest.approx(megabytes, rel=0.02)
