@@ -26,7 +26,36 @@ class Bus {
   off(handler) { this._handlers.splice(this._handlers.indexOf(handler), 1); }
 }
 function watch() { const poll = new Poll(); process.on("tick", () => poll.answer); }
-module.exports = { Client, Group, Shape, Bus, watch };
+class Work {
+  #queue = [];
+  add(job) { this.#queue.push({ run: () => job() }); }
+  clear() { this.#queue = []; }
+  on() {}
+  off() {}
+}
+class Views {
+  #open = new Map();
+  show(key, render) { this.#open.set(key, { render }); }
+  subscribe() {}
+  unsubscribe() {}
+}
+class Cache {
+  #kept = new Map();
+  set(key, value) { this.#kept.set(key, { value }); }
+  delete(key) { this.#kept.delete(key); }
+}
+class Settings {
+  #changes = [];
+  set() { this.#changes.push({ stamp: new Int16Array(500) }); }
+  delete() {}
+}
+const tasks = new Map();
+class Task {
+  constructor(job) { this.job = job; this.timer = setTimeout(() => this.job(), 1e8).unref(); }
+  destroy() { clearTimeout(this.timer); tasks.delete(this); }
+}
+function schedule(job) { tasks.set(tasks.size, new Task(job)); }
+module.exports = { Client, Group, Shape, Bus, watch, Work, Views, Cache, Settings, schedule };
 """
 ES_MODULE = """
 class Entry { constructor() { this.data = new Uint8Array(500); } }
@@ -61,13 +90,17 @@ function step(n) {
 """
 
 
-@every_node
-def test_leak_is_blamed_on_the_right_package(tmp_path, node):
+def findings_of(tmp_path, program, node):
     for name, kind, text in (("kit", "commonjs", COMMON_JS), ("@acme/store", "module", ES_MODULE)):
         (folder := tmp_path / "node_modules" / name).mkdir(parents=True)
         (folder / "package.json").write_text(json.dumps({"name": name, "type": kind, "main": "index.js"}))
         (folder / "index.js").write_text(text)
-    found = {leak.types[0]: leak for leak in leaks_in(node_series(tmp_path, PROGRAM, node))}
+    return leaks_in(node_series(tmp_path, program, node))
+
+
+@every_node
+def test_leak_is_blamed_on_the_right_package(tmp_path, node):
+    found = {leak.types[0]: leak for leak in findings_of(tmp_path, PROGRAM, node)}
     assert {name: (leak.library and leak.library.name, leak.holder) for name, leak in found.items()} == {
         "Query": ("kit", "client.pending[*]"),
         "Visit": (None, "client.locals.visits[*]"),
@@ -82,3 +115,36 @@ def test_leak_is_blamed_on_the_right_package(tmp_path, node):
     assert "Remove the entries of visits" in found["Visit"].advice
     assert "Group.remove()" in found["Shape"].advice and "Bus.off()" in found["Dialog"].advice
     assert found["Function"].kind == "generated-code" and found["Function"].bytes_per_interval > 100 * 1500
+
+
+CALLS = """
+import kit from "kit";
+const work = new kit.Work(), views = new kit.Views(), cache = new kit.Cache(), settings = new kit.Settings();
+function keeping() { const data = new Uint8Array(500); return () => data; }
+function step(n) {
+  work.on("idle");
+  work.add(keeping());
+  views.show(n, keeping());
+  cache.set(n, { rows: new Uint8Array(500) });
+  settings.set();
+  kit.schedule(keeping());
+}
+"""
+
+
+@every_node
+def test_advice_names_only_calls_that_the_program_makes(tmp_path, node):
+    found = {leak.holder: leak for leak in findings_of(tmp_path, CALLS, node)}
+    assert {holder: leak.library and leak.library.name for holder, leak in found.items()} == {
+        "work.#queue[*]": None,
+        "views.#open[*]": None,
+        "cache.#kept[*]": None,
+        "settings.#changes[*]": "kit",
+        "<kit/index.js>.tasks[*]": None,
+    }
+    queue, views, cache, tasks = (
+        found[holder] for holder in ("work.#queue[*]", "views.#open[*]", "cache.#kept[*]", "<kit/index.js>.tasks[*]")
+    )
+    assert "consumer" in queue.advice and "Work." not in queue.advice and "subscribe" not in views.advice
+    assert "Cache.set()" in cache.advice and any("expiry time" in detail for detail in cache.details)
+    assert "Task.destroy()" in tasks.advice and "clearTimeout" not in tasks.advice

@@ -9,8 +9,9 @@ from snapdiff.analysis.explain import undoing
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.owners import Owner
 from snapdiff.analysis.explain.undoing import Call
-from snapdiff.graph.members import attributes_of, targets_of
+from snapdiff.graph.members import are_of_types, attributes_of, targets_of
 from snapdiff.model.arrays import Ints, spans
+from snapdiff.model.name_patterns import EVENTS
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Origin, Ref, Trait
 
@@ -42,20 +43,48 @@ def by_call(evidence: Evidence, owner: Owner, call: Call, is_running: bool) -> C
 
 def by_objects(evidence: Evidence, owner: Owner) -> Call | None:
     """Without a stack, return the likely call if the objects and their owner's methods show that they were given."""
-    snapshot = evidence.snapshot
-    leave = undoing.way_to_leave(snapshot, int(evidence.entry_type.objects[-1]))
+    snapshot, entry = evidence.snapshot, int(evidence.entry_type.objects[-1])
+    leave = undoing.way_to_leave(snapshot, entry)
     if _keep_callbacks(evidence):
-        call = undoing.call_of_method(snapshot, undoing.SUBSCRIBING + undoing.ADDING, owner.objects[:2])
         is_entry = evidence.entry_type.is_a(*CALLABLES)
+        verbs = (undoing.SUBSCRIBING, undoing.ADDING)[:: 1 if is_entry or _are_listeners(evidence) else -1]
+        call = _likely_call(evidence, owner, sum(verbs, ()))
+        leave = leave or _unused_way_to_end(evidence, entry)
         if call or leave or is_entry or (owner.is_users_object and not owner.has_runtime_holder):
             return Call(call.name if call else "", leave or (call.undo if call else None))
     if leave and evidence.is_users_class(evidence.entry_type):
         return Call("", leave)
     if owner.is_held_directly:
-        call = undoing.call_of_method(snapshot, undoing.ADDING, owner.objects[:2])
-        if (call and not owner.path.is_private) or leave or _are_users(evidence):
+        call = _likely_call(evidence, owner, undoing.ADDING)
+        if (call and (not owner.path.is_private or _are_users_literals(evidence))) or leave or _are_users(evidence):
             return call or Call("", leave)
     return None
+
+
+def _likely_call(evidence: Evidence, owner: Owner, names: tuple[str, ...]) -> Call | None:
+    """Return the first of these methods of the owner that has an opposite, unless the user's code never mentions it."""
+    used = evidence.snapshot.about.users_names
+    return undoing.call_of_method(evidence.snapshot, [n for n in names if not used or n in used], owner.objects[:2])
+
+
+def _are_listeners(evidence: Evidence) -> bool:
+    return any(map(EVENTS.fits, evidence.holder.names))
+
+
+def _unused_way_to_end(evidence: Evidence, entry: int) -> str | None:
+    """Return an entry's method that ends it, if the user's JavaScript mentions none of its kind."""
+    used = evidence.snapshot.about.users_names
+    return undoing.way_to_dispose(evidence.snapshot, entry) if used and used.isdisjoint(undoing.CLOSING) else None
+
+
+def _are_users_literals(evidence: Evidence) -> bool:
+    """Whether the entries are plain objects, or records that hold one, whose properties the user's JavaScript names."""
+    snapshot, used = evidence.snapshot, evidence.snapshot.about.users_names or frozenset()
+    entry = evidence.entry_type.objects[-1:]
+    near = np.append(entry, _leaked(evidence, _fields(evidence, entry)))
+    plain = near[are_of_types(snapshot, near, "Object")].tolist()
+    properties = (attributes_of(snapshot, obj).keys() - {"__proto__"} for obj in plain)
+    return any(own and own <= used for own in properties)
 
 
 def _unset_limit(evidence: Evidence, owner: Owner, call: Call) -> str | None:

@@ -50,7 +50,7 @@ _MADE_BY_A_METHOD = re.compile(r"\w+\.[a-z]\w*\.<locals>\.").match
 _LEAVING = ("unsubscribe", "disconnect", "cancel", "kill", "removeFromParent", "detach", "remove")
 _EMPTYING = ("reset", "clear", "clear_cache", "cache_clear")
 _LIMIT = re.compile(r"max_?(lines|len|length|size|items|entries|history)\Z").search
-_CLOSING = ("close", "shutdown", "dispose", "destroy", "stop", "terminate", "end")
+CLOSING = ("close", "shutdown", "dispose", "destroy", "stop", "terminate", "end")
 
 
 class Call(NamedTuple):
@@ -150,7 +150,7 @@ def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) ->
     cls, _, name = frame.function.rpartition(".")
     if name in ("__init__", "__new__"):
         members = members_of(snapshot, f"{module}.{cls}")
-        closing = next((f"{cls}.{method}()" for method in _CLOSING if method in members), None)
+        closing = next((f"{cls}.{method}()" for method in CLOSING if method in members), None)
         return Call(f"{cls or module}()", adds=True, is_constructor=True, closing=closing)
     if name == "__setitem__":
         return Call(f"{cls or module}[key] = value", "del", True)
@@ -229,14 +229,14 @@ def way_to_leave(snapshot: Snapshot, entry: int) -> str | None:
 
 def way_to_close(snapshot: Snapshot, obj: int) -> str | None:
     """Return the method that ends an object's use."""
-    return _first_method(snapshot, obj, _CLOSING)
+    return _first_method(snapshot, obj, CLOSING)
 
 
 def way_to_unregister(snapshot: Snapshot, frame: Frame) -> str | None:
     """Return the method that may undo what a line of a constructor stores."""
     cls, _, name = frame.function.rpartition(".")
     members = members_of(snapshot, f"{_module_of(frame)}.{cls}") if name == "__init__" else {}
-    closing = () if "__exit__" in members else _CLOSING  # `with` may call it
+    closing = () if "__exit__" in members else CLOSING  # `with` may call it
     return next((f"{cls}.{method}()" for method in ("unregister", "deregister", *closing) if method in members), None)
 
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 from itertools import takewhile
 
 from snapdiff.analysis.detect.apparent_limits import trimmed_at
+from snapdiff.analysis.detect.authors import author_of_root
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.graph.members import prototypes_of
+from snapdiff.model.name_patterns import QUEUE
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.model.units import size
-from snapdiff.storage.schema import Ref
+from snapdiff.storage.schema import Origin, Ref
 
 _LONG_STRING_BYTES = 1000
-_UNSEEN_LIMIT = " If it has a limit already, which V8's files do not show, record until it is full."
+_UNSEEN_LIMIT = "V8's files do not show a size limit or an expiry time. If it has one, record until that is reached."
 
 
 def own_way_out(evidence: Evidence) -> str:
@@ -88,9 +90,15 @@ def container(evidence: Evidence) -> Diagnosis:
     if evidence.grows_in_size or (evidence.lead.is_a("(concatenated string)") and not evidence.container_name):
         advice = f"Drop the part of {name} that has been used, or limit it."
         return Diagnosis("buffer", f"{name} gets ever larger", advice, edits_holder=True)
-    more = own_way_out(evidence) + _UNSEEN_LIMIT * (evidence.loses_entries is False)
+    if evidence.container_is_a("Array") and QUEUE.fits(evidence.holder.last_name):
+        advice = "Check that its consumer runs and keeps up, or wait for it to get shorter before you add more."
+        return Diagnosis("container", f"{subject} pile up in {name}", advice, reason=evidence.turnover)
+    is_users = author_of_root(evidence.tree, evidence.route[0].obj) == Origin.USER
+    details = (_UNSEEN_LIMIT,) if is_users and evidence.loses_entries is False else ()
     if evidence.container_is_a("Map", "Object"):
-        advice = f"Delete each entry of {name} when it is done with, or give it a size limit."
-        return Diagnosis("cache", f"{subject} fill a map", advice + more, edits_holder=True)
-    advice = f"Remove the entries of {name} when they are finished with, or keep only the latest."
-    return Diagnosis("container", f"{subject} pile up in {name}", advice + more, edits_holder=True)
+        advice = f"Delete each entry of {name} when it is done with, or give it a size limit.{own_way_out(evidence)}"
+        return Diagnosis("cache", f"{subject} fill a map", advice, details=details, edits_holder=True)
+    advice = (
+        f"Remove the entries of {name} when they are finished with, or keep only the latest.{own_way_out(evidence)}"
+    )
+    return Diagnosis("container", f"{subject} pile up in {name}", advice, details=details, edits_holder=True)
