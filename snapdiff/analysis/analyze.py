@@ -25,6 +25,7 @@ from snapdiff.analysis.explain.severity import SLIGHT_KINDS, severity_of, slight
 from snapdiff.analysis.explain.tables import growth_tables, noise_totals
 from snapdiff.analysis.explain.tree_view import leak_nodes, tree_view
 from snapdiff.analysis.explain.treemap import treemap
+from snapdiff.analysis.joint_limits import joint_limits_note
 from snapdiff.analysis.process_memory.balance import balance, explain_process_growth
 from snapdiff.analysis.process_memory.children import stack_that_starts_processes
 from snapdiff.analysis.process_memory.churn import churn_note, find_churn
@@ -140,6 +141,7 @@ def analyze(
         None if findings else explain_process_growth(growth, report.balance, report.bounded),
         churn_note(report.churn) if report.churn else None,
         slight_note(report.bounded),
+        joint_limits_note(report.bounded, growth.snapshot.about.metrics.limit_bytes, "the process may have"),
         *caveats(growth, report.verdict, bool(modules)),
     ]
     return with_notes(report, filter(None, notes))

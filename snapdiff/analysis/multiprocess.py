@@ -12,6 +12,7 @@ import numpy as np
 
 from snapdiff.analysis.detect.suspects import MOST_BOUNDED
 from snapdiff.analysis.explain.severity import severity_by_time
+from snapdiff.analysis.joint_limits import joint_limits_note
 from snapdiff.analysis.process_memory.peak import peak_of
 from snapdiff.analysis.timeline.exit_cause import exit_cause_of
 from snapdiff.analysis.timeline.forecast import VERDICTS, cause_of, rising_counts
@@ -283,6 +284,12 @@ def _timeline_notes(
     heaps = ((member.about.metrics.heap_left_bytes, own) for member, own in zip(members, lasting, strict=False))
     if time_left := time_left_note(timeline, [finding for own in lasting for finding in own], heaps):
         yield time_left
+    limited = [process for process in processes if any(found.bound_bytes for found in process.bounded)]
+    if len(limited) > 1 and timeline.limit_kind != "process":
+        replaced = restarts_of(timeline, [process.covered.pid for process in limited]).replaced
+        bounded = [found for process in limited if process.covered.pid not in replaced for found in process.bounded]
+        limit_bytes = timeline.totals[0].last("limit_bytes")
+        yield from filter(None, [joint_limits_note(bounded, limit_bytes, f"the {timeline.limit_kind} has")])
     if not any(finding._gpu_share for finding in findings) and (whole := whole_gpu_note(timeline.totals[0])):
         yield whole
     if not findings:  # they take the system's memory, which no snapshot shows

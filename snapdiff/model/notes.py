@@ -12,6 +12,7 @@ NoteKind = Literal[
     "input",  # something about the chosen snapshots limits the answer
     "not-understood",  # why there is no verdict
     "slight",  # growth without a limit that costs too little to be a finding
+    "limits",  # that each fit in memory, and together do not
     "undecided",  # what would settle a doubt
     "process-growth",  # why the process grows, although nothing leaks
     "address-space",  # it maps ever more, and does not use it

@@ -122,11 +122,31 @@ def unbounded_holders(suspect: Suspect) -> list[Referrers]:
         other
         for other in referrers_of(growth.tree, growth.node_of, group_of)
         if other.holds
-        and _holds_most(suspect, other)
+        and (_holds_most(suspect, other) or _holds_ever_more(suspect, other))
         and growth.is_untrimmed[other.source]
         and not are_bounded(growth, np.array([other.source]))[0]
         and np.ptp(growth.series(growth.bytes, np.array([other.source_node]))) > 0
     ]
+
+
+def share_beyond_limit(suspect: Suspect) -> float | None:
+    """Return the share of a limited container's entries that an unlimited one holds too, if that is only a part."""
+    others = unbounded_holders(suspect) if declared_bound(suspect) else []
+    if not others or any(_holds_most(suspect, other) for other in others):
+        return None
+    return float(others[0].distinct_targets / suspect.top_series[-1])
+
+
+def _holds_ever_more(suspect: Suspect, other: Referrers) -> bool:
+    """Whether one list keeps growing by some of the entries, as a list of the best episodes does."""
+    growth, entries = suspect.growth, suspect.top_series[-1]
+    if other.target_node not in suspect.tops or not other.may_be_of_one(growth.snapshot):
+        return False
+    kept_bytes = suspect.bytes[-1] * other.distinct_targets / max(entries, 1)
+    if other.distinct_targets >= _MOST * entries or kept_bytes < Thresholds().bytes * len(suspect.bytes):
+        return False
+    slots = growth.series(growth.bytes, np.array([other.source_node]))
+    return bool(np.diff(slots).min() > 0 and growth.trends.fit(slots, 1).state == "growing")
 
 
 def _holds_most(suspect: Suspect, other: Referrers) -> bool:

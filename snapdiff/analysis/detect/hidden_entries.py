@@ -1,7 +1,7 @@
-"""Finds the Sets and Maps that may still be growing, though their size has not changed lately.
+"""Finds the tables and buffers that may still be filling, though their size has not changed lately.
 
-Of a collection of plain numbers, Bun's snapshots show only the size of the table. A full table is replaced by one up to
-five times as large, which then takes that many times as long to fill.
+A full one is replaced by one that is several times as large, which then takes that many times as long to fill. Its size
+is all that shows of an array that a program doubles, and of a Set or a Map of plain numbers in Bun's snapshots.
 """
 
 from __future__ import annotations
@@ -14,8 +14,9 @@ from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.model.arrays import Floats, Ints
 from snapdiff.model.name_patterns import UNKNOWN_COLLECTION
+from snapdiff.storage.schema import Root
 
-_LARGEST_STEP = 5
+_LEAST_STEP, _LARGEST_STEP = 1.45, 5
 _MOST_BYTES_PER_ENTRY = 80  # in a table that is replaced, which is at least half full
 
 
@@ -39,13 +40,25 @@ def times_as_long(growth: Growth, nodes: Ints) -> int | None:
 def _tables(growth: Growth, rows: Ints) -> Ints:
     """Return the rows of the collections whose number is constant, and which are now at their largest."""
     if growth.snapshot.about.runtime != "bun":
-        return rows[:0]
+        return _doubled_buffers(growth, rows)
     is_collection = np.array([info.name in ("Map", "Set") for info in growth.types], np.bool_)
     rows = rows[is_collection[growth.node_types[growth.changed[rows]]]]
     sizes, counts = growth.bytes[rows], growth.counts[rows]
     is_largest = (sizes[:, -1] == sizes.max(axis=1)) & (sizes[:, -1] > sizes[:, 0])
     # An empty collection has no table yet, so the count may have risen by that one part of each.
     return np.asarray(rows[is_largest & (counts[:, 0] > 0) & (counts[:, -1] <= 2 * counts[:, 0])])
+
+
+def _doubled_buffers(growth: Growth, rows: Ints) -> Ints:
+    """Return the rows of the program's buffers that have got larger at least twice, and by a multiple each time."""
+    if growth.snapshot.about.runtime != "cpython" or not growth.trends.is_by_timer:
+        return rows[:0]
+    sizes, counts, nodes = growth.bytes[rows], growth.counts[rows], growth.changed[rows]
+    has_entries = np.array([info.is_a("list", "dict", "set") for info in growth.types], np.bool_)
+    is_buffer = np.isin(growth.kinds[nodes], (Root.USER, Root.STACK)) & ~has_entries[growth.node_types[nodes]]
+    are_steps, are_level = sizes[:, 1:] >= _LEAST_STEP * sizes[:, :-1], np.diff(sizes) == 0
+    is_doubling = (are_steps | are_level).all(axis=1) & (are_steps.sum(axis=1) >= 2) & (sizes[:, 0] > 0)
+    return np.asarray(rows[is_buffer & is_doubling & (np.ptp(counts, axis=1) == 0)])
 
 
 def _run_needed(growth: Growth, row: int) -> float:

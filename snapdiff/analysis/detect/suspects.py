@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.detect.blame import Blame, Suspect
-from snapdiff.analysis.detect.bounds import expired_by, unbounded_holders
+from snapdiff.analysis.detect.bounds import expired_by, share_beyond_limit, unbounded_holders
 from snapdiff.analysis.detect.exemptions import exemption_of
+from snapdiff.analysis.detect.exemptions.bounded import waits_for_collector
 from snapdiff.analysis.detect.exemptions.copies import COPY, passing_copies
 from snapdiff.analysis.detect.exemptions.exemption import BELOW_THRESHOLDS, LEVELLED, Exemption
 from snapdiff.analysis.detect.hidden_entries import hidden_rates
@@ -95,7 +96,8 @@ def find_survivors(growth: Growth, thresholds: Thresholds, taken: Mask) -> list[
 def _may_yet_level(suspect: Suspect) -> bool:
     """Whether only what happens later can tell: to the oldest entries, or to the size of a value that is made anew."""
     is_expiring = expired_by(suspect) is not None and not unbounded_holders(suspect)
-    return is_expiring or suspect.is_rebuilt or linking_of(suspect) is Linking.BACKWARDS
+    may_be_dropped = waits_for_collector(suspect) or share_beyond_limit(suspect) is not None
+    return is_expiring or may_be_dropped or suspect.is_rebuilt or linking_of(suspect) is Linking.BACKWARDS
 
 
 def _following_entries(growth: Growth, sizes: Rises, counts: Rises, thresholds: Thresholds) -> Rises:

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from snapdiff.analysis.detect.bounds import have_rising_limits
+from snapdiff.analysis.detect.bounds import have_rising_limits, share_beyond_limit
+from snapdiff.analysis.detect.exemptions.bounded import waits_for_collector
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.hidden_entries import times_as_long
 from snapdiff.analysis.detect.leaks import Leak
@@ -20,12 +21,14 @@ from snapdiff.analysis.explain.advice import wording
 from snapdiff.analysis.explain.definitions import users_definitions
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.doubts import (
+    UNTIL_A_COLLECTION,
     UNTIL_EXPIRY,
     UNTIL_FULL,
     UNTIL_THE_LARGEST,
     UNTIL_THE_LIMIT,
     UNTIL_THEY_ADD_UP,
     doubt_of,
+    until_the_rest_are_dropped,
     until_the_table_fills,
 )
 from snapdiff.analysis.explain.evidence import Evidence, Growing
@@ -212,6 +215,10 @@ def _doubts(evidence: Evidence, fit: TrendFit) -> list[str]:
         return [UNTIL_FULL]
     if evidence.seems_limited:
         return [UNTIL_THE_LIMIT]
+    if waits_for_collector(evidence.leak.main):
+        return [UNTIL_A_COLLECTION]
+    if share := share_beyond_limit(evidence.leak.main):
+        return [until_the_rest_are_dropped(share)]
     if evidence.counts_only_survivors:
         return [UNTIL_THEY_ADD_UP]
     if evidence.expired_by is not None:
@@ -219,7 +226,7 @@ def _doubts(evidence: Evidence, fit: TrendFit) -> list[str]:
     if evidence.leak.main.is_rebuilt:
         return [UNTIL_THE_LARGEST]
     if evidence.leak.main.grows_in_size and (times := times_as_long(evidence.leak.growth, evidence.leak.main.tops)):
-        return [until_the_table_fills(times)]
+        return [until_the_table_fills(times, evidence.snapshot.about.runtime)]
     return [doubt_of(fit)] if len(evidence.leak.bytes) > 2 else []
 
 

@@ -4,6 +4,7 @@ import pytest
 
 import snapdiff
 from snapdiff.storage import timeline
+from snapdiff.storage.schema import Note
 from tests.support.heaps import LEAKING, LEVEL, list_series, series_folder
 from tests.support.logs import write_timeline
 from tests.support.programs import slow
@@ -104,3 +105,18 @@ def test_forecast_adds_up_only_the_workers_that_were_not_replaced(tmp_path, star
     detail, (forecast,) = workers(tmp_path, starts, *events)
     per_minute = float(forecast.split()[3]) * (1000 / 60 if "GB an hour" in forecast else 1)
     assert "ends after" not in detail and per_minute == pytest.approx(megabytes, rel=0.02)
+
+
+def with_limit(columns, tables):
+    """Give the list a capacity of 400,000."""
+    values = [400_000, columns["object_degree"][1]]
+    columns |= {"note_object": [32, 32], "note_kind": [Note.CAPACITY, Note.LENGTH], "note_value": values}
+
+
+@pytest.mark.parametrize(("kind", "is_noted"), [("container", True), ("process", False)])
+def test_limits_of_several_workers_are_added_up_where_they_share_the_memory(tmp_path, kind, is_noted):
+    write_timeline(tmp_path, [100] * 100, "exited 0", kind=kind)
+    for pid in (2, 3, 4):
+        series_folder(tmp_path / f"process-{pid}", size=1000, change=with_limit, pid=pid, process=str(pid))
+    notes = [text for text in snapdiff.diff(tmp_path).notes if "Together" in text]
+    assert len(notes) == is_noted and all("about 1.2 GB, and the container has 1.0 GB" in text for text in notes)

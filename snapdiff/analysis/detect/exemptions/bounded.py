@@ -15,20 +15,39 @@ from snapdiff.storage.schema import Note, Ref, Root, Trait
 
 _ENGINE_FLOOR, _ENGINE_RATIO, _FAR_BEYOND = 128, 1.5, 10
 _MOST_IN_USE = 0.02  # the share of a container's entries that other code may be working on
+_LARGE_SHARE, _LARGE_BYTES = 0.25, 32_000_000  # such growth also makes the scheduler take a snapshot
 _MOST_UNSWEPT = _FREE_LIST_LENGTH = 2000
 
 
 def collectable(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Exempt garbage in cycles and what only it keeps alive, unless the collector never runs."""
-    before, after = (suspect.growth.heaps[end].about.metrics for end in (-2, -1))
-    is_never_collected = after.collector_enabled == 0 and before.full_collections == after.full_collections
-    if not (suspect.kind == Root.GARBAGE or _goes_with_garbage(suspect)) or is_never_collected:
+    """Exempt garbage in cycles and what only it keeps alive, unless the collector never runs or comes too late."""
+    if not (suspect.kind == Root.GARBAGE or _goes_with_garbage(suspect)):
+        return None
+    if _is_never_collected(suspect) or waits_for_collector(suspect):
         return None
     return Exemption(
         "garbage",
         "waits for the garbage collector",
         "A full collection frees it. If the peaks are too high, break the reference cycles or call gc.collect().",
     )
+
+
+def _is_never_collected(suspect: Suspect) -> bool:
+    before, after = (suspect.growth.heaps[end].about.metrics for end in (-2, -1))
+    return after.collector_enabled == 0 and before.full_collections == after.full_collections
+
+
+def waits_for_collector(suspect: Suspect) -> bool:
+    """Whether garbage has risen in every interval, to a large part of the process, although the collector is on.
+
+    The collector goes by the number of objects, so a few large ones can use up the memory before it runs.
+    """
+    growth, series = suspect.growth, suspect.bytes
+    if suspect.kind != Root.GARBAGE or not growth.trends.is_by_timer or _is_never_collected(suspect):
+        return False
+    process_bytes = growth.snapshot.about.metrics.resident_bytes or 0
+    is_large = suspect.gained_bytes >= max(_LARGE_SHARE * process_bytes, _LARGE_BYTES)
+    return bool(is_large and len(series) > 2 and np.diff(series).min() > 0 and not suspect.loses_entries)
 
 
 def _goes_with_garbage(suspect: Suspect) -> bool:

@@ -31,6 +31,7 @@ _REASONS = (
 RUNTIME = Runtime(
     (
         libraries.uncollected_garbage,
+        libraries.saved_garbage,
         native.fork_hooks,
         native.exit_hooks,
         hidden_state.context_variable,
@@ -78,6 +79,7 @@ RUNTIME = Runtime(
         containers.cache,
         containers.chain,
         containers.identical_clones,
+        containers.filling_field,
     ),
     containers.container,
     _REASONS,

@@ -7,7 +7,8 @@ import numpy as np
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.name_patterns import ASSET, QUEUE
-from snapdiff.storage.schema import TEMPORARY_LABEL, Origin, Trait
+from snapdiff.model.units import short_name
+from snapdiff.storage.schema import TEMPORARY_LABEL, Origin, Ref, Trait
 
 _MAPPINGS = ("dict",)
 _SEQUENCES = ("list", "collections.deque", "set", "tuple")
@@ -120,6 +121,25 @@ def unfinished_expression(evidence: Evidence) -> Diagnosis | None:
         f"{evidence.subject} pile up in a {evidence.container_name} that is still being built",
         "If they are not all needed at once, handle each in a loop, or make it a generator expression.",
         reason="A comprehension keeps every result until it ends.",
+    )
+
+
+def filling_field(evidence: Evidence) -> Diagnosis | None:
+    """Recognise objects that were all there at the start, and gain a value one by one."""
+    main, growth = evidence.leak.main, evidence.leak.growth
+    holders = np.unique(evidence.containers)
+    if evidence.grows_in_size or main.entry_flags != Ref.PLAIN or not 1 < len(holders) == len(evidence.entries):
+        return None
+    counts = growth.series(growth.counts, nodes := np.unique(growth.node_of[evidence.tree.host[holders]]))
+    if evidence.owner_type is None or counts[-1] > counts[0]:
+        return None
+    owner, field = short_name(evidence.owner_type.name), evidence.holder.last_name
+    return Diagnosis(
+        "container",
+        f"Ever more {owner} objects keep a value in {field}",
+        f"Clear {field} once it has been used, or drop each {owner} when it is done with.",
+        reason=f"Their number does not grow, so this ends when all {np.isin(growth.node_of, nodes).sum():,} have one.",
+        edits_holder=True,
     )
 
 

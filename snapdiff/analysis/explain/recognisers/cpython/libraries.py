@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from snapdiff.analysis.detect.exemptions.bounded import waits_for_collector
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.model.arrays import NONE, Mask, spans
@@ -17,8 +18,23 @@ _MOST_EXAMINED = 200
 def uncollected_garbage(evidence: Evidence) -> Diagnosis | None:
     if evidence.root_kind != Root.GARBAGE:
         return None
+    if waits_for_collector(evidence.leak.main):
+        return Diagnosis(
+            "garbage",
+            f"{evidence.lead.name} objects in reference cycles wait long for the collector",
+            "Break the cycles, for example with a weakref, or call gc.collect() after you drop a large one.",
+            reason="The collector runs after so many new objects, however large they are, and skips what is frozen.",
+        )
     advice = "The garbage collector is off. Call gc.enable(), or gc.collect() now and then, or break the cycles."
     return Diagnosis("garbage", f"{evidence.lead.name} objects in reference cycles are never collected", advice)
+
+
+def saved_garbage(evidence: Evidence) -> Diagnosis | None:
+    if evidence.holder.names != ["gc", "garbage"]:
+        return None
+    reason = "With gc.DEBUG_LEAK or gc.DEBUG_SAVEALL, the collector keeps what it would free."
+    advice = "Call gc.set_debug(0) and gc.garbage.clear(), and measure again."
+    return Diagnosis("garbage", "gc.garbage keeps every collected object", advice, reason=reason, is_users=True)
 
 
 def sprites(evidence: Evidence) -> Diagnosis | None:
