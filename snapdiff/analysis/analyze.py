@@ -19,13 +19,13 @@ from snapdiff.analysis.detect.suspects import MOST_BOUNDED, Suspects, find_level
 from snapdiff.analysis.explain.caveats import caveats, freed_at_the_end, not_understood, seen_only_at_exit, warnings
 from snapdiff.analysis.explain.doubts import as_perhaps_bounded
 from snapdiff.analysis.explain.findings import apart_from, bounded_finding, leak_finding, with_likely_sites
+from snapdiff.analysis.explain.joint_limits import joint_limits_note
 from snapdiff.analysis.explain.new_modules import find_new_modules
 from snapdiff.analysis.explain.recognisers import joined_by_cause, runtime_of
 from snapdiff.analysis.explain.severity import SLIGHT_KINDS, severity_of, slight_note, too_slight
 from snapdiff.analysis.explain.tables import growth_tables, noise_totals
 from snapdiff.analysis.explain.tree_view import leak_nodes, tree_view
 from snapdiff.analysis.explain.treemap import treemap
-from snapdiff.analysis.joint_limits import joint_limits_note
 from snapdiff.analysis.process_memory.balance import balance, explain_process_growth
 from snapdiff.analysis.process_memory.children import stack_that_starts_processes
 from snapdiff.analysis.process_memory.churn import churn_note, find_churn

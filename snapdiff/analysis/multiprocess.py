@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from snapdiff.analysis.detect.suspects import MOST_BOUNDED
+from snapdiff.analysis.explain.joint_limits import joint_limits_note
 from snapdiff.analysis.explain.severity import severity_by_time
-from snapdiff.analysis.joint_limits import joint_limits_note
 from snapdiff.analysis.process_memory.peak import peak_of
 from snapdiff.analysis.timeline.exit_cause import exit_cause_of
 from snapdiff.analysis.timeline.forecast import VERDICTS, cause_of, rising_counts
