@@ -23,11 +23,15 @@ def _highest_bytes(series: Sequence[SnapshotInfo]) -> int:
     return max(max(about.metrics.peak_bytes or 0, about.metrics.resident_bytes or 0) for about in series)
 
 
-def _is_unseen(total: Series, sampled_at: float) -> bool:
-    """Whether the readings show the peak at another time than the samples, which then lack the memory that made it."""
-    after = int(np.searchsorted(total.times_s, sampled_at))
+def _is_unseen(total: Series, sampled_at: float, sampled_bytes: int) -> bool:
+    """Whether the readings show the peak at another time than the samples, which then lack the memory that made it.
+
+    A buffer is sampled when it is allocated, and shows in the readings only as it is filled.
+    """
+    after, top = int(np.searchsorted(total.times_s, sampled_at)), int(total.values.argmax())
     around_bytes = total.values[max(after - 1, 0) : after + 1].max()
-    return bool(around_bytes < _MUCH_LOWER * total.values.max())
+    is_filled_later = top >= after and around_bytes + sampled_bytes >= _AS_HIGH * total.values[top]
+    return bool(around_bytes < _MUCH_LOWER * total.values[top] and not is_filled_later)
 
 
 def peak_of(
@@ -53,7 +57,7 @@ def peak_of(
             len(processes) == 1
             and reached_at
             and max(sizes) >= _AS_HIGH * highest_bytes
-            and _is_unseen(total, reached_at)
+            and _is_unseen(total, reached_at, sum(stack.size_bytes for stack in stacks))
         ):
             reached_at, stacks = top_at, ()
         if total.values.max() > highest_bytes:

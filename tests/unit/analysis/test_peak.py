@@ -77,6 +77,13 @@ def test_peak_of_memory_that_was_not_sampled_has_the_timelines_time_and_no_lines
     assert (peak.elapsed_s, peak.sites) == (elapsed_s, sites)
 
 
+@pytest.mark.parametrize(("sampled_at", "sites"), [(5, ["load job.py:3"]), (28, [])])
+def test_buffer_that_is_filled_slowly_keeps_its_line_unless_it_came_after_the_peak(sampled_at, sites):
+    total = Series(np.arange(31.0), np.interp(np.arange(31), [5, 20, 21], [30, 230, 30]) * MB)
+    last = about_at(30, 30, peak_at=sampled_at, peak_stacks=(SiteTotal(200 * MB, (LOAD,)),))
+    assert peak_of([[about_at(1, 30), about_at(20, 230), last]], total, []).sites == sites
+
+
 @pytest.mark.parametrize(("workers_last_s", "leads"), [(9, False), (4, True)])
 def test_workers_that_run_until_the_end_are_no_passing_peak(workers_last_s, leads):
     total = Series(np.arange(11.0), np.array([50, 100, 100, 200, 200, 200, 600, 600, 600, 600, 250.0]) * MB)
