@@ -29,7 +29,7 @@ from snapdiff.analysis.explain.treemap import treemap
 from snapdiff.analysis.process_memory.balance import balance, explain_process_growth
 from snapdiff.analysis.process_memory.children import stack_that_starts_processes
 from snapdiff.analysis.process_memory.churn import churn_note, find_churn
-from snapdiff.analysis.process_memory.mappings import find_mapped_growth
+from snapdiff.analysis.process_memory.mappings import find_mapped_growth, gain_in_mappable_objects
 from snapdiff.analysis.process_memory.native_finding import native_finding, with_native_owner
 from snapdiff.analysis.process_memory.native_sites import live_sites
 from snapdiff.analysis.process_memory.owned import was_freed
@@ -132,6 +132,7 @@ def analyze(
         _bounded_bytes=in_flight_bytes + sum(max(int(leak.bytes[-1] - leak.bytes[0]), 0) for leak, _ in exempt),
         _after_the_work=0 if findings else (freed_at_the_end(growth) or (0, 0))[1],
         _cpu_share=None if growth.trends.cpu_use is None else float(np.median(growth.trends.cpu_use)),
+        _mappable_bytes=gain_in_mappable_objects(growth),
         _gpu_states=tuple(map(_gpu_state, growth.heaps)),
         _starts_processes=stack_that_starts_processes(growth),
     )

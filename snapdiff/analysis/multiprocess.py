@@ -14,6 +14,7 @@ from snapdiff.analysis.detect.suspects import MOST_BOUNDED
 from snapdiff.analysis.explain.joint_limits import joint_limits_note
 from snapdiff.analysis.explain.severity import severity_by_time
 from snapdiff.analysis.process_memory.peak import peak_of
+from snapdiff.analysis.process_memory.segments import without_segments_handed_on
 from snapdiff.analysis.timeline.exit_cause import exit_cause_of
 from snapdiff.analysis.timeline.forecast import VERDICTS, cause_of, rising_counts
 from snapdiff.analysis.timeline.gpu_growth import gpu_growth, uses_gpu, whole_gpu_note
@@ -65,6 +66,8 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
 
     `abouts` has every snapshot of each process, judged or not, for the peak.
     """
+    cleared = without_segments_handed_on([member.report for member in members])
+    members = [member._replace(report=report) for member, report in zip(members, cleared, strict=True)]
     brief = brief_helpers(timeline, abouts) if timeline else set()
     tracks = {track.pid: track for track in timeline.processes if track.pid not in brief} if timeline else {}
     reports = [member.report for member in members if member.report]

@@ -254,6 +254,7 @@ class Report:
     _bounded_bytes: int = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # of `balance.other_objects`
     _after_the_work: int = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # snapshots that hide growth
     _cpu_share: float | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)  # the usual one
+    _mappable_bytes: int = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # gained in tensors and maps
     _gpu_states: tuple[GpuState, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
     _starts_processes: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)  # a stack
 

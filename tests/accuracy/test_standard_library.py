@@ -104,7 +104,7 @@ CASES = {
             selector.register(1000 + n, selectors.EVENT_READ, os.urandom(2000))
             LEAKS or selector.unregister(1000 + n)
         """),
-    "work for a pool": ("guard apply_async()", """
+    "work for a pool": ("guard each submission", """
         import atexit, multiprocessing.pool, os, threading
         pool, never = multiprocessing.pool.ThreadPool(1), threading.Event()
         LEAKS and pool.imap(len, iter(never.wait, 0))  # it holds up the tasks after it

@@ -67,7 +67,8 @@ def step(n):
 def test_list_that_keeps_some_entries_of_a_filling_buffer_is_a_suspect(tmp_path):
     report = snapdiff.diff(*record(tmp_path, BEST.format("[]", "pass")))
     (suspect,) = report.findings
-    assert (report.verdict, suspect.holder) == ("suspect", "__main__.best[*]") and "holds 34%" in suspect.details[-1]
+    assert (report.verdict, suspect.holder) == ("suspect", "__main__.best[*]") and "34%" in suspect.details[-1]
+    assert suspect.bytes_per_interval == pytest.approx(33 * 5000, rel=0.05)
 
 
 @slow
@@ -106,7 +107,7 @@ def test_field_that_fills_in_objects_of_a_fixed_number_says_when_it_ends(tmp_pat
         tiles[n].cache = os.urandom(5000)
     """
     (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
-    assert "ends when all 5,000 have one. Clear cache" in leak.advice
+    assert "when all 5,000 have one. Clear cache" in leak.advice
 
 
 @slow

@@ -40,9 +40,9 @@ class Views {
   unsubscribe() {}
 }
 class Cache {
-  #kept = new Map();
-  set(key, value) { this.#kept.set(key, { value }); }
-  delete(key) { this.#kept.delete(key); }
+  kept = new Map();
+  set(key, value) { this.kept.set(key, { value }); }
+  delete(key) { this.kept.delete(key); }
 }
 class Settings {
   #changes = [];
@@ -120,13 +120,15 @@ def test_leak_is_blamed_on_the_right_package(tmp_path, node):
 CALLS = """
 import kit from "kit";
 const work = new kit.Work(), views = new kit.Views(), cache = new kit.Cache(), settings = new kit.Settings();
+const queueWaitTimes = [];
 function keeping() { const data = new Uint8Array(500); return () => data; }
 function step(n) {
   work.on("idle");
   work.add(keeping());
   views.show(n, keeping());
   cache.set(n, { rows: new Uint8Array(500) });
-  settings.set();
+  settings.set({ stamp: n });
+  queueWaitTimes.push(new Float32Array(200));
   kit.schedule(keeping());
 }
 """
@@ -138,13 +140,15 @@ def test_advice_names_only_calls_that_the_program_makes(tmp_path, node):
     assert {holder: leak.library and leak.library.name for holder, leak in found.items()} == {
         "work.#queue[*]": None,
         "views.#open[*]": None,
-        "cache.#kept[*]": None,
+        "cache.kept[*]": None,
+        "queueWaitTimes[*]": None,
         "settings.#changes[*]": "kit",
         "<kit/index.js>.tasks[*]": None,
     }
     queue, views, cache, tasks = (
-        found[holder] for holder in ("work.#queue[*]", "views.#open[*]", "cache.#kept[*]", "<kit/index.js>.tasks[*]")
+        found[holder] for holder in ("work.#queue[*]", "views.#open[*]", "cache.kept[*]", "<kit/index.js>.tasks[*]")
     )
     assert "consumer" in queue.advice and "Work." not in queue.advice and "subscribe" not in views.advice
     assert "Cache.set()" in cache.advice and any("expiry time" in detail for detail in cache.details)
     assert "Task.destroy()" in tasks.advice and "clearTimeout" not in tasks.advice
+    assert "consumer" not in found["queueWaitTimes[*]"].advice

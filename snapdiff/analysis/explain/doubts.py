@@ -23,7 +23,7 @@ UNTIL_CHUNKS_ARE_CACHED = (
     "HDF5 caches a megabyte of chunks for each open dataset, and the file's metadata too, which could explain this "
     "much. Run twice as long."
 )
-UNTIL_A_COLLECTION = "A collection would free them, but none has so far. Run longer, to see how high they get."
+UNTIL_A_COLLECTION = "A collection would free them, but none did between these snapshots. Run longer to see their peak."
 UNTIL_THEY_ADD_UP = (
     "The figures are estimates for the few that stay, since the total varies by more than they add. They may be meant "
     "to last longer than this run. If they are not, a longer run will show a leak."
@@ -67,7 +67,7 @@ def doubt_of(fit: TrendFit) -> str:
 def until_the_table_fills(times: int, runtime: str) -> str:
     longer = f"{'twice' if times == 2 else f'{times} times'} as long"
     if runtime != "bun":
-        return f"It has grown in ever larger steps, so the next may not be due yet. Run {longer}."
+        return f"It has kept its size lately, but its next step may not be due yet. Run {longer}."
     return (
         "Bun shows only the size of its table, which was replaced by a larger one and may still be filling. Log its "
         f".size, or run {longer}: if it leaks, the table grows again."
@@ -76,8 +76,8 @@ def until_the_table_fills(times: int, runtime: str) -> str:
 
 def until_the_rest_are_dropped(share: float) -> str:
     return (
-        f"It holds {share:.0%} of them. The figures include the rest, which only a container with a limit holds. Run "
-        "until well after that is full, or with a lower limit: if this one is not trimmed too, it goes on growing."
+        f"These are {share:.0%} of the entries of another container, which has a limit and is still filling. "
+        "Run until well after that is full, or lower its limit. These leak unless they are removed from here too."
     )
 
 

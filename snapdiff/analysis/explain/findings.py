@@ -168,6 +168,10 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     if graph is not None and not diagnosis.is_held:
         for *_, edge in graph.edges(data=True):
             edge["cut"] = False
+    if share := share_beyond_limit(leak.main):
+        fields["count_per_interval"] = round(share * fields["count_per_interval"], 1)
+        fields["bytes_per_interval"] = estimate = round(share * fields["bytes_per_interval"])
+        fields["bytes_by_snapshot"] = [round(share * size_bytes) for size_bytes in fields["bytes_by_snapshot"]]
     fit = _fit_of(leak)
     if not leak.is_sure:
         details += _doubts(evidence, fit)

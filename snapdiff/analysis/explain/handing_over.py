@@ -9,7 +9,7 @@ from snapdiff.analysis.explain import undoing
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.owners import Owner
 from snapdiff.analysis.explain.undoing import Call
-from snapdiff.graph.members import are_of_types, attributes_of, targets_of
+from snapdiff.graph.members import attributes_of, targets_of
 from snapdiff.model.arrays import Ints, spans
 from snapdiff.model.name_patterns import EVENTS
 from snapdiff.model.units import short_name
@@ -56,7 +56,7 @@ def by_objects(evidence: Evidence, owner: Owner) -> Call | None:
         return Call("", leave)
     if owner.is_held_directly:
         call = _likely_call(evidence, owner, undoing.ADDING)
-        if (call and (not owner.path.is_private or _are_users_literals(evidence))) or leave or _are_users(evidence):
+        if (call and not owner.path.is_private) or leave or _are_users(evidence):
             return call or Call("", leave)
     return None
 
@@ -75,16 +75,6 @@ def _unused_way_to_end(evidence: Evidence, entry: int) -> str | None:
     """Return an entry's method that ends it, if the user's JavaScript mentions none of its kind."""
     used = evidence.snapshot.about.users_names
     return undoing.way_to_dispose(evidence.snapshot, entry) if used and used.isdisjoint(undoing.CLOSING) else None
-
-
-def _are_users_literals(evidence: Evidence) -> bool:
-    """Whether the entries are plain objects, or records that hold one, whose properties the user's JavaScript names."""
-    snapshot, used = evidence.snapshot, evidence.snapshot.about.users_names or frozenset()
-    entry = evidence.entry_type.objects[-1:]
-    near = np.append(entry, _leaked(evidence, _fields(evidence, entry)))
-    plain = near[are_of_types(snapshot, near, "Object")].tolist()
-    properties = (attributes_of(snapshot, obj).keys() - {"__proto__"} for obj in plain)
-    return any(own and own <= used for own in properties)
 
 
 def _unset_limit(evidence: Evidence, owner: Owner, call: Call) -> str | None:

@@ -103,15 +103,20 @@ def _copy_on_write(growth: Growth) -> MappedGrowth | None:
     return MappedGrowth(_finding(growth, "copy-on-write", title, COPY_ON_WRITE, copied, bound_bytes=bound_bytes), False)
 
 
+def gain_in_mappable_objects(growth: Growth) -> int:
+    """Return the bytes gained by the objects that may stand for shared memory."""
+    is_mappable = np.array([info.name in _MAPPED_TYPES for info in growth.types], np.bool_)
+    return int(growth.by_type.bytes_delta[is_mappable[growth.by_type.keys]].sum())
+
+
 def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | None:
     series_table = [metric(growth.heaps, name) for name in ("shared_memory_bytes", "segment_bytes")]
     series = max((c for c in series_table if c is not None), key=lambda series: series[-1] - series[0], default=None)
     if series is None or not growth.trends.rise(series, _LEAST_SHARED_BYTES):
         return None
-    groups = growth.by_type
-    is_mapped = np.array([info.name in _MAPPED_TYPES for info in growth.types])[groups.keys]
-    in_objects = int(groups.bytes_delta[is_mapped].sum())
-    in_objects += sum(int(untouched[0] - untouched[-1]) for untouched in filling.values())
+    in_objects = gain_in_mappable_objects(growth) + sum(
+        int(untouched[0] - untouched[-1]) for untouched in filling.values()
+    )
     if in_objects >= (series[-1] - series[0]) / 2:
         return None
     found = _finding(growth, "shared-memory", "Shared memory keeps growing", SHARED_MEMORY, series)

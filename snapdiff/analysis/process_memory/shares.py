@@ -88,27 +88,28 @@ def share_out(native: UnattributedGrowth | None, leaks: list[Leak], exempt: list
         share if native and share is not None and _goes_with(leak, native) else None
         for leak, share in zip(exempt, shares[len(leaks) :], strict=True)
     ]
-    may_be_exempts = any(gains[len(leaks) :]) or any(native and _may_own(leak, native) for leak in exempt)
+    may_be_exempts = any(gains[len(leaks) :]) or any(native and _may_be_inside(leak, native) for leak in exempt)
     return Shares(shares[: len(leaks)], of_exempt, may_be_exempts)
 
 
 def _wrappers_own(leak: Leak, native: UnattributedGrowth) -> bool:
     """Whether the memory is small enough for their structs, or came with them and went with them."""
-    return native.is_of_wrappers or bool(native.was_freed and _comes_with(leak, native))
+    return native.is_of_wrappers or bool(native.was_freed and _may_be_inside(leak, native))
 
 
-def _may_own(leak: Leak, native: UnattributedGrowth) -> bool:
-    """Whether the memory comes with these objects, and either had an owner or may be these wrappers'."""
-    is_unknown = native.was_freed is None and wrapper_gain(leak.growth, leak.by_type) > 0
-    return bool(native.was_freed or is_unknown) and _comes_with(leak, native)
-
-
-def _comes_with(leak: Leak, native: UnattributedGrowth) -> bool:
-    """Whether the memory comes from these objects' lines, which use nothing else that may own it."""
-    if not (native.sites and leak.bytes[-1] > leak.bytes[0] and _is_made_with(leak, native)):
+def _may_be_inside(leak: Leak, native: UnattributedGrowth) -> bool:
+    """Whether these objects' own library allocates the memory, on their lines, which use nothing else that owns any."""
+    growth, snapshot, groups = leak.growth, leak.growth.snapshot, leak.by_type
+    if native.was_freed is False or not native.sites or not _is_made_with(leak, native):
         return False
-    owners = owners_on_lines(leak.growth.tree, [total.stack for total in native.sites])
-    return bool(np.isin(leak.growth.node_of[owners], leak.nodes).all())
+    gained = np.unique(groups.keys[groups.count_delta > 0])
+    if not native.was_freed:  # nothing shows that it has an owner, so only those known to have structs may be one
+        gained = gained[growth.types_with(Trait.WRAPPER)[gained]]
+    allocator = author_of_frame(snapshot, native.sites[0].stack[0])
+    if allocator not in {snapshot.library_of(growth.types[key].name) for key in gained.tolist()}:
+        return False
+    owners = owners_on_lines(growth.tree, [total.stack for total in native.sites])
+    return bool(np.isin(growth.node_of[owners], leak.nodes).all())
 
 
 def _goes_with(leak: Leak, native: UnattributedGrowth) -> bool:

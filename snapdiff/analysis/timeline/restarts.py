@@ -12,13 +12,14 @@ from snapdiff.model.units import duration, size
 from snapdiff.storage import timeline as events
 
 _FEWEST_REGULAR = 2  # one restart may be a crash
+_MUCH_LONGER = 1.5
 
 
 class Restarts(NamedTuple):
     """What became of the processes that have one leak."""
 
     replaced: frozenset[int | None]  # the pids that had ended by the time that the last one started
-    sentence: str  # if they are replaced regularly, and not for lack of memory
+    sentence: str  # if they are all replaced regularly, and not for lack of memory
 
     def adds_up(self, pid: int | None) -> bool:
         """Whether this process's leak would go on taking memory."""
@@ -31,12 +32,14 @@ def restarts_of(timeline: Timeline, pids: Collection[int | None]) -> Restarts:
     last_start = max((series.times_s[0] for series in lives.values()), default=0)
     ended = {pid: series for pid, series in lives.items() if series.times_s[-1] < last_start}
     ran_out = any(event.kind in (events.OOM_KILL, events.MEMORY_ERROR) for event in timeline.events)
-    if len(ended) < _FEWEST_REGULAR or ran_out:
+    longest_s = max((series.span_s for series in ended.values()), default=0)
+    is_outlived = any(series.span_s > _MUCH_LONGER * longest_s for series in lives.values())
+    if len(ended) < _FEWEST_REGULAR or ran_out or is_outlived:
         return Restarts(frozenset(ended), "")
     life_s = float(np.median([series.span_s for series in ended.values()]))
     most_bytes = max(series.values.max() for series in ended.values())
     return Restarts(
         frozenset(ended),
         f"Such a process ends after about {duration(life_s)}, at {size(most_bytes)} or less, and another takes its "
-        "place. That frees the leak, so it adds up only if one runs for longer.",
+        "place. That frees the leak. If you restart them because of their memory, this is the cause.",
     )

@@ -125,7 +125,7 @@ typedef struct {
     intptr_t minor_version;
     void *main_interpreter;
     Object *sys_module;
-    Type *code_type, *str_type, *bytes_type, *int_type, *none_type, *weakref_type;
+    Type *code_type, *str_type, *int_type, *none_type, *weakref_type;
     /* Offsets in bytes */
     intptr_t code_file, code_name, code_lines, code_first_line, code_first_traceable;
     intptr_t ascii_text, compact_text;

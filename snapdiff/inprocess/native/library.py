@@ -83,7 +83,6 @@ class Facts(NamedTuple):
     sys_module: int
     code_type: int
     str_type: int
-    bytes_type: int
     int_type: int
     none_type: int
     weakref_type: int
@@ -131,7 +130,6 @@ def _facts(main_interpreter: int) -> Facts:
         sys_module=id(sys),
         code_type=id(CodeType),
         str_type=id(str),
-        bytes_type=id(bytes),
         int_type=id(int),
         none_type=id(NoneType),
         weakref_type=id(ref),

@@ -152,14 +152,6 @@ static void export_unclaimed(Walk *walk, Export *export, const Map *headers) {
     }
 }
 
-/* An extension may shorten a bytes object without giving back the rest of its block, as orjson does. */
-static void export_unused_end(Export *export, const Object *object, const Sample *own) {
-    uint64_t used = sizeof(Object) + 2 * sizeof(void *) + (uintptr_t)word_at(object, 2);
-    if (own->bytes < used + GROWN_BYTES) return;
-    const uint64_t row[] = {(uintptr_t)object + used, 0, own->bytes - used, number_of(export, own), 0};
-    buffer_add(&export->unclaimed, row, sizeof row);
-}
-
 /* Fill the columns of stack numbers and of births, and call the driver's `take_samples`.
  *
  * That gets the weight and the frames of each stack from number 1 on; how many of those the objects have; the
@@ -184,7 +176,6 @@ EXPORT void walk_match_samples(Walk *walk, const uint64_t *types, size_t type_co
         if (object->type != type) plan = known_plan(walk, type = object->type);
         const Sample *own = has_lock && plan ? own_sample(object, plan) : NULL;
         const Sample *sample = has_lock && plan ? sample_of(&export, object, plan, own) : NULL;
-        if (own && type == facts.bytes_type) export_unused_end(&export, object, own);
         column_add(walk, STACK, 0, sample ? number_of(&export, sample) : 0);
         column_add(walk, BIRTH, 0, own ? birth_of(own) : 0);
     }

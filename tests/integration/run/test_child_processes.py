@@ -19,7 +19,7 @@ from tests.support.programs import (
     started,
     write_program,
 )
-from tests.support.runs import report_of, wait_for_readings
+from tests.support.runs import report_of, snapdiff_run, wait_for_readings
 
 WORKERS = """
 import functools, multiprocessing, os, time
@@ -174,3 +174,27 @@ def test_children_that_pile_up_get_the_line_that_starts_them(tmp_path):
     report, _ = report_of(tmp_path, source)
     (pile,) = [finding for finding in report["findings"] if finding["kind"] == "child-processes"]
     assert pile["sites"] == [f"start_game {line_of(source, '# site')}"]
+
+
+ACTOR = """
+import collections, glob, time, torch, torch.multiprocessing as mp
+mp.set_sharing_strategy("file_system")
+def act(queue):
+    while True:
+        queue.put(torch.ones(25_000))
+        time.sleep(0.01)
+queue, replay = mp.Queue(2), collections.deque(maxlen={})
+mp.Process(target=act, args=(queue,), daemon=True).start()
+while len(glob.glob("out/*/[0-9]*.snapdiff")) < 6:
+    replay.append(queue.get())
+"""
+
+
+@slow
+@linux_only
+@pytest.mark.parametrize(("limit", "holders"), [(20_000, []), (None, ["__main__.replay[*]"])])
+def test_tensors_that_an_actor_shares_are_judged_where_they_are_kept(tmp_path, limit, holders):
+    require("torch")
+    write_program(tmp_path, ACTOR.format(limit))
+    done = snapdiff_run(tmp_path, "--out", "out", "--format", "json", "--", sys.executable, "app.py")
+    assert [found["holder"] for found in json.loads(done.stdout)["findings"]] == holders

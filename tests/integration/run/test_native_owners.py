@@ -188,16 +188,16 @@ def test_limit_on_a_lines_objects_does_not_cover_what_another_object_on_it_owns(
     assert report["verdict"] == "leak" and "__main__.index" in report["findings"][0]["advice"]
 
 
-def test_unused_end_of_a_shortened_bytes_object_gets_its_line_and_may_share_its_limit(tmp_path):
-    setup = """import collections, ctypes
-replay = collections.deque(maxlen=100_000)
-def encode(text):
-    payload = text * 100_000
-    ctypes.c_ssize_t.from_address(id(payload) + object.__basicsize__).value = 10
-    return payload"""
-    report = report_on(tmp_path, setup, "replay.extend([encode(b'x') for _ in range(4)])")
-    (native,) = report["findings"]
-    assert (report["verdict"], native["kind"], native["sites"]) == ("suspect", "native", ["encode app.py:7"])
+@pytest.mark.parametrize("entry", ["torch.tensor(1.0)", "(bytes(500), 1)"])
+def test_limit_on_a_lines_objects_does_not_cover_another_librarys_memory(tmp_path, entry):
+    require("torch")
+    setup = f"""import collections, sqlite3, torch
+replay, handles = collections.deque([{entry}], 10_000), [sqlite3.connect(":memory:")]
+handles[0].execute("create table log (line)")
+def log(): return handles[0].execute"""
+    step = f"replay.append((log()('insert into log values (zeroblob(100000))').rowcount, {entry}))"
+    report = report_on(tmp_path, setup + AFTER_IMPORTS, step)
+    assert (report["verdict"], report["findings"][0]["kind"]) == ("leak", "native")
 
 
 @pytest.mark.parametrize("written", [200_000, 4_000_000])

@@ -74,13 +74,13 @@ def test_process_is_said_to_grow_only_if_its_timeline_agrees(tmp_path, gain_mb, 
     assert report.verdict == "no-leak" and any("still grows" in text for text in report.notes) == is_said
 
 
-def workers(folder, starts, *events):
-    """Each lives for 30 s, and leaks 1 MB a second."""
+def workers(folder, starts, *events, first_life=30):
+    """Each leaks 1 MB a second, and lives for 30 s."""
     write_timeline(folder, [100] * 100, *events, "exited 0")
     for pid, start in enumerate(starts, 2):
         rows = [
             {"time": 1000 + start + n, "pid": pid, "parent": 1, "name": "worker", "memory_bytes": (20 + n) * 1e6}
-            for n in range(31)
+            for n in range(1 + (first_life if pid == 2 else 30))
         ]
         with (folder / timeline.FILE_NAME).open("a") as file:
             file.writelines(map(timeline.row_text, rows))
@@ -96,6 +96,11 @@ def workers(folder, starts, *events):
 def test_leak_in_workers_that_are_replaced_regularly_gets_a_note_and_no_forecast(tmp_path):
     detail, forecast = workers(tmp_path, (0, 33, 66))
     assert "ends after about 30 s, at 50.0 MB or less" in detail and forecast == []
+
+
+def test_worker_that_is_never_replaced_stays_in_the_forecast(tmp_path):
+    detail, (forecast,) = workers(tmp_path, (0, 0, 33, 66), first_life=96)
+    assert "ends after" not in detail and float(forecast.split()[3]) == pytest.approx(120, rel=0.02)
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,8 @@ _KNOWN_LIMITS = {
     "sqlalchemy.util._collections.LRUCache": {
         "_data": ("op", "//", ("op", "*", _own("capacity"), ("const", 3)), ("const", 2))
     },
+    # It sweeps out the storages that have gone. Those that stay are judged where they are held.
+    "torch.multiprocessing.reductions.SharedCache": {"": ("op", "+", _own("limit"), ("const", 1))},
     "torchrl.data.replay_buffers.storages.ListStorage": {"_storage": _own("max_size")},
     "django.core.cache.backends.locmem.LocMemCache": dict.fromkeys(("_cache", "_expire_info"), _own("_max_entries")),
 }

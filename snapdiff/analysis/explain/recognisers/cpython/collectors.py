@@ -61,7 +61,7 @@ _COLLECTORS = (
         "An ExitStack keeps each context and callback until it ends.",
     ),
     _Collector(
-        "xml.etree.ElementTree.TreeBuilder",
+        "xml.etree.ElementTree.XMLParser",
         "",
         "The XML parser keeps the whole document",
         'Use iterparse() with the events "start" and "end", take the root from the first, and call root.clear() after '
@@ -128,7 +128,13 @@ def known_collector(evidence: Evidence) -> Diagnosis | None:
     is_buffer = evidence.grows_in_size and evidence.lead.is_a("bytearray")
     for owner, container, title, advice, reason in _COLLECTORS:
         found = evidence.on_route(owner) if container in ("", evidence.holder.last_name) else None
-        if found and (origin := (nearest or found.info).origin) != Origin.USER and origin == found.info.origin:
+        is_deeper = container and nearest and nearest.origin == Origin.RUNTIME and not nearest.is_a(owner)
+        if (
+            found
+            and not is_deeper
+            and (origin := (nearest or found.info).origin) != Origin.USER
+            and origin == found.info.origin
+        ):
             kind = "buffer" if is_buffer else "cache" if evidence.container_is_a("dict") else "container"
             return Diagnosis(kind, title, advice, reason=reason, is_users=origin == Origin.LIBRARY)
     return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from snapdiff.analysis.detect.hidden_entries import times_as_long
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.model.name_patterns import ASSET, QUEUE
@@ -20,6 +21,11 @@ def swelling_buffer(evidence: Evidence) -> Diagnosis | None:
     lead = evidence.lead
     if not evidence.grows_in_size or lead.is_a(*_MAPPINGS, *_SEQUENCES):
         return None
+    if not evidence.leak.is_sure and times_as_long(evidence.leak.growth, evidence.leak.main.tops):
+        advice = f"If nothing limits the size of {evidence.variable_name}, drop the part that has been used."
+        return Diagnosis(
+            "buffer", f"{evidence.variable_name} has grown in ever larger steps", advice, edits_holder=True
+        )
     title = f"One {lead.name} keeps swelling" if len(lead.objects) == 1 else f"{lead.name} buffers keep swelling"
     advice = (
         f"{evidence.variable_name} gets ever longer. Drop the part that has been used each time, "
@@ -130,15 +136,16 @@ def filling_field(evidence: Evidence) -> Diagnosis | None:
     holders = np.unique(evidence.containers)
     if evidence.grows_in_size or main.entry_flags != Ref.PLAIN or not 1 < len(holders) == len(evidence.entries):
         return None
-    counts = growth.series(growth.counts, nodes := np.unique(growth.node_of[evidence.tree.host[holders]]))
+    counts = growth.series(growth.counts, np.unique(growth.node_of[owners := evidence.tree.host[holders]]))
     if evidence.owner_type is None or counts[-1] > counts[0]:
         return None
+    total = np.count_nonzero(evidence.snapshot.type_of == evidence.snapshot.type_of[owners[0]])
     owner, field = short_name(evidence.owner_type.name), evidence.holder.last_name
     return Diagnosis(
         "container",
         f"Ever more {owner} objects keep a value in {field}",
         f"Clear {field} once it has been used, or drop each {owner} when it is done with.",
-        reason=f"Their number does not grow, so this ends when all {np.isin(growth.node_of, nodes).sum():,} have one.",
+        reason=f"Their number does not grow, so this ends at the latest when all {total:,} have one.",
         edits_holder=True,
     )
 

@@ -15,24 +15,27 @@ _FUTURES = ("concurrent.futures._base.Future", "_asyncio.Future", _ASYNC_RESULT)
 _UNTIL_THE_LAST = "keeps every result until the last task has ended"
 
 
-def backlog(evidence: Evidence) -> Diagnosis | None:
-    """Recognise submitted work that is not done yet. A Pool has the arguments and the handles in two containers."""
-    name = evidence.holder.last_name
-    is_of_pool = name == "_taskqueue" or (name == "_cache" and evidence.entry_type.is_a(_ASYNC_RESULT))
-    if evidence.entry_type.is_a(*_WORK_ITEMS):
-        owner, call, handles, lead = "an executor", "submit()", "futures", evidence.entry_type
-    elif is_of_pool and evidence.on_route("multiprocessing.pool.Pool"):
-        owner, call, handles, lead = "a pool", "apply_async()", "results", None
-    else:
+def executor_backlog(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.entry_type.is_a(*_WORK_ITEMS):
         return None
-    return Diagnosis(
-        "container",
-        f"Work waits in {owner}'s queue",
-        f"Wait for some of the {handles} before you submit more, or guard {call} with a semaphore.",
-        lead,
-        reason="More is submitted than the workers finish, and the queue, which has no limit, keeps all the arguments.",
-        subject="submitting work faster than it is done",
-    )
+    advice = "Wait for some of the futures before you submit more, or guard submit() with a semaphore."
+    return _backlog("an executor", advice)._replace(lead=evidence.entry_type)
+
+
+def pool_backlog(evidence: Evidence) -> Diagnosis | None:
+    """A Pool has the arguments in one container, and the handles for the results in another."""
+    name = evidence.holder.last_name
+    is_waiting = name == "_taskqueue" or (name == "_cache" and evidence.entry_type.is_a(_ASYNC_RESULT))
+    if not is_waiting or not evidence.on_route("multiprocessing.pool.Pool"):
+        return None
+    advice = "Wait for some of the results before you submit more, or guard each submission with a semaphore."
+    return _backlog("a pool", advice)
+
+
+def _backlog(owner: str, advice: str) -> Diagnosis:
+    reason = "More is submitted than the workers finish, and the queue, which has no limit, keeps all the arguments."
+    subject = "submitting work faster than it is done"
+    return Diagnosis("container", f"Work waits in {owner}'s queue", advice, reason=reason, subject=subject)
 
 
 def results(evidence: Evidence) -> Diagnosis | None:
@@ -58,9 +61,9 @@ def results(evidence: Evidence) -> Diagnosis | None:
 def _kept_futures(holder: str) -> Diagnosis:
     return Diagnosis(
         "container",
-        f"Finished tasks keep their results in {holder}",
+        f"Finished tasks in {holder} keep their results or exceptions",
         f"Remove each from {holder} once its result is read, or make the tasks in parts.",
-        reason="A future keeps its result for as long as anything refers to the future.",
+        reason="A future keeps its outcome for as long as anything refers to the future.",
         subject="the results of finished tasks",
     )
 

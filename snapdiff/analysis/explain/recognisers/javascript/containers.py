@@ -9,7 +9,7 @@ from snapdiff.analysis.detect.authors import author_of_root
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.graph.members import prototypes_of
-from snapdiff.model.name_patterns import QUEUE
+from snapdiff.model.name_patterns import ENDS_IN_QUEUE
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.model.units import size
 from snapdiff.storage.schema import Origin, Ref
@@ -90,7 +90,7 @@ def container(evidence: Evidence) -> Diagnosis:
     if evidence.grows_in_size or (evidence.lead.is_a("(concatenated string)") and not evidence.container_name):
         advice = f"Drop the part of {name} that has been used, or limit it."
         return Diagnosis("buffer", f"{name} gets ever larger", advice, edits_holder=True)
-    if evidence.container_is_a("Array") and QUEUE.fits(evidence.holder.last_name):
+    if evidence.container_is_a("Array") and ENDS_IN_QUEUE.fits(evidence.holder.last_name):
         advice = "Check that its consumer runs and keeps up, or wait for it to get shorter before you add more."
         return Diagnosis("container", f"{subject} pile up in {name}", advice, reason=evidence.turnover)
     is_users = author_of_root(evidence.tree, evidence.route[0].obj) == Origin.USER
