@@ -124,20 +124,24 @@ _COLLECTORS = (
 
 def known_collector(evidence: Evidence) -> Diagnosis | None:
     """A library may use the standard library's collectors too, so only those of libraries say whose leak it is."""
-    nearest = evidence.owner_type
+    collector = next((one for one in _COLLECTORS if _holds(one, evidence)), None)
+    if collector is None:
+        return None
     is_buffer = evidence.grows_in_size and evidence.lead.is_a("bytearray")
-    for owner, container, title, advice, reason in _COLLECTORS:
-        found = evidence.on_route(owner) if container in ("", evidence.holder.last_name) else None
-        is_deeper = container and nearest and nearest.origin == Origin.RUNTIME and not nearest.is_a(owner)
-        if (
-            found
-            and not is_deeper
-            and (origin := (nearest or found.info).origin) != Origin.USER
-            and origin == found.info.origin
-        ):
-            kind = "buffer" if is_buffer else "cache" if evidence.container_is_a("dict") else "container"
-            return Diagnosis(kind, title, advice, reason=reason, is_users=origin == Origin.LIBRARY)
-    return None
+    kind = "buffer" if is_buffer else "cache" if evidence.container_is_a("dict") else "container"
+    is_librarys = evidence.owner_type is not None and evidence.owner_type.origin == Origin.LIBRARY
+    return Diagnosis(kind, collector.title, collector.advice, reason=collector.reason, is_users=is_librarys)
+
+
+def _holds(collector: _Collector, evidence: Evidence) -> bool:
+    """Whether the container is the collector's own, and not that of another's object which it refers to."""
+    found = evidence.on_route(collector.owner) if collector.container in ("", evidence.holder.last_name) else None
+    if found is None or found.info.origin == Origin.USER:
+        return False
+    nearest = evidence.owner_type or found.info
+    if collector.container and nearest.origin == Origin.RUNTIME:  # its classes share names, such as `_buffer`
+        return nearest.is_a(collector.owner)
+    return nearest.origin == found.info.origin
 
 
 def qt_children(evidence: Evidence) -> Diagnosis | None:
