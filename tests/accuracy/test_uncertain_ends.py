@@ -78,6 +78,19 @@ def test_same_list_with_a_limit_is_no_leak(tmp_path, limit):
 
 
 @slow
+def test_selection_that_is_made_anew_from_a_filling_buffer_is_no_leak(tmp_path):
+    source = """
+    import collections, os
+    replay = collections.deque(maxlen=100_000)
+    def step(n):
+        global best
+        replay.append((n, os.urandom(5000)))
+        best = [episode for episode in replay if episode[0] % 3 == 0]
+    """
+    assert snapdiff.diff(*record(tmp_path, source)).verdict == "no-leak"
+
+
+@slow
 @linux_only
 @pytest.mark.parametrize(("entries", "is_noted"), [(2_000_000, True), (1_000_000, False)])
 def test_limits_that_fit_only_one_by_one_get_a_note(tmp_path, entries, is_noted):

@@ -8,6 +8,7 @@ import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
+from snapdiff.analysis.detect.storing import names_used, storing_stack
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.hashing import factorize
@@ -138,12 +139,18 @@ def share_beyond_limit(suspect: Suspect) -> float | None:
 
 
 def _holds_ever_more(suspect: Suspect, other: Referrers) -> bool:
-    """Whether one list keeps growing by some of the entries, as a list of the best episodes does."""
+    """Whether one list keeps growing by some of the entries, as a list of the best episodes does.
+
+    A line must be seen to add to it, since a selection that is made anew each time grows in the same way.
+    """
     growth, entries = suspect.growth, suspect.top_series[-1]
     if other.target_node not in suspect.tops or not other.may_be_of_one(growth.snapshot):
         return False
     kept_bytes = suspect.bytes[-1] * other.distinct_targets / max(entries, 1)
     if other.distinct_targets >= _MOST * entries or kept_bytes < Thresholds().bytes * len(suspect.bytes):
+        return False
+    stack = storing_stack(growth, np.array([other.source]), suspect.entries)
+    if {"append", "extend", "insert"}.isdisjoint(names_used(growth.snapshot, stack)):
         return False
     slots = growth.series(growth.bytes, np.array([other.source_node]))
     return bool(np.diff(slots).min() > 0 and growth.trends.fit(slots, 1).state == "growing")
