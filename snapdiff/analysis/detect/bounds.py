@@ -123,8 +123,8 @@ def unbounded_holders(suspect: Suspect) -> list[Referrers]:
         other
         for other in referrers_of(growth.tree, growth.node_of, group_of)
         if other.holds
-        and (_holds_most(suspect, other) or _holds_ever_more(suspect, other))
         and growth.is_untrimmed[other.source]
+        and (_holds_most(suspect, other) or _holds_ever_more(suspect, other))
         and not are_bounded(growth, np.array([other.source]))[0]
         and np.ptp(growth.series(growth.bytes, np.array([other.source_node]))) > 0
     ]

@@ -8,8 +8,8 @@ from itertools import pairwise, takewhile
 import numpy as np
 
 from snapdiff.analysis.detect.apparent_limits import seems_limited
-from snapdiff.analysis.detect.authors import author_of_root, is_users_call
-from snapdiff.analysis.detect.bounds import declared_bound, expired_by, unbounded_holders
+from snapdiff.analysis.detect.authors import Author, author_of_root, is_users_call
+from snapdiff.analysis.detect.bounds import declared_bound, expired_by, share_beyond_limit, unbounded_holders
 from snapdiff.analysis.detect.leaks import Leak, part_holder, route_of
 from snapdiff.analysis.detect.linked_entries import Linking, linking_of
 from snapdiff.analysis.detect.referrers import Referrers
@@ -79,6 +79,11 @@ class Container:
         return route_of(self.leak.main)
 
     @property
+    def root_author(self) -> Author:
+        """Whose code the route starts in."""
+        return author_of_root(self.tree, self.route[0].obj)
+
+    @property
     def route_types(self) -> list[TypeInfo]:
         """The types of the holders on the route."""
         return [self.snapshot.types[self.snapshot.type_of[link.obj]] for link in self.route[:-1]]
@@ -114,6 +119,10 @@ class Container:
     @property
     def bound(self) -> tuple[int, int] | None:
         return None if self.is_held_elsewhere or self.linking else declared_bound(self.leak.main)
+
+    @cached_property
+    def share_beyond_limit(self) -> float | None:
+        return share_beyond_limit(self.leak.main)
 
     @cached_property
     def seems_limited(self) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from snapdiff.analysis.detect.bounds import have_rising_limits, share_beyond_limit
+from snapdiff.analysis.detect.bounds import have_rising_limits
 from snapdiff.analysis.detect.exemptions.bounded import waits_for_collector
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.hidden_entries import times_as_long
@@ -168,7 +168,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     if graph is not None and not diagnosis.is_held:
         for *_, edge in graph.edges(data=True):
             edge["cut"] = False
-    if share := share_beyond_limit(leak.main):
+    if share := evidence.share_beyond_limit:
         fields["count_per_interval"] = round(share * fields["count_per_interval"], 1)
         fields["bytes_per_interval"] = estimate = round(share * fields["bytes_per_interval"])
         fields["bytes_by_snapshot"] = [round(share * size_bytes) for size_bytes in fields["bytes_by_snapshot"]]
@@ -221,7 +221,7 @@ def _doubts(evidence: Evidence, fit: TrendFit) -> list[str]:
         return [UNTIL_THE_LIMIT]
     if waits_for_collector(evidence.leak.main):
         return [UNTIL_A_COLLECTION]
-    if share := share_beyond_limit(evidence.leak.main):
+    if share := evidence.share_beyond_limit:
         return [until_the_rest_are_dropped(share)]
     if evidence.counts_only_survivors:
         return [UNTIL_THEY_ADD_UP]

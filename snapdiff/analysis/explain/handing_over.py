@@ -47,8 +47,9 @@ def by_objects(evidence: Evidence, owner: Owner) -> Call | None:
     leave = undoing.way_to_leave(snapshot, entry)
     if _keep_callbacks(evidence):
         is_entry = evidence.entry_type.is_a(*CALLABLES)
-        verbs = (undoing.SUBSCRIBING, undoing.ADDING)[:: 1 if is_entry or _are_listeners(evidence) else -1]
-        call = _likely_call(evidence, owner, sum(verbs, ()))
+        are_listeners = is_entry or any(map(EVENTS.fits, evidence.holder.names))
+        verbs = undoing.SUBSCRIBING + undoing.ADDING if are_listeners else undoing.ADDING + undoing.SUBSCRIBING
+        call = _likely_call(evidence, owner, verbs)
         leave = leave or _unused_way_to_end(evidence, entry)
         if call or leave or is_entry or (owner.is_users_object and not owner.has_runtime_holder):
             return Call(call.name if call else "", leave or (call.undo if call else None))
@@ -65,10 +66,6 @@ def _likely_call(evidence: Evidence, owner: Owner, names: tuple[str, ...]) -> Ca
     """Return the first of these methods of the owner that has an opposite, unless the user's code never mentions it."""
     used = evidence.snapshot.about.users_names
     return undoing.call_of_method(evidence.snapshot, [n for n in names if not used or n in used], owner.objects[:2])
-
-
-def _are_listeners(evidence: Evidence) -> bool:
-    return any(map(EVENTS.fits, evidence.holder.names))
 
 
 def _unused_way_to_end(evidence: Evidence, entry: int) -> str | None:

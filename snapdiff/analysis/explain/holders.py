@@ -117,15 +117,17 @@ def _other_ways_to_container(leak: Leak) -> list[Referrers]:
     found = referrers_of(growth.tree, growth.node_of, group_of)
     then = () if main.grows_in_size else (int(growth.tree.claimed_as[main.example]),)
     found = [other for other in found if other.holds and other.source_node not in leak.nodes]
-    return [
-        other._replace(then=then) for other in found if not _is_within_owner(growth.tree, int(containers[0]), other)
-    ]
+    if (owner := _foreign_owner(growth.tree, int(containers[0]))) is not None:
+        # Its own ways to its container, as from a pool's threads, are none that the user could cut.
+        found = [other for other in found if owner not in growth.tree.objects.lineage(other.source)]
+    return [other._replace(then=then) for other in found]
 
 
-def _is_within_owner(tree: HolderTree, container: int, other: Referrers) -> bool:
-    """Whether a reference lies inside the object of another's that has the container, as in a pool's own threads."""
-    if (parent := tree.objects.parents[container]) == NONE or tree.objects.parents[owner := tree.host[parent]] == NONE:
-        return False
+def _foreign_owner(tree: HolderTree, container: int) -> int | None:
+    """Return the object that has the container, if its class is a library's or the runtime's."""
+    parent = tree.objects.parents[container]
+    if parent == NONE or tree.objects.parents[tree.host[parent]] == NONE:
+        return None
+    owner = int(tree.host[parent])
     is_plain = tree.snapshot.types[tree.snapshot.type_of[owner]].traits & (Trait.COMMON | Trait.PLUMBING)
-    is_foreign = not is_plain and author_of_object(tree.snapshot, int(owner)) != Origin.USER
-    return is_foreign and owner in tree.objects.lineage(other.source)
+    return None if is_plain or author_of_object(tree.snapshot, owner) == Origin.USER else owner

@@ -13,7 +13,6 @@ import numpy as np
 
 from snapdiff.analysis.detect.authors import (
     author_of_frame,
-    author_of_root,
     calls_by_author,
     is_compiled,
 )
@@ -126,7 +125,7 @@ def _blaming(evidence: Evidence, owner: Owner, library: Library, call: Call | No
 
 
 def _place(evidence: Evidence, owner: Owner, library: Library) -> HolderPath:
-    if author_of_root(evidence.tree, evidence.route[0].obj) == library:
+    if evidence.root_author == library:
         return evidence.holder
     if owner.author == Origin.USER and not owner.objects and evidence.owner_type:
         base = next(name for name in evidence.owner_type.bases if evidence.snapshot.library_of(name))

@@ -110,8 +110,8 @@ def gain_in_mappable_objects(growth: Growth) -> int:
 
 
 def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | None:
-    series_table = [metric(growth.heaps, name) for name in ("shared_memory_bytes", "segment_bytes")]
-    series = max((c for c in series_table if c is not None), key=lambda series: series[-1] - series[0], default=None)
+    mapped, segments = (metric(growth.heaps, name) for name in ("shared_memory_bytes", "segment_bytes"))
+    series = max((c for c in (mapped, segments) if c is not None), key=lambda c: c[-1] - c[0], default=None)
     if series is None or not growth.trends.rise(series, _LEAST_SHARED_BYTES):
         return None
     in_objects = gain_in_mappable_objects(growth) + sum(
@@ -120,8 +120,8 @@ def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | N
     if in_objects >= (series[-1] - series[0]) / 2:
         return None
     found = _finding(growth, "shared-memory", "Shared memory keeps growing", SHARED_MEMORY, series)
-    mapped = 0 if series_table[0] is None else max(int(series_table[0][-1] - series_table[0][0]), 0)
-    return MappedGrowth(found, True, found.bytes_by_snapshot[-1] - mapped)
+    mapped_bytes = 0 if mapped is None else max(int(mapped[-1] - mapped[0]), 0)
+    return MappedGrowth(found, True, found.bytes_by_snapshot[-1] - mapped_bytes)
 
 
 def _unreturned(growth: Growth) -> MappedGrowth | None:

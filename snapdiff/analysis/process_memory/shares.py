@@ -81,7 +81,7 @@ def share_out(native: UnattributedGrowth | None, leaks: list[Leak], exempt: list
     """Give native growth to the objects of unknown size, by their number, and failing those to the wrappers."""
     gains = [*(pinning_gain(leak, native) for leak in leaks), *(_possible_gain(leak, native) for leak in exempt)]
     if native and not any(gains):
-        gains = [wrapper_gain(one.growth, one.by_type) * _wrappers_own(one, native) for one in (*leaks, *exempt)]
+        gains = [_owning_wrappers(leak, native) for leak in (*leaks, *exempt)]
     total = sum(gains)
     shares = [native.series * gain // total if native and gain else None for gain in gains]
     of_exempt = [
@@ -92,9 +92,10 @@ def share_out(native: UnattributedGrowth | None, leaks: list[Leak], exempt: list
     return Shares(shares[: len(leaks)], of_exempt, may_be_exempts)
 
 
-def _wrappers_own(leak: Leak, native: UnattributedGrowth) -> bool:
-    """Whether the memory is small enough for their structs, or came with them and went with them."""
-    return native.is_of_wrappers or bool(native.was_freed and _may_be_inside(leak, native))
+def _owning_wrappers(leak: Leak, native: UnattributedGrowth) -> int:
+    """Return the gain of wrappers, if the memory is small enough for their structs, or came and went with them."""
+    gain = wrapper_gain(leak.growth, leak.by_type)
+    return gain if gain and (native.is_of_wrappers or (native.was_freed and _may_be_inside(leak, native))) else 0
 
 
 def _may_be_inside(leak: Leak, native: UnattributedGrowth) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from snapdiff.analysis.detect.authors import author_of_root, script_of
+from snapdiff.analysis.detect.authors import script_of
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.recognisers.javascript.matching import growing, keeping
@@ -20,7 +20,7 @@ def timers(evidence: Evidence) -> Diagnosis | None:
         return None
     advice = "Keep its id, and call clearInterval or clearTimeout when it is done."
     reason = "Each timer is still set, and keeps its callback's variables."
-    is_librarys = isinstance(author_of_root(evidence.tree, evidence.route[0].obj), Library)  # and so are their ids
+    is_librarys = isinstance(evidence.root_author, Library)  # and so are their ids
     title = "Timers are started and never cleared"
     return Diagnosis("timers", title, advice, timer, reason=reason, subject="timers set", edits_holder=is_librarys)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from itertools import takewhile
 
 from snapdiff.analysis.detect.apparent_limits import trimmed_at
-from snapdiff.analysis.detect.authors import author_of_root
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.graph.members import prototypes_of
@@ -93,7 +92,7 @@ def container(evidence: Evidence) -> Diagnosis:
     if evidence.container_is_a("Array") and ENDS_IN_QUEUE.fits(evidence.holder.last_name):
         advice = "Check that its consumer runs and keeps up, or wait for it to get shorter before you add more."
         return Diagnosis("container", f"{subject} pile up in {name}", advice, reason=evidence.turnover)
-    is_users = author_of_root(evidence.tree, evidence.route[0].obj) == Origin.USER
+    is_users = evidence.root_author == Origin.USER
     details = (_UNSEEN_LIMIT,) if is_users and evidence.loses_entries is False else ()
     if evidence.container_is_a("Map", "Object"):
         advice = f"Delete each entry of {name} when it is done with, or give it a size limit.{own_way_out(evidence)}"
