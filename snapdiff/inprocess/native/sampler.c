@@ -8,7 +8,8 @@
 #include <pthread.h>
 #endif
 
-enum { COUNTER_BITS = 16, MOST_EXCUSED = 8, IDLE_COUNTDOWN = 1 << 12, LONGEST_GATE_PERIOD = 1 << 10 };
+enum { COUNTER_BITS = 16, BUCKET = 4, TAGS = 1 << 10 };
+enum { MOST_EXCUSED = 8, IDLE_COUNTDOWN = 1 << 12, LONGEST_GATE_PERIOD = 1 << 10 };
 /* Work is counted in passes through the gate. A sample costs about as much as this many. */
 enum { SAMPLE_WORK = 40, WORK_PER_CHECK = 1 << 13 };
 
@@ -89,6 +90,19 @@ static __attribute__((noinline)) bool take(Domain domain, void *block, size_t by
     return stack != NULL;
 }
 
+/* Return how often a place has been counted, and count it once more. A counter has a tag, or a rare place could share
+ * a busy one's. A place that finds none in its bucket takes over the lowest, with its count, as in Space-Saving. */
+static inline uint32_t count_place(uint64_t place) {
+    /* Mixed twice, since places lie at even distances, and one product would make whole runs of them collide. */
+    uint64_t hash = mix(mix(0, place), 0);
+    uint32_t tag = hash % TAGS, *bucket = counters + (hash >> (64 - COUNTER_BITS) & -BUCKET), *own = bucket;
+    for (uint32_t *counter = bucket + 1; counter < bucket + BUCKET && *own % TAGS != tag; counter++)
+        if (*counter % TAGS == tag || *counter < *own) own = counter;
+    uint32_t count = *own / TAGS;
+    *own = (count + 1) * TAGS + tag;
+    return count;
+}
+
 bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *caller) {
     if (!atomic_load_explicit(&is_on, memory_order_acquire)) {
         gate->countdown = IDLE_COUNTDOWN;
@@ -105,7 +119,7 @@ bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *
     /* The size tells apart the objects that one call makes. A size that keeps changing must not look ever new. */
     uint64_t size_class = bytes <= 128 ? (bytes + 15) / 16 : (uint64_t)log2_of(bytes) + 2;
     uint64_t place = (thread ? position_of(thread) : 0) + (uintptr_t)caller + (size_class << 56);
-    uint64_t count = counters[(place * 0x9E3779B97F4A7C15u) >> (64 - COUNTER_BITS)]++;
+    uint64_t count = count_place(place);
     /* Periods are powers of two: that needs no division, and few distinct weights keep the file small. */
     int by_count = log2_of((count >> log2_of(mode.first_blocks)) + 1);
     int by_bytes = log2_of(mode.certain_bytes) + (mode.ns_per_pass ? halvings : 0) - log2_of(bytes * weight);

@@ -98,6 +98,28 @@ def step(n):
     assert "estimated" in shown["notes"][0]
 
 
+def test_lines_that_run_once_have_their_sites_in_a_program_with_many_busy_lines(tmp_path):
+    """A line that shares a busy line's counter is passed over. Without tags, about 90 of these would."""
+    busy, once = "    bytes(100)\n" * 1500, "kept.append(Once())\n" * 1000
+    source = f"""import snapdiff
+from snapdiff.inprocess.sites import sampler, tracing
+class Once: __slots__ = ()
+def busy():
+{busy}
+kept = []
+tracing.set_mode(sampler.DENSE._replace(first_blocks=16))
+for _ in range(500):
+    busy()
+    busy()
+{once}
+snapdiff.capture("0.snapdiff")
+"""
+    run(tmp_path, source)
+    snapshot = snapdiff.load(tmp_path / "0.snapdiff")
+    stacks = snapshot.stack_of[[snapshot.types[number].name == "__main__.Once" for number in snapshot.type_of]]
+    assert len(stacks) == 1000 and (stacks == 0).sum() < 12  # about 1, by a shared tag
+
+
 @slow
 def test_light_sample_of_a_busy_program_names_the_lines_and_scales_them(tmp_path, cli):
     source = """data, records = [], []
@@ -153,7 +175,9 @@ def test_samples_that_share_a_bit_of_the_filter_are_each_forgotten_when_they_are
     run(tmp_path, source)
     snapshot = snapdiff.load(tmp_path / "0.snapdiff")
     assert (snapshot.stack_of[snapshot.sizes == sys.getsizeof(bytes(470))] > 0).sum() == 133_334
-    assert sum(total.size_bytes for total in snapshot.about.native_sites) < 100_000 and len(snapshot.lost_objects) < 10
+    native_bytes = sum(total.size_bytes for total in snapshot.about.native_sites)
+    # Where the arenas happen to cross a multiple of 16 GiB, pymalloc allocates 128 KiB more for its map of them.
+    assert (native_bytes < 100_000 or 0 <= native_bytes - 2**17 < 100_000) and len(snapshot.lost_objects) < 10
 
 
 BUSY = "def play():\n    return sum(len(str(n) + 'x') for n in range(200_000))\n"
