@@ -152,7 +152,8 @@ def _detect(
     suspects: Suspects, survivors: list[Suspect], thresholds: Thresholds, native: UnattributedGrowth | None
 ) -> tuple[list[Leak], list[tuple[Leak, Exemption]]]:
     """Return the leaks, and the growth that has not levelled but is exempt."""
-    exempt = [(Leak([suspect], []), exemption) for suspect, exemption in suspects.exempt]
+    # Lost objects that may be an error of sampling have no limit, so they must not excuse any native memory.
+    exempt = [(Leak([suspect], []), why) for suspect, why in suspects.exempt if why is not WITHIN_SAMPLING_ERROR]
     leaks = []
     for leak in (*merge_suspects(suspects.leaking), *merge_suspects(survivors)):
         if not thresholds.is_strict and (exemption := too_slight(leak, native_grows=native is not None)):
@@ -242,5 +243,5 @@ def _largest_bounded(exempt: list[tuple[Leak, Exemption]]) -> list[Finding]:
     """Return findings for the largest exempt growths. Those that have no limit are never crowded out."""
     ranked = sorted(exempt, key=lambda entry: entry[0].bytes[0] - entry[0].bytes[-1])
     slight = [entry for entry in ranked if entry[1].kind in SLIGHT_KINDS]
-    others = [entry for entry in ranked if entry[1].kind not in (*SLIGHT_KINDS, WITHIN_SAMPLING_ERROR.kind)]
+    others = [entry for entry in ranked if entry[1].kind not in SLIGHT_KINDS]
     return [bounded_finding(*entry) for entry in (*slight[:MOST_BOUNDED], *others[:MOST_BOUNDED])]

@@ -82,12 +82,17 @@ def with_native_owner(finding: Finding, leak: Leak, exit_record: Event | None) -
     if owners and stores_into(snapshot, users_names_on(snapshot, stacks), owners):
         cleared: dict[str, Any] = {"library": None, "_for_authors": None, **library_site_fields(())}
         return replace(finding, **_of_owners(growth, owners, None, None, held), **cleared)
-    # Another line may store what this one makes.
-    stores = [obj for obj in possible_owners(growth.tree) if stores_into(snapshot, snapshot.about.code_names, [obj])]
-    where = _paths(growth, stores) if stores else "a compiled object that it keeps"
-    check = f"No Python object refers to them. First check whether your code adds them to {where}."
+    check = f"No Python object refers to them. {_check_other_lines(growth)}"
     advice = f"{check} If not, {library.name} keeps them of its own accord. {ask_authors(library)}"
     return replace(finding, title=f"{library} keeps ever more {held}", advice=advice)
+
+
+def _check_other_lines(growth: Growth) -> str:
+    """One line may store what another makes, so name the compiled objects that the user's code adds to anywhere."""
+    snapshot = growth.snapshot
+    stores = [obj for obj in possible_owners(growth.tree) if stores_into(snapshot, snapshot.about.code_names, [obj])]
+    where = _paths(growth, stores) if stores else "a compiled object that it keeps"
+    return f"First check whether your code adds them to {where}."
 
 
 def _details(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) -> list[str]:
@@ -178,7 +183,7 @@ def _of_extension(gained: UnattributedGrowth, growth: Growth, owners: list[int],
             "again. Otherwise, making a new one from time to time will free the memory."
         )
     elif gained.was_freed:
-        check = "First check whether that line adds to an object that your code keeps."
+        check = f"Something keeps what those calls make. {_check_other_lines(growth)}"
     elif owners and gained.was_freed is None:
         check += f"If it adds to {_paths(growth, owners)}, that is where the memory goes."
     else:

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import snapdiff
+from snapdiff.analysis.detect.exemptions import measurement
 from snapdiff.analysis.explain.undoing import registering_call
 from snapdiff.storage.schema import Trait
 from tests.support.programs import linux_only, needs_library, record, require, slow, write_program
@@ -86,11 +87,16 @@ def test_object_is_named_where_the_librarys_own_allocator_hides_the_line(tmp_pat
     assert re.match("A snapshot cannot see inside .*__main__.log", leak["advice"]) and leak["library"] is None
 
 
-def test_objects_that_another_line_stores_in_native_code_are_not_called_lost(tmp_path):
+def test_objects_that_another_line_stores_in_native_code_are_not_called_lost(tmp_path, monkeypatch):
     require("cv2")
     setup = "import cv2, numpy\nmatcher, image = cv2.BFMatcher(), numpy.ones((300, 300), 'uint8')"
     (leak,) = report_on(tmp_path, setup, "features = cv2.flip(image, 0)\n    matcher.add([features])")["findings"]
     assert "adds them to __main__.matcher." in leak["advice"] and not re.search("loses|fails to", str(leak))
+    # Now and then too few of the arrays are sampled to count. Their memory is then a native leak, and no less sure.
+    monkeypatch.setattr(measurement, "_STANDARD_ERRORS", 1000)
+    report = snapdiff.diff(tmp_path / "out")
+    assert (report.verdict, [found.kind for found in report.findings]) == ("leak", ["native"])
+    assert "adds them to __main__.matcher." in report.findings[0].advice and "harmlessly" not in str(report)
 
 
 def test_local_variable_is_found_by_the_method_that_the_line_calls(tmp_path):
