@@ -5,14 +5,16 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
+from snapdiff.analysis.explain.findings import finding_id
 from snapdiff.model.config import Budget, Config, Rule
 from snapdiff.model.report import Finding, Gate, Report
 from snapdiff.model.units import plural, size
 
 
 def _fits(rule: Rule, finding: Finding) -> bool:
-    holders, types = [finding.holder or "", *finding.other_holders], finding.types or [""]
-    return rule.id in (None, finding.id) and any(map(rule.fits_holder, holders)) and rule.fits_type(types[0])
+    holders, types = [finding.holder or "", finding._first_found, *finding.other_holders], finding.types or [""]
+    ids = None, finding.id, finding_id(finding._first_found, types[0])
+    return rule.id in ids and any(map(rule.fits_holder, holders)) and rule.fits_type(types[0])
 
 
 def _judged(finding: Finding, rules: tuple[Rule, ...]) -> Finding:

@@ -102,6 +102,19 @@ def test_cache_of_a_library_is_bounded(tmp_path, module, cache, store, entries):
 
 
 @slow
+@pytest.mark.parametrize("opening", ["trio.open_memory_channel", "anyio.create_memory_object_stream"])
+@pytest.mark.parametrize(("limit", "verdict"), [("5000", "no-leak"), ("math.inf", "leak")])
+def test_memory_channel_is_bounded_or_else_the_users_backlog(tmp_path, opening, limit, verdict):
+    require(module := opening.partition(".")[0])
+    source = (
+        f"import math, {module}\nsend, receive = {opening}({limit})\ndef step(n):\n    send.send_nowait(bytes(1000))\n"
+    )
+    report = snapdiff.diff(*record(tmp_path, source))
+    assert report.verdict == verdict and not any(leak.library for leak in report.findings)
+    assert report.findings or "5,000 entries" in report.bounded[0].title
+
+
+@slow
 @pytest.mark.parametrize(
     ("argument", "verdict"), [("bytes(500)", "no-leak"), ("entry", "leak"), ("entry.part", "leak")]
 )

@@ -205,6 +205,13 @@ CASES = {
             samples = numpy.ones(10_000)  # site
             heads.append(samples[:4] if LEAKS else samples[:4].copy())
         """),
+    "views of a view": Case("views", "ndarray", "__main__.heads[*]", "view.copy()", """
+        import collections, numpy
+        heads = [] if LEAKS else collections.deque(maxlen=1000)
+        def step(n):
+            samples = numpy.frombuffer(bytes(80_000))  # site
+            heads.append(samples[:4] if LEAKS else samples[:4].copy())
+        """),
     "exceptions": Case("exceptions", "ValueError", "__main__.errors[*]", "format_exception", """
         errors = []
         def parse():

@@ -261,6 +261,37 @@ LIBRARIES = {
             def enter_room(self, name):
                 self._rooms[name] = os.urandom(500)
             def leave_room(self, name): pass
+        class Saver:
+            def __init__(self):
+                self.blobs, self.writes = {}, collections.defaultdict(list)
+            def put(self, key):
+                self.blobs[key] = os.urandom(900)
+            def put_writes(self, key):
+                self.writes[key].append(os.urandom(500))
+            def delete_thread(self, key): pass
+        class Flow:
+            def __init__(self, saver=None):
+                self.saver = saver or Saver()
+            def invoke(self, key):
+                self.saver.put(key)
+                key % 3 and self.saver.put_writes(key)
+        class Pipe:
+            def __init__(self):
+                self._buffer, self._sent = collections.deque(), collections.deque()
+            def send(self, item):
+                self._buffer.append(item)
+            def ping(self, item):
+                self._sent.append(item)
+        class World:
+            def __init__(self):
+                self._members = {}
+            def join(self, member):
+                self._members[member] = None
+        class Member:
+            def __init__(self, world):
+                self.genes = bytes(500)
+                world.join(self)
+            def remove(self): pass
         _outbox = queue.Queue()
         def publish():
             _outbox.put(os.urandom(500))
@@ -520,6 +551,27 @@ ALONE = {
     "rooms that are never left": Case(
         None, "lobby = kit.Lobby()\ndef step(n):\n    lobby.enter_room(n)  # call", "Lobby.leave_room()"
     ),
+    "store that the user has chosen": Case(None, """
+        from shop.kit import Saver
+        flow = kit.Flow(Saver())
+        def step(n):
+            flow.invoke(n)
+        """, "Call Saver.delete_thread()"),
+    "own objects that wait to be received": Case(
+        None, "pipe = kit.Pipe()\ndef step(n):\n    pipe.send(bytes(500))  # call", "a consumer runs"
+    ),
+    "own objects that a library remembers": Case(
+        "shop-kit 1.4", "pipe = kit.Pipe()\ndef step(n):\n    pipe.ping(bytes(500))  # call", "unless your Pipe is"
+    ),
+    "own agents in a base class of the world": Case(None, """
+        class Meadow(kit.World): pass
+        class Sheep(kit.Member):
+            def __init__(self):
+                super().__init__(meadow)  # call
+        meadow = Meadow()
+        def step(n):
+            Sheep()
+        """, "shop-kit keeps them for you"),
     "queue of a library": Case("shop-kit 1.4", "def step(n):\n    kit.publish()  # call", "its consumer runs"),
     "entry of a constructor": Case("shop-kit 1.4", "def step(n):\n    kit.Board()", "mentions Board.unregister()"),
     "client that is never closed": Case(None, "def step(n):\n    n % 4 or kit.Client()", "Client.close()"),
@@ -599,6 +651,13 @@ def test_what_the_user_adds_does_not_excuse_a_librarys_other_list(tmp_path):
     source = "engine = kit.Engine()\ndef step(n):\n    engine.add_job(kit.Weight())\n    engine.collect()"
     leak = leaks_in(recorded(tmp_path, {"engine": Case(None, source, "")}))[0]
     assert (leak.holder, str(leak.library)) == ("engine.engine._trace[*]", "shop-kit 1.4")
+
+
+@slow
+def test_store_that_the_library_has_chosen_is_its_own(tmp_path):
+    source = "flow = kit.Flow()\ndef step(n):\n    flow.invoke(n)"
+    leaks = leaks_in(recorded(tmp_path, {"graph": Case(None, source, "")}))
+    assert {str(leak.library) for leak in leaks} == {"shop-kit 1.4"}
 
 
 @slow

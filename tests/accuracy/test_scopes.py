@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 import snapdiff
+from snapdiff.analysis.explain.findings import finding_id
 from tests.support.programs import every_python, line_of, record, run, slow
 
 pytestmark = slow
@@ -200,6 +201,55 @@ def test_variable_of_the_coroutine_given_to_asyncio_run_has_a_path_from_that_cal
     (leak,) = snapdiff.diff(tmp_path).findings
     assert leak.holder == "__main__.main().pending[*]"
     assert cli("why", tmp_path / "3.snapdiff", leak.holder).status == 0
+
+
+WORKERS = """
+import asyncio, snapdiff
+async def count(numbers, shared):
+    seen = []
+    for number in range(4):
+        seen += [bytes(500) for _ in range(100)]
+        shared += seen[-100:]
+        await (numbers.get() if number % 2 else asyncio.sleep(0.01))  # so the way to it changes
+        await numbers.get()
+async def worker(numbers):
+    await count(numbers, [])
+async def main():
+    numbers = asyncio.Queue()
+    task = asyncio.create_task(worker(numbers))
+    for number in range(4):
+        await asyncio.sleep(0.05 * (number % 2))
+        snapdiff.capture(f"{number}.snapdiff")
+        for _ in range(1 + number % 2):
+            numbers.put_nowait(number)
+        await asyncio.sleep(0.05)
+asyncio.run(main())
+"""
+
+
+@every_python
+def test_variable_of_a_waiting_task_has_a_path_from_its_own_call(tmp_path, interpreter, cli):
+    run(tmp_path, WORKERS, interpreter=interpreter)
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert {leak.holder, *leak.other_holders} == {"__main__.count().seen[*]", "__main__.count().shared[*]"}
+    for subject in (leak.holder, leak.holder.removeprefix("__main__."), leak.id):
+        assert cli("why", tmp_path / "3.snapdiff", subject, "--format", "json").json["count"] == 400
+    assert cli("why", tmp_path / "3.snapdiff", leak.holder.replace("count", "other")).status == 2
+
+
+def test_rules_may_have_a_findings_path_or_the_way_through_the_task(tmp_path, cli):
+    run(tmp_path, WORKERS.replace("shared += seen[-100:]", "pass"))
+    former_id = finding_id("__main__.main().task._coro.seen[*]", "bytes")
+    assert cli("diff", tmp_path, "--fail-on-leak").status == 1
+    shown = 'holder = "count().seen"'
+    for table, rule in [
+        ("accept", 'holder = "_coro.seen"'),
+        ("accept", f'id = "{former_id}"'),
+        ("accept", shown),
+        ("noise", shown),
+    ]:
+        (config := tmp_path / "pyproject.toml").write_text(f'[[tool.snapdiff.{table}]]\n{rule}\nreason = "known"')
+        assert cli("diff", tmp_path, "--fail-on-leak", "--config", config).status == 0, (table, rule)
 
 
 HEARTBEATS = """

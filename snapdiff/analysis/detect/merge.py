@@ -13,6 +13,7 @@ from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.native_headers import behind_headers
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
+from snapdiff.analysis.detect.stores import chosen_store
 from snapdiff.analysis.detect.storing import making_stack, storing_stack, users_frame
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.graph.components import UndirectedGraph
@@ -47,6 +48,8 @@ def _signatures(suspect: Suspect) -> Iterator[Hashable]:
         yield "entries and their unnamed parts", top
     if not len(suspect.containers):
         return
+    if store := chosen_store(suspect):
+        yield "tables of one store", store.obj
     if not suspect.grows_in_size and suspect.growth.labels[suspect.growth.node_labels[top]].flags & Ref.ITEM:
         yield "entries and their unnamed parts", int(suspect.growth.nodes.parents[top])
     if suspect.entry_flags == Ref.ITEM | Ref.KEY:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
+from snapdiff.analysis.detect.routes import shown_paths
 from snapdiff.analysis.series.growth import BeforeAfter, Growth
-from snapdiff.model.arrays import Mask, mask_of, sum_by
+from snapdiff.model.arrays import NONE, Mask, mask_of, sum_by
 from snapdiff.model.config import Rule
 from snapdiff.model.paths import StepKind, steps_of
 from snapdiff.model.stacks import site_text
@@ -23,7 +25,7 @@ def _mostly(change: BeforeAfter, fits_key: Mask, node_count: int) -> Mask:
     )
 
 
-def _matching(growth: Growth, rule: Rule) -> Mask:
+def _matching(growth: Growth, rule: Rule, paths_of: Callable[[int], list[str]]) -> Mask:
     fits = mask_of(growth.changed, len(growth.nodes))
     if rule.type is not None:
         is_named = np.array([rule.fits_type(info.name) for info in growth.types], np.bool_)
@@ -34,7 +36,7 @@ def _matching(growth: Growth, rule: Rule) -> Mask:
         fits &= _mostly(growth.by_site, sites, len(fits)) if growth.by_site else False
     if rule.holder is not None:
         for node in np.flatnonzero(fits).tolist():
-            fits[node] = rule.fits_holder(str(growth.path(node)))
+            fits[node] = any(map(rule.fits_holder, paths_of(node)))
     return fits
 
 
@@ -47,8 +49,17 @@ def set_aside_by(rules: Sequence[Rule], growth: Growth) -> None:
     if not rules:
         return
     is_item = np.array(list(map(_is_any_entry, growth.labels)))[growth.node_labels]
+    members = np.full(len(growth.nodes), NONE)
+    members[growth.node_of] = np.arange(len(growth.node_of))
+
+    @cache
+    def paths_of(node: int) -> list[str]:
+        """A rule is copied from a table, which has the node's own path, or from a finding, which may have another."""
+        shown = shown_paths(growth, int(members[node])) if members[node] != NONE else ()
+        return list(map(str, {growth.path(node), *shown}))
+
     for rule in rules:
-        matching = np.flatnonzero(_matching(growth, rule))
+        matching = np.flatnonzero(_matching(growth, rule, paths_of))
         nodes = np.flatnonzero(growth.nodes.nearest(matching) >= 0)
         containers = np.unique(growth.nodes.parents[matching[is_item[matching]]])
         containers = containers[containers >= 0]

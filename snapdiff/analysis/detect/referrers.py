@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from snapdiff.analysis.detect.routes import Link, claimed_route, from_waiting_call
 from snapdiff.graph.hashing import factorize, mix, pair
 from snapdiff.graph.holders import HolderTree
-from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import NONE, Ints, Mask
-from snapdiff.model.paths import HolderPath
+from snapdiff.model.paths import HolderPath, path_of
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.storage.schema import Ref, Root
 
@@ -34,7 +34,8 @@ class Referrers(NamedTuple):
         return bool(snapshot.ref_starts[self.source + 1] - snapshot.ref_starts[self.source] >= self.distinct_targets)
 
     def path(self, tree: HolderTree) -> HolderPath:
-        return object_path(tree, self.source, *(tree.labels[label] for label in (self.label, *self.then)))
+        route = from_waiting_call(tree, [*claimed_route(tree, self.source), Link(self.target, tree.labels[self.label])])
+        return path_of([*(link.label for link in route), *(tree.labels[label] for label in self.then)])
 
 
 def referrers_of(tree: HolderTree, node_of: Ints, group_of: Ints, is_target: Mask | None = None) -> list[Referrers]:

@@ -13,8 +13,8 @@ import numpy as np
 from snapdiff.analysis.detect.authors import author_of_object, is_users_call
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.graph.holders import HolderTree
-from snapdiff.graph.members import attributes_of
-from snapdiff.model.arrays import NONE, Ints
+from snapdiff.graph.members import are_of_types, attributes_of
+from snapdiff.model.arrays import NONE, Ints, spans
 from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
 from snapdiff.storage.schema import TEMPORARY_LABEL, Label, Note, Origin, Ref, Root
 
@@ -33,14 +33,14 @@ Route = list[Link]
 
 def route_to(growth: Growth, obj: int) -> Route:
     """Return the clearest way from a root to an object."""
-    route = _from_main_call(growth, _claimed(growth, obj))
+    route = from_waiting_call(growth.tree, _from_main_call(growth, claimed_route(growth.tree, obj)))
     objects, refs = np.array([link.obj for link in route]), growth.snapshot.ref_labels
     by_table, by_global = (_first_ref(growth, some, objects) for some in (growth.weak_items, growth.library_globals))
     for at in reversed(range(1, len(route))):
         is_by_key = by_table[at] != NONE and route[at].label.flags & Ref.HIDDEN
         if is_by_key or (by_global[at] != NONE and _is_detour(growth, route[: at + 1])):
             ref = _attribute_or(growth, route[at].obj, by_table[at]) if is_by_key else by_global[at]
-            start = _claimed(growth, int(growth.snapshot.sources_of(np.array(ref))))
+            start = claimed_route(growth.tree, int(growth.snapshot.sources_of(np.array(ref))))
             if not set(objects[at:].tolist()).intersection(link.obj for link in start):
                 return [*start, Link(route[at].obj, growth.snapshot.labels[refs[ref]]), *route[at + 1 :]]
     return route
@@ -54,14 +54,23 @@ def path_along(growth: Growth, route: Route, *further: Label) -> HolderPath:
     return path_of([*labels, *further])
 
 
+def shown_paths(growth: Growth, obj: int) -> set[HolderPath]:
+    """Return the paths that a report may show for an object: as one that gets larger, or as an entry."""
+    tree, parent = growth.tree, int(growth.tree.objects.parents[obj])
+    if parent == NONE:
+        return set()
+    as_entry = path_along(growth, route_to(growth, parent), tree.labels[tree.claimed_as[obj]])
+    return {path_along(growth, route_to(growth, obj)), as_entry}
+
+
 def is_temporary(tree: HolderTree, obj: int) -> bool:
     """Whether only an expression or a loop that is under way holds an object, and no variable or attribute."""
     labels = (tree.labels[tree.claimed_as[holder]] for holder in reversed(tree.objects.lineage(obj)))
     return next((label for label in labels if not label.flags & (Ref.HIDDEN | Ref.ITEM)), None) == TEMPORARY_LABEL
 
 
-def _claimed(growth: Growth, obj: int) -> Route:
-    tree = growth.tree
+def claimed_route(tree: HolderTree, obj: int) -> Route:
+    """Return the way that the holder tree took."""
     return [Link(one, tree.labels[tree.claimed_as[one]]) for one in tree.objects.lineage(obj)]
 
 
@@ -81,6 +90,28 @@ def _from_main_call(growth: Growth, route: Route) -> Route:
         if objects[at] in variables:
             return [call, Link(objects[at], Label(f".{variables[objects[at]]}")), *route[at + 1 :]]
     return route
+
+
+def from_waiting_call(tree: HolderTree, route: Route) -> Route:
+    """Start at the user's coroutine or generator, if a scheduler holds it. The way there is wherever it last waited."""
+    snapshot, objects = tree.snapshot, np.array([link.obj for link in route[:-1]], np.int64)
+    is_call = (snapshot.noted(Note.IS_USERS_CALL, objects) != NONE) & ~are_of_types(snapshot, objects, "frame")
+    at = int(np.flatnonzero(is_call).max(initial=0))
+    is_awaited = is_call[:at].any()
+    if not at or not (is_awaited or path_of([link.label for link in route[: at + 1]]).is_private):
+        return route
+    return [Link(route[at].obj, Label(call_name(tree, route[at].obj))), *route[at + 1 :]]
+
+
+def call_name(tree: HolderTree, call: int) -> str:
+    """Return the name of a coroutine or a generator of the user's, such as `app.worker()`."""
+    snapshot, inner = tree.snapshot, np.array([call])
+    name = f"{snapshot.names[snapshot.noted(Note.NAME, inner)[0]]}()"
+    for _ in range(2):  # to its function or its frame, and then to the globals
+        refs = spans(snapshot.ref_starts, inner)[0]
+        inner = snapshot.ref_targets[refs[snapshot.label_flags[snapshot.ref_labels[refs]] & Ref.HIDDEN != 0]]
+    scopes = inner[(tree.objects.parents[inner] == NONE) & (tree.kind_of[inner] == Root.USER)]
+    return f"{tree.labels[tree.claimed_as[scopes[0]]].text}.{name}" if len(scopes) else name
 
 
 def _first_ref(growth: Growth, refs: Ints, objects: Ints) -> Ints:

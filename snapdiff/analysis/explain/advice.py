@@ -36,7 +36,8 @@ def ask_authors(library: Library) -> str:
 
 
 def call_it(call: Call) -> str:
-    return f"None of your functions mentions {call.undo}. Call that when each is done with."
+    when = "from time to time" if Call(call.undo or "").function == "clear" else "when each is done with"
+    return f"None of your functions mentions {call.undo}. Call that {when}."
 
 
 def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Ownership) -> Wording:
@@ -67,8 +68,13 @@ def _instead_of_editing(evidence: Evidence, ownership: Ownership) -> str:
         return ""
     is_named = call and call.name and (not call.is_constructor or _is_made_by_user(evidence, call))
     adding = f"Your code adds them with {call.name}. " if call and is_named else ""
-    library = owner.author if isinstance(owner.author, Library) else None
+    library = owner.author if isinstance(owner.author, Library) else ownership.inherited_from
     otherwise = f" If you do that already, the leak may be in {library}." if library else ""
+    if store := ownership.store:
+        return (
+            f"Your code has chosen {store.name}, which keeps in memory what is put into it. Call "
+            f"{store.name}.{store.delete}() for what is done with, or choose a store on disk.{otherwise}"
+        )
     if call and call.unset_limit:
         return f"{adding}Its {call.unset_limit} is None, so it keeps them all. Set that limit."
     if call and call.undo == "del":
@@ -82,7 +88,7 @@ def _instead_of_editing(evidence: Evidence, ownership: Ownership) -> str:
         return f"{adding}Check that it calls {call.undo} for each, also after an error.{otherwise}"
     if call and call.undo and adding:
         return f"{adding}Undo that with {call.undo} when each is done with, or add them only once.{otherwise}"
-    if not (owner.is_private or ownership.is_inherited or (call and library)):
+    if not (owner.is_private or ownership.inherited_from or (call and library)):
         return ""
     if not library and owner.path.root_category == "native code":
         return "Native code holds them, and the snapshots do not say which. Look for a handle that is never released."

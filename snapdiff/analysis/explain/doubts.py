@@ -23,6 +23,10 @@ UNTIL_CHUNKS_ARE_CACHED = (
     "HDF5 caches a megabyte of chunks for each open dataset, and the file's metadata too, which could explain this "
     "much. Run twice as long."
 )
+UNTIL_VARIABLES_ARE_CACHED = (
+    "netCDF caches up to 64 MB of chunks for each open variable, which could explain this much. Lower that with "
+    "netCDF4.set_chunk_cache() before you open the file, and run again."
+)
 UNTIL_A_COLLECTION = "A collection would free them, but none did between these snapshots. Run longer to see their peak."
 UNTIL_THEY_ADD_UP = (
     "The figures are estimates for the few that stay, since the total varies by more than they add. They may be meant "

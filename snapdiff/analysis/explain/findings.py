@@ -184,6 +184,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
         identical_share=evidence.identical_share,
         bound_bytes=bound[1] if bound else None,
         graph=graph,
+        _first_found=str(evidence.first_found) if fields["holder"] else "",
         _is_rebuilt=leak.main.is_rebuilt,
         _gpu_share=_gpu_share(evidence, fields["bytes_by_snapshot"]),
         _heap_share=_heap_share(evidence),

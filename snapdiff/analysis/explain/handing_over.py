@@ -34,6 +34,9 @@ def by_call(evidence: Evidence, owner: Owner, call: Call, is_running: bool) -> C
         or (leave and (owner.is_held_directly or evidence.is_users_class(evidence.entry_type)))
     ):
         return call._replace(undo=call.undo or leave)
+    is_consumed = evidence.loses_entries or call.function.startswith("send")
+    if owner.is_users_object and evidence.container_is_a("collections.deque") and is_consumed and _are_users(evidence):
+        return call  # a backlog of the user's own objects
     if not is_running:
         return None
     closers = (undoing.way_to_close(snapshot, int(found.objects[-1])) for found in evidence.library_types)

@@ -18,6 +18,7 @@ from snapdiff.analysis.detect.authors import (
 )
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.leaks import Leak
+from snapdiff.analysis.detect.stores import Store, chosen_store
 from snapdiff.analysis.detect.storing import making_stack, users_frame
 from snapdiff.analysis.explain import handing_over, undoing
 from snapdiff.analysis.explain.definitions import leaked_functions
@@ -40,13 +41,14 @@ class Ownership(NamedTuple):
     frames: tuple[Frame, ...] = ()  # its lines that store or make the objects
     call: Call | None = None  # the user's call that leads there
     reason: str = ""  # why it is that library, where no holder shows it
-    is_inherited: bool = False  # the container is a base class's, on an object of the user's class
+    inherited_from: Library | None = None  # whose base class has the container, on an object of the user's class
+    store: Store | None = None  # that the user's code has chosen, and a library fills
     place: HolderPath = HolderPath(())  # of the container, in the terms of the library at fault
     possible_call: Call | None = None  # by which the user's code may add them, where no stack says who does
 
     @property
     def is_users_container(self) -> bool:
-        return self.owner.author == Origin.USER and not (self.owner.objects or self.is_inherited or self.library)
+        return self.owner.author == Origin.USER and not (self.owner.objects or self.inherited_from or self.library)
 
 
 def ownership_of(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
@@ -92,14 +94,16 @@ def _of_main_part(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
     if evidence.is_unheld and diagnosis.kind == "native-held":
         return _of_unheld(evidence, owner)
     if owner.author == Origin.USER and not owner.objects:
-        if not _is_inherited_state(evidence):
+        if not (base := _library_of_inherited_state(evidence)):
             return Ownership(owner)
-        return _by_stack(evidence, diagnosis, owner, evidence.storing_stack)._replace(is_inherited=True)
+        return _by_stack(evidence, diagnosis, owner, evidence.storing_stack)._replace(inherited_from=base)
     if isinstance(owner.author, Library) and evidence.container_is_a("functools._lru_cache_wrapper"):
         return _blaming(evidence, owner, owner.author)
     found = _by_who_stores(evidence, diagnosis, owner)
     if found.library and handing_over.is_wrapped_function(evidence, owner):
         return Ownership(owner, call=found.call or Call(""))
+    if found.library and (store := chosen_store(evidence.leak.main)):
+        return Ownership(owner, store=store)
     return found
 
 
@@ -143,12 +147,13 @@ def _of_unheld(evidence: Evidence, owner: Owner) -> Ownership:
     return _blaming(evidence, owner, found.library)._replace(reason=found.reason) if found else Ownership(owner)
 
 
-def _is_inherited_state(evidence: Evidence) -> bool:
-    """Whether the container is an attribute that a library's base class keeps on an object of the user's class."""
+def _library_of_inherited_state(evidence: Evidence) -> Library | None:
+    """Return the library whose base class keeps the container as an attribute, on an object of the user's class."""
     snapshot = evidence.snapshot
     calls = calls_by_author(snapshot, [frame for frame in evidence.storing_stack if frame.line])
     bases = evidence.owner_type.bases if evidence.owner_type else ()
-    return bool(calls) and isinstance(calls[0][0], Library) and calls[0][0] in map(snapshot.library_of, bases)
+    storer = calls[0][0] if calls else None
+    return storer if isinstance(storer, Library) and storer in map(snapshot.library_of, bases) else None
 
 
 def _by_stack(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, stack: list[Frame]) -> Ownership:

@@ -65,12 +65,16 @@ class Call(NamedTuple):
     unset_limit: str | None = None  # that the called object offers
 
     @property
+    def function(self) -> str:
+        return _function_of(self.name)
+
+    @property
     def is_verb(self) -> bool:
         return self.adds and not self.is_constructor
 
     @property
     def is_of_containers(self) -> bool:
-        match = _VERB(_function_of(self.name))
+        match = _VERB(self.function)
         return bool(match and match[2].lower() in _OF_CONTAINERS)
 
     @property

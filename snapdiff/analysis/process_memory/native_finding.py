@@ -12,7 +12,12 @@ from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.storing import making_stack
 from snapdiff.analysis.explain.advice import ask_authors, call_it
 from snapdiff.analysis.explain.diagnosis import Runtime
-from snapdiff.analysis.explain.doubts import UNTIL_CHUNKS_ARE_CACHED, UNTIL_PAGES_ARE_CACHED, as_near_error
+from snapdiff.analysis.explain.doubts import (
+    UNTIL_CHUNKS_ARE_CACHED,
+    UNTIL_PAGES_ARE_CACHED,
+    UNTIL_VARIABLES_ARE_CACHED,
+    as_near_error,
+)
 from snapdiff.analysis.explain.extensions import Extension, extension_behind, is_bridge, registered_by
 from snapdiff.analysis.explain.findings import (
     blame_fields,
@@ -36,10 +41,11 @@ from snapdiff.model.units import short_name, size
 
 _MOST_BUSY = 8  # the others of a larger pool of connections may be idle
 # By a part of a shared library's name: the type that has a cache, its default size with the headers, and the doubt.
-_CACHES = {
-    "sqlite3": ("sqlite3.Connection", 2_200_000, UNTIL_PAGES_ARE_CACHED),
-    "hdf5": ("h5py._hl.files.File", 3_200_000, UNTIL_CHUNKS_ARE_CACHED),
-}
+_CACHES = (
+    ("sqlite3", "sqlite3.Connection", 2_200_000, UNTIL_PAGES_ARE_CACHED),
+    ("hdf5", "h5py._hl.files.File", 3_200_000, UNTIL_CHUNKS_ARE_CACHED),
+    ("hdf5", "netCDF4._netCDF4.Variable", 70_000_000, UNTIL_VARIABLES_ARE_CACHED),
+)
 _AT_SHUTDOWN = {
     True: ["The memory was freed by the time that Python had shut down, so it had an owner, and was not lost."],
     False: ["It was still not freed when Python had shut down."],
@@ -113,11 +119,12 @@ def _details(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) -> li
 def _as_cache(growth: Growth, gained: UnattributedGrowth) -> str | None:
     """Return the doubt, if the library that allocated the memory caches at least that much by default."""
     library = shared_library_of(gained.sites[0].stack) if gained.sites else ""
-    for name, (owner, cache_bytes, doubt) in _CACHES.items():
+    for name, owner, cache_bytes, doubt in _CACHES:
         if name in library:
             is_owner = np.array([info.is_a(owner) for info in growth.types])[growth.by_type.keys]
             count = min(growth.by_type.count_before[is_owner].sum(), _MOST_BUSY)
-            return doubt if gained.series[-1] <= cache_bytes * count else None
+            if gained.series[-1] <= cache_bytes * count:
+                return doubt
     return None
 
 
@@ -162,6 +169,10 @@ def _of_owners(
     growth: Growth, owners: list[int], call: Call | None, extension: Extension | None, held: str = "native memory"
 ) -> dict[str, Any]:
     snapshot = growth.snapshot
+    called = [obj for obj in owners if call and call_of_method(snapshot, [call.function], [obj])]
+    owners = called or owners
+    # A wrapper stands for the handle within it.
+    owners = [obj for obj in owners if set(growth.tree.objects.lineage(obj)[:-1]).isdisjoint(owners)]
     names = [*dict.fromkeys(short_name(snapshot.types[snapshot.type_of[obj]].name) for obj in owners)]
     sentences = [f"The likeliest owner is {_paths(growth, owners)}."]
     if call:

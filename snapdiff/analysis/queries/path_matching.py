@@ -14,15 +14,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from snapdiff.analysis.detect.routes import call_name
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.jit import kernel
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
+from snapdiff.model.snapshot import NO_NOTES
 from snapdiff.model.units import short_name
-from snapdiff.storage.schema import Ref
+from snapdiff.storage.schema import Note, Ref
 
 LONGEST_PATH = 2000
 # A shell takes quotes away, and a terminal wraps a long path.
 _IGNORED = re.compile(r"""[\s"'\\]""")
+_CALL = re.compile(r"[\w.<>]+\(\)(?=\.)")
 _GAP, _ITEM = "...", "[*]"
 _ANY_REFERENCE, _CLAIMS_ONLY, _NO_REFERENCE = range(3)
 
@@ -68,7 +71,7 @@ class PathMatcher:
 
         Any references count, and not only those that the holder tree chose. A path that fits no object but is that of
         a node, as one through a folded chain is, gives the objects of that node. The start of a path may be left out,
-        or replaced by the class of the object that it leads to.
+        or replaced by the class of the object that it leads to, or by the name of the user's call that it leads to.
         """
         tree = self._tree
         for is_loose in (False, True):
@@ -80,12 +83,26 @@ class PathMatcher:
             if len(nodes := self._run(self._nodes, moves, end)):
                 found = np.flatnonzero(mask_of(nodes, len(tree.nodes))[tree.node_of])
                 return np.asarray(found[tree.is_step(found)])
+        if call := _CALL.match(text[:LONGEST_PATH]):
+            rest = self._automaton(text[call.end() :], False)
+            if len(found := self._run(self._objects, *rest, self._calls_named(call[0]))):
+                return found
         for dot in reversed([at for at, letter in enumerate(text[:LONGEST_PATH]) if letter == "."]):
             if types := self._types_named.get(text[:dot]):
                 instances = np.flatnonzero(np.isin(tree.snapshot.type_of, types))
                 if len(found := self._run(self._objects, *self._automaton(text[dot:], False), instances)):
                     return found
         return self._run(self._objects, *self._automaton(_GAP + _with_dot(text), False))
+
+    def _calls_named(self, name: str) -> Ints:
+        snapshot = self._tree.snapshot
+        calls = snapshot.notes.get(Note.IS_USERS_CALL, NO_NOTES).objects
+        numbers = snapshot.noted(Note.NAME, calls)
+        ends = [
+            number for number in np.unique(numbers[numbers != NONE]) if name.endswith(f"{snapshot.names[number]}()")
+        ]
+        likely = calls[np.isin(numbers, ends)]
+        return np.asarray(likely[[f".{call_name(self._tree, call)}".endswith(f".{name}") for call in likely.tolist()]])
 
     @cached_property
     def _types_named(self) -> dict[str, list[int]]:

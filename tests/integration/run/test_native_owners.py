@@ -330,6 +330,21 @@ def test_compiled_class_without_a_module_may_own_native_memory(tmp_path):
     assert traits["PyFrame"] & Trait.OPAQUE and not traits["dict"] & Trait.OPAQUE
 
 
+def test_chunk_cache_of_netcdf_is_no_sure_leak_and_a_smaller_one_settles_it(tmp_path):
+    require("netCDF4")
+    setup = """import netCDF4
+{}
+file, count = netCDF4.Dataset("rows.nc", "w"), 0
+rows = file.createVariable("rows", "f8", (file.createDimension("time"), file.createDimension("x", 3000)))"""
+    reports = []
+    for name, setting in (("default", ""), ("small", "netCDF4.set_chunk_cache(100_000)")):
+        (tmp_path / name).mkdir()
+        reports.append(report_on(tmp_path / name, setup.format(setting), "rows[count] = count; count += 1"))
+    assert reports[0]["verdict"] == "suspect" and "netCDF caches" in reports[0]["findings"][0]["details"][-1]
+    rates = [sum(found["bytes_per_interval"] for found in report["findings"]) for report in reports]
+    assert rates[1] < rates[0] / 10
+
+
 def test_chunk_cache_of_hdf5_is_no_sure_leak(tmp_path):
     require("h5py")
     setup = """import h5py

@@ -8,6 +8,7 @@ from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
 from snapdiff.analysis.series.working_set import PASSING_BYTES
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
+from snapdiff.graph.members import referring_to
 from snapdiff.model.arrays import NONE
 from snapdiff.storage.schema import Note, Root
 
@@ -39,9 +40,11 @@ def sampling_error(suspect: Suspect, thresholds: Thresholds) -> Exemption | None
 
 
 def caught_in_a_call(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Exempt a little memory in a variable that only the last snapshot saw, since a timer stops a program anywhere."""
+    """Exempt a little memory in a call that only the last snapshot saw, since a timer stops a program anywhere."""
     growth = suspect.growth
-    if suspect.kind != Root.STACK or not growth.trends.is_by_timer or not _is_in_a_new_variable(suspect):
+    if not growth.trends.is_by_timer:
+        return None
+    if not ((suspect.kind == Root.STACK and _is_in_a_new_variable(suspect)) or _is_one_new_thread(suspect)):
         return None
     if suspect.bytes[-1] > _WORKING_SHARE * (growth.snapshot.about.metrics.resident_bytes or 0):
         return None
@@ -56,6 +59,17 @@ def newly_named(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     return Exemption(
         "working", "is in a variable that only the last snapshot has", "A later snapshot would confirm it."
     )
+
+
+def _is_one_new_thread(suspect: Suspect) -> bool:
+    """Whether the last snapshot has one running thread more than all the others, as for a request that is served."""
+    growth, counts = suspect.growth, suspect.top_series
+    if suspect.grows_in_size or len(counts) <= 2 or np.ptp(counts[:-1]):
+        return False
+    is_thread = np.array([info.is_a("threading.Thread") for info in growth.types], np.bool_)
+    threads = suspect.entries[is_thread[growth.type_numbers[growth.snapshot.type_of[suspect.entries]]]]
+    is_one_more = suspect.by_type.count_delta[is_thread[suspect.by_type.keys]].sum() == 1
+    return bool(is_one_more and 0 < len(threads) == len(referring_to(growth.snapshot, threads, "frame")))
 
 
 def _is_in_a_new_variable(suspect: Suspect) -> bool:

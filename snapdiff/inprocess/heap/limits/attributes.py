@@ -56,6 +56,12 @@ _KNOWN_LIMITS = {
     "queue.Queue": {"queue": _own("maxsize")},
     "asyncio.queues.Queue": {"_queue": _own("_maxsize")},
     "multiprocessing.queues.Queue": {"_buffer": _IF_GIVEN},
+    "trio._channel.MemoryChannelState": {"data": _own("max_buffer_size")},
+    "anyio.streams.memory._MemoryObjectStreamState": {"buffer": _own("max_buffer_size")},
+    "anyio.streams.memory.MemoryObjectStreamState": {"buffer": _own("max_buffer_size")},
+    "streamlit.runtime.caching.ttl_cache.TTLCache": dict.fromkeys(
+        ("_data", "_expirations", "_sizes"), _own("_maxsize")
+    ),
     "asyncio.base_events.BaseEventLoop": {"_scheduled": _CANCELLED_TIMERS},
     "logging.handlers.MemoryHandler": {"buffer": _IF_FLUSHED},
     "cachelib.simple.SimpleCache": {"_cache": ("op", "+", _own("_threshold"), ("const", 1))},

@@ -140,6 +140,21 @@ def test_variable_that_a_timer_caught_in_a_call(tmp_path, counts, verdict):
 
 
 @pytest.mark.parametrize(
+    ("counts", "held_by_each", "verdict"),
+    [((1, 1, 1, 2), "frame", "no-leak"), ((1, 1, 1, 20), "frame", "suspect"), ((1, 1, 1, 2), "Result", "suspect")],
+    ids=["one that serves a request", "many", "one that has ended"],
+)
+def test_thread_that_only_the_last_snapshot_has(tmp_path, counts, held_by_each, verdict):
+    for number, count in enumerate(counts):
+        heap = Heap()
+        for thread in heap.add_list("threads", "threading.Thread", count):
+            heap.add("bytes", 40_000, heap.add(held_by_each, 100, thread, ".serve()"), ".body")
+        facts = {"taken_at": 1000 + number, "every_s": 1, "figures": {"resident_bytes": 100_000_000}}
+        heap.write(tmp_path / f"{number}.snapdiff", **facts)
+    assert snapdiff.diff(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(
     ("root", "modules", "verdict"),
     [
         (Root.LIBRARY, (9, 9, 12, 30), "no-leak"),

@@ -56,7 +56,9 @@ def _with_bases(evidence: Evidence, views: Ints) -> int:
 def pinning_views(evidence: Evidence) -> Diagnosis | None:
     snapshot, objects = evidence.snapshot, evidence.leak.objects
     shown = snapshot.noted(Note.VIEW_BYTES, objects)
-    views, shown_bytes = objects[shown != NONE], int(shown[shown != NONE].sum())
+    # The base may be a view itself, of memory that a C library has handed over.
+    is_view = (shown != NONE) & ~np.isin(evidence.tree.objects.parents[objects], objects[shown != NONE])
+    views, shown_bytes = objects[is_view], int(shown[is_view].sum())
     if not len(views):
         return None
     pinned_bytes = _with_bases(evidence, views)
