@@ -44,6 +44,7 @@ class ProcessStats(NamedTuple):
     tensor_bytes: int | None = None
     gpu_reserved_bytes: int | None = None  # what PyTorch's CUDA allocator has taken from all devices
     gpu_requested_bytes: int | None = None  # how much of that its live tensors have asked for
+    file_bytes: int | None = None  # the part of the resident memory that is pages of mapped files
 
 
 class SnapshotInfo(NamedTuple):

@@ -282,6 +282,18 @@ LIBRARIES = {
                 self._buffer.append(item)
             def ping(self, item):
                 self._sent.append(item)
+        class Sprites:
+            def __init__(self):
+                self._sprites, self._places = [], bytearray()
+            def append(self, sprite):
+                self._sprites.append(sprite)
+                self._places += bytes(300)
+            def remove(self, sprite): pass
+        class Transport(threading.Thread):
+            def run(self):
+                scratch = bytearray(50_000)
+                threading.Event().wait()
+            def close(self): pass
         class World:
             def __init__(self):
                 self._members = {}
@@ -572,6 +584,15 @@ ALONE = {
         def step(n):
             Sheep()
         """, "shop-kit keeps them for you"),
+    "list and buffer behind one call": Case(
+        None, "sprites = kit.Sprites()\ndef step(n):\n    sprites.append(bytes(500))  # call", "Sprites.remove()"
+    ),
+    "threads of a library's class": Case(
+        None, "def step(n):\n    n % 4 or kit.Transport(daemon=True).start()", "Transport.close()"
+    ),
+    "queue for each client": Case(
+        None, "import queue\nqueues = []\ndef step(n):\n    queues.append(queue.Queue())  # call", "Remove the entries"
+    ),
     "queue of a library": Case("shop-kit 1.4", "def step(n):\n    kit.publish()  # call", "its consumer runs"),
     "entry of a constructor": Case("shop-kit 1.4", "def step(n):\n    kit.Board()", "mentions Board.unregister()"),
     "client that is never closed": Case(None, "def step(n):\n    n % 4 or kit.Client()", "Client.close()"),

@@ -144,20 +144,27 @@ def _nested(suspects: list[Suspect], of_object: Ints) -> Iterator[tuple[int, int
 def _stored_together(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
     """Yield pairs of containers that gain entries in step, through one call or in one library's object."""
     groups: defaultdict[Hashable, list[tuple[int, int]]] = defaultdict(list)
+    in_library: dict[int, int | None] = {}
     for number, suspect in enumerate(suspects):
         tree, stack = suspect.growth.tree, storing_stack(suspect.growth, suspect.containers, suspect.entries)
         calls = stack or making_stack(suspect.growth, suspect.objects)
         called = [frame for frame in takewhile(lambda frame: frame.origin != Origin.USER, calls) if frame.line]
         member = number, max(int(suspect.top_series[-1] - suspect.top_series[0]), 1)
+        in_library[number] = outermost_library_object(tree, suspect.example)
         if called and (line := users_frame(calls)):
             groups[line, called[-1].file].append(member)
-        elif not stack and (owner := outermost_library_object(tree, suspect.example)) is not None:
+        elif not stack and (owner := in_library[number]) is not None:
             may_be_users = object_path(tree, suspect.example).last_name in (tree.snapshot.about.users_names or ())
             groups[owner, may_be_users].append(member)
     for members in groups.values():
         for (number, gain), (other, other_gain) in combinations(members, 2):
             ratio = max(gain, other_gain) / min(gain, other_gain)
-            if round(ratio) <= _MOST_ENTRIES_PER_CALL and abs(ratio - round(ratio)) <= _RATE_ERROR * ratio:
+            is_in_step = round(ratio) <= _MOST_ENTRIES_PER_CALL and abs(ratio - round(ratio)) <= _RATE_ERROR * ratio
+            # A buffer has no count of entries to compare.
+            has_buffer = suspects[number].grows_in_size or suspects[other].grows_in_size
+            if is_in_step or (
+                has_buffer and in_library[number] is not None and in_library[number] == in_library[other]
+            ):
                 yield number, other
 
 

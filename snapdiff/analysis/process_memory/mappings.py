@@ -1,4 +1,4 @@
-"""Finds growth in a process's memory mappings: paging in, copy-on-write, shared memory and fragmentation.
+"""Finds growth in a process's memory mappings: paging in, copy-on-write, shared memory, files and fragmentation.
 
 Each check returns a finding, and whether that is a leak or ends by itself.
 """
@@ -109,15 +109,27 @@ def gain_in_mappable_objects(growth: Growth) -> int:
     return int(growth.by_type.bytes_delta[is_mappable[growth.by_type.keys]].sum())
 
 
+def _is_in_objects(growth: Growth, filling: dict[int, Ints], mapped: Ints) -> bool:
+    """Whether objects account for most of a growth in mappings, and so have a finding of their own."""
+    paged_in = sum(int(untouched[0] - untouched[-1]) for untouched in filling.values())
+    return bool(gain_in_mappable_objects(growth) + paged_in >= (mapped[-1] - mapped[0]) / 2)
+
+
+def _file_pages(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | None:
+    series = metric(growth.heaps, "file_bytes")
+    if series is None or not growth.trends.rise(series, _LEAST_BYTES) or _is_in_objects(growth, filling, series):
+        return None
+    title = "Pages of mapped files count as resident once they are read, and the system drops them when it needs room"
+    advice = "Nothing to fix, unless the program maps ever more files and never closes them."
+    return MappedGrowth(_finding(growth, "file-pages", title, advice, series), False)
+
+
 def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | None:
     mapped, segments = (metric(growth.heaps, name) for name in ("shared_memory_bytes", "segment_bytes"))
     series = max((c for c in (mapped, segments) if c is not None), key=lambda c: c[-1] - c[0], default=None)
     if series is None or not growth.trends.rise(series, _LEAST_SHARED_BYTES):
         return None
-    in_objects = gain_in_mappable_objects(growth) + sum(
-        int(untouched[0] - untouched[-1]) for untouched in filling.values()
-    )
-    if in_objects >= (series[-1] - series[0]) / 2:
+    if _is_in_objects(growth, filling, series):
         return None
     found = _finding(growth, "shared-memory", "Shared memory keeps growing", SHARED_MEMORY, series)
     mapped_bytes = 0 if mapped is None else max(int(mapped[-1] - mapped[0]), 0)
@@ -145,6 +157,7 @@ def find_mapped_growth(growth: Growth, leaking_nodes: Ints) -> list[MappedGrowth
         _paging_in(growth, filling, leaking_nodes),
         _copy_on_write(growth),
         _shared_memory(growth, filling),
+        _file_pages(growth, filling),
         _unreturned(growth),
     )
     return list(filter(None, found))

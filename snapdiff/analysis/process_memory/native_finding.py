@@ -27,6 +27,7 @@ from snapdiff.analysis.explain.findings import (
     site_fields,
     trend_fields,
 )
+from snapdiff.analysis.explain.releasing import releasing_call
 from snapdiff.analysis.explain.undoing import Call, call_of_method, is_never_undone, stores_into
 from snapdiff.analysis.process_memory.owned import owners_on_lines, possible_owners, users_names_on, was_freed
 from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth, fills_old_mappings
@@ -149,8 +150,13 @@ def _fault_fields(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) 
     if call := registered_by(tree, [list(stack)]):
         title = f"What {call.name} makes is never removed"
         return {"title": title, "advice": f"That line calls {call.name}. {call_it(call)}"}
+    call = None if gained.was_freed else releasing_call(tree, users_names_on(tree.snapshot, stacks[:1]))
+    if call and is_never_undone(tree.snapshot, call):
+        otherwise = f" If it is meant to be freed for you, the leak may be in {extension.library}." if extension else ""
+        title = f"What {call.name} makes is never freed"
+        return {"title": title, "advice": f"That line calls {call.name}. {call_it(call)}{otherwise}"}
     if extension:
-        return _of_extension(gained, growth, owners, extension)
+        return _of_extension(gained, growth, owners, extension, call)
     advice = (
         "That line calls native code, which keeps what it allocates there. Find the matching free, close or "
         "release, or else what that code is asked to store, such as the rows of a database in memory."
@@ -185,7 +191,9 @@ def _of_owners(
     return {"title": title, "advice": " ".join(sentences)}
 
 
-def _of_extension(gained: UnattributedGrowth, growth: Growth, owners: list[int], found: Extension) -> dict[str, Any]:
+def _of_extension(
+    gained: UnattributedGrowth, growth: Growth, owners: list[int], found: Extension, making: Call | None
+) -> dict[str, Any]:
     stack, library = gained.sites[0].stack, found.library
     check = "If that line makes something that has a close or a free, check that you call it. "
     if gained.was_freed and owners:
@@ -195,6 +203,8 @@ def _of_extension(gained: UnattributedGrowth, growth: Growth, owners: list[int],
         )
     elif gained.was_freed:
         check = f"Something keeps what those calls make. {_check_other_lines(growth)}"
+    elif making:
+        check = f"First check that your code calls {making.undo} for each result of {making.name}, also after an error."
     elif owners and gained.was_freed is None:
         check += f"If it adds to {_paths(growth, owners)}, that is where the memory goes."
     else:

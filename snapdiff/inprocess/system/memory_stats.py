@@ -64,6 +64,7 @@ def _linux_memory() -> dict[str, int]:
         "peak_bytes": sizes.get("VmHWM", 0),
         "committed_bytes": sizes["VmData"],
         "shared_memory_bytes": sizes.get("RssShmem", 0),
+        "file_bytes": sizes.get("RssFile", 0),
     }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import sys
 
 import pytest
@@ -38,6 +39,11 @@ class Index:
         while self.first:
             address, self.first = self.first, read(self.first).value
             free(address)
+def GX_CreateRGBSurfaceFromFile():
+    return block()
+load_model = GX_render = GX_CreateRGBSurfaceFromFile
+def GX_FreeSurface(): pass
+GX_FreeFile = GX_free = delete_model = GX_FreeSurface
 class Model:
     def __init__(self):
         self.handle = {handle}
@@ -328,6 +334,40 @@ def test_compiled_class_without_a_module_may_own_native_memory(tmp_path):
     """
     traits = {info.name: info.traits for info in snapdiff.load(record(tmp_path, source, snapshots=1)[0]).types}
     assert traits["PyFrame"] & Trait.OPAQUE and not traits["dict"] & Trait.OPAQUE
+
+
+@pytest.mark.parametrize(
+    ("setup", "function", "undo"),
+    [
+        ("", "GX_CreateRGBSurfaceFromFile", "GX_FreeSurface"),
+        ("def end():\n    engine.GX_FreeSurface()", "GX_CreateRGBSurfaceFromFile", None),
+        ("", "load_model", None),
+        ("", "GX_render", None),
+    ],
+    ids=["never freed", "freed somewhere", "deleting is no unloading", "makes nothing"],
+)
+def test_what_a_c_function_makes_is_the_callers_to_free(tmp_path, setup, function, undo):
+    (leak,) = report_on(tmp_path, setup, f"engine.{function}()")["findings"]
+    assert re.findall(r"None of your functions mentions (\w+)", leak["advice"]) == [undo] * bool(undo)
+    assert (leak["title"] == f"What {function}() makes is never freed") == bool(undo)
+
+
+def test_owner_is_the_object_whose_method_adds(tmp_path):
+    setup = "index, model = engine.Index(), engine.Model()"
+    (leak,) = report_on(tmp_path, setup, "model and index.insert()")["findings"]
+    assert "The likeliest owner is __main__.index." in leak["advice"]
+
+
+def test_pages_of_a_mapped_file_are_named_and_are_no_leak(tmp_path):
+    setup = """import ctypes
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+(file := open("data", "w+b")).truncate(1 << 30)
+address = libc.mmap(None, ctypes.c_size_t(1 << 30), 1, 1, file.fileno(), ctypes.c_size_t(0))"""
+    if "tmpfs" in subprocess.check_output(["stat", "-fc%T", tmp_path], text=True):
+        pytest.skip("files in memory count as shared memory")
+    report = report_on(tmp_path, setup, "ctypes.string_at(address := address + 100_000, 100_000)")
+    assert (report["verdict"], [found["kind"] for found in report["bounded"]]) == ("no-leak", ["file-pages"])
 
 
 def test_chunk_cache_of_netcdf_is_no_sure_leak_and_a_smaller_one_settles_it(tmp_path):

@@ -9,6 +9,7 @@ from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.recognisers.cpython.schedulers import users_unfinished
 from snapdiff.analysis.explain.sites import starting_lines
+from snapdiff.analysis.explain.undoing import way_to_close
 from snapdiff.graph.members import targets_of
 from snapdiff.storage.schema import Note, Origin
 
@@ -19,10 +20,13 @@ def running_threads(evidence: Evidence) -> Diagnosis | None:
     thread = evidence.find("threading.Thread")
     if thread is None or not evidence.are_running(thread):
         return None
+    advice = "Give each a way to stop, such as a threading.Event, and join it; shut each executor down, or share one."
+    if thread.info.origin == Origin.LIBRARY and (close := way_to_close(evidence.snapshot, int(thread.objects[-1]))):
+        advice = f"See that {close} is called for each when it is done with, also after an error."
     return Diagnosis(
         "threads",
         "Threads are started and never end",
-        "Give each a way to stop, such as a threading.Event, and join it; shut each executor down, or share one.",
+        advice,
         thread,
         reason="The threads are still running, and each keeps its stack and its variables.",
         subject="threads running",

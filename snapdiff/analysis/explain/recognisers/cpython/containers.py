@@ -50,7 +50,8 @@ def identical_clones(evidence: Evidence) -> Diagnosis | None:
 
 def _is_queue(evidence: Evidence) -> bool:
     names = evidence.holder_name + evidence.holder.last_name
-    return evidence.container_is_a(*_QUEUES) or QUEUE.fits(names)
+    holds_queues = QUEUE.fits(evidence.entry_type.name) or evidence.entry_type.is_a(*_QUEUES)  # one for each client
+    return evidence.container_is_a(*_QUEUES) or (QUEUE.fits(names) and not holds_queues)
 
 
 def _clones(evidence: Evidence) -> Diagnosis:
