@@ -6,7 +6,8 @@ breadth-first from one kind of root at a time, and each object is claimed once, 
 - A hidden reference takes no step: its target joins its holder's node.
 - A chain is folded: an object of the same type as one of its four nearest holders joins that holder's node. It is
   walked to its end at once, or a doubly linked list would be split between its head and its tail. A list in a list
-  is ordinary data, so plain containers are folded only from the third in a row.
+  is ordinary data, so plain containers are folded only from the third in a row. All coroutines have one type, so
+  they too are folded only where the label repeats.
 - Frames are walked one at a time, outermost first, so that a path does not depend on where the program happens to be.
 - Last-resort references wait until the ordinary ones of the roots so far are used up.
 - A profiler's objects are not entered before the profiler's turn, so what only they hold ends up beneath them.
@@ -24,7 +25,7 @@ from snapdiff.graph.hashing import factorize, mix_in_kernel, table_slots
 from snapdiff.graph.jit import kernel, lean_kernel
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
-from snapdiff.model.snapshot import Roots, Snapshot
+from snapdiff.model.snapshot import RESUMABLE, Roots, Snapshot
 from snapdiff.storage.schema import Label, Ref, Root, Trait
 
 _GARBAGE_LABEL = Label("<garbage>")
@@ -77,7 +78,7 @@ def holder_tree(snapshot: Snapshot) -> HolderTree:
         snapshot.ref_labels,
         snapshot.label_flags,
         snapshot.type_of,
-        snapshot.types_with(Trait.COMMON),
+        snapshot.types_with(Trait.COMMON) | np.array([info.name in RESUMABLE for info in snapshot.types], np.bool_),
         np.stack(roots).astype(np.int32),
         mask_of(roots.objects[roots.kinds == Root.PROFILER], count),
         objects,

@@ -16,6 +16,8 @@ from snapdiff.model.stacks import Stacks, is_import
 from snapdiff.model.values import Values
 from snapdiff.storage.schema import Frame, Label, Library, Note, Origin, Root, SiteTotal, Trait, Trigger, TypeInfo
 
+RESUMABLE = ("coroutine", "generator", "async_generator")  # the types of calls that can wait
+
 
 class ProcessStats(NamedTuple):
     """The memory statistics that the system and the allocators gave for the process. None is unknown."""
@@ -45,6 +47,7 @@ class ProcessStats(NamedTuple):
     gpu_reserved_bytes: int | None = None  # what PyTorch's CUDA allocator has taken from all devices
     gpu_requested_bytes: int | None = None  # how much of that its live tensors have asked for
     file_bytes: int | None = None  # the part of the resident memory that is pages of mapped files
+    file_mappings: int | None = None  # how many mappings of data files it has
 
 
 class SnapshotInfo(NamedTuple):

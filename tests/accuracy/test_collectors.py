@@ -120,6 +120,13 @@ CASES = {
             LEAKS or dialog.deleteLater()
             app.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         """),
+    "PySide6.QtWidgets": ("QGraphicsScene.clear()", """
+        from PySide6.QtWidgets import QApplication, QGraphicsScene
+        app, scene = QApplication(["app", "-platform", "offscreen"]), QGraphicsScene()
+        def step(n):
+            LEAKS or scene.clear()
+            scene.addEllipse(n, n, 5, 5)
+        """),
     "gevent": ("Kill each", """
         import gevent
         class Lease:

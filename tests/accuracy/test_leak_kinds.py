@@ -669,6 +669,7 @@ def test_slight_record_of_numbers_is_no_leak_in_a_library_and_is_one_in_the_prog
     [
         ("client.send(bytes(1000))", "client.reset_mock()", "A mock records every call"),
         ("seen.get().append(bytes(1000))", "seen.set([])", "bytes objects pile up in the value of a context variable"),
+        ("log.get().append(bytes(1000))", "log.set([])", "bytes objects pile up in the default of a context variable"),
         (
             "v = ContextVar('v'); token = v.set(bytes(1000))",
             "v.reset(token)",
@@ -680,7 +681,7 @@ def test_state_that_the_standard_library_keeps_out_of_sight(tmp_path, leaking, t
     source = f"""
     from contextvars import ContextVar
     from unittest import mock
-    client, seen = mock.Mock(), ContextVar("seen")
+    client, seen, log = mock.Mock(), ContextVar("seen"), ContextVar("log", default=[])
     seen.set([])
     def step(n):
         {leaking}; THEN

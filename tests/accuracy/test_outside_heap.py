@@ -1,5 +1,6 @@
 """The ways in which real programs grow outside their heap, each beside a twin that does not."""
 
+import subprocess
 import sys
 
 import pytest
@@ -11,7 +12,7 @@ pytestmark = linux_only
 
 
 def kinds(report):
-    outside = ("native", "paging-in", "copy-on-write", "shared-memory", "fragmentation")
+    outside = ("native", "paging-in", "copy-on-write", "shared-memory", "fragmentation", "file-pages")
     return [f.kind for f in report.findings], [f.kind for f in report.bounded if f.kind in outside]
 
 
@@ -50,6 +51,34 @@ def test_buffer_beyond_the_memory_is_a_finding(tmp_path):
     """
     report = snapdiff.diff(*record(tmp_path, source))
     assert kinds(report) == (["paging-in"], []) and "lower the buffer's size" in report.findings[0].advice
+
+
+MAPPED_FILE = """
+import ctypes, mmap, os
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+(file := open("data", "w+b")).truncate(length := 2 * os.sysconf("SC_PHYS_PAGES") * 4096)
+def mapped(length):
+    return libc.mmap(None, ctypes.c_size_t(length), mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), ctypes.c_size_t(0))
+"""
+
+
+@slow
+@pytest.mark.parametrize(
+    ("start", "read", "expected", "holder"),
+    [
+        ("rows = mmap.mmap(file.fileno(), 0)", "rows.read(1 << 16)", ([], ["file-pages"]), "__main__.rows"),
+        ("rows = mapped(1 << 30)", "ctypes.string_at(rows + (n << 16), 1 << 16)", ([], ["file-pages"]), None),
+        ("", "ctypes.string_at(mapped(1 << 16), 1 << 16)", (["file-mappings"], []), None),
+    ],
+    ids=["larger than the memory", "mapped by compiled code", "mapped again and again"],
+)
+def test_pages_of_a_mapped_file_are_no_leak_but_ever_more_mappings_may_be(tmp_path, start, read, expected, holder):
+    if "tmpfs" in subprocess.check_output(["stat", "-fc%T", tmp_path], text=True):
+        pytest.skip("files in memory count as shared memory")
+    report = snapdiff.diff(*record(tmp_path, f"{MAPPED_FILE}{start}\ndef step(n):\n    {read}\n"))
+    assert kinds(report) == expected and report.verdict == ("suspect" if report.findings else "no-leak")
+    assert [found.holder for found in (*report.findings, *report.bounded) if found.kind.startswith("file")] == [holder]
 
 
 @slow

@@ -22,6 +22,40 @@ def test_function_that_starts_each_round_by_calling_itself(tmp_path):
     assert leak.title == "Calls of play() pile up on the stack"
 
 
+def test_coroutine_that_tries_again_by_awaiting_itself(tmp_path):
+    source = """
+    import asyncio, snapdiff
+    async def connect(attempt):
+        reply = bytearray(5000)
+        await asyncio.sleep(0)
+        if attempt % 100 == 0:
+            snapdiff.capture(f"{attempt // 100}.snapdiff")
+        if attempt < 400:
+            await connect(attempt + 1)
+    asyncio.run(connect(1))
+    """
+    run(tmp_path, source)
+    assert [leak.title for leak in snapdiff.diff(tmp_path).findings] == ["Calls of connect() pile up on the stack"]
+
+
+def test_tasks_that_a_wait_leaves_pending_are_not_said_to_be_held_by_the_finished_ones(tmp_path):
+    source = """
+    import asyncio, snapdiff
+    async def main():
+        stop = asyncio.Event()
+        for n in range(1, 401):
+            tasks = map(asyncio.create_task, (asyncio.sleep(0), stop.wait()))
+            done, _ = await asyncio.wait(list(tasks), return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.create_task(take(n))
+    async def take(n):
+        n % 100 or snapdiff.capture(f"{n // 100}.snapdiff")
+    asyncio.run(main())
+    """
+    run(tmp_path, source)
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert (leak.holder, leak.other_holders) == ("__main__.main().stop._waiters[*]", [])
+
+
 def test_backlog_of_a_queue_between_processes_has_the_queues_name(tmp_path):
     source = """
     import multiprocessing

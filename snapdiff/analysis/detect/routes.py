@@ -16,6 +16,7 @@ from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.members import are_of_types, attributes_of
 from snapdiff.model.arrays import NONE, Ints, spans
 from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
+from snapdiff.model.snapshot import RESUMABLE
 from snapdiff.storage.schema import TEMPORARY_LABEL, Label, Note, Origin, Ref, Root
 
 _MOST_DIRECT_STEPS = 3
@@ -95,7 +96,7 @@ def _from_main_call(growth: Growth, route: Route) -> Route:
 def from_waiting_call(tree: HolderTree, route: Route) -> Route:
     """Start at the user's coroutine or generator, if a scheduler holds it. The way there is wherever it last waited."""
     snapshot, objects = tree.snapshot, np.array([link.obj for link in route[:-1]], np.int64)
-    is_call = (snapshot.noted(Note.IS_USERS_CALL, objects) != NONE) & ~are_of_types(snapshot, objects, "frame")
+    is_call = (snapshot.noted(Note.IS_USERS_CALL, objects) != NONE) & are_of_types(snapshot, objects, *RESUMABLE)
     at = int(np.flatnonzero(is_call).max(initial=0))
     is_awaited = is_call[:at].any()
     if not at or not (is_awaited or path_of([link.label for link in route[: at + 1]]).is_private):

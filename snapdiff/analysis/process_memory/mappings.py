@@ -5,6 +5,7 @@ Each check returns a finding, and whether that is a leak or ends by itself.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from snapdiff.analysis.explain.findings import finding_id, trend_fields
 from snapdiff.analysis.explain.recognisers import runtime_of
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import metric, slack_of
-from snapdiff.analysis.trend.snapshots import per_interval
+from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import Ints
 from snapdiff.model.report import Finding
@@ -115,13 +116,30 @@ def _is_in_objects(growth: Growth, filling: dict[int, Ints], mapped: Ints) -> bo
     return bool(gain_in_mappable_objects(growth) + paged_in >= (mapped[-1] - mapped[0]) / 2)
 
 
-def _file_pages(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | None:
-    series = metric(growth.heaps, "file_bytes")
-    if series is None or not growth.trends.rise(series, _LEAST_BYTES) or _is_in_objects(growth, filling, series):
+def _of_files(growth: Growth, filling: dict[int, Ints]) -> list[int]:
+    """Return those of the filling buffers that are mapped files. Any other mmap counts as shared memory."""
+    in_files, shared = (metric(growth.heaps, name) for name in ("file_bytes", "shared_memory_bytes"))
+    if in_files is None or shared is None or in_files[-1] - in_files[0] < max(shared[-1] - shared[0], _LEAST_BYTES):
+        return []
+    return [obj for obj in filling if growth.snapshot.types[growth.snapshot.type_of[obj]].name == "mmap.mmap"]
+
+
+def _file_pages(growth: Growth, files: list[int]) -> MappedGrowth | None:
+    series, counts = (metric(growth.heaps, name) for name in ("file_bytes", "file_mappings"))
+    if series is None or counts is None or not (files or growth.trends.rise(series, _LEAST_BYTES)):
         return None
-    title = "Pages of mapped files count as resident once they are read, and the system drops them when it needs room"
-    advice = "Nothing to fix, unless the program maps ever more files and never closes them."
-    return MappedGrowth(_finding(growth, "file-pages", title, advice, series), False)
+    if _is_in_objects(growth, {}, series):
+        return None
+    if growth.trends.fit(counts, Thresholds().objects).state == "growing":
+        title = f"Files are mapped ever more often: {counts[0]:,} mappings at first, and {counts[-1]:,} at the end"
+        advice = (
+            "Each mapping lasts until it is unmapped, and a process may have only so many. Look for an mmap without a "
+            "munmap, or for compiled libraries' files that are never closed. A database may have a limit of its own."
+        )
+        return MappedGrowth(replace(_finding(growth, "file-mappings", title, advice, series), trend="unknown"), True)
+    title = "Pages of mapped files count as resident once they are used, and the system drops them when it needs room"
+    holder = str(object_path(growth.tree, max(files, key=lambda obj: growth.snapshot.sizes[obj]))) if files else None
+    return MappedGrowth(_finding(growth, "file-pages", title, "Nothing to fix.", series, holder=holder), False)
 
 
 def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | None:
@@ -153,11 +171,13 @@ def _unreturned(growth: Growth) -> MappedGrowth | None:
 
 def find_mapped_growth(growth: Growth, leaking_nodes: Ints) -> list[MappedGrowth]:
     filling = _filling(growth)
+    files = _of_files(growth, filling)
+    filling = {obj: series for obj, series in filling.items() if obj not in files}
     found = (
         _paging_in(growth, filling, leaking_nodes),
         _copy_on_write(growth),
         _shared_memory(growth, filling),
-        _file_pages(growth, filling),
+        _file_pages(growth, files),
         _unreturned(growth),
     )
     return list(filter(None, found))

@@ -13,7 +13,7 @@ from typing import Any
 from snapdiff.inprocess.interpreter.c_api import python_function, system_library
 from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.system.memory_limits import headroom_of
-from snapdiff.inprocess.system.page_stats import inherited_stats, segment_stats, sizes_in
+from snapdiff.inprocess.system.page_stats import inherited_stats, mapping_stats, segment_stats, sizes_in
 from snapdiff.storage.original_os import system
 
 
@@ -166,7 +166,7 @@ def _windows_memory() -> dict[str, int]:
 
 
 _READERS = {
-    "linux": (_linux_memory, _limit, _glibc_allocators, inherited_stats, segment_stats),
+    "linux": (_linux_memory, _limit, _glibc_allocators, inherited_stats, mapping_stats, segment_stats),
     "darwin": (_macos_memory, _limit),
     "win32": (_windows_memory, _limit),
 }

@@ -18,6 +18,7 @@ _IS_TOUCHED = bytes(bool(value & _TOUCHED_FLAGS) for value in range(256))
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
 _SEGMENTS = "/dev/shm"
 _MAKE_SEGMENTS = ("multiprocessing.shared_memory", "posix_ipc", "SharedArray")
+_NO_DATA_FILE = re.compile(rb"\.so\b|^(dev/|memfd:|SYSV)").search
 _loaded_at = unix_time()
 
 
@@ -55,6 +56,13 @@ def inherited_stats() -> dict[str, int]:
             return {}
     sizes = sizes_in("/proc/self/smaps_rollup")
     return {"inherited_bytes": max(sizes["Anonymous"] - sizes["Private_Dirty"], 0)}
+
+
+def mapping_stats() -> dict[str, int]:
+    """Return how many mappings of files the process has, apart from shared libraries and shared memory."""
+    with open("/proc/self/maps", "rb") as file:
+        paths = (line.partition(b" /")[2] for line in file)
+        return {"file_mappings": sum(1 for path in paths if path and not _NO_DATA_FILE(path))}
 
 
 def segment_stats() -> dict[str, int]:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 import sys
 
 import pytest
@@ -356,18 +355,6 @@ def test_owner_is_the_object_whose_method_adds(tmp_path):
     setup = "index, model = engine.Index(), engine.Model()"
     (leak,) = report_on(tmp_path, setup, "model and index.insert()")["findings"]
     assert "The likeliest owner is __main__.index." in leak["advice"]
-
-
-def test_pages_of_a_mapped_file_are_named_and_are_no_leak(tmp_path):
-    setup = """import ctypes
-libc = ctypes.CDLL(None)
-libc.mmap.restype = ctypes.c_void_p
-(file := open("data", "w+b")).truncate(1 << 30)
-address = libc.mmap(None, ctypes.c_size_t(1 << 30), 1, 1, file.fileno(), ctypes.c_size_t(0))"""
-    if "tmpfs" in subprocess.check_output(["stat", "-fc%T", tmp_path], text=True):
-        pytest.skip("files in memory count as shared memory")
-    report = report_on(tmp_path, setup, "ctypes.string_at(address := address + 100_000, 100_000)")
-    assert (report["verdict"], [found["kind"] for found in report["bounded"]]) == ("no-leak", ["file-pages"])
 
 
 def test_chunk_cache_of_netcdf_is_no_sure_leak_and_a_smaller_one_settles_it(tmp_path):

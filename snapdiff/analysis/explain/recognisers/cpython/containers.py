@@ -7,6 +7,7 @@ import numpy as np
 from snapdiff.analysis.detect.hidden_entries import times_as_long
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
+from snapdiff.analysis.explain.undoing import way_to_empty
 from snapdiff.model.name_patterns import ASSET, QUEUE
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import TEMPORARY_LABEL, Origin, Ref, Trait
@@ -156,6 +157,9 @@ def container(evidence: Evidence) -> Diagnosis:
     advice = f"Remove the entries of {name} when they are finished with."
     if evidence.container_is_a("list", "tuple"):
         advice += " If only the latest matter, keep them in a collections.deque(maxlen=...)."
+    main = evidence.leak.main
+    if main.gains_only_parts and (emptying := way_to_empty(evidence.snapshot, main.example)):  # as in a Qt scene
+        advice += f" To remove them all, call {emptying}."
     if is_queue:
         remedy = "Add consumers" if evidence.loses_entries else "Make sure that a consumer runs"
         advice = f"{remedy}, or give it a maximum size."

@@ -81,6 +81,13 @@ def context_variable(evidence: Evidence) -> Diagnosis | None:
             variables,
             reason="A context keeps every ContextVar that was ever set in it, with its value.",
         )
+    if evidence.owner_type and evidence.owner_type.name == "_contextvars.ContextVar":
+        return Diagnosis(
+            "container",
+            f"{evidence.subject} pile up in the default of a context variable",
+            f"Give {evidence.holder.last_name} no default, and set a new value for each piece of work.",
+            reason="All tasks and threads share one default value for as long as they have set no other.",
+        )
     if not evidence.owner_type or evidence.owner_type.name not in _CONTEXT_PARTS:
         return None
     return Diagnosis(
@@ -93,7 +100,11 @@ def context_variable(evidence: Evidence) -> Diagnosis | None:
 
 def recursion(evidence: Evidence) -> Diagnosis | None:
     """Recognise calls that pile up on a stack. The frames of ever more threads are recognised earlier."""
-    if evidence.root_kind != Root.STACK or len(evidence.route) > 1 or not evidence.entry_type.is_a("frame"):
+    if (
+        evidence.root_kind != Root.STACK
+        or len(evidence.route) > 1
+        or not evidence.entry_type.is_a("frame", "coroutine")
+    ):
         return None
     return Diagnosis(
         "container",

@@ -13,15 +13,15 @@ from snapdiff.analysis.explain.sites import starting_lines
 from snapdiff.analysis.explain.undoing import class_members
 from snapdiff.graph.members import are_of_types, referring_to, targets_of
 from snapdiff.model.arrays import NONE, Ints
+from snapdiff.model.snapshot import RESUMABLE
 from snapdiff.storage.schema import Note, Origin, Trait
 
-_RESUMABLE = ("coroutine", "generator", "async_generator")
 _SAMPLED = 20
 
 
 def unfinished_calls(evidence: Evidence) -> Diagnosis | None:
     """Recognise the user's coroutines and generators in the tasks of a library such as trio, Twisted or SimPy."""
-    for found in filter(None, map(evidence.find, _RESUMABLE)):
+    for found in filter(None, map(evidence.find, RESUMABLE)):
         calls = users_unfinished(evidence, found)
         if not (len(calls) and _are_scheduled(evidence, calls, Origin.LIBRARY) and (names := evidence.names_of(calls))):
             continue
