@@ -593,6 +593,12 @@ ALONE = {
     "queue for each client": Case(
         None, "import queue\nqueues = []\ndef step(n):\n    queues.append(queue.Queue())  # call", "Remove the entries"
     ),
+    "own list that a cache keeps": Case(None, """
+        import functools
+        log_of = functools.lru_cache(8)(lambda user: [])
+        def step(n):
+            log_of(0).append(bytes(500))  # call
+        """, "Remove the entries of log_of"),
     "queue of a library": Case("shop-kit 1.4", "def step(n):\n    kit.publish()  # call", "its consumer runs"),
     "entry of a constructor": Case("shop-kit 1.4", "def step(n):\n    kit.Board()", "mentions Board.unregister()"),
     "client that is never closed": Case(None, "def step(n):\n    n % 4 or kit.Client()", "Client.close()"),

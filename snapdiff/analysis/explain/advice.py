@@ -64,7 +64,7 @@ def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Owner
 def _instead_of_editing(evidence: Evidence, ownership: Ownership) -> str:
     """Return the remedy where the container is another's, or "" where the user can change it directly."""
     owner, call = ownership.owner, ownership.call
-    if ownership.is_users_container:
+    if ownership.is_users_container or (owner.has_runtime_holder and not call and _is_filled_by_user(evidence)):
         return ""
     is_named = call and call.name and (not call.is_constructor or _is_made_by_user(evidence, call))
     adding = f"Your code adds them with {call.name}. " if call and is_named else ""
@@ -157,6 +157,12 @@ def _unmentioned_undo(evidence: Evidence, call: Call | None) -> str | None:
     stack = [frame for frame in evidence.storing_stack if frame.line]
     undo = way_to_unregister(evidence.snapshot, stack[0]) if call and call.is_constructor and stack else None
     return undo if is_never_undone(evidence.snapshot, Call("", undo)) else None
+
+
+def _is_filled_by_user(evidence: Evidence) -> bool:
+    """Whether the user's line itself appends to a list that another only keeps, as a cache keeps a result."""
+    names = names_used(evidence.snapshot, evidence.storing_stack[:1])
+    return evidence.container_is_a("list") and not {"append", "extend"}.isdisjoint(names)
 
 
 def _is_made_by_user(evidence: Evidence, call: Call) -> bool:
