@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 import snapdiff
-from tests.support.programs import every_python, leaks_in, record, slow
+from tests.support.programs import every_python, leaks_in, record, require, slow
 
 pytestmark = slow
 
@@ -222,3 +222,52 @@ def test_few_survivors_among_many_that_are_replaced_are_found(tmp_path, strays, 
             flying[{strays} * (n // 100):] = fresh
     """
     assert [found.holder for found in snapdiff.diff(*record(tmp_path, source)).findings] == holders
+
+
+@slow
+def test_strings_that_a_compiled_mapping_hides_go_with_the_requests_that_keep_it(tmp_path):
+    """multidict keeps the lower case of each key out of the collector's sight, and a copy shares it."""
+    require("multidict")
+    source = """
+    import multidict, types
+    app = types.SimpleNamespace(ctx=types.SimpleNamespace(recent=[]))
+    def step(n):
+        headers = multidict.CIMultiDict({f"X-Trace-{n}" * 20: ""})
+        app.ctx.recent.append(request := types.SimpleNamespace(ctx=types.SimpleNamespace(body=bytes(500))))
+        request.headers = headers.copy()
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert (leak.holder, leak.other_holders, leak.library) == ("__main__.app.ctx.recent[*]", [], None)
+
+
+def test_list_deep_in_a_scene_is_named_though_all_its_nodes_have_one_class(tmp_path):
+    source = """
+    class Node:
+        def __init__(self, child=None):
+            self.child, self.bullets, self.data = child, [], bytes(100)
+    scene = Node(Node())
+    def step(n):
+        scene.child.bullets.append(Node(Node(Node())))
+    """
+    (leak,) = leaks_in(record(tmp_path, source))
+    assert leak.holder == "__main__.scene.child.bullets[*]" and leak.stored_at == ["step app.py:6"]
+
+
+@pytest.mark.parametrize(("limit", "holders"), [(None, ["__main__.game.level.spawned[*]"]), (5000, [])])
+def test_container_is_found_though_its_entries_hold_objects_of_its_owners_class(tmp_path, limit, holders):
+    source = f"""
+    import collections
+    class Node:
+        def __init__(self, level=None):
+            self.level, self.data = level, bytes(500)
+    class Level:
+        def __init__(self):
+            self.spawned = collections.deque(maxlen={limit})
+    class Spawn:
+        def __init__(self):
+            self.node = Node()
+    game = Node(Level())
+    def step(n):
+        game.level.spawned.append(Spawn())
+    """
+    assert [leak.holder for leak in leaks_in(record(tmp_path, source))] == holders

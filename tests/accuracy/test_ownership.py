@@ -294,6 +294,16 @@ LIBRARIES = {
                 scratch = bytearray(50_000)
                 threading.Event().wait()
             def close(self): pass
+        class Tally(collections.Counter):
+            def __setitem__(self, key, count):
+                super().__setitem__(key, count)
+        def pairs():
+            yield os.urandom(500)
+        class Session:
+            def __init__(self):
+                self._state = {"rows": []}
+            def __getitem__(self, key):
+                return self._state[key]
         class World:
             def __init__(self):
                 self._members = {}
@@ -598,7 +608,13 @@ ALONE = {
         log_of = functools.lru_cache(8)(lambda user: [])
         def step(n):
             log_of(0).append(bytes(500))  # call
-        """, "Remove the entries of log_of"),
+        """, "line of yours appends"),
+    "library's subclass of a dict": Case(
+        None, "tally = kit.Tally(a=1)\ndef step(n):\n    tally.update(kit.pairs())  # call", "Delete each key"
+    ),
+    "own list in a library's state": Case(
+        None, "state = kit.Session()\ndef step(n):\n    state['rows'].append(bytes(500))  # call", "yours appends"
+    ),
     "queue of a library": Case("shop-kit 1.4", "def step(n):\n    kit.publish()  # call", "its consumer runs"),
     "entry of a constructor": Case("shop-kit 1.4", "def step(n):\n    kit.Board()", "mentions Board.unregister()"),
     "client that is never closed": Case(None, "def step(n):\n    n % 4 or kit.Client()", "Client.close()"),

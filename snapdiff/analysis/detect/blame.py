@@ -20,6 +20,7 @@ from snapdiff.storage.schema import Note, Ref, Root, Trait
 _ACCOUNTED = 5
 _MOST_ROUNDS = 8
 _FAIR_PART = 0.1
+MOST_PARTS = 8  # of one entry
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,23 @@ class Suspect:
         """The objects at the top: the entries of the growing container, or the objects that get larger."""
         at_top = self.objects[np.isin(self.growth.node_of[self.objects], self.tops)]
         steps = at_top[self.growth.tree.is_step(at_top)]
-        return steps if len(steps) else at_top
+        return at_top if not len(steps) else steps if self.grows_in_size else self._in_one_container(steps)
+
+    def _in_one_container(self, at_top: Ints) -> Ints:
+        """Return the entries of the container that most of these objects are beneath, if they only seem to be above it.
+
+        An object shares the node of a near holder of its type, as the parts of a scene's nodes share the scene's.
+        """
+        tree, objects = self.growth.tree, self.objects
+        parents = tree.objects.parents[at_top]
+        if (self.growth.node_of[parents[parents != NONE]] >= self.tops.min()).sum() <= len(at_top) / 2:
+            return at_top
+        steps = objects[tree.is_step(objects) & (tree.objects.parents[objects] != NONE)]
+        fullest = commonest(tree.objects.parents[steps])
+        held = steps[tree.objects.parents[steps] == fullest]
+        if len(held) <= max(len(at_top) / MOST_PARTS, MOST_PARTS):
+            return at_top
+        return held if (tree.objects.nearest(held)[at_top] != NONE).mean() > 0.5 else at_top
 
     @cached_property
     def containers(self) -> Ints:
@@ -210,11 +227,14 @@ class Blame:
                 break
             tops = np.union1d(tops, self._topmost(more & multiplies))
 
+        parts, wholes = self._parts_of_inner(tops)
+        tops = np.setdiff1d(tops, parts)
         # The keys and the values of one container are one suspect, and so is the container's own storage.
         is_item = growth.is_item[tops]
         numbers, _ = factorize(np.where(is_item, pair(nodes.parents[tops], tops * 0), -1 - tops))
         suspect_of = np.full(len(nodes), NONE, np.int32)
         suspect_of[tops] = numbers
+        suspect_of[parts] = suspect_of[wholes]
         suspect_of = nodes.inherit(suspect_of)
         suspect_of[taken] = NONE
         is_free = ((suspect_of == NONE) | heavier) & ~taken
@@ -228,6 +248,25 @@ class Blame:
 
     def _topmost(self, candidates: Mask) -> Ints:
         return self._growth.nodes.topmost(np.flatnonzero(candidates))
+
+    def _parts_of_inner(self, tops: Ints) -> tuple[Ints, Ints]:
+        """Return the tops whose objects mostly belong to the entries of a top beneath them, and those inner tops.
+
+        An object shares the node of a near holder of its type, so the parts of new entries can seem to be above them.
+        """
+        growth, tree = self._growth, self._growth.tree
+        parents = growth.nodes.parents[tops]
+        outer = np.where(parents == NONE, NONE, growth.nodes.nearest(tops)[parents])
+        inner = np.setdiff1d(tops[outer != NONE], outer)
+        if not len(inner):
+            return inner, inner
+        entry_of = tree.objects.nearest(np.flatnonzero(mask_of(inner, len(growth.nodes))[growth.node_of]))
+        members = np.flatnonzero(mask_of(outer[outer != NONE], len(growth.nodes))[growth.node_of])
+        held = members[entry_of[members] != NONE]
+        groups, firsts = factorize(pair(growth.node_of[held], growth.node_of[entry_of[held]]))
+        parts, wholes = growth.node_of[held[firsts]], growth.node_of[entry_of[held[firsts]]]
+        is_most = 2 * np.bincount(groups) > np.bincount(growth.node_of[members])[parts]
+        return parts[is_most], wholes[is_most]
 
     def _unaccounted(self, tops: Ints, candidates: Mask) -> tuple[Mask, Mask]:
         """Return the candidates that grow faster than new entries above them explain: in count, and in size."""

@@ -8,8 +8,8 @@ from itertools import combinations, takewhile
 
 import numpy as np
 
-from snapdiff.analysis.detect.authors import outermost_library_object
-from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.authors import is_compiled, outermost_library_object
+from snapdiff.analysis.detect.blame import MOST_PARTS, Suspect
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.native_headers import behind_headers
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
@@ -112,7 +112,8 @@ def _made_together(suspects: list[Suspect]) -> Iterator[tuple[int, Hashable]]:
 def _owned_natively(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
     """Yield pairs of a natively held suspect and the suspect on whose behalf it is held.
 
-    The evidence is that one line made both, or that the second has wrappers of the first one's type.
+    The evidence is that one line made both, or that the second has wrappers of the first one's type, or objects of the
+    extension that made the first.
     """
     growth, snapshot = suspects[0].growth, suspects[0].growth.snapshot
     for number, suspect in enumerate(suspects):
@@ -122,9 +123,29 @@ def _owned_natively(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
         is_wrapper = np.array([known.name in info.bases and info.space == "gpu" for known in growth.types])
         for other, owner in enumerate(suspects):
             wrappers = owner.by_type.count_delta[is_wrapper[owner.by_type.keys]].sum()
-            if other != number and (wrappers > 0 or set(suspect.sites[:1]) & set(owner.sites)):
+            if other != number and (
+                wrappers > 0 or set(suspect.sites[:1]) & set(owner.sites) or _hides(owner, suspect)
+            ):
                 yield number, other
                 break
+
+
+def _hides(owner: Suspect, lost: Suspect) -> bool:
+    """Whether a suspect has gained enough compiled objects of the extension that made the lost values to hold them.
+
+    Such objects need not tell the collector of their strings, and a copy shares them with one from another line.
+    """
+    growth, snapshot = lost.growth, lost.growth.snapshot
+    stack = making_stack(growth, lost.objects) if len(lost.lost_counts) else []
+    if not (stack and is_compiled(stack[0]) and (library := snapshot.library_of(stack[0].file))):
+        return False
+    totals = owner.by_type.totals_by(owner.by_type.keys)
+    infos = (growth.types[key] for key in totals.keys.tolist())
+    are_its = [
+        bool(info.traits & Trait.OPAQUE) and library in map(snapshot.library_of, (info.name, *info.bases))
+        for info in infos
+    ]
+    return bool(0 < lost.by_type.count_delta.sum() <= MOST_PARTS * totals.count_delta[are_its].sum())
 
 
 def _nested(suspects: list[Suspect], of_object: Ints) -> Iterator[tuple[int, int]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.detect.blame import Blame, Suspect
+from snapdiff.analysis.detect.blame import MOST_PARTS, Blame, Suspect
 from snapdiff.analysis.detect.bounds import expired_by, share_beyond_limit, unbounded_holders
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.bounded import waits_for_collector
@@ -25,7 +25,6 @@ from snapdiff.storage.schema import Root
 
 MOST_LEAKING = 200  # a limit on the work of explaining. Exempt suspects do not count, so it cannot change a verdict.
 MOST_BOUNDED = 10
-_MOST_PARTS = 8
 _MOST_SLOT_BYTES = 128  # for each entry of a hash table that has just doubled
 _SLOT_BYTES, _SAME_SIZE = 8, 1.01
 _LEAST_OWNER_SHARE = 0.8  # of the rate of its field
@@ -182,7 +181,7 @@ def _without_parts_of(exempt: list[tuple[Suspect, Exemption]], leaking: list[Sus
 
     def is_part(lost: Suspect, owner: Suspect) -> bool:
         gains = (suspect.by_type.count_delta.sum() for suspect in (lost, owner))
-        return bool(set(lost.sites[:1]) & set(owner.sites)) and next(gains) <= _MOST_PARTS * next(gains)
+        return bool(set(lost.sites[:1]) & set(owner.sites)) and next(gains) <= MOST_PARTS * next(gains)
 
     owners = [suspect for suspect, _ in exempt if suspect.kind != Root.NATIVE]
     return [one for one in leaking if not (len(one.lost_counts) and any(is_part(one, owner) for owner in owners))]
@@ -198,7 +197,7 @@ def _without_thread_states(leaking: list[Suspect]) -> list[Suspect]:
 
     def is_state(held: Suspect) -> bool:
         count, size_bytes = held.by_type.count_delta.sum(), held.by_type.bytes_delta.sum()
-        return any(0 < count <= _MOST_PARTS * threads and size_bytes < gain_bytes / 2 for threads, gain_bytes in gains)
+        return any(0 < count <= MOST_PARTS * threads and size_bytes < gain_bytes / 2 for threads, gain_bytes in gains)
 
     if all(one.kind != Root.NATIVE for one in leaking):
         return leaking

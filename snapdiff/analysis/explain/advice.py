@@ -64,7 +64,7 @@ def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Owner
 def _instead_of_editing(evidence: Evidence, ownership: Ownership) -> str:
     """Return the remedy where the container is another's, or "" where the user can change it directly."""
     owner, call = ownership.owner, ownership.call
-    if ownership.is_users_container or (owner.has_runtime_holder and not call and _is_filled_by_user(evidence)):
+    if ownership.is_users_container:
         return ""
     is_named = call and call.name and (not call.is_constructor or _is_made_by_user(evidence, call))
     adding = f"Your code adds them with {call.name}. " if call and is_named else ""
@@ -92,6 +92,11 @@ def _instead_of_editing(evidence: Evidence, ownership: Ownership) -> str:
         return ""
     if not library and owner.path.root_category == "native code":
         return "Native code holds them, and the snapshots do not say which. Look for a handle that is never released."
+    if not call and _is_filled_by_user(evidence):
+        return (
+            "That line of yours appends them to a list. Remove them when they are finished with. If only the latest "
+            "matter, keep them in a collections.deque(maxlen=...)."
+        )
     keeper = library.name if library else owner.path.steps[0].text.strip("<>")
     undo = (call and call.undo) or way_to_dispose(evidence.snapshot, evidence.route[-1].obj)
     perhaps = f", which may be {undo}" if undo else ""
@@ -161,7 +166,7 @@ def _unmentioned_undo(evidence: Evidence, call: Call | None) -> str | None:
 
 def _is_filled_by_user(evidence: Evidence) -> bool:
     """Whether the user's line itself appends to a list that another only keeps, as a cache keeps a result."""
-    names = names_used(evidence.snapshot, evidence.storing_stack[:1])
+    names = names_used(evidence.snapshot, [frame for frame in evidence.storing_stack if frame.line][:1])
     return evidence.container_is_a("list") and not {"append", "extend"}.isdisjoint(names)
 
 

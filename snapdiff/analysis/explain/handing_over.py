@@ -25,6 +25,8 @@ def by_call(evidence: Evidence, owner: Owner, call: Call, is_running: bool) -> C
     # What is left after a call has been undone is bookkeeping: ids, empty sets and dead weak references.
     is_content = _are_users(evidence) or any(not found.info.traits & Trait.PLUMBING for found in evidence.types)
     is_content = is_content or (undoing.is_never_undone(snapshot, call) and _has_users_keys(evidence))
+    # The library's class is itself the mapping, as a subclass of Counter is.
+    is_content = is_content or (call.adds and owner.is_held_directly and owner.objects[0] in evidence.containers)
     if owner.is_users_object and (limit := _unset_limit(evidence, owner, call)):
         return call._replace(unset_limit=limit)
     if (

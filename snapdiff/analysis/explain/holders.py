@@ -99,7 +99,8 @@ def _distinct(paths: list[HolderPath]) -> list[HolderPath]:
     """Drop the paths that lead to, or further into, a container that an earlier path names."""
     kept: list[HolderPath] = []
     for path in paths:
-        if not any(path.is_within(other) or path.container == other.container for other in kept):
+        is_on_the_way = path == path.container and any(other.is_within(path) for other in kept)
+        if not is_on_the_way and not any(path.is_within(other) or path.container == other.container for other in kept):
             kept.append(path)
     return kept
 
