@@ -12,8 +12,8 @@ from snapdiff.model.units import plural, size
 
 
 def _fits(rule: Rule, finding: Finding) -> bool:
-    holders, types = [finding.holder or "", finding._first_found, *finding.other_holders], finding.types or [""]
-    ids = None, finding.id, finding_id(finding._first_found, types[0])
+    holders, types = [finding.holder or "", *finding._first_found, *finding.other_holders], finding.types or [""]
+    ids = None, finding.id, *(finding_id(path, types[0]) for path in finding._first_found[:1])
     return rule.id in ids and any(map(rule.fits_holder, holders)) and rule.fits_type(types[0])
 
 

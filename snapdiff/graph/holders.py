@@ -25,7 +25,7 @@ from snapdiff.graph.hashing import factorize, mix_in_kernel, table_slots
 from snapdiff.graph.jit import kernel, lean_kernel
 from snapdiff.graph.trees import Forest
 from snapdiff.model.arrays import NONE, Ints, Mask, mask_of
-from snapdiff.model.snapshot import RESUMABLE, Roots, Snapshot
+from snapdiff.model.snapshot import Roots, Snapshot
 from snapdiff.storage.schema import Label, Ref, Root, Trait
 
 _GARBAGE_LABEL = Label("<garbage>")
@@ -78,7 +78,7 @@ def holder_tree(snapshot: Snapshot) -> HolderTree:
         snapshot.ref_labels,
         snapshot.label_flags,
         snapshot.type_of,
-        snapshot.types_with(Trait.COMMON) | np.array([info.name in RESUMABLE for info in snapshot.types], np.bool_),
+        snapshot.types_with(Trait.COMMON) | np.array([info.name == "coroutine" for info in snapshot.types], np.bool_),
         np.stack(roots).astype(np.int32),
         mask_of(roots.objects[roots.kinds == Root.PROFILER], count),
         objects,

@@ -85,8 +85,8 @@ class Finding:
     _for_authors: ForAuthors | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
     _gpu_share: float = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # of its growth in bytes
     _heap_share: float = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # likewise
-    # The holder tree's own path to the objects, which a stored rule may have in place of `holder`.
-    _first_found: str = field(default="", repr=False, compare=False, metadata=PRIVATE)
+    # The holder tree's own paths, which a stored rule may have in place of `holder` and `other_holders`.
+    _first_found: tuple[str, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
     _is_rebuilt: bool = field(default=False, repr=False, compare=False, metadata=PRIVATE)  # no earlier entry is left
 
     @property

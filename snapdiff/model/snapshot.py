@@ -47,7 +47,7 @@ class ProcessStats(NamedTuple):
     gpu_reserved_bytes: int | None = None  # what PyTorch's CUDA allocator has taken from all devices
     gpu_requested_bytes: int | None = None  # how much of that its live tensors have asked for
     file_bytes: int | None = None  # the part of the resident memory that is pages of mapped files
-    file_mappings: int | None = None  # how many mappings of data files it has
+    repeated_mappings: int | None = None  # of parts of data files that are mapped already
 
 
 class SnapshotInfo(NamedTuple):

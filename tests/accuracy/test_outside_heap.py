@@ -82,6 +82,25 @@ def test_pages_of_a_mapped_file_are_no_leak_but_ever_more_mappings_may_be(tmp_pa
 
 
 @slow
+def test_private_mapping_is_not_taken_for_a_file_that_is_read_beside_it(tmp_path):
+    source = """ring, rows = mmap.mmap(-1, length, mmap.MAP_PRIVATE | 0x4000), mmap.mmap(file.fileno(), 0)
+def step(n):
+    ring.write(rows.read(1 << 13) * 8)
+"""
+    assert kinds(snapdiff.diff(*record(tmp_path, MAPPED_FILE + source)))[0] == ["paging-in"]
+
+
+@slow
+def test_database_that_maps_each_of_ever_more_files_once_is_no_suspect(tmp_path):
+    source = """def step(n):
+    global file
+    (file := open(f"{n}.table", "w+b")).truncate(1 << 16)
+    ctypes.string_at(mapped(1 << 16), 1 << 16)
+"""
+    assert "file-mappings" not in kinds(snapdiff.diff(*record(tmp_path, MAPPED_FILE + source)))[0]
+
+
+@slow
 @pytest.mark.parametrize(
     ("table", "expected"),
     [("[bytes(2000) + b'x' for _ in range(20_000)]", ["copy-on-write"]), ("bytearray(20_000)", [])],

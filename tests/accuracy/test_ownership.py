@@ -261,7 +261,7 @@ LIBRARIES = {
             def enter_room(self, name):
                 self._rooms[name] = os.urandom(500)
             def leave_room(self, name): pass
-        class Saver:
+        class MemorySaver:
             def __init__(self):
                 self.blobs, self.writes = {}, collections.defaultdict(list)
             def put(self, key):
@@ -269,15 +269,17 @@ LIBRARIES = {
             def put_writes(self, key):
                 self.writes[key].append(os.urandom(500))
             def delete_thread(self, key): pass
+        class Bucket(MemorySaver): pass
         class Flow:
             def __init__(self, saver=None):
-                self.saver = saver or Saver()
+                self.saver = saver or MemorySaver()
             def invoke(self, key):
                 self.saver.put(key)
                 key % 3 and self.saver.put_writes(key)
         class Pipe:
             def __init__(self):
                 self._buffer, self._sent = collections.deque(), collections.deque()
+                self._receivers = []
             def send(self, item):
                 self._buffer.append(item)
             def ping(self, item):
@@ -304,6 +306,11 @@ LIBRARIES = {
                 self._state = {"rows": []}
             def __getitem__(self, key):
                 return self._state[key]
+        class Mailer:
+            def __init__(self):
+                self._delivered = collections.deque()
+            def send(self, message):
+                self._delivered.append(message)
         class World:
             def __init__(self):
                 self._members = {}
@@ -574,11 +581,11 @@ ALONE = {
         None, "lobby = kit.Lobby()\ndef step(n):\n    lobby.enter_room(n)  # call", "Lobby.leave_room()"
     ),
     "store that the user has chosen": Case(None, """
-        from shop.kit import Saver
-        flow = kit.Flow(Saver())
+        from shop.kit import MemorySaver
+        flow = kit.Flow(MemorySaver())
         def step(n):
             flow.invoke(n)
-        """, "Call Saver.delete_thread()"),
+        """, "Call MemorySaver.delete_thread()"),
     "own objects that wait to be received": Case(
         None, "pipe = kit.Pipe()\ndef step(n):\n    pipe.send(bytes(500))  # call", "a consumer runs"
     ),
@@ -614,6 +621,9 @@ ALONE = {
     ),
     "own list in a library's state": Case(
         None, "state = kit.Session()\ndef step(n):\n    state['rows'].append(bytes(500))  # call", "yours appends"
+    ),
+    "history of what was sent": Case(
+        "shop-kit 1.4", "mailer = kit.Mailer()\ndef step(n):\n    mailer.send(bytes(500))  # call", "unless your Mailer"
     ),
     "queue of a library": Case("shop-kit 1.4", "def step(n):\n    kit.publish()  # call", "its consumer runs"),
     "entry of a constructor": Case("shop-kit 1.4", "def step(n):\n    kit.Board()", "mentions Board.unregister()"),
@@ -697,8 +707,9 @@ def test_what_the_user_adds_does_not_excuse_a_librarys_other_list(tmp_path):
 
 
 @slow
-def test_store_that_the_library_has_chosen_is_its_own(tmp_path):
-    source = "flow = kit.Flow()\ndef step(n):\n    flow.invoke(n)"
+@pytest.mark.parametrize("store", ["", "Bucket()"], ids=["the library's choice", "a server's client"])
+def test_other_store_is_the_librarys_own(tmp_path, store):
+    source = f"from shop.kit import Bucket\nflow = kit.Flow({store})\ndef step(n):\n    flow.invoke(n)"
     leaks = leaks_in(recorded(tmp_path, {"graph": Case(None, source, "")}))
     assert {str(leak.library) for leak in leaks} == {"shop-kit 1.4"}
 

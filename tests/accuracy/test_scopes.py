@@ -234,7 +234,25 @@ def test_variable_of_a_waiting_task_has_a_path_from_its_own_call(tmp_path, inter
     assert {leak.holder, *leak.other_holders} == {"__main__.count().seen[*]", "__main__.count().shared[*]"}
     for subject in (leak.holder, leak.holder.removeprefix("__main__."), leak.id):
         assert cli("why", tmp_path / "3.snapdiff", subject, "--format", "json").json["count"] == 400
+    assert cli("why", tmp_path / "3.snapdiff", "__main__.count()").status == 0
     assert cli("why", tmp_path / "3.snapdiff", leak.holder.replace("count", "other")).status == 2
+
+
+def test_generator_that_the_users_own_object_holds_keeps_its_path(tmp_path):
+    source = """
+    def dedupe():
+        seen = []
+        while True:
+            yield seen.append(bytes(500))
+    class Loader:
+        def __init__(self):
+            self._rows = (row for row in dedupe())
+    loader = Loader()
+    def step(n):
+        next(loader._rows)
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert leak.holder.startswith("__main__.loader._rows") and leak.holder.endswith(".seen[*]")
 
 
 def test_rules_may_have_a_findings_path_or_the_way_through_the_task(tmp_path, cli):

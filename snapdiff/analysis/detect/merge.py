@@ -181,8 +181,8 @@ def _stored_together(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
         for (number, gain), (other, other_gain) in combinations(members, 2):
             ratio = max(gain, other_gain) / min(gain, other_gain)
             is_in_step = round(ratio) <= _MOST_ENTRIES_PER_CALL and abs(ratio - round(ratio)) <= _RATE_ERROR * ratio
-            # A buffer has no count of entries to compare.
-            has_buffer = suspects[number].grows_in_size or suspects[other].grows_in_size
+            # A buffer has no count of entries to compare. If it is the larger, it may have a cause of its own.
+            has_buffer = min(suspects[number], suspects[other], key=lambda one: one.gained_bytes).grows_in_size
             if is_in_step or (
                 has_buffer and in_library[number] is not None and in_library[number] == in_library[other]
             ):

@@ -7,11 +7,11 @@ from functools import cache
 
 import numpy as np
 
-from snapdiff.analysis.detect.routes import shown_paths
+from snapdiff.analysis.detect.routes import claimed_route, from_waiting_call
 from snapdiff.analysis.series.growth import BeforeAfter, Growth
 from snapdiff.model.arrays import NONE, Mask, mask_of, sum_by
 from snapdiff.model.config import Rule
-from snapdiff.model.paths import StepKind, steps_of
+from snapdiff.model.paths import StepKind, path_of, steps_of
 from snapdiff.model.stacks import site_text
 from snapdiff.storage.schema import Label
 
@@ -54,9 +54,10 @@ def set_aside_by(rules: Sequence[Rule], growth: Growth) -> None:
 
     @cache
     def paths_of(node: int) -> list[str]:
-        """A rule is copied from a table, which has the node's own path, or from a finding, which may have another."""
-        shown = shown_paths(growth, int(members[node])) if members[node] != NONE else ()
-        return list(map(str, {growth.path(node), *shown}))
+        """A rule is copied from a table, with the node's own path, or from a finding, which may start at a call."""
+        obj = int(members[node])
+        route = [] if obj == NONE else from_waiting_call(growth.tree, claimed_route(growth.tree, obj))
+        return [str(growth.path(node)), str(path_of([link.label for link in route]))]
 
     for rule in rules:
         matching = np.flatnonzero(_matching(growth, rule, paths_of))

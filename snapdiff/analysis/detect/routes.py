@@ -17,7 +17,7 @@ from snapdiff.graph.members import are_of_types, attributes_of
 from snapdiff.model.arrays import NONE, Ints, spans
 from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
 from snapdiff.model.snapshot import RESUMABLE
-from snapdiff.storage.schema import TEMPORARY_LABEL, Label, Note, Origin, Ref, Root
+from snapdiff.storage.schema import TEMPORARY_LABEL, Label, Note, Origin, Ref, Root, Trait
 
 _MOST_DIRECT_STEPS = 3
 
@@ -55,15 +55,6 @@ def path_along(growth: Growth, route: Route, *further: Label) -> HolderPath:
     return path_of([*labels, *further])
 
 
-def shown_paths(growth: Growth, obj: int) -> set[HolderPath]:
-    """Return the paths that a report may show for an object: as one that gets larger, or as an entry."""
-    tree, parent = growth.tree, int(growth.tree.objects.parents[obj])
-    if parent == NONE:
-        return set()
-    as_entry = path_along(growth, route_to(growth, parent), tree.labels[tree.claimed_as[obj]])
-    return {path_along(growth, route_to(growth, obj)), as_entry}
-
-
 def is_temporary(tree: HolderTree, obj: int) -> bool:
     """Whether only an expression or a loop that is under way holds an object, and no variable or attribute."""
     labels = (tree.labels[tree.claimed_as[holder]] for holder in reversed(tree.objects.lineage(obj)))
@@ -98,8 +89,16 @@ def from_waiting_call(tree: HolderTree, route: Route) -> Route:
     snapshot, objects = tree.snapshot, np.array([link.obj for link in route[:-1]], np.int64)
     is_call = (snapshot.noted(Note.IS_USERS_CALL, objects) != NONE) & are_of_types(snapshot, objects, *RESUMABLE)
     at = int(np.flatnonzero(is_call).max(initial=0))
-    is_awaited = is_call[:at].any()
-    if not at or not (is_awaited or path_of([link.label for link in route[: at + 1]]).is_private):
+    holders = (snapshot.types[number] for number in snapshot.type_of[objects[1:at]])
+    # A built-in type, such as a function or a generator, has no module in its name.
+    has_scheduler = any(
+        info.origin != Origin.USER and "." in info.name and not info.traits & Trait.COMMON for info in holders
+    )
+    is_scheduled = has_scheduler and path_of([link.label for link in route[: at + 1]]).is_private
+    is_awaited = (
+        at and route[at].label.flags & Ref.HIDDEN and are_of_types(snapshot, objects[at : at + 1], "coroutine")[0]
+    )
+    if not (is_scheduled or is_awaited):
         return route
     return [Link(route[at].obj, Label(call_name(tree, route[at].obj))), *route[at + 1 :]]
 

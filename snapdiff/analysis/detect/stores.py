@@ -26,6 +26,7 @@ def chosen_store(suspect: Suspect) -> Store | None:
     """Return the library's object that has the entries, if it only does its job by keeping them.
 
     The user's code must name its class, the entries must come from its method for putting, and it must offer to delete.
+    A server's client has such methods too, so the class must say that it keeps them in memory.
     """
     growth, snapshot = suspect.growth, suspect.growth.snapshot
     holders = growth.tree.objects.lineage(suspect.example)[-2:0:-1]
@@ -33,7 +34,7 @@ def chosen_store(suspect: Suspect) -> Store | None:
     if (owner := next((obj for obj in holders if not is_plain[snapshot.type_of[obj]]), None)) is None:
         return None
     info = snapshot.types[snapshot.type_of[owner]]
-    if info.origin != Origin.LIBRARY:
+    if info.origin != Origin.LIBRARY or "Memory" not in short_name(info.name):
         return None
     classes = (info.name, *info.bases)
     # A base class may only declare its methods.

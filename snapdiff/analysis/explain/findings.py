@@ -33,7 +33,7 @@ from snapdiff.analysis.explain.doubts import (
 )
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.extensions import is_bridge
-from snapdiff.analysis.explain.holders import holders_of, other_referrers
+from snapdiff.analysis.explain.holders import first_found, holders_of, other_referrers
 from snapdiff.analysis.explain.ownership import Ownership, ownership_of
 from snapdiff.analysis.explain.recognisers import diagnose, runtime_of
 from snapdiff.analysis.explain.retention_graph import referrer_graph
@@ -184,7 +184,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
         identical_share=evidence.identical_share,
         bound_bytes=bound[1] if bound else None,
         graph=graph,
-        _first_found=str(evidence.first_found) if fields["holder"] else "",
+        _first_found=tuple(map(str, first_found(leak, others))) if fields["holder"] else (),
         _is_rebuilt=leak.main.is_rebuilt,
         _gpu_share=_gpu_share(evidence, fields["bytes_by_snapshot"]),
         _heap_share=_heap_share(evidence),

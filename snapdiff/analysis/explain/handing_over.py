@@ -36,8 +36,7 @@ def by_call(evidence: Evidence, owner: Owner, call: Call, is_running: bool) -> C
         or (leave and (owner.is_held_directly or evidence.is_users_class(evidence.entry_type)))
     ):
         return call._replace(undo=call.undo or leave)
-    is_consumed = evidence.loses_entries or call.function.startswith("send")
-    if owner.is_users_object and evidence.container_is_a("collections.deque") and is_consumed and _are_users(evidence):
+    if owner.is_users_object and _is_channel(evidence, owner, call) and _are_users(evidence):
         return call  # a backlog of the user's own objects
     if not is_running:
         return None
@@ -85,6 +84,16 @@ def _unset_limit(evidence: Evidence, owner: Owner, call: Call) -> str | None:
     limits = undoing.unset_limits(evidence.snapshot, owner.objects[0]) if is_called and owner.objects else ()
     entries = evidence.holder.last_name.strip("_")  # a `max_length` may be about anything
     return next((limit for limit in limits if limit.removeprefix("max").strip("_") == entries), None)
+
+
+def _is_channel(evidence: Evidence, owner: Owner, call: Call) -> bool:
+    """Whether the entries are in a queue that is seen to be consumed, or that is sent to and has receivers."""
+    if not evidence.container_is_a("collections.deque"):
+        return False
+    fields = attributes_of(evidence.snapshot, owner.objects[0]) if owner.objects else ()
+    return bool(
+        evidence.loses_entries or (call.function.startswith("send") and any("receive" in one for one in fields))
+    )
 
 
 def _are_users(evidence: Evidence) -> bool:

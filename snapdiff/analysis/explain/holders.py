@@ -12,6 +12,7 @@ from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.detect.routes import is_temporary
 from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.graph.holders import HolderTree
+from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import NONE
 from snapdiff.model.paths import HolderPath
 from snapdiff.storage.schema import Origin, Ref, Root, Trait
@@ -43,6 +44,15 @@ def holders_of(evidence: Evidence, others: list[Referrers]) -> list[HolderPath]:
     usual = leak.growth.first_path(int(leak.growth.node_of[leak.main.example]))
     is_passing = usual in paths and evidence.holder == evidence.first_found
     return _distinct([usual, *paths] if is_passing else paths)[: 1 + MOST_OTHER_HOLDERS]
+
+
+def first_found(leak: Leak, others: list[Referrers]) -> list[HolderPath]:
+    """Return the same holders by the ways that the holder tree took, of which a report may show only the end."""
+    tree = leak.growth.tree
+    paths = [object_path(tree, part.example) for part in leak.parts[: 1 + MOST_OTHER_HOLDERS]]
+    for other in others[:MOST_OTHER_HOLDERS]:
+        paths.append(object_path(tree, other.source, *(tree.labels[label] for label in (other.label, *other.then))))
+    return paths
 
 
 def _is_passing(leak: Leak, other: Referrers) -> bool:

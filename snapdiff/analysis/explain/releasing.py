@@ -17,10 +17,10 @@ from snapdiff.storage.schema import Label, Library
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _FREEING = {"free", "destroy", "release", "unload"}
-# What can be loaded or copied is most often a file, and to delete it frees no memory.
+# To delete what was created or loaded may destroy a user's data. Only OpenGL's "gen" is known to pair with it.
 _RELEASED_BY = {
-    **dict.fromkeys(("create", "new", "gen", "alloc", "make"), _FREEING | {"delete"}),
-    **dict.fromkeys(("load", "copy", "duplicate", "convert"), _FREEING),
+    **dict.fromkeys(("create", "new", "alloc", "make", "load", "copy", "duplicate", "convert"), _FREEING),
+    "gen": _FREEING | {"delete"},
 }
 _BEFORE_THE_SOURCE = ("from", "with", "for")
 

@@ -61,10 +61,10 @@ def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding
     slack, unexplained = (parts.allocator_slack or 0) - own, parts.unexplained or 0
     if parts.allocator_slack is None:
         slack, unexplained = 0, unexplained - own
-    if any(finding.kind == "paging-in" for finding in bounded):
-        unseen = "a preallocated buffer that is still filling, listed below."
-    elif any(finding.kind == "file-pages" for finding in bounded):
+    if any(finding.kind == "file-pages" and 2 * finding._gained_bytes > unexplained for finding in bounded):
         unseen = "pages of mapped files, listed below."
+    elif any(finding.kind == "paging-in" for finding in bounded):
+        unseen = "a preallocated buffer that is still filling, listed below."
     elif committed is not None and (parts.process_delta or 0) - committed > unexplained / 2:
         unseen = "memory reserved earlier, such as a preallocated buffer, is being filled. That ends when it is full."
     else:

@@ -110,36 +110,34 @@ def gain_in_mappable_objects(growth: Growth) -> int:
     return int(growth.by_type.bytes_delta[is_mappable[growth.by_type.keys]].sum())
 
 
-def _is_in_objects(growth: Growth, filling: dict[int, Ints], mapped: Ints) -> bool:
-    """Whether objects account for most of a growth in mappings, and so have a finding of their own."""
-    paged_in = sum(int(untouched[0] - untouched[-1]) for untouched in filling.values())
-    return bool(gain_in_mappable_objects(growth) + paged_in >= (mapped[-1] - mapped[0]) / 2)
-
-
 def _of_files(growth: Growth, filling: dict[int, Ints]) -> list[int]:
-    """Return those of the filling buffers that are mapped files. Any other mmap counts as shared memory."""
-    in_files, shared = (metric(growth.heaps, name) for name in ("file_bytes", "shared_memory_bytes"))
-    if in_files is None or shared is None or in_files[-1] - in_files[0] < max(shared[-1] - shared[0], _LEAST_BYTES):
+    """Return those of the filling buffers that are mapped files: the process has not gained as much in other pages."""
+    in_files, resident = (metric(growth.heaps, name) for name in ("file_bytes", "resident_bytes"))
+    if in_files is None or resident is None or in_files[-1] - in_files[0] < _LEAST_BYTES:
         return []
-    return [obj for obj in filling if growth.snapshot.types[growth.snapshot.type_of[obj]].name == "mmap.mmap"]
+    snapshot, others = growth.snapshot, resident - in_files
+    mapped = [obj for obj in filling if snapshot.types[snapshot.type_of[obj]].name == "mmap.mmap"]
+    return mapped if 2 * (others[-1] - others[0]) < sum(filling[obj][0] - filling[obj][-1] for obj in mapped) else []
 
 
 def _file_pages(growth: Growth, files: list[int]) -> MappedGrowth | None:
-    series, counts = (metric(growth.heaps, name) for name in ("file_bytes", "file_mappings"))
+    series, counts = (metric(growth.heaps, name) for name in ("file_bytes", "repeated_mappings"))
     if series is None or counts is None or not (files or growth.trends.rise(series, _LEAST_BYTES)):
         return None
-    if _is_in_objects(growth, {}, series):
-        return None
+    is_buffer = np.array([info.space == "native" for info in growth.types], np.bool_)
+    if 2 * growth.by_type.bytes_delta[is_buffer[growth.by_type.keys]].sum() >= series[-1] - series[0]:
+        return None  # those objects have a finding of their own
     if growth.trends.fit(counts, Thresholds().objects).state == "growing":
-        title = f"Files are mapped ever more often: {counts[0]:,} mappings at first, and {counts[-1]:,} at the end"
+        title = f"The same files are mapped again and again, {counts[-1]:,} times so far"
         advice = (
             "Each mapping lasts until it is unmapped, and a process may have only so many. Look for an mmap without a "
-            "munmap, or for compiled libraries' files that are never closed. A database may have a limit of its own."
+            "munmap, or for a file that a compiled library opens and your code never closes."
         )
         return MappedGrowth(replace(_finding(growth, "file-mappings", title, advice, series), trend="unknown"), True)
     title = "Pages of mapped files count as resident once they are used, and the system drops them when it needs room"
+    advice = "Nothing to fix, unless the program opens ever more files and never closes them."
     holder = str(object_path(growth.tree, max(files, key=lambda obj: growth.snapshot.sizes[obj]))) if files else None
-    return MappedGrowth(_finding(growth, "file-pages", title, "Nothing to fix.", series, holder=holder), False)
+    return MappedGrowth(_finding(growth, "file-pages", title, advice, series, holder=holder), False)
 
 
 def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | None:
@@ -147,7 +145,10 @@ def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | N
     series = max((c for c in (mapped, segments) if c is not None), key=lambda c: c[-1] - c[0], default=None)
     if series is None or not growth.trends.rise(series, _LEAST_SHARED_BYTES):
         return None
-    if _is_in_objects(growth, filling, series):
+    in_objects = gain_in_mappable_objects(growth) + sum(
+        int(untouched[0] - untouched[-1]) for untouched in filling.values()
+    )
+    if in_objects >= (series[-1] - series[0]) / 2:
         return None
     found = _finding(growth, "shared-memory", "Shared memory keeps growing", SHARED_MEMORY, series)
     mapped_bytes = 0 if mapped is None else max(int(mapped[-1] - mapped[0]), 0)

@@ -152,7 +152,8 @@ def _fault_fields(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) 
         return {"title": title, "advice": f"That line calls {call.name}. {call_it(call)}"}
     call = None if gained.was_freed else releasing_call(tree, users_names_on(tree.snapshot, stacks[:1]))
     if call and is_never_undone(tree.snapshot, call):
-        otherwise = f" If it is meant to be freed for you, the leak may be in {extension.library}." if extension else ""
+        library = extension.library if extension else "that library"
+        otherwise = f" If its manual does not ask for that, the leak may be in {library}."
         title = f"What {call.name} makes is never freed"
         return {"title": title, "advice": f"That line calls {call.name}. {call_it(call)}{otherwise}"}
     if extension:

@@ -25,7 +25,7 @@ from snapdiff.storage.schema import Note, Ref
 LONGEST_PATH = 2000
 # A shell takes quotes away, and a terminal wraps a long path.
 _IGNORED = re.compile(r"""[\s"'\\]""")
-_CALL = re.compile(r"[\w.<>]+\(\)(?=\.)")
+_CALL = re.compile(r"[\w.<>]+\(\)(?=\.|\Z)")
 _GAP, _ITEM = "...", "[*]"
 _ANY_REFERENCE, _CLAIMS_ONLY, _NO_REFERENCE = range(3)
 
@@ -84,8 +84,8 @@ class PathMatcher:
                 found = np.flatnonzero(mask_of(nodes, len(tree.nodes))[tree.node_of])
                 return np.asarray(found[tree.is_step(found)])
         if call := _CALL.match(text[:LONGEST_PATH]):
-            rest = self._automaton(text[call.end() :], False)
-            if len(found := self._run(self._objects, *rest, self._calls_named(call[0]))):
+            calls, rest = self._calls_named(call[0]), text[call.end() :]
+            if len(found := self._run(self._objects, *self._automaton(rest, False), calls) if rest else calls):
                 return found
         for dot in reversed([at for at, letter in enumerate(text[:LONGEST_PATH]) if letter == "."]):
             if types := self._types_named.get(text[:dot]):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapdiff.analysis.detect.routes import shown_paths
+from snapdiff.analysis.detect.routes import path_along, route_to
 from snapdiff.analysis.explain.findings import finding_id
 from snapdiff.analysis.explain.recognisers.cpython.native import EXIT_HOOKS
 from snapdiff.analysis.queries.path_matching import LONGEST_PATH, PathMatcher
@@ -141,7 +141,10 @@ def by_finding_id(tree: HolderTree, wanted: str) -> Subject | None:
     for node in dict.fromkeys([*largest(sizes, _MOST_HOLDERS).tolist(), *largest(counts, _MOST_HOLDERS).tolist()]):
         is_beneath = nodes.nearest(np.array([node]))[summary.by_type.nodes] != NONE
         names = [snapshot.types[number].name for number in np.unique(summary.by_type.keys[is_beneath]).tolist()]
-        paths = {node_path(nodes, tree.node_labels, tree.labels, node), *shown_paths(unchanged, int(firsts[node]))}
+        obj, paths = int(firsts[node]), {node_path(nodes, tree.node_labels, tree.labels, node)}
+        if (parent := int(tree.objects.parents[obj])) != NONE:
+            paths.add(path_along(unchanged, route_to(unchanged, obj)))
+            paths.add(path_along(unchanged, route_to(unchanged, parent), tree.labels[tree.claimed_as[obj]]))
         # A report names the values of a table whose keys grow too.
         paths |= {path.container.then(*steps_of(ITEM_LABEL)) for path in paths}
         for path in map(str, paths):

@@ -59,10 +59,10 @@ def inherited_stats() -> dict[str, int]:
 
 
 def mapping_stats() -> dict[str, int]:
-    """Return how many mappings of files the process has, apart from shared libraries and shared memory."""
+    """Return how many mappings only repeat another of the same part of a data file. A database maps each once."""
     with open("/proc/self/maps", "rb") as file:
-        paths = (line.partition(b" /")[2] for line in file)
-        return {"file_mappings": sum(1 for path in paths if path and not _NO_DATA_FILE(path))}
+        parts = [line.split()[2:5] for line in file if (path := line.partition(b" /")[2]) and not _NO_DATA_FILE(path)]
+    return {"repeated_mappings": len(parts) - len(set(map(tuple, parts)))}
 
 
 def segment_stats() -> dict[str, int]:

@@ -40,7 +40,7 @@ class Index:
             free(address)
 def GX_CreateRGBSurfaceFromFile():
     return block()
-load_model = GX_render = GX_CreateRGBSurfaceFromFile
+create_model = GX_render = GX_CreateRGBSurfaceFromFile
 def GX_FreeSurface(): pass
 GX_FreeFile = GX_free = delete_model = GX_FreeSurface
 class Model:
@@ -340,10 +340,10 @@ def test_compiled_class_without_a_module_may_own_native_memory(tmp_path):
     [
         ("", "GX_CreateRGBSurfaceFromFile", "GX_FreeSurface"),
         ("def end():\n    engine.GX_FreeSurface()", "GX_CreateRGBSurfaceFromFile", None),
-        ("", "load_model", None),
+        ("", "create_model", None),
         ("", "GX_render", None),
     ],
-    ids=["never freed", "freed somewhere", "deleting is no unloading", "makes nothing"],
+    ids=["never freed", "freed somewhere", "deleting is no freeing", "makes nothing"],
 )
 def test_what_a_c_function_makes_is_the_callers_to_free(tmp_path, setup, function, undo):
     (leak,) = report_on(tmp_path, setup, f"engine.{function}()")["findings"]
