@@ -8,7 +8,7 @@
 #include <pthread.h>
 #endif
 
-enum { COUNTER_BITS = 16, BUCKET = 4, TAGS = 1 << 10 };
+enum { COUNTER_BITS = 16, BUCKET = 4, TAGS = 1 << 10, COUNTDOWN_BITS = 10 };
 enum { MOST_EXCUSED = 8, IDLE_COUNTDOWN = 1 << 12, LONGEST_GATE_PERIOD = 1 << 10 };
 /* Work is counted in passes through the gate. A sample costs about as much as this many. */
 enum { SAMPLE_WORK = 40, WORK_PER_CHECK = 1 << 13 };
@@ -18,7 +18,15 @@ typedef struct {
     uint64_t first_blocks, certain_bytes, ns_per_pass, first_deaths, resting_turns, watched_types, most_frames;
 } Mode;
 
+/* Without a paced gate, every block is considered. So a busy place counts down to its next sample, which is quicker
+ * than a draw for each block. These need the GIL. */
+typedef struct {
+    uint64_t place;
+    uint32_t left, period;
+} Countdown;
+
 Gate gates[1 + GATE_COUNT];
+static Countdown countdowns[1 << COUNTDOWN_BITS];
 static Mode mode;
 static int halvings; /* of the density of a mode that is paced */
 static atomic_bool is_on;
@@ -90,17 +98,47 @@ static __attribute__((noinline)) bool take(Domain domain, void *block, size_t by
     return stack != NULL;
 }
 
-/* Return how often a place has been counted, and count it once more. A counter has a tag, or a rare place could share
- * a busy one's. A place that finds none in its bucket takes over the lowest, with its count, as in Space-Saving. */
-static inline uint32_t count_place(uint64_t place) {
+/* Return how often a place has been counted, and add to that. A counter has a tag, or a rare place could share a busy
+ * one's. A place that finds none in its bucket takes over the lowest, with its count, as in Space-Saving. */
+static inline uint32_t count_place(uint64_t place, uint32_t blocks) {
     /* Mixed twice, since places lie at even distances, and one product would make whole runs of them collide. */
     uint64_t hash = mix(mix(0, place), 0);
     uint32_t tag = hash % TAGS, *bucket = counters + (hash >> (64 - COUNTER_BITS) & -BUCKET), *own = bucket;
     for (uint32_t *counter = bucket + 1; counter < bucket + BUCKET && *own % TAGS != tag; counter++)
         if (*counter % TAGS == tag || *counter < *own) own = counter;
     uint32_t count = *own / TAGS;
-    *own = (count + 1) * TAGS + tag;
+    *own = (count + blocks) * TAGS + tag;
     return count;
+}
+
+/* Return the logarithm of a place's period. Powers of two need no division, and few weights keep the file small. */
+static inline int shift_for(uint64_t count, size_t bytes) {
+    int by_count = log2_of((count >> log2_of(mode.first_blocks)) + 1);
+    int by_bytes = log2_of(mode.certain_bytes) + (mode.ns_per_pass ? halvings : 0) - log2_of(bytes);
+    int shift = by_count < by_bytes ? by_count : by_bytes;
+    return shift > 0 ? shift : 0;
+}
+
+static inline Countdown *countdown_for(const Gate *gate, uint64_t place) {
+    if (gate != gates || mode.ns_per_pass) return NULL;
+    return countdowns + (place * 0x9E3779B97F4A7C15u >> (64 - COUNTDOWN_BITS));
+}
+
+/* Sample a block if its place's countdown has run out, or else by chance. */
+static __attribute__((noinline)) bool draw(Gate *gate, Domain domain, void *block, size_t bytes, uint32_t weight,
+                                           const ThreadState *thread, const void *caller, uint64_t place) {
+    Countdown *countdown = countdown_for(gate, place);
+    bool is_due = countdown && countdown->place == place && countdown->left;
+    uint32_t period = is_due ? countdown->period : 1;
+    int shift = shift_for(count_place(place, period), bytes * weight);
+    if (!is_due && shift && random_number(gate) >> (32 - shift)) return false;
+    if (is_due) countdown->left = 0;
+    else period = 1u << shift;
+    /* A countdown is never cut short for another place, since that would bias the sample. */
+    if (countdown && shift && !countdown->left)
+        *countdown = (Countdown){place, 1 + (uint32_t)sampler_random((2u << shift) - 1), 1u << shift};
+    gate->work += SAMPLE_WORK;
+    return take(domain, block, bytes, weight * period, thread, caller);
 }
 
 bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *caller) {
@@ -119,14 +157,12 @@ bool consider(Gate *gate, Domain domain, void *block, size_t bytes, const void *
     /* The size tells apart the objects that one call makes. A size that keeps changing must not look ever new. */
     uint64_t size_class = bytes <= 128 ? (bytes + 15) / 16 : (uint64_t)log2_of(bytes) + 2;
     uint64_t place = (thread ? position_of(thread) : 0) + (uintptr_t)caller + (size_class << 56);
-    uint64_t count = count_place(place);
-    /* Periods are powers of two: that needs no division, and few distinct weights keep the file small. */
-    int by_count = log2_of((count >> log2_of(mode.first_blocks)) + 1);
-    int by_bytes = log2_of(mode.certain_bytes) + (mode.ns_per_pass ? halvings : 0) - log2_of(bytes * weight);
-    int shift = by_count < by_bytes ? by_count : by_bytes;
-    if (shift > 0 && random_number(gate) >> (32 - shift)) return false;
-    gate->work += SAMPLE_WORK;
-    return take(domain, block, bytes, shift > 0 ? weight << shift : weight, thread, caller);
+    Countdown *countdown = countdown_for(gate, place);
+    if (countdown && countdown->place == place && countdown->left > 1) {
+        countdown->left--;
+        return false;
+    }
+    return draw(gate, domain, block, bytes, weight, thread, caller, place);
 }
 
 /* Set how often the density is halved, and pace the gates. They do that themselves as blocks pass, but after a burst, a
@@ -145,6 +181,7 @@ EXPORT void sampler_pace(int wanted_halvings) {
 /* Make every place in the code count as new again. */
 static void reset_counters(void) {
     if (counters) memset(counters, 0, sizeof *counters << COUNTER_BITS);
+    memset(countdowns, 0, sizeof countdowns);
     free_lists_bypass(mode.first_deaths, mode.resting_turns);
 }
 

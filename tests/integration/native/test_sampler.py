@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import snapdiff
@@ -96,6 +97,27 @@ def step(n):
     shown = cli("show", tmp_path / "3.snapdiff", "--format", "json").json
     assert shown["sites"][0]["count"] == pytest.approx(160_000, rel=0.2)  # about 650 samples
     assert "estimated" in shown["notes"][0]
+
+
+def test_scaled_sample_of_busy_lines_adds_up_to_their_blocks(tmp_path):
+    """There are more lines than countdowns, so some count down, and the others draw for each block."""
+    lines = "    keep(Kept())\n" * 1500
+    source = f"""import snapdiff
+from snapdiff.inprocess.sites import sampler, tracing
+class Kept: __slots__ = ()
+def busy(keep):
+{lines}
+kept = []
+tracing.set_mode(sampler.DENSE._replace(first_blocks=16))
+for _ in range(400):
+    busy(kept.append)
+snapdiff.capture("0.snapdiff")
+"""
+    run(tmp_path, source)
+    snapshot = snapdiff.load(tmp_path / "0.snapdiff")
+    is_kept = np.array([info.name == "__main__.Kept" for info in snapshot.types])[snapshot.type_of]
+    weights = snapshot.stacks.weights[snapshot.stack_of[is_kept]]
+    assert weights.sum() == pytest.approx(600_000, rel=0.03) and np.count_nonzero(weights) < 200_000
 
 
 def test_lines_that_run_once_have_their_sites_in_a_program_with_many_busy_lines(tmp_path):
