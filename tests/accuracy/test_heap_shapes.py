@@ -271,3 +271,38 @@ def test_container_is_found_though_its_entries_hold_objects_of_its_owners_class(
         game.level.spawned.append(Spawn())
     """
     assert [leak.holder for leak in leaks_in(record(tmp_path, source))] == holders
+
+
+@pytest.mark.parametrize(
+    "entry", ["Node(Node(Node()))", "types.SimpleNamespace(node=Node(Node(Node())))"], ids=["nodes", "records"]
+)
+@pytest.mark.parametrize(("also", "verdict"), [("pass", "no-leak"), ("n % 2 or game.kids.append(Node())", "leak")])
+def test_limit_on_some_objects_of_a_class_does_not_excuse_the_others(tmp_path, entry, also, verdict):
+    source = f"""
+    import collections, types
+    class Node:
+        def __init__(self, part=None):
+            self.part, self.kids, self.data = part, [], bytes(500)
+    game = Node(Node())
+    game.part.recent = collections.deque(maxlen=5000)
+    def step(n):
+        game.part.recent.append({entry})
+        {also}
+    """
+    assert snapdiff.diff(*record(tmp_path, source)).verdict == verdict
+
+
+def test_tree_whose_root_has_many_children_is_still_a_tree(tmp_path):
+    source = """
+    import random
+    class Node:
+        def __init__(self):
+            self.kids, self.data = [], bytes(500)
+    root, chance = Node(), random.Random(1)
+    def step(n):
+        node = root
+        while node.kids and chance.random() < 0.7:
+            node = node.kids[-1]
+        node.kids.append(Node())
+    """
+    assert [leak.holder for leak in snapdiff.diff(*record(tmp_path, source)).findings] == ["__main__.root(.kids[*])*"]

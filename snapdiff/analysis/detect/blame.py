@@ -21,6 +21,7 @@ _ACCOUNTED = 5
 _MOST_ROUNDS = 8
 _FAIR_PART = 0.1
 MOST_PARTS = 8  # of one entry
+SHORTEST_CHAIN = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,15 @@ class Suspect:
         held = steps[tree.objects.parents[steps] == fullest]
         if len(held) <= max(len(at_top) / MOST_PARTS, MOST_PARTS):
             return at_top
-        return held if (tree.objects.nearest(held)[at_top] != NONE).mean() > 0.5 else at_top
+        beneath = at_top[tree.objects.nearest(held)[at_top] != NONE]
+        is_limited = self.growth.is_fixed_list[self.growth.node_of[fullest]] or (
+            tree.snapshot.noted(Note.CAPACITY, tree.host[[fullest]])[0] != NONE
+        )
+        # A limit would excuse the others too, so there must be no more of them than the holders on the way.
+        if len(at_top) - len(beneath) > (MOST_PARTS if is_limited else len(beneath)):
+            return at_top
+        is_tree = tree.objects.line_totals(mask_of(beneath, len(tree.snapshot))).max() >= SHORTEST_CHAIN
+        return at_top if is_tree else held
 
     @cached_property
     def containers(self) -> Ints:
@@ -250,7 +259,7 @@ class Blame:
         return self._growth.nodes.topmost(np.flatnonzero(candidates))
 
     def _parts_of_inner(self, tops: Ints) -> tuple[Ints, Ints]:
-        """Return the tops whose objects mostly belong to the entries of a top beneath them, and those inner tops.
+        """Return the tops whose new objects all belong to the entries of a top beneath them, and those inner tops.
 
         An object shares the node of a near holder of its type, so the parts of new entries can seem to be above them.
         """
@@ -265,8 +274,12 @@ class Blame:
         held = members[entry_of[members] != NONE]
         groups, firsts = factorize(pair(growth.node_of[held], growth.node_of[entry_of[held]]))
         parts, wholes = growth.node_of[held[firsts]], growth.node_of[entry_of[held[firsts]]]
-        is_most = 2 * np.bincount(groups) > np.bincount(growth.node_of[members])[parts]
-        return parts[is_most], wholes[is_most]
+        inside = np.bincount(groups)
+        outside = np.bincount(growth.node_of[members])[parts] - inside
+        own, entries = (growth.counts[growth.row_of[some]] for some in (parts, wholes))
+        others_gain = own[:, -1] - own[:, 0] - inside * (1 - entries[:, 0] / np.maximum(entries[:, -1], 1))
+        is_all = (inside > outside) & ((outside <= MOST_PARTS) | (np.abs(others_gain) < 1))
+        return parts[is_all], wholes[is_all]
 
     def _unaccounted(self, tops: Ints, candidates: Mask) -> tuple[Mask, Mask]:
         """Return the candidates that grow faster than new entries above them explain: in count, and in size."""

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.blame import SHORTEST_CHAIN, Suspect
 from snapdiff.analysis.detect.referrers import Referrers
 from snapdiff.analysis.detect.routes import Link, Route, path_along, route_to
 from snapdiff.analysis.series.growth import BeforeAfter, Growth
@@ -15,8 +15,6 @@ from snapdiff.analysis.series.history import ITEM_LABEL
 from snapdiff.model.arrays import NONE, Ints, mask_of
 from snapdiff.model.paths import HolderPath, repeat_of, steps_of
 from snapdiff.storage.schema import Label, Ref
-
-_SHORTEST_CHAIN = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +82,7 @@ def part_holder(leak: Leak, number: int) -> HolderPath:
     links = part.entries[tree.objects.parents[part.entries] != NONE]
     is_nested = not part.grows_in_size and len(links) > 2 * len(part.containers) + 2
     depth = tree.objects.line_totals(mask_of(links, len(tree.snapshot))).max() if is_nested else 0
-    if depth >= _SHORTEST_CHAIN:
+    if depth >= SHORTEST_CHAIN:
         # The link that keeps most is the one to name: in a search tree, that is `parent` and not `children`.
         inner = links[leak.growth.node_of[tree.objects.parents[links]] >= part.tops.min()]
         link = int(inner[leak.growth.kept_bytes[inner].argmax()])
