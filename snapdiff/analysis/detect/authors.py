@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from snapdiff.graph.holders import HolderTree
-from snapdiff.graph.members import prototypes_of
+from snapdiff.graph.members import attributes_of, prototypes_of
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.snapshot import NO_NOTES, Snapshot
 from snapdiff.storage.schema import Frame, Library, Note, Origin, Root, Trait
@@ -81,6 +81,16 @@ def author_of_root(tree: HolderTree, root: int) -> Author:
     modules = snapshot.roots.labels[snapshot.roots.kinds == Root.USER]
     is_users = kind == Root.STACK and any(text.startswith(f"{tree.labels[n].text}.") for n in np.unique(modules))
     return Origin.USER if is_users else Origin.RUNTIME
+
+
+def users_variables(tree: HolderTree) -> dict[str, list[int]]:
+    """Return the globals of the user's modules, by name."""
+    roots, found = tree.snapshot.roots, dict[str, list[int]]()
+    for module in np.unique(roots.objects[roots.kinds == Root.USER]).tolist():
+        for name, obj in attributes_of(tree.snapshot, module).items():
+            if not name.startswith("__"):
+                found.setdefault(name, []).append(obj)
+    return found
 
 
 def makers_of(snapshot: Snapshot, objects: Ints) -> list[Author]:

@@ -179,6 +179,12 @@ class Suspect:
         return self.growth.by_type.where(np.isin(self.growth.by_type.nodes, self.nodes))
 
     @cached_property
+    def new_threads(self) -> int:
+        groups, types = self.by_type, self.growth.types
+        is_thread = np.array([types[key].is_a("threading.Thread") for key in groups.keys], np.bool_)
+        return int(groups.count_delta[is_thread].sum())
+
+    @cached_property
     def sites(self) -> list[int]:
         """The allocation sites whose bytes in this suspect grew, the largest gain first."""
         change = self.growth.by_site

@@ -20,7 +20,7 @@ from snapdiff.graph.components import UndirectedGraph
 from snapdiff.graph.holders import HolderTree
 from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import NONE, Ints, commonest
-from snapdiff.storage.schema import Origin, Ref, Root, Trait
+from snapdiff.storage.schema import Library, Origin, Ref, Root, Trait
 
 _NEIGHBOURING_LINES = 2
 _VALUE_BYTES = 100
@@ -121,24 +121,29 @@ def _owned_natively(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
         if suspect.kind != Root.NATIVE or not (snapshot.stacks.are_inherited or info.traits & Trait.PLUMBING):
             continue
         is_wrapper = np.array([known.name in info.bases and info.space == "gpu" for known in growth.types])
+        extension = _extension_that_made(suspect)
         for other, owner in enumerate(suspects):
             wrappers = owner.by_type.count_delta[is_wrapper[owner.by_type.keys]].sum()
             if other != number and (
-                wrappers > 0 or set(suspect.sites[:1]) & set(owner.sites) or _hides(owner, suspect)
+                wrappers > 0
+                or set(suspect.sites[:1]) & set(owner.sites)
+                or (extension and _hides(owner, suspect, extension))
             ):
                 yield number, other
                 break
 
 
-def _hides(owner: Suspect, lost: Suspect) -> bool:
+def _extension_that_made(lost: Suspect) -> Library | None:
+    stack = making_stack(lost.growth, lost.objects) if len(lost.lost_counts) else []
+    return lost.growth.snapshot.library_of(stack[0].file) if stack and is_compiled(stack[0]) else None
+
+
+def _hides(owner: Suspect, lost: Suspect, library: Library) -> bool:
     """Whether a suspect has gained enough compiled objects of the extension that made the lost values to hold them.
 
     Such objects need not tell the collector of their strings, and a copy shares them with one from another line.
     """
     growth, snapshot = lost.growth, lost.growth.snapshot
-    stack = making_stack(growth, lost.objects) if len(lost.lost_counts) else []
-    if not (stack and is_compiled(stack[0]) and (library := snapshot.library_of(stack[0].file))):
-        return False
     totals = owner.by_type.totals_by(owner.by_type.keys)
     infos = (growth.types[key] for key in totals.keys.tolist())
     are_its = [
@@ -165,28 +170,33 @@ def _nested(suspects: list[Suspect], of_object: Ints) -> Iterator[tuple[int, int
 def _stored_together(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
     """Yield pairs of containers that gain entries in step, through one call or in one library's object."""
     groups: defaultdict[Hashable, list[tuple[int, int]]] = defaultdict(list)
-    in_library: dict[int, int | None] = {}
     for number, suspect in enumerate(suspects):
         tree, stack = suspect.growth.tree, storing_stack(suspect.growth, suspect.containers, suspect.entries)
         calls = stack or making_stack(suspect.growth, suspect.objects)
         called = [frame for frame in takewhile(lambda frame: frame.origin != Origin.USER, calls) if frame.line]
         member = number, max(int(suspect.top_series[-1] - suspect.top_series[0]), 1)
-        in_library[number] = outermost_library_object(tree, suspect.example)
         if called and (line := users_frame(calls)):
             groups[line, called[-1].file].append(member)
-        elif not stack and (owner := in_library[number]) is not None:
+        elif not stack and (owner := outermost_library_object(tree, suspect.example)) is not None:
             may_be_users = object_path(tree, suspect.example).last_name in (tree.snapshot.about.users_names or ())
             groups[owner, may_be_users].append(member)
     for members in groups.values():
         for (number, gain), (other, other_gain) in combinations(members, 2):
             ratio = max(gain, other_gain) / min(gain, other_gain)
             is_in_step = round(ratio) <= _MOST_ENTRIES_PER_CALL and abs(ratio - round(ratio)) <= _RATE_ERROR * ratio
-            # A buffer has no count of entries to compare. If it is the larger, it may have a cause of its own.
-            has_buffer = min(suspects[number], suspects[other], key=lambda one: one.gained_bytes).grows_in_size
-            if is_in_step or (
-                has_buffer and in_library[number] is not None and in_library[number] == in_library[other]
-            ):
+            if is_in_step or _is_buffer_beside(suspects[number], suspects[other]):
                 yield number, other
+
+
+def _is_buffer_beside(one: Suspect, other: Suspect) -> bool:
+    """Whether the lesser of two suspects is a buffer in the same object of a library.
+
+    A buffer has no count of entries to compare. If it is the larger, it may have a cause of its own.
+    """
+    if not min(one, other, key=lambda suspect: suspect.gained_bytes).grows_in_size:
+        return False
+    owner, others = (outermost_library_object(suspect.growth.tree, suspect.example) for suspect in (one, other))
+    return owner is not None and owner == others
 
 
 def merge_suspects(suspects: list[Suspect]) -> list[Leak]:

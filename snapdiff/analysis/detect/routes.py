@@ -13,7 +13,7 @@ import numpy as np
 from snapdiff.analysis.detect.authors import author_of_object, is_users_call
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.graph.holders import HolderTree
-from snapdiff.graph.members import are_of_types, attributes_of
+from snapdiff.graph.members import attributes_of
 from snapdiff.model.arrays import NONE, Ints, spans
 from snapdiff.model.paths import HolderPath, StepKind, path_of, steps_of
 from snapdiff.model.snapshot import RESUMABLE
@@ -87,20 +87,22 @@ def _from_main_call(growth: Growth, route: Route) -> Route:
 def from_waiting_call(tree: HolderTree, route: Route) -> Route:
     """Start at the user's coroutine or generator, if a scheduler holds it. The way there is wherever it last waited."""
     snapshot, objects = tree.snapshot, np.array([link.obj for link in route[:-1]], np.int64)
-    is_call = (snapshot.noted(Note.IS_USERS_CALL, objects) != NONE) & are_of_types(snapshot, objects, *RESUMABLE)
-    at = int(np.flatnonzero(is_call).max(initial=0))
-    holders = (snapshot.types[number] for number in snapshot.type_of[objects[1:at]])
-    # A built-in type, such as a function or a generator, has no module in its name.
-    has_scheduler = any(
-        info.origin != Origin.USER and "." in info.name and not info.traits & Trait.COMMON for info in holders
-    )
-    is_scheduled = has_scheduler and path_of([link.label for link in route[: at + 1]]).is_private
-    is_awaited = (
-        at and route[at].label.flags & Ref.HIDDEN and are_of_types(snapshot, objects[at : at + 1], "coroutine")[0]
-    )
-    if not (is_scheduled or is_awaited):
+    calls = np.flatnonzero(snapshot.noted(Note.IS_USERS_CALL, objects) != NONE).tolist()
+    type_names = {at: snapshot.types[snapshot.type_of[objects[at]]].name for at in calls}
+    if not (at := max((at for at, name in type_names.items() if name in RESUMABLE), default=0)):
+        return route
+    is_awaited = type_names[at] == "coroutine" and route[at].label.flags & Ref.HIDDEN
+    if not (is_awaited or _is_through_scheduler(tree, route[: at + 1])):
         return route
     return [Link(route[at].obj, Label(call_name(tree, route[at].obj))), *route[at + 1 :]]
+
+
+def _is_through_scheduler(tree: HolderTree, route: Route) -> bool:
+    """Whether a route takes private steps, and passes an object of a library's or the runtime's class."""
+    holders = (tree.snapshot.types[tree.snapshot.type_of[link.obj]] for link in route[1:-1])
+    # A built-in type, such as a function or a generator, has no module in its name.
+    foreign = (info.origin != Origin.USER and "." in info.name and not info.traits & Trait.COMMON for info in holders)
+    return any(foreign) and path_of([link.label for link in route]).is_private
 
 
 def call_name(tree: HolderTree, call: int) -> str:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from snapdiff.analysis.detect.authors import users_variables
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.storing import making_stack, storing_stack
-from snapdiff.graph.members import attributes_of, members_of
-from snapdiff.model.snapshot import Snapshot
+from snapdiff.graph.members import members_of
 from snapdiff.model.units import short_name
-from snapdiff.storage.schema import Origin, Root, Trait
+from snapdiff.storage.schema import Origin, Trait
 
 _PUTS = re.compile(r"a?(put(_\w+)?|set)").fullmatch
 _DELETES = re.compile(r"delete(_\w+)?").fullmatch
@@ -44,10 +44,8 @@ def chosen_store(suspect: Suspect) -> Store | None:
     # Before Python 3.11, a frame has no class in its name.
     is_put = any(_PUTS(method) and cls in ("", *map(short_name, classes)) for cls, _, method in calls)
     name = short_name(info.name)
-    return Store(owner, name, delete) if delete and is_put and _is_named_by_user(snapshot, name) else None
-
-
-def _is_named_by_user(snapshot: Snapshot, name: str) -> bool:
-    """The code at the top of an imported module is gone once it has run, but what it has imported is still there."""
-    scopes = snapshot.roots.objects[snapshot.roots.kinds == Root.USER].tolist()
-    return name in snapshot.about.code_names or any(name in attributes_of(snapshot, scope) for scope in scopes)
+    if not (delete and is_put):
+        return None
+    # The code at the top of an imported module is gone once it has run, but what it has imported is still there.
+    is_named = name in snapshot.about.code_names or name in users_variables(growth.tree)
+    return Store(owner, name, delete) if is_named else None

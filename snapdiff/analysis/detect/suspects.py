@@ -190,18 +190,13 @@ def _without_parts_of(exempt: list[tuple[Suspect, Exemption]], leaking: list[Sus
 def _without_thread_states(leaking: list[Suspect]) -> list[Suspect]:
     """Drop the few small objects that the interpreter holds for each new thread, such as its context and arguments."""
 
-    def new_threads(suspect: Suspect) -> int:
-        groups, types = suspect.by_type, suspect.growth.types
-        is_thread = np.array([types[key].is_a("threading.Thread") for key in groups.keys], np.bool_)
-        return int(groups.count_delta[is_thread].sum())
-
     def is_state(held: Suspect) -> bool:
         count, size_bytes = held.by_type.count_delta.sum(), held.by_type.bytes_delta.sum()
         return any(0 < count <= MOST_PARTS * threads and size_bytes < gain_bytes / 2 for threads, gain_bytes in gains)
 
     if all(one.kind != Root.NATIVE for one in leaking):
         return leaking
-    gains = [(new_threads(one), one.by_type.bytes_delta.sum()) for one in leaking]
+    gains = [(one.new_threads, one.by_type.bytes_delta.sum()) for one in leaking]
     return [one for one in leaking if not (one.kind == Root.NATIVE and is_state(one))]
 
 

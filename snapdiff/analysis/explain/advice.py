@@ -13,6 +13,7 @@ from snapdiff.analysis.explain.evidence import Evidence
 from snapdiff.analysis.explain.ownership import Ownership
 from snapdiff.analysis.explain.undoing import (
     Call,
+    function_of,
     is_mentioned,
     is_never_undone,
     unset_limits,
@@ -36,7 +37,7 @@ def ask_authors(library: Library) -> str:
 
 
 def call_it(call: Call) -> str:
-    when = "from time to time" if Call(call.undo or "").function == "clear" else "when each is done with"
+    when = "from time to time" if function_of(call.undo or "") == "clear" else "when each is done with"
     return f"None of your functions mentions {call.undo}. Call that {when}."
 
 

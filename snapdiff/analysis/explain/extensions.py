@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from snapdiff.analysis.detect.authors import Author, author_of_frame, author_of_object, author_of_root, is_compiled
+from snapdiff.analysis.detect.authors import (
+    Author,
+    author_of_frame,
+    author_of_object,
+    author_of_root,
+    is_compiled,
+    users_variables,
+)
 from snapdiff.analysis.detect.storing import names_used, users_frame
 from snapdiff.analysis.explain.undoing import Call, registering_call
 from snapdiff.graph.holders import HolderTree
-from snapdiff.graph.members import attributes_of
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import OWN_EXTENSION, Frame, Library, Origin, Root, Trait
@@ -52,7 +56,7 @@ def is_made_for_user(snapshot: Snapshot, obj: int, stack: list[Frame]) -> bool:
 
 def imported_extensions(tree: HolderTree) -> list[Library]:
     """Return the compiled libraries that the user's modules refer to, or none if they also call C through a bridge."""
-    variables = _users_variables(tree)
+    variables = users_variables(tree)
     return _used(tree, variables, variables) or []
 
 
@@ -90,7 +94,7 @@ def extension_behind(tree: HolderTree, stack: list[Frame], example: int | None =
         return None
     if example is None and compiled and _is_pythons_own(snapshot, compiled[-1]):  # as sqlite3 is
         return None
-    variables = _users_variables(tree)
+    variables = users_variables(tree)
     on_lines = _used(tree, variables, [name for frame in users for name in snapshot.names_on(frame)])
     imported = _used(tree, variables, variables)
     if on_lines is not None and len(on_lines) == 1:
@@ -119,15 +123,6 @@ def _used(tree: HolderTree, variables: dict[str, list[int]], names: Iterable[str
 def _compiled(tree: HolderTree, authors: Iterable[Author]) -> list[Library]:
     compiled = set(tree.snapshot.about.compiled_libraries).difference(_BRIDGES)
     return list(dict.fromkeys(one for one in authors if isinstance(one, Library) and one.name in compiled))
-
-
-def _users_variables(tree: HolderTree) -> dict[str, list[int]]:
-    roots, found = tree.snapshot.roots, dict[str, list[int]]()
-    for module in np.unique(roots.objects[roots.kinds == Root.USER]).tolist():
-        for name, obj in attributes_of(tree.snapshot, module).items():
-            if not name.startswith("__"):
-                found.setdefault(name, []).append(obj)
-    return found
 
 
 def _module_name(tree: HolderTree, obj: int) -> str:

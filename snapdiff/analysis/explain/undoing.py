@@ -66,7 +66,7 @@ class Call(NamedTuple):
 
     @property
     def function(self) -> str:
-        return _function_of(self.name)
+        return function_of(self.name)
 
     @property
     def is_verb(self) -> bool:
@@ -87,24 +87,24 @@ def is_never_undone(snapshot: Snapshot, call: Call) -> bool:
     names = snapshot.about.code_names
     if not names or not call.undo or not call.undo.endswith("()"):
         return False
-    undo = re.sub("(?i)(?<=^destroy).*", "", _function_of(call.undo))  # parts go with whatever is destroyed
+    undo = re.sub("(?i)(?<=^destroy).*", "", function_of(call.undo))  # parts go with whatever is destroyed
     return not any(name.startswith(undo) for name in names) and set(_opposites(call.name)).isdisjoint(names)
 
 
 def is_mentioned(snapshot: Snapshot, call: str) -> bool:
     """Whether the user's code is known to mention a function of this name."""
-    return _function_of(call) in snapshot.about.code_names
+    return function_of(call) in snapshot.about.code_names
 
 
-def _function_of(call: str) -> str:
+def function_of(call: str) -> str:
     return call.removesuffix("()").rpartition(".")[2]
 
 
 def _opposites(call: str) -> list[str]:
     """Return the names that the opposite of a call may have. CreateStaticBody is undone by DestroyBody."""
-    if irregular := _IRREGULAR.get(_function_of(call)):
+    if irregular := _IRREGULAR.get(function_of(call)):
         return list(irregular)
-    match = _VERB(_function_of(call))
+    match = _VERB(function_of(call))
     prefix, verb, ending = match.groups("") if match else ("", "", "")
     opposites = [word.title() if verb.istitle() else word for word in _OPPOSITES.get(verb.lower(), ())]
     general = re.sub("^([A-Z]|_)[a-z]+(?=[A-Z_])", "", ending) if verb.lower() in ("create", "attach") else ending

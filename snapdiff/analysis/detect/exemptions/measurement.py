@@ -63,13 +63,12 @@ def newly_named(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 
 def _is_one_new_thread(suspect: Suspect) -> bool:
     """Whether the last snapshot has one running thread more than all the others, as for a request that is served."""
-    growth, counts = suspect.growth, suspect.top_series
-    if suspect.grows_in_size or len(counts) <= 2 or np.ptp(counts[:-1]):
+    snapshot, counts = suspect.growth.snapshot, suspect.top_series
+    if suspect.grows_in_size or len(counts) <= 2 or np.ptp(counts[:-1]) or suspect.new_threads != 1:
         return False
-    is_thread = np.array([info.is_a("threading.Thread") for info in growth.types], np.bool_)
-    threads = suspect.entries[is_thread[growth.type_numbers[growth.snapshot.type_of[suspect.entries]]]]
-    is_one_more = suspect.by_type.count_delta[is_thread[suspect.by_type.keys]].sum() == 1
-    return bool(is_one_more and 0 < len(threads) == len(referring_to(growth.snapshot, threads, "frame")))
+    is_thread = np.array([info.is_a("threading.Thread") for info in snapshot.types], np.bool_)
+    threads = suspect.entries[is_thread[snapshot.type_of[suspect.entries]]]
+    return 0 < len(threads) == len(referring_to(snapshot, threads, "frame"))
 
 
 def _is_in_a_new_variable(suspect: Suspect) -> bool:
