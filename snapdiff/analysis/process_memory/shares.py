@@ -42,11 +42,18 @@ def pinning_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
 
     Besides those of unknown size, these are lost objects from a line that also leaves native memory behind.
     """
+    if _came_later(leak, native):
+        return 0
     lines = {site_key(site_of(total.stack)) for total in native.sites} if native else set()
     for part in leak.parts:
         if len(part.lost_counts) and lines.intersection(leak.growth.sites[site] for site in part.sites):
             return max(int(leak.by_type.count_delta.sum()), 0)
     return _possible_gain(leak, native)
+
+
+def _came_later(leak: Leak, native: UnattributedGrowth | None) -> bool:
+    """Whether most of the memory was there before any of these objects, as when a snapshot catches a call's result."""
+    return bool(native and 2 * native.series[leak.bytes == 0].max(initial=0) > native.series[-1])
 
 
 def _possible_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
@@ -79,9 +86,10 @@ def _finalized_gain(leak: Leak) -> int:
 
 def share_out(native: UnattributedGrowth | None, leaks: list[Leak], exempt: list[Leak]) -> Shares:
     """Give native growth to the objects of unknown size, by their number, and failing those to the wrappers."""
-    gains = [*(pinning_gain(leak, native) for leak in leaks), *(_possible_gain(leak, native) for leak in exempt)]
+    gains = [pinning_gain(leak, native) for leak in leaks]
+    gains += [0 if _came_later(leak, native) else _possible_gain(leak, native) for leak in exempt]
     if native and not any(gains):
-        gains = [_owning_wrappers(leak, native) for leak in (*leaks, *exempt)]
+        gains = [0 if _came_later(leak, native) else _owning_wrappers(leak, native) for leak in (*leaks, *exempt)]
     total = sum(gains)
     shares = [native.series * gain // total if native and gain else None for gain in gains]
     of_exempt = [

@@ -44,7 +44,9 @@ def caught_in_a_call(suspect: Suspect, thresholds: Thresholds) -> Exemption | No
     growth = suspect.growth
     if not growth.trends.is_by_timer:
         return None
-    if not ((suspect.kind == Root.STACK and _is_in_a_new_variable(suspect)) or _is_one_new_thread(suspect)):
+    # A compiled call's result has no holder while its thread waits for the GIL.
+    may_be_local = suspect.kind == Root.STACK or (suspect.kind == Root.NATIVE and len(suspect.entries) == 1)
+    if not ((may_be_local and _is_in_a_new_variable(suspect)) or _is_one_new_thread(suspect)):
         return None
     if suspect.bytes[-1] > _WORKING_SHARE * (growth.snapshot.about.metrics.resident_bytes or 0):
         return None

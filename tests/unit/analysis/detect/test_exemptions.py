@@ -140,6 +140,30 @@ def test_variable_that_a_timer_caught_in_a_call(tmp_path, counts, verdict):
 
 
 @pytest.mark.parametrize(
+    ("counts", "native_mb", "kinds"),
+    [
+        ((0, 0, 0, 1), 0, []),
+        ((0, 0, 0, 1), 5, ["native"]),
+        ((0, 0, 0, 8), 5, ["native", "native-held"]),
+        ((2, 4, 6, 8), 5, ["native-held"]),
+    ],
+    ids=["one result", "one, beside a native leak", "many, after a native leak began", "the owners of that memory"],
+)
+def test_objects_that_compiled_code_holds_in_the_last_snapshot(tmp_path, counts, native_mb, kinds):
+    def held_natively(columns, _):
+        columns["root_kind"][1:] = [Root.NATIVE] * (len(columns["root_kind"]) - 1)
+
+    for number, count in enumerate(counts):
+        heap = Heap()
+        heap.roots += [(heap.add("Result", 100_000, traits=Trait.OPAQUE), "<native code>") for _ in range(count)]
+        figures = {"resident_bytes": 100_000_000, "allocated_bytes": (50 + number * native_mb) * 1_000_000}
+        heap.write(
+            tmp_path / f"{number}.snapdiff", change=held_natively, taken_at=number + 1, every_s=1, figures=figures
+        )
+    assert [finding.kind for finding in snapdiff.diff(tmp_path).findings] == kinds
+
+
+@pytest.mark.parametrize(
     ("counts", "held_by_each", "verdict"),
     [((1, 1, 1, 2), "frame", "no-leak"), ((1, 1, 1, 20), "frame", "suspect"), ((1, 1, 1, 2), "Result", "suspect")],
     ids=["one that serves a request", "many", "one that has ended"],
