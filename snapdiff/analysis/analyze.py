@@ -192,8 +192,11 @@ def _follow(earlier: Iterable[Summary], load_last: Last) -> Growth:
 
 def _gpu_state(heap: HeapTotals) -> GpuState:
     metrics = heap.about.metrics
-    allocator = metrics.gpu_reserved_bytes or 0, metrics.gpu_requested_bytes or 0
-    return GpuState(heap.about.taken_at or 0, heap.gpu_bytes, *allocator)
+    pools = {
+        "PyTorch": (metrics.gpu_reserved_bytes or 0, metrics.gpu_requested_bytes or 0),
+        "CuPy": (metrics.cupy_reserved_bytes or 0, metrics.cupy_used_bytes or 0),
+    }
+    return GpuState(heap.about.taken_at or 0, heap.gpu_bytes, pools)
 
 
 def _nodes(groups: Iterable[Ints]) -> Ints:

@@ -15,6 +15,7 @@ from snapdiff.errors import CaptureError
 from snapdiff.inprocess.heap.walk import WalkOptions, write_heap
 from snapdiff.inprocess.interpreter import object_layout
 from snapdiff.inprocess.libraries import find_extensions
+from snapdiff.inprocess.libraries.gpu_arrays import cupy_stats
 from snapdiff.inprocess.libraries.pytorch import cuda_stats
 from snapdiff.inprocess.libraries.registry import has_registrations
 from snapdiff.inprocess.native.library import core, why_missing
@@ -155,7 +156,7 @@ def _failure(name: str, cause: str) -> CaptureError:
 
 
 def _header() -> dict[str, Any]:
-    metrics = process_stats() | gc_timer.metrics() | cuda_stats()
+    metrics = process_stats() | gc_timer.metrics() | cuda_stats() | cupy_stats()
     if metrics.get("peak_bytes", 0) <= sampler.earlier_peak_bytes:
         metrics.pop("peak_bytes", None)  # it came before the part of the program that is measured
     metrics["profiler_bytes"] = tracemalloc_overhead.estimate_bytes() + (_state.warm_up_bytes or 0)

@@ -178,8 +178,7 @@ class GpuState(NamedTuple):
 
     time_s: float
     object_bytes: int
-    reserved_bytes: int  # by PyTorch
-    requested_bytes: int  # of that, for tensors that are alive
+    pools: dict[str, tuple[int, int]]  # by library: the bytes that it has reserved, and how many of them are in use
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,8 @@ class ProcessStats(NamedTuple):
     gpu_requested_bytes: int | None = None  # how much of that its live tensors have asked for
     file_bytes: int | None = None  # the part of the resident memory that is pages of mapped files
     repeated_mappings: int | None = None  # of parts of data files that are mapped already
+    cupy_reserved_bytes: int | None = None  # what CuPy's default pool has taken from all devices
+    cupy_used_bytes: int | None = None
 
 
 class SnapshotInfo(NamedTuple):

@@ -98,6 +98,7 @@ def test_redacted_copy_has_the_header_keys_of_version_2_and_those_that_version_3
     added += ["code_names", "figures.file_bytes", "figures.repeated_mappings"]
     added += ["floor_bytes", "floor_sites", "ceiling_sites", "figures.tensors", "figures.tensor_bytes"]
     added += ["bytes_per_sample", "figures.gpu_reserved_bytes", "figures.gpu_requested_bytes"]
+    added += ["figures.cupy_reserved_bytes", "figures.cupy_used_bytes"]
     assert header_keys(tmp_path / "copy.snapdiff") == sorted([*header_keys(FORMATS / "version-2.snapdiff"), *added])
 
 

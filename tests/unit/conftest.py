@@ -45,3 +45,9 @@ def process_attempts(process_guard, monkeypatch):
     yield attempts
     process_guard.attempts = None
     assert not attempts, "a unit test may start no process"
+
+
+@pytest.fixture(scope="session")
+def tensorboard():
+    """Import it before the guard is on. It imports torch, whose CUDA bindings run ldconfig."""
+    import tensorboardX  # noqa: F401

@@ -96,7 +96,7 @@ def _gpu_cause(end: _End, total: Track, leaks: list[Finding]) -> str | None:
         else ""
     )
     if events.GPU_OUT_OF_MEMORY in end.happened:
-        return f"PyTorch ran out of it.{blame}"
+        return f"a request for more of it failed.{blame}"
     if largest and end.status is not None and capacity - used < _NEARLY_FULL * capacity:
         return f"{size(capacity - used)} was left of {size(capacity)} at the last reading.{blame}"
     return None

@@ -1,7 +1,7 @@
 """Finds growth of a process's GPU memory that its objects do not account for.
 
-The driver gives the total. At each snapshot, that splits into the objects, the tensors that PyTorch counts beyond
-them, PyTorch's cache, and the rest.
+The driver gives the total. At each snapshot, that splits into the objects, what the pools of PyTorch and CuPy count
+beyond them, their caches, and the rest.
 """
 
 from __future__ import annotations
@@ -38,11 +38,27 @@ _UNSEEN_TENSORS = (
     "Compiled code may hold them, or the snapshots may have caught a step at different points. To see their lines, "
     "call torch.cuda.memory._record_memory_history() at the start and _dump_snapshot(path) later, and diff that file."
 )
-_ADVICE = {"total": _ONLY_TOTAL, "unsplit": _UNSPLIT, "outside": _OUTSIDE, "unseen": _UNSEEN_TENSORS}  # by part
-_CACHE = (
-    "nvidia-smi counts it as used, but PyTorch uses it again. It grows when tensors vary in size. If the GPU fills up, "
-    "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad the batches to a few sizes."
+_UNSEEN_ARRAYS = (
+    "Compiled code may hold them, or the snapshots may have caught a step at different points. To see their lines, "
+    "run a few steps within cupy.cuda.memory_hooks.LineProfileHook()."
 )
+_ADVICE = {  # by part
+    "total": _ONLY_TOTAL,
+    "unsplit": _UNSPLIT,
+    "outside": _OUTSIDE,
+    "unseen": _UNSEEN_TENSORS,
+    "unseen-arrays": _UNSEEN_ARRAYS,
+}
+_CACHE = {
+    "PyTorch": (
+        "nvidia-smi counts it as used, but PyTorch uses it again. It grows when tensors vary in size. If the GPU fills "
+        "up, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad the batches to a few sizes."
+    ),
+    "CuPy": (
+        "nvidia-smi counts it as used, but CuPy uses it again. It grows when arrays vary in size. To leave room for "
+        "others, call cupy.get_default_memory_pool().free_all_blocks(), or set CUPY_GPU_MEMORY_LIMIT."
+    ),
+}
 _WHOLE_GPU = (
     "The driver does not say how much each process has, so the figure is of the whole GPU. It is this program's if "
     "nothing else uses that GPU."
@@ -55,7 +71,7 @@ class GpuGrowth(NamedTuple):
 
 
 def uses_gpu(states: Sequence[GpuState]) -> bool:
-    return any(state.object_bytes or state.reserved_bytes for state in states)
+    return any(state.object_bytes or any(map(any, state.pools.values())) for state in states)
 
 
 def _unlevelled(track: Track, metric: str) -> TrendFit | None:
@@ -102,24 +118,30 @@ def gpu_growth(
     unsplit = of_driver(whole, name, "unsplit", may_be_sure=False)
     if len(states := [state for state in states if state.time_s >= whole.series.times_s[0]]) < 2:
         return GpuGrowth([unsplit], [])
-    times, objects, reserved, requested = np.array(states, np.float64).T
+    times, objects = np.array([state[:2] for state in states], np.float64).T
+    pools = {name: np.array([state.pools[name] for state in states], np.float64).T for name in states[0].pools}
+    reserved, requested = np.sum(list(pools.values()), axis=0)
+    pools = {name: pool for name, pool in pools.items() if pool.any()}
     pooled = reserved + _POOL_RATIO * np.maximum(objects - requested, 0)
     outside = judge(_rest_of(whole.series, times, pooled), _LEAST_BYTES)
     unseen = judge(Series(times, np.maximum(requested - objects, 0)), _LEAST_BYTES)
-    cache = judge(Series(times, reserved - requested), _LEAST_BYTES)
     growth = GpuGrowth([], [])
     if outside.state != "levelled":
-        subject = "GPU memory outside PyTorch" if reserved.any() else "GPU memory that no known object owns"
-        has_unread_pool = objects.any() and not reserved.any()
+        subject = f"GPU memory outside {' and '.join(pools)}" if pools else "GPU memory that no known object owns"
+        has_unread_pool = objects.any() and not pools
         growth.findings.append(of_driver(outside, subject, "outside", may_be_sure=not has_unread_pool))
     elif whole.state == "growing" and (np.diff(pooled) / np.diff(times)).max() < whole.rate / 2:
         growth.findings.append(unsplit)  # as when it began after the last snapshot
     if unseen.state == "growing":
-        title = "PyTorch has ever more tensors on the GPU that no Python object refers to"
-        growth.findings.append(finding(unseen, title, "unseen", is_sure=False))
-    if cache.state != "levelled" and cache.rate >= whole.rate / 2:
-        found = track_finding(cache, "gpu-cache", "PyTorch's cache of freed GPU memory", _CACHE, interval_s)
-        growth.bounded.append(found)
+        library = max(pools, key=lambda name: np.ptp(pools[name][1]))
+        part, objects_name = ("unseen", "tensors") if library == "PyTorch" else ("unseen-arrays", "arrays")
+        title = f"{library} has ever more {objects_name} on the GPU that no Python object refers to"
+        growth.findings.append(finding(unseen, title, part, is_sure=False))
+    for library, (taken, used) in pools.items():
+        cache = judge(Series(times, taken - used), _LEAST_BYTES)
+        if cache.state != "levelled" and cache.rate >= whole.rate / 2:
+            title = f"{library}'s cache of freed GPU memory"
+            growth.bounded.append(track_finding(cache, "gpu-cache", title, _CACHE[library], interval_s))
     return growth
 
 

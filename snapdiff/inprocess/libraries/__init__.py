@@ -10,7 +10,7 @@ import contextlib
 
 from snapdiff.inprocess.heap.context import Context, Extension
 from snapdiff.inprocess.interpreter.origins import loaded_module
-from snapdiff.inprocess.libraries import arrays, images, pytorch, stdlib
+from snapdiff.inprocess.libraries import arrays, gpu_arrays, images, pytorch, stdlib
 from snapdiff.inprocess.libraries.registry import registered
 
 # A module that must be loaded, and the function that describes its classes.
@@ -29,6 +29,7 @@ _LIBRARIES = (
     ("tensorflow.python.framework.ops", arrays.tensorflow_tensors),
     ("tensorflow.python.ops.resource_variable_ops", arrays.tensorflow_variables),
     ("torch._C", pytorch.tensors),
+    ("cupy", gpu_arrays.cupy_arrays),
     ("PIL.Image", images.pillow_images),
     ("pygame.surface", images.pygame_surfaces),
 )

@@ -36,7 +36,8 @@ class OomRecorder:
         """Record an event if the program is ending with an uncaught out-of-memory error."""
         error = getattr(sys, "last_value", None)
         if isinstance(error, MemoryError):
-            self._folder.record(timeline.MEMORY_ERROR)
+            is_on_gpu = type(error) is loaded_module("cupy.cuda.memory").get("OutOfMemoryError")
+            self._folder.record(timeline.GPU_OUT_OF_MEMORY if is_on_gpu else timeline.MEMORY_ERROR)
         elif isinstance(error, RuntimeError) and (
             type(error).__name__ == "OutOfMemoryError" or "CUDA out of memory" in str(error.args[:1])
         ):

@@ -22,15 +22,16 @@ from snapdiff.redaction.policies.base import Policy
 from snapdiff.storage.schema import Frame, Origin, Root, Trait, TypeInfo
 
 # Libraries that the capture code or a recogniser knows, which need not be installed where the copy is made.
-_WELL_KNOWN = frozenset(
-    ("torch", "numpy", "pandas", "pyarrow", "jax", "jaxlib", "tensorflow", "PIL", "pygame", "matplotlib", "snapdiff")
-)
+_WELL_KNOWN = {
+    *("torch", "numpy", "pandas", "pyarrow", "jax", "jaxlib", "tensorflow", "cupy"),
+    *("PIL", "pygame", "matplotlib", "snapdiff"),
+}
 _WELL_KNOWN_TYPES = {
     *("OrderedDict", "defaultdict", "deque", "Thread", "Task", "Future", "Logger", "DataFrame", "ndarray", "Tensor"),
     *("weakref", "ReferenceType", "coroutine", "async_generator", "PyCapsule"),
 }
 _IS_SYNTHETIC_TYPE = re.compile(
-    r"tensor storage|array data|(Arrow|JAX|TensorFlow) buffer|(SDL|Pillow) pixels|memory block|numpy array data"
+    r"tensor storage|array data|(Arrow|CuPy|JAX|TensorFlow) buffer|(SDL|Pillow) pixels|memory block|numpy array data"
     r"|block of domain \d+|cuda:\d+ block|torch\.autograd\.graph\.Node"
 ).fullmatch
 _IS_CAPTURE_STEP = re.compile(

@@ -26,6 +26,9 @@ WRAPPERS = {
     "PIL.Image numpy": "a = numpy.ones((1000, 1000), 'u1'); held = [PIL.Image.fromarray(a), a]; del a",
     "numpy PIL.Image": "held = PIL.Image.fromarray(numpy.ones((1000, 1000), 'u1'))",
     "pyarrow mmap": "a = mmap.mmap(-1, 1_000_000); held = [pyarrow.py_buffer(a), a]; del a",
+    # Memory that is only said to be there needs no GPU.
+    "cupy": "a = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(4096, 10**6, None, 0), 0)\n"
+    "held = [cupy.ndarray(9, 'f4', a), cupy.ndarray(9, 'f4', a + 512)]; del a",
     "io": "held = [io.StringIO()]; [held[0].write(str(n % 10) * 10_000) for n in range(100)]",
     "mmap ctypes": "held = [mmap.mmap(-1, 500_000), ctypes.create_string_buffer(500_000)]",
 }

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import snapdiff
-from tests.support.programs import SNAPDIFF, kill_tree, linux_only, slow, started, wait_until, write_program
+from tests.support.programs import SNAPDIFF, kill_tree, linux_only, require, slow, started, wait_until, write_program
 from tests.support.runs import report_of
 
 LEAKS_AND_STALLS_A_WALK = """
@@ -84,6 +84,15 @@ def test_death_without_a_leak(tmp_path, ending, cause):
         tmp_path, f"{LIMITS_ITSELF}leave_room_for(1 << 30)\nrun_events.wait_for_snapshots(2)\n{ending}"
     )
     assert (report["verdict"], report["ending"]["cause"]) == ("no-leak", cause)
+
+
+@slow
+def test_cupys_memory_error_is_one_of_the_gpu(tmp_path):
+    require("cupy")
+    report, _ = report_of(
+        tmp_path, "import cupy\nraise cupy.cuda.memory.OutOfMemoryError(1 << 30, 1 << 33)", every="1h"
+    )
+    assert report["ending"]["cause"] == "gpu-memory"
 
 
 def test_cuda_state_is_dumped_when_pytorch_runs_out_of_memory(tmp_path):

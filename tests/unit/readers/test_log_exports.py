@@ -168,6 +168,7 @@ def test_tensorboard_download_is_named_by_its_file(judge):
         assert (forecast.bytes_per_second, forecast.bytes_per_step) == pytest.approx((RATE, 6 * MIB / 100))
 
 
+@pytest.mark.usefixtures("tensorboard")
 def test_event_file_that_is_still_being_written_is_judged(cli, tmp_path):
     path = tmp_path / "run" / "events.out.tfevents.1.host"
     write_events(path, [(m.unix, 100 * m.n, *pair) for m in moments(6) for pair in (("loss", 9), ("ram_mib", m.mib))])

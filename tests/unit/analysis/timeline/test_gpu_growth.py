@@ -9,6 +9,7 @@ from snapdiff.storage.schema import TypeInfo
 from tests.support.heaps import Heap
 
 MB, SECONDS, CONTEXT_MB, CAPACITY_MB = 1 << 20, 100, 500, 4000
+TORCH, CUPY = ("gpu_requested_bytes", "gpu_reserved_bytes"), ("cupy_used_bytes", "cupy_reserved_bytes")
 
 
 def none(_):
@@ -26,7 +27,7 @@ def write_run(
     cache=none,
     outside=none,
     *,
-    has_torch=True,
+    pool=TORCH,
     is_own=True,
     snapshots=5,
     events=(),
@@ -53,8 +54,8 @@ def write_run(
             heap.objects.append((TypeInfo("storage", "gpu"), MB, []))
             heap.refer(tensor, len(heap.objects) - 1, ".storage")
         requested = int(objects(second) + unseen(second)) * MB
-        allocator = {"gpu_requested_bytes": requested, "gpu_reserved_bytes": requested + int(cache(second)) * MB}
-        figures = {"resident_bytes": 900_000_000 + 2 * MB * (number > 0), **(allocator if has_torch else {})}
+        allocator = dict(zip(pool, (requested, requested + int(cache(second)) * MB), strict=False))
+        figures = {"resident_bytes": 900_000_000 + 2 * MB * (number > 0), **allocator}
         heap.write(folder / f"{number}.snapdiff", taken_at=1000 + second, every_s=20, pid=1, figures=figures)
     return folder
 
@@ -68,7 +69,8 @@ def report_of(folder, **parts):
     [
         ({"objects": lambda _: 100}, "GPU memory outside PyTorch"),
         ({"cache": lambda second: 5 * second}, "GPU memory outside PyTorch"),
-        ({"has_torch": False}, "GPU memory that no known object owns"),
+        ({"pool": ()}, "GPU memory that no known object owns"),
+        ({"objects": lambda _: 100, "pool": CUPY}, "GPU memory outside CuPy"),
         ({"snapshots": 0}, "The GPU memory of game"),
     ],
 )
@@ -107,7 +109,7 @@ def test_leap_beside_a_snapshot_does_not_hide_a_steady_leak(tmp_path):
         {"outside": lambda second: 80 * max(second - 62, 0), "snapshots": 3},
         {"cache": lambda second: 20 * max(second - 82, 0), "begins_at": 82},
         {"outside": lambda second: 20 * max(second - 82, 0), "begins_at": 82, "snapshots": 0},
-        {"objects": lambda _: 100, "cache": steady, "has_torch": False},
+        {"objects": lambda _: 100, "cache": steady, "pool": ()},
     ],
     ids=["after the last snapshot", "CUDA starts late", "it starts late in a game", "a pool that is not read"],
 )
@@ -115,19 +117,27 @@ def test_growth_that_the_snapshots_cannot_split_is_a_suspect(tmp_path, parts):
     assert report_of(tmp_path, **parts).verdict == "suspect"
 
 
-def test_growth_of_pytorchs_cache_is_explained_and_is_no_leak(tmp_path):
-    report = report_of(tmp_path, cache=steady)
+@pytest.mark.parametrize(("pool", "remedy"), [(TORCH, "expandable_segments"), (CUPY, "free_all_blocks()")])
+def test_growth_of_a_pools_cache_is_explained_and_is_no_leak(tmp_path, pool, remedy):
+    report = report_of(tmp_path, cache=steady, pool=pool)
     assert (report.verdict, [entry.kind for entry in report.bounded]) == ("no-leak", ["gpu-cache"])
+    assert remedy in report.bounded[0].advice
 
 
-def test_tensors_that_no_object_refers_to_are_a_suspect(tmp_path):
-    report = report_of(tmp_path, unseen=steady)
-    assert report.verdict == "suspect" and "no Python object refers to" in report.findings[0].title
+@pytest.mark.parametrize(
+    ("pool", "start"), [(TORCH, "PyTorch has ever more tensors"), (CUPY, "CuPy has ever more arrays")]
+)
+def test_tensors_that_no_object_refers_to_are_a_suspect(tmp_path, pool, start):
+    report = report_of(tmp_path, unseen=steady, pool=pool)
+    assert (report.verdict, report.findings[0].title) == (
+        "suspect",
+        f"{start} on the GPU that no Python object refers to",
+    )
 
 
 @pytest.mark.parametrize(
     "parts",
-    [{}, {"has_torch": False, "cache": lambda second: 2 ** int(20 * second + 1).bit_length() - 20 * second}],
+    [{}, {"pool": (), "cache": lambda second: 2 ** int(20 * second + 1).bit_length() - 20 * second}],
     ids=["PyTorch", "a pool that doubles"],
 )
 def test_leak_of_tensors_is_one_finding_and_is_set_against_the_gpus_memory(tmp_path, parts):
@@ -147,7 +157,7 @@ def test_figure_of_the_whole_gpu_makes_a_suspect_of_a_program_that_uses_it(tmp_p
 
 
 def test_figure_of_the_whole_gpu_is_only_a_note_for_any_other_program(tmp_path):
-    report = report_of(tmp_path, outside=steady, is_own=False, has_torch=False)
+    report = report_of(tmp_path, outside=steady, is_own=False, pool=())
     assert report.verdict == "no-leak" and "GPU memory grows by 1.3 GB a minute, and is not judged" in report.notes[0]
 
 

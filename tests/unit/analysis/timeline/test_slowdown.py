@@ -134,6 +134,7 @@ def test_console_of_a_trainer_that_started_earlier_is_placed_by_its_last_change(
     assert_halved(forecast_of(read_timeline(str(memory)), None, read_progress(str(console))).slowdown)
 
 
+@pytest.mark.usefixtures("tensorboard")
 def test_report_and_chart_claim_only_a_correlation(cli, tmp_path, memory):
     write_events(tmp_path / "tb" / "a" / "events.out.tfevents.1.h", [(START + seconds_at(s), s, "r", 1) for s in STEPS])
     text = " ".join(cli("trend", memory, "--progress", tmp_path / "tb", "--svg", tmp_path / "c.svg").out.split())
@@ -143,6 +144,7 @@ def test_report_and_chart_claim_only_a_correlation(cli, tmp_path, memory):
     assert len(chart.findall(".//{*}polyline")) == 2 and "steps a second" in chart.itertext()
 
 
+@pytest.mark.usefixtures("tensorboard")
 def test_progress_of_another_time_is_not_compared(cli, tmp_path, memory):
     write_events(path := tmp_path / "events.out.tfevents.1.h", [(START + 9000 + s, s, "r", 1) for s in STEPS])
     outcome = cli("trend", memory, "--progress", path, "--format", "json")
@@ -154,6 +156,7 @@ def test_file_without_progress_is_refused(cli, memory):
 
 
 @pytest.mark.parametrize(("pid", "is_found"), [(1, True), (2, False)])
+@pytest.mark.usefixtures("tensorboard")
 def test_run_finds_the_event_file_of_its_own_process(tmp_path, monkeypatch, pid, is_found):
     monkeypatch.chdir(tmp_path)
     write_timeline(tmp_path, [100 + n for n in range(600)])
@@ -165,6 +168,7 @@ def test_run_finds_the_event_file_of_its_own_process(tmp_path, monkeypatch, pid,
     assert ('class="speed"' in report_html(report)) == is_found
 
 
+@pytest.mark.usefixtures("tensorboard")
 def test_pauses_for_snapshots_are_no_slowdown(tmp_path):
     write_timeline(tmp_path, [100 + n for n in range(600)])
     with open(tmp_path / "timeline.csv") as file:
