@@ -265,6 +265,29 @@ CASES = {
             global hidden
             hidden = cell(torch.ones(16, 8), hidden if LEAKS else hidden.detach())  # site
         """, ("torch",), 30),
+    "soft update": Case("autograd", None, '__main__.target._parameters["weight"].grad_fn', "target network", """
+        import torch
+        online, target = torch.nn.Linear(64, 64), torch.nn.Linear(64, 64).requires_grad_(False)
+        def step(n):
+            with torch.set_grad_enabled(LEAKS):
+                target.weight.lerp_(online.weight * 1, 0.01)  # site
+        """, ("torch",), 30),
+    "create_graph": Case("autograd", None, '__main__.net._parameters["weight"].grad.grad_fn', "zero_grad()", """
+        import torch, warnings
+        warnings.simplefilter("ignore")
+        net = torch.nn.Linear(64, 64, bias=False)
+        def step(n):
+            LEAKS or net.zero_grad()
+            net(torch.ones(64, 64)).pow(2).sum().backward(create_graph=True)  # site
+        """, ("torch",), 30),
+    "tensor hooks": Case("listeners", None, "__main__.weight._backward_hooks[*]", "The tensor keeps each hook", """
+        import torch
+        weight = torch.ones(2, requires_grad=True)
+        def step(n):
+            seen = bytearray(5000)  # site
+            handle = weight.register_hook(lambda _: seen and None)
+            LEAKS or handle.remove()
+        """, ("torch",)),
     "SimpleQueue": Case("container", "bytes", "__main__.inbox[*]", "a consumer", """
         import queue
         inbox = queue.SimpleQueue()
@@ -395,6 +418,17 @@ def test_harmless_twins_are_quiet(tmp_path):
 def test_harmless_twin_is_quiet(tmp_path, case):
     require(*case.needs)
     assert leaks_in(record(tmp_path, program(case, leaks=False), steps=case.steps)) == []
+
+
+@slow
+@pytest.mark.parametrize(("second", "count"), [("; ", 1), ("\n    ", 2)], ids=["one line", "two lines"])
+def test_graphs_that_one_line_extends_are_one_finding(tmp_path, second, count):
+    require("torch")
+    source = (
+        "import torch\nweight = torch.ones(64, 64, requires_grad=True)\na = b = 0\n"
+        f"def step(n):\n    global a, b\n    a = a + weight.exp(){second}b = b + weight.exp()\n"
+    )
+    assert len(leaks_in(record(tmp_path, source, steps=30))) == count
 
 
 def holders_in(folder, source):

@@ -30,6 +30,7 @@ from snapdiff.analysis.explain.findings import (
 from snapdiff.analysis.explain.releasing import releasing_call
 from snapdiff.analysis.explain.undoing import Call, call_of_method, is_never_undone, stores_into
 from snapdiff.analysis.process_memory.owned import owners_on_lines, possible_owners, users_names_on, was_freed
+from snapdiff.analysis.process_memory.torch_recorders import running_recorder
 from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth, fills_old_mappings
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import metric
@@ -139,6 +140,8 @@ def _fault_fields(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) 
         unseen = f"A snapshot cannot see inside {paths}, so check first whether {which} grows."
         return {"advice": f"{unseen} {runtime.native_advice}"}
     tree, stack, stacks = growth.tree, gained.sites[0].stack, [total.stack for total in gained.sites]
+    if recorder := running_recorder(tree.snapshot, stack):
+        return recorder
     extension, owners = extension_behind(tree, list(stack)), owners_on_lines(tree, stacks)
     call = call_of_method(tree.snapshot, names := users_names_on(tree.snapshot, stacks), owners)
     call = call if call and is_never_undone(tree.snapshot, call) else None

@@ -144,6 +144,16 @@ def test_convolutions_of_many_shapes_get_the_settings_that_limit_them(tmp_path):
     assert any("ONEDNN_PRIMITIVE_CACHE_CAPACITY" in leak["advice"] for leak in findings)
 
 
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_profiler_of_torch_is_named_only_while_it_records(tmp_path, is_stopped):
+    require("torch")
+    setup = "import torch\ntorch.set_num_threads(1)\nprofiler = torch.profiler.profile()\nprofiler.start()\n"
+    setup += "layer, length = torch.nn.Conv1d(8, 16, 3), 900" + "\nprofiler.stop()" * is_stopped
+    step = "layer(torch.ones(4, 8, (length := length + 1)))" if is_stopped else "[torch.ones(4) for _ in range(100)]"
+    leak = report_on(tmp_path, setup, f"{step}; time.sleep(0.02)", KILL, every="2s")["findings"][0]
+    assert (leak["kind"], "profiler" in leak["title"], leak["library"] is None) == ("native", *[not is_stopped] * 2)
+
+
 @pytest.mark.parametrize(("handle", "ending"), [("block()", KILL), ("ctypes.c_void_p(block())", "")])
 def test_objects_with_a_handle_are_one_finding_with_their_memory(tmp_path, handle, ending):
     (leak,) = report_on(tmp_path, "models = []", "models.append(engine.Model())", ending, handle)["findings"]

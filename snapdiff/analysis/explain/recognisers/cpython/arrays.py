@@ -6,15 +6,28 @@ import re
 
 import numpy as np
 
+from snapdiff.analysis.detect.authors import calls_by_author
+from snapdiff.analysis.detect.storing import making_stack, users_frame
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
+from snapdiff.analysis.explain.owners import owner_of
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.units import size
-from snapdiff.storage.schema import Note
+from snapdiff.storage.schema import Frame, Note, Origin
 
 _TENSORS = ("torch.Tensor", "jax.Array", "jaxlib._jax.ArrayImpl", "tensorflow.python.framework.ops.EagerTensor")
 _AUTOGRAD_NODE = "torch.autograd.graph.Node"
 _MODULE = "torch.nn.modules.module.Module"
+_PARAMETER = "torch.nn.parameter.Parameter"
+_DETACH = (
+    "For a running total, add the .item() or the .detach() of each value, or compute it under torch.no_grad(). "
+    "For a state that is carried over, call .detach() on it between steps."
+)
+_RESET_GRADIENTS = (
+    "backward(create_graph=True) adds to the graph of each .grad. Set the gradients to None after each step, as "
+    "zero_grad() does, or use torch.autograd.grad(), which stores none."
+)
+_UPDATE_WITHOUT_GRAPH = "Change a parameter only under torch.no_grad(), as in the soft update of a target network."
 _HOOK_TABLE = re.compile("_(for|back)ward(_pre)?_hooks").fullmatch
 _PINNED_RATIO = 4
 _WAYS_TO_COPY = {"torch.Tensor": "view.clone()", "memoryview": "bytes(view)"}
@@ -24,15 +37,39 @@ def running_total(evidence: Evidence) -> Diagnosis | None:
     nodes, tensor = [found for found in evidence.types if found.is_a(_AUTOGRAD_NODE)], evidence.holder.before("grad_fn")
     if not nodes or tensor is None:
         return None
+    advice = _DETACH
+    if tensor.last_name == "grad":
+        advice = _RESET_GRADIENTS
+    elif evidence.on_route(_PARAMETER):
+        advice = _UPDATE_WITHOUT_GRAPH
     return Diagnosis(
         "autograd",
         "One tensor's autograd graph grows with every step",
-        "For a running total, add the .item() or the .detach() of each value, or compute it under torch.no_grad(). "
-        "For a state that is carried over, call .detach() on it between steps.",
+        advice,
         evidence.on_route("torch.Tensor") or nodes[0],
         reason=f"{tensor.from_last_name()} is computed from its own earlier value, and keeps every step's graph.",
         subject="extending one tensor's autograd graph",
+        is_users=_only_records_for_user(evidence),
     )
+
+
+def graph_of_one_line(evidence: Evidence) -> Diagnosis | None:
+    """Recognise a growing graph along with its line. A loop over parameters extends the graph of each."""
+    found = running_total(evidence)
+    site = users_frame(_stack(evidence)) if found else None
+    return found._replace(site=site) if found and site else None
+
+
+def _stack(evidence: Evidence) -> list[Frame]:
+    """Return the commonest stack of all that a graph keeps. Its nodes have none."""
+    return making_stack(evidence.leak.growth, evidence.leak.objects)
+
+
+def _only_records_for_user(evidence: Evidence) -> bool:
+    """Whether torch has the tensor, as in a module, and no other library is seen to ask for the operations."""
+    torch = evidence.snapshot.library_of("torch.Tensor")
+    callers = [author for author, _ in calls_by_author(evidence.snapshot, _stack(evidence)) if author != torch]
+    return owner_of(evidence).author == torch and callers[:1] in ([], [Origin.USER])
 
 
 def autograd_graphs(evidence: Evidence) -> Diagnosis | None:
@@ -76,18 +113,19 @@ def pinning_views(evidence: Evidence) -> Diagnosis | None:
     )
 
 
-def module_hooks(evidence: Evidence) -> Diagnosis | None:
+def hooks(evidence: Evidence) -> Diagnosis | None:
     owner, table = evidence.owner_type, evidence.holder.last_name
-    if not (owner and owner.is_a(_MODULE) and evidence.entry_type.is_a(*CALLABLES)):
+    if not (evidence.entry_type.is_a(*CALLABLES) and _HOOK_TABLE(table)):
         return None
-    if not _HOOK_TABLE(table):
+    kind = "tensor" if evidence.on_route("torch.Tensor") else "module"
+    if kind == "module" and not (owner and owner.is_a(_MODULE)):
         return None
     return Diagnosis(
         "listeners",
-        "Hooks on a torch module are never removed",
+        f"Hooks on a torch {kind} are never removed",
         "Register the hook once, or keep the handle that registering returns and call handle.remove().",
-        reason="The module keeps each hook with all that it has captured, and runs them all on every pass.",
-        subject="registering hooks on a torch module",
+        reason=f"The {kind} keeps each hook with all that it has captured, and runs them all on every pass.",
+        subject=f"registering hooks on a torch {kind}",
     )
 
 
