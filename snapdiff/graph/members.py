@@ -27,6 +27,12 @@ def are_of_types(snapshot: Snapshot, objects: Ints, *names: str) -> Mask:
     return np.asarray(np.array([info.name in names for info in snapshot.types], np.bool_)[snapshot.type_of[objects]])
 
 
+def instances_of(snapshot: Snapshot, name: str) -> list[int]:
+    """Return all objects of a class and of its subclasses."""
+    is_wanted = np.array([info.is_a(name) for info in snapshot.types], np.bool_)
+    return list(np.flatnonzero(is_wanted[snapshot.type_of]).tolist())
+
+
 def referring_to(snapshot: Snapshot, objects: Ints, *names: str) -> Ints:
     """Return those of the objects that refer directly to an object of one of these types."""
     refs, places = spans(snapshot.ref_starts, objects)
@@ -45,6 +51,12 @@ def attributes_of(snapshot: Snapshot, obj: int, looks_in_dict: bool = True) -> d
         elif text.startswith(".") and not flags & Ref.ITEM:
             found[text[1:]] = target
     return found
+
+
+def is_set(snapshot: Snapshot, obj: int, name: str) -> bool:
+    """Whether an object has this attribute, and it is not None."""
+    value = attributes_of(snapshot, obj).get(name)
+    return value is not None and snapshot.types[snapshot.type_of[value]].name != "NoneType"
 
 
 def members_of(snapshot: Snapshot, name: str) -> dict[str, int]:

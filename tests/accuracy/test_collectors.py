@@ -63,6 +63,30 @@ CASES = {
             if n % 10 == 0:
                 scaled(tf.ones(3), n / 7 if LEAKS else tf.constant(n / 7))
         """),
+    "tensorflow.graph": ("before the loop", """
+        import tensorflow as tf
+        tf.compat.v1.disable_eager_execution()
+        values = tf.compat.v1.placeholder(tf.float32, [2])
+        session, best = tf.compat.v1.Session(), tf.argmax(values)
+        def step(n):
+            session.run(tf.argmax(values) if LEAKS else best, {values: [1, 2]})
+        """),
+    "tensorflow.tape": ("a new tape inside the loop", """
+        import tensorflow as tf
+        weights, tape = tf.Variable(tf.ones((64, 64))), tf.GradientTape()
+        LEAKS and tape.__enter__()
+        def step(n):
+            with tf.GradientTape():
+                tf.tanh(weights @ weights)
+        """),
+    "tensorboard": ("SummaryWriter.close()", """
+        from torch.utils.tensorboard import SummaryWriter
+        def step(n):
+            n or snapdiff.start()  # with stacks that reach this line
+            if n % 10 == 0:
+                writer = SummaryWriter(f"runs/{n}")
+                LEAKS or writer.close()
+        """),
     "numba": ("only once", """
         import functools, numba
         def make_fall(gravity):
@@ -158,17 +182,17 @@ CASES = {
 
 @pytest.mark.parametrize("library", CASES)
 def test_program_gets_the_call_that_it_lacks_and_no_library_is_blamed(tmp_path, library):
-    require(library.partition(".")[0])
+    require(library.partition(".")[0], *["torch"] * (library == "tensorboard"))
     call, source = CASES[library]
     report = snapdiff.diff(*record(tmp_path, f"\n        LEAKS = True{source}"))
     assert report.verdict == "leak" and call in report.findings[0].advice
     assert {(found.library, found.advice) for found in report.findings} == {(None, report.findings[0].advice)}
-    assert len(report.findings) == 1 or library not in ("jax", "tensorflow", "numba")
+    assert len(report.findings) == 1 or not library.startswith(("jax", "tensorflow", "numba"))
 
 
 @pytest.mark.parametrize("library", CASES)
 def test_same_program_with_that_call_is_quiet(tmp_path, library):
-    require(library.partition(".")[0])
+    require(library.partition(".")[0], *["torch"] * (library == "tensorboard"))
     assert snapdiff.diff(*record(tmp_path, f"\n        LEAKS = False{CASES[library][1]}")).findings == []
 
 

@@ -175,7 +175,9 @@ def _by_stack(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, stack: lis
         if caller == Origin.USER and users_call:
             if handed := handing_over.by_call(evidence, owner, users_call, diagnosis.is_running):
                 return Ownership(owner, call=handed)
-        elif isinstance(caller, Library) and undoing.can_be_undone(snapshot, frames, owner.objects):
+        elif isinstance(caller, Library) and undoing.can_be_undone(
+            snapshot, frames, owner.objects, diagnosis.is_running
+        ):
             continue
         return _blaming(evidence, owner, author, users_call)
     if users_call and not users_call.undo:  # straight into the standard library

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from snapdiff.graph.members import attributes_of
+from snapdiff.graph.members import instances_of, is_set
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.model.stacks import shared_library_of
 from snapdiff.storage.schema import Frame
@@ -24,9 +22,5 @@ def running_recorder(snapshot: Snapshot, stack: Sequence[Frame]) -> dict[str, st
     """Return the title and the advice, if torch allocates with this stack while its profiler has no results yet."""
     if "torch" not in shared_library_of(tuple(stack)):
         return None
-    is_profiler = np.array([info.is_a("torch.autograd.profiler.profile") for info in snapshot.types], np.bool_)
-    for profiler in np.flatnonzero(is_profiler[snapshot.type_of]).tolist():
-        results = attributes_of(snapshot, profiler).get("kineto_results")
-        if results is None or snapshot.types[snapshot.type_of[results]].name == "NoneType":
-            return _PROFILER
-    return None
+    profilers = instances_of(snapshot, "torch.autograd.profiler.profile")
+    return None if all(is_set(snapshot, profiler, "kineto_results") for profiler in profilers) else _PROFILER

@@ -38,6 +38,7 @@ RUNTIME = Runtime(
         compilers.recompilation,
         handles.kept_handles,
         concurrency.waiting_greenlets,
+        arrays.open_tape,
         native.native_cycle,
         native.natively_held,
         pools.results,

@@ -11,11 +11,15 @@ from snapdiff.analysis.detect.storing import making_stack, users_frame
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.owners import owner_of
+from snapdiff.graph.members import instances_of, is_set
+from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.units import size
 from snapdiff.storage.schema import Frame, Note, Origin
 
-_TENSORS = ("torch.Tensor", "jax.Array", "jaxlib._jax.ArrayImpl", "tensorflow.python.framework.ops.EagerTensor")
+_EAGER_TENSOR = "tensorflow.python.framework.ops.EagerTensor"
+_TAPE = "tensorflow.python.eager.backprop.GradientTape"
+_TENSORS = ("torch.Tensor", "jax.Array", "jaxlib._jax.ArrayImpl", _EAGER_TENSOR)
 _AUTOGRAD_NODE = "torch.autograd.graph.Node"
 _MODULE = "torch.nn.modules.module.Module"
 _PARAMETER = "torch.nn.parameter.Parameter"
@@ -80,6 +84,23 @@ def autograd_graphs(evidence: Evidence) -> Diagnosis | None:
     is_known = evidence.lead.share >= 0.5 and not evidence.lead.is_a(_AUTOGRAD_NODE)
     lead = evidence.lead if is_known else evidence.find("torch.Tensor")
     return Diagnosis("autograd", "Stored tensors keep their autograd graphs", advice, lead, reason=reason)
+
+
+def open_tape(evidence: Evidence) -> Diagnosis | None:
+    """Recognise the tensors that a GradientTape has recorded. It holds them from C++, in lists and tuples."""
+    if not (evidence.is_unheld and evidence.entry_type.is_a("list", "tuple") and evidence.find(_EAGER_TENSOR)):
+        return None
+    snapshot = evidence.snapshot
+    tapes = [tape for tape in instances_of(snapshot, _TAPE) if is_set(snapshot, tape, "_tape")]
+    if not tapes:
+        return None
+    return Diagnosis(
+        "autograd",
+        "A GradientTape keeps recording",
+        "Open a new tape inside the loop, for each step. Delete a persistent one once you have its gradients.",
+        reason=f"{object_path(evidence.tree, tapes[0])} keeps the inputs and the results of every operation on it.",
+        is_users=True,
+    )
 
 
 def _with_bases(evidence: Evidence, views: Ints) -> int:

@@ -1,4 +1,4 @@
-"""Recognises a framework that compiles a function again and again. Each version is kept in many of its caches."""
+"""Recognises a framework that compiles or builds the same thing again and again, and keeps each in many places."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ class _Compiler(NamedTuple):
     modules: tuple[str, ...]  # the starts of the paths of its caches, or of the names of the types that hold them
     title: str
     advice: str
+    reason: str = "It keeps each version that it has made."
 
 
 _COMPILERS = (
@@ -38,6 +39,15 @@ _COMPILERS = (
         "tf.function and each model only once. Tracing that ends after the first steps needs no fix.",
     ),
     _Compiler(
+        "framework.ops.Operation",
+        ("tensorflow.python.framework.ops.SymbolicTensor", "tensorflow.python.framework.ops.Operation"),
+        ("tensorflow.python.framework.ops.Graph",),
+        "Operations are added to a TensorFlow graph at every step",
+        "Build them once, before the loop, and only run them inside it. After graph.finalize(), a line that still "
+        "adds one raises an error.",
+        "In graph mode, each call such as tf.argmax() adds an operation, and the graph never drops one.",
+    ),
+    _Compiler(
         "llvmlite.binding.module.ModuleRef",
         (),
         ("numba.",),
@@ -50,7 +60,7 @@ _COMPILERS = (
 
 def recompilation(evidence: Evidence) -> Diagnosis | None:
     growth = evidence.leak.growth
-    for version_type, parts, modules, title, advice in _COMPILERS:
+    for version_type, parts, modules, title, advice, reason in _COMPILERS:
         is_version = np.array([info.name.endswith(version_type) for info in growth.types])
         if (
             not is_version.any()
@@ -60,5 +70,5 @@ def recompilation(evidence: Evidence) -> Diagnosis | None:
         are_its = (found.info.name.startswith(parts) and found.share >= _FAIR_SHARE for found in evidence.types)
         holders = [str(evidence.holder), *(info.name for info in evidence.route_types)]
         if any(name.startswith(modules) for name in holders) or any(are_its):
-            return Diagnosis("cache", title, advice, reason="It keeps each version that it has made.", is_users=True)
+            return Diagnosis("cache", title, advice, reason=reason, is_users=True)
     return None
