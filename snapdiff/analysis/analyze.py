@@ -9,6 +9,7 @@ import numpy as np
 
 from snapdiff.analysis.detect.apparent_limits import seems_limited
 from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.bounds import outgrown_memory
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.copies import COPY
 from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
@@ -35,7 +36,6 @@ from snapdiff.analysis.process_memory.native_sites import live_sites
 from snapdiff.analysis.process_memory.owned import was_freed
 from snapdiff.analysis.process_memory.shares import (
     Shares,
-    outgrows_machine,
     pinning_gain,
     share_out,
     total_bytes,
@@ -67,12 +67,13 @@ def analyze(
     with_treemap: bool = False,
     with_graphs: bool = True,
     exit_record: Event | None = None,
+    gpu_limit_bytes: float | None = None,
 ) -> Report:
     """Return the report on one process.
 
     Earlier snapshots are needed only as summaries. The last one's graph explains what they show to grow.
     """
-    growth = _follow(earlier, load_last)
+    growth = _follow(earlier, load_last, gpu_limit_bytes)
     set_aside_by(noise_rules, growth)
     if growth.snapshot.about.is_exact and len(growth.heaps) > 3:
         thresholds = thresholds._replace(objects=1)
@@ -142,7 +143,9 @@ def analyze(
         None if findings else explain_process_growth(growth, report.balance, report.bounded),
         churn_note(report.churn) if report.churn else None,
         slight_note(report.bounded),
-        joint_limits_note(report.bounded, growth.snapshot.about.metrics.limit_bytes, "the process may have"),
+        joint_limits_note(
+            report.bounded, growth.snapshot.about.metrics.limit_bytes, "the process may have", gpu_limit_bytes
+        ),
         *caveats(growth, report.verdict, bool(modules)),
     ]
     return with_notes(report, filter(None, notes))
@@ -175,19 +178,21 @@ def _with_native(
     """Share out the native growth. With its share, a limit may turn out to be beyond the machine."""
     shares = share_out(native, leaks, [leak for leak, _ in exempt])
     exempt = with_shares(exempt, shares)
-    if too_large := [leak for leak, exemption in exempt if outgrows_machine(leak, exemption)]:
+    if too_large := [
+        leak for leak, why in exempt if outgrown_memory(leak.main, why.bound_bytes or 0, why.native_share)
+    ]:
         return _with_native([*leaks, *too_large], [entry for entry in exempt if entry[0] not in too_large], native)
     return leaks, exempt, shares
 
 
-def _follow(earlier: Iterable[Summary], load_last: Last) -> Growth:
+def _follow(earlier: Iterable[Summary], load_last: Last, gpu_limit_bytes: float | None) -> Growth:
     history = History()
     for summary in earlier:
         history.add(summary)
         del summary  # before the next one is made
     tree, summary = load_last()
     history.add(summary)
-    return Growth(history, tree)
+    return Growth(history, tree, gpu_limit_bytes)
 
 
 def _gpu_state(heap: HeapTotals) -> GpuState:

@@ -291,8 +291,8 @@ def _timeline_notes(
     if len(limited) > 1 and timeline.limit_kind != "process":
         replaced = restarts_of(timeline, [process.covered.pid for process in limited]).replaced
         bounded = [found for process in limited if process.covered.pid not in replaced for found in process.bounded]
-        limit_bytes = timeline.totals[0].last("limit_bytes")
-        yield from filter(None, [joint_limits_note(bounded, limit_bytes, f"the {timeline.limit_kind} has")])
+        on_host, on_gpu = map(timeline.totals[0].last, ("limit_bytes", "gpu_total_bytes"))
+        yield from filter(None, [joint_limits_note(bounded, on_host, f"the {timeline.limit_kind} has", on_gpu)])
     if not any(finding._gpu_share for finding in findings) and (whole := whole_gpu_note(timeline.totals[0])):
         yield whole
     if not findings:  # they take the system's memory, which no snapshot shows

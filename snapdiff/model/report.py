@@ -83,6 +83,7 @@ class Finding:
     # When each of `bytes_by_snapshot` was taken, if by a timer. Its intervals differ, so a chart needs them.
     _times_s: tuple[float, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
     _for_authors: ForAuthors | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
+    _is_wasteful: bool = field(default=False, repr=False, compare=False, metadata=PRIVATE)  # though it is no leak
     _gpu_share: float = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # of its growth in bytes
     _heap_share: float = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # likewise
     # The holder tree's own paths, which a stored rule may have in place of `holder` and `other_holders`.

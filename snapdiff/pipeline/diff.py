@@ -96,6 +96,7 @@ def diff_named(
             options.with_treemap,
             options.with_graphs,
             exit_record(timeline, series[-1].about.pid),
+            timeline.totals[0].last("gpu_total_bytes") if timeline else None,
         )
 
     def first_with_findings(choice: list[list[Source]]) -> Report | None:

@@ -265,7 +265,7 @@ def bounded_gain(finding: Finding) -> str:
 
 def bounded_advice(finding: Finding) -> str:
     """Return the advice for growth that is not a leak but may still need a remedy, or ""."""
-    return finding.advice if finding.kind in _WITH_REMEDY else ""
+    return finding.advice if finding.kind in _WITH_REMEDY or finding._is_wasteful else ""
 
 
 def set_aside(report: Report) -> list[str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pytest
 
 import snapdiff
+from snapdiff.render import phrases
 from tests.support.programs import both_ways, leaks_in, line_of, linux_only, record, require, run, slow
 
 
@@ -429,6 +430,25 @@ def test_graphs_that_one_line_extends_are_one_finding(tmp_path, second, count):
         f"def step(n):\n    global a, b\n    a = a + weight.exp(){second}b = b + weight.exp()\n"
     )
     assert len(leaks_in(record(tmp_path, source, steps=30))) == count
+
+
+@slow
+@pytest.mark.parametrize(
+    ("entry", "remedy"),
+    [
+        ("layer(torch.ones(256, 64)).sum()", "store tensor.detach()"),
+        ("torch.ones(256, 64)[0]", "Store view.clone()"),
+        ("layer(torch.ones(256, 64)).detach()", ""),
+        ("layer.bias + torch.ones(256, 64)", ""),
+    ],
+    ids=["graphs", "views", "plain tensors", "graphs that save nothing"],
+)
+def test_limited_buffer_is_no_leak_and_gets_a_remedy_if_most_of_it_is_needless(tmp_path, entry, remedy):
+    require("torch")
+    setup = "import collections, torch\nlayer, replay = torch.nn.Linear(64, 64), collections.deque(maxlen=1000)"
+    report = snapdiff.diff(*record(tmp_path, f"{setup}\ndef step(n):\n    replay.append({entry})\n", steps=30))
+    (shown,) = (phrases.bounded_advice(found) for found in report.bounded if found.kind == "declared-bound")
+    assert (report.verdict, bool(shown)) == ("no-leak", bool(remedy)) and remedy in shown
 
 
 def holders_in(folder, source):

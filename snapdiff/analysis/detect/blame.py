@@ -203,9 +203,15 @@ class Suspect:
 
     def share_with(self, trait: Trait) -> float:
         """Return the share of the gained bytes that is in types with this trait."""
-        has_trait = self.growth.types_with(trait)
+        return self._share_of(self.growth.types_with(trait))
+
+    @property
+    def share_on_gpu(self) -> float:
+        return self._share_of(np.array([info.space == "gpu" for info in self.growth.types], np.bool_))
+
+    def _share_of(self, types: Mask) -> float:
         gains = np.maximum(self.by_type.bytes_delta, 0)
-        return float(gains[has_trait[self.by_type.keys]].sum() / max(gains.sum(), 1))
+        return float(gains[types[self.by_type.keys]].sum() / max(gains.sum(), 1))
 
     @property
     def kind(self) -> int:

@@ -54,6 +54,19 @@ def declared_bound(suspect: Suspect) -> tuple[int, int] | None:
     return _when_full(suspect, *slots) if (slots := _fixed_slots(suspect)) else None
 
 
+def outgrown_memory(suspect: Suspect, bound_bytes: int, native_share: float = 0) -> str | None:
+    """Return "GPU" or "machine" if a full container would not fit into that one's memory.
+
+    A GPU of unknown size may share the machine's memory, as on a Mac, so its part then counts against that.
+    """
+    growth = suspect.growth
+    on_gpu = bound_bytes * suspect.share_on_gpu if growth.gpu_limit_bytes else 0
+    if on_gpu > (growth.gpu_limit_bytes or 0):
+        return "GPU"
+    limit = growth.snapshot.about.metrics.limit_bytes
+    return "machine" if limit and bound_bytes * (1 + native_share) - on_gpu > limit else None
+
+
 def bound_of_index(suspect: Suspect) -> tuple[int, int] | None:
     """Return the same for a doubly linked list, if its owner has the links in a dict with a limit, like a cache."""
     growth, snapshot, tree, entries = suspect.growth, suspect.growth.snapshot, suspect.growth.tree, suspect.entries

@@ -41,6 +41,7 @@ class Runtime(NamedTuple):
     recognisers: tuple[Recogniser, ...]  # the most telling first. One says what holds the objects; see `reasons`.
     otherwise: Callable[[Evidence], Diagnosis]
     reasons: tuple[Recogniser, ...] = ()  # those of the recognisers that speak of the objects, and so add up
+    wastes: tuple[Recogniser, ...] = ()  # say why the entries of a limited container are far larger than they need be
     without_sites: str = ""  # continues a sentence that begins with the file's name
     blind_spots: Callable[[Snapshot], str] = lambda snapshot: ""  # what a clean result does not rule out
     native_title: str = "The process grows, and no object explains it"

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from snapdiff.analysis.detect.bounds import have_rising_limits
+from snapdiff.analysis.detect.bounds import have_rising_limits, outgrown_memory
 from snapdiff.analysis.detect.exemptions.bounded import waits_for_collector
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.hidden_entries import times_as_long
@@ -113,12 +113,22 @@ def bounded_finding(leak: Leak, exemption: Exemption) -> Finding:
         size_bytes and round(size_bytes * (1 + exemption.native_share))
         for size_bytes in (exemption.bound_bytes, int(leak.bytes[-1]))
     )
-    full = "" if bound_bytes is None else f", about {size(bound_bytes)}"
-    diagnosis = runtime_of(evidence.snapshot.about).known_holder(evidence.holder) or Diagnosis(
-        exemption.kind, f"{evidence.lead.name} {exemption.title}{full}", exemption.advice
+    runtime = runtime_of(evidence.snapshot.about)
+    gpu_share = _gpu_share(evidence, leak.bytes.tolist()) / (1 + exemption.native_share) if bound_bytes else 0
+    full = "" if bound_bytes is None else f", about {size(bound_bytes)}{' on the GPU' * (gpu_share > 0.5)}"
+    waste = next(filter(None, (recognise(evidence) for recognise in runtime.wastes)), None) if bound_bytes else None
+    advice = " ".join([*waste.details, waste.reason, waste.advice]) if waste else exemption.advice
+    diagnosis = runtime.known_holder(evidence.holder) or Diagnosis(
+        exemption.kind, f"{evidence.lead.name} {exemption.title}{full}", advice
     )
-    fields = _common_fields(evidence, diagnosis, evidence.holder, making_sites(evidence))
-    return Finding(**fields, trend=_fit_of(leak).trend, bound_bytes=bound_bytes, _used_bytes=used_bytes)
+    return Finding(
+        **_common_fields(evidence, diagnosis, evidence.holder, making_sites(evidence)),
+        trend=_fit_of(leak).trend,
+        bound_bytes=bound_bytes,
+        _used_bytes=used_bytes,
+        _gpu_share=gpu_share,
+        _is_wasteful=waste is not None,
+    )
 
 
 def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[SiteTotal], with_graph: bool) -> Finding:
@@ -350,8 +360,9 @@ def _details(evidence: Evidence, bound: tuple[int, int] | None) -> list[str]:
     if bound and bound[0] >= _LARGEST_INT:
         details.append("Its limit is set to the largest integer, which is no limit. Give it a real one.")
     elif bound:
+        memory = outgrown_memory(evidence.leak.main, bound[1]) or "machine"
         details.append(
-            f"Its limit of {bound[0]:,} entries would take {size(bound[1])}, more than the machine has. Lower it."
+            f"Its limit of {bound[0]:,} entries would take {size(bound[1])}, more than the {memory} has. Lower it."
         )
     elif have_rising_limits(evidence.leak.growth, evidence.containers).any():
         details.append(f"{evidence.holder_name} seems to have a limit, but the entries that it allows get more.")

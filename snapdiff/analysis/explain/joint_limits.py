@@ -9,9 +9,18 @@ from snapdiff.model.report import Finding
 from snapdiff.model.units import size
 
 
-def joint_limits_note(bounded: Sequence[Finding], limit_bytes: float | None, whose: str) -> ReportNote | None:
+def joint_limits_note(
+    bounded: Sequence[Finding], limit_bytes: float | None, whose: str, gpu_limit_bytes: float | None
+) -> ReportNote | None:
     """`bounded` has the harmless growth of all the processes that share the memory."""
-    sizes = [found.bound_bytes for found in bounded if found.bound_bytes and found.kind != "copy-on-write"]
+    limited = [found for found in bounded if found.kind != "copy-on-write"]
+    on_gpu = [(found.bound_bytes or 0) * found._gpu_share if gpu_limit_bytes else 0 for found in limited]
+    on_host = [(found.bound_bytes or 0) - size_bytes for found, size_bytes in zip(limited, on_gpu, strict=True)]
+    return _beyond(on_gpu, gpu_limit_bytes, "the GPU has") or _beyond(on_host, limit_bytes, whose)
+
+
+def _beyond(sizes: list[float], limit_bytes: float | None, whose: str) -> ReportNote | None:
+    sizes = list(filter(None, sizes))
     if not limit_bytes or len(sizes) < 2 or sum(sizes) <= limit_bytes:
         return None
     return note(

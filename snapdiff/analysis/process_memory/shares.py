@@ -144,8 +144,3 @@ def with_shares(exempt: list[tuple[Leak, Exemption]], shares: Shares) -> list[tu
         (leak, exemption._replace(native_share=leak.share_beside(share)))
         for (leak, exemption), share in zip(exempt, shares.of_exempt, strict=True)
     ]
-
-
-def outgrows_machine(leak: Leak, exemption: Exemption) -> bool:
-    limit = leak.growth.snapshot.about.metrics.limit_bytes
-    return bool(limit and (exemption.bound_bytes or 0) * (1 + exemption.native_share) > limit)

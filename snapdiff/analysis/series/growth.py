@@ -59,8 +59,9 @@ class Growth:
     The nodes of the last snapshot come first, in its shape. Those that are gone by then follow.
     """
 
-    def __init__(self, history: History, tree: HolderTree) -> None:
+    def __init__(self, history: History, tree: HolderTree, gpu_limit_bytes: float | None = None) -> None:
         self.tree, self.snapshot, self.heaps = tree, tree.snapshot, history.heaps
+        self.gpu_limit_bytes = gpu_limit_bytes  # which only a timeline has
         self._history = history
         self.trends = SnapshotTrends([heap.about for heap in self.heaps])
         paths, last = history.paths, history.summaries[-1]

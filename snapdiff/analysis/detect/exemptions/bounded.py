@@ -5,7 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
-from snapdiff.analysis.detect.bounds import are_bounded, bound_of_index, declared_bound, unbounded_holders
+from snapdiff.analysis.detect.bounds import (
+    are_bounded,
+    bound_of_index,
+    declared_bound,
+    outgrown_memory,
+    unbounded_holders,
+)
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
 from snapdiff.analysis.detect.linked_entries import linking_of
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
@@ -63,10 +69,9 @@ def _goes_with_garbage(suspect: Suspect) -> bool:
 
 
 def declared(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
-    """Exempt a container whose declared limit fits in the machine's memory."""
+    """Exempt a container whose declared limit fits in memory."""
     bound = declared_bound(suspect) or bound_of_index(suspect)
-    limit = suspect.growth.snapshot.about.metrics.limit_bytes
-    if bound is None or (limit is not None and bound[1] > limit) or unbounded_holders(suspect) or linking_of(suspect):
+    if bound is None or outgrown_memory(suspect, bound[1]) or unbounded_holders(suspect) or linking_of(suspect):
         return None
     capacity, bound_bytes = bound
     title = f"is limited to {capacity:,} entries"

@@ -5,7 +5,7 @@ import pytest
 import snapdiff
 from snapdiff.render import phrases
 from snapdiff.storage import timeline
-from snapdiff.storage.schema import TypeInfo
+from snapdiff.storage.schema import Note, TypeInfo
 from tests.support.heaps import Heap
 
 MB, SECONDS, CONTEXT_MB, CAPACITY_MB = 1 << 20, 100, 500, 4000
@@ -32,6 +32,9 @@ def write_run(
     snapshots=5,
     events=(),
     begins_at=0,
+    maxlen=None,
+    host_mb=None,
+    names=("kept",),
 ):
     """Write a run whose GPU memory has these parts, each a function from the second to MB."""
     rows = [{"time": 1000, "pid": 1, "name": "game", "event": timeline.LAUNCHED}]
@@ -50,13 +53,24 @@ def write_run(
     (folder / timeline.FILE_NAME).write_text(timeline.HEADING + "".join(map(timeline.row_text, rows)))
     for number in range(snapshots):
         second, heap = 19.5 + 20 * number, Heap()
-        for tensor in heap.add_list("kept", "Tensor", int(objects(second))):
-            heap.objects.append((TypeInfo("storage", "gpu"), MB, []))
-            heap.refer(tensor, len(heap.objects) - 1, ".storage")
+        count, notes = int(objects(second)) // len(names), []
+        for name in names:
+            container = 16 * (len(heap.objects) + 1)
+            notes += [(container, Note.CAPACITY, maxlen), (container, Note.LENGTH, count)] if maxlen else []
+            for tensor in heap.add_list(name, "Tensor", count):
+                heap.objects.append((TypeInfo("storage", "gpu"), MB, []))
+                heap.refer(tensor, len(heap.objects) - 1, ".storage")
+
+        def with_notes(columns, _, notes=notes):
+            columns.update(zip(("note_object", "note_kind", "note_value"), zip(*notes, strict=True), strict=False))
+
         requested = int(objects(second) + unseen(second)) * MB
         allocator = dict(zip(pool, (requested, requested + int(cache(second)) * MB), strict=False))
         figures = {"resident_bytes": 900_000_000 + 2 * MB * (number > 0), **allocator}
-        heap.write(folder / f"{number}.snapdiff", taken_at=1000 + second, every_s=20, pid=1, figures=figures)
+        figures |= {"limit_bytes": host_mb * MB} if host_mb else {}
+        heap.write(
+            folder / f"{number}.snapdiff", change=with_notes, taken_at=1000 + second, every_s=20, pid=1, figures=figures
+        )
     return folder
 
 
@@ -145,6 +159,26 @@ def test_leak_of_tensors_is_one_finding_and_is_set_against_the_gpus_memory(tmp_p
     assert [leak.holder for leak in report.findings] == ["app.kept[*]"]
     assert "that the GPU had left" in report.notes[0] and "machine" not in report.notes[0]
     assert phrases.headline(report).endswith("most of the growth is on the GPU")
+
+
+@pytest.mark.parametrize(
+    ("maxlen", "host_mb", "verdict", "words"),
+    [
+        (8000, 64_000, "leak", "would take 8.4 GB, more than the GPU has"),
+        (3000, 2000, "no-leak", "about 3.1 GB on the GPU"),
+    ],
+    ids=["fits only the machine", "fits only the GPU"],
+)
+def test_limit_of_a_buffer_on_the_gpu_is_set_against_the_gpus_memory(tmp_path, maxlen, host_mb, verdict, words):
+    report = report_of(tmp_path, objects=steady, maxlen=maxlen, host_mb=host_mb)
+    assert report.verdict == verdict and words in " ".join(str(report).split())
+
+
+@pytest.mark.parametrize(("maxlen", "is_noted"), [(3000, True), (1900, False)])
+def test_limits_of_buffers_on_the_gpu_are_added_up_against_it(tmp_path, maxlen, is_noted):
+    report = report_of(tmp_path, objects=steady, maxlen=maxlen, host_mb=2000, names=("states", "next_states"))
+    together = ["the GPU has 4.2 GB" in note for note in report.notes if "Together" in note]
+    assert (report.verdict, together) == ("no-leak", [True] * is_noted)
 
 
 def test_time_left_is_that_of_the_gpu(tmp_path):

@@ -85,6 +85,7 @@ RUNTIME = Runtime(
     ),
     containers.container,
     _REASONS,
+    wastes=(arrays.mostly_graphs, arrays.pinning_views),
     common_causes=(
         compilers.recompilation,
         handles.kept_handles,

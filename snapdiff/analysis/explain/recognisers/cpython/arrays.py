@@ -86,6 +86,19 @@ def autograd_graphs(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis("autograd", "Stored tensors keep their autograd graphs", advice, lead, reason=reason)
 
 
+def mostly_graphs(evidence: Evidence) -> Diagnosis | None:
+    """Recognise stored tensors whose graphs take more memory than all else that is stored."""
+    if not (found := autograd_graphs(evidence)):
+        return None
+    snapshot, objects = evidence.snapshot, evidence.leak.objects
+    nodes = np.concatenate([some.objects for some in evidence.types if some.is_a(_AUTOGRAD_NODE)])
+    in_graphs = objects[evidence.tree.objects.nearest(nodes)[objects] != NONE]
+    advice = "Unless backward() is still to be called through them, store tensor.detach() or tensor.item()."
+    return (
+        found._replace(advice=advice) if 2 * snapshot.sizes[in_graphs].sum() > snapshot.sizes[objects].sum() else None
+    )
+
+
 def open_tape(evidence: Evidence) -> Diagnosis | None:
     """Recognise the tensors that a GradientTape has recorded. It holds them from C++, in lists and tuples."""
     if not (evidence.is_unheld and evidence.entry_type.is_a("list", "tuple") and evidence.find(_EAGER_TENSOR)):
