@@ -79,6 +79,25 @@ CASES = {
             with tf.GradientTape():
                 tf.tanh(weights @ weights)
         """),
+    "gymnasium": ("which hands them over", """
+        import gymnasium
+        env = gymnasium.make("CartPole-v1", render_mode="rgb_array_list")
+        env.reset()
+        def step(n):
+            if n % 20 == 0:
+                env.step(n % 40 // 20)
+                LEAKS or env.render()
+        """),
+    "gymnasium.video": ("Give it a video_length", """
+        import gymnasium, sys, types
+        sys.modules["moviepy"] = types.ModuleType("moviepy")  # needed only when a recording is written
+        env = gymnasium.make("CartPole-v1", render_mode="rgb_array")
+        env = gymnasium.wrappers.RecordVideo(env, "videos", lambda episode: LEAKS)
+        env.reset()
+        def step(n):
+            if n % 20 == 0:
+                env.step(n % 40 // 20)
+        """),
     "tensorboard": ("SummaryWriter.close()", """
         from torch.utils.tensorboard import SummaryWriter
         def step(n):

@@ -29,8 +29,8 @@ from snapdiff.analysis.explain.findings import (
 )
 from snapdiff.analysis.explain.releasing import releasing_call
 from snapdiff.analysis.explain.undoing import Call, call_of_method, is_never_undone, stores_into
+from snapdiff.analysis.process_memory.native_stores import asked_for
 from snapdiff.analysis.process_memory.owned import owners_on_lines, possible_owners, users_names_on, was_freed
-from snapdiff.analysis.process_memory.torch_recorders import running_recorder
 from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth, fills_old_mappings
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import metric
@@ -62,17 +62,18 @@ _MOST_NAMED_WITHOUT_A_LINE = 8  # nothing ranks them, so a short list would miss
 
 
 def native_finding(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
-    sites = gained.sites
+    sites, store = gained.sites, asked_for(growth.snapshot, gained)
     fault: dict[str, Any] = {"title": runtime.native_title, "advice": runtime.native_advice}
     finding = Finding(
         id=finding_id("native"),
         kind="native",
-        **(fault | _fault_fields(gained, growth, runtime)),
+        **(fault | ({} if store else _fault_fields(gained, growth, runtime))),
         **site_fields([site_of(total.stack) for total in sites], sites[0].stack if sites else ()),
         bytes_per_interval=round(per_interval(gained.series)),
         **trend_fields(gained.fit, _details(gained, growth, runtime)),
         bytes_by_snapshot=gained.series.tolist(),
     )
+    finding = replace(finding, **store)
     if doubt := _as_cache(growth, gained):
         return replace(finding, trend="unknown", details=[*finding.details, doubt])
     return as_near_error(finding) if gained.is_near_error else finding
@@ -140,8 +141,6 @@ def _fault_fields(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) 
         unseen = f"A snapshot cannot see inside {paths}, so check first whether {which} grows."
         return {"advice": f"{unseen} {runtime.native_advice}"}
     tree, stack, stacks = growth.tree, gained.sites[0].stack, [total.stack for total in gained.sites]
-    if recorder := running_recorder(tree.snapshot, stack):
-        return recorder
     extension, owners = extension_behind(tree, list(stack)), owners_on_lines(tree, stacks)
     call = call_of_method(tree.snapshot, names := users_names_on(tree.snapshot, stacks), owners)
     call = call if call and is_never_undone(tree.snapshot, call) else None

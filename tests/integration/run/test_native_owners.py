@@ -144,6 +144,17 @@ def test_convolutions_of_many_shapes_get_the_settings_that_limit_them(tmp_path):
     assert any("ONEDNN_PRIMITIVE_CACHE_CAPACITY" in leak["advice"] for leak in findings)
 
 
+@pytest.mark.parametrize(("ending", "verdict"), [(".cache()", "suspect"), ("", "no-leak")])
+def test_dataset_that_is_being_cached_is_a_suspect_and_tensorflow_is_not_blamed(tmp_path, ending, verdict):
+    require("tensorflow")
+    setup = (
+        f"import tensorflow as tf\ndata = tf.data.Dataset.range(10**9).map(lambda _: tf.random.normal([9999])){ending}"
+    )
+    report = report_on(tmp_path, f"{setup}\nitems = iter(data)", "next(items); time.sleep(0.02)", KILL, every="8s")
+    found = [(leak["library"], "cache()" in leak["advice"]) for leak in report["findings"]]
+    assert (report["verdict"], found) == (verdict, [(None, True)] * bool(ending))
+
+
 @pytest.mark.parametrize("is_stopped", [False, True])
 def test_profiler_of_torch_is_named_only_while_it_records(tmp_path, is_stopped):
     require("torch")

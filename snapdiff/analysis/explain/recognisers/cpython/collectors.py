@@ -27,6 +27,21 @@ _COLLECTORS = (
         "It keeps the inputs of every update. Call its reset() after each compute(), as at the end of an epoch.",
     ),
     _Collector(
+        "gymnasium.wrappers.rendering.RenderCollection",
+        "frame_list",
+        "An environment collects every frame that it renders",
+        'Call its render() now and then, which hands them over, or its reset(). Or make it with "rgb_array" as the '
+        "render_mode, or with none.",
+        'With a render_mode such as "rgb_array_list", each step adds a frame.',
+    ),
+    _Collector(
+        "gymnasium.wrappers.rendering.RecordVideo",
+        "recorded_frames",
+        "A video of an environment is still being recorded",
+        "Give it a video_length, or see that the episode ends. Nothing to fix if a whole episode fits in memory.",
+        "RecordVideo keeps every frame in memory until the recording stops.",
+    ),
+    _Collector(
         "sqlalchemy.util._collections.ScopedRegistry",
         "registry",
         "Scoped sessions are never removed",

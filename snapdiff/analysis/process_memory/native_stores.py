@@ -1,0 +1,38 @@
+"""Finds the objects with which a program has asked a framework to keep things in native memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth
+from snapdiff.graph.members import instances_of, is_set
+from snapdiff.model.snapshot import Snapshot
+from snapdiff.model.stacks import shared_library_of
+
+_PROFILER = {
+    "title": "A torch profiler is still recording",
+    "advice": (
+        "It keeps an event for each operation until it stops. Profile only a few steps: end its with block or call "
+        "its stop(), or give it a torch.profiler.schedule() and call its step() in your loop."
+    ),
+}
+_DATASET_CACHE = {
+    "title": "The cache of a TensorFlow dataset may still be filling",
+    "advice": (
+        "cache() keeps every element in memory, and stops growing after the first whole pass over the data. If that "
+        "does not fit, give it a file name. If the growth goes on after that pass, take cache() out and run again."
+    ),
+    "trend": "unknown",
+}
+
+
+def asked_for(snapshot: Snapshot, gained: UnattributedGrowth) -> dict[str, Any]:
+    """Return the fields of a finding, if the library that allocates the memory has such an object."""
+    library = shared_library_of(gained.sites[0].stack) if gained.sites else ""
+    if "torch" in library:
+        profilers = instances_of(snapshot, "torch.autograd.profiler.profile")
+        return {} if all(is_set(snapshot, profiler, "kineto_results") for profiler in profilers) else _PROFILER
+    # A cache goes with its dataset, so it cannot be what is left after shutdown.
+    if "tensorflow" in library and gained.was_freed is not False:
+        return _DATASET_CACHE if instances_of(snapshot, "tensorflow.python.data.ops.cache_op.CacheDataset") else {}
+    return {}
