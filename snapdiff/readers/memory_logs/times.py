@@ -163,7 +163,8 @@ def _stamped(cells: list[Cell], stamps: list[_Stamp], heading: str, dates: str |
         return np.array(clocks)  # no time of day, so it does not start again at midnight
     marks = {match[2] for stamp in stamps if (match := _DAY_OR_MONTH(stamp.date))}
     usual = ["dmy"] if marks == {"."} else ["mdy"] if "PDH-" in heading or not marks else ["mdy", "dmy"]
-    # The newest comes first if that makes the log shorter. Weekdays fit either way, so there it must be by much.
+    # The newest comes first if that puts the log in order, or makes it shorter.
+    # Weekdays fit either way, so there it must be by much.
     caution = 3 if any(stamp.day and not stamp.date for stamp in stamps) else 1
     readings, misfit = [], cells[0]
     for order in [dates] if dates else usual:
@@ -172,13 +173,18 @@ def _stamped(cells: list[Cell], stamps: list[_Stamp], heading: str, dates: str |
             continue
         forward = _running(stamps, days, clocks)
         backward = _running(stamps[::-1], _days(stamps[::-1], order), clocks[::-1])[::-1]
-        readings.append(backward if caution * np.ptp(backward) < np.ptp(forward) else forward)
+        is_reversed = (_is_mixed(backward), caution * np.ptp(backward)) < (_is_mixed(forward), np.ptp(forward))
+        readings.append(backward if is_reversed else forward)
     if not readings:
         raise wrong(*misfit, "which is no date in the order of the others")
-    readings = [times for times in readings if (np.diff(times) >= 0).all() or (np.diff(times) <= 0).all()] or readings
+    readings = [times for times in readings if not _is_mixed(times)] or readings
     if len(readings) > 1 and (differs := np.abs(np.diff(readings[0] - readings[1])) > 1).any():
         raise wrong(*cells[int(differs.argmax()) + 1], "where day or month may come first", "Add --dates dmy or mdy")
     return readings[0]
+
+
+def _is_mixed(times: Floats) -> bool:
+    return bool((np.diff(times) < 0).any() and (np.diff(times) > 0).any())
 
 
 def _among_dates(cell: Cell, stamp: _Stamp) -> _Stamp:

@@ -180,6 +180,14 @@ def test_dates_with_weekdays_may_come_newest_first_across_a_new_year(trend):
 
 
 @pytest.mark.parametrize("order", [1, -1])
+def test_dates_without_years_may_run_for_longer_than_a_year(trend, order):
+    dates = [f"{month} 05" for month in ("Jan", "Mar", "May", "Jul", "Sep", "Nov", "Jan", "Feb")]
+    rows = [f"{date} 09:00:00 {500 + 80 * n} MB\n" for n, date in enumerate(dates)]
+    found = trend("".join(rows[::order]), "--format", "json").json
+    assert (found["elapsed_s"], found["last_bytes"]) == (396 * 86400, 1060e6)
+
+
+@pytest.mark.parametrize("order", [1, -1])
 def test_clock_that_passes_24_hours_is_elapsed_time(trend, order):
     rows = ["0:00 1 GB\n", "12:00 2.2 GB\n", "25:00 3.5 GB\n"]
     found = trend("".join(rows[::order]), "--format", "json").json
