@@ -98,6 +98,30 @@ CASES = {
             if n % 20 == 0:
                 env.step(n % 40 // 20)
         """),
+    "pyqtgraph": ("setData()", """
+        import os
+        os.environ["QT_QPA_PLATFORM"] = "offscreen"
+        import pyqtgraph
+        app = pyqtgraph.mkQApp()
+        plot = pyqtgraph.PlotWidget()
+        curve = plot.plot([0])
+        def step(n):
+            if n % 5 == 0:
+                (plot.plot if LEAKS else curve.setData)([n] * 500)
+        """),
+    "kivy": ("Game.unbind()", """
+        import os
+        os.environ.update(KIVY_NO_ARGS="1", KIVY_HOME="kivy-home")
+        from kivy.event import EventDispatcher
+        from kivy.properties import NumericProperty
+        class Game(EventDispatcher):
+            score = NumericProperty(0)
+        game = Game()
+        def step(n):
+            pixels = bytearray(5000)
+            game.bind(score=(redraw := lambda *_: pixels))
+            LEAKS or game.unbind(score=redraw)
+        """),
     "tensorboard": ("SummaryWriter.close()", """
         from torch.utils.tensorboard import SummaryWriter
         def step(n):

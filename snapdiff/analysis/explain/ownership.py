@@ -19,7 +19,7 @@ from snapdiff.analysis.detect.authors import (
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.stores import Store, chosen_store
-from snapdiff.analysis.detect.storing import making_stack, users_frame
+from snapdiff.analysis.detect.storing import making_stack, names_used, users_frame
 from snapdiff.analysis.explain import handing_over, undoing
 from snapdiff.analysis.explain.definitions import leaked_functions
 from snapdiff.analysis.explain.diagnosis import Diagnosis
@@ -95,7 +95,7 @@ def _of_main_part(evidence: Evidence, diagnosis: Diagnosis) -> Ownership:
         return _of_unheld(evidence, owner)
     if owner.author == Origin.USER and not owner.objects:
         if not (base := _library_of_inherited_state(evidence)):
-            return Ownership(owner)
+            return _by_inherited_method(evidence, owner)
         return _by_stack(evidence, diagnosis, owner, evidence.storing_stack)._replace(inherited_from=base)
     if isinstance(owner.author, Library) and evidence.container_is_a("functools._lru_cache_wrapper"):
         return _blaming(evidence, owner, owner.author)
@@ -154,6 +154,17 @@ def _library_of_inherited_state(evidence: Evidence) -> Library | None:
     bases = evidence.owner_type.bases if evidence.owner_type else ()
     storer = calls[0][0] if calls else None
     return storer if isinstance(storer, Library) and storer in map(snapshot.library_of, bases) else None
+
+
+def _by_inherited_method(evidence: Evidence, owner: Owner) -> Ownership:
+    """Name the call, if the entries are a base class's own records, and their line calls a method with an opposite."""
+    snapshot, info = evidence.snapshot, evidence.owner_type
+    library = snapshot.library_of(evidence.entry_type.info.name)
+    if evidence.storing_stack or not info or not library or library not in map(snapshot.library_of, info.bases):
+        return Ownership(owner)
+    holders = [link.obj for link in evidence.route if snapshot.types[snapshot.type_of[link.obj]] == info]
+    call = undoing.call_of_method(snapshot, names_used(snapshot, evidence.making_stack), holders[-1:])
+    return Ownership(owner, call=call, inherited_from=library) if call else Ownership(owner)
 
 
 def _by_stack(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, stack: list[Frame]) -> Ownership:

@@ -166,6 +166,14 @@ def qt_children(evidence: Evidence) -> Diagnosis | None:
     parent = evidence.tree.host[evidence.tree.objects.parents[evidence.lead.objects[-1]]]
     if evidence.is_unheld or not evidence.snapshot.types[evidence.snapshot.type_of[parent]].is_a(*_QT_OBJECTS):
         return None
+    if evidence.lead.is_a("pyqtgraph.graphicsItems.GraphicsItem.GraphicsItem"):
+        return Diagnosis(
+            "container",
+            f"{evidence.subject} pile up in a plot that is never cleared",
+            "Draw once and then call setData() on what that returns, or clear() the plot before drawing again.",
+            reason="Each call such as plot() adds an item, and what was drawn before stays.",
+            is_users=True,
+        )
     return Diagnosis(
         "container",
         f"{evidence.subject} are never deleted from their Qt parent",
