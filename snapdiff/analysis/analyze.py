@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from snapdiff.analysis.detect.bounds import outgrown_memory
 from snapdiff.analysis.detect.exemptions import exemption_of
 from snapdiff.analysis.detect.exemptions.copies import COPY
 from snapdiff.analysis.detect.exemptions.exemption import WITHIN_SAMPLING_ERROR, Exemption
-from snapdiff.analysis.detect.leaks import Leak
+from snapdiff.analysis.detect.leaks import Leak, part_holder
 from snapdiff.analysis.detect.merge import merge_suspects
 from snapdiff.analysis.detect.noise_rules import set_aside_by
 from snapdiff.analysis.detect.suspects import MOST_BOUNDED, Suspects, find_levelled, find_survivors, find_suspects
@@ -36,6 +36,7 @@ from snapdiff.analysis.process_memory.native_sites import live_sites
 from snapdiff.analysis.process_memory.owned import was_freed
 from snapdiff.analysis.process_memory.shares import (
     Shares,
+    handle_gain,
     pinning_gain,
     share_out,
     total_bytes,
@@ -50,7 +51,7 @@ from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.holders import HolderTree
 from snapdiff.model.arrays import Ints, mask_of
 from snapdiff.model.config import Rule
-from snapdiff.model.report import Finding, GpuState, Report, verdict_of, with_notes
+from snapdiff.model.report import Finding, GpuState, Handles, Report, verdict_of, with_notes
 from snapdiff.model.timeline import Event
 from snapdiff.storage.schema import Root
 
@@ -135,6 +136,7 @@ def analyze(
         _cpu_share=None if growth.trends.cpu_use is None else float(np.median(growth.trends.cpu_use)),
         _mappable_bytes=gain_in_mappable_objects(growth),
         _gpu_states=tuple(map(_gpu_state, growth.heaps)),
+        _handles=tuple(_handles(leaks, exempt)) if gpu_limit_bytes else (),
         _starts_processes=stack_that_starts_processes(growth),
     )
     if fault := not_understood(growth) or (None if findings else seen_only_at_exit(growth)):
@@ -202,6 +204,13 @@ def _gpu_state(heap: HeapTotals) -> GpuState:
         "CuPy": (metrics.cupy_reserved_bytes or 0, metrics.cupy_used_bytes or 0),
     }
     return GpuState(heap.about.taken_at or 0, heap.gpu_bytes, pools)
+
+
+def _handles(leaks: list[Leak], exempt: list[tuple[Leak, Exemption]]) -> Iterator[Handles]:
+    limited = [leak for leak, why in exempt if why.bound_bytes]
+    for leak in (*leaks, *limited):
+        if not leak.main.share_on_gpu and handle_gain(leak) >= len(leak.bytes) - 1:
+            yield Handles(str(part_holder(leak, 0)), leak in limited)
 
 
 def _nodes(groups: Iterable[Ints]) -> Ints:

@@ -192,13 +192,16 @@ def _with_gpu_growth(
 ) -> list[_Process]:
     """Add to each process that has a verdict the growth of GPU memory that its objects do not account for."""
     states = {member.about.pid: member.report._gpu_states for member in members if member.report}
+    handles = {member.about.pid: member.report._handles for member in members if member.report}
     tracks, users = {track.pid: track for track in timeline.processes}, [pid for pid in states if uses_gpu(states[pid])]
 
     def completed(process: _Process) -> _Process:
         covered, pid = process.covered, process.covered.pid
         if covered.verdict is None or pid not in tracks:
             return process
-        growth = gpu_growth(tracks[pid], timeline.totals[0], states.get(pid, ()), users == [pid], interval_s)
+        growth = gpu_growth(
+            tracks[pid], timeline.totals[0], states.get(pid, ()), handles.get(pid, ()), users == [pid], interval_s
+        )
         return process.adding(*growth)
 
     return list(map(completed, processes))

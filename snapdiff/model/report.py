@@ -182,6 +182,13 @@ class GpuState(NamedTuple):
     pools: dict[str, tuple[int, int]]  # by library: the bytes that it has reserved, and how many of them are in use
 
 
+class Handles(NamedTuple):
+    """Objects that get more, and may each own memory that a snapshot cannot measure."""
+
+    holder: str
+    is_limited: bool
+
+
 @dataclass(frozen=True)
 class Ending:
     """How a run ended, if not well."""
@@ -258,6 +265,7 @@ class Report:
     _cpu_share: float | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)  # the usual one
     _mappable_bytes: int = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # gained in tensors and maps
     _gpu_states: tuple[GpuState, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
+    _handles: tuple[Handles, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)
     _starts_processes: tuple[Frame, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)  # a stack
 
     def to_dict(self) -> dict[str, Any]:

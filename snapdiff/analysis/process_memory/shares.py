@@ -37,6 +37,11 @@ def opaque_gain(leak: Leak) -> int:
     return max(int(leak.by_type.count_delta[is_opaque[leak.by_type.keys]].sum()), 0)
 
 
+def handle_gain(leak: Leak) -> int:
+    """Return the same, or failing that how many it has gained that release something when they go."""
+    return opaque_gain(leak) or _finalized_gain(leak)
+
+
 def pinning_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
     """Return how many objects the leak has gained that may account for the native growth.
 
@@ -65,7 +70,7 @@ def _possible_gain(leak: Leak, native: UnattributedGrowth | None) -> int:
     if not native or not native.sites:
         return opaque_gain(leak)
     if _is_made_with(leak, native):
-        return opaque_gain(leak) or _finalized_gain(leak)
+        return handle_gain(leak)
     authors = {author_of_frame(snapshot, frame) for total in native.sites for frame in total.stack}
     makers = {author for author in authors if isinstance(author, Library)}
     if makers and all(maker.name in ARRAY_LIBRARIES for maker in makers):

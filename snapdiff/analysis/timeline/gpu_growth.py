@@ -18,7 +18,7 @@ from snapdiff.analysis.trend.rule import judge
 from snapdiff.analysis.trend.timelines import judge_metric
 from snapdiff.model.arrays import Floats
 from snapdiff.model.notes import ReportNote, note
-from snapdiff.model.report import Finding, GpuState
+from snapdiff.model.report import Finding, GpuState, Handles
 from snapdiff.model.timeline import Series, Track, TrendFit
 from snapdiff.model.units import speed
 
@@ -88,7 +88,12 @@ def whole_gpu_note(total: Track) -> ReportNote | None:
 
 
 def gpu_growth(
-    track: Track, total: Track, states: Sequence[GpuState], is_only_user: bool, interval_s: float
+    track: Track,
+    total: Track,
+    states: Sequence[GpuState],
+    handles: Sequence[Handles],
+    is_only_user: bool,
+    interval_s: float,
 ) -> GpuGrowth:
     """Judge the GPU memory of one process. `is_only_user` says that it alone of the run is known to use a GPU."""
     is_own = "gpu_bytes" in track.metrics
@@ -129,7 +134,9 @@ def gpu_growth(
     if outside.state != "levelled":
         subject = f"GPU memory outside {' and '.join(pools)}" if pools else "GPU memory that no known object owns"
         has_unread_pool = objects.any() and not pools
-        growth.findings.append(of_driver(outside, subject, "outside", may_be_sure=not has_unread_pool))
+        may_be_sure = not (has_unread_pool or any(some.is_limited for some in handles))
+        found = of_driver(outside, subject, "outside", may_be_sure)
+        growth.findings.append(replace(found, details=[*found.details, *map(_may_belong_to, handles[:2])]))
     elif whole.state == "growing" and (np.diff(pooled) / np.diff(times)).max() < whole.rate / 2:
         growth.findings.append(unsplit)  # as when it began after the last snapshot
     if unseen.state == "growing":
@@ -143,6 +150,11 @@ def gpu_growth(
             title = f"{library}'s cache of freed GPU memory"
             growth.bounded.append(track_finding(cache, "gpu-cache", title, _CACHE[library], interval_s))
     return growth
+
+
+def _may_belong_to(handles: Handles) -> str:
+    outlook = "Then it stops at their limit, so run until then." if handles.is_limited else "So fix that leak first."
+    return f"It may belong to the objects in {handles.holder}, whose size on the GPU is not known. {outlook}"
 
 
 def _rest_of(readings: Series, times: Floats, known: Floats) -> Series:

@@ -5,7 +5,7 @@ import pytest
 import snapdiff
 from snapdiff.render import phrases
 from snapdiff.storage import timeline
-from snapdiff.storage.schema import Note, TypeInfo
+from snapdiff.storage.schema import Note, Trait, TypeInfo
 from tests.support.heaps import Heap
 
 MB, SECONDS, CONTEXT_MB, CAPACITY_MB = 1 << 20, 100, 500, 4000
@@ -33,6 +33,7 @@ def write_run(
     events=(),
     begins_at=0,
     maxlen=None,
+    handles=None,
     host_mb=None,
     names=("kept",),
 ):
@@ -60,6 +61,16 @@ def write_run(
             for tensor in heap.add_list(name, "Tensor", count):
                 heap.objects.append((TypeInfo("storage", "gpu"), MB, []))
                 heap.refer(tensor, len(heap.objects) - 1, ".storage")
+
+        if handles:
+            container = heap.add("list", 56 + 8 * int(second), heap.module, ".textures", Trait.COMMON)
+            notes += [
+                (16 * (container + 1), *note)
+                for note in ((Note.CAPACITY, maxlen), (Note.LENGTH, int(second)))
+                if maxlen
+            ]
+            for _ in range(int(second)):
+                heap.add("Texture", 100_000, container, traits=handles)
 
         def with_notes(columns, _, notes=notes):
             columns.update(zip(("note_object", "note_kind", "note_value"), zip(*notes, strict=True), strict=False))
@@ -179,6 +190,22 @@ def test_limits_of_buffers_on_the_gpu_are_added_up_against_it(tmp_path, maxlen, 
     report = report_of(tmp_path, objects=steady, maxlen=maxlen, host_mb=2000, names=("states", "next_states"))
     together = ["the GPU has 4.2 GB" in note for note in report.notes if "Together" in note]
     assert (report.verdict, together) == ("no-leak", [True] * is_noted)
+
+
+@pytest.mark.parametrize(
+    ("handles", "maxlen", "verdict", "outlook"),
+    [
+        (Trait.OPAQUE, 1000, "suspect", ["Then it stops at their limit, so run until then."]),
+        (Trait.OPAQUE, None, "leak", ["So fix that leak first."]),
+        (Trait.COMMON, 1000, "leak", []),
+    ],
+    ids=["limited handles", "leaking handles", "objects of known size"],
+)
+def test_objects_of_unknown_size_are_named_as_possible_owners(tmp_path, handles, maxlen, verdict, outlook):
+    report = report_of(tmp_path, outside=steady, handles=handles, maxlen=maxlen)
+    (found,) = (finding for finding in report.findings if finding.kind == "gpu")
+    said = [detail.partition("not known. ")[2] for detail in found.details if "app.textures[*]" in detail]
+    assert (report.verdict, said) == (verdict, outlook)
 
 
 def test_time_left_is_that_of_the_gpu(tmp_path):
