@@ -27,10 +27,10 @@ def are_of_types(snapshot: Snapshot, objects: Ints, *names: str) -> Mask:
     return np.asarray(np.array([info.name in names for info in snapshot.types], np.bool_)[snapshot.type_of[objects]])
 
 
-def instances_of(snapshot: Snapshot, name: str) -> list[int]:
+def instances_of(snapshot: Snapshot, name: str) -> Ints:
     """Return all objects of a class and of its subclasses."""
     is_wanted = np.array([info.is_a(name) for info in snapshot.types], np.bool_)
-    return list(np.flatnonzero(is_wanted[snapshot.type_of]).tolist())
+    return np.flatnonzero(is_wanted[snapshot.type_of])
 
 
 def referring_to(snapshot: Snapshot, objects: Ints, *names: str) -> Ints:

@@ -260,6 +260,20 @@ def test_code_that_cloudpickle_sends_to_a_worker_is_the_users(tmp_path):
     assert leak.sites[0].endswith(line_of(PICKLED, "# site").replace("app.py", "step <dynamic-code>"))
 
 
+KEPT_WHOLE = {
+    "Remove the entries of kept": "with tf.Graph().as_default() as one: [tf.constant(1) + n for _ in range(5)]",
+    "Drop each once": "with tf.GradientTape() as one: tf.tanh(weights @ weights)",
+}
+
+
+@pytest.mark.parametrize("advice", KEPT_WHOLE, ids=["graphs", "tapes"])
+def test_graphs_or_tapes_that_are_kept_are_not_taken_for_one_that_grows(tmp_path, advice):
+    require("tensorflow")
+    setup = "import tensorflow as tf\nweights, kept = tf.Variable(tf.ones((64, 64))), []"
+    source = f"{setup}\ndef step(n):\n    {KEPT_WHOLE[advice]}\n    kept.append(one)\n"
+    assert advice in snapdiff.diff(*record(tmp_path, source, steps=20)).findings[0].advice
+
+
 def test_own_list_of_jaxs_objects_is_not_put_down_to_compiling(tmp_path):
     require("jax")
     source = CASES["jax"][1] + "    episodes.append((jax.random.key(n), bytes(50_000)))\n"

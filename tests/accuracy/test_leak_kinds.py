@@ -281,7 +281,20 @@ CASES = {
             LEAKS or net.zero_grad()
             net(torch.ones(64, 64)).pow(2).sum().backward(create_graph=True)  # site
         """, ("torch",), 30),
-    "tensor hooks": Case("listeners", None, "__main__.weight._backward_hooks[*]", "The tensor keeps each hook", """
+    "attribute named grad": Case("autograd", None, "__main__.meter.grad.grad_fn", "For a running total", """
+        import torch, types
+        weight, meter = torch.ones(64, 64, requires_grad=True), types.SimpleNamespace(grad=0)
+        def step(n):
+            meter.grad = meter.grad + weight.exp() if LEAKS else 0  # site
+        """, ("torch",), 30),
+    "average on a parameter": Case("autograd", None, "__main__.weight.mean.grad_fn", "For a running total", """
+        import torch
+        weight = torch.nn.Parameter(torch.ones(64, 64))
+        weight.mean = 0
+        def step(n):
+            weight.mean = weight.mean + weight.exp() if LEAKS else 0  # site
+        """, ("torch",), 30),
+    "tensor hooks": Case("listeners", None, "__main__.weight[*]", "The tensor keeps each hook", """
         import torch
         weight = torch.ones(2, requires_grad=True)
         def step(n):
@@ -427,7 +440,8 @@ def test_graphs_that_one_line_extends_are_one_finding(tmp_path, second, count):
     require("torch")
     source = (
         "import torch\nweight = torch.ones(64, 64, requires_grad=True)\na = b = 0\n"
-        f"def step(n):\n    global a, b\n    a = a + weight.exp(){second}b = b + weight.exp()\n"
+        "def added(total):\n    return total + weight.exp()\n"
+        f"def step(n):\n    global a, b\n    a = added(a){second}b = added(b)\n"
     )
     assert len(leaks_in(record(tmp_path, source, steps=30))) == count
 

@@ -339,6 +339,12 @@ LIBRARIES = {
             kit.price(n + 10**6)
         def dispatch(view, n):
             view(n)
+        def fetch():
+            kit.Summaries().close()
+        class Journal:
+            def __init__(self):
+                self._summaries = kit.Summaries()
+            def close(self): pass
         """},
     "cloud-core 3.0": {"cloud/core.py": ""},
 }  # fmt: skip
@@ -569,7 +575,7 @@ ALONE = {
         None, "def step(n):\n    kit.set_context(n, bytes(500))  # call", "mentions Scope.remove_context()"
     ),
     "own object whose limit is too high": Case(
-        None, "replay = kit.Replay(10**10)\ndef step(n):\n    replay.play()", "a limit that fits the machine"
+        None, "replay = kit.Replay(10**10)\ndef step(n):\n    replay.play()", "a limit that fits in memory"
     ),
     "cache on the user's own function": Case(
         None, "@kit.memoize\ndef price(n): pass\ndef step(n):\n    price(n)", "shop-kit keeps them for you"
@@ -628,6 +634,12 @@ ALONE = {
     "queue of a library": Case("shop-kit 1.4", "def step(n):\n    kit.publish()  # call", "its consumer runs"),
     "entry of a constructor": Case("shop-kit 1.4", "def step(n):\n    kit.Board()", "mentions Board.unregister()"),
     "client that is never closed": Case(None, "def step(n):\n    n % 4 or kit.Client()", "Client.close()"),
+    "thread of a part": Case(
+        None, "from cloud import audit\ndef step(n):\n    n % 4 or audit.Journal()", "Journal.close()"
+    ),
+    "thread that the user cannot close": Case(
+        "shop-kit 1.4", "from cloud import audit\ndef step(n):\n    n % 4 or audit.fetch()", "still running"
+    ),
 }  # fmt: skip
 
 

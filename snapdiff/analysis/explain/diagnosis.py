@@ -29,6 +29,7 @@ class Diagnosis(NamedTuple):
     edits_holder: bool = False  # the advice is for whoever owns the container
     is_users: bool = False  # the library is meant to keep them until the user's code says otherwise
     blames: tuple[Library, HolderPath] | None = None  # where the runtime has its own rule; with the library's holder
+    calls: tuple[Frame, ...] = ()  # of a common cause: only leaks that have the same are joined
     holder: HolderPath | None = None  # where the graph does not show it
 
 

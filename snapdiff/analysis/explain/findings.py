@@ -114,7 +114,7 @@ def bounded_finding(leak: Leak, exemption: Exemption) -> Finding:
         for size_bytes in (exemption.bound_bytes, int(leak.bytes[-1]))
     )
     runtime = runtime_of(evidence.snapshot.about)
-    gpu_share = _gpu_share(evidence, leak.bytes.tolist()) / (1 + exemption.native_share) if bound_bytes else 0
+    gpu_share = leak.main.share_on_gpu / (1 + exemption.native_share) if bound_bytes else 0
     full = "" if bound_bytes is None else f", about {size(bound_bytes)}{' on the GPU' * (gpu_share > 0.5)}"
     waste = next(filter(None, (recognise(evidence) for recognise in runtime.wastes)), None) if bound_bytes else None
     advice = " ".join([*waste.details, waste.reason, waste.advice]) if waste else exemption.advice

@@ -180,15 +180,14 @@ def _by_stack(evidence: Evidence, diagnosis: Diagnosis, owner: Owner, stack: lis
         users_call = undoing.call_of_method(snapshot, named, owner.objects)
         users_call = users_call or undoing.call_into(snapshot, outermost, owner.objects)
         users_call = Call("") if is_launcher(stack, users) else users_call
+    is_closed_by_user = bool(diagnosis.is_running and users_call and users_call.closing)  # and then so are its parts
     for (author, frames), (caller, _) in pairwise([*calls, (Origin.RUNTIME, [])]):
         if not isinstance(author, Library):
             break
         if caller == Origin.USER and users_call:
             if handed := handing_over.by_call(evidence, owner, users_call, diagnosis.is_running):
                 return Ownership(owner, call=handed)
-        elif isinstance(caller, Library) and undoing.can_be_undone(
-            snapshot, frames, owner.objects, diagnosis.is_running
-        ):
+        elif isinstance(caller, Library) and undoing.can_be_undone(snapshot, frames, owner.objects, is_closed_by_user):
             continue
         return _blaming(evidence, owner, author, users_call)
     if users_call and not users_call.undo:  # straight into the standard library

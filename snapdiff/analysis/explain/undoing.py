@@ -173,10 +173,10 @@ def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) ->
     return Call(f"{frame.function}()", f"{cls}.{undo}()" if undo else owners_undo, bool(_VERB(name)))
 
 
-def can_be_undone(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int], is_running: bool) -> bool:
-    """Whether another library's call of these frames has an opposite. That of starting a thread may be to close."""
+def can_be_undone(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int], by_closing: bool) -> bool:
+    """Whether another library has called these frames by a name that has an opposite, or else `by_closing`."""
     call = call_into(snapshot, frames, owners)
-    return not _MADE_BY_A_METHOD(frames[-1].function) and bool(call.undo or (is_running and call.closing))
+    return not _MADE_BY_A_METHOD(frames[-1].function) and bool(call.undo or (by_closing and call.closing))
 
 
 def call_of_method(snapshot: Snapshot, names: Collection[str], owners: Iterable[int]) -> Call | None:

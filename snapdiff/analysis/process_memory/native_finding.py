@@ -62,12 +62,13 @@ _MOST_NAMED_WITHOUT_A_LINE = 8  # nothing ranks them, so a short list would miss
 
 
 def native_finding(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
-    sites, store = gained.sites, asked_for(growth.snapshot, gained)
+    sites, known = gained.sites, _fault_fields(gained, growth, runtime)
+    store = asked_for(growth.snapshot, gained) if known.get("library") else {}
     fault: dict[str, Any] = {"title": runtime.native_title, "advice": runtime.native_advice}
     finding = Finding(
         id=finding_id("native"),
         kind="native",
-        **(fault | ({} if store else _fault_fields(gained, growth, runtime))),
+        **(fault | ({} if store else known)),
         **site_fields([site_of(total.stack) for total in sites], sites[0].stack if sites else ()),
         bytes_per_interval=round(per_interval(gained.series)),
         **trend_fields(gained.fit, _details(gained, growth, runtime)),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth
-from snapdiff.graph.members import instances_of, is_set
+from snapdiff.graph.members import instances_of, members_of
 from snapdiff.model.snapshot import Snapshot
 from snapdiff.model.stacks import shared_library_of
 
@@ -27,12 +27,13 @@ _DATASET_CACHE = {
 
 
 def asked_for(snapshot: Snapshot, gained: UnattributedGrowth) -> dict[str, Any]:
-    """Return the fields of a finding, if the library that allocates the memory has such an object."""
+    """Return the fields of a finding, if the library that allocates the memory has been asked to keep some."""
     library = shared_library_of(gained.sites[0].stack) if gained.sites else ""
     if "torch" in library:
-        profilers = instances_of(snapshot, "torch.autograd.profiler.profile")
-        return {} if all(is_set(snapshot, profiler, "kineto_results") for profiler in profilers) else _PROFILER
+        flag = members_of(snapshot, "torch.autograd.profiler").get("_is_profiler_enabled")
+        return _PROFILER if flag is not None and flag == members_of(snapshot, "builtins").get("True") else {}
     # A cache goes with its dataset, so it cannot be what is left after shutdown.
     if "tensorflow" in library and gained.was_freed is not False:
-        return _DATASET_CACHE if instances_of(snapshot, "tensorflow.python.data.ops.cache_op.CacheDataset") else {}
+        caches = instances_of(snapshot, "tensorflow.python.data.ops.cache_op.CacheDataset")
+        return _DATASET_CACHE if len(caches) else {}
     return {}

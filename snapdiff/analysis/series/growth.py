@@ -118,6 +118,12 @@ class Growth:
     def types_with(self, trait: Trait) -> Mask:
         return np.asarray(np.array([info.traits for info in self.types], np.int64) & int(trait) != 0)
 
+    def gains_each_interval(self, ending: str) -> bool:
+        """Whether the types whose names end so have gained at least an object for each interval."""
+        is_wanted = np.array([info.name.endswith(ending) for info in self.types], np.bool_)
+        gain = self.by_type.count_delta[is_wanted[self.by_type.keys]].sum()
+        return bool(is_wanted.any() and gain >= len(self.heaps) - 1)
+
     def series(self, table: Ints, nodes: Ints) -> Ints:
         """Return the sum over `nodes` of `counts` or of `bytes`, with a value for each snapshot."""
         rows = self.row_of[nodes]

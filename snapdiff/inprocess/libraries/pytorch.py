@@ -36,7 +36,7 @@ class _Torch:
         self.storage = core["StorageBase"]
         self._fields = {
             name: classes.getter(self.tensor, name)
-            for name in ("grad_fn", "grad", "_base", "is_leaf", "retains_grad", "layout", "_backward_hooks")
+            for name in ("grad_fn", "grad", "_base", "is_leaf", "retains_grad", "layout")
         }
         self._device_of = classes.getter(self.storage, "device")
         label = context.recorder.label
@@ -54,7 +54,7 @@ class _Torch:
         recorder, fields = self._context.recorder, self._fields
         # Otherwise every question would be put to the program's __torch_function__ and __torch_dispatch__.
         with self._core["DisableTorchFunction"](), self._core["_DisableTorchDispatch"]():
-            names = ["grad_fn", "_base", "_backward_hooks"]
+            names = ["grad_fn", "_base"]
             if fields["is_leaf"](tensor) or fields["retains_grad"](tensor):  # asking any other warns
                 names.append("grad")
             references = []

@@ -163,7 +163,7 @@ def _stamped(cells: list[Cell], stamps: list[_Stamp], heading: str, dates: str |
         return np.array(clocks)  # no time of day, so it does not start again at midnight
     marks = {match[2] for stamp in stamps if (match := _DAY_OR_MONTH(stamp.date))}
     usual = ["dmy"] if marks == {"."} else ["mdy"] if "PDH-" in heading or not marks else ["mdy", "dmy"]
-    # The newest comes first if that puts the log in order, or makes it shorter.
+    # The newest comes first if that puts dates in order, or makes the log shorter.
     # Weekdays fit either way, so there it must be by much.
     caution = 3 if any(stamp.day and not stamp.date for stamp in stamps) else 1
     readings, misfit = [], cells[0]
@@ -173,7 +173,8 @@ def _stamped(cells: list[Cell], stamps: list[_Stamp], heading: str, dates: str |
             continue
         forward = _running(stamps, days, clocks)
         backward = _running(stamps[::-1], _days(stamps[::-1], order), clocks[::-1])[::-1]
-        is_reversed = (_is_mixed(backward), caution * np.ptp(backward)) < (_is_mixed(forward), np.ptp(forward))
+        mixed = [all(stamp.date for stamp in stamps) and _is_mixed(times) for times in (backward, forward)]
+        is_reversed = (mixed[0], caution * np.ptp(backward)) < (mixed[1], np.ptp(forward))
         readings.append(backward if is_reversed else forward)
     if not readings:
         raise wrong(*misfit, "which is no date in the order of the others")

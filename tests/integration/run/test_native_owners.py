@@ -155,11 +155,22 @@ def test_dataset_that_is_being_cached_is_a_suspect_and_tensorflow_is_not_blamed(
     assert (report["verdict"], found) == (verdict, [(None, True)] * bool(ending))
 
 
+def test_cached_dataset_does_not_hide_an_object_that_grows(tmp_path):
+    require("tensorflow")
+    setup = "import itertools, tensorflow as tf\ndata, keys = tf.data.Dataset.range(9).cache(), itertools.count()\n"
+    setup += "table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, tf.zeros(9999))"
+    step = "table.insert(tf.constant([next(keys)], tf.int64), tf.ones((1, 9999)))"
+    assert "__main__.table" in report_on(tmp_path, setup, step, KILL, every="8s")["findings"][0]["advice"]
+
+
 @pytest.mark.parametrize("is_stopped", [False, True])
 def test_profiler_of_torch_is_named_only_while_it_records(tmp_path, is_stopped):
     require("torch")
     setup = "import torch\ntorch.set_num_threads(1)\nprofiler = torch.profiler.profile()\nprofiler.start()\n"
-    setup += "layer, length = torch.nn.Conv1d(8, 16, 3), 900" + "\nprofiler.stop()" * is_stopped
+    setup += (
+        "layer, length = torch.nn.Conv1d(8, 16, 3), 900"
+        + "\nprofiler.stop()\nunused = torch.autograd.profiler.profile(enabled=False)" * is_stopped
+    )
     step = "layer(torch.ones(4, 8, (length := length + 1)))" if is_stopped else "[torch.ones(4) for _ in range(100)]"
     leak = report_on(tmp_path, setup, f"{step}; time.sleep(0.02)", KILL, every="2s")["findings"][0]
     assert (leak["kind"], "profiler" in leak["title"], leak["library"] is None) == ("native", *[not is_stopped] * 2)

@@ -187,6 +187,12 @@ def test_dates_without_years_may_run_for_longer_than_a_year(trend, order):
     assert (found["elapsed_s"], found["last_bytes"]) == (396 * 86400, 1060e6)
 
 
+def test_one_row_out_of_order_does_not_turn_a_log_of_weekdays_round(trend):
+    times = ["Thu 09:00:00", "Fri 09:00:00", "Sat 09:00:00", "Sat 08:59:58", "Sun 09:00:00", "Mon 09:00:00"]
+    found = trend("".join(f"{time} {500 + 40 * n} MB\n" for n, time in enumerate(times)), "--format", "json").json
+    assert (found["elapsed_s"], found["last_bytes"]) == (4 * 86400, 700e6)
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_clock_that_passes_24_hours_is_elapsed_time(trend, order):
     rows = ["0:00 1 GB\n", "12:00 2.2 GB\n", "25:00 3.5 GB\n"]

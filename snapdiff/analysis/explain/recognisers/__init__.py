@@ -26,7 +26,7 @@ def joined_by_cause(leaks: list[Leak]) -> list[Leak]:
     for leak in sorted(leaks, key=lambda leak: leak.bytes[0] - leak.bytes[-1]):
         evidence, causes = Evidence(leak), runtime_of(leak.growth.snapshot.about).common_causes
         cause = next(filter(None, (recognise(evidence) for recognise in causes)), None)
-        groups[(cause.title, cause.site, leak.growth) if cause else leak].append(leak)
+        groups[(cause.title, cause.calls, leak.growth) if cause else leak].append(leak)
     return [
         Leak([part for leak in some for part in leak.parts], some[0].referrers) if len(some) > 1 else some[0]
         for some in groups.values()

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from itertools import takewhile
 
 import numpy as np
 
 from snapdiff.analysis.detect.authors import calls_by_author
-from snapdiff.analysis.detect.storing import making_stack, users_frame
+from snapdiff.analysis.detect.storing import making_stack
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.analysis.explain.owners import owner_of
@@ -15,7 +16,7 @@ from snapdiff.graph.members import instances_of, is_set
 from snapdiff.graph.paths import object_path
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.units import size
-from snapdiff.storage.schema import Frame, Note, Origin
+from snapdiff.storage.schema import Frame, Note, Origin, Ref
 
 _EAGER_TENSOR = "tensorflow.python.framework.ops.EagerTensor"
 _TAPE = "tensorflow.python.eager.backprop.GradientTape"
@@ -42,9 +43,11 @@ def running_total(evidence: Evidence) -> Diagnosis | None:
     if not nodes or tensor is None:
         return None
     advice = _DETACH
-    if tensor.last_name == "grad":
+    links = list(takewhile(lambda link: link.label.text != ".grad_fn", evidence.route))[-2:]
+    types = [evidence.snapshot.types[evidence.snapshot.type_of[link.obj]] for link in links]
+    if tensor.last_name == "grad" and all(info.is_a("torch.Tensor") for info in types):
         advice = _RESET_GRADIENTS
-    elif evidence.on_route(_PARAMETER):
+    elif types and types[-1].is_a(_PARAMETER):
         advice = _UPDATE_WITHOUT_GRAPH
     return Diagnosis(
         "autograd",
@@ -58,10 +61,10 @@ def running_total(evidence: Evidence) -> Diagnosis | None:
 
 
 def graph_of_one_line(evidence: Evidence) -> Diagnosis | None:
-    """Recognise a growing graph along with its line. A loop over parameters extends the graph of each."""
+    """Recognise a growing graph along with the calls that extend it. A loop over parameters extends many."""
     found = running_total(evidence)
-    site = users_frame(_stack(evidence)) if found else None
-    return found._replace(site=site) if found and site else None
+    calls = tuple(frame for frame in _stack(evidence) if frame.origin == Origin.USER) if found else ()
+    return found._replace(calls=calls) if found and calls else None
 
 
 def _stack(evidence: Evidence) -> list[Frame]:
@@ -104,16 +107,15 @@ def open_tape(evidence: Evidence) -> Diagnosis | None:
     if not (evidence.is_unheld and evidence.entry_type.is_a("list", "tuple") and evidence.find(_EAGER_TENSOR)):
         return None
     snapshot = evidence.snapshot
-    tapes = [tape for tape in instances_of(snapshot, _TAPE) if is_set(snapshot, tape, "_tape")]
+    tapes = [tape for tape in instances_of(snapshot, _TAPE).tolist() if is_set(snapshot, tape, "_tape")]
     if not tapes:
         return None
-    return Diagnosis(
-        "autograd",
-        "A GradientTape keeps recording",
-        "Open a new tape inside the loop, for each step. Delete a persistent one once you have its gradients.",
-        reason=f"{object_path(evidence.tree, tapes[0])} keeps the inputs and the results of every operation on it.",
-        is_users=True,
-    )
+    title, advice = "A GradientTape keeps recording", "Open a new tape inside the loop, for each step."
+    if evidence.leak.growth.gains_each_interval(_TAPE):
+        title, advice = "GradientTapes are kept with all that they have recorded", "Drop each once it is done with."
+    path = object_path(evidence.tree, tapes[len(tapes) // 2])
+    reason = f"{path} keeps the inputs and the results of every operation on it."
+    return Diagnosis("autograd", title, advice, reason=reason, is_users=True)
 
 
 def _with_bases(evidence: Evidence, views: Ints) -> int:
@@ -148,12 +150,14 @@ def pinning_views(evidence: Evidence) -> Diagnosis | None:
 
 
 def hooks(evidence: Evidence) -> Diagnosis | None:
-    owner, table = evidence.owner_type, evidence.holder.last_name
-    if not (evidence.entry_type.is_a(*CALLABLES) and _HOOK_TABLE(table)):
+    if not evidence.entry_type.is_a(*CALLABLES):
         return None
-    kind = "tensor" if evidence.on_route("torch.Tensor") else "module"
-    if kind == "module" and not (owner and owner.is_a(_MODULE)):
+    owner, holders = evidence.owner_type, evidence.route_types
+    # A tensor holds its table of hooks from C++, through no attribute.
+    is_tensors = len(holders) > 1 and holders[-2].is_a("torch.Tensor") and evidence.route[-2].label.flags & Ref.HIDDEN
+    if not (is_tensors or (owner and owner.is_a(_MODULE) and _HOOK_TABLE(evidence.holder.last_name))):
         return None
+    kind = "tensor" if is_tensors else "module"
     return Diagnosis(
         "listeners",
         f"Hooks on a torch {kind} are never removed",

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
 
@@ -19,6 +17,7 @@ class _Compiler(NamedTuple):
     title: str
     advice: str
     reason: str = "It keeps each version that it has made."
+    whole_type: str = ""  # if these get more too, they are what is kept, and none of them grows
 
 
 _COMPILERS = (
@@ -46,6 +45,7 @@ _COMPILERS = (
         "Build them once, before the loop, and only run them inside it. After graph.finalize(), a line that still "
         "adds one raises an error.",
         "In graph mode, each call such as tf.argmax() adds an operation, and the graph never drops one.",
+        "tensorflow.python.framework.ops.Graph",
     ),
     _Compiler(
         "llvmlite.binding.module.ModuleRef",
@@ -60,12 +60,8 @@ _COMPILERS = (
 
 def recompilation(evidence: Evidence) -> Diagnosis | None:
     growth = evidence.leak.growth
-    for version_type, parts, modules, title, advice, reason in _COMPILERS:
-        is_version = np.array([info.name.endswith(version_type) for info in growth.types])
-        if (
-            not is_version.any()
-            or growth.by_type.count_delta[is_version[growth.by_type.keys]].sum() < len(growth.heaps) - 1
-        ):
+    for version_type, parts, modules, title, advice, reason, whole_type in _COMPILERS:
+        if not growth.gains_each_interval(version_type) or (whole_type and growth.gains_each_interval(whole_type)):
             continue
         are_its = (found.info.name.startswith(parts) and found.share >= _FAIR_SHARE for found in evidence.types)
         holders = [str(evidence.holder), *(info.name for info in evidence.route_types)]

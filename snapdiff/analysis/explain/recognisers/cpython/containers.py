@@ -164,7 +164,7 @@ def container(evidence: Evidence) -> Diagnosis:
         remedy = "Add consumers" if evidence.loses_entries else "Make sure that a consumer runs"
         advice = f"{remedy}, or give it a maximum size."
     if evidence.bound:
-        advice = "Give it a limit that fits the machine, or make each entry smaller."
+        advice = "Give it a limit that fits in memory, or make each entry smaller."
     place = f" in a {evidence.container_name}" if evidence.container_is_a(*_SEQUENCES) else ""
     title = (
         f"A {evidence.lead.name} gets ever longer" if evidence.grows_in_size else f"{evidence.subject} pile up{place}"
