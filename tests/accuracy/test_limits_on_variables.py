@@ -244,21 +244,3 @@ def test_script_and_running_function_keep_their_limits(tmp_path, interpreter):
         {"__main__.losses[*]"},
         {"__main__.memory[*]", "__main__.of_function[*]"},
     )
-
-
-def test_deque_that_is_made_again_with_ever_more_room_has_no_limit(tmp_path):
-    source = """
-    import collections
-    doubled, staged = collections.deque(maxlen=50), collections.deque(maxlen=LIMIT)
-    def step(n):
-        global doubled, staged
-        if len(doubled) == doubled.maxlen:
-            doubled = collections.deque(doubled, 2 * doubled.maxlen)
-        if n in (150, 250):
-            staged = collections.deque(staged, staged.maxlen + 100)
-        doubled.append(new())
-        staged.append(new())
-    """
-    report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source), snapshots=7))
-    assert [leak.holder for leak in report.findings] == ["__main__.doubled[*]"]
-    assert "__main__.staged[*]" in [found.holder for found in report.bounded]

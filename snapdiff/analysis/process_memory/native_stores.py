@@ -16,6 +16,13 @@ _PROFILER = {
         "its stop(), or give it a torch.profiler.schedule() and call its step() in your loop."
     ),
 }
+_MEMORY_HISTORY = {
+    "title": "torch may be recording its memory history without a limit",
+    "advice": (
+        "Your code mentions _record_memory_history(), which keeps a stack for each allocation on the GPU. Give it "
+        "max_entries, or end it with enabled=None. If the growth goes on without it, the leak may be in torch."
+    ),
+}
 _DATASET_CACHE = {
     "title": "The cache of a TensorFlow dataset may still be filling",
     "advice": (
@@ -29,6 +36,8 @@ _DATASET_CACHE = {
 def asked_for(snapshot: Snapshot, gained: UnattributedGrowth) -> dict[str, Any]:
     """Return the fields of a finding, if the library that allocates the memory has been asked to keep some."""
     library = shared_library_of(gained.sites[0].stack) if gained.sites else ""
+    if "_record_memory_history" in snapshot.about.code_names and ("torch" in library or "c10" in library):
+        return _MEMORY_HISTORY
     if "torch" in library:
         flag = members_of(snapshot, "torch.autograd.profiler").get("_is_profiler_enabled")
         return _PROFILER if flag is not None and flag == members_of(snapshot, "builtins").get("True") else {}

@@ -9,6 +9,7 @@ import numpy as np
 
 from snapdiff.analysis.explain.diagnosis import Runtime
 from snapdiff.analysis.explain.severity import severity_of
+from snapdiff.analysis.process_memory.gpu_driver import driver_records_bytes, without_gpu_start_up
 from snapdiff.analysis.process_memory.native_sites import native_sites
 from snapdiff.analysis.process_memory.wrappers import apart_from_wrappers, is_of_wrappers
 from snapdiff.analysis.series.growth import Growth
@@ -84,6 +85,7 @@ def find_unattributed(
     )
     if any(heap.about.is_window for heap in heaps):  # each window's tables have another size
         error += _ERROR_OF_TRACER * np.ptp(tracer) / (len(heaps) - 1)
+    error += driver_records_bytes(growth)
     allocated = metric(heaps, "allocated_bytes")
     # Without the allocator's totals, as on Windows, later walks take about as much again before their blocks fit.
     left_by_walks = _or_zero(heaps, "capture_bytes").max()
@@ -110,6 +112,7 @@ def find_unattributed(
     for with_table, alone_floor, least_floor in candidates:
         series = _without_interned_table(with_table, _or_zero(heaps, "interned_bytes"))
         fit = growth.trends.fit(series, least_floor * thresholds.bytes)
+        series = without_gpu_start_up(growth, series)  # after the fit, or one interval would pass for a steady rise
         if (rate := min(per_interval(series), growth.trends.rise(series, least_floor * thresholds.bytes))) > 0:
             chance = drift / (len(heaps) - 1) if fit.state == "growing" else drift
             stands_alone = bool(rate >= alone_floor * thresholds.bytes + error + chance)

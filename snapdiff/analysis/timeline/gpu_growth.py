@@ -128,6 +128,7 @@ def gpu_growth(
     reserved, requested = np.sum(list(pools.values()), axis=0)
     pools = {name: pool for name, pool in pools.items() if pool.any()}
     pooled = reserved + _POOL_RATIO * np.maximum(objects - requested, 0)
+    pooled += pools["CuPy"][0] if "CuPy" in pools else 0  # the driver rounds its blocks up, to as much as twice
     outside = judge(_rest_of(whole.series, times, pooled), _LEAST_BYTES)
     unseen = judge(Series(times, np.maximum(requested - objects, 0)), _LEAST_BYTES)
     growth = GpuGrowth([], [])
@@ -137,7 +138,7 @@ def gpu_growth(
         may_be_sure = not (has_unread_pool or any(some.is_limited for some in handles))
         found = of_driver(outside, subject, "outside", may_be_sure)
         growth.findings.append(replace(found, details=[*found.details, *map(_may_belong_to, handles[:2])]))
-    elif whole.state == "growing" and (np.diff(pooled) / np.diff(times)).max() < whole.rate / 2:
+    elif whole.state == "growing" and _outruns(whole, times, pooled):
         growth.findings.append(unsplit)  # as when it began after the last snapshot
     if unseen.state == "growing":
         library = max(pools, key=lambda name: np.ptp(pools[name][1]))
@@ -150,6 +151,14 @@ def gpu_growth(
             title = f"{library}'s cache of freed GPU memory"
             growth.bounded.append(track_finding(cache, "gpu-cache", title, _CACHE[library], interval_s))
     return growth
+
+
+def _outruns(whole: TrendFit, times: Floats, pooled: Floats) -> bool:
+    """Whether the total rises faster than the pools ever did, and still does so since the last snapshot but one."""
+    readings = whole.series
+    late_gain = readings.values[-1] - np.interp(times[-2], readings.times_s, readings.values)
+    late_rate = late_gain / max(readings.times_s[-1] - times[-2], 1)
+    return bool((np.diff(pooled) / np.diff(times)).max() < whole.rate / 2 <= late_rate)
 
 
 def _may_belong_to(handles: Handles) -> str:

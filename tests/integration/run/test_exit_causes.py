@@ -95,6 +95,12 @@ def test_cupys_memory_error_is_one_of_the_gpu(tmp_path):
     assert report["ending"]["cause"] == "gpu-memory"
 
 
+@pytest.mark.parametrize(("pool", "cause"), [("GPU_0_bfc", "gpu-memory"), ("mklcpu", "unknown")])
+def test_jaxs_error_says_which_memory_ran_out(tmp_path, pool, cause):
+    message = f"RESOURCE_EXHAUSTED: Out of memory while trying to allocate 1.00MiB with allocator {pool} on device 0."
+    assert report_of(tmp_path, f"raise RuntimeError({message!r})", every="1h")[0]["ending"]["cause"] == cause
+
+
 def test_cuda_state_is_dumped_when_pytorch_runs_out_of_memory(tmp_path):
     """With a stand-in for torch, which has the same hook."""
     source = """

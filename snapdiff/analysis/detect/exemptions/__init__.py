@@ -23,6 +23,7 @@ _CHECKS = (
     imports.imported,
     imports.loaded_late,
     bounded.engine,
+    bounded.pool_records,
     bounded.one_each,
     conserved.larger_numbers,
     bounded.swept,
@@ -32,9 +33,10 @@ _CHECKS = (
     conserved.with_their_holders,
     conserved.replaced,
     conserved.in_flight,
+    conserved.in_flight_on_gpu,
 )
 # These say that the objects only come and go, which survivors disprove.
-_OF_CHURN = (conserved.no_larger, conserved.replaced, conserved.in_flight)
+_OF_CHURN = (conserved.no_larger, conserved.replaced, conserved.in_flight, conserved.in_flight_on_gpu)
 
 
 def exemption_of(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:

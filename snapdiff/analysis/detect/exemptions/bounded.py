@@ -22,6 +22,7 @@ from snapdiff.storage.schema import Note, Ref, Root, Trait
 _ENGINE_FLOOR, _ENGINE_RATIO, _FAR_BEYOND = 128, 1.5, 10
 _MOST_IN_USE = 0.02  # the share of a container's entries that other code may be working on
 _LARGE_SHARE, _LARGE_BYTES = 0.25, 32_000_000  # such growth also makes the scheduler take a snapshot
+_CUPY_RECORDS = ("cupy.cuda.memory._Chunk", "cupy.cuda.memory.Memory")
 _MOST_UNSWEPT = _FREE_LIST_LENGTH = 2000
 
 
@@ -91,6 +92,15 @@ def finalizers(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     if len(going) <= (1 - _MOST_IN_USE) * len(watched):
         return None
     return Exemption("declared-bound", "ends with the entries of a limited container", "Nothing to fix.")
+
+
+def pool_records(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt the records that CuPy's pool keeps of its blocks, from C++. The pool is judged by its own totals."""
+    snapshot = suspect.growth.snapshot
+    is_record = snapshot.types[snapshot.type_of[suspect.example]].is_a(*_CUPY_RECORDS)
+    if not (is_record and suspect.kind == Root.NATIVE and snapshot.about.metrics.cupy_reserved_bytes):
+        return None
+    return Exemption("engine", "is a record of CuPy's pool of GPU memory", "Nothing to fix.")
 
 
 def engine(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:

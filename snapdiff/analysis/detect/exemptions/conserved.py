@@ -124,6 +124,23 @@ def in_flight(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     return _if_lines_swing(suspect)
 
 
+def in_flight_on_gpu(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
+    """Exempt the activations of a pass that is under way. No line has floors on the GPU, so the pool must show it."""
+    growth = suspect.growth
+    if suspect.kind != Root.STACK or not growth.trends.is_by_timer or len(growth.heaps) < 3:
+        return None
+    if suspect.share_on_gpu < 0.5 or 2 * suspect.stayed.sum() > len(suspect.stayed):
+        return None
+    reserved, used = (
+        np.array([getattr(heap.about.metrics, name) or 0 for heap in growth.heaps])
+        for name in ("gpu_reserved_bytes", "gpu_requested_bytes")
+    )
+    was_as_large = used[-1] <= used[:-1].max() or suspect.bytes[-1] <= suspect.bytes[:-1].max()
+    if not (0 < reserved[-1] <= reserved[-2] and was_as_large):
+        return None
+    return Exemption("working", _IN_FLIGHT, "Its tensors are new, and PyTorch has had as many on the GPU before.")
+
+
 def _if_lines_swing(suspect: Suspect) -> Exemption | None:
     if not suspect.line_memory.explains(suspect.bytes):
         return None

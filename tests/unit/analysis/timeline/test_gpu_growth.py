@@ -5,7 +5,7 @@ import pytest
 import snapdiff
 from snapdiff.render import phrases
 from snapdiff.storage import timeline
-from snapdiff.storage.schema import Note, Trait, TypeInfo
+from snapdiff.storage.schema import Note, Root, Trait, TypeInfo
 from tests.support.heaps import Heap
 
 MB, SECONDS, CONTEXT_MB, CAPACITY_MB = 1 << 20, 100, 500, 4000
@@ -33,6 +33,8 @@ def write_run(
     events=(),
     begins_at=0,
     maxlen=None,
+    native=None,
+    on_stack=False,
     handles=None,
     host_mb=None,
     names=("kept",),
@@ -73,11 +75,15 @@ def write_run(
                 heap.add("Texture", 100_000, container, traits=handles)
 
         def with_notes(columns, _, notes=notes):
+            columns["root_kind"] = [Root.STACK if on_stack else Root.USER]
             columns.update(zip(("note_object", "note_kind", "note_value"), zip(*notes, strict=True), strict=False))
 
         requested = int(objects(second) + unseen(second)) * MB
         allocator = dict(zip(pool, (requested, requested + int(cache(second)) * MB), strict=False))
         figures = {"resident_bytes": 900_000_000 + 2 * MB * (number > 0), **allocator}
+        if on_stack:  # each pass makes new tensors
+            heap.ids = {at: 16 * (at + 10**6 * (number + 1)) for at in range(1, len(heap.objects))}
+        figures |= {"allocated_bytes": int((200 + native(second)) * MB)} if native else {}
         figures |= {"limit_bytes": host_mb * MB} if host_mb else {}
         heap.write(
             folder / f"{number}.snapdiff", change=with_notes, taken_at=1000 + second, every_s=20, pid=1, figures=figures
@@ -206,6 +212,41 @@ def test_objects_of_unknown_size_are_named_as_possible_owners(tmp_path, handles,
     (found,) = (finding for finding in report.findings if finding.kind == "gpu")
     said = [detail.partition("not known. ")[2] for detail in found.details if "app.textures[*]" in detail]
     assert (report.verdict, said) == (verdict, outlook)
+
+
+@pytest.mark.parametrize(
+    ("parts", "kinds"),
+    [
+        ({"native": lambda second: 12 * min(second, 75)}, []),
+        ({"native": lambda second: 12 * min(second, 75), "objects": none, "pool": ()}, ["native"]),
+        ({"native": lambda second: 12 * min(second, 50) + second}, ["native"]),
+        ({"native": lambda second: 0.1 * second, "cache": steady}, []),
+        ({"native": lambda second: 0.1 * second}, ["native"]),
+    ],
+    ids=["start-up", "the same without a GPU", "start-up and a leak", "records of new blocks", "the same without any"],
+)
+def test_host_memory_that_the_driver_takes_is_no_leak(tmp_path, parts, kinds):
+    report = report_of(tmp_path, **{"objects": lambda _: 100, **parts})
+    assert [finding.kind for finding in report.findings] == kinds
+
+
+def test_start_up_in_the_drivers_total_is_no_growth(tmp_path):
+    late = {"outside": lambda second: 300 * min(second // 10, 2), "objects": lambda second: 100 + second // 10}
+    assert "gpu" not in [finding.kind for finding in report_of(tmp_path, **late).findings]
+
+
+@pytest.mark.parametrize(("others", "is_quiet"), [((0, 0, 900, 0, 0), True), ((0, 0, 0, 0, 0), False)])
+def test_larger_activations_are_no_leak_if_the_gpu_has_had_as_much(tmp_path, others, is_quiet):
+    def activations(second):
+        return 10 + 5 * int(second // 20)
+
+    def rest(second):
+        return others[min(int(second // 20), 4)]
+
+    report = report_of(
+        tmp_path, objects=activations, unseen=rest, cache=lambda s: 2000 - activations(s) - rest(s), on_stack=True
+    )
+    assert (report.findings == []) == is_quiet
 
 
 def test_time_left_is_that_of_the_gpu(tmp_path):

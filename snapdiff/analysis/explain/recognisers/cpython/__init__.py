@@ -92,6 +92,7 @@ RUNTIME = Runtime(
         pools.pool_backlog,
         pools.results,
         arrays.graph_of_one_line,
+        arrays.open_tape,
     ),
     known_holder=interactive.known_holder,
     without_sites="has no allocation sites, so no line is named. Call snapdiff.start() before capturing.",
