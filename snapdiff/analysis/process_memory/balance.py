@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from snapdiff.analysis.explain.recognisers import runtime_of
+from snapdiff.analysis.process_memory.gpu_driver import without_gpu_start_up
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import delta_of_tables, is_in_process, metric, slack_of
 from snapdiff.analysis.trend.snapshots import per_interval
@@ -54,7 +55,7 @@ def _address_space_note(growth: Growth) -> ReportNote | None:
 def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding]) -> ReportNote | None:
     """Return a note on why the process keeps growing, if it does, so that it never gets a bare "no leak"."""
     resident = metric(growth.heaps, "resident_bytes")
-    if resident is None or not growth.trends.rise(resident, _WORTH_EXPLAINING_BYTES):
+    if resident is None or not growth.trends.rise(without_gpu_start_up(growth, resident), _WORTH_EXPLAINING_BYTES):
         return _address_space_note(growth)
     committed, own = _delta(growth, "committed_bytes"), _delta(growth, "capture_bytes") or 0
     # What a walk has freed counts as slack where the allocator reports its totals, and is unexplained elsewhere.
