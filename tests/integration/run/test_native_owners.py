@@ -59,7 +59,11 @@ while len(glob.glob("out/*.snapdiff")) < 5:
     time.sleep(0.01)
 {ending}
 """
-AFTER_IMPORTS = "\nfor early in glob.glob('out/*.snapdiff'): os.unlink(early)"
+# The next snapshot to appear may have been begun during an import.
+AFTER_IMPORTS = """
+early = glob.glob('out/*.snapdiff')
+while glob.glob('out/*.snapdiff') == early: time.sleep(0.01)
+for early in glob.glob('out/*.snapdiff'): os.unlink(early)"""
 KILL = "os.kill(os.getpid(), signal.SIGKILL)"
 
 
