@@ -1,8 +1,12 @@
-"""What the report of a run says of GPU memory. The snapshots and the driver's readings are synthetic."""
+"""What the report of a run says of GPU memory. The snapshots and most of the driver's readings are synthetic."""
 
+import numpy as np
 import pytest
 
 import snapdiff
+from snapdiff.analysis.timeline.gpu_growth import gpu_growth
+from snapdiff.model.report import GpuState
+from snapdiff.model.timeline import Series, Track
 from snapdiff.render import phrases
 from snapdiff.storage import timeline
 from snapdiff.storage.schema import Note, Root, Trait, TypeInfo
@@ -230,9 +234,13 @@ def test_host_memory_that_the_driver_takes_is_no_leak(tmp_path, parts, kinds):
     assert [finding.kind for finding in report.findings] == kinds
 
 
-def test_start_up_in_the_drivers_total_is_no_growth(tmp_path):
-    late = {"outside": lambda second: 300 * min(second // 10, 2), "objects": lambda second: 100 + second // 10}
-    assert "gpu" not in [finding.kind for finding in report_of(tmp_path, **late).findings]
+def test_start_up_in_the_drivers_total_is_no_growth():
+    """These readings are of a real training loop on an H100."""
+    times = np.array([0, 1, 2, 4, 5, 7, 10, 12, 16, 20, 24, 28, 31, 35, 38, 42, 47], np.float64)
+    readings = Series(times, MB * np.array([14, *[522] * 5, 818, *[820] * 6, *[822] * 4], np.float64))
+    track = Track("python", {"gpu_bytes": readings, "memory_bytes": readings})
+    states = [GpuState(second, 0, {"PyTorch": (80 * MB, 70 * MB)}) for second in (6, 14, 22, 35)]
+    assert gpu_growth(track, track, states, (), True, 10).findings == []
 
 
 @pytest.mark.parametrize(("others", "is_quiet"), [((0, 0, 900, 0, 0), True), ((0, 0, 0, 0, 0), False)])
