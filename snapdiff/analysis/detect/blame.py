@@ -205,7 +205,7 @@ class Suspect:
         """Return the share of the gained bytes that is in types with this trait."""
         return self._share_of(self.growth.types_with(trait))
 
-    @property
+    @cached_property
     def share_on_gpu(self) -> float:
         return self._share_of(np.array([info.space == "gpu" for info in self.growth.types], np.bool_))
 

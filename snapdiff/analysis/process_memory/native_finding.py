@@ -62,19 +62,18 @@ _MOST_NAMED_WITHOUT_A_LINE = 8  # nothing ranks them, so a short list would miss
 
 
 def native_finding(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) -> Finding:
-    sites, known = gained.sites, _fault_fields(gained, growth, runtime)
-    store = asked_for(growth.snapshot, gained) if known.get("library") else {}
-    fault: dict[str, Any] = {"title": runtime.native_title, "advice": runtime.native_advice}
+    sites, fault = gained.sites, _fault_fields(gained, growth, runtime)
+    if fault.get("library"):
+        fault = asked_for(growth.snapshot, gained) or fault
+    usual: dict[str, Any] = {"title": runtime.native_title, "advice": runtime.native_advice}
     finding = Finding(
         id=finding_id("native"),
         kind="native",
-        **(fault | ({} if store else known)),
+        **(usual | trend_fields(gained.fit, _details(gained, growth, runtime)) | fault),
         **site_fields([site_of(total.stack) for total in sites], sites[0].stack if sites else ()),
         bytes_per_interval=round(per_interval(gained.series)),
-        **trend_fields(gained.fit, _details(gained, growth, runtime)),
         bytes_by_snapshot=gained.series.tolist(),
     )
-    finding = replace(finding, **store)
     if doubt := _as_cache(growth, gained):
         return replace(finding, trend="unknown", details=[*finding.details, doubt])
     return as_near_error(finding) if gained.is_near_error else finding

@@ -166,14 +166,14 @@ def _stamped(cells: list[Cell], stamps: list[_Stamp], heading: str, dates: str |
     # The newest comes first if that puts dates in order, or makes the log shorter.
     # Weekdays fit either way, so there it must be by much.
     caution = 3 if any(stamp.day and not stamp.date for stamp in stamps) else 1
-    readings, misfit = [], cells[0]
+    readings, misfit, are_dated = [], cells[0], all(stamp.date for stamp in stamps)
     for order in [dates] if dates else usual:
         if -1 in (days := _days(stamps, order)):
             misfit = max(misfit, cells[days.index(-1)])
             continue
         forward = _running(stamps, days, clocks)
         backward = _running(stamps[::-1], _days(stamps[::-1], order), clocks[::-1])[::-1]
-        mixed = [all(stamp.date for stamp in stamps) and _is_mixed(times) for times in (backward, forward)]
+        mixed = [are_dated and _is_mixed(times) for times in (backward, forward)]
         is_reversed = (mixed[0], caution * np.ptp(backward)) < (mixed[1], np.ptp(forward))
         readings.append(backward if is_reversed else forward)
     if not readings:
