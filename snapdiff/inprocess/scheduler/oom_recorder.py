@@ -39,7 +39,7 @@ class OomRecorder:
         if isinstance(error, MemoryError):
             is_on_gpu = type(error) is loaded_module("cupy.cuda.memory").get("OutOfMemoryError")
             self._folder.record(timeline.GPU_OUT_OF_MEMORY if is_on_gpu else timeline.MEMORY_ERROR)
-        elif isinstance(error, Exception) and _XLA_OUT_OF_MEMORY in str(error.args[:1]):
+        elif isinstance(error, RuntimeError) and _XLA_OUT_OF_MEMORY in str(error.args[:1]):
             self._folder.record(timeline.GPU_OUT_OF_MEMORY)
         elif isinstance(error, RuntimeError) and (
             type(error).__name__ == "OutOfMemoryError" or "CUDA out of memory" in str(error.args[:1])

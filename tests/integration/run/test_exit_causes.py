@@ -101,6 +101,17 @@ def test_jaxs_error_says_which_memory_ran_out(tmp_path, pool, cause):
     assert report_of(tmp_path, f"raise RuntimeError({message!r})", every="1h")[0]["ending"]["cause"] == cause
 
 
+def test_argument_of_another_error_is_not_turned_into_text(tmp_path):
+    source = """
+    class Order:
+        def __str__(self): return "order"
+        def __repr__(self): return str(open("asked", "w").close())
+    raise ValueError(Order())
+    """
+    assert report_of(tmp_path, source, every="1h")[0]["ending"]["status"] == 1
+    assert not (tmp_path / "asked").exists()
+
+
 def test_cuda_state_is_dumped_when_pytorch_runs_out_of_memory(tmp_path):
     """With a stand-in for torch, which has the same hook."""
     source = """
