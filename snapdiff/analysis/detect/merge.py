@@ -10,6 +10,7 @@ import numpy as np
 
 from snapdiff.analysis.detect.authors import is_compiled, outermost_library_object
 from snapdiff.analysis.detect.blame import MOST_PARTS, Suspect
+from snapdiff.analysis.detect.finalizers import kept_elsewhere
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.analysis.detect.native_headers import behind_headers
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
@@ -167,6 +168,13 @@ def _nested(suspects: list[Suspect], of_object: Ints) -> Iterator[tuple[int, int
                 yield number, other
 
 
+def _finalizers_of(suspects: list[Suspect], of_object: Ints) -> Iterator[tuple[int, int]]:
+    """Yield pairs of a table of finalizers and the suspect that keeps the objects for which they wait."""
+    for number, suspect in enumerate(suspects):
+        if len(awaited := kept_elsewhere(suspect)) and (keeper := commonest(of_object[awaited])) != NONE:
+            yield number, keeper
+
+
 def _stored_together(suspects: list[Suspect]) -> Iterator[tuple[int, int]]:
     """Yield pairs of containers that gain entries in step, through one call or in one library's object."""
     groups: defaultdict[Hashable, list[tuple[int, int]]] = defaultdict(list)
@@ -221,6 +229,7 @@ def merge_suspects(suspects: list[Suspect]) -> list[Leak]:
 
     of_object = suspect_of[growth.node_of]
     related.add_edges_from(nested := list(_nested(suspects, of_object)))
+    related.add_edges_from((keeper_of := dict(_finalizers_of(suspects, of_object))).items())
     # What surely comes with each new entry makes those entries the leak, even if they alone are too few to be sure.
     carriers = {outer for inner, outer in nested if suspects[inner].is_sure and not suspects[outer].is_sure}
     inward = [
@@ -240,6 +249,7 @@ def merge_suspects(suspects: list[Suspect]) -> list[Leak]:
             (member for member in component if isinstance(member, int)),
             key=lambda number: (
                 suspects[number].kind == Root.NATIVE,
+                number in keeper_of,
                 number not in carriers,
                 not suspects[number].is_sure,
                 suspects[number].grows_in_size or suspects[number].gains_only_parts,

@@ -13,6 +13,7 @@ from snapdiff.analysis.detect.bounds import (
     unbounded_holders,
 )
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
+from snapdiff.analysis.detect.finalizers import awaited_by
 from snapdiff.analysis.detect.linked_entries import linking_of
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.graph.members import references_to
@@ -82,14 +83,12 @@ def declared(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
 def finalizers(suspect: Suspect, thresholds: Thresholds) -> Exemption | None:
     """Exempt the records of `weakref.finalize` on objects that nothing refers to but a container with a limit."""
     growth, snapshot = suspect.growth, suspect.growth.snapshot
-    if not any(growth.types[key].name == "weakref.finalize._Info" for key in np.unique(suspect.by_type.keys)):
+    if not len(awaited := awaited_by(suspect)):
         return None
-    references = suspect.objects[snapshot.types_with(Trait.WEAK)[snapshot.type_of[suspect.objects]]]
-    watched = np.unique(snapshot.sources_of(references_to(snapshot, references, that_hold=False)))
-    holding = references_to(snapshot, watched)
+    holding = references_to(snapshot, awaited)
     is_limited = are_bounded(growth, growth.tree.host[snapshot.sources_of(holding)])
     going = np.setdiff1d(snapshot.ref_targets[holding[is_limited]], snapshot.ref_targets[holding[~is_limited]])
-    if len(going) <= (1 - _MOST_IN_USE) * len(watched):
+    if len(going) <= (1 - _MOST_IN_USE) * len(awaited):
         return None
     return Exemption("declared-bound", "ends with the entries of a limited container", "Nothing to fix.")
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from snapdiff.analysis.detect.authors import is_kept_by_user
 from snapdiff.analysis.detect.exemptions.bounded import waits_for_collector
+from snapdiff.analysis.detect.finalizers import kept_elsewhere
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
-from snapdiff.model.arrays import NONE, Mask, spans
+from snapdiff.model.arrays import NONE, Mask, commonest, spans
 from snapdiff.model.name_patterns import CALLBACKS
 from snapdiff.model.snapshot import Snapshot
+from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Note, Origin, Ref, Root, Trait
 
 _MOST_EXAMINED = 200
@@ -227,8 +230,20 @@ def loggers(evidence: Evidence) -> Diagnosis | None:
 def finalizers(evidence: Evidence) -> Diagnosis | None:
     if evidence.holder.names[:3] != ["weakref", "finalize", "_registry"]:
         return None
-    advice = "Give it a function and arguments that do not refer to the object, or call the finalizer yourself."
     reason = "weakref.finalize keeps its function and arguments until the object dies, and these objects do not die."
+    if len(awaited := kept_elsewhere(evidence.leak.main)):
+        growth = evidence.leak.growth
+        obj = int(awaited[growth.node_of[awaited] == (node := commonest(growth.node_of[awaited]))][-1])
+        name, holder = short_name(evidence.snapshot.types[evidence.snapshot.type_of[obj]].name), growth.path(node)
+        return Diagnosis(
+            "container",
+            f"{name} objects are kept, so their finalizers never run",
+            f"Remove each {name} from {holder.last_name} when it is done with.",
+            reason=reason,
+            is_users=is_kept_by_user(evidence.tree, obj),
+            holder=holder,
+        )
+    advice = "Give it a function and arguments that do not refer to the object, or call the finalizer yourself."
     return Diagnosis("cache", f"Finalizers never run, and keep {evidence.subject}", advice, reason=reason)
 
 
