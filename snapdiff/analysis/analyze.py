@@ -30,6 +30,7 @@ from snapdiff.analysis.explain.treemap import treemap
 from snapdiff.analysis.process_memory.balance import balance, explain_process_growth
 from snapdiff.analysis.process_memory.children import stack_that_starts_processes
 from snapdiff.analysis.process_memory.churn import churn_note, find_churn
+from snapdiff.analysis.process_memory.gpu_driver import start_up_note
 from snapdiff.analysis.process_memory.mappings import find_mapped_growth, gain_in_mappable_objects
 from snapdiff.analysis.process_memory.native_finding import native_finding, with_native_owner
 from snapdiff.analysis.process_memory.native_sites import live_sites
@@ -47,6 +48,7 @@ from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth, fi
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import HeapTotals, History
 from snapdiff.analysis.series.summary import Summary
+from snapdiff.analysis.trend.rule import FEWEST_BURSTS
 from snapdiff.analysis.trend.snapshots import Thresholds
 from snapdiff.graph.holders import HolderTree
 from snapdiff.model.arrays import Ints, mask_of
@@ -143,6 +145,7 @@ def analyze(
         return with_notes(replace(report, verdict="suspect", is_conclusive=False, bounded=[], churn=None), [fault])
     notes = [
         None if findings else explain_process_growth(growth, report.balance, report.bounded),
+        None if findings else start_up_note(growth),
         churn_note(report.churn) if report.churn else None,
         slight_note(report.bounded),
         joint_limits_note(
@@ -168,8 +171,9 @@ def _detect(
         else:
             leaks.append(leak)
     if native and native.stands_alone and not any(pinning_gain(leak, native) for leak in leaks):
-        # A few small wrappers may each own a great deal.
-        wrappers = (suspect for suspect in suspects.small if pinning_gain(Leak([suspect], []), native) > 1)
+        # A few small wrappers may each own a great deal. Two may belong to start-up, unless that memory surely grows.
+        fewest = 2 if native.fit.state == "growing" else FEWEST_BURSTS
+        wrappers = (suspect for suspect in suspects.small if pinning_gain(Leak([suspect], []), native) >= fewest)
         leaks += merge_suspects([suspect for suspect in wrappers if not exemption_of(suspect, thresholds)])
     return leaks, exempt
 

@@ -59,11 +59,13 @@ def outgrown_memory(suspect: Suspect, bound_bytes: int, native_share: float = 0)
 
     A GPU of unknown size may share the machine's memory, as on a Mac, so its part then counts against that.
     """
-    growth = suspect.growth
+    growth, metrics = suspect.growth, suspect.growth.snapshot.about.metrics
     on_gpu = bound_bytes * suspect.share_on_gpu if growth.gpu_limit_bytes else 0
-    if on_gpu > (growth.gpu_limit_bytes or 0):
+    in_use = max((metrics.gpu_requested_bytes or 0) + (metrics.cupy_used_bytes or 0), growth.heaps[-1].gpu_bytes)
+    to_come = on_gpu - suspect.bytes[-1] * suspect.share_on_gpu
+    if to_come > 0 and in_use + to_come > (growth.gpu_limit_bytes or 0):
         return "GPU"
-    limit = growth.snapshot.about.metrics.limit_bytes
+    limit = metrics.limit_bytes
     return "machine" if limit and bound_bytes * (1 + native_share) - on_gpu > limit else None
 
 
@@ -139,8 +141,15 @@ def unbounded_holders(suspect: Suspect) -> list[Referrers]:
         and growth.is_untrimmed[other.source]
         and (_holds_most(suspect, other) or _holds_ever_more(suspect, other))
         and not are_bounded(growth, np.array([other.source]))[0]
+        and not _are_limited_links(growth, other)
         and np.ptp(growth.series(growth.bytes, np.array([other.source_node]))) > 0
     ]
+
+
+def _are_limited_links(growth: Growth, other: Referrers) -> bool:
+    """Whether each object has a list of its own in a container with a limit, like the links of an LRU cache."""
+    lists = growth.series(growth.counts, np.array([other.source_node]))[-1]
+    return bool(growth.is_entry_of_bounded[other.source_node] and lists >= _MOST * other.distinct_targets)
 
 
 def share_beyond_limit(suspect: Suspect) -> float | None:

@@ -360,10 +360,8 @@ def _details(evidence: Evidence, bound: tuple[int, int] | None) -> list[str]:
     if bound and bound[0] >= _LARGEST_INT:
         details.append("Its limit is set to the largest integer, which is no limit. Give it a real one.")
     elif bound:
-        memory = outgrown_memory(evidence.leak.main, bound[1]) or "machine"
-        details.append(
-            f"Its limit of {bound[0]:,} entries would take {size(bound[1])}, more than the {memory} has. Lower it."
-        )
+        room = "the GPU has room for" if outgrown_memory(evidence.leak.main, bound[1]) == "GPU" else "the machine has"
+        details.append(f"Its limit of {bound[0]:,} entries would take {size(bound[1])}, more than {room}. Lower it.")
     elif have_rising_limits(evidence.leak.growth, evidence.containers).any():
         details.append(f"{evidence.holder_name} seems to have a limit, but the entries that it allows get more.")
     return details

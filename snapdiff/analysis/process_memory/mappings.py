@@ -13,6 +13,7 @@ import numpy as np
 from snapdiff.analysis.explain.common_advice import COPY_ON_WRITE, SHARED_MEMORY
 from snapdiff.analysis.explain.findings import finding_id, trend_fields
 from snapdiff.analysis.explain.recognisers import runtime_of
+from snapdiff.analysis.process_memory.gpu_driver import without_gpu_start_up
 from snapdiff.analysis.series.growth import Growth
 from snapdiff.analysis.series.history import metric, slack_of
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
@@ -142,6 +143,7 @@ def _file_pages(growth: Growth, files: list[int]) -> MappedGrowth | None:
 
 def _shared_memory(growth: Growth, filling: dict[int, Ints]) -> MappedGrowth | None:
     mapped, segments = (metric(growth.heaps, name) for name in ("shared_memory_bytes", "segment_bytes"))
+    mapped = None if mapped is None else without_gpu_start_up(growth, mapped)
     series = max((c for c in (mapped, segments) if c is not None), key=lambda c: c[-1] - c[0], default=None)
     if series is None or not growth.trends.rise(series, _LEAST_SHARED_BYTES):
         return None

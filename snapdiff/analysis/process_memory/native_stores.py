@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth
@@ -36,9 +37,9 @@ _DATASET_CACHE = {
 def asked_for(snapshot: Snapshot, gained: UnattributedGrowth) -> dict[str, Any]:
     """Return the fields of a finding, if the library that allocates the memory has been asked to keep some."""
     library = shared_library_of(gained.sites[0].stack) if gained.sites else ""
-    if "_record_memory_history" in snapshot.about.code_names and ("torch" in library or "c10" in library):
-        return _MEMORY_HISTORY
-    if "torch" in library:
+    if re.search(r"lib(c10|torch_)", library):
+        if snapshot.about.metrics.gpu_reserved_bytes and "_record_memory_history" in snapshot.about.code_names:
+            return _MEMORY_HISTORY
         flag = members_of(snapshot, "torch.autograd.profiler").get("_is_profiler_enabled")
         return _PROFILER if flag is not None and flag == members_of(snapshot, "builtins").get("True") else {}
     # A cache goes with its dataset, so it cannot be what is left after shutdown.

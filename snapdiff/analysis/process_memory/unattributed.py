@@ -85,7 +85,6 @@ def find_unattributed(
     )
     if any(heap.about.is_window for heap in heaps):  # each window's tables have another size
         error += _ERROR_OF_TRACER * np.ptp(tracer) / (len(heaps) - 1)
-    error += driver_records_bytes(growth)
     allocated = metric(heaps, "allocated_bytes")
     # Without the allocator's totals, as on Windows, later walks take about as much again before their blocks fit.
     left_by_walks = _or_zero(heaps, "capture_bytes").max()
@@ -115,7 +114,8 @@ def find_unattributed(
         series = without_gpu_start_up(growth, series)  # after the fit, or one interval would pass for a steady rise
         if (rate := min(per_interval(series), growth.trends.rise(series, least_floor * thresholds.bytes))) > 0:
             chance = drift / (len(heaps) - 1) if fit.state == "growing" else drift
-            stands_alone = bool(rate >= alone_floor * thresholds.bytes + error + chance)
+            allowed = error + chance + driver_records_bytes(growth, series)
+            stands_alone = bool(rate >= alone_floor * thresholds.bytes + allowed)
             stands_alone &= not (growth.trends.is_by_timer and len(heaps) == 2 and rate < PASSING_BYTES)
             is_malloc, sites = alone_floor == _ALLOCATOR_FLOOR, native_sites(growth, per_interval(series))
             if _is_in_flight(growth, series, sites):
@@ -125,7 +125,7 @@ def find_unattributed(
                 continue
             # Where the system's total is the only one, its arenas are an error of the whole rise, not of each interval.
             is_near_error = allocated is None and not (drift or stands_alone) and _is_steady_and_costly(growth, series)
-            stands_alone |= is_near_error and (rate - error) * (len(heaps) - 1) >= alone_floor * thresholds.bytes
+            stands_alone |= is_near_error and (rate - allowed) * (len(heaps) - 1) >= alone_floor * thresholds.bytes
             if series[-1] < series[0] and fit.state == "growing" and not sites:  # it has only won back a part
                 fit = replace(fit, shape="one-fall", trend="unknown")
             apart = apart_from_wrappers(growth, sites)

@@ -14,6 +14,7 @@ import numpy as np
 
 from snapdiff.analysis.explain.severity import severity_by_time
 from snapdiff.analysis.timeline.track_findings import is_long_enough, track_finding
+from snapdiff.analysis.trend.floor import gains_within
 from snapdiff.analysis.trend.rule import judge
 from snapdiff.analysis.trend.timelines import judge_metric
 from snapdiff.model.arrays import Floats
@@ -24,6 +25,7 @@ from snapdiff.model.units import speed
 
 _LEAST_BYTES = 4 << 20  # the driver hands out memory in pieces of half as much
 _POOL_RATIO = 2  # JAX and TensorFlow double their pools, unless they take it all up front
+_USUAL_ROUNDING = 0.5  # of the pool of CuPy, whose blocks the driver rounds up; measured were 0 to 0.25
 _LEAP_RATIO = 2  # of the usual change between two readings
 _ONLY_TOTAL = (
     "Only the driver's total is known. Look for textures, buffers or arrays on the GPU that are made in a loop, and "
@@ -59,6 +61,10 @@ _CACHE = {
         "others, call cupy.get_default_memory_pool().free_all_blocks(), or set CUPY_GPU_MEMORY_LIMIT."
     ),
 }
+_ROUNDING = (
+    "The driver rounds CuPy's blocks up, to as much as twice their size. If this goes on once the pool has stopped "
+    "growing, it is a leak outside CuPy."
+)
 _WHOLE_GPU = (
     "The driver does not say how much each process has, so the figure is of the whole GPU. It is this program's if "
     "nothing else uses that GPU."
@@ -128,18 +134,22 @@ def gpu_growth(
     reserved, requested = np.sum(list(pools.values()), axis=0)
     pools = {name: pool for name, pool in pools.items() if pool.any()}
     pooled = reserved + _POOL_RATIO * np.maximum(objects - requested, 0)
-    pooled += pools["CuPy"][0] if "CuPy" in pools else 0  # the driver rounds its blocks up, to as much as twice
-    outside = judge(_rest_of(whole.series, times, pooled), _LEAST_BYTES)
+    rest = _rest_of(whole.series, times, pooled)
+    rounded = pools["CuPy"][0] if "CuPy" in pools else 0 * pooled  # the driver may count as much again
+    beyond, outside, at_least = (_without(rest, Series(times, share * rounded)) for share in (0, _USUAL_ROUNDING, 1))
     unseen = judge(Series(times, np.maximum(requested - objects, 0)), _LEAST_BYTES)
     growth = GpuGrowth([], [])
     if outside.state != "levelled":
         subject = f"GPU memory outside {' and '.join(pools)}" if pools else "GPU memory that no known object owns"
         has_unread_pool = objects.any() and not pools
-        may_be_sure = not (has_unread_pool or any(some.is_limited for some in handles))
+        may_be_sure = at_least.state == "growing" and not (has_unread_pool or any(some.is_limited for some in handles))
         found = of_driver(outside, subject, "outside", may_be_sure)
         growth.findings.append(replace(found, details=[*found.details, *map(_may_belong_to, handles[:2])]))
-    elif whole.state == "growing" and _outruns(whole, times, pooled):
+    elif whole.state == "growing" and _outruns(whole, times, pooled + rounded):
         growth.findings.append(unsplit)  # as when it began after the last snapshot
+    elif beyond.state != "levelled":
+        title = "GPU memory that the driver counts beyond CuPy's pool"
+        growth.bounded.append(track_finding(beyond, "gpu-cache", title, _ROUNDING, interval_s, key="rounding"))
     if unseen.state == "growing":
         library = max(pools, key=lambda name: np.ptp(pools[name][1]))
         part, objects_name = ("unseen", "tensors") if library == "PyTorch" else ("unseen-arrays", "arrays")
@@ -153,12 +163,17 @@ def gpu_growth(
     return growth
 
 
+def _without(rest: Series, allowance: Series) -> TrendFit:
+    """Judge a series without the rises that new highs of the allowance cover."""
+    covered = gains_within(rest.values, np.interp(rest.times_s, allowance.times_s, allowance.values))
+    return judge(rest._replace(values=rest.values - np.append(0, covered.cumsum())), _LEAST_BYTES)
+
+
 def _outruns(whole: TrendFit, times: Floats, pooled: Floats) -> bool:
-    """Whether the total rises faster than the pools ever did, and still does so since the last snapshot but one."""
-    readings = whole.series
-    late_gain = readings.values[-1] - np.interp(times[-2], readings.times_s, readings.values)
-    late_rate = late_gain / max(readings.times_s[-1] - times[-2], 1)
-    return bool((np.diff(pooled) / np.diff(times)).max() < whole.rate / 2 <= late_rate)
+    """Whether the total rises faster than the pools ever did, and has not levelled since the last snapshot but one."""
+    readings, count = whole.series, len(whole.series.values)
+    late = readings.between(min(int(np.searchsorted(readings.times_s, times[-2])), count - 2), count)
+    return (np.diff(pooled) / np.diff(times)).max() < whole.rate / 2 and judge(late, _LEAST_BYTES).state != "levelled"
 
 
 def _may_belong_to(handles: Handles) -> str:

@@ -99,3 +99,8 @@ def _medians(times: Floats, values: Floats) -> Floor:
     if values[-1] > max(values[: cuts[-1]].max(), medians[-1]) + _FALL_NOISE * jitter:
         middles[-1], medians[-1] = times[-1], values[-1]
     return Floor(middles, medians, noise)
+
+
+def gains_within(values: Floats, allowance: Floats) -> Floats:
+    """Return how much of each rise in `values` is covered by a new high of `allowance` in the same interval."""
+    return np.asarray(np.diff(values).clip(0, np.diff(np.maximum.accumulate(allowance))))

@@ -22,7 +22,7 @@ _SURE = 0.998  # the confidence with which a rate within noise must be positive 
 _LIKELY = 3  # standard errors from which such a rate is no longer evidence of being level
 _STRAIGHT = 2  # the most scatter around a line, in standard deviations, that is still noise
 _LEVEL_FOR = 0.6  # how long a level end must be, beside the time that the growth took
-_FEWEST_BURSTS = 3  # fewer may be steps that happen once
+FEWEST_BURSTS = 3  # fewer may be steps that happen once
 _SLOWING, _CONVERGING, _STALLED = 0.8, 0.65, 0.25  # the gain in one stretch of time, beside that in the one before
 _EVEN = 1.35  # the most by which the gains in equal stretches differ, if the rate is steady
 IDLE_SHARE = 0.05  # of the CPU use that went with the growth
@@ -58,9 +58,9 @@ def _without_idle_end(series: Series, cpu_use: Floats) -> Series | None:
     times, values, _ = series
     rises, top = np.maximum(np.diff(values), 0), int(np.argmax(values >= values.max() - IDLE_SHARE * np.ptp(values)))
     is_idle = (cpu_use * rises.sum() < IDLE_SHARE * (cpu_use @ rises)) & (np.arange(len(rises)) >= top)
-    if top < _FEWEST_BURSTS or not is_idle.any():
+    if top < FEWEST_BURSTS or not is_idle.any():
         return None
-    if (first := int(is_idle.argmax())) > _FEWEST_BURSTS and is_idle[first:].all():
+    if (first := int(is_idle.argmax())) > FEWEST_BURSTS and is_idle[first:].all():
         is_idle[first - 1] = True  # it fell idle during this one
     is_kept = np.append(True, ~is_idle)
     return series._replace(times_s=np.append(times[0], np.diff(times)[~is_idle]).cumsum(), values=values[is_kept])
@@ -86,12 +86,12 @@ def _judge_floor(series: Series, least: float) -> TrendFit:
             shape = by_line or "level"  # it has been as high before
         if shape == "level" and not floor.tooth and _has_outgrown_its_falls(floor.values, least):
             shape = "noisy"
-        if shape in _LEVELLED and 0 < floor.only_fall < len(series.values) - _FEWEST_BURSTS:
+        if shape in _LEVELLED and 0 < floor.only_fall < len(series.values) - FEWEST_BURSTS:
             since = _judge_floor(series.between(floor.only_fall, len(series.values)), least)
             if since.state == "growing":  # one fall does not show that it always falls
                 return TrendFit(series, "one-fall", "unknown", since.line)
     # One rise that began late has its own rate, which the level time before it must not dilute.
-    is_late = bursts and shape not in _LEVELLED and (len(bursts) < _FEWEST_BURSTS and not floor.noise)
+    is_late = bursts and shape not in _LEVELLED and (len(bursts) < FEWEST_BURSTS and not floor.noise)
     began = _share(floor, bursts[-1].first) if is_late else 0
     without_spikes = floor._replace(values=np.minimum(floor.values, kept.values + tolerance))
     return _fit(series, without_spikes if shape == "rising" else floor, shape, tolerance, began)
@@ -184,12 +184,12 @@ def _by_bursts(floor: Floor, bursts: list[_Burst], tolerance: float, never_falls
     longest_wait = np.diff(times[[burst.last for burst in bursts]]).max(initial=0)
     if level_for >= max(_LEVEL_FOR * grew_for, longest_wait):
         return "step" if bursts[0].first else "warm-up"
-    if len(bursts) >= _FEWEST_BURSTS and level_for < longest_wait:
+    if len(bursts) >= FEWEST_BURSTS and level_for < longest_wait:
         return "rising"
     # A level end is no pause if the usual rate would not have shown in it, through the noise or as part of a burst.
     least_shown = max(_RISE_NOISE * floor.noise, tolerance / 2)
     is_too_short = sum(burst.gain for burst in bursts) * level_for < least_shown * grew_for
-    if is_too_short and sum(burst.last - burst.first for burst in bursts) >= _FEWEST_BURSTS:
+    if is_too_short and sum(burst.last - burst.first for burst in bursts) >= FEWEST_BURSTS:
         return "rising"
     if level_for:
         return "slowing"

@@ -131,6 +131,8 @@ def in_flight_on_gpu(suspect: Suspect, thresholds: Thresholds) -> Exemption | No
         return None
     if suspect.share_on_gpu < 0.5 or 2 * suspect.stayed.sum() > len(suspect.stayed):
         return None
+    if suspect.bytes[0] and np.diff(suspect.bytes).min() > 0:  # it may be one value that is made anew, ever larger
+        return None
     reserved, used = (
         np.array([getattr(heap.about.metrics, name) or 0 for heap in growth.heaps])
         for name in ("gpu_reserved_bytes", "gpu_requested_bytes")

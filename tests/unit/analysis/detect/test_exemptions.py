@@ -164,6 +164,27 @@ def test_objects_that_compiled_code_holds_in_the_last_snapshot(tmp_path, counts,
 
 
 @pytest.mark.parametrize(
+    ("counts", "native_mb", "verdict", "kind"),
+    [
+        ((1, 1, 2, 3), (0, 10, 15, 17), "suspect", "native"),
+        ((1, 1, 2, 3), (0, 0, 10, 20), "leak", "container"),
+        ((0, 2, 4, 6), (0, 10, 15, 17), "leak", "container"),
+    ],
+    ids=["two beside memory that slows", "two beside memory that goes on", "more of them"],
+)
+def test_two_handles_own_native_memory_only_if_it_surely_grows(tmp_path, counts, native_mb, verdict, kind):
+    for number, count in enumerate(counts):
+        heap = Heap()
+        workers = heap.add("list", 56, heap.module, ".workers", Trait.COMMON)
+        for _ in range(count):
+            heap.add("Worker", 100, workers, traits=Trait.OPAQUE)
+        figures = {"resident_bytes": 100_000_000, "allocated_bytes": (50 + native_mb[number]) * 1_000_000}
+        heap.write(tmp_path / f"{number}.snapdiff", taken_at=number + 1, every_s=1, figures=figures)
+    report = snapdiff.diff(tmp_path)
+    assert (report.verdict, [finding.kind for finding in report.findings]) == (verdict, [kind])
+
+
+@pytest.mark.parametrize(
     ("counts", "held_by_each", "verdict"),
     [((1, 1, 1, 2), "frame", "no-leak"), ((1, 1, 1, 20), "frame", "suspect"), ((1, 1, 1, 2), "Result", "suspect")],
     ids=["one that serves a request", "many", "one that has ended"],

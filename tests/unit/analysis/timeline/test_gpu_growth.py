@@ -9,7 +9,7 @@ from snapdiff.model.report import GpuState
 from snapdiff.model.timeline import Series, Track
 from snapdiff.render import phrases
 from snapdiff.storage import timeline
-from snapdiff.storage.schema import Note, Root, Trait, TypeInfo
+from snapdiff.storage.schema import Frame, Note, Origin, Root, Trait, TypeInfo
 from tests.support.heaps import Heap
 
 MB, SECONDS, CONTEXT_MB, CAPACITY_MB = 1 << 20, 100, 500, 4000
@@ -42,6 +42,8 @@ def write_run(
     handles=None,
     host_mb=None,
     names=("kept",),
+    library=None,
+    calls="",
 ):
     """Write a run whose GPU memory has these parts, each a function from the second to MB."""
     rows = [{"time": 1000, "pid": 1, "name": "game", "event": timeline.LAUNCHED}]
@@ -83,15 +85,21 @@ def write_run(
             columns.update(zip(("note_object", "note_kind", "note_value"), zip(*notes, strict=True), strict=False))
 
         requested = int(objects(second) + unseen(second)) * MB
-        allocator = dict(zip(pool, (requested, requested + int(cache(second)) * MB), strict=False))
-        figures = {"resident_bytes": 900_000_000 + 2 * MB * (number > 0), **allocator}
+        totals = dict(zip(pool, (requested, requested + int(cache(second)) * MB), strict=False))
+        figures = {"resident_bytes": 900_000_000 + 2 * MB * (number > 0), **totals}
         if on_stack:  # each pass makes new tensors
             heap.ids = {at: 16 * (at + 10**6 * (number + 1)) for at in range(1, len(heap.objects))}
-        figures |= {"allocated_bytes": int((200 + native(second)) * MB)} if native else {}
+        if native:
+            figures["allocated_bytes"] = int((200 + native(second)) * MB)
+            figures["resident_bytes"] += int(native(second) * MB)
         figures |= {"limit_bytes": host_mb * MB} if host_mb else {}
-        heap.write(
-            folder / f"{number}.snapdiff", change=with_notes, taken_at=1000 + second, every_s=20, pid=1, figures=figures
-        )
+        header = {"taken_at": 1000 + second, "every_s": 20, "pid": 1, "figures": figures, "code_names": [calls]}
+        if library:  # it has allocated all of the native memory
+            stack = [Frame(library, 0, origin=Origin.RUNTIME), Frame("app.py", 7)]
+            header["native_sites"] = [[int(native(second) * MB), stack]]
+            header["compiled_libraries"] = ["torch", "torchaudio"]
+            header["libraries"] = [[name, name, "1.0"] for name in ("torch", "torchaudio")]
+        heap.write(folder / f"{number}.snapdiff", change=with_notes, **header)
     return folder
 
 
@@ -142,11 +150,18 @@ def test_leap_beside_a_snapshot_does_not_hide_a_steady_leak(tmp_path):
     "parts",
     [
         {"outside": lambda second: 80 * max(second - 62, 0), "snapshots": 3},
+        {"outside": lambda second: 80 * max(second - 85, 0), "snapshots": 3},
         {"cache": lambda second: 20 * max(second - 82, 0), "begins_at": 82},
         {"outside": lambda second: 20 * max(second - 82, 0), "begins_at": 82, "snapshots": 0},
         {"objects": lambda _: 100, "cache": steady, "pool": ()},
     ],
-    ids=["after the last snapshot", "CUDA starts late", "it starts late in a game", "a pool that is not read"],
+    ids=[
+        "after the last snapshot",
+        "long after it",
+        "CUDA starts late",
+        "it starts late in a game",
+        "a pool that is not read",
+    ],
 )
 def test_growth_that_the_snapshots_cannot_split_is_a_suspect(tmp_path, parts):
     assert report_of(tmp_path, **parts).verdict == "suspect"
@@ -185,7 +200,7 @@ def test_leak_of_tensors_is_one_finding_and_is_set_against_the_gpus_memory(tmp_p
 @pytest.mark.parametrize(
     ("maxlen", "host_mb", "verdict", "words"),
     [
-        (8000, 64_000, "leak", "would take 8.4 GB, more than the GPU has"),
+        (8000, 64_000, "leak", "would take 8.4 GB, more than the GPU has room for"),
         (3000, 2000, "no-leak", "about 3.1 GB on the GPU"),
     ],
     ids=["fits only the machine", "fits only the GPU"],
@@ -218,20 +233,76 @@ def test_objects_of_unknown_size_are_named_as_possible_owners(tmp_path, handles,
     assert (report.verdict, said) == (verdict, outlook)
 
 
+def starting(second):
+    return 100 * (second > 30)
+
+
+def pausing(second):
+    return 12 * min(second, 75)
+
+
 @pytest.mark.parametrize(
     ("parts", "kinds"),
     [
-        ({"native": lambda second: 12 * min(second, 75)}, []),
-        ({"native": lambda second: 12 * min(second, 75), "objects": none, "pool": ()}, ["native"]),
-        ({"native": lambda second: 12 * min(second, 50) + second}, ["native"]),
-        ({"native": lambda second: 0.1 * second, "cache": steady}, []),
-        ({"native": lambda second: 0.1 * second}, ["native"]),
+        pytest.param({"native": pausing, "cache": starting}, [], id="start-up"),
+        pytest.param({"native": pausing, "pool": ()}, ["native"], id="the same without a GPU"),
+        pytest.param({"native": pausing, "cache": lambda _: 100}, ["native"], id="the same long after start-up"),
+        pytest.param({"native": pausing, "cache": starting, "library": "libcuda.so.1"}, [], id="from the driver"),
+        pytest.param({"native": pausing, "cache": starting, "library": "libsim.so"}, ["native"], id="from another"),
+        pytest.param(
+            {"native": lambda s: 12 * min(s, 50) + s, "cache": starting}, ["native"], id="start-up and a leak"
+        ),
+        pytest.param(
+            {"native": lambda s: 0.1 * s, "cache": lambda s: 2000 + steady(s)}, [], id="records of new blocks"
+        ),
+        pytest.param({"native": lambda s: 0.1 * s, "cache": lambda _: 100}, ["native"], id="the same without any"),
+        pytest.param(
+            {"native": lambda s: 0.1 * s, "cache": lambda s: 100 + 3000 * (s > 90)}, ["native"], id="one step"
+        ),
+        pytest.param({"native": lambda s: 0.1 * s, "cache": lambda s: 3000 * (s % 40 < 30)}, ["native"], id="swings"),
     ],
-    ids=["start-up", "the same without a GPU", "start-up and a leak", "records of new blocks", "the same without any"],
 )
 def test_host_memory_that_the_driver_takes_is_no_leak(tmp_path, parts, kinds):
-    report = report_of(tmp_path, **{"objects": lambda _: 100, **parts})
-    assert [finding.kind for finding in report.findings] == kinds
+    assert [finding.kind for finding in report_of(tmp_path, **parts).findings] == kinds
+
+
+def test_what_counts_as_start_up_is_stated(tmp_path):
+    (said,) = (note for note in report_of(tmp_path, native=pausing, cache=starting).notes if "start-up" in note)
+    assert said.startswith("The process took 700.4 MB as it began to use the GPU")
+
+
+@pytest.mark.parametrize(
+    ("library", "cache", "title"),
+    [
+        ("torch/lib/libc10_cuda.so", 100, "torch may be recording its memory history without a limit"),
+        ("torch/lib/libc10_cuda.so", 0, "torch 1.0 allocates native memory that is never freed"),
+        ("torchaudio/libtorchaudio.so", 100, "torchaudio 1.0 allocates native memory that is never freed"),
+    ],
+    ids=["on", "CUDA is not in use", "another library allocates"],
+)
+def test_memory_history_is_named_only_where_it_can_be_the_cause(tmp_path, library, cache, title):
+    report = report_of(tmp_path, native=steady, cache=lambda _: cache, library=library, calls="_record_memory_history")
+    assert [finding.title for finding in report.findings] == [title]
+
+
+@pytest.mark.parametrize(
+    ("cache", "outside_mb", "verdict", "is_listed"),
+    [
+        (steady, 5, "no-leak", True),
+        (steady, 15, "suspect", False),
+        (steady, 40, "leak", False),
+        (lambda second: 1000 * ((second - 10) % 40 < 20), 5, "leak", False),
+    ],
+    ids=["the usual rounding", "the most that rounding can be", "more than that", "a pool that only swings"],
+)
+def test_rounding_of_cupys_blocks_excuses_only_so_much(tmp_path, cache, outside_mb, verdict, is_listed):
+    report = report_of(tmp_path, pool=CUPY, cache=cache, outside=lambda second: outside_mb * second)
+    assert (report.verdict, any("beyond CuPy" in entry.title for entry in report.bounded)) == (verdict, is_listed)
+
+
+@pytest.mark.parametrize(("model_mb", "verdict"), [(500, "no-leak"), (1500, "leak")])
+def test_limit_of_a_buffer_must_fit_beside_the_rest_on_the_gpu(tmp_path, model_mb, verdict):
+    assert report_of(tmp_path, objects=steady, maxlen=3000, unseen=lambda _: model_mb).verdict == verdict
 
 
 def test_start_up_in_the_drivers_total_is_no_growth():
@@ -243,10 +314,18 @@ def test_start_up_in_the_drivers_total_is_no_growth():
     assert gpu_growth(track, track, states, (), True, 10).findings == []
 
 
-@pytest.mark.parametrize(("others", "is_quiet"), [((0, 0, 900, 0, 0), True), ((0, 0, 0, 0, 0), False)])
-def test_larger_activations_are_no_leak_if_the_gpu_has_had_as_much(tmp_path, others, is_quiet):
+@pytest.mark.parametrize(
+    ("own", "others", "is_quiet"),
+    [
+        ((10, 15, 15, 25, 30), (0, 0, 900, 0, 0), True),
+        ((10, 15, 15, 25, 30), (0, 0, 0, 0, 0), False),
+        ((10, 15, 20, 25, 30), (0, 0, 900, 0, 0), False),
+    ],
+    ids=["it has had as much", "it has not", "they are larger each time"],
+)
+def test_larger_activations_are_no_leak_if_the_gpu_has_had_as_much(tmp_path, own, others, is_quiet):
     def activations(second):
-        return 10 + 5 * int(second // 20)
+        return own[min(int(second // 20), 4)]
 
     def rest(second):
         return others[min(int(second // 20), 4)]
