@@ -87,6 +87,8 @@ def step(n):
 @pytest.mark.parametrize(
     ("module", "cache", "store", "entries"),
     [
+        ("boltons.cacheutils", "LRU(5000)", "__setitem__", 5000),
+        ("pylru", "lrucache(5000)", "__setitem__", 5000),
         ("cachelib", "SimpleCache(5000)", "set", 5001),
         ("cacheout", "LRUCache(maxsize=5000)", "set", 5000),
         ("expiringdict", "ExpiringDict(5000, 3600)", "__setitem__", 5000),
@@ -130,6 +132,40 @@ def test_finalizers_end_with_the_entries_of_a_limited_container_unless_they_keep
         weakref.finalize(entry, id, {argument})
     """
     assert snapdiff.diff(*record(tmp_path, source)).verdict == verdict
+
+
+@slow
+@pytest.mark.parametrize("every", [1, 25], ids=["a list that is a suspect too", "a list that is too short for that"])
+def test_finalizers_of_objects_that_a_list_keeps_are_that_lists_leak(tmp_path, every):
+    source = f"""
+    import weakref
+    class Texture:
+        def __init__(self):
+            weakref.finalize(self, id, bytearray(20_000))
+    textures = []
+    def step(n):
+        if n % {every} == 0:
+            textures.append(Texture())
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert (
+        leak.holder == "__main__.textures[*]" and "textures when" in leak.advice and "do not refer" not in leak.advice
+    )
+
+
+@slow
+def test_one_list_that_fills_within_a_limited_cache_is_a_list_that_piles_up(tmp_path):
+    source = """
+    import functools
+    @functools.lru_cache(5000)
+    def log_of(user):
+        return [bytes(200)]
+    def step(n):
+        log_of(n)
+        log_of("all").append(bytes(6000))
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert leak.title == "bytes objects pile up in a list" and "That line of yours appends" in leak.advice
 
 
 @slow

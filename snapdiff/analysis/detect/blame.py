@@ -309,16 +309,18 @@ class Blame:
         nodes = np.flatnonzero(candidates)
         top_counts = growth.counts[growth.row_of[top_of[nodes]]]
 
-        def beyond_new_tops(table: Ints, amounts: Ints) -> Mask:
+        def beyond_new_tops(table: Ints, amounts: Ints, times: int = _ACCOUNTED, margin: int = 0) -> Mask:
             heaviest = np.zeros(len(top_of), np.int64)
             np.maximum.at(heaviest, growth.node_of[members[firsts]], sum_by(loads, amounts, len(firsts)))
             series_table = table[growth.row_of[nodes]]
             usual_load = (series_table[:, -1] - heaviest[nodes]) / np.maximum(top_counts[:, -1] - 1, 1)
-            accounted = _ACCOUNTED * usual_load * (top_counts[:, -1] - top_counts[:, 0])
+            accounted = times * usual_load * (top_counts[:, -1] - top_counts[:, 0]) + margin
             return mask_of(nodes[series_table[:, -1] - series_table[:, 0] > accounted], len(top_of))
 
-        more = beyond_new_tops(growth.counts, np.ones(len(members)))
+        more = beyond_new_tops(growth.counts, ones := np.ones(len(members)))
         larger = beyond_new_tops(growth.bytes, growth.snapshot.used_sizes(members))
+        # One entry may collect large objects, and no more of them than all the new entries have small ones.
+        more |= larger & beyond_new_tops(growth.counts, ones, 1, self._thresholds.objects * (len(growth.heaps) - 1))
         # A limit on the number of entries says nothing of what each of them gains afterwards.
         if len(inner := nodes[growth.is_entry_of_bounded[top_of[nodes]]]):
             is_filled = growth.is_item[inner] & growth.is_swelling[growth.nodes.parents[inner]]

@@ -68,6 +68,8 @@ _KNOWN_LIMITS = {
     "cachetools.Cache": dict.fromkeys(_CACHETOOLS_TABLES, _CACHETOOLS_ENTRIES),
     "cacheout.cache.Cache": dict.fromkeys(("_cache", "_expire_times"), _own("maxsize")),
     "expiringdict.ExpiringDict": {"": _own("max_len")},
+    "boltons.cacheutils.LRI": dict.fromkeys(("", "_link_lookup"), _own("max_size")),
+    "pylru.lrucache": {"table": _own("listSize")},
     "repoze.lru.LRUCache": {"data": _own("size")},
     # It trims once it is over its capacity by half.
     "sqlalchemy.util._collections.LRUCache": {
