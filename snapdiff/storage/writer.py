@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import sys
 import zipfile
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from io import BufferedWriter, FileIO
+from json.encoder import JSONEncoder
 from typing import BinaryIO
 
 from snapdiff.storage.original_os import system
@@ -25,6 +25,7 @@ from snapdiff.storage.schema import (
 
 _PART_LENGTH = 1 << 17
 _PACKED_PART_BYTES = 1 << 22
+_to_json = JSONEncoder(separators=(",", ":")).encode  # programs replace json.dumps with a faster one
 
 
 def _store(archive: zipfile.ZipFile, name: str, data: bytes | str, method: int = zipfile.ZIP_DEFLATED) -> None:
@@ -66,9 +67,9 @@ class Writer:
             name: {"length": self._lengths[name], "parts": self._parts[name], "packed": self._packed_parts[name]}
             for name in COLUMNS
         }
-        _store(self._archive, TABLES_MEMBER, json.dumps(tables, separators=(",", ":")))
+        _store(self._archive, TABLES_MEMBER, _to_json(tables))
         whole_header = {"format": FORMAT, "version": VERSION, **header, "columns": columns}
-        _store(self._archive, HEADER_MEMBER, json.dumps(whole_header))
+        _store(self._archive, HEADER_MEMBER, _to_json(whole_header))
 
     def _flush(self, column: str) -> None:
         buffer = self._buffers[column]

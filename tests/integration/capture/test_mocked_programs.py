@@ -62,6 +62,12 @@ def test_snapshot_goes_to_the_real_disk_under_pyfakefs(tmp_path, fork):
     assert readers.read(str(tmp_path / "0.snapdiff")).about.runtime == "cpython"
 
 
+@both_ways
+def test_capture_does_not_call_a_replacement_for_json_dumps(tmp_path, fork):
+    run(tmp_path, f"import json\njson.dumps = None\nimport snapdiff\nsnapdiff.capture('0.snapdiff', fork={fork})")
+    assert readers.read(str(tmp_path / "0.snapdiff")).about.runtime == "cpython"
+
+
 @slow
 def test_run_calls_no_mock_between_snapshots(tmp_path):
     write_program(tmp_path, WATCHED)
