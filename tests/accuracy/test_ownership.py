@@ -852,6 +852,26 @@ def test_function_that_the_users_line_does_not_call_is_not_said_to_add_them(tmp_
 
 
 @slow
+@pytest.mark.parametrize(
+    ("method", "is_consumed", "library"),
+    [("publish", True, None), ("publish", False, "cloud-core"), ("fetch", True, "cloud-core")],
+    ids=["a backlog", "nothing consumes it", "the user sends nothing"],
+)
+def test_messages_that_a_library_makes_are_the_users_if_sent_faster_than_consumed(
+    tmp_path, method, is_consumed, library
+):
+    install(tmp_path)
+    (tmp_path / "vendor/cloud/core.py").write_text(
+        "import collections\nclass Broker:\n    def __init__(self):\n        self.waiting = collections.deque()\n"
+        f"    def {method}(self, n):\n        self.waiting.append(bytes(500))\n"
+        f"        if n % 2 and {is_consumed}:\n            self.waiting.popleft()\n"
+    )
+    source = f"from cloud import core\nbroker = core.Broker()\ndef step(n):\n    broker.{method}(n)\n"
+    (leak,) = snapdiff.diff(*record(tmp_path, f"import sys; sys.path.append('vendor')\n{source}")).findings
+    assert (leak.library and leak.library.name) == library
+
+
+@slow
 def test_line_that_only_runs_the_event_loop_is_not_named(tmp_path):
     install(tmp_path)
     (tmp_path / "vendor/cloud/core.py").write_text("async def serve(handle):\n    handle(bytes(5000))\n")

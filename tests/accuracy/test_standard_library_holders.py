@@ -88,3 +88,29 @@ def test_list_of_a_manager_is_the_programs(tmp_path):
     run(tmp_path, source)
     (leak,) = snapdiff.diff(*sorted(tmp_path.glob("*.snapdiff"))).findings
     assert leak.title == "bytes objects pile up in a multiprocessing Manager" and "shared list" in leak.advice
+
+
+def test_function_that_is_wrapped_again_and_again(tmp_path):
+    source = """
+    import json
+    def step(n):
+        original, counts = json.dumps, bytearray(1000)
+        json.dumps = lambda value: counts and original(value)
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert (leak.title, leak.library) == ("A function is wrapped again and again", None)
+    assert "Wrap it once" in leak.advice
+
+
+def test_chain_of_the_users_objects_behind_a_signal_handler_is_the_users_to_cut(tmp_path):
+    source = """
+    import signal
+    class Trainer:
+        def __init__(self):
+            self.weights, self.previous = bytearray(1000), signal.signal(signal.SIGINT, self.stop)
+        def stop(self, *_): pass
+    def step(n):
+        Trainer()
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert leak.advice.startswith("Each object links to another through previous.__self__")

@@ -16,6 +16,7 @@ from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Origin, Ref, Trait
 
 _SAMPLED_ENTRIES, _MOST_FIELDS, _STEPS_TO_CALLBACK = 50, 1000, 7
+_SENDING = ("send", "publish", "enqueue", "submit", "put", "delay", "apply_async")
 
 
 def by_call(evidence: Evidence, owner: Owner, call: Call, is_running: bool) -> Call | None:
@@ -36,8 +37,8 @@ def by_call(evidence: Evidence, owner: Owner, call: Call, is_running: bool) -> C
         or (leave and (owner.is_held_directly or evidence.is_users_class(evidence.entry_type)))
     ):
         return call._replace(undo=call.undo or leave)
-    if owner.is_users_object and _is_channel(evidence, owner, call) and _are_users(evidence):
-        return call  # a backlog of the user's own objects
+    if owner.is_users_object and _is_backlog(evidence, owner, call):
+        return call
     if not is_running:
         return None
     closers = (undoing.way_to_close(snapshot, int(found.objects[-1])) for found in evidence.library_types)
@@ -86,14 +87,18 @@ def _unset_limit(evidence: Evidence, owner: Owner, call: Call) -> str | None:
     return next((limit for limit in limits if limit.removeprefix("max").strip("_") == entries), None)
 
 
-def _is_channel(evidence: Evidence, owner: Owner, call: Call) -> bool:
-    """Whether the entries are in a queue that is seen to be consumed, or that is sent to and has receivers."""
+def _is_backlog(evidence: Evidence, owner: Owner, call: Call) -> bool:
+    """Whether the user's code sends the entries to a queue that is seen to be consumed, or that has receivers.
+
+    Entries that the library makes count only if both are seen: that they are sent, and that they are consumed.
+    """
     if not evidence.container_is_a("collections.deque"):
         return False
     fields = attributes_of(evidence.snapshot, owner.objects[0]) if owner.objects else ()
-    return bool(
-        evidence.loses_entries or (call.function.startswith("send") and any("receive" in one for one in fields))
-    )
+    sends = call.function.startswith(_SENDING)
+    if not _are_users(evidence):
+        return bool(sends and evidence.loses_entries)
+    return bool(evidence.loses_entries or (sends and any("receive" in one for one in fields)))
 
 
 def _are_users(evidence: Evidence) -> bool:

@@ -88,13 +88,22 @@ def cache(evidence: Evidence) -> Diagnosis | None:
 def chain(evidence: Evidence) -> Diagnosis | None:
     if not evidence.holder.ends_in_chain:
         return None
+    if evidence.entry_type.is_a("function"):
+        return Diagnosis(
+            "chain",
+            "A function is wrapped again and again",
+            "Wrap it once, at the start, or put the original back before you wrap it again.",
+            lead=evidence.entry_type,
+            reason="Each wrapper keeps the function that it has replaced.",
+        )
     link = "".join(step.text for step in evidence.holder.steps[-1].repeated).removeprefix(".")
     advice = (
         f"Each object links to another through {link}, so one end keeps them all. "
         "Clear the link once the older ones are not needed."
     )
     linked = evidence.entry_type if evidence.lead.info.traits & Trait.PLUMBING else evidence.lead
-    return Diagnosis("chain", f"A chain of {linked.name} objects gets ever longer", advice, edits_holder=True)
+    title = f"A chain of {linked.name} objects gets ever longer"
+    return Diagnosis("chain", title, advice, edits_holder=not evidence.is_users_class(evidence.entry_type))
 
 
 def chain_under_limit(evidence: Evidence) -> Diagnosis | None:
