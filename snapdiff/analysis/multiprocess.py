@@ -82,7 +82,9 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
         interval_s = (lead.elapsed_s or 0) / max(len(lead.snapshots) - 1, 1)
         measured = {member.about.pid for member in members}
         pythons = {event.pid for event in timeline.events if event.kind == events.MEASURED}
-        for at, member in enumerate(members):
+        in_order = sorted(enumerate(members), key=lambda entry: entry[1].about.taken_at or 0)
+        latest = {member.about.pid: (at, member) for at, member in in_order}  # after an exec, two have one pid
+        for at, member in latest.values():
             if not processes[at].findings and (rest := _after_last_snapshot(member, tracks.get(member.about.pid))):
                 processes[at] = _with_later_growth(processes[at], rest, timeline, interval_s)
         others = (track for pid, track in tracks.items() if pid not in measured)
@@ -129,6 +131,7 @@ def combine(members: list[Member], timeline: Timeline | None, abouts: Sequence[S
         is_conclusive=is_judged,
         peak=peak,
         _timeline=total,
+        _has_skipped=any(event.kind == events.SKIPPED for event in (timeline.events if timeline else ())),
         _used_rules=frozenset().union(*(report._used_rules for report in reports)),
     )
     return with_notes(combined, notes)

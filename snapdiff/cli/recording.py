@@ -52,12 +52,14 @@ def settings_of(every: str | None, out: Path | None, sites: Sites, native: bool,
     return settings._replace(values=values)
 
 
-def _why_no_verdict(settings: Settings, taken: int, status: int) -> str:
+def _why_no_verdict(settings: Settings, taken: int, status: int, has_failures: bool) -> str:
     if (free_bytes := shutil.disk_usage(settings.folder).free) < _ROOM_FOR_A_SNAPSHOT_BYTES:
         return (
             f"there is no verdict, with {plural(taken, 'snapshot')}, and the disk has only {size(free_bytes)} left. "
             "Free some space, or choose another place with --out."
         )
+    if has_failures:
+        return f"there is no verdict, with {plural(taken, 'snapshot')}, because others could not be taken."
     advice = "Let it run longer." if settings.may_slow_down else "Let it run longer, or leave out --every."
     advice = f"The command ended with status {status}." if status else advice
     unmeasured = "" if taken else " A Python with -E, -I or -S takes none."
@@ -97,7 +99,7 @@ def report_on(
     has_cause = report.ending is not None and report.ending.cause != "unknown"
     is_informative = report.is_conclusive or has_cause or bool(report.peak and report.peak._leads)
     if not report.is_conclusive:
-        output.tell(f"warning: {_why_no_verdict(settings, taken, status)}")
+        output.tell(f"warning: {_why_no_verdict(settings, taken, status, report._has_skipped)}")
     if is_informative or taken or not is_own_folder:
         output.tell(f"The timeline and {plural(taken, 'snapshot')} are in {settings.folder}")
     else:

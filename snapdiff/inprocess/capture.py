@@ -44,11 +44,17 @@ _UNKNOWN_LAYOUT = (
 )
 
 
+def _warn(error: Exception) -> None:
+    with contextlib.suppress(OSError):
+        system.write(2, f"snapdiff: {error}\n".encode(errors="replace"))
+
+
 class CaptureOptions(NamedTuple):
     """The options of a capture that the scheduler can set, and that the public `capture` does not offer."""
 
     facts: Mapping[str, object] = {}  # for the file's header; its `has_values` also asks for those samples
     heartbeat: Callable[[], object] = lambda: None  # called throughout a walk in this process, and may raise to end it
+    on_failure: Callable[[Exception], object] = _warn  # of a child that the call does not wait for
     is_scheduled: bool = False  # the program did not ask for it, and so does not wait for it at its exit
     is_last: bool = False  # the program is exiting, so nothing watches a forked child
     longest_pause_s: float | None = None  # of the other threads, during a walk in this process
@@ -211,8 +217,7 @@ def _capture(options: CaptureOptions, name: str, fork: bool, wait: bool, alone: 
     def report(cause: str) -> None:
         discard(draft)
         _state.has_stalled = cause == forking.STALLED
-        with contextlib.suppress(OSError):
-            system.write(2, f"snapdiff: {_failure(name, cause)}\n".encode(errors="replace"))
+        options.on_failure(_failure(name, cause))
 
     child = None
     if fork and not _state.has_stalled and forking.is_safe(alone, options.is_scheduled):

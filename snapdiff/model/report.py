@@ -260,6 +260,7 @@ class Report:
     _used_rules: frozenset[Rule] = field(default=frozenset(), repr=False, compare=False, metadata=PRIVATE)
     _timeline: TrendFit | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)
     _notes: tuple[ReportNote, ...] = field(default=(), repr=False, compare=False, metadata=PRIVATE)  # see `with_notes`
+    _has_skipped: bool = field(default=False, repr=False, compare=False, metadata=PRIVATE)  # snapshots of a run
     _bounded_bytes: int = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # of `balance.other_objects`
     _after_the_work: int = field(default=0, repr=False, compare=False, metadata=PRIVATE)  # snapshots that hide growth
     _cpu_share: float | None = field(default=None, repr=False, compare=False, metadata=PRIVATE)  # the usual one

@@ -6,6 +6,7 @@ them with mocks, which count their calls.
 
 from __future__ import annotations
 
+import _io
 import _thread
 import sys
 import time
@@ -25,6 +26,7 @@ __all__ = [
     "allocate_lock",
     "cpu_time",
     "get_ident",
+    "open_file",
     "sleep",
     "start_new_thread",
     "steady_time",
@@ -52,5 +54,9 @@ if not TYPE_CHECKING:
 
 allocate_lock, get_ident, start_new_thread = _thread.allocate_lock, _thread.get_ident, _thread.start_new_thread
 sleep = time.sleep
+if TYPE_CHECKING:
+    open_file = open
+else:
+    open_file = partial(_io.open)  # programs replace the built-in with one that has a fixed encoding
 unix_time = partial(time.time)  # freezegun replaces the bare function in every module that has it
 steady_time, cpu_time, thread_cpu_time = partial(time.monotonic), time.process_time, time.thread_time

@@ -7,6 +7,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
+from io import FileIO
 
 PACKED = ""  # the single-file probe has the library here, in base64
 _SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
@@ -17,7 +18,7 @@ def built_path() -> str:
     folder, checksum = os.path.dirname(os.path.abspath(__file__)), 0
     for name in sorted(os.listdir(folder)):
         if name.endswith((".c", ".h")):
-            with open(os.path.join(folder, name), "rb") as file:
+            with FileIO(os.path.join(folder, name)) as file:
                 checksum = binascii.crc32(file.read(), checksum)
     return os.path.join(folder, f"core-{checksum:08x}{_SUFFIX}")
 
@@ -28,7 +29,7 @@ def loadable_path() -> Iterator[str]:
     if not PACKED:
         yield built_path()
     elif hasattr(os, "memfd_create"):  # in memory, since a container may have no folder to write in
-        with open(os.memfd_create("snapdiff"), "wb", buffering=0) as file:
+        with FileIO(os.memfd_create("snapdiff"), "wb") as file:
             file.write(binascii.a2b_base64(PACKED))
             # The dynamic linker remembers the path, so it is spelled as no other code would spell it.
             yield f"/proc/self/././fd/{file.fileno()}"
@@ -37,7 +38,7 @@ def loadable_path() -> Iterator[str]:
 
         descriptor, path = tempfile.mkstemp(_SUFFIX, "snapdiff-")
         try:
-            with open(descriptor, "wb") as file:
+            with FileIO(descriptor, "wb") as file:
                 file.write(binascii.a2b_base64(PACKED))
             yield path
         finally:

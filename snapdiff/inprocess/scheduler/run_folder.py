@@ -13,6 +13,7 @@ from snapdiff.storage.original_os import system, unix_time
 from snapdiff.storage.schema import SUFFIX
 
 FIRST_PROCESS_MARK = ".first-process"
+_OTHER_USER = "it runs as user {}, who may not write to {}. Make a folder that this user owns, and name it with --out."
 
 
 def _row_after_pid(event: str) -> str:
@@ -69,6 +70,15 @@ class RunFolder:
             event += f" {timeline.WITH_THREADS}" * (len(loaded_module("threading").get("_active", ())) > 1)
             path, start = os.path.join(self.path, timeline.FILE_NAME), f"{unix_time():.3f},{os.getpid()}{start}{event}"
             core.left_at_exit_record(os.fsencode(path), start.encode(), end.encode())
+
+    def failed(self, error: Exception) -> None:
+        """Record that a snapshot has failed. A service that starts as root often goes on as another user."""
+        cause = str(error)
+        with contextlib.suppress(OSError, AttributeError):  # Windows has no such users
+            user = system.geteuid()
+            if system.stat(self.path).st_uid != user and not system.access(self.path, os.W_OK, effective_ids=True):
+                cause = _OTHER_USER.format(user, self.path)
+        self.skipped(cause, type(error).__name__)
 
     def skipped(self, cause: str, kind: str) -> None:
         """Record in the timeline why a snapshot was skipped, and warn on stderr once for each `kind` of cause."""

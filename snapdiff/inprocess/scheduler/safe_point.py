@@ -191,7 +191,9 @@ class SnapshotTaker:
         can_afford_fork = not headroom or headroom.available_bytes >= _needed_bytes(_FORKED_BYTES_PER_BLOCK)
         try:
             longest_pause_s = _LONGEST_PAUSE_OF_SERVER_S if self._is_server else None
-            options = CaptureOptions(facts, self._heartbeat, is_scheduled=True, longest_pause_s=longest_pause_s)
+            options = CaptureOptions(
+                facts, self._heartbeat, self._folder.failed, is_scheduled=True, longest_pause_s=longest_pause_s
+            )
             capture_with(options, self._folder.snapshot_path(self.taken), fork=can_afford_fork, wait=False)
             self.taken += 1
             if not forking.has_walker():
@@ -201,7 +203,7 @@ class SnapshotTaker:
         except Exception as error:
             if is_from_signal_handler(error):
                 raise
-            self._folder.skipped(str(error), type(error).__name__)
+            self._folder.failed(error)
 
     def _is_main_thread_serving(self) -> bool:
         frames, main = program_frames(), self._script_thread or main_thread().ident

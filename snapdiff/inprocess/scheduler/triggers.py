@@ -19,7 +19,7 @@ from snapdiff.inprocess.sites import tracing
 from snapdiff.inprocess.sites.sampler import LIGHT
 from snapdiff.inprocess.system.forking import wait_for_children
 from snapdiff.inprocess.system.threads import start_helper
-from snapdiff.storage.original_os import sleep, system
+from snapdiff.storage.original_os import open_file, sleep, system
 
 _POLL_S, _SHOWN_S, _TIMEOUT_S = 0.25, 1.0, 2.0
 
@@ -60,7 +60,7 @@ class Triggers:
     def _answer(self) -> None:
         with contextlib.suppress(OSError, ValueError, TypeError, RuntimeError):
             system.stat(request := f"{self._trigger}-{self._pid}")  # so that polling calls no mock of `open`
-            with open(request, encoding="utf-8") as file:
+            with open_file(request, encoding="utf-8") as file:
                 settings_text = file.read()
             os.unlink(request)
             self._attach(settings_text)

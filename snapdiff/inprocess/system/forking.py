@@ -17,7 +17,7 @@ from snapdiff.inprocess.interpreter.c_api import python_function
 from snapdiff.inprocess.interpreter.origins import loaded_module
 from snapdiff.inprocess.system import hidden_fork
 from snapdiff.inprocess.system.threads import start_helper
-from snapdiff.storage.original_os import allocate_lock, system
+from snapdiff.storage.original_os import allocate_lock, open_file, system
 
 Work = Callable[[Callable[[], object]], None]
 
@@ -105,7 +105,7 @@ def _run_child(work: Work, outcome: int) -> NoReturn:
         system.closerange(outcome + 1, os.sysconf("SC_OPEN_MAX"))
         # If memory runs out, this process is the one to end.
         for setting, value in (("comm", WALKER_NAME), ("oom_score_adj", "1000")):
-            with contextlib.suppress(OSError), open(f"/proc/self/{setting}", "wb") as file:
+            with contextlib.suppress(OSError), open_file(f"/proc/self/{setting}", "wb") as file:
                 file.write(value.encode())
         work(bool if hidden_fork.is_available else _start_stall_alarm())
         system.write(outcome, _DONE)

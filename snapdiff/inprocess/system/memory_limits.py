@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from snapdiff.inprocess.interpreter.c_api import system_library
+from snapdiff.storage.original_os import open_file
 
 # The files of a control group: its limit and its usage. The third is what begins the keys of its statistics.
 _VERSION_2 = ("memory.max", "memory.current", "")
@@ -56,7 +57,7 @@ def oom_kills(pid: int, root: str = "/") -> int | None:
 
 
 def _text(*path: str) -> str:
-    with open(os.path.join(*path), "rb") as file:
+    with open_file(os.path.join(*path), "rb") as file:
         return file.read().decode(errors="replace")
 
 

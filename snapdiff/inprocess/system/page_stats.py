@@ -9,7 +9,7 @@ import re
 import sys
 
 from snapdiff.inprocess.interpreter.c_api import system_library
-from snapdiff.storage.original_os import unix_time
+from snapdiff.storage.original_os import open_file, unix_time
 
 LARGE_BUFFER_BYTES = 1 << 20
 _PAGES_AT_ONCE = 1 << 16
@@ -24,7 +24,7 @@ _loaded_at = unix_time()
 
 def sizes_in(path: str) -> dict[str, int]:
     """Return the sizes that a file under /proc lists, in bytes."""
-    with open(path, "rb") as file:
+    with open_file(path, "rb") as file:
         return {name.decode(): int(kib) * 1024 for name, kib in re.findall(rb"(\w+):\s+(\d+) kB", file.read())}
 
 
@@ -51,7 +51,7 @@ def inherited_stats() -> dict[str, int]:
 
     The kernel takes a while to answer, so a process that was not forked does not ask.
     """
-    with open("/proc/self/stat", "rb") as file:
+    with open_file("/proc/self/stat", "rb") as file:
         if not int(file.read().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC:
             return {}
     sizes = sizes_in("/proc/self/smaps_rollup")
@@ -60,7 +60,7 @@ def inherited_stats() -> dict[str, int]:
 
 def mapping_stats() -> dict[str, int]:
     """Return how many mappings only repeat another of the same part of a data file. A database maps each once."""
-    with open("/proc/self/maps", "rb") as file:
+    with open_file("/proc/self/maps", "rb") as file:
         parts = [line.split()[2:5] for line in file if (path := line.partition(b" /")[2]) and not _NO_DATA_FILE(path)]
     return {"repeated_mappings": len(parts) - len(set(map(tuple, parts)))}
 

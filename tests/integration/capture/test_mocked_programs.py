@@ -63,8 +63,14 @@ def test_snapshot_goes_to_the_real_disk_under_pyfakefs(tmp_path, fork):
 
 
 @both_ways
-def test_capture_does_not_call_a_replacement_for_json_dumps(tmp_path, fork):
-    run(tmp_path, f"import json\njson.dumps = None\nimport snapdiff\nsnapdiff.capture('0.snapdiff', fork={fork})")
+def test_capture_calls_no_replacement_for_open_or_json_dumps(tmp_path, fork):
+    source = f"""
+    import builtins, functools, json
+    builtins.open, json.dumps = functools.partial(open, encoding="utf-8"), None
+    import snapdiff
+    snapdiff.capture("0.snapdiff", fork={fork})
+    """
+    run(tmp_path, source)
     assert readers.read(str(tmp_path / "0.snapdiff")).about.runtime == "cpython"
 
 

@@ -1,7 +1,10 @@
 """`snapdiff run` on programs with one process: what it finds, and when it takes snapshots."""
 
 import json
+import os
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -61,6 +64,38 @@ def test_blocked_main_thread_is_captured_and_its_sitecustomize_still_runs(tmp_pa
     )
     assert done.returncode == 0 and "NO LEAK" in done.stdout
     assert done.stdout.count("customized") == 2 and "['site']" in done.stdout  # snapdiff's own, and the program's
+
+
+@slow
+def test_snapshots_that_fail_are_reported_once_and_not_as_a_short_run(tmp_path):
+    source = """
+    import time, zipfile
+    zipfile.ZipFile = None
+    while open("out/timeline.csv").read().count("skipped") < 2:
+        time.sleep(0.05)
+    """
+    write_program(tmp_path, source)
+    said = snapdiff_run(tmp_path, "--every", "1s", "--out", "out", "--", sys.executable, "app.py").stderr
+    assert said.count("was skipped") == 1 and "others could not be taken" in said and "too short" not in said
+
+
+@slow
+@linux_only
+def test_program_that_goes_on_as_another_user_is_told_which_folder_it_needs(tmp_path):
+    if os.geteuid():
+        pytest.skip("only root can become another user")
+    source = """
+    import os, time
+    os.dup2(said := os.open("said.txt", os.O_RDWR | os.O_CREAT), 2)
+    os.setuid(65534)
+    while not os.fstat(said).st_size:
+        time.sleep(0.05)
+    """
+    with tempfile.TemporaryDirectory() as folder:  # which others may enter, unlike those of pytest
+        os.chmod(folder, 0o755)
+        write_program(Path(folder), source)
+        snapdiff_run(Path(folder), "--every", "1s", "--out", "out", "--", sys.executable, "app.py")
+        assert "it runs as user 65534, who may not write to" in Path(folder, "said.txt").read_text()
 
 
 @slow

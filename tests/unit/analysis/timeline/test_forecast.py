@@ -53,6 +53,14 @@ def test_snapshots_that_stopped_early_do_not_clear_what_came_after(tmp_path, cli
     assert cli("trend", tmp_path / timeline.FILE_NAME, "--fail-on-leak").out.startswith("LEAK")
 
 
+def test_what_a_process_gains_after_an_exec_is_counted_once(tmp_path):
+    write_timeline(tmp_path, [100 + 2 * max(second - 20, 0) for second in range(400)], timeline.MEASURED, "exited 0")
+    list_series(tmp_path, LEVEL, times=(5, 10, 15, 20), pid=1, every_s=5)
+    (later := tmp_path / "process-1").mkdir()
+    list_series(later, LEAKING, size=20_000, times=(100, 200, 300, 390), pid=1, every_s=100, process="two")
+    assert [leak.holder for leak in snapdiff.diff(tmp_path).findings] == ["app.items[*]"]
+
+
 def test_rate_of_a_level_log_is_not_that_of_its_last_two_readings(tmp_path, cli):
     (log := tmp_path / "free.csv").write_text("seconds,used MB\n0,1881\n1,1860\n2,1860\n3,1884\n")
     assert cli("trend", log, "--format", "json").json["bytes_per_second"] == pytest.approx(900_000)
