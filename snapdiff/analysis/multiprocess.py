@@ -36,6 +36,10 @@ _UNSEEN_ADVICE = (
     "Only its total is known, since it took no snapshots. Take snapshots with its own tools, such as Unity's "
     "Memory Profiler or v8.writeHeapSnapshot(), and diff those."
 )
+_UNSEEN_PYTHON = (
+    "Only its total is known, since it took no snapshots. A Python takes none with -E, -I or -S, or if its parent has "
+    "replaced PYTHONPATH. Pass that variable on, or use snapdiff attach on it."
+)
 
 
 class Member(NamedTuple):
@@ -239,7 +243,7 @@ def _of_track(track: Track, timeline: Timeline, interval_s: float, is_python: bo
     elif fit and fit.state != "levelled" and is_judged and not is_python:
         is_sure = (cause.verdict if cause else VERDICTS[fit.state]) == "leak"
         title = f"{track.name} {'keeps growing' if is_sure else 'may keep growing'}"
-        advice = cause.text if cause else _UNSEEN_ADVICE
+        advice = cause.text if cause else _UNSEEN_PYTHON if track.name.lower().startswith("python") else _UNSEEN_ADVICE
         finding = track_finding(fit, "process", title, advice, interval_s, key=track.name)
         severity = severity_by_time(fit.rate, fit.series.values[-1], timeline.totals[0].last("limit_bytes"))
         findings.append(dataclasses.replace(finding, severity=severity, trend=fit.trend if is_sure else "unknown"))

@@ -114,3 +114,15 @@ def test_chain_of_the_users_objects_behind_a_signal_handler_is_the_users_to_cut(
     """
     (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
     assert leak.advice.startswith("Each object links to another through previous.__self__")
+
+
+def test_variable_of_code_that_exec_runs_gets_the_advice_for_a_list(tmp_path):
+    source = """
+    import snapdiff
+    snapdiff.start()
+    script = "kept = []\\nfor n in range(3):\\n    kept += [bytes(999) for _ in range(99)]\\n    take(f'{n}.snapdiff')"
+    exec(script, {"take": snapdiff.capture})
+    """
+    run(tmp_path, source)
+    (leak,) = snapdiff.diff(tmp_path).findings
+    assert (leak.holder, leak.library) == ("script.kept[*]", None) and leak.advice.startswith("Remove the entries")

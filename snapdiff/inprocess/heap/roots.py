@@ -97,7 +97,7 @@ class Roots:
         for frame in sorted(frames, key=lambda frame: origins.of_file(frame.f_code.co_filename).origin):
             source = origins.of_file(frame.f_code.co_filename)
             # Scripts run by a profiler, by runpy or by exec() have globals that no module owns.
-            module = _scope_name(frame.f_globals, "<script>")
+            module = _scope_name(frame.f_globals, "script")
             self._scope(frame.f_globals, module)
             self._context.running_frames.add(id(frame))
             call = f"{function_name(frame.f_code)}()"

@@ -65,3 +65,11 @@ def test_rate_of_a_level_log_is_not_that_of_its_last_two_readings(tmp_path, cli)
     (log := tmp_path / "free.csv").write_text("seconds,used MB\n0,1881\n1,1860\n2,1860\n3,1884\n")
     assert cli("trend", log, "--format", "json").json["bytes_per_second"] == pytest.approx(900_000)
     assert "which is within the noise" in cli("trend", log).out
+
+
+@pytest.mark.parametrize(("name", "words"), [("game", "its own tools"), ("python3 worker.py", "replaced PYTHONPATH")])
+def test_process_without_snapshots_is_told_how_to_take_some(tmp_path, name, words):
+    write_timeline(tmp_path, range(100, 400, 3), "exited 0")
+    path = tmp_path / timeline.FILE_NAME
+    path.write_text(path.read_text().replace("game", name))
+    assert words in snapdiff.diff(tmp_path).findings[0].advice
