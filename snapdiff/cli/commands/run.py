@@ -53,7 +53,9 @@ def run(
     outputs.check()
     with live_status(Path(settings.folder)) as on_sample:
         # The program's own output would spoil a report that another program is to read.
-        status = run_with_snapshots(command, settings, form == ReportFormat.text, on_sample)
+        status = run_with_snapshots(
+            command, settings, form == ReportFormat.text, on_sample, lambda text: output.warn([text])
+        )
     try:
         outcome = report_on(settings, out is None, outputs, config, progress, status)
     except SnapdiffError as error:

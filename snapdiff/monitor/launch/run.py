@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -17,6 +18,7 @@ import psutil
 from snapdiff.errors import SnapdiffError
 from snapdiff.inprocess.scheduler.retention import enforce_disk_budget
 from snapdiff.inprocess.scheduler.settings import RUN_VARIABLE, Settings
+from snapdiff.monitor.launch.replaced_path import ReplacedPath
 from snapdiff.monitor.launch.signal_forwarding import forwarding_signals
 from snapdiff.monitor.recording import recording
 from snapdiff.monitor.sampling.loop import sampling_delays
@@ -45,15 +47,32 @@ def _start(command: Sequence[str], settings: Settings, keeps_stdout: bool) -> su
             close_fds=False,  # a socket or a pipe that was handed to snapdiff is meant for the program
         )
     except OSError as error:
-        hint = f"Write: snapdiff run -- python {command[0]}" if command[0].endswith(".py") else "Check the command."
-        raise SnapdiffError(f"{command[0]} cannot be started: {error.strerror}. {hint}") from None
+        raise SnapdiffError(f"{command[0]} cannot be started: {error.strerror}. {_remedy(command[0])}") from None
+
+
+def _remedy(program: str) -> str:
+    if re.match(r"\w+=", program):
+        return "Put the setting of that variable in front of snapdiff."
+    if " " in program and not os.path.exists(program):
+        return "If that is a whole command, leave out the quotes around it."
+    return f"Write: snapdiff run -- python {program}" if program.endswith(".py") else "Check the command."
 
 
 def run_with_snapshots(
-    command: Sequence[str], settings: Settings, keeps_stdout: bool, on_sample: Callable[[Sample], object]
+    command: Sequence[str],
+    settings: Settings,
+    keeps_stdout: bool,
+    on_sample: Callable[[Sample], object],
+    warn: Callable[[str], object],
 ) -> int:
     """Run a command while recording snapshots and a timeline, and return its exit status as a shell would."""
     pids: list[int] = []
+    replaced_path = ReplacedPath(_BOOTSTRAP, settings.folder, warn)
+
+    def look(sample: Sample) -> None:
+        replaced_path.look(sample)
+        on_sample(sample)
+
     with recording(Path(settings.folder)) as file:
         with forwarding_signals(pids):
             sent = settings._replace(folder=os.path.abspath(settings.folder), began_at=time.time())
@@ -67,7 +86,7 @@ def run_with_snapshots(
             file.event(sampler.now_s(), pid, timeline.LAUNCHED, {"name": os.path.basename(command[0])})
             # `program.wait` with a timeout would wake twenty times a second, perhaps on the program's core.
             (waiter := threading.Thread(target=program.wait, daemon=True)).start()
-            for pause_s in sampling_delays(file, sampler, settings.every_s, on_sample):
+            for pause_s in sampling_delays(file, sampler, settings.every_s, look):
                 if time.monotonic() > thinned_at + _THINNING_S:  # Node leaves that to snapdiff
                     thinned_at = time.monotonic()
                     with contextlib.suppress(OSError):

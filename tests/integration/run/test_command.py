@@ -24,6 +24,8 @@ while True:
     ("arguments", "message"),
     [
         (("--", "train.py"), "snapdiff run -- python train.py"),
+        (("python train.py",), "leave out the quotes"),
+        (("--", "SEED=1", "python"), "in front of snapdiff"),
         (("--every", "soon", "--", sys.executable), "soon is not a length of time"),
     ],
 )

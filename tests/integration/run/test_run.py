@@ -99,6 +99,25 @@ def test_program_that_goes_on_as_another_user_is_told_which_folder_it_needs(tmp_
 
 
 @slow
+@pytest.mark.parametrize(("is_replaced", "warnings"), [(True, 1), (False, 0)], ids=["replaced", "added to"])
+def test_python_whose_path_is_replaced_gets_a_warning_while_it_runs(tmp_path, is_replaced, warnings):
+    source = f"""
+    import csv, os, subprocess, sys, time
+    os.environ["PYTHONPATH"] = "." if {is_replaced} else os.pathsep.join([".", os.environ["PYTHONPATH"]])
+    child = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
+    def seen_for_s():
+        rows = [row for row in csv.reader(open("out/timeline.csv")) if row[1:2] == [str(child.pid)] and not row[-1]]
+        return float(rows[-1][0]) - float(rows[0][0]) if rows else 0
+    while seen_for_s() < 7:
+        time.sleep(0.1)
+    child.communicate(b"\\n")
+    """
+    write_program(tmp_path, source)
+    said = snapdiff_run(tmp_path, "--out", "out", "--", sys.executable, "app.py").stderr
+    assert said.count("because its PYTHONPATH was replaced") == warnings
+
+
+@slow
 def test_no_snapshot_is_taken_once_the_script_has_ended(tmp_path):
     write_waiting_program(tmp_path, LINGERS_AT_EXIT)
     snapdiff_run(tmp_path, "--every", "1s", "--out", "out", "--", sys.executable, "app.py")
