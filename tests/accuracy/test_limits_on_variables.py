@@ -244,3 +244,21 @@ def test_script_and_running_function_keep_their_limits(tmp_path, interpreter):
         {"__main__.losses[*]"},
         {"__main__.memory[*]", "__main__.of_function[*]"},
     )
+
+
+def test_deque_that_is_made_again_with_ever_more_room_has_no_limit(tmp_path):
+    source = """
+    import collections
+    doubled, raised_once = collections.deque(maxlen=50), collections.deque(maxlen=LIMIT)
+    def step(n):
+        global doubled, raised_once
+        if len(doubled) == doubled.maxlen:
+            doubled = collections.deque(doubled, 2 * doubled.maxlen)
+        if n == 150:
+            raised_once = collections.deque(raised_once, 2 * LIMIT)
+        doubled.append(new())
+        raised_once.append(new())
+    """
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
+    assert [leak.holder for leak in report.findings] == ["__main__.doubled[*]"]
+    assert "__main__.raised_once[*]" in [found.holder for found in report.bounded]

@@ -21,21 +21,24 @@ _MOST, _NEARLY_ALL = 0.8, 0.98
 
 
 def have_rising_limits(growth: Growth, containers: Ints) -> Mask:
-    """Return which containers have a limit that was only inferred, and keeps rising.
+    """Return which containers have a limit that keeps rising.
 
     A program may raise a limit once. A list that is lengthened once will be again, when it is full. A limit that is
-    estimated from the sizes of the entries varies a little by chance.
+    estimated from the sizes of the entries varies a little by chance. Of the declared limits only a deque's
+    counts, since it takes a new deque to raise it. A library's cache may set its own from its live entries.
     """
-    sources = growth.snapshot.noted(Note.INFERRED_FROM, containers)
-    inferred, are_rising = np.flatnonzero(sources != NONE), np.zeros(len(containers), np.bool_)
-    paths, firsts = factorize(growth.tree.node_of[containers[inferred]])
-    for path, first in enumerate(inferred[firsts].tolist()):
-        changes = np.diff(limits := growth.inferred_limits(containers[first]))
+    snapshot = growth.snapshot
+    sources, capacities = (snapshot.noted(kind, containers) for kind in (Note.INFERRED_FROM, Note.CAPACITY))
+    may_rise = (sources != NONE) | ((capacities != NONE) & are_of_types(snapshot, containers, "collections.deque"))
+    limited, are_rising = np.flatnonzero(may_rise), np.zeros(len(containers), np.bool_)
+    paths, firsts = factorize(growth.tree.node_of[containers[limited]])
+    for path, first in enumerate(limited[firsts].tolist()):
+        changes = np.diff(limits := growth.least_limits(containers[first]))
         if sources[first] == Inference.WEIGHTS and limits[0] >= _MOST * limits[-1]:
             continue
         if (rises := (changes > 0).sum()) and changes.min() >= 0:
-            alike = inferred[paths == path]
-            are_rising[alike] = (sources[alike] == Inference.EMPTY_SLOTS) | (rises >= min(len(changes), 2))
+            alike, enough = limited[paths == path], 2 if sources[first] == NONE else min(len(changes), 2)
+            are_rising[alike] = (sources[alike] == Inference.EMPTY_SLOTS) | (rises >= enough)
     return are_rising
 
 

@@ -299,9 +299,9 @@ class Growth:
         grown = np.bincount(members.nodes[is_larger & (now != NONE)], minlength=len(self.nodes))
         return np.asarray((grown > 1) & (grown >= _MOST * seen))
 
-    def inferred_limits(self, container: int) -> list[int]:
-        """Return the least limit that was inferred at this container's path, from each snapshot that has one."""
-        return self._history.inferred_limits[int(self._history.summaries[-1].path_of[self.tree.node_of[container]])]
+    def least_limits(self, container: int) -> list[int]:
+        """Return the least limit at this container's path, from each snapshot that has one."""
+        return self._history.least_limits[int(self._history.summaries[-1].path_of[self.tree.node_of[container]])]
 
     @cached_property
     def is_fixed_list(self) -> Mask:

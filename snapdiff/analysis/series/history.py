@@ -118,7 +118,7 @@ class History:
         self.changes: list[Totals] = []  # from nothing to the first snapshot, and from each to the next
         self.summaries: list[NumberedSummary] = []  # the first, the last but one and the last
         self.windows_by_site = NO_TOTALS  # in older files, the sum of what all windows of tracing saw
-        self.inferred_limits: dict[int, list[int]] = {}  # by path, from each snapshot that has one
+        self.least_limits: dict[int, list[int]] = {}  # by path, from each snapshot that has one
         self._times_seen = np.zeros(0, np.int64)
         self._found_before = np.zeros(0, np.int64)  # the hashes of the latest summary's own paths
 
@@ -137,8 +137,8 @@ class History:
         members = summary.members._replace(nodes=path_of[summary.members.nodes], types=types[summary.members.types])
         totals = Totals(by_type.nodes, by_type.counts, by_type.used_bytes)
         self.changes.append(self._change_to(totals))
-        for node, limit in summary.inferred_limits.items():
-            self.inferred_limits.setdefault(int(path_of[node]), []).append(limit)
+        for node, limit in summary.least_limits.items():
+            self.least_limits.setdefault(int(path_of[node]), []).append(limit)
         numbered = NumberedSummary(
             path_of, summary.nodes.parents, labels, summary.fingerprints, by_type, by_site, by_name, members, totals
         )

@@ -69,7 +69,7 @@ class Summary:
     members: Members
     unfilled: dict[int, int]  # the untouched bytes of large buffers, by id
     lost_bytes: int  # an estimate, which the other totals include
-    inferred_limits: dict[int, int]  # the smallest capacity at each node, of those that were only inferred
+    least_limits: dict[int, int]  # the smallest capacity at each node
     latest_birth: int  # whatever has a higher one was made after this snapshot
 
 
@@ -110,7 +110,7 @@ def summarize(tree: HolderTree, with_members: bool = True) -> Summary:
         _members(tree, sum_by(by_type.nodes, by_type.counts, len(tree.nodes))) if with_members else _NO_MEMBERS,
         _unfilled(snapshot),
         int(snapshot.sizes[snapshot.lost_objects].sum()),
-        _inferred_limits(tree),
+        _least_limits(tree),
         0 if snapshot.births is None else int(snapshot.births.max(initial=0)),
     )
 
@@ -120,9 +120,8 @@ def _unfilled(snapshot: Snapshot) -> dict[int, int]:
     return dict(zip(snapshot.ids[objects].tolist(), untouched.tolist(), strict=True))
 
 
-def _inferred_limits(tree: HolderTree) -> dict[int, int]:
-    containers = tree.snapshot.notes.get(Note.INFERRED_FROM, NO_NOTES).objects
-    capacities = tree.snapshot.noted(Note.CAPACITY, containers)
+def _least_limits(tree: HolderTree) -> dict[int, int]:
+    containers, capacities = tree.snapshot.notes.get(Note.CAPACITY, NO_NOTES)
     falling = np.argsort(-capacities)
     return dict(zip(tree.node_of[containers[falling]].tolist(), capacities[falling].tolist(), strict=True))
 
