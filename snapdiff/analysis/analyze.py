@@ -202,12 +202,7 @@ def _follow(earlier: Iterable[Summary], load_last: Last, gpu_limit_bytes: float 
 
 
 def _gpu_state(heap: HeapTotals) -> GpuState:
-    metrics = heap.about.metrics
-    pools = {
-        "PyTorch": (metrics.gpu_reserved_bytes or 0, metrics.gpu_requested_bytes or 0),
-        "CuPy": (metrics.cupy_reserved_bytes or 0, metrics.cupy_used_bytes or 0),
-    }
-    return GpuState(heap.about.taken_at or 0, heap.gpu_bytes, pools)
+    return GpuState(heap.about.taken_at or 0, heap.gpu_bytes, heap.about.metrics.gpu_pools)
 
 
 def _handles(leaks: list[Leak], exempt: list[tuple[Leak, Exemption]]) -> Iterator[Handles]:

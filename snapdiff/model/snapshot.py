@@ -51,6 +51,14 @@ class ProcessStats(NamedTuple):
     cupy_reserved_bytes: int | None = None  # what CuPy's default pool has taken from all devices
     cupy_used_bytes: int | None = None
 
+    @property
+    def gpu_pools(self) -> dict[str, tuple[int, int]]:
+        """The bytes that each library's pool has taken from the GPU, and how many of those are in use."""
+        return {
+            "PyTorch": (self.gpu_reserved_bytes or 0, self.gpu_requested_bytes or 0),
+            "CuPy": (self.cupy_reserved_bytes or 0, self.cupy_used_bytes or 0),
+        }
+
 
 class SnapshotInfo(NamedTuple):
     """What can be known of a snapshot without loading its objects."""

@@ -64,7 +64,7 @@ def outgrown_memory(suspect: Suspect, bound_bytes: int, native_share: float = 0)
     """
     growth, metrics = suspect.growth, suspect.growth.snapshot.about.metrics
     on_gpu = bound_bytes * suspect.share_on_gpu if growth.gpu_limit_bytes else 0
-    in_use = max((metrics.gpu_requested_bytes or 0) + (metrics.cupy_used_bytes or 0), growth.heaps[-1].gpu_bytes)
+    in_use = max(sum(used for _, used in metrics.gpu_pools.values()), growth.heaps[-1].gpu_bytes)
     to_come = on_gpu - suspect.bytes[-1] * suspect.share_on_gpu
     if to_come > 0 and in_use + to_come > (growth.gpu_limit_bytes or 0):
         return "GPU"

@@ -23,7 +23,7 @@ _OF_START_UP = re.compile(r"libcu|nvidia|torch|triton|xla|jax|tensorflow|cupy|li
 
 def _taken_on_gpu(growth: Growth) -> Ints:
     heaps = growth.heaps
-    pools = [(h.about.metrics.gpu_reserved_bytes or 0) + (h.about.metrics.cupy_reserved_bytes or 0) for h in heaps]
+    pools = [sum(taken for taken, _ in heap.about.metrics.gpu_pools.values()) for heap in heaps]
     return np.asarray(np.maximum(pools, [heap.gpu_bytes for heap in heaps]))
 
 

@@ -133,10 +133,7 @@ def in_flight_on_gpu(suspect: Suspect, thresholds: Thresholds) -> Exemption | No
         return None
     if suspect.bytes[0] and np.diff(suspect.bytes).min() > 0:  # it may be one value that is made anew, ever larger
         return None
-    reserved, used = (
-        np.array([getattr(heap.about.metrics, name) or 0 for heap in growth.heaps])
-        for name in ("gpu_reserved_bytes", "gpu_requested_bytes")
-    )
+    reserved, used = np.array([heap.about.metrics.gpu_pools["PyTorch"] for heap in growth.heaps]).T
     was_as_large = used[-1] <= used[:-1].max() or suspect.bytes[-1] <= suspect.bytes[:-1].max()
     if not (0 < reserved[-1] <= reserved[-2] and was_as_large):
         return None
