@@ -174,7 +174,8 @@ class SnapshotTaker:
             if self._due:
                 facts, self.began_at = self._due.pop(), monotonic()
                 if self._is_program_running():
-                    self._capture(facts)
+                    is_ending = facts.get("trigger") != "interval" and self._is_cancelling_tasks()
+                    self._capture({**facts, "trigger": "exit"} if is_ending else facts)
         finally:
             self._busy.release()
 
@@ -210,6 +211,11 @@ class SnapshotTaker:
         if main is not None and main in frames:
             return _is_serving(frames[main])
         return any(map(_is_serving, frames.values()))  # gevent and eventlet give it a greenlet's number
+
+    def _is_cancelling_tasks(self) -> bool:
+        """Return whether asyncio.run() is ending the tasks that are left. With many leaked ones, that takes long."""
+        stack, scope = stack_of(program_frames().get(self._script_thread or 0)), loaded_module("asyncio.runners")
+        return any(frame.f_globals is scope and frame.f_code.co_name == "_cancel_all_tasks" for frame in stack)
 
     def _heartbeat(self) -> None:
         if self.is_closed:

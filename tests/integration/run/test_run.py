@@ -118,6 +118,30 @@ def test_python_whose_path_is_replaced_gets_a_warning_while_it_runs(tmp_path, is
 
 
 @slow
+def test_snapshot_while_asyncio_cancels_its_tasks_counts_as_one_at_exit(tmp_path):
+    source = """
+    import asyncio, run_events, time
+    tasks = []
+    async def waiter():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            open("ended-at", "w").write(str(time.time()))
+            run_events.wait_until_snapshot_was_due()
+    async def main():
+        tasks.append(asyncio.ensure_future(waiter()))
+        await asyncio.sleep(0)
+        run_events.wait_until_snapshot_was_due()
+    asyncio.run(main())
+    """
+    write_waiting_program(tmp_path, source)
+    snapdiff_run(tmp_path, "--out", "out", "--", sys.executable, "app.py")
+    late = snapshots_after_the_script(tmp_path)
+    triggers = {path: snapdiff.load(path).about.trigger for path in tmp_path.glob("out/*.snapdiff")}
+    assert {triggers.pop(path) for path in late} == {"exit"} and set(triggers.values()) == {"time"}
+
+
+@slow
 def test_no_snapshot_is_taken_once_the_script_has_ended(tmp_path):
     write_waiting_program(tmp_path, LINGERS_AT_EXIT)
     snapdiff_run(tmp_path, "--every", "1s", "--out", "out", "--", sys.executable, "app.py")
