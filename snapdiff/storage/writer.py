@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import sys
 import zipfile
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from io import BufferedWriter, FileIO
-from json.encoder import JSONEncoder
 from typing import BinaryIO
 
 from snapdiff.storage.original_os import system
@@ -25,7 +25,8 @@ from snapdiff.storage.schema import (
 
 _PART_LENGTH = 1 << 17
 _PACKED_PART_BYTES = 1 << 22
-_to_json = JSONEncoder(separators=(",", ":")).encode  # programs replace json.dumps with a faster one
+# Programs replace json.dumps with a faster one, or the whole module with one that has no JSONEncoder.
+_to_json = json.JSONEncoder(separators=(",", ":")).encode if hasattr(json, "JSONEncoder") else json.dumps
 
 
 def _store(archive: zipfile.ZipFile, name: str, data: bytes | str, method: int = zipfile.ZIP_DEFLATED) -> None:

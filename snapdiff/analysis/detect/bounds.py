@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.blame import MOST_PARTS, Suspect
 from snapdiff.analysis.detect.referrers import Referrers, referrers_of
 from snapdiff.analysis.detect.storing import names_used, storing_stack
 from snapdiff.analysis.series.growth import Growth
@@ -144,15 +144,18 @@ def unbounded_holders(suspect: Suspect) -> list[Referrers]:
         and growth.is_untrimmed[other.source]
         and (_holds_most(suspect, other) or _holds_ever_more(suspect, other))
         and not are_bounded(growth, np.array([other.source]))[0]
-        and not _are_limited_links(growth, other)
+        and not _are_limited_links(suspect, other)
         and np.ptp(growth.series(growth.bytes, np.array([other.source_node]))) > 0
     ]
 
 
-def _are_limited_links(growth: Growth, other: Referrers) -> bool:
-    """Whether each object has a list of its own in a container with a limit, like the links of an LRU cache."""
-    lists = growth.series(growth.counts, np.array([other.source_node]))[-1]
-    return bool(growth.is_entry_of_bounded[other.source_node] and lists >= _MOST * other.distinct_targets)
+def _are_limited_links(suspect: Suspect, other: Referrers) -> bool:
+    """Whether each new entry has a new, short list in a container with a limit, like the links of an LRU cache."""
+    growth, starts = suspect.growth, suspect.growth.snapshot.ref_starts
+    lists, entries = growth.series(growth.counts, np.array([other.source_node])), suspect.top_series
+    is_one_each = lists[-1] - lists[0] >= _MOST * (entries[-1] - entries[0])
+    is_short = starts[other.source + 1] - starts[other.source] <= MOST_PARTS
+    return bool(growth.is_entry_of_bounded[other.source_node] and is_one_each and is_short)
 
 
 def share_beyond_limit(suspect: Suspect) -> float | None:
@@ -164,7 +167,7 @@ def share_beyond_limit(suspect: Suspect) -> float | None:
 
 
 def _holds_ever_more(suspect: Suspect, other: Referrers) -> bool:
-    """Whether one list keeps growing by some of the entries, as a list of the best episodes does.
+    """Whether one list keeps growing by some or all of the entries, as a list of the best episodes does.
 
     A line must be seen to add to it, since a selection that is made anew each time grows in the same way.
     """
@@ -172,7 +175,7 @@ def _holds_ever_more(suspect: Suspect, other: Referrers) -> bool:
     if other.target_node not in suspect.tops or not other.may_be_of_one(growth.snapshot):
         return False
     kept_bytes = suspect.bytes[-1] * other.distinct_targets / max(entries, 1)
-    if other.distinct_targets >= _MOST * entries or kept_bytes < Thresholds().bytes * len(suspect.bytes):
+    if kept_bytes < Thresholds().bytes * len(suspect.bytes):
         return False
     stack = storing_stack(growth, np.array([other.source]), suspect.entries)
     if {"append", "extend", "insert"}.isdisjoint(names_used(growth.snapshot, stack)):

@@ -6,8 +6,10 @@ import numpy as np
 
 from snapdiff.analysis.detect.blame import Suspect
 from snapdiff.graph.members import references_to
-from snapdiff.model.arrays import Ints
+from snapdiff.model.arrays import NONE, Ints
 from snapdiff.storage.schema import Trait
+
+_MOST_EACH = 4  # with more finalizers for each object, whoever adds them is at fault
 
 
 def awaited_by(suspect: Suspect) -> Ints:
@@ -20,11 +22,16 @@ def awaited_by(suspect: Suspect) -> Ints:
 
 
 def kept_elsewhere(suspect: Suspect) -> Ints:
-    """Return the same, unless the finalizers' own functions and arguments keep a fair part of those objects."""
-    snapshot = suspect.growth.snapshot
-    if not len(awaited := awaited_by(suspect)):
-        return awaited
-    holding = references_to(snapshot, awaited)
-    by_records = snapshot.ref_targets[holding[np.isin(snapshot.sources_of(holding), suspect.objects)]]
-    others = np.setdiff1d(awaited, np.union1d(by_records, suspect.objects))
-    return others if 2 * len(others) > len(awaited) else others[:0]
+    """Return those of them that pile up in step with the records, unless the records keep any of these themselves."""
+    growth, snapshot = suspect.growth, suspect.growth.snapshot
+    awaited = awaited_by(suspect)
+    rows = growth.row_of[growth.node_of[awaited]]
+    if not len(piling := awaited[(rows != NONE) & (growth.counts[rows, -1] > growth.counts[rows, 0])]):
+        return np.asarray(piling)
+    holders = snapshot.sources_of(references_to(snapshot, piling))
+    if np.isin(np.append(piling, holders), suspect.objects).any():
+        return np.asarray(piling[:0])
+    piling = piling[~growth.is_entry_of_bounded[growth.node_of[piling]]]
+    return np.asarray(
+        piling if _MOST_EACH * len(piling) >= suspect.top_series[-1] - suspect.top_series[0] else piling[:0]
+    )

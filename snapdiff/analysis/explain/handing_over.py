@@ -95,10 +95,10 @@ def _is_backlog(evidence: Evidence, owner: Owner, call: Call) -> bool:
     if not evidence.container_is_a("collections.deque"):
         return False
     fields = attributes_of(evidence.snapshot, owner.objects[0]) if owner.objects else ()
-    sends = call.function.startswith(_SENDING)
     if not _are_users(evidence):
-        return bool(sends and evidence.loses_entries)
-    return bool(evidence.loses_entries or (sends and any("receive" in one for one in fields)))
+        return bool(call.function in _SENDING and evidence.loses_entries)
+    has_receivers = any("receive" in one for one in fields)
+    return bool(evidence.loses_entries or (call.function.startswith("send") and has_receivers))
 
 
 def _are_users(evidence: Evidence) -> bool:

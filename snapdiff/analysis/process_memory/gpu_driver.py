@@ -18,7 +18,7 @@ _RECORDS_SHARE = 0.01  # of the GPU memory that is taken; measured were 0.001 to
 _START_UP_S = 60
 _WORTH_A_NOTE_BYTES = 10_000_000
 # The libraries that allocate during start-up. The C++ library does so on behalf of the others.
-_OF_START_UP = re.compile(r"libcu|nvidia|torch|triton|xla|jax|tensorflow|cupy|libstdc\+\+").search
+_OF_START_UP = re.compile(r"libcu(da|dnn|blas)|nvidia|torch|triton|xla|jax|tensorflow|cupy|libstdc\+\+").search
 
 
 def _taken_on_gpu(growth: Growth) -> Ints:
@@ -45,15 +45,15 @@ def without_gpu_start_up(growth: Growth, series: Ints) -> Ints:
 
     CUDA loads each kernel and each library when it is first used, which takes hundreds of megabytes in a few steps.
     """
-    taken = _taken_on_gpu(growth)
-    if not growth.trends.is_by_timer or len(series) < 3 or 2 * taken[0] >= taken.max():
+    taken, times_s = _taken_on_gpu(growth), np.array([heap.about.taken_at or 0 for heap in growth.heaps])
+    gains, lengths_s = np.diff(series), np.diff(times_s)
+    is_early = times_s[:-1] + lengths_s / 2 < times_s[0] + _START_UP_S
+    if not growth.trends.is_by_timer or len(series) < 3 or 2 * taken[0] >= taken[1:][is_early].max(initial=0):
         return series
     if 2 * _gain_in_other_libraries(growth) >= series[-1] - series[0]:
         return series
-    times_s = np.array([heap.about.taken_at or 0 for heap in growth.heaps])
-    gains, lengths_s = np.diff(series), np.diff(times_s)
     later = (max(gains[-1], 0) / lengths_s[-1] * lengths_s).astype(np.int64)
-    gains = np.where(times_s[:-1] + lengths_s / 2 < times_s[0] + _START_UP_S, np.minimum(gains, later), gains)
+    gains = np.where(is_early, np.minimum(gains, later), gains)
     return np.asarray(series[0] + np.append(0, gains.cumsum()))
 
 

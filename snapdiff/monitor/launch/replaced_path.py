@@ -39,7 +39,8 @@ class ReplacedPath:
     def _is_left_out(self, pid: int) -> bool:
         """Windows shows the variables as they are now, and a measured program may have changed them since."""
         with contextlib.suppress(psutil.Error, *UNREADABLE):
-            if self._bootstrap not in psutil.Process(pid).environ().get("PYTHONPATH", ""):
+            variables = psutil.Process(pid).environ()  # a process that sets its title wipes them
+            if variables and self._bootstrap not in variables.get("PYTHONPATH", ""):
                 measured = timeline.row_text({"pid": pid, "event": timeline.MEASURED}).rstrip()
                 return measured.encode() not in self._timeline.read_bytes()
         return False
