@@ -29,7 +29,7 @@ from snapdiff.inprocess.system.gc_timer import gc_timer
 from snapdiff.inprocess.system.memory_stats import process_stats
 from snapdiff.inprocess.system.pause import extend_pause, pause_other_threads, resume_other_threads
 from snapdiff.inprocess.system.switch_interval import SHORT_S, WALK_S, restore_interval, shorten_interval
-from snapdiff.inprocess.system.threads import is_from_signal_handler, is_only_thread
+from snapdiff.inprocess.system.threads import gc_postponer, is_from_signal_handler, is_only_thread
 from snapdiff.storage.original_os import allocate_lock, get_ident, system, unix_time
 from snapdiff.storage.writer import discard, draft_path
 
@@ -126,6 +126,7 @@ def capture_with(options: CaptureOptions, name: str, fork: bool, wait: bool) -> 
             facts = options.facts if sites is None else {**options.facts, "malloc_sites": sites}
             _capture(options._replace(facts=facts), name, fork, wait, alone)
             sampler.next_interval()
+        gc_postponer.postpone()  # again, since a walk allocates more than the first time allows for
         _state.cpu = CpuMeter()
         return Path(name)
     except CaptureError:

@@ -69,7 +69,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
 }
 _WITHOUT_GIL: dict[str, tuple[Any, ...]] = {
     "malloc_hooks_install": (None,),
-    "sleep_past_collection": (c_uint32, c_uint32),
+    "sleep_past_collection": (c_uint32,),  # to convert its one int by a declared type could start a collection
 }
 _THREAD_STATE_BYTES = 240  # every version's has at least this many
 _OLDER_NAMES = {"PyThreadState_GetUnchecked": "_PyThreadState_UncheckedGet"}

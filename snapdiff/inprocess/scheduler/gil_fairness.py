@@ -12,7 +12,7 @@ from time import monotonic
 
 from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.system.switch_interval import restore_interval, shorten_interval
-from snapdiff.inprocess.system.threads import program_frames
+from snapdiff.inprocess.system.threads import gc_postponer, program_frames
 from snapdiff.storage.original_os import sleep
 
 _LATE_S, _STAY_SHORT_S = 0.2, 10
@@ -20,13 +20,17 @@ _LATE_S, _STAY_SHORT_S = 0.2, 10
 
 def _sleep_past_collection(seconds: float) -> float:
     """Sleep, and return for how long. With the C library, that includes the rest of a garbage collection."""
-    if not core:
-        sleep(seconds)
-        return seconds
+    gc_postponer.resume()
     try:
-        return seconds + int(core.sleep_past_collection(ceil(1000 * seconds))) / 1000
+        if not core:
+            sleep(seconds)
+            return seconds
+        waited_ms: int = core.sleep_past_collection(ceil(1000 * seconds))
+        return seconds + waited_ms / 1000
     except ArgumentError:  # ctypes wraps what it meets while it converts an argument
         raise MemoryError from None
+    finally:
+        gc_postponer.postpone()
 
 
 class FairSleeper:

@@ -15,6 +15,7 @@ from typing import cast
 
 from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.system.exit_guard import guard_exit
+from snapdiff.inprocess.system.gc_postponing import GcPostponer
 from snapdiff.package_layout import is_capture_code
 from snapdiff.storage.original_os import allocate_lock, get_ident, start_new_thread
 
@@ -23,6 +24,7 @@ read_frames: Callable[[], dict[int, FrameType]] = (
     core.main_interpreter_frames if core and sys.version_info >= (3, 12) else sys._current_frames
 )
 _own: set[int] = set()
+gc_postponer = GcPostponer(_own)
 _arguments: dict[int, object] = {}  # of the helpers, which a snapshot would else show as held by native code
 
 
@@ -55,7 +57,11 @@ def start_helper(work: Callable[[], object], at_end: Callable[[], object] = bool
         if not is_running:
             return
         try:
-            work()
+            try:
+                gc_postponer.postpone()
+                work()
+            finally:
+                gc_postponer.resume()
         except MemoryError:
             pass  # Python would print it on the program's stderr
         finally:

@@ -141,6 +141,30 @@ def test_snapshot_while_asyncio_cancels_its_tasks_counts_as_one_at_exit(tmp_path
     assert {triggers.pop(path) for path in late} == {"exit"} and set(triggers.values()) == {"time"}
 
 
+@every_python
+def test_garbage_of_the_program_is_finalized_on_its_own_thread(tmp_path, interpreter):
+    source = """
+    import gc, threading, time
+    threads, kept = [], []
+    class Window:
+        def __del__(self):
+            threads.append(threading.get_ident())
+    for _ in range(3):
+        gc.collect()
+        window = Window()
+        window.me = window
+        del window
+        while gc.get_count()[0] < gc.get_threshold()[0] - 2:  # so that the helper's next allocations make one due
+            kept.append(lambda: None)
+        time.sleep(0.8)
+    while len(threads) < 3:
+        kept.append(lambda: None)
+    print("own thread:", threads == [threading.get_ident()] * 3)
+    """
+    write_program(tmp_path, source)
+    assert "own thread: True" in snapdiff_run(tmp_path, "--every", "0.5s", "--", interpreter, "app.py").stdout
+
+
 @slow
 def test_no_snapshot_is_taken_once_the_script_has_ended(tmp_path):
     write_waiting_program(tmp_path, LINGERS_AT_EXIT)
