@@ -12,7 +12,7 @@ from time import monotonic
 
 from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.system.switch_interval import restore_interval, shorten_interval
-from snapdiff.inprocess.system.threads import gc_postponer, program_frames
+from snapdiff.inprocess.system.threads import gc_postponer, program_threads
 from snapdiff.storage.original_os import sleep
 
 _LATE_S, _STAY_SHORT_S = 0.2, 10
@@ -45,7 +45,7 @@ class FairSleeper:
         It is harmless in a program with one thread. In any other, it is used for a while after a late wake-up.
         """
         now = monotonic()
-        if len(program_frames()) <= 1 or now - self._starved_at < _STAY_SHORT_S:
+        if len(program_threads()) <= 1 or now - self._starved_at < _STAY_SHORT_S:
             shorten_interval(id(self))
         else:
             self.end()

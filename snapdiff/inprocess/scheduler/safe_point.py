@@ -20,7 +20,7 @@ from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.scheduler.run_folder import RunFolder
 from snapdiff.inprocess.system import forking
 from snapdiff.inprocess.system.memory_limits import headroom_of
-from snapdiff.inprocess.system.threads import is_from_signal_handler, program_frames
+from snapdiff.inprocess.system.threads import is_from_signal_handler, program_frames, program_threads
 from snapdiff.storage import timeline
 from snapdiff.storage.original_os import allocate_lock, sleep
 
@@ -119,7 +119,7 @@ class SnapshotTaker:
 
         `timeout_s` is how long to wait for a main thread that could fork.
         """
-        could_fork = forking.is_safe(is_alone=len(program_frames()) == 1, is_unasked=True)
+        could_fork = forking.is_safe(is_alone=len(program_threads()) == 1, is_unasked=True)
         self._is_server = not could_fork and self._is_main_thread_serving()
         self._due.append(facts)
         if not self._is_server:
@@ -145,7 +145,7 @@ class SnapshotTaker:
 
         Without `may_pause`, it is taken only if a child can be forked for it.
         """
-        can_fork = forking.is_safe(is_alone=len(program_frames()) == 1, is_unasked=True)
+        can_fork = forking.is_safe(is_alone=len(program_threads()) == 1, is_unasked=True)
         with contextlib.suppress(Exception):  # the program must end as it would have
             if (can_fork or may_pause) and spare_bytes() > 0:
                 path, options = self._folder.snapshot_path(self.taken), CaptureOptions(facts, is_scheduled=True)

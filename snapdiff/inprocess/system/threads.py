@@ -11,13 +11,15 @@ from collections.abc import Callable, Iterator
 from itertools import chain, compress, starmap
 from operator import methodcaller
 from types import FrameType, FunctionType, MethodType
-from typing import cast
+from typing import TypeVar, cast
 
 from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.system.exit_guard import guard_exit
 from snapdiff.inprocess.system.gc_postponing import GcPostponer
 from snapdiff.package_layout import is_capture_code
 from snapdiff.storage.original_os import allocate_lock, get_ident, start_new_thread
+
+Result = TypeVar("Result")
 
 # The innermost frame of each thread, without running bytecode. native/frames.c says what is wrong with Python's own.
 read_frames: Callable[[], dict[int, FrameType]] = (
@@ -110,23 +112,37 @@ def call_on_helper(work: Callable[[], object]) -> None:
         raise cast(Exception, errors.pop())
 
 
-def current_frames() -> dict[int, FrameType]:
-    """Return `read_frames()`, with the garbage collector paused on Python 3.11.
+def _reading_frames(read: Callable[[], Result]) -> Result:
+    """Return `read()`, with the garbage collector paused on Python 3.11.
 
     That version makes the frames while it holds a lock, for which a collection at that moment may wait for ever.
     """
     if sys.version_info[:2] != (3, 11):
-        return read_frames()
+        return read()
     # In one step, so that no other thread sees the collector paused, or pauses it meanwhile.
     was_enabled: list[bool] = []
     pausing = map(was_enabled.append, starmap(gc.isenabled, [()]))
-    calls = chain([gc.disable, read_frames], compress([gc.enable], was_enabled))
+    calls = chain([gc.disable, read], compress([gc.enable], was_enabled))
     try:
-        return cast("dict[int, FrameType]", list(chain(pausing, map(methodcaller("__call__"), calls)))[2])
+        return cast(Result, list(chain(pausing, map(methodcaller("__call__"), calls)))[2])
     except BaseException:
         if any(was_enabled):
             gc.enable()
         raise
+
+
+def current_frames() -> dict[int, FrameType]:
+    return _reading_frames(read_frames)
+
+
+def program_threads() -> set[int]:
+    """Return the ids of the program's threads.
+
+    Their frames are dropped in the same step. A call that returned meanwhile would leave its variables to this thread,
+    and their finalizers too.
+    """
+    ids: Iterator[set[int]] = map(set, starmap(read_frames, [()]))
+    return _reading_frames(ids.__next__) - _own
 
 
 def program_frames() -> dict[int, FrameType]:
@@ -136,7 +152,7 @@ def program_frames() -> dict[int, FrameType]:
 
 def is_only_thread() -> bool:
     """Return whether the caller is the only thread of the program that is running Python code."""
-    return not current_frames().keys() - _own - {get_ident()}
+    return not program_threads() - {get_ident()}
 
 
 def is_from_signal_handler(error: BaseException) -> bool:

@@ -53,12 +53,12 @@ def test_exported_probe_answers_after_a_passing_shortage_of_memory(tmp_path):
     source = """
     import glob, probe, sys
     turns = sys.modules["_snapdiff_probe.inprocess.scheduler.gil_fairness"]
-    usual = turns.program_frames
+    usual = turns.program_threads
     def fail_once():
-        turns.program_frames = usual
+        turns.program_threads = usual
         raise MemoryError
-    turns.program_frames = fail_once
-    wait_until(lambda: turns.program_frames is usual)
+    turns.program_threads = fail_once
+    wait_until(lambda: turns.program_threads is usual)
     open("taken/trigger", "w").close()
     wait_until(lambda: glob.glob("taken/*/0.snapdiff"))
     """

@@ -315,6 +315,30 @@ def test_capture_ends_though_a_mock_ignores_the_switch_interval(tmp_path):
     assert run(tmp_path, source) == "heap.snapdiff\n"
 
 
+def test_helper_holds_no_frame_of_the_program_while_it_goes_to_sleep(tmp_path):
+    """Another thread may run at any line. If its call returned then, the helper would finalize its variables."""
+    source = """
+    import sys, threading
+    from snapdiff.inprocess.scheduler.gil_fairness import FairSleeper
+    counts, script = set(), sys._getframe()
+    def look(*_):
+        counts.add(sys.getrefcount(script))
+        return look
+    def poll():
+        started.acquire()
+        sys.settrace(look)
+        FairSleeper().sleep(0)
+        sys.settrace(None)
+        ended.release()
+    started, ended = threading.Lock(), threading.Lock()
+    started.acquire(), ended.acquire()
+    threading.Thread(target=poll).start()
+    started.release(), ended.acquire()
+    print(len(counts))
+    """
+    assert run(tmp_path, source) == "1\n"
+
+
 def test_helper_does_not_restore_the_switch_interval_that_a_capture_still_needs(tmp_path):
     source = """
     import snapdiff, sys, threading
