@@ -154,6 +154,64 @@ def test_finalizers_of_objects_that_a_list_keeps_are_that_lists_leak(tmp_path, e
 
 
 @slow
+@pytest.mark.parametrize(
+    "step",
+    [
+        "Job()",
+        "Job(), recent.append(Texture())",
+        "Job(), atlas.append(Texture())",
+        "weakref.finalize(atlas[0], id, bytes(20_000))",
+    ],
+    ids=["beside a constant pool", "beside a limited one", "beside a leak", "many on one object"],
+)
+def test_finalizers_that_are_themselves_at_fault_are_not_put_down_to_a_list(tmp_path, step):
+    source = f"""
+    import collections, weakref
+    class Texture:
+        def __init__(self):
+            weakref.finalize(self, id, 1)
+    class Job:
+        def __init__(self):
+            self.data = bytearray(20_000)
+            weakref.finalize(self, self.close)
+        def close(self): pass
+    atlas, recent = [Texture() for _ in range(1000)], collections.deque(maxlen=50_000)
+    def step(n):
+        {step}
+    """
+    leak = snapdiff.diff(*record(tmp_path, source)).findings[0]
+    assert leak.holder == "weakref.finalize._registry[*]" and leak.title.startswith("Finalizers never run")
+
+
+@slow
+@pytest.mark.parametrize("store", ["buckets[n % 8]", "buckets[n]", "log_of(n), log_of('all')"])
+def test_lists_within_a_limited_container_still_keep_what_another_limit_drops(tmp_path, store):
+    source = f"""
+    import collections, functools
+    recent, buckets = collections.deque(maxlen=5000), [[] for _ in range(1024)]
+    log_of = functools.lru_cache(5000)(lambda user: [])
+    def step(n):
+        recent.append(event := bytearray(20_000))
+        {store}.append(event)
+    """
+    assert snapdiff.diff(*record(tmp_path, source)).verdict == "leak"
+
+
+@slow
+def test_list_that_gains_every_value_of_a_limited_dict_is_a_suspect(tmp_path):
+    require("boltons")
+    source = """
+    import boltons.cacheutils
+    cache, seen = boltons.cacheutils.LRU(5000), []
+    def step(n):
+        cache[str(n)] = page = bytearray(20_000)
+        seen.append(page)
+    """
+    report = snapdiff.diff(*record(tmp_path, source))
+    assert (report.verdict, report.findings[0].holder) == ("suspect", "__main__.seen[*]")
+
+
+@slow
 def test_one_list_that_fills_within_a_limited_cache_is_a_list_that_piles_up(tmp_path):
     source = """
     import functools

@@ -854,7 +854,7 @@ def test_function_that_the_users_line_does_not_call_is_not_said_to_add_them(tmp_
 @slow
 @pytest.mark.parametrize(
     ("method", "is_consumed", "library"),
-    [("publish", True, None), ("publish", False, "cloud-core"), ("fetch", True, "cloud-core")],
+    [("publish", True, None), ("publish", False, "cloud-core"), ("put_object", True, "cloud-core")],
     ids=["a backlog", "nothing consumes it", "the user sends nothing"],
 )
 def test_messages_that_a_library_makes_are_the_users_if_sent_faster_than_consumed(

@@ -63,10 +63,12 @@ def test_snapshot_goes_to_the_real_disk_under_pyfakefs(tmp_path, fork):
 
 
 @both_ways
-def test_capture_calls_no_replacement_for_open_or_json_dumps(tmp_path, fork):
+@pytest.mark.parametrize("swap", ["json.dumps = None", "sys.modules['json'] = types.SimpleNamespace(dumps=json.dumps)"])
+def test_capture_works_where_open_and_json_are_replaced(tmp_path, fork, swap):
     source = f"""
-    import builtins, functools, json
-    builtins.open, json.dumps = functools.partial(open, encoding="utf-8"), None
+    import builtins, functools, json, sys, types
+    builtins.open = functools.partial(open, encoding="utf-8")
+    {swap}
     import snapdiff
     snapdiff.capture("0.snapdiff", fork={fork})
     """

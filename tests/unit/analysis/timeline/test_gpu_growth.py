@@ -247,8 +247,9 @@ def pausing(second):
         pytest.param({"native": pausing, "cache": starting}, [], id="start-up"),
         pytest.param({"native": pausing, "pool": ()}, ["native"], id="the same without a GPU"),
         pytest.param({"native": pausing, "cache": lambda _: 100}, ["native"], id="the same long after start-up"),
+        pytest.param({"native": pausing, "cache": lambda s: 100 * (s > 90)}, ["native"], id="the same long before it"),
         pytest.param({"native": pausing, "cache": starting, "library": "libcuda.so.1"}, [], id="from the driver"),
-        pytest.param({"native": pausing, "cache": starting, "library": "libsim.so"}, ["native"], id="from another"),
+        pytest.param({"native": pausing, "cache": starting, "library": "libcurl.so.4"}, ["native"], id="from another"),
         pytest.param(
             {"native": lambda s: 12 * min(s, 50) + s, "cache": starting}, ["native"], id="start-up and a leak"
         ),
