@@ -20,7 +20,7 @@ from snapdiff.inprocess.native.library import core
 from snapdiff.inprocess.scheduler.run_folder import RunFolder
 from snapdiff.inprocess.system import forking
 from snapdiff.inprocess.system.memory_limits import headroom_of
-from snapdiff.inprocess.system.threads import is_from_signal_handler, program_frames, program_threads
+from snapdiff.inprocess.system.threads import gc_postponer, is_from_signal_handler, program_frames, program_threads
 from snapdiff.storage import timeline
 from snapdiff.storage.original_os import allocate_lock, sleep
 
@@ -126,10 +126,10 @@ class SnapshotTaker:
             _add_pending_call(_is_true, id(self))
             blocked_at = monotonic() + (timeout_s if could_fork else min(timeout_s, 0.5))
             while self._due and monotonic() < blocked_at and is_wanted():
-                sleep(0.01)
+                gc_postponer.wait(sleep, 0.01)
         self._take_if_due()  # it is asleep, or waiting in native code
         with self._busy:
-            pass
+            gc_postponer.postpone()  # again, since the program may have collected meanwhile
 
     def close(self) -> None:
         """Stop taking snapshots, and wait until one that is in progress has let go.

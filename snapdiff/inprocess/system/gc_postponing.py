@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import gc
 import os
+from collections.abc import Callable
 
 from snapdiff.inprocess.interpreter.object_layout import KNOWN, WORD
 from snapdiff.storage.original_os import get_ident
@@ -40,22 +41,28 @@ class GcPostponer:
 
     def __init__(self, helpers: set[int]) -> None:
         self._helpers, self._count = helpers, _find_count()
-        self._saved = self._thread = 0
+        self._awake: set[int] = set()
+        self._saved = 0
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._put_back)
+            os.register_at_fork(after_in_child=self._awake.clear)
+            os.register_at_fork(after_in_child=self.resume)
 
     def postpone(self) -> None:
         """Do nothing on a thread of the program."""
         if self._count is not None and get_ident() in self._helpers:
-            self._thread = get_ident()
+            self._awake.add(get_ident())
             if (count := self._count.value) >= 0:
                 self._saved = count
             self._count.value = _FAR_BELOW
 
     def resume(self) -> None:
-        if self._thread == get_ident():  # or else another helper has woken since
-            self._put_back()
-
-    def _put_back(self) -> None:
-        if self._count is not None and self._count.value < 0:  # gc.collect() sets it to 0
+        """Put the count back, unless another helper is awake, or a collection has set it to 0."""
+        self._awake.discard(get_ident())
+        if not self._awake and self._count is not None and self._count.value < 0:
             self._count.value = self._saved
+
+    def wait(self, blocking: Callable[[float], object], seconds: float) -> None:
+        """Call a built-in that waits. The program's collections go on meanwhile."""
+        self.resume()
+        blocking(seconds)
+        self.postpone()

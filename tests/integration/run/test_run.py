@@ -150,12 +150,11 @@ def test_garbage_of_the_program_is_finalized_on_its_own_thread(tmp_path, interpr
         def __del__(self):
             threads.append(threading.get_ident())
     for _ in range(3):
-        gc.collect()
+        while gc.get_count()[0] < gc.get_threshold()[0] - 4:  # so that the helper's next allocations make one due
+            kept.append(lambda: None)
         window = Window()
         window.me = window
         del window
-        while gc.get_count()[0] < gc.get_threshold()[0] - 2:  # so that the helper's next allocations make one due
-            kept.append(lambda: None)
         time.sleep(0.8)
     while len(threads) < 3:
         kept.append(lambda: None)
