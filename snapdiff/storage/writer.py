@@ -25,8 +25,11 @@ from snapdiff.storage.schema import (
 
 _PART_LENGTH = 1 << 17
 _PACKED_PART_BYTES = 1 << 22
-# Programs replace json.dumps with a faster one, or the whole module with one that has no JSONEncoder.
-_to_json = json.JSONEncoder(separators=(",", ":")).encode if hasattr(json, "JSONEncoder") else json.dumps
+
+
+def _to_json(value: object, separators: tuple[str, str] = (", ", ": ")) -> str:
+    """Programs replace json.dumps with a faster one, or the whole module with one that has no JSONEncoder."""
+    return json.JSONEncoder(separators=separators).encode(value) if hasattr(json, "JSONEncoder") else json.dumps(value)
 
 
 def _store(archive: zipfile.ZipFile, name: str, data: bytes | str, method: int = zipfile.ZIP_DEFLATED) -> None:
@@ -68,7 +71,7 @@ class Writer:
             name: {"length": self._lengths[name], "parts": self._parts[name], "packed": self._packed_parts[name]}
             for name in COLUMNS
         }
-        _store(self._archive, TABLES_MEMBER, _to_json(tables))
+        _store(self._archive, TABLES_MEMBER, _to_json(tables, (",", ":")))
         whole_header = {"format": FORMAT, "version": VERSION, **header, "columns": columns}
         _store(self._archive, HEADER_MEMBER, _to_json(whole_header))
 

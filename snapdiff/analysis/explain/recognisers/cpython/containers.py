@@ -93,7 +93,6 @@ def chain(evidence: Evidence) -> Diagnosis | None:
             "chain",
             "A function is wrapped again and again",
             "Wrap it once, at the start, or put the original back before you wrap it again.",
-            lead=evidence.entry_type,
             reason="Each wrapper keeps the function that it has replaced.",
         )
     link = "".join(step.text for step in evidence.holder.steps[-1].repeated).removeprefix(".")
