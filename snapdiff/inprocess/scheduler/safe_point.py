@@ -52,6 +52,10 @@ def _is_scheduler_frame(frame: FrameType) -> bool:
     return frame.f_globals is globals()
 
 
+def _cancels_tasks(frame: FrameType) -> bool:
+    return frame.f_code.co_name == "_cancel_all_tasks" and frame.f_globals is loaded_module("asyncio.runners")
+
+
 def _has_finished_its_work(innermost: FrameType) -> bool:
     """Return whether a multiprocessing worker's function has just returned.
 
@@ -214,8 +218,8 @@ class SnapshotTaker:
 
     def _is_cancelling_tasks(self) -> bool:
         """Return whether asyncio.run() is ending the tasks that are left. With many leaked ones, that takes long."""
-        stack, scope = stack_of(program_frames().get(self._script_thread or 0)), loaded_module("asyncio.runners")
-        return any(frame.f_globals is scope and frame.f_code.co_name == "_cancel_all_tasks" for frame in stack)
+        # A variable that held the stack, which may include this very frame, would be a cycle and keep all of it alive.
+        return any(map(_cancels_tasks, stack_of(program_frames().get(self._script_thread or 0))))
 
     def _heartbeat(self) -> None:
         if self.is_closed:

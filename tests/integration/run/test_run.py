@@ -165,6 +165,23 @@ def test_garbage_of_the_program_is_finalized_on_its_own_thread(tmp_path, interpr
 
 
 @slow
+@pytest.mark.parametrize("options", [(), ("--every", "0.5s")], ids=["by events", "at an interval"])
+def test_snapshot_keeps_no_variable_of_the_call_that_it_interrupts(tmp_path, options):
+    source = """
+    import gc, run_events, weakref
+    class Batch: pass
+    def step():
+        batch = Batch()
+        run_events.wait_until_snapshot_was_due()
+        return weakref.ref(batch)
+    gc.disable()
+    print("kept:", sum(step()() is not None for _ in range(2)))
+    """
+    write_waiting_program(tmp_path, source)
+    assert "kept: 0" in snapdiff_run(tmp_path, *options, "--out", "out", "--", sys.executable, "app.py").stdout
+
+
+@slow
 def test_no_snapshot_is_taken_once_the_script_has_ended(tmp_path):
     write_waiting_program(tmp_path, LINGERS_AT_EXIT)
     snapdiff_run(tmp_path, "--every", "1s", "--out", "out", "--", sys.executable, "app.py")
