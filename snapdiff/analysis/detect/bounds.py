@@ -159,7 +159,7 @@ def _are_limited_links(suspect: Suspect, other: Referrers) -> bool:
 
 
 def share_beyond_limit(suspect: Suspect) -> float | None:
-    """Return the share of a limited container's entries that an unlimited one holds too, if that is only a part."""
+    """Return the share of a limited container's entries that an unlimited one holds too, if that leaves a doubt."""
     others = unbounded_holders(suspect) if declared_bound(suspect) else []
     if not others or any(_holds_most(suspect, other) for other in others):
         return None

@@ -158,8 +158,8 @@ def call_into(snapshot: Snapshot, frames: list[Frame], owners: Iterable[int]) ->
         return Call(f"{cls or module}()", adds=True, is_constructor=True, closing=closing)
     if name == "__setitem__":
         return Call(f"{cls or module}[key] = value", "del", True)
-    if (name.startswith("_") and not name.endswith("__")) or name in ("__call__", ""):  # the user's line has another
-        return Call("")
+    if (name.startswith("_") and not name.endswith("__")) or name in ("__call__", ""):
+        return Call("")  # the user's line has another name
     of_owner = call_of_method(snapshot, [name], owners)  # inherited, or of the default object that a module uses
     if of_owner and cls.startswith("_"):  # a private base class
         return of_owner

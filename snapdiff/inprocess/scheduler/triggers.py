@@ -59,7 +59,7 @@ class Triggers:
 
     def _answer(self) -> None:
         with contextlib.suppress(OSError, ValueError, TypeError, RuntimeError):
-            system.stat(request := f"{self._trigger}-{self._pid}")  # so that polling calls no mock of `open`
+            system.stat(request := f"{self._trigger}-{self._pid}")  # so that polling opens nothing
             with open_file(request, encoding="utf-8") as file:
                 settings_text = file.read()
             os.unlink(request)
