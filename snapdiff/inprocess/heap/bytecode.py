@@ -16,7 +16,7 @@ from __future__ import annotations
 import dis
 import marshal
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -161,9 +161,13 @@ class Method:
 
 def may_measure_or_wrap(code: CodeType) -> bool:
     """Return whether `code` may take a length, a slice or a remainder. This is far cheaper than `read_method`."""
-    if not {"len", "shape", "tail"}.isdisjoint(code.co_names) or slice in map(type, code.co_consts):
-        return True
-    return any(map(code.co_code.__contains__, _SLICING + _MODULO))
+    measures = not {"len", "shape"}.isdisjoint(code.co_names)
+    return measures or may_slice(code) or any(map(code.co_code.__contains__, _MODULO))
+
+
+def may_slice(code: CodeType) -> bool:
+    is_named = "tail" in code.co_names or slice in map(type, code.co_consts)
+    return is_named or any(map(code.co_code.__contains__, _SLICING))
 
 
 def may_overwrite(code: CodeType) -> bool:
@@ -193,14 +197,18 @@ def may_test_a_total(code: CodeType) -> bool:
     return dis.opmap["COMPARE_OP"] in code.co_code[::2] and any(map(code.co_code.__contains__, _TOTALLING))
 
 
-def read_method(code: CodeType) -> Method | None:
-    """Return what `code` does, taking its first argument for `self`, or None if it cannot be read."""
-    return _read(code, None) if code.co_argcount and len(code.co_code) <= _LONGEST_METHOD_BYTES else None
+def read_method(code: CodeType, containers: Container[str] = ()) -> Method | None:
+    """Return what `code` does, taking its first argument for `self`, or None if it cannot be read.
+
+    `containers` names the globals that are containers. A call on any other, such as heapq, acts on its first argument.
+    """
+    is_readable = code.co_argcount and len(code.co_code) <= _LONGEST_METHOD_BYTES
+    return _read(code, lambda names: _Reader({names[0]: SELF}, containers)) if is_readable else None
 
 
 def read_scope(code: CodeType, reader: ScopeReader) -> Method | None:
     """Return what `code` does to the variables that the reader follows, or None if it cannot be read."""
-    return _read(code, reader) if len(code.co_code) <= LONGEST_SCOPE_BYTES else None
+    return _read(code, lambda _: reader) if len(code.co_code) <= LONGEST_SCOPE_BYTES else None
 
 
 def safe_copy(code: CodeType) -> CodeType:
@@ -213,11 +221,18 @@ def safe_copy(code: CodeType) -> CodeType:
     return copy
 
 
-def _read(code: CodeType, reader: _Reader | None) -> Method | None:
+def parameters_of(code: CodeType) -> tuple[str, ...]:
+    """Return the names of the positional parameters, or none if the code cannot be read."""
+    try:
+        return safe_copy(code).co_varnames[: code.co_argcount]
+    except ValueError:
+        return ()
+
+
+def _read(code: CodeType, reader_for: Callable[[tuple[str, ...]], _Reader]) -> Method | None:
     try:
         copy = safe_copy(code)
-        reader = reader or _Reader({copy.co_varnames[0]: SELF})
-        method = reader.read(copy)
+        method = reader_for(copy.co_varnames).read(copy)
         method.handlers |= {one.start: one.target for one in getattr(dis.Bytecode(copy), "exception_entries", ())}
         return method
     except (ValueError, IndexError):
@@ -278,8 +293,8 @@ class State(NamedTuple):
 
 
 class _Reader:
-    def __init__(self, variables: dict[str, Value]) -> None:
-        self._method = Method()
+    def __init__(self, variables: dict[str, Value], containers: Container[str] = ()) -> None:
+        self._method, self._containers = Method(), containers
         self._state = State([], variables)
         self._keywords: tuple[str, ...] = ()  # of the coming call
 
@@ -470,6 +485,8 @@ class _Reader:
                 return EMPTY
             case [("global", "int"), number]:
                 return number
+            case [("attr", ("global", owner) as target, name), *given] if owner in self._containers:
+                self._method.effects.append(Effect(at, target, name, *given[:2]))
             case [("attr", ("global", _), name) | ("global", name), target, *given]:
                 # Such as `heapq.heappush(self.items, x)`, or `dict.__setitem__(self, key, value)`.
                 if name != "len":

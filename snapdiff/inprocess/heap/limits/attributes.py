@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from snapdiff.inprocess.heap.bytecode import SELF, Method, Value, read_method
@@ -135,9 +135,11 @@ class AttributeCapacities:
             self._owners[id(cls)] = _Owner(ClassLimits(cls, self._context.layout, self._read), known)
         return self._owners[id(cls)]
 
-    def _read(self, code: CodeType) -> Method | None:
-        if id(code) not in self._methods:
-            self._methods[id(code)] = code, read_method(code)
+    def _read(self, function: FunctionType) -> Method | None:
+        if id(code := function.__code__) not in self._methods:
+            values = {name: dict.get(function.__globals__, name) for name in code.co_names}
+            containers = {name for name, value in values.items() if length_of(value) is not None}
+            self._methods[id(code)] = code, read_method(code, containers)
         return self._methods[id(code)][1]
 
     def record(self, batch: list[Any], is_users: bool) -> bool:

@@ -25,8 +25,10 @@ from snapdiff.inprocess.heap.bytecode import (
 )
 from snapdiff.inprocess.heap.limits.conditions import Limit
 from snapdiff.inprocess.heap.limits.effects import is_add, may_add, may_limit, only_add
+from snapdiff.inprocess.heap.limits.evaluation import is_called_by_name
 from snapdiff.inprocess.heap.limits.places import attribute_of, seen_from
 from snapdiff.inprocess.heap.limits.rules import Rules, TooMuchWork
+from snapdiff.inprocess.heap.limits.settings import Globals
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.inprocess.interpreter.object_layout import Layout
 
@@ -58,11 +60,12 @@ class _Search(NamedTuple):
 class ClassLimits:
     """Reads the methods of one class, as far as is needed for the containers that it is asked about."""
 
-    def __init__(self, cls: type, layout: Layout, read: Callable[[CodeType], Method | None]) -> None:
+    def __init__(self, cls: type, layout: Layout, read: Callable[[FunctionType], Method | None]) -> None:
         self._cls, self._layout, self._read = cls, layout, read
         self._bodies: dict[int, _Body] = {}
         self._limits: dict[tuple[Value, bool], list[Limit]] = {}
         self._only_added: dict[tuple[str, bool], bool] = {}
+        self._globals: dict[int, Globals] = {}
         self._steps = 0
 
     def of(self, container: Value, is_mapping: bool) -> list[Limit]:
@@ -194,16 +197,16 @@ class ClassLimits:
         match value:
             case ("call" | "local" | "unknown", *_):
                 return False
-            case ("item", ("attr", ("self",), name) as holder, key) if any(
+            case ("item", ("attr", _, name) as holder, key) if any(
                 (effect.target, effect.name, effect.argument) == (holder, "__setitem__", key)
                 for effect in self._effects_with(name)
             ):
                 return False
-            case ("attr", ("self",), name):
-                return not any(
-                    (effect.target, effect.name) == (value, ASSIGN) and _is_computed(effect.argument)
-                    for effect in self._effects_with(name)
-                )
+            case ("attr", _, name) if any(
+                (effect.target, effect.name) == (value, ASSIGN) and _is_computed(effect.argument)
+                for effect in self._effects_with(name)
+            ):
+                return False
         return all(self._is_fixed(part) for part in value if type(part) is tuple)
 
     def _effects_with(self, name: str) -> Iterator[Effect]:
@@ -215,7 +218,7 @@ class ClassLimits:
     def _body(self, function: FunctionType) -> _Body:
         if id(function) not in self._bodies:
             body, expand = _Body(Method(), []), partial(self._expand, function=function)
-            body.method.insert(self._read(function.__code__) or Method())
+            body.method.insert(self._read(function) or Method())
             effects, body.method.effects = body.method.effects, []
             body.method.branches = [one._replace(condition=expand(one.condition)) for one in body.method.branches]
             for at, target, name, argument, second in effects:
@@ -236,12 +239,15 @@ class ClassLimits:
         return functions[0] if functions else None
 
     def _expand(self, value: Value, function: FunctionType, depth: int = 0) -> Value:
-        """Replace global numbers by their values, and properties and size methods by what they return."""
+        """Say which module each global is of, and replace properties and size methods by what they return."""
         self._spend(1)
         getter = None
         match value:
-            case ("global", name) if (number := as_number(dict.get(function.__globals__, name))) is not None:
-                return "const", number
+            case ("global", name) if (held := dict.get(scope := function.__globals__, name)) is not None:
+                if (number := as_number(held)) is not None:
+                    return "const", number
+                module = "module", self._globals.setdefault(id(scope), Globals(scope))
+                return value if is_called_by_name(held) else ("attr", module, name)
             case ("call", ("global", "len"), ("self",)):
                 getter = classes.member(self._cls, "__len__")
             case ("call", ("attr", ("self",), name)):
@@ -249,7 +255,7 @@ class ClassLimits:
             case ("attr", ("self",), name) if type(member := classes.member(self._cls, name)) is property:
                 getter = member.fget
         if type(getter) is FunctionType:
-            method = self._read(getter.__code__) if depth < _DEEPEST_GETTER else None
+            method = self._read(getter) if depth < _DEEPEST_GETTER else None
             return (
                 self._expand(method.results[0], getter, depth + 1) if method and len(method.results) == 1 else UNKNOWN
             )

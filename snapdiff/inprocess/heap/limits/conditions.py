@@ -29,6 +29,9 @@ def length_tests(flow: Method) -> dict[Limit, list[tuple[int, int, int]]]:
     totals = {one.target: amount != ONE for one in flow.effects if (amount := added_by(one))}  # whether of sizes
     for at, condition, if_true, if_false in flow.branches:
         match _as_comparison(condition):
+            case ("op", "==" | "!=" as symbol, ("op", "%", _, period) as remainder, ("const", 0)):
+                ways = (if_true, if_false) if symbol == "==" else (if_false, if_true)
+                tests.setdefault(Limit(period, remainder, is_counted=True), []).append((at, *ways))
             case ("op", symbol, left, right) if symbol in _MIRRORED:
                 for relation, size, entries in ((symbol, left, right), (_MIRRORED[symbol], right, left)):
                     if found := _measured_by(size, totals):
@@ -40,7 +43,9 @@ def length_tests(flow: Method) -> dict[Limit, list[tuple[int, int, int]]]:
 
 
 def _as_comparison(condition: Value) -> Value:
-    """Return `a > b` for `a - b > 0` and for `max(0, a - b)`."""
+    """Return `a > b` for `a - b > 0` and for `max(0, a - b)`, and `a % b != 0` for `a % b`."""
+    if condition[:2] == ("op", "%"):
+        return "op", "!=", condition, ZERO
     match ("op", ">", condition, ZERO) if unclamped(condition) != condition else condition:
         case ("op", ">" | ">=" | "<" | "<=" as symbol, difference, ("const", 0)):
             match unclamped(difference):
@@ -57,7 +62,7 @@ def measured_in(flow: Method) -> set[Value]:
 def _measured_by(value: Value, totals: Container[Value]) -> tuple[Value, bool] | None:
     """Return the container in `len(container)` or one of the totals, also with more added, and which it is."""
     match value:
-        case ("call", ("global", "len"), ("self",) | ("attr" | "each", *_) as container):
+        case ("call", ("global", "len"), ("self",) | ("attr" | "each", *_) | ("item", _, ("text", _)) as container):
             return tuple(container), False
         case ("op", "+", left, right):
             return _measured_by(left, totals) or _measured_by(right, totals)

@@ -16,8 +16,10 @@ from snapdiff.inprocess.heap.bytecode import (
     Effect,
     Value,
     may_assign_global,
+    may_delete,
     may_measure_or_wrap,
     may_overwrite,
+    may_slice,
     may_store_or_join,
     may_test_a_total,
     parts_of,
@@ -40,6 +42,10 @@ def may_limit(code: CodeType) -> bool:
     """Return whether `code` is worth reading for a limit. One that keeps a total must also add, evict or overwrite."""
     adds, replaces = not ADDS.isdisjoint(code.co_names), not _EVICTS.isdisjoint(code.co_names) or may_overwrite(code)
     return may_measure_or_wrap(code) or (adds and replaces) or ((adds or replaces) and may_test_a_total(code))
+
+
+def may_trim(code: CodeType) -> bool:
+    return not _EVICTS.isdisjoint(code.co_names) or may_delete(code) or may_slice(code)
 
 
 def may_add(code: CodeType) -> bool:
@@ -137,7 +143,7 @@ def evicts(effect: Effect, container: Value) -> bool:
 
 
 def empties(effect: Effect) -> bool:
-    return effect.name == "clear" or (effect.name == ASSIGN and effect.argument == EMPTY)
+    return effect.name == "clear" or effect[2:4] in ((ASSIGN, EMPTY), ("__delitem__", ("slice", NOTHING, NOTHING)))
 
 
 def is_cut(effect: Effect) -> bool:

@@ -5,23 +5,34 @@ from __future__ import annotations
 import operator
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
-from snapdiff.inprocess.heap.bytecode import Value, as_number
+from snapdiff.inprocess.heap.bytecode import NOTHING, Value, as_number
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.dicts import Dicts
 from snapdiff.inprocess.heap.limits.conditions import Limit
 from snapdiff.inprocess.heap.limits.rows import RowCounter, width_of
+from snapdiff.inprocess.heap.limits.settings import Globals
 from snapdiff.inprocess.heap.recorder import Recorder
 from snapdiff.inprocess.heap.referents import Referents
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.storage.schema import Inference, Note
 
 _CONTAINERS: dict[int, Any] = {id(base): base for base in (list, dict, deque, set)}
-_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "//": operator.floordiv}
+_ARITHMETIC: dict[str, Callable[[float, float], float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "min": min,
+    "max": max,
+}
+_MISSING = object()
 _FIRST = operator.itemgetter(0)
 _LARGEST = 1 << 60
 _deque_limit = classes.getter(deque, "maxlen")
@@ -61,6 +72,11 @@ def is_called_by_name(value: object) -> bool:
 
 def has_maxlen(obj: object) -> bool:
     return classes.derives(type(obj), deque) and _deque_limit(obj) is not None
+
+
+def _entry(table: Any, key: str) -> Any:
+    """A lookup could run the `__eq__` of one of the program's keys."""
+    return next((one for name, one in list(dict.items(table)) if type(name) is str and name == key), _MISSING)
 
 
 def _lengths_of(containers: list[Any]) -> tuple[dict[int, int], int]:
@@ -146,11 +162,13 @@ class Evaluator:
         if limit.is_weighed:
             are_numbers = all(type(number) in (int, float) and 0 < number < _LARGEST for number in (most, gauge))
             return int(most * length / gauge) if are_numbers and place[0] != "each" else 0
-        measured = length if limit.measured == place else gauge if limit.is_counted else self._length(gauge)
+        if limit.measured[:2] == ("op", "%") and gauge == 0:  # it is about to be emptied
+            gauge = most
+        measured = length if limit.measured == place else gauge if limit.is_counted else self.entries_in(gauge)
         # Another thread may be between two appends.
         return int(as_number(most) or 0) if type(measured) is int and abs(measured - length) <= 1 else 0
 
-    def _length(self, obj: object) -> int | None:
+    def entries_in(self, obj: object) -> int | None:
         return self.rows_of(obj) or length_of(obj)
 
     def fields(self, obj: Any) -> dict[str, Any]:
@@ -175,16 +193,14 @@ class Evaluator:
                 return obj
             case ("const", number):
                 return number
-            case ("attr", holder, name) if (held := self.value_of(holder, obj)) is not None:
-                if type(held) is Scope:
-                    return held.get(name)
-                fields = self.fields(held)
-                return fields[name] if name in fields else classes.member(type(held), name)
-            case ("item", holder, ("text", key)) if classes.derives(type(held := self.value_of(holder, obj)), dict):
-                # A lookup could run the `__eq__` of one of the program's keys.
-                return next((one for name, one in list(dict.items(held)) if type(name) is str and name == key), None)
+            case ("module", variables):
+                return variables
+            case ("attr" | "item", *_):
+                return self._look_up(value, obj, NOTHING)
+            case ("default", lookup, default):
+                return self._look_up(lookup, obj, default)
             case ("call", ("global", "len"), container):
-                return self._length(self.value_of(container, obj))
+                return self.entries_in(self.value_of(container, obj))
             case ("call", ("global", "bool"), operand):
                 return int(self.value_of(operand, obj) is not None)
             case ("neg", operand):
@@ -195,3 +211,32 @@ class Evaluator:
                     with suppress(ArithmeticError):
                         return _ARITHMETIC[symbol](first, second)
         return None
+
+    def _look_up(self, lookup: Value, obj: object, default: Value) -> Any:
+        """Return an attribute, or an item under a text. The default counts only if that is surely missing."""
+        held, found = self.value_of(lookup[1], obj), None
+        match lookup:
+            case ("attr", _, name) if held is not None:
+                found = self._attribute(held, name)
+            case ("item", _, ("text", key)):
+                found = _entry(held, key) if classes.derives(type(held), dict) else self._wrapped(held, key)
+        return self.value_of(default, obj) if found is _MISSING else found
+
+    def _attribute(self, held: Any, name: str) -> Any:
+        if type(held) is Scope:
+            return held.get(name)
+        if type(held) is Globals:
+            return dict.get(held.variables, name)
+        is_class = classes.derives(type(held), type)
+        if not is_class and name in (fields := self.fields(held)):
+            return fields[name]
+        for base in classes.mro(held if is_class else type(held)):
+            if name in (members := classes.namespace(base)):
+                return members[name]
+        return self._wrapped(held, name) if classes.member(type(held), "__getattr__") is not None else _MISSING
+
+    def _wrapped(self, held: object, name: str) -> Any:
+        """Return a setting of an object such as Hydra's or W&B's config, which is a dict of them or has one."""
+        tables = (one for one in (held, *self.fields(held).values()) if classes.derives(type(one), dict))
+        found = next((entry for table in tables if (entry := _entry(table, name)) is not _MISSING), None)
+        return self.fields(found).get("_val") if classes.module_name(type(found)) == "omegaconf.nodes" else found

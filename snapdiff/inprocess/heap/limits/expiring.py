@@ -8,41 +8,35 @@ from inspect import CO_NESTED
 from types import CodeType, FunctionType
 from typing import Any
 
-from snapdiff.inprocess.heap.bytecode import Value, safe_copy
+from snapdiff.inprocess.heap.bytecode import Value, parameters_of
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.frames_and_code import function_name
 from snapdiff.inprocess.heap.limits.evaluation import Evaluator, Scope, entries_of, length_of
+from snapdiff.inprocess.heap.limits.examples import EXAMPLES, Examples
 from snapdiff.inprocess.heap.limits.expiry import expiries_in, is_a_clock, may_expire, may_sweep, names_in
 from snapdiff.inprocess.heap.limits.scope_limits import global_variables
 from snapdiff.inprocess.heap.line_names import loaded_names
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.storage.schema import Note
 
-_EXAMPLES = 100  # of the calls, closures or instances that share some code. A few marks speak for all at their path.
-
 
 class ExpiringContainers:
-    """Gathers the user's code with what it can see. It is read last, once all the user's functions are known."""
+    """Gathers the user's code with what it can see. It is read last, once all the user's functions are known.
 
-    def __init__(self, context: Context, evaluator: Evaluator) -> None:
-        self._context, self._evaluator = context, evaluator
+    Only examples are marked. A few marks speak for all the containers at their path.
+    """
+
+    def __init__(self, context: Context, evaluator: Evaluator, examples: Examples) -> None:
+        self._context, self._evaluator, self._examples = context, evaluator, examples
         self._views: defaultdict[int, list[tuple[dict[str, Any], dict[str, Any]]]] = defaultdict(list)  # by code
-        self._instances: defaultdict[int, list[Any]] = defaultdict(list)  # by the code of a method
         self._running: set[int] = set()
 
     def add_code(self, code: CodeType, scope: dict[str, Any], variables: dict[str, Any], is_running: bool) -> None:
         """Note a function or a call, with its globals and its other variables."""
-        if len(views := self._views[id(code)]) < _EXAMPLES:
+        if len(views := self._views[id(code)]) < EXAMPLES:
             views.append((scope, variables))
         if is_running:
             self._running.add(id(code))
-
-    def add_instances(self, batch: list[Any]) -> None:
-        for base in filter(classes.is_written_in_python, classes.mro(type(batch[0]))):
-            for member in list(classes.namespace(base).values()):
-                if type(member) is FunctionType and member.__code__.co_argcount:
-                    instances = self._instances[id(member.__code__)]
-                    instances += batch[: _EXAMPLES - len(instances)]
 
     def finish(self) -> None:
         codes, recorder = [code for _, code in self._context.users_code], self._context.recorder
@@ -69,14 +63,13 @@ class ExpiringContainers:
 
     def close(self) -> None:
         self._views.clear()
-        self._instances.clear()
 
     def _sees_data(self, code: CodeType) -> bool:
         """Return whether `code` has an instance, variables, or a global that may lead to a container."""
         scope, variables = self._views[id(code)][-1]
         values = global_variables(code, scope).values()
         has_globals = any(length_of(value) or classes.is_written_in_python(type(value)) for value in values)
-        return has_globals or bool(variables) or id(code) in self._instances or id(code) in self._running
+        return has_globals or bool(variables) or bool(self._examples.with_method(code)) or id(code) in self._running
 
     def _is_global(self, code: CodeType) -> bool:
         functions = (dict.get(scope, code.co_name) for scope, _ in self._views.get(id(code), ())[:1])
@@ -84,12 +77,12 @@ class ExpiringContainers:
 
     def _containers(self, code: CodeType, place: Value) -> Iterator[object]:
         views = self._views[id(code)]
-        instances = self._instances.get(id(code), [])
-        first_argument = safe_copy(code).co_varnames[0] if instances else ""
-        bound = [(views[0][0], {first_argument: obj}) for obj in instances]
+        instances = self._examples.with_method(code)
+        first = parameters_of(code)[:1] if instances else ()
+        bound = [(views[0][0], dict.fromkeys(first, obj)) for obj in instances]
         for scope, variables in views + bound:
             visible = Scope(global_variables(code, scope) | variables)
             if place[0] == "each":
-                yield from filter(length_of, entries_of(self._evaluator.value_of(place[1], visible), _EXAMPLES))
+                yield from filter(length_of, entries_of(self._evaluator.value_of(place[1], visible), EXAMPLES))
             elif length_of(container := self._evaluator.value_of(place, visible)):
                 yield container

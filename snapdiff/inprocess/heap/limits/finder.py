@@ -10,10 +10,14 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from snapdiff.inprocess.heap.attempts import attempt
+from snapdiff.inprocess.heap.bytecode import parameters_of
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.limits.attributes import AttributeCapacities
+from snapdiff.inprocess.heap.limits.effects import may_add, may_limit
 from snapdiff.inprocess.heap.limits.evaluation import Evaluator
+from snapdiff.inprocess.heap.limits.examples import Examples
 from snapdiff.inprocess.heap.limits.expiring import ExpiringContainers
+from snapdiff.inprocess.heap.limits.helper_calls import defaults_of
 from snapdiff.inprocess.heap.limits.variables import VariableCapacities
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.storage.schema import Origin
@@ -28,14 +32,24 @@ def _variables(held: Iterable[tuple[str | None, Any]]) -> dict[str, Any]:
     return {name: value for name, values in named for value in values}
 
 
+def _usual_arguments(function: FunctionType) -> dict[str, Any]:
+    """Return the defaults of a function, and the class of a class method, by the names of their parameters."""
+    owner, _, name = function.__qualname__.partition(".")
+    cls: Any = dict.get(function.__globals__, owner)
+    member = classes.member(cls, name) if classes.derives(type(cls), type) else None
+    is_of_class = type(member) is classmethod and member.__func__ is function
+    return defaults_of(function) | dict.fromkeys(parameters_of(function.__code__)[:1] if is_of_class else (), cls)
+
+
 class LimitFinder:
     """Records the capacities of containers, and which have entries that expire, during one heap walk."""
 
     def __init__(self, context: Context, evaluator: Evaluator) -> None:
         self._context, self._evaluator = context, evaluator
         self._attributes = AttributeCapacities(context, evaluator)
-        self._variables = VariableCapacities(context, evaluator, self._attributes)
-        self._expiring = ExpiringContainers(context, evaluator)
+        self._examples = Examples(evaluator)
+        self._variables = VariableCapacities(context, evaluator, self._attributes, self._examples)
+        self._expiring = ExpiringContainers(context, evaluator, self._examples)
         self._times_seen: Counter[int] = Counter()  # by the address of the code
 
     def recorder_for(self, cls: type) -> Callable[[list[Any]], bool] | None:
@@ -62,12 +76,12 @@ class LimitFinder:
 
     def close(self) -> None:
         """Drop the classes, the code and the variables that were read."""
-        for part in (self._evaluator, self._attributes, self._variables, self._expiring):
+        for part in (self._evaluator, self._attributes, self._examples, self._variables, self._expiring):
             part.close()
 
     def _record_instances(self, batch: list[Any], is_users: bool) -> bool:
         if is_users:
-            self._expiring.add_instances(batch)
+            self._examples.add(batch)
         return self._attributes.record(batch, is_users)
 
     def _record_functions(self, batch: list[FunctionType]) -> bool:
@@ -75,6 +89,7 @@ class LimitFinder:
             code, cells = function.__code__, function.__closure__
             if self._context.origins.is_users_file(code.co_filename) and self._is_worth_a_look(code):
                 captured = _variables(zip(code.co_freevars, cells, strict=True) if cells else ())
+                captured |= _usual_arguments(function) if may_limit(code) and may_add(code) else {}
                 self._record_code(code, function.__globals__, captured, is_running=False)
         return True
 

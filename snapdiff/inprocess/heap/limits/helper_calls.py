@@ -15,8 +15,8 @@ from snapdiff.inprocess.heap.bytecode import (
     ScopeReader,
     Value,
     constant,
+    parameters_of,
     read_scope,
-    safe_copy,
 )
 from snapdiff.inprocess.heap.limits.evaluation import is_called_by_name
 
@@ -55,14 +55,15 @@ def with_globals(variables: Mapping[str, Any], helpers: Mapping[str, FunctionTyp
     return {**variables, **further}
 
 
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    names = parameters_of(function.__code__) if function.__defaults__ else ()
+    placed = zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False)
+    return dict((*placed, *dict.items(function.__kwdefaults__ or {})))
+
+
 def read_call(call: Call, helper: FunctionType, variables: Mapping[str, Any]) -> Method | None:
-    code = helper.__code__
-    try:
-        names = safe_copy(code).co_varnames[: code.co_argcount]
-    except ValueError:
-        return None
-    defaults = [*zip(names[::-1], (helper.__defaults__ or ())[::-1], strict=False)]
-    parameters = {name: constant(value) for name, value in (*defaults, *dict.items(helper.__kwdefaults__ or {}))}
+    names = parameters_of(code := helper.__code__)
+    parameters = {name: constant(value) for name, value in defaults_of(helper).items()}
     parameters |= dict(zip(names, call.arguments, strict=False)) | call.keywords
     aliases = {name: alias for name, alias, _ in _globals_of(helper, variables)}
     return read_scope(code, _HelperReader(parameters, aliases))

@@ -1,14 +1,16 @@
-"""Places are the symbolic values that lead to a container: a variable, an attribute, or ("each", table).
+"""Places are the symbolic values that lead to a container: a variable, an attribute, a key, or ("each", table).
 
-The last stands for any of the containers within a dict or a list, as in `history[user].append(message)`.
+A key is a constant text, as in `state["history"]`. The last form stands for any of the containers within a dict or a
+list, as in `history[user].append(message)`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Container
 from copy import copy
+from types import CodeType
 
-from snapdiff.inprocess.heap.bytecode import ASSIGN, NOTHING, UNKNOWN, Effect, Method, Value
+from snapdiff.inprocess.heap.bytecode import ASSIGN, NOTHING, SELF, UNKNOWN, Effect, Method, Value
 from snapdiff.inprocess.heap.limits.effects import is_add
 
 _GO_THROUGH = ("__iter__", "values", "items", "enumerate", "zip")
@@ -31,19 +33,49 @@ def place_of(value: Value) -> Value:
     return ("each", found[0]) if (found := _lookup(value)) else value
 
 
+def is_variable(place: Value) -> bool:
+    """Return whether a place in a scope is a plain variable, or each of the containers in one."""
+    return is_variable(place[1]) if place[0] == "each" else place[:2] == ("attr", SELF)
+
+
 def attribute_of(place: Value) -> str:
     """Return the last name on the way to a container that is not SELF."""
-    return attribute_of(place[1]) if place[0] == "each" else str(place[2])
+    return attribute_of(place[1]) if place[0] in ("each", "item") else str(place[2])
+
+
+def names_and_keys(code: CodeType) -> set[str]:
+    """Return the attributes and the keys that `code` may use."""
+    return {*code.co_names, *(value for value in code.co_consts if type(value) is str)}
+
+
+def may_mention(code: CodeType, place: Value) -> bool:
+    if place[0] == "each":
+        return may_mention(code, place[1])
+    return attribute_of(place) in code.co_names or (place[0] == "item" and place[2][1] in names_and_keys(code))
+
+
+def may_be(value: Value, place: Value) -> bool:
+    """Return whether a value ends in the same attribute or key as a place, or in any key of a table of that name."""
+    if place[0] == "item" and (found := _lookup(value)):
+        return found[1] == place[2] or (is_entry(value) and found[0][-1] == place[1][-1])
+    return value[::2] == place[::2]
 
 
 def seen_from(flow: Method, place: Value) -> Method:
-    """Return `flow` with ("each", table) for each lookup in that table, if that is the place.
+    """Return `flow` in the terms of a place. What is stored under its key is assigned to it."""
+    if place[0] == "item":
+        seen = copy(flow)
+        seen.effects = [as_assignment(one) if (one.target, one.argument) == place[1:] else one for one in flow.effects]
+        return seen
+    return _seen_from_each(flow, place) if place[0] == "each" else flow
+
+
+def _seen_from_each(flow: Method, place: Value) -> Method:
+    """Return `flow` with ("each", table) for each lookup in that table.
 
     Code that uses several keys or a constant one, or goes through the table, may trim one container and fill another.
     Then only its adds are kept.
     """
-    if place[0] != "each":
-        return flow
     effects = [as_assignment(effect) if effect.target == place[1] else effect for effect in flow.effects]
     if any(effect.target == place[1] and effect.name in _GO_THROUGH for effect in effects):
         effects += _adds_to_loop_variables(flow, ("item", place[1], NOTHING))

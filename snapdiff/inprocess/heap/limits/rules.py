@@ -44,6 +44,7 @@ from snapdiff.inprocess.heap.limits.effects import (
     surely_removes,
 )
 from snapdiff.inprocess.heap.limits.loops import cuts_by_loops
+from snapdiff.inprocess.heap.limits.settings import as_setting
 
 
 class TooMuchWork(Exception):
@@ -74,6 +75,7 @@ class Rules:
             evictions = []
         found = [*self._tested(flow, evictions), *self._wrapped(flow), *self._sliced(flow, evictions)]
         way = hash(tuple(found))
+        found = [one._replace(entries=as_setting(one.entries), measured=as_setting(one.measured)) for one in found]
         limits = [limit._replace(way=way) for limit in found if self._is_fixed(limit.entries)]
         return limits if limits or self._covers(flow, list(filter(surely_removes, evictions)), set()) else None
 
@@ -88,6 +90,9 @@ class Rules:
         """Return whether every path through an add takes a safe edge, or evicts as much as it adds."""
         adds, every = self.adds_in(flow), {effect.at for effect in evictions}
         empty = edges_where_empty(flow, self.container)
+        # Once `player` is another one, so is `player.trail`.
+        owners = set(parts_of(self.container)) - {self.container}
+        moves = {one.at for one in flow.effects if one.name == ASSIGN and one.target in owners}
         for add in adds:
             cuts, after = safe | empty | self._key_is_present(flow, add), flow.successors[add.at]
             later = self._reach(flow, after)
@@ -95,9 +100,12 @@ class Rules:
             is_many = adds_many(add) or repeats or not later.isdisjoint(one.at for one in adds if one is not add)
             barriers = {effect.at for effect in evictions if evicts_many(effect)} if is_many else every
             is_endless = later.isdisjoint(flow.returns)
-            ends = self._reach(flow, after, barriers, cuts) & (flow.returns | flow.raises | {*[add.at] * is_endless})
+            ends = self._reach(flow, after, barriers, cuts) & (
+                flow.returns | flow.raises | moves | {*[add.at] * is_endless}
+            )
             # That a container was empty before a loop says nothing about the loop's end.
-            if ends and add.at in self._reach(flow, None, barriers, cuts - empty if repeats else cuts):
+            cuts = cuts - empty if repeats else cuts
+            if ends and any(add.at in self._reach(flow, starts, barriers, cuts) for starts in (None, [*moves])):
                 return False
         return True
 
@@ -122,8 +130,9 @@ class Rules:
         return any(may_come_from(operand, sources) for operand in operands)
 
     def _fills_another(self, effect: Effect) -> bool:
-        """Return whether an effect puts something other than a count into another container of the same object."""
-        if effect.target == self.container or not mentions(effect.target, SELF):
+        """Return whether an effect puts something other than a count into another container that lasts."""
+        is_global = effect.target[0] == "attr" and effect.target[1][0] == "module"
+        if effect.target == self.container or not (is_global or mentions(effect.target, SELF)):
             return False
         if effect.name == "__setitem__":
             is_one_slot = effect.argument[0] in ("text", "const")
@@ -172,11 +181,13 @@ class Rules:
     def _stays_counted(self, flow: Method, limit: Limit, only_when_full: list[Effect]) -> bool:
         """Return whether a full container goes on being seen as full, or else is emptied as its count starts again."""
         counter = limit.measured
+        is_emptied = any(one.target == self.container and empties(one) for one in only_when_full)
+        if counter[:2] == ("op", "%"):
+            return is_emptied
         changes = [one for one in flow.effects if (one.target, one.name) == (counter, ASSIGN) and not added_by(one)]
         if resets := [
             one for one in changes if not (one in only_when_full and self._takes_one_off(one, limit, only_when_full))
         ]:
-            is_emptied = any(one.target == self.container and empties(one) for one in only_when_full)
             return is_emptied and all(one in only_when_full for one in resets)
         tests = (branch.condition for branch in flow.branches)
         return not any(test[:2] in (("op", "=="), ("op", "!=")) and counter in test for test in tests)

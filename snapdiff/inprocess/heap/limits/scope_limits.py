@@ -26,7 +26,7 @@ from snapdiff.inprocess.heap.limits.conditions import Limit, measured_in
 from snapdiff.inprocess.heap.limits.effects import evicts, is_add, may_make_room, only_add
 from snapdiff.inprocess.heap.limits.evaluation import is_called_by_name
 from snapdiff.inprocess.heap.limits.helper_calls import read_call
-from snapdiff.inprocess.heap.limits.places import attribute_of, is_entry, seen_from
+from snapdiff.inprocess.heap.limits.places import as_assignment, is_variable, may_be, place_of, seen_from
 from snapdiff.inprocess.heap.limits.rules import Rules, TooMuchWork
 
 _MOST_STEPS = 500_000  # for one variable of one function
@@ -63,10 +63,11 @@ class _Reader(ScopeReader):
             del variables[name]
 
 
-class _EntryReader(_Reader):
+class _PathReader(_Reader):
     def _is_followed(self, name: str, value: Value) -> bool:
-        """One of a table's containers is often given a name."""
-        return is_entry(value) or super()._is_followed(name, value)
+        """A container within an object or a table is often given a name."""
+        is_step = place_of(value) != value or (value[0] == "attr" and not is_variable(value))
+        return (is_step and ("attr", SELF, name) not in parts_of(value)) or super()._is_followed(name, value)
 
 
 class _Code:
@@ -85,7 +86,7 @@ class ScopeLimits:
     def __init__(self) -> None:
         self._read: dict[tuple[int, bool], _Code] = {}
         self._limits: dict[tuple[int, Use], list[Limit] | None] = {}
-        self._calls: dict[int, dict[int, Method]] = {}  # by the address of the caller's code, and the place in it
+        self._calls: dict[Value, Method | None] = {}  # by the caller's code, the place in it and the arguments
         self._steps = 0
 
     def of(
@@ -96,7 +97,7 @@ class ScopeLimits:
             self._steps = 0
             try:
                 read = self._code(code, variables, use.place)
-                calls = self._calls_in(read, variables, helpers) if helpers and use.place[0] != "each" else {}
+                calls = self._calls_in(read, variables, helpers) if use.place[0] != "each" else {}
                 self._limits[id(code), use] = self._find_with(calls, read, use)
             except TooMuchWork:
                 self._limits[id(code), use] = None
@@ -106,25 +107,31 @@ class ScopeLimits:
         """Return whether `code` adds to a container and never removes from it."""
         return only_add(self._code(code, variables, use.place).effects.get(use.place, []), use.is_mapping)
 
-    def attributes_added_to(self, code: CodeType, use: Use) -> set[Value]:
-        """Return the places like this one, in an attribute of any object, at which `code` may add."""
-        flow, name = self._read_as(code, {}, use.place[0] == "each").flow, attribute_of(use.place)
-        parts = {part for effect in flow.effects for part in parts_of(effect.target) if part[::2] == ("attr", name)}
-        places = (("each", part) if use.place[0] == "each" else part for part in parts)
+    def changed_by(self, code: CodeType, variables: Mapping[str, Any]) -> list[Value]:
+        return list(self._read_as(code, variables, follows_paths=True).effects)
+
+    def added_to_like(self, code: CodeType, use: Use) -> set[Value]:
+        """Return the places like this one, within any object, at which `code` may add."""
+        flow, is_each = self._read_as(code, {}, follows_paths=True).flow, use.place[0] == "each"
+        targets = {one.target for effect in flow.effects for one in (effect, as_assignment(effect))}
+        parts = {
+            part for one in targets for part in parts_of(one) if may_be(part, use.place[1] if is_each else use.place)
+        }
+        places = (("each", part) if is_each else part for part in parts)
         effects = (effect for place in places for effect in seen_from(flow, place).effects if effect.target == place)
         return {effect.target for effect in effects if is_add(effect, use.is_mapping)} if flow.successors else {UNKNOWN}
 
     def _code(self, code: CodeType, variables: Mapping[str, Any], place: Value) -> _Code:
-        read = self._read_as(code, variables, place[0] == "each")
-        return _Code(code, seen_from(read.flow, place)) if place[0] == "each" else read
+        read = self._read_as(code, variables, follows_paths=place[:2] != ("attr", SELF))
+        return read if place[0] == "attr" else _Code(code, seen_from(read.flow, place))
 
-    def _read_as(self, code: CodeType, variables: Mapping[str, Any], is_each: bool) -> _Code:
-        if (id(code), is_each) not in self._read:
+    def _read_as(self, code: CodeType, variables: Mapping[str, Any], follows_paths: bool) -> _Code:
+        if (id(code), follows_paths) not in self._read:
             # What is called by name must stay a global, so that `len(x)` and `heapq.heappush(x, y)` are recognised.
             data = {name for name, value in variables.items() if not is_called_by_name(value)}
-            reader = _EntryReader(data) if is_each else _Reader(data)
-            self._read[id(code), is_each] = _Code(code, read_scope(code, reader) or Method())
-        return self._read[id(code), is_each]
+            reader = _PathReader(data) if follows_paths else _Reader(data)
+            self._read[id(code), follows_paths] = _Code(code, read_scope(code, reader) or Method())
+        return self._read[id(code), follows_paths]
 
     def _spend(self, steps: int) -> None:
         self._steps += steps
@@ -134,11 +141,12 @@ class ScopeLimits:
     def _calls_in(
         self, read: _Code, variables: Mapping[str, Any], helpers: Mapping[str, FunctionType]
     ) -> dict[int, Method]:
-        if id(read.code) not in self._calls:
-            calls = [call for call in read.flow.calls if call.name in helpers][:_MOST_CALLS]
-            flows = {call.at: read_call(call, helpers[call.name], variables) for call in calls}
-            self._calls[id(read.code)] = {at: flow for at, flow in flows.items() if flow}
-        return self._calls[id(read.code)]
+        calls = [call for call in read.flow.calls if call.name in helpers][:_MOST_CALLS]
+        keys = {call.at: (id(read.code), call.at, *call.arguments, *call.keywords.values()) for call in calls}
+        for call in calls:
+            if keys[call.at] not in self._calls:
+                self._calls[keys[call.at]] = read_call(call, helpers[call.name], variables)
+        return {at: flow for at, key in keys.items() if (flow := self._calls[key])}
 
     def _find_with(self, calls: dict[int, Method], read: _Code, use: Use) -> list[Limit] | None:
         """A helper that adds under a limit is judged alone. One that only makes room is written out in its caller.

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from snapdiff.inprocess.heap.bytecode import SELF, Value
+from snapdiff.inprocess.heap.bytecode import SELF, Value, parameters_of
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.limits.attributes import AttributeCapacities
-from snapdiff.inprocess.heap.limits.effects import may_add, may_change, may_limit
-from snapdiff.inprocess.heap.limits.evaluation import Bounds, Evaluator, Scope, length_of
+from snapdiff.inprocess.heap.limits.effects import may_add, may_change, may_limit, may_trim
+from snapdiff.inprocess.heap.limits.evaluation import Bounds, Evaluator, Scope
+from snapdiff.inprocess.heap.limits.examples import Examples
 from snapdiff.inprocess.heap.limits.helper_calls import with_globals
-from snapdiff.inprocess.heap.limits.places import attribute_of
+from snapdiff.inprocess.heap.limits.paths import Paths, Reached
+from snapdiff.inprocess.heap.limits.places import is_variable, may_mention
 from snapdiff.inprocess.heap.limits.scope_limits import ScopeLimits, Use, global_variables
-from snapdiff.inprocess.interpreter import classes
 from snapdiff.storage.schema import Note
 
-_NAMESPACES = (type, ModuleType, SimpleNamespace)
 _SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR  # a call of such a function runs none of it
+_TRIED_INSTANCES = 3  # before a method is taken to limit nothing. The containers of the first may be empty.
 
 
 class _Target(NamedTuple):
@@ -29,19 +30,34 @@ class _Target(NamedTuple):
     is_each: bool
 
 
-class VariableCapacities:
-    """Finds the bounded containers among the user's variables and their attributes, during one heap walk."""
+class _View(NamedTuple):
+    """A function or a call, with what it can see."""
 
-    def __init__(self, context: Context, evaluator: Evaluator, attributes: AttributeCapacities) -> None:
-        self._context, self._evaluator, self._attributes = context, evaluator, attributes
-        self._scope_limits = ScopeLimits()
+    code: CodeType
+    visible: Scope
+    helpers: dict[str, FunctionType]
+    is_running: bool
+    is_worth_reading: bool
+
+    def given(self, variables: dict[str, Any]) -> _View:
+        return self._replace(visible=Scope(self.visible | variables))
+
+
+class VariableCapacities:
+    """Finds the bounded containers that the user's code reaches from its variables, during one heap walk."""
+
+    def __init__(
+        self, context: Context, evaluator: Evaluator, attributes: AttributeCapacities, examples: Examples
+    ) -> None:
+        self._context, self._evaluator, self._attributes, self._examples = context, evaluator, attributes, examples
+        self._scope_limits, self._paths = ScopeLimits(), Paths(evaluator)
         self._bounds: dict[_Target, Bounds] = {}
         self._limited: dict[int, dict[_Target, Value]] = {}  # with their places, by the address of the code
         self._in_attributes: dict[_Target, Use] = {}
         self._helpers: dict[int, tuple[CodeType, bool]] = {}  # the code is kept, as its id is the key
         self._fillers: dict[Use, list[CodeType]] = {}
         self._other_uses: list[tuple[_Target, CodeType, Scope, Use]] = []
-        self._containers: dict[int, tuple[object, dict[str, Any]]] = {}  # an object, and those among its attributes
+        self._trimmers: dict[int, _View] = {}  # the functions that may limit what they are given, by their code
 
     def has_limits_in(self, code: CodeType) -> bool:
         return id(code) in self._limited
@@ -52,22 +68,63 @@ class VariableCapacities:
         helpers = {name: value for name, value in visible.items() if self._is_helper(value)}
         if not (helpers or may_add(code)):
             return
-        is_worth_reading = any(map(may_limit, (code, *(helper.__code__ for helper in helpers.values()))))
-        if is_running and variables and not is_worth_reading:  # it says no more than its function does
+        codes = (code, *(helper.__code__ for helper in helpers.values()))
+        view = _View(code, visible, helpers, is_running, any(map(may_limit, codes)))
+        if is_running and variables and not view.is_worth_reading:  # it says no more than its function does
             return
-        for owner, place, container, is_mapping in self._places(code, visible):
-            use, target = Use(place, is_mapping, not is_running), _Target(id(container), place[0] == "each")
-            limits = is_worth_reading and self._scope_limits.of(code, visible, use, helpers)
-            if limits and owner is not visible and self._attributes.are_added_to(owner, place, is_mapping):
+        self._judge(view, self._paths.containers(code, visible))
+        if not is_running and view.is_worth_reading and any(map(may_trim, codes)):
+            self._trimmers.setdefault(id(code), view)
+
+    def _judge(self, view: _View, reached: Iterable[Reached]) -> None:
+        code, visible, helpers = view[:3]
+        for place, container, is_mapping, owner in reached:
+            use, target = Use(place, is_mapping, not view.is_running), _Target(id(container), place[0] == "each")
+            limits = view.is_worth_reading and self._scope_limits.of(code, visible, use, helpers)
+            if limits and owner is not None and self._attributes.are_added_to(owner, place, is_mapping):
                 continue  # its own class has the last word
             if limits and (
                 bounds := self._evaluator.bounds(Scope(with_globals(visible, helpers)), place, container, limits)
             ):
                 self._bounds[target] = max(self._bounds.get(target, bounds), bounds, key=lambda some: some.capacity)
                 self._limited.setdefault(id(code), {})[target] = place
-                self._in_attributes |= {} if owner is visible else {target: use}
+                self._in_attributes |= {} if is_variable(place) else {target: use}
             elif limits != []:
                 self._other_uses.append((target, code, visible, use))
+
+    def _try_on_examples(self, view: _View) -> None:
+        """Judge a function with objects in the place of its arguments and its loop variables.
+
+        A method is given the instances of its class. Any other variable stands for each object that has a container
+        in the attribute which the function limits. `_other_fillers` makes sure that no other code fills that.
+        """
+        code, instances = view.code, self._examples.with_method(view.code)
+        first = parameters_of(code)[:1] if instances else ()
+        for count, obj in enumerate(instances, 1):
+            reached = self._paths.containers(code, own := dict.fromkeys(first, obj))
+            # The class itself is asked about the instance's own containers, but it does not read plain functions.
+            self._judge(view.given(own), (one for one in reached if view.helpers or one.owner is not obj))
+            if count >= _TRIED_INSTANCES and not self.has_limits_in(code):
+                break
+        view = view.given(dict.fromkeys(first, instances[0] if len(instances) == 1 else None))
+        for variable, attribute in self._limited_elsewhere(view):
+            for obj in self._examples.by_container.get(attribute, ()):
+                reached = self._paths.containers(code, {variable: obj})
+                self._judge(view.given({variable: obj}), (one for one in reached if one.place[2:] == (attribute,)))
+
+    def _limited_elsewhere(self, view: _View) -> Iterator[tuple[str, str]]:
+        """Yield ("player", "trail") if a function limits `player.trail`, and it is not known what `player` is."""
+        code, visible, helpers = view[:3]
+        if code.co_nlocals > bool(
+            self._examples.with_method(code)
+        ) and not self._examples.by_container.keys().isdisjoint(code.co_names):
+            for place in self._scope_limits.changed_by(code, visible):
+                match place:
+                    case ("attr", ("attr", ("self",), variable), attribute) if variable not in visible and any(
+                        self._scope_limits.of(code, visible, Use(place, is_mapping, is_shared=True), helpers)
+                        for is_mapping in (False, True)
+                    ):
+                        yield variable, attribute
 
     def _is_helper(self, value: Any) -> bool:
         """Return whether a value is a plain function of the user's that may change a container for its caller."""
@@ -80,6 +137,8 @@ class VariableCapacities:
 
     def finish(self) -> None:
         """Record the limits that were noted, except on containers to which other code adds freely."""
+        for view in self._trimmers.values():
+            self._try_on_examples(view)
         for target, code, scope, use in self._other_uses:
             if id(code) in self._limited and use.place[1] == SELF and self._scope_limits.only_adds(code, scope, use):
                 self._context.recorder.note(target.address, Note.IS_NEVER_TRIMMED, 1)
@@ -96,42 +155,19 @@ class VariableCapacities:
                 bounds.record(self._context.recorder)
 
     def _other_fillers(self, use: Use) -> list[CodeType]:
-        """Return the code that adds to an attribute of this name without a limit. Any may be handed the owner."""
+        """Return the code that adds to an attribute or a key of this name without a limit. Any may get the owner."""
         if use not in self._fillers:
-            name = attribute_of(use.place)
             self._fillers[use] = [
                 code
                 for _, code in self._context.users_code
-                if name in code.co_names
+                if may_mention(code, use.place)
                 and may_add(code)
-                and self._scope_limits.attributes_added_to(code, use) - set(self._limited.get(id(code), {}).values())
+                and self._scope_limits.added_to_like(code, use) - set(self._limited.get(id(code), {}).values())
             ]
         return self._fillers[use]
 
     def close(self) -> None:
-        self._other_uses.clear()
-        self._containers.clear()
-        self._fillers.clear()
-        self._helpers.clear()
+        for table in (self._other_uses, self._fillers, self._helpers, self._trimmers):
+            table.clear()
+        self._paths.close()
         self._scope_limits = ScopeLimits()
-
-    def _places(self, code: CodeType, visible: Scope) -> Iterator[tuple[object, Value, object, bool]]:
-        """Yield the containers that `code` may mention: each with its owner, its place, and whether it is a mapping."""
-        places_in = self._evaluator.places_in
-        for name, value in visible.items():
-            variable = ("attr", SELF, name)
-            yield from ((visible, *found) for found in places_in(variable, value, is_users=True))
-            for attribute, held in self._containers_of(value).items():
-                if attribute in code.co_names:
-                    found_there = places_in(("attr", variable, attribute), held, is_users=True)
-                    yield from ((value, *found) for found in found_there)
-
-    def _containers_of(self, obj: object) -> dict[str, Any]:
-        if id(obj) not in self._containers:
-            is_record = classes.is_written_in_python(type(obj)) or any(type(obj) is cls for cls in _NAMESPACES)
-            fields = self._evaluator.fields(obj) if is_record and length_of(obj) is None else {}
-            self._containers[id(obj)] = (
-                obj,
-                {name: one for name, one in fields.items() if length_of(one) or self._evaluator.rows_of(one)},
-            )
-        return self._containers[id(obj)][1]

@@ -1,0 +1,141 @@
+"""Limits on containers that code reaches through other objects, and limits that it looks up in its settings."""
+
+import textwrap
+
+import pytest
+
+import snapdiff
+from tests.support.container_cases import as_functions, as_methods, names_in
+from tests.support.programs import every_python, record, slow
+
+pytestmark = slow
+
+PRELUDE = """
+import collections, itertools, os, types
+LIMIT, steps = 5000, []
+def new():
+    return os.urandom(500)
+class Plain:
+    def __init__(self, **fields):
+        vars(self).update(fields)
+def push(items, entry):
+    items.append(entry)
+    if len(items) > LIMIT: items.pop(0)
+def step(n):
+    for one in steps:
+        one(n)
+"""
+# Each is the value of `xs` and the body of a function of `n`. NAME becomes a name that no other case has.
+KEYED, NESTED, SEVERAL = "{'NAME': [], 'other': []}", "Plain(part=Plain(NAME=[]))", "[Plain(NAME=[]), Plain(NAME=[])]"
+BOUNDED = {
+    "key": (KEYED, "xs['NAME'].append(new())\nif len(xs['NAME']) > LIMIT: xs['NAME'].pop(0)"),
+    "key_sliced": (KEYED, "xs['NAME'].append(new())\nxs['NAME'] = xs['NAME'][-LIMIT:]"),
+    "nested": (NESTED, "xs.part.NAME.append(new())\ndel xs.part.NAME[:-LIMIT]"),
+    "alias": (NESTED, "log = xs.part.NAME\nlog.append(new())\nif len(log) > LIMIT: del log[0]"),
+    "each_player": (SEVERAL, "for p in xs:\n p.NAME.append(new())\n if len(p.NAME) > LIMIT: p.NAME.pop(0)"),
+    "handed_on": (NESTED, "push(xs.part.NAME, new())"),
+    "periodic": ("[]", "xs.append(new()); used += 1\nif used % LIMIT == 0: xs.clear()"),
+    "periodic_by_length": ("[]", "xs.append(new())\nif not len(xs) % LIMIT: del xs[:]"),
+}  # fmt: skip
+LEAKING = {
+    "another_key": (KEYED, "xs['NAME'].append(new())\nif len(xs['other']) > LIMIT: xs['other'].pop(0)"),
+    "any_key": (KEYED, "k = min(xs)\nxs[k].append(new())\nif n < 0: xs['NAME'].append(0); del xs['NAME'][:-LIMIT]"),
+    "by_get": (KEYED, "xs.get('NAME').append(new())\nif n < 0: xs['NAME'].append(0); del xs['NAME'][:-LIMIT]"),
+    "cuts_a_copy": (NESTED, "log = xs.part.NAME\nlog.append(new())\nlog = log[-LIMIT:]"),
+    "last_player": (SEVERAL, "for p in xs: p.NAME.append(new())\np.NAME = p.NAME[-LIMIT:]"),
+    "first_player": (SEVERAL, "p = next(iter(xs))\ndel p.NAME[:-LIMIT]\nfor p in xs: p.NAME.append(new())"),
+    "drops_one_in_many": ("[]", "xs.append(new()); used += 1\nif used % LIMIT == 0: xs.pop(0)"),
+    "never_gets_there": ("[]", "xs.append(new()); used = used % 20 + 1\nif used % LIMIT == 0: xs.clear()"),
+}  # fmt: skip
+
+
+def program_of(cases):
+    def named(prefix):
+        return {name: [text.replace("NAME", prefix + name.upper()) for text in case] for name, case in cases.items()}
+
+    return PRELUDE + as_functions(named("F_")) + as_methods(named("M_"))
+
+
+@every_python
+def test_container_behind_keys_attributes_or_a_loop_variable_has_its_limit(tmp_path, interpreter):
+    report = snapdiff.diff(*record(tmp_path, program_of(BOUNDED), interpreter=interpreter))
+    assert names_in(report.findings) == set()
+    assert report.bounded
+    for found in report.bounded:
+        assert f"limited to {10 if 'each_player' in found.holder else 5},000 entries" in found.title
+
+
+@every_python
+def test_code_that_trims_some_other_container_leaks(tmp_path, interpreter):
+    report = snapdiff.diff(*record(tmp_path, program_of(LEAKING), interpreter=interpreter))
+    assert names_in(report.findings) == {*LEAKING, *(f"{name}_owner" for name in LEAKING)}
+
+
+SHARED = """
+class Textures:
+    loaded, MOST = {}, LIMIT
+    @classmethod
+    def get(cls, key):
+        if len(cls.loaded) >= cls.MOST:
+            cls.loaded.pop(next(iter(cls.loaded)))
+        cls.loaded[key] = new()
+class Sounds:
+    recent = collections.OrderedDict()
+    def play(self, key):
+        self.recent[key] = new()
+        if len(self.recent) > LIMIT:
+            self.recent.popitem(last=False)
+class Console:
+    def __init__(self):
+        self.lines = []
+    def write(self, n):
+        push(self.lines, new())
+def move(player):
+    player.trail.append(new())
+    if len(player.trail) > player.longest:
+        player.trail.pop(0)
+def remember(entry, most=LIMIT):
+    history.append(entry)
+    del history[:-most]
+hero, history, sounds, console = Plain(trail=[], longest=LIMIT), [], Sounds(), Console()
+steps += [Textures.get, sounds.play, console.write, lambda n: move(hero), lambda n: remember(new())]
+"""
+FILLERS = """
+def preload(cls, n): cls.loaded[-n] = new()
+def replay(player, n): player.recent[-n] = new()
+def teleport(player): trail = player.trail; trail.append(new())
+steps += [lambda n: preload(Textures, n), lambda n: replay(sounds, n), lambda n: teleport(hero)]
+steps += [lambda n: history.append(new()), lambda n: console.lines.append(new())]
+"""
+
+
+@every_python
+@pytest.mark.parametrize("fillers", ["", FILLERS], ids=["alone", "beside other code that fills it"])
+def test_limit_in_a_class_method_or_on_an_argument_counts_unless_other_code_fills_it(tmp_path, interpreter, fillers):
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + SHARED + fillers, interpreter=interpreter))
+    names = {"Textures", "Sounds", "hero", "history", "console"}
+    assert (names_in(report.findings), names_in(report.bounded)) == ((names, set()) if fillers else (set(), names))
+
+
+def test_loop_that_flushes_every_so_many_steps_has_a_limit_even_while_it_flushes(tmp_path):
+    source = """
+    def train():
+        losses = []
+        for t in itertools.count():
+            losses.append(new())
+            if (t + 1) % 400 == 0:
+                yield
+                losses = []
+            yield
+    steps.append(lambda n, loop=train(): next(loop))
+    """
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
+    assert not report.findings and "limited to 400 entries" in report.bounded[0].title
+
+
+def test_method_that_moves_what_it_evicts_into_a_global_leaks(tmp_path):
+    body = "xs.append(new())\nif len(xs) > LIMIT: {}; xs = xs[-9:]"
+    cases = {"listed": "OLD.extend(xs[:-9])", "keyed": "BY_STEP[n] = xs[:-9]", "shown": "print(xs[:-9])"}
+    source = as_methods({name: ("[]", body.format(case)) for name, case in cases.items()})
+    report = snapdiff.diff(*record(tmp_path, f"{PRELUDE}OLD, BY_STEP = [], {{}}\n{source}"))
+    assert (names_in(report.findings), names_in(report.bounded)) == ({"listed_owner", "keyed_owner"}, {"shown_owner"})
