@@ -131,7 +131,7 @@ class Note(IntEnum):
     INFERRED_FROM = 15  # the `Inference` behind a capacity that is not declared, and so may be no real limit
     IS_NEVER_TRIMMED = 16  # 1 for a container that code only adds to, while it keeps another within a limit
     EXPIRED_BY = 17  # index into the table of names: the function that drops the container's old entries, if named
-    TRIMMED_AT = 18  # the length beyond which the user's JavaScript drops entries from a container of this name
+    TRIMMED_AT = 18  # the length at which the user's code trims a container: in JavaScript, one of this name
     LINE = 19  # the line of its script at which a JavaScript function is defined
     SAMPLE_BIRTH = 20  # of the sample that stands for lost objects, counted as in the column of births
     ROW_WIDTH = 21  # the cells in each row of an array whose rows are limited

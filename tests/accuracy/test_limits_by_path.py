@@ -139,3 +139,26 @@ def test_method_that_moves_what_it_evicts_into_a_global_leaks(tmp_path):
     source = as_methods({name: ("[]", body.format(case)) for name, case in cases.items()})
     report = snapdiff.diff(*record(tmp_path, f"{PRELUDE}OLD, BY_STEP = [], {{}}\n{source}"))
     assert (names_in(report.findings), names_in(report.bounded)) == ({"listed_owner", "keyed_owner"}, {"shown_owner"})
+
+
+@every_python
+def test_trim_in_another_function_makes_a_suspect_only_if_it_is_used_and_not_outgrown(tmp_path, interpreter):
+    cases = {  # the body of `tidy`, and whether any code calls it
+        "sliced": ("self.xs = self.xs[-LIMIT:]", True),
+        "popped": ("while len(self.xs) > LIMIT: self.xs.pop(0)", True),
+        "unused": ("self.xs = self.xs[-LIMIT:]", False),
+        "outgrown": ("self.xs = self.xs[-50:]", True),
+        "archived": ("while len(self.xs) > LIMIT: self.old.append(self.xs.pop(0))", True),
+        "only_warns": ("if len(self.xs) > LIMIT: print(self.xs[-1:])", True),
+    }
+    source = "".join(
+        f"class Of_{name}(Plain):\n def add(self, n): self.xs.append(new())\n def tidy_{name}(self):\n  {body}\n"
+        f"{name} = Of_{name}(xs=[], old=[])\nsteps.append({name}.add)\n"
+        + f"steps.append(lambda n: n < 0 and {name}.tidy_{name}())\n"
+        * is_used
+        for name, (body, is_used) in cases.items()
+    )
+    findings = snapdiff.diff(*record(tmp_path, PRELUDE + source, interpreter=interpreter)).findings
+    suspects = [found for found in findings if found.trend == "unknown"]
+    assert (names_in(findings), names_in(suspects)) == (set(cases), {"sliced", "popped"})
+    assert all("trims xs at 5,000 entries" in found.advice for found in suspects)

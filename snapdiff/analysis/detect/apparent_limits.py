@@ -1,4 +1,4 @@
-"""Finds signs that a JavaScript container has a limit. They prove none, so they only keep a leak from being sure."""
+"""Finds signs that a container has a limit. They prove none, so they only keep a leak from being sure."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from snapdiff.analysis.detect.authors import outermost_library_object
 from snapdiff.analysis.detect.blame import Suspect
+from snapdiff.analysis.detect.bounds import unbounded_holders
 from snapdiff.analysis.detect.leaks import Leak
 from snapdiff.model.arrays import NONE
 from snapdiff.storage.schema import Note, Root
@@ -27,11 +28,13 @@ def trimmed_at(leak: Leak) -> int | None:
 
 
 def _trimmed_at(part: Suspect) -> int | None:
-    """The code is matched by name, so only one class of the user's may have a container of that name."""
     tree, snapshot = part.growth.tree, part.growth.snapshot
     containers, held = np.unique(tree.host[part.containers], return_counts=True)
     if not len(containers) or ((limits := snapshot.noted(Note.TRIMMED_AT, containers)) == NONE).any():
         return None
+    if snapshot.about.runtime == "cpython":
+        return None if unbounded_holders(part) else int(limits.max())
+    # JavaScript is matched by name, so only one class of the user's may have a container of that name.
     named = snapshot.notes[Note.TRIMMED_AT].objects
     named = named[(tree.claimed_as[named] == tree.claimed_as[containers[0]]) & (tree.kind_of[named] == Root.USER)]
     owner_types = np.unique(snapshot.type_of[tree.host[tree.objects.parents[named]]])

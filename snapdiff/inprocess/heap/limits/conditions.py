@@ -11,6 +11,7 @@ from snapdiff.inprocess.heap.limits.effects import ONE, ZERO, added_by, copied_f
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 Edge = tuple[int, int]
+Test = tuple[int, int, int]  # the place of a branch, and where it goes when the container is full and when it is not
 
 
 class Limit(NamedTuple):
@@ -23,9 +24,9 @@ class Limit(NamedTuple):
     way: int = 0  # limits with one number hold together. Others may each hold for only some of the adds.
 
 
-def length_tests(flow: Method) -> dict[Limit, list[tuple[int, int, int]]]:
-    """Return the branches that compare a length with each limit: their places, and where they go when full and not."""
-    tests: dict[Limit, list[tuple[int, int, int]]] = {}
+def length_tests(flow: Method) -> dict[Limit, list[Test]]:
+    """Return the branches that compare a length with each limit."""
+    tests: dict[Limit, list[Test]] = {}
     totals = {one.target: amount != ONE for one in flow.effects if (amount := added_by(one))}  # whether of sizes
     for at, condition, if_true, if_false in flow.branches:
         match _as_comparison(condition):

@@ -1,13 +1,16 @@
-"""Keeps a few instances of each of the user's classes, to try code on whose variables are not known."""
+"""Keeps a few of the instances, closures and calls of each piece of the user's code, which show what it can see."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from types import CodeType, FunctionType
 from typing import Any
 
-from snapdiff.inprocess.heap.limits.evaluation import Evaluator
+from snapdiff.inprocess.heap.bytecode import parameters_of
+from snapdiff.inprocess.heap.limits.evaluation import Evaluator, Scope, length_of
+from snapdiff.inprocess.heap.limits.scope_limits import global_variables
 from snapdiff.inprocess.interpreter import classes
 
 EXAMPLES = 100  # of the calls, closures or instances that share some code
@@ -19,10 +22,43 @@ class Examples:
     def __init__(self, evaluator: Evaluator) -> None:
         self._evaluator = evaluator
         self._of_class: defaultdict[int, list[Any]] = defaultdict(list)
+        self._views: defaultdict[int, list[tuple[dict[str, Any], dict[str, Any]]]] = defaultdict(list)  # by code
+        self._running: set[int] = set()
 
-    def add(self, batch: list[Any]) -> None:
+    def add_code(self, code: CodeType, scope: dict[str, Any], variables: dict[str, Any], is_running: bool) -> None:
+        """Note a function or a call, with its globals and its other variables."""
+        if len(views := self._views[id(code)]) < EXAMPLES:
+            views.append((scope, variables))
+        if is_running:
+            self._running.add(id(code))
+
+    def add_instances(self, batch: list[Any]) -> None:
         instances = self._of_class[id(type(batch[0]))]
         instances += batch[: EXAMPLES - len(instances)]
+
+    def scopes(self, code: CodeType) -> Iterator[Scope]:
+        """Yield the variables of each closure and call of some code, and of a method on each instance."""
+        views, instances = self._views[id(code)], self.with_method(code)
+        yield from (Scope(global_variables(code, scope) | variables) for scope, variables in views)
+        first = parameters_of(code)[:1] if instances else ()
+        (scope, variables), *_ = views
+        yield from (Scope(global_variables(code, scope) | variables | dict.fromkeys(first, obj)) for obj in instances)
+
+    def is_running(self, code: CodeType) -> bool:
+        return id(code) in self._running
+
+    def sees_data(self, code: CodeType) -> bool:
+        """Return whether `code` has an instance, variables, or a global that may lead to a container."""
+        if id(code) not in self._views:
+            return False
+        scope, variables = self._views[id(code)][-1]
+        values = global_variables(code, scope).values()
+        has_globals = any(length_of(value) or classes.is_written_in_python(type(value)) for value in values)
+        return has_globals or bool(variables or self.with_method(code)) or self.is_running(code)
+
+    def is_global(self, code: CodeType) -> bool:
+        functions = (dict.get(scope, code.co_name) for scope, _ in self._views.get(id(code), ())[:1])
+        return any(type(function) is FunctionType and function.__code__ is code for function in functions)
 
     def with_method(self, code: CodeType) -> list[Any]:
         return self._by_method.get(id(code), [])
@@ -51,5 +87,6 @@ class Examples:
 
     def close(self) -> None:
         self._of_class.clear()
+        self._views.clear()
         for name in ("by_container", "_by_method"):
             vars(self).pop(name, None)

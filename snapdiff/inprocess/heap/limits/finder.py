@@ -16,8 +16,8 @@ from snapdiff.inprocess.heap.limits.attributes import AttributeCapacities
 from snapdiff.inprocess.heap.limits.effects import may_add, may_limit
 from snapdiff.inprocess.heap.limits.evaluation import Evaluator
 from snapdiff.inprocess.heap.limits.examples import Examples
-from snapdiff.inprocess.heap.limits.expiring import ExpiringContainers
 from snapdiff.inprocess.heap.limits.helper_calls import defaults_of
+from snapdiff.inprocess.heap.limits.sweeps import Sweeps
 from snapdiff.inprocess.heap.limits.variables import VariableCapacities
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.storage.schema import Origin
@@ -49,7 +49,6 @@ class LimitFinder:
         self._attributes = AttributeCapacities(context, evaluator)
         self._examples = Examples(evaluator)
         self._variables = VariableCapacities(context, evaluator, self._attributes, self._examples)
-        self._expiring = ExpiringContainers(context, evaluator, self._examples)
         self._times_seen: Counter[int] = Counter()  # by the address of the code
 
     def recorder_for(self, cls: type) -> Callable[[list[Any]], bool] | None:
@@ -72,16 +71,18 @@ class LimitFinder:
     def finish(self) -> None:
         """Record what is known only once every object has been seen."""
         attempt(VariableCapacities.finish, self._variables)
-        attempt(ExpiringContainers.finish, self._expiring)
+        sweeps = Sweeps(self._context, self._evaluator, self._examples, self._variables.scope_limits)
+        attempt(Sweeps.mark_expiring, sweeps)
+        attempt(Sweeps.mark_trimmed, sweeps)
 
     def close(self) -> None:
         """Drop the classes, the code and the variables that were read."""
-        for part in (self._evaluator, self._attributes, self._examples, self._variables, self._expiring):
+        for part in (self._evaluator, self._attributes, self._examples, self._variables):
             part.close()
 
     def _record_instances(self, batch: list[Any], is_users: bool) -> bool:
         if is_users:
-            self._examples.add(batch)
+            self._examples.add_instances(batch)
         return self._attributes.record(batch, is_users)
 
     def _record_functions(self, batch: list[FunctionType]) -> bool:
@@ -98,5 +99,5 @@ class LimitFinder:
         return self._times_seen[id(code)] <= _MANY_CALLS or self._variables.has_limits_in(code)
 
     def _record_code(self, code: CodeType, scope: dict[str, Any], variables: dict[str, Any], is_running: bool) -> None:
-        self._expiring.add_code(code, scope, variables, is_running)
+        self._examples.add_code(code, scope, variables, is_running)
         self._variables.add_code(code, scope, variables, is_running)

@@ -21,6 +21,7 @@ from snapdiff.inprocess.heap.bytecode import ASSIGN, LOOP, NOTHING, SELF, UNKNOW
 from snapdiff.inprocess.heap.limits.conditions import (
     Edge,
     Limit,
+    Test,
     edges_where,
     edges_where_already_evicted,
     edges_where_empty,
@@ -67,17 +68,38 @@ class Rules:
         """Return the limits under which a method adds, [] if it only replaces entries, and None if it does neither."""
         if not self.adds_in(flow):
             return None
-        flow = copy(flow)
-        flow.effects = [*flow.effects, *cuts_by_loops(flow, self.container, self._spend)]
-        evictions = [one for one in flow.effects if evicts(one, self.container) and not self._may_rejoin(flow, one)]
-        keys = {one.argument for one in evictions}
-        if any(self._fills_another(one) and self._is_given_evicted(one, keys) for one in flow.effects):
-            evictions = []
+        flow, evictions = self._with_evictions(flow)
         found = [*self._tested(flow, evictions), *self._wrapped(flow), *self._sliced(flow, evictions)]
         way = hash(tuple(found))
         found = [one._replace(entries=as_setting(one.entries), measured=as_setting(one.measured)) for one in found]
         limits = [limit._replace(way=way) for limit in found if self._is_fixed(limit.entries)]
         return limits if limits or self._covers(flow, list(filter(surely_removes, evictions)), set()) else None
+
+    def trimmed_at(self, flow: Method) -> list[Value]:
+        """Return the lengths at which a method that adds nothing evicts, on at least some of its paths."""
+        if self.adds_in(flow):
+            return []
+        flow, evictions = self._with_evictions(flow)
+        lengths = [*filter(None, map(kept_by, evictions))]
+        for limit, tests in length_tests(flow).items():
+            if limit.measured == self.container:
+                when_full, with_room = self._after(flow, tests)
+                lengths += [limit.entries] * any(one.at in when_full and one.at not in with_room for one in evictions)
+        return list(filter(self._is_fixed, map(as_setting, lengths)))
+
+    def _with_evictions(self, flow: Method) -> tuple[Method, list[Effect]]:
+        """Return a method with its loops of evictions as slices, and the effects by which entries go for good."""
+        flow = copy(flow)
+        flow.effects = [*flow.effects, *cuts_by_loops(flow, self.container, self._spend)]
+        evictions = [one for one in flow.effects if evicts(one, self.container) and not self._may_rejoin(flow, one)]
+        keys = {one.argument for one in evictions}
+        are_kept = any(self._fills_another(one) and self._is_given_evicted(one, keys) for one in flow.effects)
+        return flow, [] if are_kept else evictions
+
+    def _after(self, flow: Method, tests: list[Test], cuts: Container[Edge] = ()) -> tuple[set[int], set[int]]:
+        """Return the places after the tests of one limit when the container is full, and those when it has room."""
+        places, when_full, with_room = map(list, zip(*tests, strict=True))
+        return self._reach(flow, when_full, {*places}), self._reach(flow, with_room, {*places}, cuts)
 
     def _reach(
         self, flow: Method, starts: list[int] | None, barriers: Container[int] = (), cuts: Container[Edge] = ()
@@ -155,9 +177,7 @@ class Rules:
             # As in `while len(items) > most or total > budget`, another limit may evict while this one has room.
             is_other = (other.is_weighed != limit.is_weighed for other in all_tests)
             others = {(at, if_full) for some in compress(all_tests.values(), is_other) for at, if_full, _ in some}
-            places = {at for at, _, _ in tests}
-            when_full = self._reach(flow, [if_full for _, if_full, _ in tests], places)
-            with_room = self._reach(flow, [if_room for _, _, if_room in tests], places, others)
+            when_full, with_room = self._after(flow, tests, others)
             only_when_full = [one for one in flow.effects if one.at in when_full and one.at not in with_room]
             if limit.is_counted and not self._stays_counted(flow, limit, only_when_full):
                 continue

@@ -7,6 +7,7 @@ is judged as a method would be. A container has a limit only if no other loop or
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -26,7 +27,7 @@ from snapdiff.inprocess.heap.limits.conditions import Limit, measured_in
 from snapdiff.inprocess.heap.limits.effects import evicts, is_add, may_make_room, only_add
 from snapdiff.inprocess.heap.limits.evaluation import is_called_by_name
 from snapdiff.inprocess.heap.limits.helper_calls import read_call
-from snapdiff.inprocess.heap.limits.places import as_assignment, is_variable, may_be, place_of, seen_from
+from snapdiff.inprocess.heap.limits.places import as_assignment, is_entry, is_variable, may_be, place_of, seen_from
 from snapdiff.inprocess.heap.limits.rules import Rules, TooMuchWork
 
 _MOST_STEPS = 500_000  # for one variable of one function
@@ -106,6 +107,18 @@ class ScopeLimits:
     def only_adds(self, code: CodeType, variables: Mapping[str, Any], use: Use) -> bool:
         """Return whether `code` adds to a container and never removes from it."""
         return only_add(self._code(code, variables, use.place).effects.get(use.place, []), use.is_mapping)
+
+    def trims_in(self, code: CodeType, variables: Mapping[str, Any]) -> list[tuple[Value, Value]]:
+        """Return each place that `code` trims without adding to it, with the length at which it does so."""
+        self._steps, flow = 0, self._read_as(code, variables, follows_paths=True).flow
+        changes = (one for effect in flow.effects for one in (effect, as_assignment(effect)))
+        places = dict.fromkeys(one.target for one in changes if evicts(one, one.target))
+        found: list[tuple[Value, Value]] = []
+        with suppress(TooMuchWork):
+            for place in (place_of(one) if is_entry(one) else one for one in places):
+                rules = Rules(self._spend, _fixed_in(flow), place, is_mapping=True)
+                found += [(place, entries) for entries in rules.trimmed_at(seen_from(flow, place))]
+        return found
 
     def changed_by(self, code: CodeType, variables: Mapping[str, Any]) -> list[Value]:
         return list(self._read_as(code, variables, follows_paths=True).effects)

@@ -64,6 +64,7 @@ RUNTIME = Runtime(
         schedulers.unfinished_calls,
         containers.chain_under_limit,
         containers.expiring,
+        containers.trimmed_elsewhere,
         hidden_state.default_argument,
         hidden_state.cycle,
         hidden_state.tee,

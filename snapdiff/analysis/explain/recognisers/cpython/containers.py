@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from snapdiff.analysis.detect.apparent_limits import trimmed_at
 from snapdiff.analysis.detect.hidden_entries import times_as_long
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import Evidence
@@ -126,6 +127,18 @@ def expiring(evidence: Evidence) -> Diagnosis | None:
         f"{subject} pile up, and may only be waiting to expire",
         "If they should be gone by now, find out why it does not run, or misses them.",
         reason=f"{code} has code that drops the old entries of {evidence.holder_name}.",
+    )
+
+
+def trimmed_elsewhere(evidence: Evidence) -> Diagnosis | None:
+    if not evidence.seems_limited or (limit := trimmed_at(evidence.leak)) is None:
+        return None
+    return Diagnosis(
+        "cache" if evidence.container_is_a(*_MAPPINGS) else "container",
+        f"{evidence.subject} pile up in a {evidence.container_name} that seems to have a limit",
+        "Nothing to fix, if it does run and that size suits the machine.",
+        reason=f"A function of yours trims {evidence.holder_name} at {limit:,} entries, but it may not always run.",
+        is_users=True,
     )
 
 
