@@ -9,7 +9,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from snapdiff.inprocess.heap.bytecode import parameters_of
-from snapdiff.inprocess.heap.limits.evaluation import Evaluator, Scope, length_of
+from snapdiff.inprocess.heap.limits.evaluation import Evaluator, Scope
 from snapdiff.inprocess.heap.limits.scope_limits import global_variables
 from snapdiff.inprocess.interpreter import classes
 
@@ -38,23 +38,14 @@ class Examples:
 
     def scopes(self, code: CodeType) -> Iterator[Scope]:
         """Yield the variables of each closure and call of some code, and of a method on each instance."""
-        views, instances = self._views[id(code)], self.with_method(code)
-        yield from (Scope(global_variables(code, scope) | variables) for scope, variables in views)
-        first = parameters_of(code)[:1] if instances else ()
-        (scope, variables), *_ = views
-        yield from (Scope(global_variables(code, scope) | variables | dict.fromkeys(first, obj)) for obj in instances)
+        views = [Scope(global_variables(code, scope) | variables) for scope, variables in self._views.get(id(code), ())]
+        yield from views
+        if views and (instances := self.with_method(code)):
+            first = parameters_of(code)[:1]
+            yield from (Scope(views[0] | dict.fromkeys(first, obj)) for obj in instances)
 
     def is_running(self, code: CodeType) -> bool:
         return id(code) in self._running
-
-    def sees_data(self, code: CodeType) -> bool:
-        """Return whether `code` has an instance, variables, or a global that may lead to a container."""
-        if id(code) not in self._views:
-            return False
-        scope, variables = self._views[id(code)][-1]
-        values = global_variables(code, scope).values()
-        has_globals = any(length_of(value) or classes.is_written_in_python(type(value)) for value in values)
-        return has_globals or bool(variables or self.with_method(code)) or self.is_running(code)
 
     def is_global(self, code: CodeType) -> bool:
         functions = (dict.get(scope, code.co_name) for scope, _ in self._views.get(id(code), ())[:1])

@@ -17,6 +17,8 @@ from snapdiff.inprocess.heap.limits.effects import may_add, may_limit
 from snapdiff.inprocess.heap.limits.evaluation import Evaluator
 from snapdiff.inprocess.heap.limits.examples import Examples
 from snapdiff.inprocess.heap.limits.helper_calls import defaults_of
+from snapdiff.inprocess.heap.limits.paths import Paths
+from snapdiff.inprocess.heap.limits.scope_limits import ScopeLimits
 from snapdiff.inprocess.heap.limits.sweeps import Sweeps
 from snapdiff.inprocess.heap.limits.variables import VariableCapacities
 from snapdiff.inprocess.interpreter import classes
@@ -47,8 +49,10 @@ class LimitFinder:
     def __init__(self, context: Context, evaluator: Evaluator) -> None:
         self._context, self._evaluator = context, evaluator
         self._attributes = AttributeCapacities(context, evaluator)
-        self._examples = Examples(evaluator)
-        self._variables = VariableCapacities(context, evaluator, self._attributes, self._examples)
+        self._examples, self._scope_limits, self._paths = Examples(evaluator), ScopeLimits(), Paths(evaluator)
+        self._variables = VariableCapacities(
+            context, evaluator, self._attributes, self._examples, self._scope_limits, self._paths
+        )
         self._times_seen: Counter[int] = Counter()  # by the address of the code
 
     def recorder_for(self, cls: type) -> Callable[[list[Any]], bool] | None:
@@ -71,13 +75,20 @@ class LimitFinder:
     def finish(self) -> None:
         """Record what is known only once every object has been seen."""
         attempt(VariableCapacities.finish, self._variables)
-        sweeps = Sweeps(self._context, self._evaluator, self._examples, self._variables.scope_limits)
+        sweeps = Sweeps(self._context, self._evaluator, self._examples, self._scope_limits, self._paths)
         attempt(Sweeps.mark_expiring, sweeps)
         attempt(Sweeps.mark_trimmed, sweeps)
 
     def close(self) -> None:
         """Drop the classes, the code and the variables that were read."""
-        for part in (self._evaluator, self._attributes, self._examples, self._variables):
+        for part in (
+            self._evaluator,
+            self._attributes,
+            self._examples,
+            self._scope_limits,
+            self._paths,
+            self._variables,
+        ):
             part.close()
 
     def _record_instances(self, batch: list[Any], is_users: bool) -> bool:

@@ -134,6 +134,10 @@ class ScopeLimits:
         effects = (effect for place in places for effect in seen_from(flow, place).effects if effect.target == place)
         return {effect.target for effect in effects if is_add(effect, use.is_mapping)} if flow.successors else {UNKNOWN}
 
+    def close(self) -> None:
+        for table in (self._read, self._limits, self._calls):
+            table.clear()
+
     def _code(self, code: CodeType, variables: Mapping[str, Any], place: Value) -> _Code:
         read = self._read_as(code, variables, follows_paths=place[:2] != ("attr", SELF))
         return read if place[0] == "attr" else _Code(code, seen_from(read.flow, place))

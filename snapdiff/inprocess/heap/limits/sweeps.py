@@ -16,6 +16,7 @@ from snapdiff.inprocess.heap.limits.effects import may_limit, may_trim
 from snapdiff.inprocess.heap.limits.evaluation import Evaluator, Scope, entries_of, length_of
 from snapdiff.inprocess.heap.limits.examples import EXAMPLES, Examples
 from snapdiff.inprocess.heap.limits.expiry import expiries_in, is_a_clock, may_expire, may_sweep, names_in
+from snapdiff.inprocess.heap.limits.paths import Paths
 from snapdiff.inprocess.heap.limits.scope_limits import ScopeLimits
 from snapdiff.inprocess.heap.line_names import loaded_names
 from snapdiff.storage.schema import Note
@@ -26,13 +27,15 @@ _LONGEST = 10**8  # beyond this, a length is only a guard, since memory runs out
 class Sweeps:
     """Reads the user's code once all of it is known. Only the containers of the examples are marked."""
 
-    def __init__(self, context: Context, evaluator: Evaluator, examples: Examples, scope_limits: ScopeLimits) -> None:
-        self._evaluator, self._examples, self._scope_limits = evaluator, examples, scope_limits
+    def __init__(
+        self, context: Context, evaluator: Evaluator, examples: Examples, scope_limits: ScopeLimits, paths: Paths
+    ) -> None:
+        self._evaluator, self._examples, self._scope_limits, self._paths = evaluator, examples, scope_limits, paths
         self._recorder, self._codes = context.recorder, [code for _, code in context.users_code]
 
     def mark_expiring(self) -> None:
         """Note the function that drops a container's old entries. A few marks speak for all at their path."""
-        sweeps = [code for code in self._codes if may_sweep(code) and self._examples.sees_data(code)]
+        sweeps = [code for code in self._codes if may_sweep(code) and self._reaches_a_container(code)]
         used = set().union(*map(names_in, sweeps))
         called = (code for code in self._codes if code.co_name in used and is_a_clock(code))
         clocks = {"." * (not self._examples.is_global(code)) + code.co_name for code in called}
@@ -49,7 +52,7 @@ class Sweeps:
     def mark_trimmed(self) -> None:
         """Note the length to which code cuts a container, unless it has outgrown that."""
         cutters = (code for code in self._codes if may_trim(code) and may_limit(code))
-        views = ((code, next(self._examples.scopes(code))) for code in cutters if self._examples.sees_data(code))
+        views = ((code, next(self._examples.scopes(code))) for code in cutters if self._reaches_a_container(code))
         found = [(code, trim) for code, visible in views for trim in self._scope_limits.trims_in(code, visible)]
         may_run, marks = self._may_run([code for code, _ in found]), dict[int, int]()
         for code, (place, entries) in found:
@@ -59,6 +62,9 @@ class Sweeps:
                     marks[id(container)] = max(int(most), marks.get(id(container), 0))
         for address, most in marks.items():
             self._recorder.note(address, Note.TRIMMED_AT, most)
+
+    def _reaches_a_container(self, code: CodeType) -> bool:
+        return any(any(self._paths.containers(code, visible)) for visible in self._examples.scopes(code))
 
     def _may_run(self, codes: list[CodeType]) -> set[int]:
         """Return the addresses of those that run or are used. A sweep that nothing calls often causes a leak."""

@@ -47,10 +47,16 @@ class VariableCapacities:
     """Finds the bounded containers that the user's code reaches from its variables, during one heap walk."""
 
     def __init__(
-        self, context: Context, evaluator: Evaluator, attributes: AttributeCapacities, examples: Examples
+        self,
+        context: Context,
+        evaluator: Evaluator,
+        attributes: AttributeCapacities,
+        examples: Examples,
+        scope_limits: ScopeLimits,
+        paths: Paths,
     ) -> None:
         self._context, self._evaluator, self._attributes, self._examples = context, evaluator, attributes, examples
-        self.scope_limits, self._paths = ScopeLimits(), Paths(evaluator)
+        self._scope_limits, self._paths = scope_limits, paths
         self._bounds: dict[_Target, Bounds] = {}
         self._limited: dict[int, dict[_Target, Value]] = {}  # with their places, by the address of the code
         self._in_attributes: dict[_Target, Use] = {}
@@ -80,7 +86,7 @@ class VariableCapacities:
         code, visible, helpers = view[:3]
         for place, container, is_mapping, owner in reached:
             use, target = Use(place, is_mapping, not view.is_running), _Target(id(container), place[0] == "each")
-            limits = view.is_worth_reading and self.scope_limits.of(code, visible, use, helpers)
+            limits = view.is_worth_reading and self._scope_limits.of(code, visible, use, helpers)
             if limits and owner is not None and self._attributes.are_added_to(owner, place, is_mapping):
                 continue  # its own class has the last word
             if limits and (
@@ -117,10 +123,10 @@ class VariableCapacities:
         code, visible, helpers = view[:3]
         has_other_variables = code.co_nlocals > bool(self._examples.with_method(code))
         if has_other_variables and not self._examples.by_container.keys().isdisjoint(code.co_names):
-            for place in self.scope_limits.changed_by(code, visible):
+            for place in self._scope_limits.changed_by(code, visible):
                 match place:
                     case ("attr", ("attr", ("self",), variable), attribute) if variable not in visible and any(
-                        self.scope_limits.of(code, visible, Use(place, is_mapping, is_shared=True), helpers)
+                        self._scope_limits.of(code, visible, Use(place, is_mapping, is_shared=True), helpers)
                         for is_mapping in (False, True)
                     ):
                         yield variable, attribute
@@ -139,10 +145,10 @@ class VariableCapacities:
         for view in self._trimmers.values():
             self._try_on_examples(view)
         for target, code, scope, use in self._other_uses:
-            if id(code) in self._limited and use.place[1] == SELF and self.scope_limits.only_adds(code, scope, use):
+            if id(code) in self._limited and use.place[1] == SELF and self._scope_limits.only_adds(code, scope, use):
                 self._context.recorder.note(target.address, Note.IS_NEVER_TRIMMED, 1)
             is_in_doubt = target in self._bounds and target not in self._limited.get(id(code), ())
-            if is_in_doubt and self.scope_limits.of(code, scope, use, {}) != []:
+            if is_in_doubt and self._scope_limits.of(code, scope, use, {}) != []:
                 del self._bounds[target]
         for target, bounds in self._bounds.items():
             if target not in self._in_attributes or not self._other_fillers(self._in_attributes[target]):
@@ -161,12 +167,10 @@ class VariableCapacities:
                 for _, code in self._context.users_code
                 if may_mention(code, use.place)
                 and may_add(code)
-                and self.scope_limits.added_to_like(code, use) - set(self._limited.get(id(code), {}).values())
+                and self._scope_limits.added_to_like(code, use) - set(self._limited.get(id(code), {}).values())
             ]
         return self._fillers[use]
 
     def close(self) -> None:
         for table in (self._other_uses, self._fillers, self._helpers, self._trimmers):
             table.clear()
-        self._paths.close()
-        self.scope_limits = ScopeLimits()
