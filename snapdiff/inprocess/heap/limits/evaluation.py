@@ -33,6 +33,7 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "max": max,
 }
 _MISSING = object()
+_MOST_RECENT = 256
 _FIRST = operator.itemgetter(0)
 _LARGEST = 1 << 60
 _deque_limit = classes.getter(deque, "maxlen")
@@ -100,6 +101,7 @@ class Evaluator:
         self._referents: dict[int, Referents] = {}
         self.rows_of = RowCounter().rows_of
         self._tables: dict[int, tuple[object, tuple[dict[int, int], int]]] = {}
+        self._recent: dict[int, tuple[object, dict[str, Any]]] = {}  # the object is kept, as its id is the key
 
     def referents(self, cls: type) -> Referents:
         if id(cls) not in self._referents:
@@ -109,6 +111,7 @@ class Evaluator:
     def close(self) -> None:
         self._referents.clear()
         self._tables.clear()
+        self._recent.clear()
 
     def places_in(self, place: Value, obj: object, is_users: bool) -> Iterator[tuple[Value, object, bool]]:
         """Yield the places that `obj` has containers at, each with `obj` and whether those are mappings.
@@ -173,6 +176,13 @@ class Evaluator:
 
     def fields(self, obj: Any) -> dict[str, Any]:
         """Return the attributes that an instance or a class stores, without going through its own class."""
+        if id(obj) not in self._recent:  # each limit asks again for its object, and for the settings
+            if len(self._recent) >= _MOST_RECENT:
+                self._recent.clear()
+            self._recent[id(obj)] = obj, self._read_fields(obj)
+        return self._recent[id(obj)][1]
+
+    def _read_fields(self, obj: Any) -> dict[str, Any]:
         if classes.derives(type(obj), type):
             return {name: held for name, held in list(classes.namespace(obj).items()) if type(name) is str}
         recorder = self._context.recorder
