@@ -6,7 +6,7 @@ import pytest
 
 import snapdiff
 from tests.support.container_cases import as_functions, as_methods, names_in
-from tests.support.programs import every_python, record, slow
+from tests.support.programs import every_python, record, require, slow
 
 pytestmark = slow
 
@@ -161,4 +161,27 @@ def test_trim_in_another_function_makes_a_suspect_only_if_it_is_used_and_not_out
     findings = snapdiff.diff(*record(tmp_path, PRELUDE + source, interpreter=interpreter)).findings
     suspects = [found for found in findings if found.trend == "unknown"]
     assert (names_in(findings), names_in(suspects)) == (set(cases), {"sliced", "popped"})
-    assert all("trims xs at 5,000 entries" in found.advice for found in suspects)
+    assert all("trims it at 5,000 entries" in found.advice for found in suspects)
+
+
+@pytest.mark.parametrize(
+    ("library", "setup", "add", "when_full"),
+    [
+        ("pygame", "from pygame.sprite import *; xs = Group()", "xs.add(Sprite())", "xs.sprites()[0].kill()"),
+        ("json", "xs = Rollout(items=[])", "xs.items.append(new())", "xs.clear()"),
+    ],
+)
+@pytest.mark.parametrize("is_trimmed", [True, False])
+def test_trim_of_an_object_that_wraps_a_container_makes_a_suspect(tmp_path, library, setup, add, when_full, is_trimmed):
+    require(library)
+    source = f"""
+    class Rollout(Plain):
+        def __len__(self): return len(self.items)
+        def clear(self): self.items.clear()
+    {setup}
+    def step(n):
+        {add}
+        if len(xs) > LIMIT: {when_full if is_trimmed else "print(xs)"}
+    """
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
+    assert report.verdict == ("suspect" if is_trimmed else "leak")

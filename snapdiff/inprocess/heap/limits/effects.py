@@ -30,6 +30,7 @@ _ADDS_MANY = frozenset(("extend", "extendleft", "update"))
 ADDS = _ADDS_MANY | {"append", "appendleft", "insert", "add", "setdefault", "heappush", "insort"}
 _MAY_ADD = ADDS | JOINS | {"__setitem__"}
 _EVICTS = frozenset(("pop", "popleft", "popitem", "remove", "discard", "clear", "__delitem__", "heappop"))
+_MAY_EVICT = _EVICTS | {"kill"}
 _READS = frozenset(("get", "keys", "values", "items", "copy", "__iter__", LOOP))
 GO_THROUGH = ("iter", "list", "tuple", "sorted", "enumerate", "reversed")
 _COLLECT = ("set", "dict", "deque", "OrderedDict")
@@ -45,7 +46,7 @@ def may_limit(code: CodeType) -> bool:
 
 
 def may_trim(code: CodeType) -> bool:
-    return not _EVICTS.isdisjoint(code.co_names) or may_delete(code) or may_slice(code)
+    return not _MAY_EVICT.isdisjoint(code.co_names) or may_delete(code) or may_slice(code)
 
 
 def may_add(code: CodeType) -> bool:

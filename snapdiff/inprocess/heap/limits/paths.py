@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from types import CodeType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from snapdiff.inprocess.heap.bytecode import SELF, Value
@@ -29,6 +29,11 @@ class _Step(NamedTuple):
     is_own: bool = False
 
 
+def wraps_containers(obj: object) -> bool:
+    """Return whether an object has a length that Python code works out, as a replay buffer has."""
+    return length_of(obj) is None and type(classes.member(type(obj), "__len__")) is FunctionType
+
+
 class Paths:
     """Follows the attributes and the keys that some code mentions, during one heap walk."""
 
@@ -37,20 +42,31 @@ class Paths:
         self._steps: dict[int, tuple[object, dict[str, _Step]]] = {}  # the object is kept, as its id is the key
 
     def containers(self, code: CodeType, variables: Mapping[str, Any]) -> Iterator[Reached]:
-        names = names_and_keys(code)
-        for name, value in variables.items():
-            yield from self._from(("attr", SELF, name), value, None, names, _MOST_STEPS)
+        for place, obj, owner in self._objects(code, variables):
+            yield from (Reached(*found, owner) for found in self._evaluator.places_in(place, obj, is_users=True))
+
+    def may_reach_a_container(self, code: CodeType, variables: Mapping[str, Any]) -> bool:
+        return any(length_of(obj) or wraps_containers(obj) for _, obj, _ in self._objects(code, variables))
 
     def close(self) -> None:
         self._steps.clear()
 
-    def _from(self, place: Value, obj: object, owner: object, names: set[str], steps_left: int) -> Iterator[Reached]:
-        yield from (Reached(*found, owner) for found in self._evaluator.places_in(place, obj, is_users=True))
-        steps = self._steps_from(obj) if steps_left else {}
+    def _objects(self, code: CodeType, variables: Mapping[str, Any]) -> Iterator[tuple[Value, object, object]]:
+        """Yield each place with the object there and its owner, the nearest first."""
+        names = names_and_keys(code)
+        found: list[tuple[Value, object, object]] = [
+            (("attr", SELF, name), obj, None) for name, obj in variables.items()
+        ]
+        for _ in range(_MOST_STEPS):
+            yield from found
+            found = [one for place, obj, _ in found for one in self._next_from(place, obj, names)]
+        yield from found
+
+    def _next_from(self, place: Value, obj: object, names: set[str]) -> Iterator[tuple[Value, object, object]]:
+        steps = self._steps_from(obj)
         for name in sorted(steps.keys() & names):
             held, is_key, is_own = steps[name]
-            further = ("item", place, ("text", name)) if is_key else ("attr", place, name)
-            yield from self._from(further, held, obj if is_own else None, names, steps_left - 1)
+            yield ("item", place, ("text", name)) if is_key else ("attr", place, name), held, obj if is_own else None
 
     def _steps_from(self, obj: Any) -> dict[str, _Step]:
         cls = type(obj)

@@ -76,9 +76,7 @@ class Rules:
         return limits if limits or self._covers(flow, list(filter(surely_removes, evictions)), set()) else None
 
     def trimmed_at(self, flow: Method) -> list[Value]:
-        """Return the lengths at which a method that adds nothing evicts, on at least some of its paths."""
-        if self.adds_in(flow):
-            return []
+        """Return the lengths at which a method evicts, on at least some of its paths."""
         flow, evictions = self._with_evictions(flow)
         lengths = [*filter(None, map(kept_by, evictions))]
         for limit, tests in length_tests(flow).items():

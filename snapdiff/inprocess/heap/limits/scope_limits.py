@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from functools import partial
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ from snapdiff.inprocess.heap.bytecode import (
     read_scope,
 )
 from snapdiff.inprocess.heap.limits.conditions import Limit, measured_in
-from snapdiff.inprocess.heap.limits.effects import evicts, is_add, may_make_room, only_add
+from snapdiff.inprocess.heap.limits.effects import evicts, is_add, may_make_room, mentions, only_add
 from snapdiff.inprocess.heap.limits.evaluation import is_called_by_name
 from snapdiff.inprocess.heap.limits.helper_calls import read_call
 from snapdiff.inprocess.heap.limits.places import as_assignment, is_entry, is_variable, may_be, place_of, seen_from
@@ -41,6 +42,14 @@ class Use(NamedTuple):
     place: Value
     is_mapping: bool
     is_shared: bool  # it outlasts a call, as a global or a captured variable does
+
+
+class Trim(NamedTuple):
+    """Some code evicts from what is at a place, on at least some of its paths, once that has so many entries."""
+
+    place: Value
+    entries: Value
+    is_filled_here: bool
 
 
 def global_variables(code: CodeType, scope: dict[str, Any]) -> dict[str, Any]:
@@ -108,16 +117,15 @@ class ScopeLimits:
         """Return whether `code` adds to a container and never removes from it."""
         return only_add(self._code(code, variables, use.place).effects.get(use.place, []), use.is_mapping)
 
-    def trims_in(self, code: CodeType, variables: Mapping[str, Any]) -> list[tuple[Value, Value]]:
-        """Return each place that `code` trims without adding to it, with the length at which it does so."""
-        self._steps, flow = 0, self._read_as(code, variables, follows_paths=True).flow
+    def trims_in(self, code: CodeType, variables: Mapping[str, Any]) -> list[Trim]:
+        self._steps, flow = 0, _with_kills_as_removals(self._read_as(code, variables, follows_paths=True))
         changes = (one for effect in flow.effects for one in (effect, as_assignment(effect)))
         places = dict.fromkeys(one.target for one in changes if evicts(one, one.target))
-        found: list[tuple[Value, Value]] = []
+        found: list[Trim] = []
         with suppress(TooMuchWork):
             for place in (place_of(one) if is_entry(one) else one for one in places):
-                rules = Rules(self._spend, _fixed_in(flow), place, is_mapping=True)
-                found += [(place, entries) for entries in rules.trimmed_at(seen_from(flow, place))]
+                rules, seen = Rules(self._spend, _fixed_in(flow), place, is_mapping=True), seen_from(flow, place)
+                found += [Trim(place, entries, bool(rules.adds_in(seen))) for entries in rules.trimmed_at(seen)]
         return found
 
     def changed_by(self, code: CodeType, variables: Mapping[str, Any]) -> list[Value]:
@@ -216,6 +224,16 @@ class ScopeLimits:
                 if turn := flow.round_of_loop(add.at):
                     judged.update(effect.at for effect in turn.effects)
                     yield turn
+
+
+def _with_kills_as_removals(read: _Code) -> Method:
+    """In pygame, `group.sprites()[0].kill()` takes a sprite out of its group."""
+    flow, kills = copy(read.flow), [effect for effect in read.flow.effects if effect.name == "kill"]
+    removals = (
+        Effect(kill.at, group, "remove") for kill in kills for group in read.measured if mentions(kill.target, group)
+    )
+    flow.effects = [*flow.effects, *removals]
+    return flow
 
 
 def _fixed_in(*flows: Method) -> Callable[[Value], bool]:

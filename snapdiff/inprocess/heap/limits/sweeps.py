@@ -16,8 +16,8 @@ from snapdiff.inprocess.heap.limits.effects import may_limit, may_trim
 from snapdiff.inprocess.heap.limits.evaluation import Evaluator, Scope, entries_of, length_of
 from snapdiff.inprocess.heap.limits.examples import EXAMPLES, Examples
 from snapdiff.inprocess.heap.limits.expiry import expiries_in, is_a_clock, may_expire, may_sweep, names_in
-from snapdiff.inprocess.heap.limits.paths import Paths
-from snapdiff.inprocess.heap.limits.scope_limits import ScopeLimits
+from snapdiff.inprocess.heap.limits.paths import Paths, wraps_containers
+from snapdiff.inprocess.heap.limits.scope_limits import ScopeLimits, Trim
 from snapdiff.inprocess.heap.line_names import loaded_names
 from snapdiff.storage.schema import Note
 
@@ -55,16 +55,27 @@ class Sweeps:
         views = ((code, next(self._examples.scopes(code))) for code in cutters if self._reaches_a_container(code))
         found = [(code, trim) for code, visible in views for trim in self._scope_limits.trims_in(code, visible)]
         may_run, marks = self._may_run([code for code, _ in found]), dict[int, int]()
-        for code, (place, entries) in found:
-            for visible, container in self._containers(code, place) if id(code) in may_run else ():
-                most = as_number(self._evaluator.value_of(entries, visible)) or 0
+        for code, trim in found:
+            for visible, container in self._trimmed(code, trim) if id(code) in may_run else ():
+                most = as_number(self._evaluator.value_of(trim.entries, visible)) or 0
                 if (length_of(container) or 0) <= most < _LONGEST:
                     marks[id(container)] = max(int(most), marks.get(id(container), 0))
         for address, most in marks.items():
             self._recorder.note(address, Note.TRIMMED_AT, most)
 
+    def _trimmed(self, code: CodeType, trim: Trim) -> Iterator[tuple[Scope, object]]:
+        """Yield the containers that a trim may reach, also those within an object such as a group of sprites.
+
+        Code that fills a plain container too has been judged already, and keeps no limit.
+        """
+        yield from () if trim.is_filled_here else self._containers(code, trim.place)
+        for visible in self._examples.scopes(code):
+            held = self._evaluator.value_of(trim.place, visible)
+            if wraps_containers(held):
+                yield from ((visible, one) for one in self._evaluator.fields(held).values() if length_of(one))
+
     def _reaches_a_container(self, code: CodeType) -> bool:
-        return any(any(self._paths.containers(code, visible)) for visible in self._examples.scopes(code))
+        return any(self._paths.may_reach_a_container(code, visible) for visible in self._examples.scopes(code))
 
     def _may_run(self, codes: list[CodeType]) -> set[int]:
         """Return the addresses of those that run or are used. A sweep that nothing calls often causes a leak."""

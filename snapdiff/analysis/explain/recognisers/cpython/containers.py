@@ -136,8 +136,8 @@ def trimmed_elsewhere(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis(
         "cache" if evidence.container_is_a(*_MAPPINGS) else "container",
         f"{evidence.subject} pile up in a {evidence.container_name} that seems to have a limit",
-        "Nothing to fix, if it does run and that size suits the machine.",
-        reason=f"A function of yours trims {evidence.holder_name} at {limit:,} entries, but it may not always run.",
+        "Nothing to fix, if that code does run and that size suits the machine.",
+        reason=f"You have code that trims it at {limit:,} entries, and it does not have that many yet.",
         is_users=True,
     )
 

@@ -52,7 +52,7 @@ def sprites(evidence: Evidence) -> Diagnosis | None:
     )
     return Diagnosis(
         "container",
-        f"{evidence.entry_type.name} sprites that are never killed pile up",
+        f"{evidence.entry_type.name} objects that are never killed pile up in a sprite group",
         advice,
         evidence.entry_type,
         is_users=True,
