@@ -46,7 +46,7 @@ from snapdiff.analysis.process_memory.shares import (
 from snapdiff.analysis.process_memory.tensor_counts import find_dropped_tensors
 from snapdiff.analysis.process_memory.unattributed import UnattributedGrowth, find_unattributed, without_untouched
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.series.history import HeapTotals, History
+from snapdiff.analysis.series.history import HeapTotals, History, filled_bytes
 from snapdiff.analysis.series.summary import Summary
 from snapdiff.analysis.trend.rule import FEWEST_BURSTS
 from snapdiff.analysis.trend.snapshots import Thresholds
@@ -102,6 +102,8 @@ def analyze(
     exempt += [(Leak([suspect], []), reason) for suspect, reason in find_levelled(growth, thresholds, taken)]
     mapped = find_mapped_growth(growth, leaking_nodes) if is_comparable else []
     native_bytes += sum(one.leaked_in_process for one in mapped)
+    is_filling = any(one.finding.kind == "paging-in" and not one.is_leak for one in mapped)
+    harmless_bytes = in_flight_bytes + is_filling * max(int(filled_bytes(growth.heaps)[-1]), 0)
     findings += [one.finding for one in mapped if one.is_leak]
     modules, module_nodes = find_new_modules(growth, thresholds, leaking_nodes)
     findings += [*modules, *find_dropped_tensors(growth, thresholds)]
@@ -120,7 +122,7 @@ def analyze(
             growth,
             _nodes([module_nodes, *(leak.nodes for leak in leaks if leak.growth is growth)]),
             native_bytes,
-            total_bytes(shares.of_exempt) + in_flight_bytes,
+            total_bytes(shares.of_exempt) + harmless_bytes,
             noise,
         ),
         snapshots=[heap.about.source for heap in growth.heaps],
@@ -133,7 +135,7 @@ def analyze(
         _tree=tree_view(growth, marks, keep_noise),
         _treemap=treemap(growth, marks, keep_noise) if with_treemap else None,
         _used_rules=frozenset(growth.noise_by_rule),
-        _bounded_bytes=in_flight_bytes + sum(max(int(leak.bytes[-1] - leak.bytes[0]), 0) for leak, _ in exempt),
+        _bounded_bytes=harmless_bytes + sum(max(int(leak.bytes[-1] - leak.bytes[0]), 0) for leak, _ in exempt),
         _after_the_work=0 if findings else (freed_at_the_end(growth) or (0, 0))[1],
         _cpu_share=None if growth.trends.cpu_use is None else float(np.median(growth.trends.cpu_use)),
         _mappable_bytes=gain_in_mappable_objects(growth),

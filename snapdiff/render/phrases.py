@@ -103,7 +103,8 @@ def _shares(report: Report) -> _Shares:
     explained = max(parts.findings - unnamed, 0)
     # The size of a profiler's data is only known roughly, and the error lands in what is unexplained.
     # So does free memory that is used up, if its pages were never touched before.
-    rest = max((parts.unexplained or 0) - abs(parts.noise) // 2 + min(parts.allocator_slack or 0, 0), 0)
+    rest = (parts.unexplained or 0) - abs(parts.noise) // 2 + min(parts.allocator_slack or 0, 0)
+    rest = max(rest - sum(found._gained_bytes for found in report.bounded if found.kind == "file-pages"), 0)
     others = max(parts.other_objects - report._bounded_bytes, 0)
     return _Shares(explained, others, max(parts.findings, 0) - explained + rest, unnamed)
 

@@ -37,6 +37,21 @@ def test_preallocated_buffer_that_is_filling_is_no_leak_and_its_full_size_is_giv
 
 
 @slow
+@pytest.mark.parametrize("touched", [0, 40_000], ids=["a reservation", "a leak"])
+def test_pages_of_a_filling_buffer_are_not_counted_as_native_growth_beside_it(tmp_path, touched):
+    """OpenBLAS reserves tens of megabytes at its first call, and hardly touches them."""
+    more = f"""\
+    libc = __import__("ctypes").CDLL(None)
+    if n == 250: libc.mmap(None, 64 << 20, 3, 0x22, -1, 0)
+    if {touched}: libc.strdup(b"x" * {touched})
+    """
+    report = snapdiff.diff(*record(tmp_path, REPLAY.format(rows=4000, row="n") + more))
+    assert kinds(report) == (["native"] * bool(touched), ["paging-in"])
+    assert report.balance.findings == pytest.approx(300 * touched, rel=0.1)
+    assert report.balance.other_objects == pytest.approx(300 << 16, rel=0.2)
+
+
+@slow
 def test_buffer_that_is_not_being_filled_stays_quiet(tmp_path):
     assert kinds(snapdiff.diff(*record(tmp_path, REPLAY.format(rows=4000, row="0")))) == ([], [])
 
@@ -189,17 +204,19 @@ def test_start_without_memray_warns_and_goes_on(monkeypatch):
 
 @slow
 @pytest.mark.parametrize("leaks", [True, False])
-def test_steady_leak_of_pages_that_bypass_malloc_is_a_suspect(tmp_path, leaks):
+@pytest.mark.parametrize(("size", "start"), [(12288, ""), (4096, "snapdiff.start()")], ids=["large", "sampled"])
+def test_steady_leak_of_pages_that_bypass_malloc_is_a_suspect(tmp_path, leaks, size, start):
     source = f"""
-    import ctypes, mmap
+    import ctypes, mmap, snapdiff
+    {start}
     libc = ctypes.CDLL(None)
     libc.mmap.restype = ctypes.c_void_p
     def step(n):
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        pages = ctypes.c_void_p(libc.mmap(None, ctypes.c_size_t(12288), 3, flags, -1, ctypes.c_long(0)))
-        ctypes.memset(pages, 1, 12288)
+        pages = ctypes.c_void_p(libc.mmap(None, ctypes.c_size_t({size}), 3, flags, -1, ctypes.c_long(0)))
+        ctypes.memset(pages, 1, {size})
         if not {leaks}:
-            libc.munmap(pages, ctypes.c_size_t(12288))
+            libc.munmap(pages, ctypes.c_size_t({size}))
     """
     report = snapdiff.diff(*record(tmp_path, source))
     assert [(found.kind, found.trend) for found in report.findings] == [("native", "unknown")] * leaks

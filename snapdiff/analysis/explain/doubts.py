@@ -86,7 +86,8 @@ def until_the_rest_are_dropped(share: float) -> str:
 
 
 def as_perhaps_bounded(native: Finding) -> Finding:
-    return replace(native, trend="unknown", details=[*native.details, _PERHAPS_BOUNDED])
+    title = "Native memory grows, and may belong to objects that are no leak"
+    return replace(native, title=title, trend="unknown", details=[*native.details, _PERHAPS_BOUNDED])
 
 
 def as_near_error(native: Finding) -> Finding:

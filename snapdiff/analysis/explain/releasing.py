@@ -22,6 +22,7 @@ _RELEASED_BY = {
     **dict.fromkeys(("create", "new", "alloc", "make", "load", "copy", "duplicate", "convert"), _FREEING),
     "gen": _FREEING | {"delete"},
 }
+_DESTROYING = ("destroy", "Destroy", "dispose")
 _BEFORE_THE_SOURCE = ("from", "with", "for")
 
 
@@ -39,15 +40,30 @@ def releasing_call(tree: HolderTree, names: Iterable[str]) -> Call | None:
     return None
 
 
+def destroying_call(tree: HolderTree, names: Iterable[str]) -> Call | None:
+    """Return the first of these names that is a library's class with a method to destroy an instance, and that."""
+    for name in names:
+        for members in _modules_with(tree, name):
+            is_class = tree.snapshot.types[tree.snapshot.type_of[members[name]]].is_a("type")
+            methods = attributes_of(tree.snapshot, members[name]) if is_class else {}
+            if undo := next((method for method in _DESTROYING if method in methods), None):
+                return Call(f"{name}()", f"{name}.{undo}()", True)
+    return None
+
+
 def _words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
 
 def _beside(tree: HolderTree, name: str) -> Iterator[str]:
     """Yield the public members of the libraries' modules that have this name."""
+    return (member for members in _modules_with(tree, name) for member in members if not member.startswith("_"))
+
+
+def _modules_with(tree: HolderTree, name: str) -> Iterator[dict[str, int]]:
     snapshot = tree.snapshot
     labels = [number for number, label in enumerate(snapshot.labels) if label == Label(f".{name}")]
     holders = np.unique(snapshot.sources_of(np.flatnonzero(np.isin(snapshot.ref_labels, labels))))
     for module in holders[tree.objects.parents[holders] == NONE].tolist():
-        if isinstance(author_of_root(tree, module), Library):
-            yield from (member for member in attributes_of(snapshot, module) if not member.startswith("_"))
+        if isinstance(author_of_root(tree, module), Library) and name in (members := attributes_of(snapshot, module)):
+            yield members

@@ -62,10 +62,9 @@ def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding
     slack, unexplained = (parts.allocator_slack or 0) - own, parts.unexplained or 0
     if parts.allocator_slack is None:
         slack, unexplained = 0, unexplained - own
+    filling_bytes = sum(finding._gained_bytes for finding in bounded if finding.kind == "paging-in")
     if any(finding.kind == "file-pages" and 2 * finding._gained_bytes > unexplained for finding in bounded):
         unseen = "pages of mapped files, listed below."
-    elif any(finding.kind == "paging-in" for finding in bounded):
-        unseen = "a preallocated buffer that is still filling, listed below."
     elif committed is not None and (parts.process_delta or 0) - committed > unexplained / 2:
         unseen = "memory reserved earlier, such as a preallocated buffer, is being filled. That ends when it is full."
     else:
@@ -76,7 +75,8 @@ def explain_process_growth(growth: Growth, parts: Balance, bounded: list[Finding
     is_listed = any(finding.kind == "fragmentation" for finding in bounded)
     slack_advice = runtime_of(growth.snapshot.about).slack_advice
     causes = [
-        (parts.other_objects, objects),
+        (parts.other_objects - filling_bytes, objects),
+        (filling_bytes, "a preallocated buffer that is still filling, listed below."),
         (parts.noise, "what a profiler or another tool holds. --keep-noise shows it."),
         (own, "the working memory of snapdiff's own capture, which later captures use again."),
         (slack, f"freed memory that the allocator keeps for reuse. {'' if is_listed else slack_advice}".strip()),

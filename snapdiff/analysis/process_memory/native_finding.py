@@ -27,7 +27,7 @@ from snapdiff.analysis.explain.findings import (
     site_fields,
     trend_fields,
 )
-from snapdiff.analysis.explain.releasing import releasing_call
+from snapdiff.analysis.explain.releasing import destroying_call, releasing_call
 from snapdiff.analysis.explain.undoing import Call, call_of_method, is_never_undone, stores_into
 from snapdiff.analysis.process_memory.native_stores import asked_for
 from snapdiff.analysis.process_memory.owned import owners_on_lines, possible_owners, users_names_on, was_freed
@@ -153,11 +153,12 @@ def _fault_fields(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) 
         title = f"What {call.name} makes is never removed"
         return {"title": title, "advice": f"That line calls {call.name}. {call_it(call)}"}
     call = None if gained.was_freed else releasing_call(tree, users_names_on(tree.snapshot, stacks[:1]))
+    call = call or (None if gained.was_freed else destroying_call(tree, names))
     if call and is_never_undone(tree.snapshot, call):
         library = extension.library if extension else "that library"
         otherwise = f" If its manual does not ask for that, the leak may be in {library}."
         title = f"What {call.name} makes is never freed"
-        return {"title": title, "advice": f"That line calls {call.name}. {call_it(call)}{otherwise}"}
+        return {"title": title, "advice": f"Your code calls {call.name} there. {call_it(call)}{otherwise}"}
     if extension:
         return _of_extension(gained, growth, owners, extension, call)
     advice = (

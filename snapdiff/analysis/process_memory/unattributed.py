@@ -13,7 +13,7 @@ from snapdiff.analysis.process_memory.gpu_driver import driver_records_bytes, wi
 from snapdiff.analysis.process_memory.native_sites import native_sites
 from snapdiff.analysis.process_memory.wrappers import apart_from_wrappers, is_of_wrappers
 from snapdiff.analysis.series.growth import Growth
-from snapdiff.analysis.series.history import HeapTotals, metric
+from snapdiff.analysis.series.history import HeapTotals, filled_bytes, metric
 from snapdiff.analysis.series.working_set import PASSING_BYTES, LineMemory, bytes_at, is_even, is_uneven
 from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
 from snapdiff.model.arrays import Ints
@@ -100,7 +100,9 @@ def find_unattributed(
         if fills_old_mappings(heaps, runtime):  # so much of that may be the allocators' own reserve
             error += _or_zero(heaps, "free_bytes")[0] / (len(heaps) - 1)
         own = _or_zero(heaps, "sampler_bytes")
-        both = [values - values[0] - (own - own[0]) for values in (resident, committed) if values is not None]
+        in_files = _or_zero(heaps, "file_bytes")  # the system may drop such pages, which would hide as much growth
+        touched = resident - filled_bytes(heaps) + (in_files[0] - in_files).clip(0)
+        both = [values - values[0] - (own - own[0]) for values in (touched, committed) if values is not None]
         taken = min(both, key=lambda values: values[-1]) - imported
         # Memory that was once used stays with the process, so what counts is the most that was needed so far.
         kept = _or_zero(heaps, "capture_bytes" if metric(heaps, "free_bytes") is None else "free_bytes")
@@ -123,9 +125,13 @@ def find_unattributed(
                     series - series[0], fit, False, is_malloc, sites, is_in_flight=True
                 )
                 continue
-            # The arenas in the system's total are an error of the whole rise, not of each interval.
-            is_near_error = not (is_malloc or drift or stands_alone) and _is_steady_and_costly(growth, series)
-            stands_alone |= is_near_error and (rate - allowed) * (len(heaps) - 1) >= alone_floor * thresholds.bytes
+            # The arenas in the system's total are an error of the whole rise, not of each interval. What the sampler
+            # has seen a line map is no arena.
+            is_mapped = fit.state == "growing" and 2 * sum(total.size_bytes for total in sites) >= rate
+            is_near_error = not (is_malloc or drift or stands_alone) and (is_mapped or _is_steady(growth, series))
+            is_near_error &= severity_of(per_interval(series), growth) == "high"
+            in_all = (least_floor if is_mapped else alone_floor) * thresholds.bytes
+            stands_alone |= is_near_error and (rate - allowed) * (len(heaps) - 1) >= in_all
             if series[-1] < series[0] and fit.state == "growing" and not sites:  # it has only won back a part
                 fit = replace(fit, shape="one-fall", trend="unknown")
             apart = apart_from_wrappers(growth, sites)
@@ -157,9 +163,9 @@ def without_untouched(growth: Growth, gained: UnattributedGrowth) -> Unattribute
     return gained._replace(series=series, untouched_bytes=round(per_interval(gained.series - series)))
 
 
-def _is_steady_and_costly(growth: Growth, series: Ints) -> bool:
+def _is_steady(growth: Growth, series: Ints) -> bool:
     is_steady = is_even(np.diff(series)) if not growth.trends.is_by_timer else not is_uneven(growth, series)
-    return len(series) > 3 and is_steady and severity_of(per_interval(series), growth) == "high"
+    return len(series) > 3 and is_steady
 
 
 def _without_interned_table(series: Ints, table: Ints) -> Ints:

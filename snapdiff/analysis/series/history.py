@@ -86,6 +86,13 @@ def slack_of(heaps: list[HeapTotals]) -> Ints | None:
     return None if free is None or (resident is not None and free[-1] - free[0] > resident[-1]) else free
 
 
+def filled_bytes(heaps: list[HeapTotals]) -> Ints:
+    """Return the bytes paged in since the first snapshot, in the preallocated buffers that all snapshots have."""
+    lasting = set.intersection(*(set(heap.unfilled) for heap in heaps))
+    unfilled = np.array([sum(heap.unfilled[key] for key in lasting) for heap in heaps], np.int64)
+    return np.asarray(unfilled[0] - unfilled)
+
+
 def delta_of_tables(heaps: list[HeapTotals]) -> int:
     """Return by how many bytes the native tables of profilers, snapdiff's sampler among them, have grown."""
     series = (metric(heaps, name) for name in ("profiler_bytes", "sampler_bytes"))
@@ -222,7 +229,11 @@ class History:
         # Keys that come and go.
         passing = inner & (flags & Ref.KEY != 0) & (self._times_seen < self._times_seen[paths.parents])
         has_items = np.bincount(paths.parents[inner & (paths.labels == item)], minlength=count) > 0
-        is_data = passing & (has_items | (np.bincount(paths.parents[passing], minlength=count) > 1))[paths.parents]
+        # Those that came together and have stayed since count as one, like the columns of a `defaultdict(list)`.
+        has_stayed = (paths.first_seen + self._times_seen == len(self.heaps)) & (self._times_seen > 1)
+        arrivals = pair(paths.parents, np.where(has_stayed, paths.first_seen, -1 - np.arange(count)))[passing]
+        changes = np.bincount(paths.parents[passing][factorize(arrivals)[1]], minlength=count)
+        is_data = passing & (has_items | (changes > 1))[paths.parents]
         # Attributes that a program makes up as it runs.
         late = np.flatnonzero(inner & (flags == Ref.PLAIN) & (paths.first_seen > paths.first_seen[paths.parents]))
         alike, _ = factorize(pair(paths.parents[late], paths.types[late]))

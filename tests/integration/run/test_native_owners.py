@@ -43,6 +43,10 @@ def GX_CreateRGBSurfaceFromFile():
 create_model = GX_render = GX_CreateRGBSurfaceFromFile
 def GX_FreeSurface(): pass
 GX_FreeFile = GX_free = delete_model = GX_FreeSurface
+class Label:
+    def __init__(self):
+        block()
+    def destroy(self): pass
 class Model:
     def __init__(self):
         self.handle = {handle}
@@ -378,12 +382,14 @@ def test_compiled_class_without_a_module_may_own_native_memory(tmp_path):
         ("def end():\n    engine.GX_FreeSurface()", "GX_CreateRGBSurfaceFromFile", None),
         ("", "create_model", None),
         ("", "GX_render", None),
+        ("", "Label", "Label.destroy"),
+        ("def end(label):\n    label.destroy()", "Label", None),
     ],
-    ids=["never freed", "freed somewhere", "deleting is no freeing", "makes nothing"],
+    ids=["never freed", "freed somewhere", "deleting is no freeing", "makes nothing", "a class", "destroyed somewhere"],
 )
 def test_what_a_c_function_makes_is_the_callers_to_free(tmp_path, setup, function, undo):
     (leak,) = report_on(tmp_path, setup, f"engine.{function}()")["findings"]
-    assert re.findall(r"None of your functions mentions (\w+)", leak["advice"]) == [undo] * bool(undo)
+    assert re.findall(r"None of your functions mentions ([\w.]+)", leak["advice"]) == [undo] * bool(undo)
     assert (leak["title"] == f"What {function}() makes is never freed") == bool(undo)
 
 
