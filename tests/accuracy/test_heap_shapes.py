@@ -335,3 +335,48 @@ def test_tree_whose_root_has_many_children_is_still_a_tree(tmp_path):
         node.kids.append(Node())
     """
     assert [leak.holder for leak in snapdiff.diff(*record(tmp_path, source)).findings] == ["__main__.root(.kids[*])*"]
+
+
+@slow
+@pytest.mark.parametrize("begins", [100, 300], ids=["after the first snapshot", "in the last interval"])
+def test_column_that_keeps_the_memory_is_named_among_keys_that_come_late(tmp_path, begins):
+    source = f"""
+    import collections, os
+    stats = collections.defaultdict(list)
+    def step(n):
+        if n >= {begins}:
+            stats["loss"].append(n + 0.5)
+            stats["frames"].append(os.urandom(20_000))
+            stats["reward"].append(n + 0.25)
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert leak.holder == '__main__.stats["frames"][*]'
+
+
+@slow
+def test_weak_references_to_leaked_objects_are_a_part_of_their_leak(tmp_path):
+    source = """
+    import logging
+    def step(n):
+        logging.getLogger(f"request.{n}").addHandler(logging.StreamHandler())
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert leak.title == "Loggers with ever new names pile up" and not leak.other_holders
+
+
+@slow
+@pytest.mark.parametrize("kept", ["queues[n] = queue", "pass"])
+def test_advice_on_tasks_names_the_users_table_that_would_keep_their_data(tmp_path, kept):
+    source = f"""
+    import asyncio
+    loop, queues = asyncio.new_event_loop(), {{}}
+    async def send(queue, greeting):
+        await asyncio.wait_for(queue.get(), 3600)
+    def step(n):
+        queue = asyncio.Queue()
+        {kept}
+        loop.create_task(send(queue, bytes(5000)))
+        loop.run_until_complete(asyncio.sleep(0))
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    assert (leak.kind, "its entry in queues goes too" in leak.advice) == ("tasks", kept != "pass")

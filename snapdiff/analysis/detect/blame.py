@@ -40,7 +40,13 @@ class Suspect:
         """The objects at the top: the entries of the growing container, or the objects that get larger."""
         at_top = self.objects[np.isin(self.growth.node_of[self.objects], self.tops)]
         steps = at_top[self.growth.tree.is_step(at_top)]
-        return at_top if not len(steps) else steps if self.grows_in_size else self._in_one_container(steps)
+        return (
+            at_top
+            if not len(steps)
+            else steps
+            if self.grows_in_size
+            else self._under_heaviest_key(self._in_one_container(steps))
+        )
 
     def _in_one_container(self, at_top: Ints) -> Ints:
         """Return the entries of the container that most of these objects are beneath, if they only seem to be above it.
@@ -77,6 +83,16 @@ class Suspect:
         # Objects of one type share a node if one is near another, as a logger is to all those in its manager's table.
         fullest = parents[parents == commonest(parents)] if len(parents) else parents
         return np.asarray(fullest if len(fullest) > max(len(outside), len(parents) / 2, 1) else outside)
+
+    def _under_heaviest_key(self, entries: Ints) -> Ints:
+        """Where containers under different keys share a node, return the entries of one that keeps nearly all."""
+        tree = self.growth.tree
+        parents = tree.objects.parents[entries]
+        if (parents == NONE).any() or not (tree.snapshot.label_flags[tree.claimed_as[parents]] & Ref.KEY).all():
+            return entries
+        groups, _ = factorize(tree.claimed_as[parents])
+        kept = np.bincount(groups, self.growth.kept_bytes[entries]) if groups.any() else np.zeros(1)
+        return entries[groups == kept.argmax()] if kept.max() > (1 - _FAIR_PART) * kept.sum() else entries
 
     @cached_property
     def example(self) -> int:

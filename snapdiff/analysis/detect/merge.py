@@ -87,7 +87,9 @@ def _shares_only_a_value(referrers: Referrers, suspects: list[Suspect], suspect_
     """Whether two suspects share only small values, such as a request's id, and so are still two leaks."""
     source, target = suspect_of[referrers.source_node], suspects[suspect_of[referrers.target_node]]
     growth, snapshot = target.growth, target.growth.snapshot
-    is_value = snapshot.types[snapshot.type_of[referrers.target]].traits & Trait.PLUMBING
+    is_value = (
+        snapshot.types[snapshot.type_of[referrers.target]].traits & (Trait.PLUMBING | Trait.WEAK) == Trait.PLUMBING
+    )
     if source == NONE or suspects[source].grows_in_size or not is_value:
         return False
     return bool(growth.kept_bytes[referrers.target] < _VALUE_BYTES)

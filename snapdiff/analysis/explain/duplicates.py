@@ -58,6 +58,7 @@ def identical_objects(snapshot: Snapshot, leading: Ints, owned: Ints) -> float |
     inner = Index(parts).find(targets)
     types, groups = snapshot.type_of[parts].astype(np.int64), snapshot.noted(Note.COPY_GROUP, parts)
     is_structure = snapshot.types_with(Trait.COLLECTED)[types] & ~snapshot.types_with(Trait.OPAQUE)[types]
+    is_structure &= ~snapshot.types_with(Trait.WEAK)[types]  # the file does not say what it refers to
     is_structure &= ~np.array([info.is_a("_ctypes._CData") for info in snapshot.types])[types]  # such as a handle
     own = np.where(groups > 0, mix(types, groups), np.where(is_structure, types, mix(parts.astype(np.int64), -1)))
     follows = groups[sources] == NONE

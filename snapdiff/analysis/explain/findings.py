@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -163,6 +163,8 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
         and not evidence.seems_limited
     ):
         fields["advice"] += f" Do the same for {' and '.join(in_step[:2])}."
+    if diagnoses[0].is_running and not ownership.library and not any(one.edits_holder for one in diagnoses):
+        fields["advice"] += _entries_to_remove([holder, *other_holders], evidence.snapshot.about.code_names)
     details = [*(detail for one in diagnoses for detail in one.details), *fields.pop("details")]
     details += unlisted_holders(unlisted) if fields["holder"] else []
     bound = evidence.bound and (evidence.bound[0], round(evidence.bound[1] * (1 + leak.share_beside(native_bytes))))
@@ -193,6 +195,9 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     fit = _fit_of(leak)
     if not leak.is_sure:
         details += _doubts(evidence, fit)
+    if _is_one_late_object(leak, lead := diagnosis.lead or evidence.lead):
+        fields["title"] = f"One more {lead.name} is alive than before, and may only be in use"
+        fields["advice"] = f"Nothing to fix if the program was working on it just then. Otherwise: {fields['advice']}"
     return Finding(
         **fields,
         trend="unknown" if not leak.is_sure else "accelerating" if fit.trend == "accelerating" else "linear",
@@ -230,6 +235,20 @@ def with_likely_sites(finding: Finding, leak: Leak, totals: Sequence[SiteTotal])
     sites = list(dict.fromkeys(map(site_key, ranked)))[:3]
     fields = site_fields(sites, totals[0].stack if totals and ranked[0] == sampled[0] else ())
     return replace(finding, **fields, details=[*finding.details, *[_SITE_BY_SIZE] * bool(totals)])
+
+
+def _entries_to_remove(holders: list[HolderPath], users_names: Container[str]) -> str:
+    """Return the sentence on a container of the user's, which keeps a task or a thread's data after that has ended."""
+    names = (path.last_name for path in holders if path != path.container and not path.is_private)
+    name = next((name for name in names if name in users_names), None)
+    return f" See that its entry in {name} goes too, or that will keep the rest." if name else ""
+
+
+def _is_one_late_object(leak: Leak, lead: Growing) -> bool:
+    """Whether all that a timer saw is one object more at the last snapshot. That does not show that any stays."""
+    series = leak.main.top_series
+    is_late = len(series) > 2 and lead.count_delta == 1 and series[:-1].max() <= series[0]
+    return bool(is_late and leak.growth.trends.is_by_timer and not (leak.is_sure or leak.main.grows_in_size))
 
 
 def _doubts(evidence: Evidence, fit: TrendFit) -> list[str]:

@@ -94,9 +94,12 @@ def _is_field_of_steady_owners(leak: Leak, other: Referrers) -> bool:
 
 def _matters(leak: Leak, other: Referrers) -> bool:
     """Whether the references keep a real part of the leak, and not a few constants that its objects share."""
-    entries = leak.main.top_series[-1] - leak.main.top_series[0]
-    kept_bytes = other.distinct_targets * leak.growth.kept_bytes[other.target]
-    return bool(max(other.distinct_targets / max(entries, 1), kept_bytes / max(leak.bytes[-1], 1)) >= _LEAST_SHARE)
+    growth, entries = leak.growth, leak.main.top_series[-1] - leak.main.top_series[0]
+    is_value = growth.snapshot.types[growth.snapshot.type_of[other.target]].traits & Trait.PLUMBING
+    are_constants = is_value and growth.row_of[other.source_node] == NONE
+    count = 0 if are_constants else other.distinct_targets
+    kept_bytes = other.distinct_targets * growth.kept_bytes[other.target]
+    return bool(max(count / max(entries, 1), kept_bytes / max(leak.bytes[-1], 1)) >= _LEAST_SHARE)
 
 
 def _is_in_bounded(leak: Leak, obj: int) -> bool:

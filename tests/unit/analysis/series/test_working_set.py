@@ -4,7 +4,7 @@ import pytest
 
 import snapdiff
 from snapdiff.storage.schema import TEMPORARY_LABEL, Frame, Label, Origin, Root, TypeInfo
-from tests.support.heaps import Heap
+from tests.support.heaps import Heap, list_series
 
 UNEVEN, EVEN, LEVEL = (100, 150, 300, 2000), (200, 800, 1400, 2000), (3000, 3500, 2900, 3000)  # entries of 10 kB
 LINE, OTHER_LINE = [Frame("app.py", 7)], [Frame("app.py", 99)]
@@ -428,3 +428,9 @@ def test_batches_that_grew_by_chance_were_not_freed_at_the_end(tmp_path):
 def test_backlog_that_is_gone_in_the_last_snapshot_was_freed_at_the_end(tmp_path):
     report = report_on_new_entries(tmp_path, (*UNEVEN, 0), False, floors=(0,) * 5, swings=(0,) * 5, trigger="time")
     assert report.verdict == "suspect" and "freed near the end" in report.findings[0].details[-1]
+
+
+@pytest.mark.parametrize(("counts", "is_one"), [((0, 0, 0, 1), True), ((0, 0, 0, 40), False), ((0, 1, 2, 3), False)])
+def test_one_object_more_at_the_last_snapshot_is_not_said_to_pile_up(tmp_path, counts, is_one):
+    (found,) = snapdiff.diff(*list_series(tmp_path, counts, "Figure", size=5_000_000, every_s=60)).findings
+    assert (found.title == "One more Figure is alive than before, and may only be in use") == is_one
