@@ -170,10 +170,12 @@ def path_of(labels: list[Label]) -> HolderPath:
 
 def _folded(groups: list[tuple[Step, ...]]) -> list[tuple[Step, ...]]:
     """Replace each run of labels that occurs three times or more in a row by one repeat."""
-    if len({steps[0].text for steps in groups if steps}) > len(groups) - 2:  # as on most paths, none occurs three times
+    # On most paths, none occurs three times.
+    if len(groups) < 3 or len({steps[0].text for steps in groups if steps}) > len(groups) - 2:
         return groups
-    result: list[tuple[Step, ...]] = []
-    at = 0
+    # The first variable keeps its place, also where an attribute has its name, as in `env.env.env`.
+    at = 2 if groups[1] == groups[2] and [step.kind for step in groups[1]] == [StepKind.ATTRIBUTE] else 0
+    result = groups[:at]
     while at < len(groups):
         for period in range(1, _LONGEST_CYCLE + 1):
             run, end = groups[at : at + period], at + period

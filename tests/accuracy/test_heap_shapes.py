@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 import snapdiff
-from tests.support.programs import every_python, leaks_in, record, require, slow
+from tests.support.programs import every_python, leaks_in, line_of, record, require, slow
 
 pytestmark = slow
 
@@ -253,7 +253,6 @@ def test_few_survivors_among_many_that_are_replaced_are_found(tmp_path, strays, 
     assert [found.holder for found in snapdiff.diff(*record(tmp_path, source)).findings] == holders
 
 
-@slow
 def test_strings_that_a_compiled_mapping_hides_go_with_the_requests_that_keep_it(tmp_path):
     """multidict keeps the lower case of each key out of the collector's sight, and a copy shares it."""
     require("multidict")
@@ -337,7 +336,6 @@ def test_tree_whose_root_has_many_children_is_still_a_tree(tmp_path):
     assert [leak.holder for leak in snapdiff.diff(*record(tmp_path, source)).findings] == ["__main__.root(.kids[*])*"]
 
 
-@slow
 @pytest.mark.parametrize("begins", [100, 300], ids=["after the first snapshot", "in the last interval"])
 def test_column_that_keeps_the_memory_is_named_among_keys_that_come_late(tmp_path, begins):
     source = f"""
@@ -353,7 +351,6 @@ def test_column_that_keeps_the_memory_is_named_among_keys_that_come_late(tmp_pat
     assert leak.holder == '__main__.stats["frames"][*]'
 
 
-@slow
 def test_weak_references_to_leaked_objects_are_a_part_of_their_leak(tmp_path):
     source = """
     import logging
@@ -364,7 +361,6 @@ def test_weak_references_to_leaked_objects_are_a_part_of_their_leak(tmp_path):
     assert leak.title == "Loggers with ever new names pile up" and not leak.other_holders
 
 
-@slow
 @pytest.mark.parametrize("kept", ["queues[n] = queue", "pass"])
 def test_advice_on_tasks_names_the_users_table_that_would_keep_their_data(tmp_path, kept):
     source = f"""
@@ -380,3 +376,23 @@ def test_advice_on_tasks_names_the_users_table_that_would_keep_their_data(tmp_pa
     """
     (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
     assert (leak.kind, "its entry in queues goes too" in leak.advice) == ("tasks", kept != "pass")
+
+
+@pytest.mark.parametrize("joins", ["on(self.tick)", "handlers.append(self.tick)"])
+def test_line_that_subscribes_is_named_if_another_function_stores_the_listener(tmp_path, joins):
+    source = f"""
+    import snapdiff
+    snapdiff.start()
+    handlers = []
+    def on(handler):
+        handlers.append(handler)
+    class Chunk:
+        def __init__(self):
+            {joins}
+        def tick(self): pass
+    def step(n):
+        [Chunk() for _ in range(20)]
+    """
+    (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
+    lines = [detail.split()[-1] for detail in leak.details if detail.startswith("They are subscribed at")]
+    assert lines == [f"{line_of(source, joins)}."] * joins.startswith("on")

@@ -75,7 +75,8 @@ def native_finding(gained: UnattributedGrowth, growth: Growth, runtime: Runtime)
         bytes_by_snapshot=gained.series.tolist(),
     )
     if doubt := _as_cache(growth, gained):
-        return replace(finding, trend="unknown", details=[*finding.details, doubt])
+        title, advice = "Native memory grows, and may only be a cache", f"If it outgrows that cache: {finding.advice}"
+        return replace(finding, title=title, advice=advice, trend="unknown", details=[*finding.details, doubt])
     return as_near_error(finding) if gained.is_near_error else finding
 
 

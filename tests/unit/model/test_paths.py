@@ -66,3 +66,8 @@ def test_path_is_within_its_container_by_whole_steps():
 def test_repeated_steps_are_written_once():
     steps = ["app", *[".a", ".b"] * 500, ".a", "[*]", "[*]"]
     assert str(path_of([Label(step) for step in steps])) == "app(.a.b)*.a[*][*]"
+
+
+def test_variable_is_not_folded_into_attributes_of_its_name():
+    assert str(path("app", *[".env"] * 3, ".trace")) == "app.env.env.env.trace"
+    assert str(path("app", *[".env"] * 9, ".trace")) == "app.env(.env)*.trace"

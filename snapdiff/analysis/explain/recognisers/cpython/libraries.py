@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 import numpy as np
 
 from snapdiff.analysis.detect.authors import is_kept_by_user
 from snapdiff.analysis.detect.exemptions.bounded import waits_for_collector
 from snapdiff.analysis.detect.finalizers import kept_elsewhere
+from snapdiff.analysis.detect.storing import making_stack, users_frame
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.evidence import CALLABLES, Evidence
 from snapdiff.model.arrays import NONE, Mask, commonest, spans
 from snapdiff.model.name_patterns import CALLBACKS
 from snapdiff.model.snapshot import Snapshot
+from snapdiff.model.stacks import site_text
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Note, Origin, Ref, Root, Trait
 
@@ -209,7 +213,12 @@ def listeners(evidence: Evidence) -> Diagnosis | None:
         f"Each callback in {evidence.holder_name} keeps its object alive. Unsubscribe when the object is done with, "
         "subscribe only once, or hold the callbacks through weakref.WeakMethod."
     )
-    return Diagnosis("listeners", title, advice, edits_holder=True)
+    # The line that stores them is usually that of an event bus. Its caller is the one to change.
+    own = [*takewhile(lambda frame: frame.origin == Origin.USER, evidence.storing_stack)]
+    maker = users_frame(making_stack(evidence.leak.growth, evidence.entries))
+    is_passed_on = len(own) > 1 and maker and maker.function != own[0].function
+    details = (f"They are subscribed at {site_text(own[1])}.",) if is_passed_on else ()
+    return Diagnosis("listeners", title, advice, details=details, edits_holder=True)
 
 
 def loggers(evidence: Evidence) -> Diagnosis | None:
