@@ -23,7 +23,7 @@ from snapdiff.inprocess.system import forking
 from snapdiff.inprocess.system.memory_limits import headroom_of
 from snapdiff.inprocess.system.threads import gc_postponer, is_from_signal_handler, program_frames, program_threads
 from snapdiff.storage import timeline
-from snapdiff.storage.original_os import allocate_lock, sleep
+from snapdiff.storage.original_os import allocate_lock, get_ident, sleep
 
 _PROGRAM_STARTS = ("<module>", "_run_module_as_main", "_bootstrap")
 _WORK_CALLED_IN = {"run": "_target", "_bootstrap": "run"}  # methods and attributes of a Process
@@ -64,11 +64,15 @@ def _ending_loop(thread: int | None) -> object:
     return frame and frame.f_locals.get("loop")
 
 
-def _has_finished_its_work(innermost: FrameType) -> bool:
+def _has_finished_its_work(stack: list[FrameType], is_own: bool) -> bool:
     """Return whether a multiprocessing worker's function has just returned.
 
-    A snapshot that falls due while that function frees its variables is taken just after it returns.
+    A snapshot that falls due while that function frees its variables is taken just after it returns. From Python 3.12
+    that is at the start of the worker's clean-up. Seen from another thread, the clean-up may be waiting for the rest.
     """
+    scopes = [loaded_module(name) for name in ("multiprocessing.util", "threading")]
+    cleans_up = is_own and len(stack) > 1 and any(stack[-1].f_globals is scope for scope in scopes)
+    innermost = stack[-2] if cleans_up and stack[-2].f_code.co_name == "_bootstrap" else stack[-1]
     scope, name = loaded_module("multiprocessing.process"), _WORK_CALLED_IN.get(innermost.f_code.co_name)
     if innermost.f_globals is not scope or name is None:
         return False
@@ -247,6 +251,6 @@ class SnapshotTaker:
             return True
         frames = program_frames()
         stack = [frame for frame in stack_of(frames.pop(self._script_thread, None)) if not _is_scheduler_frame(frame)]
-        if stack and _has_finished_its_work(stack[-1]):
+        if stack and _has_finished_its_work(stack, is_own=get_ident() == self._script_thread):
             return False
         return bool(frames) or (bool(stack) and _belongs_to_script(stack[0]))

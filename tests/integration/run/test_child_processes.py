@@ -7,9 +7,11 @@ import sys
 import pytest
 
 from snapdiff.storage import timeline
+from tests.support.heaps import Contents
 from tests.support.programs import (
     HANG_S,
     SNAPDIFF,
+    every_python,
     launcher,
     line_of,
     linux_only,
@@ -95,6 +97,28 @@ def test_workers_each_get_a_series_and_their_one_leak_is_one_finding(tmp_path, m
     quiet = int(done.stderr.split()[0])
     assert sorted(pid for pid, verdict in verdicts.items() if verdict != "no-leak") == leak["processes"]
     assert [verdicts[pid] for pid in (quiet, *leak["processes"])] == ["no-leak", "leak", "leak"]
+
+
+@slow
+@every_python
+def test_worker_takes_no_snapshot_just_after_its_function_has_freed_its_variables(tmp_path, interpreter):
+    source = """
+    import functools, glob, multiprocessing, time
+    class SlowToFree:  # so that a snapshot falls due meanwhile
+        __del__ = staticmethod(functools.partial(time.sleep, 1))
+    class Episode: pass
+    def work():
+        last, episode = SlowToFree(), Episode()
+        while not glob.glob("out/process-*/0.snapdiff"):
+            time.sleep(0.01)
+    if __name__ == "__main__":
+        worker = multiprocessing.get_context("spawn").Process(target=work)
+        worker.start()
+        worker.join()
+    """
+    report_of(tmp_path, source, interpreter, every="1s")
+    paths = tmp_path.glob("out/process-*/*.snapdiff")
+    assert {len(Contents(path).of_type("Episode")) for path in paths} == {1}
 
 
 @slow
