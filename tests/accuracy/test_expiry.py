@@ -38,8 +38,12 @@ EXPIRING = {
     "oldest": ("{}", "xs[n] = Entry()\nk, e = next(iter(xs.items()))\nif e.at < time.time() - TTL: del xs[k]"),
     "per_key": (TABLE, "k = n % 4\nxs[k] = [e for e in xs[k] if e.at + TTL > time.time()]\nxs[k].append(Entry())"),
     "window": (TABLE, "w = xs[n % 4]\nw.append(Entry())\nwhile w[0].at < time.time() - TTL: w.pop(0)"),
+    "flushed": ("[]", "xs.append(Entry())\nif used and time.time() - used > TTL: xs = []; used = time.time()"),
+    "flushed_when_due": ("[]", "xs.append(Entry())\nif monotonic() < used: xs.clear(); used += TTL"),
 }  # fmt: skip
 LEAKING = {
+    "at_the_end": ("[]", "xs.append(Entry())\nif time.time() < TTL: xs.clear()"),
+    "timer_prints": ("[]", "xs.append(Entry())\nif n < 0: xs.clear()\nif time.time() - used > TTL: used = time.time()"),
     "on_lookup": ("{}", "xs[n] = Entry()\nif xs[n].at < time.time() - TTL: del xs[n]"),
     "by_place": ("[]", "xs.append(Entry())\nfor e in xs[:]:\n if e.x < 0: xs.remove(e)"),
     "asked_else": ("[]", "xs.append(Entry())\nxs = [e for e in xs if not (e.x and e.is_off_screen())]"),
@@ -92,6 +96,24 @@ def test_sweep_counts_only_if_something_calls_it(tmp_path):
     leak, suspect = snapdiff.diff(*record(tmp_path, source)).findings
     assert (leak.holder, leak.trend) == ("__main__.forgotten.entries[*]", "linear")
     assert suspect.advice.startswith("tendedStore.sweep_tended() has code that drops the old entries of entries.")
+
+
+def test_flush_that_a_timer_calls_is_named(tmp_path):
+    source = """
+class Writer:
+    rows, last = None, time.time()
+    def put(self, n):
+        self.rows.append(Entry())
+        if time.time() - self.last > TTL: self.flush()
+    def flush(self):
+        rows, self.rows = self.rows, []
+        self.last = time.time()
+writer = Writer()
+writer.rows = []
+steps.append(writer.put)
+"""
+    (suspect,) = snapdiff.diff(*record(tmp_path, PRELUDE + source)).findings
+    assert suspect.advice.startswith("Writer.flush() has code that drops the old entries of rows.")
 
 
 DEADLINES = """

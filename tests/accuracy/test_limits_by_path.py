@@ -1,5 +1,6 @@
 """Limits on containers that code reaches through other objects, and limits that it looks up in its settings."""
 
+import re
 import textwrap
 
 import pytest
@@ -185,3 +186,30 @@ def test_trim_of_an_object_that_wraps_a_container_makes_a_suspect(tmp_path, libr
     """
     report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source)))
     assert report.verdict == ("suspect" if is_trimmed else "leak")
+
+
+@every_python
+def test_keys_from_a_fixed_range_are_a_limit(tmp_path, interpreter):
+    source = """
+    class Frames:
+        def __init__(self): self.cache = {}
+        def __len__(self): return LIMIT
+        def __getitem__(self, index):
+            if index not in self.cache: self.cache[index] = new()
+            return self.cache[index]
+    class Files(Frames):
+        paths = ["a"] * LIMIT
+        def __len__(self): return len(self.paths)
+    class Memo(Frames):
+        def __len__(self): return len(self.cache)
+    class Augmented(Frames):
+        def __getitem__(self, index): self.cache[index, os.urandom(4)] = new()
+    frames, files, memo, augmented, masked, shifted = Frames(), Files(), Memo(), Augmented(), {}, {}
+    def send(n): masked[n & 0xFFFF] = new()
+    def shift(n): shifted[n << 1] = new()
+    steps += [send, shift, *(one.__getitem__ for one in (frames, files, memo, augmented))]
+    """
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source), interpreter=interpreter))
+    assert names_in(report.findings) == {"memo", "augmented", "shifted"}
+    limits = {min(names_in([found])): re.search("limited to (.*) entries", found.title)[1] for found in report.bounded}
+    assert limits == {"frames": "5,000", "files": "5,000", "masked": "65,536"}

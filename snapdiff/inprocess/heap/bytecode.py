@@ -42,7 +42,15 @@ _IGNORED = frozenset(("NOP", "RESUME", "EXTENDED_ARG", "PRECALL", "TO_BOOL", "NO
 _SHUFFLES = {"DUP_TOP_TWO": (0, 1, 0, 1), "ROT_THREE": (2, 0, 1)}  # in 3.10, for `x[key] += 1`
 _COMMON_CONSTANTS = {"None": None, "-1": -1}  # from 3.15
 _CALLS = frozenset(("CALL", "CALL_KW", "CALL_FUNCTION", "CALL_FUNCTION_KW", "CALL_FUNCTION_EX", "CALL_METHOD"))
-_SYMBOLS = {"ADD": "+", "SUBTRACT": "-", "MULTIPLY": "*", "TRUE_DIVIDE": "/", "FLOOR_DIVIDE": "//", "MODULO": "%"}
+_SYMBOLS = {
+    "ADD": "+",
+    "SUBTRACT": "-",
+    "MULTIPLY": "*",
+    "TRUE_DIVIDE": "/",
+    "FLOOR_DIVIDE": "//",
+    "MODULO": "%",
+    "AND": "&",
+}
 _OPERATORS = {"BINARY_SUBSCR": "[]"} | {
     f"{form}_{name}": symbol for form in ("BINARY", "INPLACE") for name, symbol in _SYMBOLS.items()
 }
@@ -52,9 +60,9 @@ def _patterns(*instructions: tuple[str, int] | tuple[str]) -> list[bytes]:
     return [bytes((dis.opmap[name], *argument)) for name, *argument in instructions if name in dis.opmap]
 
 
-# A false match only costs time. BINARY_OP 6 and 19 are % and %=, 23 is -=, and 0, 13 and 20 are +, += and |=.
+# A false match only costs time. BINARY_OP 6, 19 and 1 are %, %= and &, 23 is -=, and 0, 13 and 20 are +, += and |=.
 _SLICING = _patterns(("BUILD_SLICE", 2), ("BINARY_SLICE",))
-_MODULO = _patterns(("BINARY_MODULO",), ("INPLACE_MODULO",), ("BINARY_OP", 6), ("BINARY_OP", 19))
+_MODULO = _patterns(("BINARY_MODULO",), ("INPLACE_MODULO",), ("BINARY_AND",), *(("BINARY_OP", op) for op in (6, 19, 1)))
 _STORING = _patterns(("STORE_SUBSCR",), ("STORE_SLICE",))
 _DELETING = _patterns(("DELETE_SUBSCR",))
 _TOTALLING = _patterns(("INPLACE_ADD",), ("INPLACE_SUBTRACT",), ("BINARY_OP", 13), ("BINARY_OP", 23))

@@ -22,9 +22,11 @@ from snapdiff.inprocess.heap.bytecode import (
     Value,
     as_number,
     capped,
+    parameters_of,
+    parts_of,
 )
 from snapdiff.inprocess.heap.limits.conditions import Limit
-from snapdiff.inprocess.heap.limits.effects import is_add, may_add, may_limit, only_add
+from snapdiff.inprocess.heap.limits.effects import is_add, length, may_add, may_limit, only_add
 from snapdiff.inprocess.heap.limits.evaluation import is_called_by_name
 from snapdiff.inprocess.heap.limits.places import attribute_of, seen_from
 from snapdiff.inprocess.heap.limits.rules import Rules, TooMuchWork
@@ -145,6 +147,8 @@ class ClassLimits:
             for name, function, code in self._methods
             if container == SELF or attribute_of(container) in code.co_names
         ]
+        if is_mapping and (by_index := self._cached_by_index(container, users)):
+            return by_index
         if not any(may_limit(function.__code__) for _, function in users):
             return []
         rules = Rules(self._spend, self._is_fixed, container, is_mapping)
@@ -160,6 +164,22 @@ class ClassLimits:
             if (name, function) not in users and not names.isdisjoint(code.co_names)
         ]
         return self._judge([function for _, function in users], rules)
+
+    def _cached_by_index(self, container: Value, users: list[tuple[str, FunctionType]]) -> list[Limit]:
+        """Return the length of a sequence such as a dataset, if only `__getitem__` adds, and only under its index."""
+        getter = next((function for name, function in users if name == "__getitem__"), None)
+        if getter is None or container[0] != "attr":
+            return []
+        index, most = ("local", *parameters_of(getter.__code__)[1:]), self._expand(length(SELF), getter)
+        flows = [(function, self._body(function).method) for _, function in users]
+        adds = {
+            (function, one.argument)
+            for function, flow in flows
+            for one in flow.effects
+            if one.target == container and is_add(one, is_mapping=True)
+        }
+        is_read, is_own = all(flow.successors for _, flow in flows), {container, length(SELF)} & set(parts_of(most))
+        return [Limit(most, container)] if is_read and adds == {(getter, index)} and not is_own else []
 
     def _judge(self, users: list[FunctionType], rules: Rules) -> list[Limit]:
         """Return the limits that `users` enforce, or none if one of them can add entries freely."""

@@ -8,14 +8,15 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from snapdiff.inprocess.heap.bytecode import NOTHING, Value, as_number
+from snapdiff.inprocess.heap.bytecode import NOTHING, UNKNOWN, Value, as_number, read_method
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.dicts import Dicts
 from snapdiff.inprocess.heap.limits.conditions import Limit
 from snapdiff.inprocess.heap.limits.rows import RowCounter, width_of
-from snapdiff.inprocess.heap.limits.settings import Globals
+from snapdiff.inprocess.heap.limits.settings import Globals, as_setting
 from snapdiff.inprocess.heap.recorder import Recorder
 from snapdiff.inprocess.heap.referents import Referents
 from snapdiff.inprocess.interpreter import classes
@@ -102,6 +103,8 @@ class Evaluator:
         self.rows_of = RowCounter().rows_of
         self._tables: dict[int, tuple[object, tuple[dict[int, int], int]]] = {}
         self._recent: dict[int, tuple[object, dict[str, Any]]] = {}  # the object is kept, as its id is the key
+        self._getters: dict[int, tuple[CodeType, Value]] = {}
+        self._open_getters: set[int] = set()  # one may lead back to itself
 
     def referents(self, cls: type) -> Referents:
         if id(cls) not in self._referents:
@@ -109,9 +112,8 @@ class Evaluator:
         return self._referents[id(cls)]
 
     def close(self) -> None:
-        self._referents.clear()
-        self._tables.clear()
-        self._recent.clear()
+        for table in (self._referents, self._tables, self._recent, self._getters):
+            table.clear()
 
     def places_in(self, place: Value, obj: object, is_users: bool) -> Iterator[tuple[Value, object, bool]]:
         """Yield the places that `obj` has containers at, each with `obj` and whether those are mappings.
@@ -242,8 +244,21 @@ class Evaluator:
             return fields[name]
         for base in classes.mro(held if is_class else type(held)):
             if name in (members := classes.namespace(base)):
-                return members[name]
+                return self._result_of(member.fget, held) if type(member := members[name]) is property else member
         return self._wrapped(held, name) if classes.member(type(held), "__getattr__") is not None else _MISSING
+
+    def _result_of(self, getter: Any, held: object) -> Any:
+        """Return what a property would give, if it has one result that is made from attributes."""
+        if type(getter) is not FunctionType or id(code := getter.__code__) in self._open_getters:
+            return None
+        if id(code) not in self._getters:
+            results = method.results if (method := read_method(code)) else []
+            self._getters[id(code)] = code, as_setting(results[0]) if len(results) == 1 else UNKNOWN
+        self._open_getters.add(id(code))
+        try:
+            return self.value_of(self._getters[id(code)][1], held)
+        finally:
+            self._open_getters.remove(id(code))
 
     def _wrapped(self, held: object, name: str) -> Any:
         """Return a setting of an object such as Hydra's or W&B's config, which is a dict of them or has one."""

@@ -1,17 +1,18 @@
 """Finds the containers from which some code drops entries by their age, as in a time window or a session store.
 
 Such a container grows until its first entries expire. The code shows neither when that is nor that it misses none, so
-this gives no capacity. It does one of two things:
+this gives no capacity. It does one of three things:
 
 - It compares the first entry with something, and evicts: `while ticks[0].at < cutoff: ticks.popleft()`.
 - It goes through the entries, tests each against a clock, and evicts some or keeps the rest.
+- It empties the container whenever some time has passed, and starts that timer again.
 """
 
 from __future__ import annotations
 
 import dis
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterator, Mapping
 from types import CodeType
 from typing import NamedTuple
 
@@ -29,13 +30,13 @@ from snapdiff.inprocess.heap.bytecode import (
     parts_of,
     read_scope,
 )
-from snapdiff.inprocess.heap.limits.effects import GO_THROUGH, evicts, is_add, source_of
+from snapdiff.inprocess.heap.limits.effects import GO_THROUGH, empties, evicts, is_add, source_of
 from snapdiff.inprocess.heap.limits.places import as_assignment, place_of
 
 # These are functions of time, datetime, asyncio's loop and pygame.
 _CLOCKS = frozenset(("time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "now", "utcnow", "get_ticks"))
 _TAKE_FIRST = frozenset(("pop", "popleft", "popitem", "heappop"))
-_MOST_LOOKS = 100
+_MOST_LOOKS, _MOST_CALLED = 100, 10  # in one function, and of one name
 _ORDERS = ("<", "<=", ">", ">=")
 
 
@@ -117,9 +118,11 @@ def may_sweep(code: CodeType) -> bool:
 
 
 def may_expire(code: CodeType, clocks: set[str]) -> bool:
-    names = names_in(code)
-    is_timed = any(name in _CLOCKS or name in clocks or f".{name}" in clocks for name in names)
-    return is_timed or may_delete(code) or not names.isdisjoint(_TAKE_FIRST)
+    return _reads_a_clock(code, clocks) or may_delete(code) or not names_in(code).isdisjoint(_TAKE_FIRST)
+
+
+def _reads_a_clock(code: CodeType, clocks: Container[str]) -> bool:
+    return any(name in _CLOCKS or name in clocks or f".{name}" in clocks for name in names_in(code))
 
 
 def expiries_in(code: CodeType, clocks: Container[str]) -> list[Expiry]:
@@ -137,6 +140,33 @@ def expiries_in(code: CodeType, clocks: Container[str]) -> list[Expiry]:
                 adds = (one for one in effects[place] if one.name != ASSIGN and is_add(one, is_mapping=True))
                 found[place_of(place)] = any(adds)
     return [Expiry(*entry) for entry in found.items()]
+
+
+def flushes_in(
+    code: CodeType, clocks: Container[str], named: Mapping[str, list[CodeType]]
+) -> Iterator[tuple[CodeType, Expiry]]:
+    """Yield the places that are emptied on a timer in `code`, each with that code or the function that it calls."""
+    flow = _flow_of(code, clocks) if _reads_a_clock(code, clocks) else Method()
+    for at, condition, *ways in flow.branches:
+        if condition[0] != "op" or condition[1] not in _ORDERS or not _tells_time(condition, clocks):
+            continue
+        for way, other in (ways, ways[::-1]):
+            if at in flow.reachable([other]) and at not in flow.reachable([way]):  # the end of the loop, and of the run
+                continue
+            only = flow.reachable([way], {at}) - flow.reachable([other], {at})
+            effects = [(code, one) for one in flow.effects if one.at in only]
+            called = [
+                callee for name in {one.name for _, one in effects} for callee in named.get(name, ())[:_MOST_CALLED]
+            ]
+            effects += [(callee, one) for callee in called for one in _flow_of(callee, clocks).effects]
+            assigned = (one for _, one in effects if one.name == ASSIGN)
+            if any(_tells_time(one.argument, clocks) or one.target in parts_of(condition) for one in assigned):
+                filled = {one.target for one in flow.effects if one.name != ASSIGN and is_add(one, is_mapping=True)}
+                yield from ((by, Expiry(one.target, one.target in filled)) for by, one in effects if empties(one))
+
+
+def _flow_of(code: CodeType, clocks: Container[str]) -> Method:
+    return read_scope(code, _LookReader(code, clocks)) or Method()
 
 
 def _emptied_along(flow: Method, look: _Look, removal: int) -> list[Value]:

@@ -232,12 +232,12 @@ class Rules:
         for write in writes:
             moves = [one for one in flow.effects if (one.target, one.name) == (write.argument, ASSIGN)]
             match moves[-1].argument if moves else write.argument:
-                case ("op", "%", number, modulus) as position if number[0] != "text":
+                case ("op", "%" | "&" as symbol, number, modulus) as position if number[0] != "text":
                     wraps = {move.at for move in moves if move.argument == position} or {write.at}
                     skips_wrap = self._reach(flow, [write.at], wraps) & flow.returns
                     if skips_wrap and write.at in self._reach(flow, None, wraps):
                         return
-                    moduli.add(modulus)
+                    moduli.add(modulus if symbol == "%" else ("op", "+", modulus, ONE))
                 case ("const", 0) if modulus := self._restarts_at(flow, write, moves):
                     moduli.add(modulus)
                 case _:

@@ -5,6 +5,7 @@ Nothing shows that such code runs often enough, so a mark only keeps a leak from
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from inspect import CO_NESTED
 from types import CodeType
@@ -15,7 +16,7 @@ from snapdiff.inprocess.heap.frames_and_code import function_name
 from snapdiff.inprocess.heap.limits.effects import may_limit, may_trim
 from snapdiff.inprocess.heap.limits.evaluation import Evaluator, Scope, entries_of, length_of
 from snapdiff.inprocess.heap.limits.examples import EXAMPLES, Examples
-from snapdiff.inprocess.heap.limits.expiry import expiries_in, is_a_clock, may_expire, may_sweep, names_in
+from snapdiff.inprocess.heap.limits.expiry import expiries_in, flushes_in, is_a_clock, may_expire, may_sweep, names_in
 from snapdiff.inprocess.heap.limits.paths import Paths, wraps_containers
 from snapdiff.inprocess.heap.limits.scope_limits import ScopeLimits, Trim
 from snapdiff.inprocess.heap.line_names import loaded_names
@@ -39,13 +40,16 @@ class Sweeps:
         used = set().union(*map(names_in, sweeps))
         called = (code for code in self._codes if code.co_name in used and is_a_clock(code))
         clocks = {"." * (not self._examples.is_global(code)) + code.co_name for code in called}
-        found = [(code, one) for code in sweeps if may_expire(code, clocks) for one in expiries_in(code, clocks)]
-        may_run = self._may_run([code for code, expiry in found if not expiry.is_filled_here])
-        marks: dict[int, str] = {}
-        for code, expiry in found:
-            if expiry.is_filled_here or id(code) in may_run:
-                name = "" if code.co_name == "<module>" else function_name(code)
-                marks |= {id(container): name for _, container in self._containers(code, expiry.place)}
+        named = defaultdict(list)
+        for code in self._codes:
+            named[code.co_name].append(code)
+        # Each has the code that decides, and the code that drops the entries.
+        found = [(code, code, one) for code in sweeps if may_expire(code, clocks) for one in expiries_in(code, clocks)]
+        found += [(code, *flush) for code in self._codes for flush in flushes_in(code, clocks, named)]
+        may_run, marks = self._may_run([code for code, _, one in found if not one.is_filled_here]), dict[int, str]()
+        for code, place in ((by, one.place) for code, by, one in found if one.is_filled_here or id(code) in may_run):
+            name = "" if code.co_name == "<module>" else function_name(code)
+            marks |= {id(container): name for _, container in self._containers(code, place)}
         for address, name in marks.items():
             self._recorder.note(address, Note.EXPIRED_BY, self._recorder.names[name])
 

@@ -24,6 +24,7 @@ class Derived(Config):
 @dataclasses.dataclass(slots=True)
 class Settings:
     most: int = LIMIT
+    derived = property(lambda self: min(self.most, 900))
 
 
 class AttrDict(dict):
@@ -74,7 +75,7 @@ class Case:
     [
         *("config.MOST", "Config.MOST", "Config.replay.size", "Derived.MOST", "settings.most", "args.size"),
         *("TABLE['most']", "TABLE['replay']['size']", "dotted.most", "wrapped.most", "wrapped['most']", "named.most"),
-        *("Case.MOST", "type(self).MOST", "min(LIMIT, 900)", "max(1, config.MOST)"),
+        *("Case.MOST", "type(self).MOST", "min(LIMIT, 900)", "max(1, config.MOST)", "settings.derived"),
         *("self.table.get('most', 7)", "TABLE.get('missing', LIMIT)", "TABLE.get('replay', {}).get('size')"),
         *("getattr(args, 'size', 7)", "getattr(args, 'missing', LIMIT)"),
     ],
