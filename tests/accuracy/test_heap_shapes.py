@@ -396,3 +396,18 @@ def test_line_that_subscribes_is_named_if_another_function_stores_the_listener(t
     (leak,) = snapdiff.diff(*record(tmp_path, source)).findings
     lines = [detail.split()[-1] for detail in leak.details if detail.startswith("They are subscribed at")]
     assert lines == [f"{line_of(source, joins)}."] * joins.startswith("on")
+
+
+@pytest.mark.parametrize("joins", ["n % 5 == 0", "n == 0"], ids=["ever more", "one"])
+def test_queues_of_clients_that_left_are_to_be_removed_and_not_limited(tmp_path, joins):
+    """With a maximum size, a put into a queue that nobody reads would block for ever."""
+    source = f"""
+    import os, queue
+    clients = []
+    def step(n):
+        if {joins}: clients.append(queue.Queue())
+        message = os.urandom(9000)
+        for client in clients: client.put(message)
+    """
+    advice = snapdiff.diff(*record(tmp_path, source)).findings[0].advice
+    assert ("maximum size" in advice, "when its consumer has gone" in advice) == (joins == "n == 0", joins != "n == 0")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from snapdiff.analysis.explain.undoing import (
     way_to_empty,
     way_to_unregister,
 )
+from snapdiff.model.paths import HolderPath
 from snapdiff.model.units import short_name
 from snapdiff.storage.schema import Library, Origin
 
@@ -39,6 +40,13 @@ def ask_authors(library: Library) -> str:
 def call_it(call: Call) -> str:
     when = "from time to time" if function_of(call.undo or "") == "clear" else "when each is done with"
     return f"None of your functions mentions {call.undo}. Call that {when}."
+
+
+def entries_to_remove(holders: list[HolderPath], users_names: Container[str]) -> str:
+    """Return the sentence on a container of the user's, which keeps a task or a thread's data after that has ended."""
+    names = (path.last_name for path in holders if path != path.container and not path.is_private)
+    name = next((name for name in names if name in users_names), None)
+    return f" See that its entry in {name} goes too, or that will keep the rest." if name else ""
 
 
 def wording(evidence: Evidence, diagnoses: Sequence[Diagnosis], ownership: Ownership) -> Wording:

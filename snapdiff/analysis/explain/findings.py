@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -12,24 +12,14 @@ from typing import Any
 import numpy as np
 
 from snapdiff.analysis.detect.bounds import have_rising_limits, outgrown_memory
-from snapdiff.analysis.detect.exemptions.bounded import waits_for_collector
 from snapdiff.analysis.detect.exemptions.exemption import Exemption
-from snapdiff.analysis.detect.hidden_entries import times_as_long
 from snapdiff.analysis.detect.leaks import Leak
-from snapdiff.analysis.detect.linked_entries import Linking
-from snapdiff.analysis.explain.advice import wording
+from snapdiff.analysis.explain.advice import entries_to_remove, wording
+from snapdiff.analysis.explain.certainty import doubts_about, fit_of, is_one_late_object
 from snapdiff.analysis.explain.definitions import users_definitions
 from snapdiff.analysis.explain.diagnosis import Diagnosis
 from snapdiff.analysis.explain.doubts import (
-    UNTIL_A_COLLECTION,
-    UNTIL_EXPIRY,
-    UNTIL_FULL,
-    UNTIL_THE_LARGEST,
-    UNTIL_THE_LIMIT,
-    UNTIL_THEY_ADD_UP,
     doubt_of,
-    until_the_rest_are_dropped,
-    until_the_table_fills,
 )
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.extensions import is_bridge
@@ -45,15 +35,14 @@ from snapdiff.analysis.explain.recognisers import diagnose, runtime_of
 from snapdiff.analysis.explain.retention_graph import referrer_graph
 from snapdiff.analysis.explain.samples import sample_fields
 from snapdiff.analysis.explain.sites import Sites, making_sites, storing_sites
-from snapdiff.analysis.trend.rule import worst
-from snapdiff.analysis.trend.snapshots import Thresholds, per_interval
+from snapdiff.analysis.trend.snapshots import per_interval
 from snapdiff.model.arrays import NONE, Ints
 from snapdiff.model.paths import HolderPath
 from snapdiff.model.report import Finding, ForAuthors, Sample
 from snapdiff.model.snapshot import SnapshotInfo
 from snapdiff.model.stacks import shared_library_of, site_key, site_of, site_text
 from snapdiff.model.timeline import TrendFit
-from snapdiff.model.units import size
+from snapdiff.model.units import short_name, size
 from snapdiff.storage.schema import Frame, Library, Origin, Ref, SiteTotal, Trait
 
 _SAMPLED_OBJECTS = 200
@@ -129,7 +118,7 @@ def bounded_finding(leak: Leak, exemption: Exemption) -> Finding:
     )
     return Finding(
         **_common_fields(evidence, diagnosis, evidence.holder, making_sites(evidence)),
-        trend=_fit_of(leak).trend,
+        trend=fit_of(leak).trend,
         bound_bytes=bound_bytes,
         _used_bytes=used_bytes,
         _gpu_share=gpu_share,
@@ -151,7 +140,13 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     if native_bytes is not None and native_sites and not sites.frames:  # as for autograd nodes, which C++ allocates
         sites = Sites([site_of(total.stack) for total in native_sites], list(native_sites[0].stack))
 
-    fields = _common_fields(evidence, diagnosis, holder, sites) | _fault_fields(evidence, diagnoses, ownership)
+    fields = _common_fields(evidence, diagnosis, holder, sites)
+    if is_one_late_object(leak, fields["count_per_interval"]):  # which is too little to blame a library
+        fields |= _fault_fields(evidence, diagnoses, Ownership(ownership.owner, call=ownership.call))
+        fields["title"] = f"One more {short_name(fields['types'][0])} is alive than before, and may only be in use"
+        fields["advice"] = f"Nothing to fix if the program was working on it just then. Otherwise: {fields['advice']}"
+    else:
+        fields |= _fault_fields(evidence, diagnoses, ownership)
     in_step = sorted(
         {path.last_name for path in other_holders if not path.is_private} - {holder.last_name, evidence.holder_name}
     )
@@ -164,7 +159,7 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     ):
         fields["advice"] += f" Do the same for {' and '.join(in_step[:2])}."
     if diagnoses[0].is_running and not ownership.library and not any(one.edits_holder for one in diagnoses):
-        fields["advice"] += _entries_to_remove([holder, *other_holders], evidence.snapshot.about.code_names)
+        fields["advice"] += entries_to_remove([holder, *other_holders], evidence.snapshot.about.code_names)
     details = [*(detail for one in diagnoses for detail in one.details), *fields.pop("details")]
     details += unlisted_holders(unlisted) if fields["holder"] else []
     bound = evidence.bound and (evidence.bound[0], round(evidence.bound[1] * (1 + leak.share_beside(native_bytes))))
@@ -192,12 +187,9 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
         fields["count_per_interval"] = round(share * fields["count_per_interval"], 1)
         fields["bytes_per_interval"] = estimate = round(share * fields["bytes_per_interval"])
         fields["bytes_by_snapshot"] = [round(share * size_bytes) for size_bytes in fields["bytes_by_snapshot"]]
-    fit = _fit_of(leak)
+    fit = fit_of(leak)
     if not leak.is_sure:
-        details += _doubts(evidence, fit)
-    if _is_one_late_object(leak, lead := diagnosis.lead or evidence.lead):
-        fields["title"] = f"One more {lead.name} is alive than before, and may only be in use"
-        fields["advice"] = f"Nothing to fix if the program was working on it just then. Otherwise: {fields['advice']}"
+        details += doubts_about(evidence, fit)
     return Finding(
         **fields,
         trend="unknown" if not leak.is_sure else "accelerating" if fit.trend == "accelerating" else "linear",
@@ -237,49 +229,8 @@ def with_likely_sites(finding: Finding, leak: Leak, totals: Sequence[SiteTotal])
     return replace(finding, **fields, details=[*finding.details, *[_SITE_BY_SIZE] * bool(totals)])
 
 
-def _entries_to_remove(holders: list[HolderPath], users_names: Container[str]) -> str:
-    """Return the sentence on a container of the user's, which keeps a task or a thread's data after that has ended."""
-    names = (path.last_name for path in holders if path != path.container and not path.is_private)
-    name = next((name for name in names if name in users_names), None)
-    return f" See that its entry in {name} goes too, or that will keep the rest." if name else ""
-
-
-def _is_one_late_object(leak: Leak, lead: Growing) -> bool:
-    """Whether all that a timer saw is one object more at the last snapshot. That does not show that any stays."""
-    series = leak.main.top_series
-    is_late = len(series) > 2 and lead.count_delta == 1 and series[:-1].max() <= series[0]
-    return bool(is_late and leak.growth.trends.is_by_timer and not (leak.is_sure or leak.main.grows_in_size))
-
-
-def _doubts(evidence: Evidence, fit: TrendFit) -> list[str]:
-    """Return why a leak is not sure, and what would settle it."""
-    if evidence.linking is Linking.BACKWARDS:
-        return [UNTIL_FULL]
-    if evidence.seems_limited:
-        return [UNTIL_THE_LIMIT]
-    if waits_for_collector(evidence.leak.main):
-        return [UNTIL_A_COLLECTION]
-    if share := evidence.share_beyond_limit:
-        return [until_the_rest_are_dropped(share)]
-    if evidence.counts_only_survivors:
-        return [UNTIL_THEY_ADD_UP]
-    if evidence.expired_by is not None:
-        return [UNTIL_EXPIRY]
-    if evidence.leak.main.is_rebuilt:
-        return [UNTIL_THE_LARGEST]
-    if evidence.leak.main.grows_in_size and (times := times_as_long(evidence.leak.growth, evidence.leak.main.tops)):
-        return [until_the_table_fills(times, evidence.snapshot.about.runtime)]
-    return [doubt_of(fit)] if len(evidence.leak.bytes) > 2 else []
-
-
 def _lost_nodes(leak: Leak) -> Ints:
     return np.concatenate([part.nodes for part in leak.parts if len(part.lost_counts)])
-
-
-def _fit_of(leak: Leak) -> TrendFit:
-    """Return the more alarming of the fits of a leak's bytes and of its entries."""
-    trends, usual = leak.growth.trends, Thresholds()
-    return worst(trends.fit(leak.bytes, usual.bytes), trends.fit(leak.main.top_series, usual.objects))
 
 
 def _fault_fields(evidence: Evidence, diagnoses: list[Diagnosis], ownership: Ownership) -> dict[str, Any]:

@@ -217,10 +217,13 @@ def _of_extension(
     if any(frame.function.endswith("._conv_forward") for frame in stack) and "torch_cpu" in shared_library_of(stack):
         check = _PREPARED_CONVOLUTIONS
     fault = "keeps ever more native memory" if gained.was_freed else "allocates native memory that is never freed"
+    ask = ask_authors(library)
+    if gained.fit.state != "growing" and len(growth.heaps) > 2:
+        fault, ask = "has allocated more native memory, which may not go on", f"If a longer run confirms it: {ask}"
     own = [frame for frame in stack if frame.line and author_of_frame(growth.snapshot, frame) == library]
     return {
         "title": f"{library} {fault}",
-        "advice": f"The likeliest cause is in {library.name}: {found.reason}. {check} {ask_authors(library)}",
+        "advice": f"The likeliest cause is in {library.name}: {found.reason}. {check} {ask}",
         **blame_fields(growth.snapshot.about, library, stack, None, ()),
         **library_site_fields(own[:1]),
     }

@@ -47,6 +47,7 @@ def asset_clones(evidence: Evidence) -> Diagnosis | None:
 
 def identical_clones(evidence: Evidence) -> Diagnosis | None:
     is_copied = (evidence.identical_share or 0) >= _MOSTLY and evidence.lead.info.origin != Origin.RUNTIME
+    is_copied &= not evidence.lead.is_a("numpy.ndarray")  # blank frames are alike too, and have no users
     return _clones(evidence) if is_copied and not _is_queue(evidence) else None
 
 
@@ -184,6 +185,9 @@ def container(evidence: Evidence) -> Diagnosis:
     if is_queue:
         remedy = "Add consumers" if evidence.loses_entries else "Make sure that a consumer runs"
         advice = f"{remedy}, or give it a maximum size."
+        owners = main.growth.series(main.growth.counts, np.unique(main.growth.node_of[evidence.containers]))
+        if not evidence.grows_in_size and owners[-1] > owners[0]:
+            advice = "There are ever more of these queues. Remove each from its holder when its consumer has gone."
     if evidence.bound:
         advice = "Give it a limit that fits in memory, or make each entry smaller."
     place = f" in a {evidence.container_name}" if evidence.container_is_a(*_SEQUENCES) else ""
