@@ -95,18 +95,15 @@ def move(player):
     player.trail.append(new())
     if len(player.trail) > player.longest:
         player.trail.pop(0)
-def remember(entry, most=LIMIT):
-    history.append(entry)
-    del history[:-most]
-hero, history, sounds, console = Plain(trail=[], longest=LIMIT), [], Sounds(), Console()
-steps += [Textures.get, sounds.play, console.write, lambda n: move(hero), lambda n: remember(new())]
+hero, sounds, console = Plain(trail=[], longest=LIMIT), Sounds(), Console()
+steps += [Textures.get, sounds.play, console.write, lambda n: move(hero)]
 """
 FILLERS = """
 def preload(cls, n): cls.loaded[-n] = new()
 def replay(player, n): player.recent[-n] = new()
 def teleport(player): trail = player.trail; trail.append(new())
 steps += [lambda n: preload(Textures, n), lambda n: replay(sounds, n), lambda n: teleport(hero)]
-steps += [lambda n: history.append(new()), lambda n: console.lines.append(new())]
+steps.append(lambda n: console.lines.append(new()))
 """
 
 
@@ -114,7 +111,7 @@ steps += [lambda n: history.append(new()), lambda n: console.lines.append(new())
 @pytest.mark.parametrize("fillers", ["", FILLERS], ids=["alone", "beside other code that fills it"])
 def test_limit_in_a_class_method_or_on_an_argument_counts_unless_other_code_fills_it(tmp_path, interpreter, fillers):
     report = snapdiff.diff(*record(tmp_path, PRELUDE + SHARED + fillers, interpreter=interpreter))
-    names = {"Textures", "Sounds", "hero", "history", "console"}
+    names = {"Textures", "Sounds", "hero", "console"}
     assert (names_in(report.findings), names_in(report.bounded)) == ((names, set()) if fillers else (set(), names))
 
 
@@ -213,3 +210,80 @@ def test_keys_from_a_fixed_range_are_a_limit(tmp_path, interpreter):
     assert names_in(report.findings) == {"memo", "augmented", "shifted"}
     limits = {min(names_in([found])): re.search("limited to (.*) entries", found.title)[1] for found in report.bounded}
     assert limits == {"frames": "5,000", "files": "5,000", "masked": "65,536"}
+
+
+MISLEADING = {
+    "default_is_overridden": """
+        def remember(entry, most=LIMIT):
+            leak.append(entry)
+            if most and len(leak) > most: leak.pop(0)
+        leak = []
+        steps.append(lambda n: remember(new(), None))""",
+    "another_class_has_the_attribute": """
+        class Audit(Plain): pass
+        def move(player): player.history.append(0); del player.history[:-LIMIT]
+        hero, leak = Plain(history=[]), Audit(history=[])
+        steps += [lambda n: move(hero), lambda n, add=leak.history.append: add(new())]""",
+    "keys_are_no_indexes": """
+        class Embeddings(Plain):
+            def __len__(self): return LIMIT
+            def __getitem__(self, text): self.cache[text] = new()
+        leak = Embeddings(cache={})
+        steps.append(lambda n: leak[f"query {n}"])""",
+    "another_flush_is_timed": """
+        import sys, time
+        class Metrics(Plain):
+            def flush(self): self.rows = []
+        leak, last = Metrics(rows=[]), time.time()
+        def log(n):
+            global last
+            leak.rows.append(new())
+            if time.time() - last > 60: sys.stdout.flush(); last = time.time()
+        steps.append(log)""",
+    "clear_forgets_one": """
+        class Rollout(Plain):
+            def __len__(self): return len(self.steps)
+            def clear(self): self.steps.clear()
+        leak = Rollout(steps=[], values=[])
+        def collect(n):
+            leak.values.append(new())
+            if len(leak) > LIMIT: leak.clear()
+        steps.append(collect)""",
+    "settings_disagree": """
+        class Config(Plain):
+            def __getattr__(self, name): return {**self.defaults, **self.overrides}[name]
+        config, leak = Config(defaults={"most": LIMIT}, overrides={"most": None}), []
+        def add(n):
+            leak.append(new())
+            if config.most and len(leak) > config.most: leak.pop(0)
+        steps.append(add)""",
+    "counter_restarts": """
+        leak, t = [], 0
+        def add(n):
+            global t
+            leak.append(new()); t += 1
+            if t % LIMIT == 0: leak.clear()
+            if t == 500: t = 0
+        steps.append(add)""",
+}
+
+
+@pytest.mark.parametrize("case", MISLEADING)
+def test_limit_that_only_seems_to_apply_leaves_a_leak_sure(tmp_path, case):
+    report = snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(MISLEADING[case]) + "\n"))
+    assert (report.verdict, [found.holder[:13] for found in report.findings]) == ("leak", ["__main__.leak"])
+
+
+@pytest.mark.parametrize("notes", ["RECENT.append(key)", "STATS[self.name] = os.getpid()"])
+def test_cache_that_notes_its_evictions_in_a_global_keeps_its_limit(tmp_path, notes):
+    source = f"""
+    RECENT, STATS = collections.deque(maxlen=20), {{}}
+    class Cache(Plain):
+        def put(self, n):
+            self.entries[n] = new()
+            if len(self.entries) > LIMIT:
+                key = next(iter(self.entries)); del self.entries[key]
+                {notes}
+    steps.append(Cache(entries={{}}, name="tiles").put)
+    """
+    assert snapdiff.diff(*record(tmp_path, PRELUDE + textwrap.dedent(source))).verdict == "no-leak"

@@ -39,14 +39,9 @@ class Suspect:
     def entries(self) -> Ints:
         """The objects at the top: the entries of the growing container, or the objects that get larger."""
         at_top = self.objects[np.isin(self.growth.node_of[self.objects], self.tops)]
-        steps = at_top[self.growth.tree.is_step(at_top)]
-        return (
-            at_top
-            if not len(steps)
-            else steps
-            if self.grows_in_size
-            else self._under_heaviest_key(self._in_one_container(steps))
-        )
+        if not len(steps := at_top[self.growth.tree.is_step(at_top)]):
+            return at_top
+        return steps if self.grows_in_size else self._under_heaviest_key(self._in_one_container(steps))
 
     def _in_one_container(self, at_top: Ints) -> Ints:
         """Return the entries of the container that most of these objects are beneath, if they only seem to be above it.

@@ -18,9 +18,7 @@ from snapdiff.analysis.explain.advice import entries_to_remove, wording
 from snapdiff.analysis.explain.certainty import doubts_about, fit_of, is_one_late_object
 from snapdiff.analysis.explain.definitions import users_definitions
 from snapdiff.analysis.explain.diagnosis import Diagnosis
-from snapdiff.analysis.explain.doubts import (
-    doubt_of,
-)
+from snapdiff.analysis.explain.doubts import doubt_of
 from snapdiff.analysis.explain.evidence import Evidence, Growing
 from snapdiff.analysis.explain.extensions import is_bridge
 from snapdiff.analysis.explain.holders import (

@@ -49,11 +49,11 @@ def holders_of(evidence: Evidence, others: list[Referrers]) -> list[HolderPath]:
 
 def unlisted_holders(paths: list[HolderPath]) -> list[str]:
     """Return the sentence about the holders for which a finding has no rows, if there are any."""
+    if not paths:
+        return []
     named = [str(path.container) for path in paths if not path.is_private][:_MOST_NAMES]
-    others = f"{len(paths) - len(named):,} more" if len(paths) > len(named) else ""
-    return (
-        [f"The list of holders leaves out {' and '.join(filter(None, (', '.join(named), others)))}."] if paths else []
-    )
+    rest = [f"{len(paths) - len(named):,} more"] * (len(paths) > len(named))
+    return [f"The list of holders leaves out {', '.join(named + rest)}."]
 
 
 def first_found(leak: Leak, others: list[Referrers]) -> list[HolderPath]:

@@ -116,6 +116,11 @@ class AttributeCapacities:
         cls, own = owner if classes.derives(type(owner), type) else type(owner), _own(attribute_of(place))
         return self._owner(cls).limits.adds_to(("each", own) if place[0] == "each" else own, is_mapping)
 
+    def trimmed_within(self, owner: Any) -> list[object]:
+        """Return the containers among an object's attributes that its methods take entries out of."""
+        limits, fields = self._owner(type(owner)).limits, self._evaluator.fields(owner)
+        return [value for name, value in fields.items() if length_of(value) and limits.evicts_from(name)]
+
     def close(self) -> None:
         """Drop the classes and the code that were read."""
         self._methods.clear()

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import UserDict, UserList
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property, partial
 from types import CodeType, FunctionType
 from typing import NamedTuple
@@ -26,8 +27,8 @@ from snapdiff.inprocess.heap.bytecode import (
     parts_of,
 )
 from snapdiff.inprocess.heap.limits.conditions import Limit
-from snapdiff.inprocess.heap.limits.effects import is_add, length, may_add, may_limit, only_add
-from snapdiff.inprocess.heap.limits.evaluation import is_called_by_name
+from snapdiff.inprocess.heap.limits.effects import evicts, is_add, length, may_add, may_limit, only_add
+from snapdiff.inprocess.heap.limits.evaluation import has_maxlen, is_called_by_name
 from snapdiff.inprocess.heap.limits.places import attribute_of, seen_from
 from snapdiff.inprocess.heap.limits.rules import Rules, TooMuchWork
 from snapdiff.inprocess.heap.limits.settings import Globals
@@ -67,6 +68,7 @@ class ClassLimits:
         self._bodies: dict[int, _Body] = {}
         self._limits: dict[tuple[Value, bool], list[Limit]] = {}
         self._only_added: dict[tuple[str, bool], bool] = {}
+        self._added: dict[tuple[Value, bool], bool] = {}
         self._globals: dict[int, Globals] = {}
         self._steps = 0
 
@@ -91,6 +93,17 @@ class ClassLimits:
 
     def adds_to(self, container: Value, is_mapping: bool) -> bool:
         """Return whether any method may add to a container other than SELF."""
+        if (container, is_mapping) not in self._added:
+            self._added[container, is_mapping] = self._may_add_to(container, is_mapping)
+        return self._added[container, is_mapping]
+
+    def evicts_from(self, name: str) -> bool:
+        """Return whether any method takes entries out of the container in an attribute."""
+        with suppress(TooMuchWork):
+            return any(evicts(effect, ("attr", SELF, name)) for effect in self._effects_with(name))
+        return False
+
+    def _may_add_to(self, container: Value, is_mapping: bool) -> bool:
         users = (function for _, function, code in self._methods if attribute_of(container) in code.co_names)
         try:
             flows = [seen_from(self._body(function).method, container) for function in users]
@@ -179,7 +192,9 @@ class ClassLimits:
             if one.target == container and is_add(one, is_mapping=True)
         }
         is_read, is_own = all(flow.successors for _, flow in flows), {container, length(SELF)} & set(parts_of(most))
-        return [Limit(most, container)] if is_read and adds == {(getter, index)} and not is_own else []
+        return (
+            [Limit(most, container, is_by_index=True)] if is_read and adds == {(getter, index)} and not is_own else []
+        )
 
     def _judge(self, users: list[FunctionType], rules: Rules) -> list[Limit]:
         """Return the limits that `users` enforce, or none if one of them can add entries freely."""
@@ -267,7 +282,7 @@ class ClassLimits:
                 if (number := as_number(held)) is not None:
                     return "const", number
                 module = "module", self._globals.setdefault(id(scope), Globals(scope))
-                return value if is_called_by_name(held) else ("attr", module, name)
+                return value if is_called_by_name(held) or has_maxlen(held) else ("attr", module, name)
             case ("call", ("global", "len"), ("self",)):
                 getter = classes.member(self._cls, "__len__")
             case ("call", ("attr", ("self",), name)):

@@ -21,6 +21,7 @@ class Limit(NamedTuple):
     measured: Value  # the container whose length is tested: another one, if the two are kept in parallel
     is_counted: bool = False  # `measured` is a number that counts the entries
     is_weighed: bool = False  # or that adds up their sizes, and then `entries` is the most of that sum
+    is_by_index: bool = False  # it holds only if the keys are indexes below `entries`
     way: int = 0  # limits with one number hold together. Others may each hold for only some of the adds.
 
 

@@ -35,6 +35,7 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
 }
 _MISSING = object()
 _MOST_RECENT = 256
+MOST_KEYS = 1000  # a larger dict is data, whose keys the code does not spell out
 _FIRST = operator.itemgetter(0)
 _LARGEST = 1 << 60
 _deque_limit = classes.getter(deque, "maxlen")
@@ -77,8 +78,14 @@ def has_maxlen(obj: object) -> bool:
 
 
 def _entry(table: Any, key: str) -> Any:
-    """A lookup could run the `__eq__` of one of the program's keys."""
+    """Return what a table of settings has under a key. A lookup could run the `__eq__` of one of the program's keys."""
+    if dict.__len__(table) > MOST_KEYS:
+        return None
     return next((one for name, one in list(dict.items(table)) if type(name) is str and name == key), _MISSING)
+
+
+def _has_indexes_below(table: Any, length: int) -> bool:
+    return all(type(key) is int and key < length for key in list(islice(reversed(dict.keys(table)), MOST_KEYS)))
 
 
 def _lengths_of(containers: list[Any]) -> tuple[dict[int, int], int]:
@@ -141,7 +148,8 @@ class Evaluator:
             lengths, longest = {id(container): rows}, rows
         tightest: dict[int, tuple[int, Limit]] = {}
         for limit in limits:
-            if 0 < longest <= (capacity := self._capacity(obj, place, longest, limit)):
+            capacity = self._capacity(obj, place, longest, limit)
+            if 0 < longest <= capacity and (not limit.is_by_index or _has_indexes_below(container, capacity)):
                 tightest[limit.way] = min(tightest.get(limit.way, (capacity, limit)), (capacity, limit), key=_FIRST)
         if not tightest:
             return None
@@ -262,6 +270,8 @@ class Evaluator:
 
     def _wrapped(self, held: object, name: str) -> Any:
         """Return a setting of an object such as Hydra's or W&B's config, which is a dict of them or has one."""
-        tables = (one for one in (held, *self.fields(held).values()) if classes.derives(type(one), dict))
-        found = next((entry for table in tables if (entry := _entry(table, name)) is not _MISSING), None)
+        tables: list[Any] = [one for one in (held, *self.fields(held).values()) if classes.derives(type(one), dict)]
+        entries = [_entry(table, name) for table in tables if dict.__len__(table) <= MOST_KEYS]
+        distinct = {id(entry): entry for entry in entries if entry is not _MISSING}
+        found = distinct.popitem()[1] if len(distinct) == 1 else None  # only its code knows which table comes first
         return self.fields(found).get("_val") if classes.module_name(type(found)) == "omegaconf.nodes" else found

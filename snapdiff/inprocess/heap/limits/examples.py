@@ -56,14 +56,14 @@ class Examples:
 
     @cached_property
     def by_container(self) -> dict[str, list[Any]]:
-        """The instances that have a container in an attribute, by the name of that."""
+        """The instances that have a container in an attribute, by its name, if they are all of one class."""
         found = defaultdict(list)
         for instances in self._of_class.values():
             for obj in instances:
                 for name, value in self._evaluator.fields(obj).items():
-                    if self._evaluator.entries_in(value):
+                    if self._evaluator.entries_in(value) is not None:
                         found[name].append(obj)
-        return dict(found)
+        return {name: owners for name, owners in found.items() if type(owners[0]) is type(owners[-1])}
 
     @cached_property
     def _by_method(self) -> dict[int, list[Any]]:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import dis
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator
 from types import CodeType
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ from snapdiff.inprocess.heap.limits.places import as_assignment, place_of
 # These are functions of time, datetime, asyncio's loop and pygame.
 _CLOCKS = frozenset(("time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "now", "utcnow", "get_ticks"))
 _TAKE_FIRST = frozenset(("pop", "popleft", "popitem", "heappop"))
-_MOST_LOOKS, _MOST_CALLED = 100, 10  # in one function, and of one name
+_MOST_LOOKS = 100
 _ORDERS = ("<", "<=", ">", ">=")
 
 
@@ -143,7 +143,7 @@ def expiries_in(code: CodeType, clocks: Container[str]) -> list[Expiry]:
 
 
 def flushes_in(
-    code: CodeType, clocks: Container[str], named: Mapping[str, list[CodeType]]
+    code: CodeType, clocks: Container[str], callee_of: Callable[[Effect], CodeType | None]
 ) -> Iterator[tuple[CodeType, Expiry]]:
     """Yield the places that are emptied on a timer in `code`, each with that code or the function that it calls."""
     flow = _flow_of(code, clocks) if _reads_a_clock(code, clocks) else Method()
@@ -155,9 +155,7 @@ def flushes_in(
                 continue
             only = flow.reachable([way], {at}) - flow.reachable([other], {at})
             effects = [(code, one) for one in flow.effects if one.at in only]
-            called = [
-                callee for name in {one.name for _, one in effects} for callee in named.get(name, ())[:_MOST_CALLED]
-            ]
+            called = [*filter(None, (callee_of(one) for _, one in effects[:_MOST_LOOKS] if one.name != ASSIGN))]
             effects += [(callee, one) for callee in called for one in _flow_of(callee, clocks).effects]
             assigned = (one for _, one in effects if one.name == ASSIGN)
             if any(_tells_time(one.argument, clocks) or one.target in parts_of(condition) for one in assigned):

@@ -13,10 +13,9 @@ from snapdiff.inprocess.heap.attempts import attempt
 from snapdiff.inprocess.heap.bytecode import parameters_of
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.limits.attributes import AttributeCapacities
-from snapdiff.inprocess.heap.limits.effects import may_add, may_limit
+from snapdiff.inprocess.heap.limits.effects import may_limit
 from snapdiff.inprocess.heap.limits.evaluation import Evaluator
 from snapdiff.inprocess.heap.limits.examples import Examples
-from snapdiff.inprocess.heap.limits.helper_calls import defaults_of
 from snapdiff.inprocess.heap.limits.paths import Paths
 from snapdiff.inprocess.heap.limits.scope_limits import ScopeLimits
 from snapdiff.inprocess.heap.limits.sweeps import Sweeps
@@ -34,13 +33,13 @@ def _variables(held: Iterable[tuple[str | None, Any]]) -> dict[str, Any]:
     return {name: value for name, values in named for value in values}
 
 
-def _usual_arguments(function: FunctionType) -> dict[str, Any]:
-    """Return the defaults of a function, and the class of a class method, by the names of their parameters."""
+def _own_class(function: FunctionType) -> dict[str, Any]:
+    """Return the class of a class method, by the name of its first parameter."""
     owner, _, name = function.__qualname__.partition(".")
     cls: Any = dict.get(function.__globals__, owner)
     member = classes.member(cls, name) if classes.derives(type(cls), type) else None
     is_of_class = type(member) is classmethod and member.__func__ is function
-    return defaults_of(function) | dict.fromkeys(parameters_of(function.__code__)[:1] if is_of_class else (), cls)
+    return dict.fromkeys(parameters_of(function.__code__)[:1] if is_of_class else (), cls)
 
 
 class LimitFinder:
@@ -75,7 +74,9 @@ class LimitFinder:
     def finish(self) -> None:
         """Record what is known only once every object has been seen."""
         attempt(VariableCapacities.finish, self._variables)
-        sweeps = Sweeps(self._context, self._evaluator, self._examples, self._scope_limits, self._paths)
+        sweeps = Sweeps(
+            self._context, self._evaluator, self._examples, self._attributes, self._scope_limits, self._paths
+        )
         attempt(Sweeps.mark_expiring, sweeps)
         attempt(Sweeps.mark_trimmed, sweeps)
 
@@ -101,7 +102,7 @@ class LimitFinder:
             code, cells = function.__code__, function.__closure__
             if self._context.origins.is_users_file(code.co_filename) and self._is_worth_a_look(code):
                 captured = _variables(zip(code.co_freevars, cells, strict=True) if cells else ())
-                captured |= _usual_arguments(function) if may_limit(code) and may_add(code) else {}
+                captured |= _own_class(function) if may_limit(code) else {}
                 self._record_code(code, function.__globals__, captured, is_running=False)
         return True
 

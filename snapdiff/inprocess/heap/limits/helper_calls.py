@@ -55,15 +55,10 @@ def with_globals(variables: Mapping[str, Any], helpers: Mapping[str, FunctionTyp
     return {**variables, **further}
 
 
-def defaults_of(function: FunctionType) -> dict[str, Any]:
-    names = parameters_of(function.__code__) if function.__defaults__ else ()
-    placed = zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False)
-    return dict((*placed, *dict.items(function.__kwdefaults__ or {})))
-
-
 def read_call(call: Call, helper: FunctionType, variables: Mapping[str, Any]) -> Method | None:
     names = parameters_of(code := helper.__code__)
-    parameters = {name: constant(value) for name, value in defaults_of(helper).items()}
+    defaults = [*zip(names[::-1], (helper.__defaults__ or ())[::-1], strict=False)]
+    parameters = {name: constant(value) for name, value in (*defaults, *dict.items(helper.__kwdefaults__ or {}))}
     parameters |= dict(zip(names, call.arguments, strict=False)) | call.keywords
     aliases = {name: alias for name, alias, _ in _globals_of(helper, variables)}
     return read_scope(code, _HelperReader(parameters, aliases))

@@ -7,13 +7,12 @@ from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from snapdiff.inprocess.heap.bytecode import SELF, Value
-from snapdiff.inprocess.heap.limits.evaluation import Evaluator, length_of
+from snapdiff.inprocess.heap.limits.evaluation import MOST_KEYS, Evaluator, Scope, length_of
 from snapdiff.inprocess.heap.limits.places import names_and_keys
 from snapdiff.inprocess.interpreter import classes
 
 _NAMESPACES = (ModuleType, SimpleNamespace)
 _MOST_STEPS = 3
-_MOST_KEYS = 256  # a larger dict is data, whose keys the code does not spell out
 
 
 class Reached(NamedTuple):
@@ -45,6 +44,14 @@ class Paths:
         for place, obj, owner in self._objects(code, variables):
             yield from (Reached(*found, owner) for found in self._evaluator.places_in(place, obj, is_users=True))
 
+    def at(self, place: Value, visible: Scope) -> Iterator[Reached]:
+        """Yield the container at a place, if there is one."""
+        path = place[1] if place[0] == "each" else place
+        holder, obj = self._evaluator.value_of(path[1], visible), self._evaluator.value_of(path, visible)
+        step = self._steps_from(holder).get(path[2]) if path[0] == "attr" else None
+        found = (one for one in self._evaluator.places_in(path, obj, is_users=True) if one[0] == place)
+        yield from (Reached(*one, holder if step and step.is_own else None) for one in found)
+
     def may_reach_a_container(self, code: CodeType, variables: Mapping[str, Any]) -> bool:
         return any(length_of(obj) or wraps_containers(obj) for _, obj, _ in self._objects(code, variables))
 
@@ -75,7 +82,7 @@ class Paths:
             return {}
         if id(obj) not in self._steps:
             steps: dict[str, _Step] = {}
-            if is_dict and dict.__len__(obj) <= _MOST_KEYS:
+            if is_dict and dict.__len__(obj) <= MOST_KEYS:
                 steps = {key: _Step(held, is_key=True) for key, held in list(dict.items(obj)) if type(key) is str}
             elif length_of(obj) is None:
                 steps = {} if is_class else dict(self._shared_by(cls))

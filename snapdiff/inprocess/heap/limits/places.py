@@ -38,6 +38,16 @@ def is_variable(place: Value) -> bool:
     return is_variable(place[1]) if place[0] == "each" else place[:2] == ("attr", SELF)
 
 
+def variable_of(place: Value) -> str:
+    """Return the variable of a scope from which attributes and keys lead to a place, or "" if there is none."""
+    match place:
+        case ("attr", ("self",), name):
+            return str(name)
+        case ("attr", holder, _) | ("item", holder, ("text", _)) | ("each", holder):
+            return variable_of(holder)
+    return ""
+
+
 def attribute_of(place: Value) -> str:
     """Return the last name on the way to a container that is not SELF."""
     return attribute_of(place[1]) if place[0] in ("each", "item") else str(place[2])

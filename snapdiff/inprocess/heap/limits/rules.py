@@ -184,7 +184,7 @@ class Rules:
             emptied = (self.container,) if limit.is_counted else (self.container, limit.measured)
             if all(any(evicts(effect, one) for effect in only_when_full) for one in emptied):
                 counted = [one for one in evictions if surely_removes(one) or (is_cut(one) and one in only_when_full)]
-                fills = list(filter(self._fills_another, only_when_full))
+                fills = [one for one in only_when_full if self._fills_another(one) and mentions(one.target, SELF)]
                 if not self._keep_evicted(flow, fills) and self._covers(flow, [] if fills else counted, safe):
                     yield limit
             elif any(add.at in with_room and add.at not in when_full for add in self.adds_in(flow)):
@@ -201,7 +201,8 @@ class Rules:
         counter = limit.measured
         is_emptied = any(one.target == self.container and empties(one) for one in only_when_full)
         if counter[:2] == ("op", "%"):
-            return is_emptied
+            restarts = (one for one in flow.effects if one.name == ASSIGN and one.argument[0] == "const")
+            return is_emptied and all(one in only_when_full for one in restarts if mentions(counter, one.target))
         changes = [one for one in flow.effects if (one.target, one.name) == (counter, ASSIGN) and not added_by(one)]
         if resets := [
             one for one in changes if not (one in only_when_full and self._takes_one_off(one, limit, only_when_full))

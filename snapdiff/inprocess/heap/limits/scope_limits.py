@@ -28,7 +28,15 @@ from snapdiff.inprocess.heap.limits.conditions import Limit, measured_in
 from snapdiff.inprocess.heap.limits.effects import evicts, is_add, may_make_room, mentions, only_add
 from snapdiff.inprocess.heap.limits.evaluation import is_called_by_name
 from snapdiff.inprocess.heap.limits.helper_calls import read_call
-from snapdiff.inprocess.heap.limits.places import as_assignment, is_entry, is_variable, may_be, place_of, seen_from
+from snapdiff.inprocess.heap.limits.places import (
+    as_assignment,
+    is_entry,
+    is_variable,
+    may_be,
+    place_of,
+    seen_from,
+    variable_of,
+)
 from snapdiff.inprocess.heap.limits.rules import Rules, TooMuchWork
 
 _MOST_STEPS = 500_000  # for one variable of one function
@@ -128,8 +136,15 @@ class ScopeLimits:
                 found += [Trim(place, entries, bool(rules.adds_in(seen))) for entries in rules.trimmed_at(seen)]
         return found
 
-    def changed_by(self, code: CodeType, variables: Mapping[str, Any]) -> list[Value]:
-        return list(self._read_as(code, variables, follows_paths=True).effects)
+    def limited_by(
+        self, code: CodeType, variables: Mapping[str, Any], helpers: Mapping[str, FunctionType]
+    ) -> list[Value]:
+        """Return the places within other objects that a function adds to under a limit."""
+        targets = self._read_as(code, variables, follows_paths=True).effects
+        places = dict.fromkeys(place_of(one) if is_entry(one) else one for one in targets)
+        uses = (Use(place, is_mapping, is_shared=True) for place in places for is_mapping in (False, True))
+        inner = (use for use in uses if variable_of(use.place) and not is_variable(use.place))
+        return list(dict.fromkeys(use.place for use in inner if self.of(code, variables, use, helpers)))
 
     def added_to_like(self, code: CodeType, use: Use) -> set[Value]:
         """Return the places like this one, within any object, at which `code` may add."""

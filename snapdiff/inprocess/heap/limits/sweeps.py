@@ -5,14 +5,15 @@ Nothing shows that such code runs often enough, so a mark only keeps a leak from
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from inspect import CO_NESTED
-from types import CodeType
+from types import CodeType, FunctionType
 
-from snapdiff.inprocess.heap.bytecode import Value, as_number
+from snapdiff.inprocess.heap.bytecode import Effect, Value, as_number
 from snapdiff.inprocess.heap.context import Context
 from snapdiff.inprocess.heap.frames_and_code import function_name
+from snapdiff.inprocess.heap.limits.attributes import AttributeCapacities
 from snapdiff.inprocess.heap.limits.effects import may_limit, may_trim
 from snapdiff.inprocess.heap.limits.evaluation import Evaluator, Scope, entries_of, length_of
 from snapdiff.inprocess.heap.limits.examples import EXAMPLES, Examples
@@ -29,9 +30,16 @@ class Sweeps:
     """Reads the user's code once all of it is known. Only the containers of the examples are marked."""
 
     def __init__(
-        self, context: Context, evaluator: Evaluator, examples: Examples, scope_limits: ScopeLimits, paths: Paths
+        self,
+        context: Context,
+        evaluator: Evaluator,
+        examples: Examples,
+        attributes: AttributeCapacities,
+        scope_limits: ScopeLimits,
+        paths: Paths,
     ) -> None:
         self._evaluator, self._examples, self._scope_limits, self._paths = evaluator, examples, scope_limits, paths
+        self._attributes = attributes
         self._recorder, self._codes = context.recorder, [code for _, code in context.users_code]
 
     def mark_expiring(self) -> None:
@@ -40,12 +48,11 @@ class Sweeps:
         used = set().union(*map(names_in, sweeps))
         called = (code for code in self._codes if code.co_name in used and is_a_clock(code))
         clocks = {"." * (not self._examples.is_global(code)) + code.co_name for code in called}
-        named = defaultdict(list)
-        for code in self._codes:
-            named[code.co_name].append(code)
         # Each has the code that decides, and the code that drops the entries.
         found = [(code, code, one) for code in sweeps if may_expire(code, clocks) for one in expiries_in(code, clocks)]
-        found += [(code, *flush) for code in self._codes for flush in flushes_in(code, clocks, named)]
+        found += [
+            (code, *flush) for code in self._codes for flush in flushes_in(code, clocks, partial(self._called_by, code))
+        ]
         may_run, marks = self._may_run([code for code, _, one in found if not one.is_filled_here]), dict[int, str]()
         for code, place in ((by, one.place) for code, by, one in found if one.is_filled_here or id(code) in may_run):
             name = "" if code.co_name == "<module>" else function_name(code)
@@ -67,6 +74,11 @@ class Sweeps:
         for address, most in marks.items():
             self._recorder.note(address, Note.TRIMMED_AT, most)
 
+    def _called_by(self, code: CodeType, call: Effect) -> CodeType | None:
+        """Return the code of the function or the method that a call in `code` runs, if the examples show it."""
+        found = (self._evaluator.value_of(("attr", call.target, call.name), one) for one in self._examples.scopes(code))
+        return next((one.__code__ for one in found if type(one) is FunctionType), None)
+
     def _trimmed(self, code: CodeType, trim: Trim) -> Iterator[tuple[Scope, object]]:
         """Yield the containers that a trim may reach, also those within an object such as a group of sprites.
 
@@ -76,7 +88,7 @@ class Sweeps:
         for visible in self._examples.scopes(code):
             held = self._evaluator.value_of(trim.place, visible)
             if wraps_containers(held):
-                yield from ((visible, one) for one in self._evaluator.fields(held).values() if length_of(one))
+                yield from ((visible, one) for one in self._attributes.trimmed_within(held))
 
     def _reaches_a_container(self, code: CodeType) -> bool:
         return any(self._paths.may_reach_a_container(code, visible) for visible in self._examples.scopes(code))

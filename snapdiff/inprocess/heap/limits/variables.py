@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -15,12 +15,11 @@ from snapdiff.inprocess.heap.limits.evaluation import Bounds, Evaluator, Scope
 from snapdiff.inprocess.heap.limits.examples import Examples
 from snapdiff.inprocess.heap.limits.helper_calls import with_globals
 from snapdiff.inprocess.heap.limits.paths import Paths, Reached
-from snapdiff.inprocess.heap.limits.places import is_variable, may_mention
+from snapdiff.inprocess.heap.limits.places import is_variable, may_mention, variable_of
 from snapdiff.inprocess.heap.limits.scope_limits import ScopeLimits, Use, global_variables
 from snapdiff.storage.schema import Note
 
 _SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR  # a call of such a function runs none of it
-_TRIED_INSTANCES = 3  # before a method is taken to limit nothing. The containers of the first may be empty.
 
 
 class _Target(NamedTuple):
@@ -101,35 +100,26 @@ class VariableCapacities:
     def _try_on_examples(self, view: _View) -> None:
         """Judge a function with objects in the place of its arguments and its loop variables.
 
-        A method is given the instances of its class. Any other variable stands for each object that has a container
-        in the attribute which the function limits. `_other_fillers` makes sure that no other code fills that.
+        A method is given the instances of its class. Any other variable stands for the instances of the only class
+        with a container in that attribute. `_other_fillers` makes sure that no other code fills one of that name.
         """
         code, instances = view.code, self._examples.with_method(view.code)
+        reaches = (self._paths.may_reach_a_container(code, visible) for visible in self._examples.scopes(code))
+        if self._examples.by_container.keys().isdisjoint(code.co_names) and not any(reaches):
+            return
         first = parameters_of(code)[:1] if instances else ()
-        for count, obj in enumerate(instances, 1):
-            reached = self._paths.containers(code, own := dict.fromkeys(first, obj))
-            # The class itself is asked about the instance's own containers, but it does not read plain functions.
-            self._judge(view.given(own), (one for one in reached if view.helpers or one.owner is not obj))
-            if count >= _TRIED_INSTANCES and not self.has_limits_in(code):
-                break
-        view = view.given(dict.fromkeys(first, instances[0] if len(instances) == 1 else None))
-        for variable, attribute in self._limited_elsewhere(view):
-            for obj in self._examples.by_container.get(attribute, ()):
-                reached = self._paths.containers(code, {variable: obj})
-                self._judge(view.given({variable: obj}), (one for one in reached if one.place[2:] == (attribute,)))
-
-    def _limited_elsewhere(self, view: _View) -> Iterator[tuple[str, str]]:
-        """Yield ("player", "trail") if a function limits `player.trail`, and it is not known what `player` is."""
-        code, visible, helpers = view[:3]
-        has_other_variables = code.co_nlocals > bool(self._examples.with_method(code))
-        if has_other_variables and not self._examples.by_container.keys().isdisjoint(code.co_names):
-            for place in self._scope_limits.changed_by(code, visible):
-                match place:
-                    case ("attr", ("attr", ("self",), variable), attribute) if variable not in visible and any(
-                        self._scope_limits.of(code, visible, Use(place, is_mapping, is_shared=True), helpers)
-                        for is_mapping in (False, True)
-                    ):
-                        yield variable, attribute
+        if len(instances) == 1:  # its settings hold for what it trims in others too
+            view = view.given(dict.fromkeys(first, instances[0]))
+        for place in self._scope_limits.limited_by(code, view.visible, view.helpers):
+            variable = variable_of(place)
+            if variable in first:
+                objects = instances
+            elif variable not in view.visible and place[:2] == ("attr", ("attr", SELF, variable)):
+                objects = self._examples.by_container.get(place[2], [])
+            else:
+                continue
+            for given in (view.given({variable: obj}) for obj in objects):
+                self._judge(given, self._paths.at(place, given.visible))
 
     def _is_helper(self, value: Any) -> bool:
         """Return whether a value is a plain function of the user's that may change a container for its caller."""

@@ -186,7 +186,7 @@ def container(evidence: Evidence) -> Diagnosis:
         remedy = "Add consumers" if evidence.loses_entries else "Make sure that a consumer runs"
         advice = f"{remedy}, or give it a maximum size."
         owners = main.growth.series(main.growth.counts, np.unique(main.growth.node_of[evidence.containers]))
-        if not evidence.grows_in_size and owners[-1] > owners[0]:
+        if not evidence.grows_in_size and main.growth.trends.fit(owners, 1).state == "growing":
             advice = "There are ever more of these queues. Remove each from its holder when its consumer has gone."
     if evidence.bound:
         advice = "Give it a limit that fits in memory, or make each entry smaller."
