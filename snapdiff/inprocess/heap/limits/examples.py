@@ -56,14 +56,16 @@ class Examples:
 
     @cached_property
     def by_container(self) -> dict[str, list[Any]]:
-        """The instances that have a container in an attribute, by its name, if they are all of one class."""
-        found = defaultdict(list)
-        for instances in self._of_class.values():
+        """The instances with entries in an attribute, by its name, if no other class has a container of that name."""
+        found, owners = defaultdict(list), defaultdict(set)
+        for cls, instances in self._of_class.items():
             for obj in instances:
                 for name, value in self._evaluator.fields(obj).items():
-                    if self._evaluator.entries_in(value) is not None:
+                    if (entries := self._evaluator.entries_in(value)) is not None:
+                        owners[name].add(cls)
+                    if entries:
                         found[name].append(obj)
-        return {name: owners for name, owners in found.items() if type(owners[0]) is type(owners[-1])}
+        return {name: some for name, some in found.items() if len(owners[name]) == 1}
 
     @cached_property
     def _by_method(self) -> dict[int, list[Any]]:

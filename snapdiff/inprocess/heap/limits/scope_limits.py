@@ -136,15 +136,11 @@ class ScopeLimits:
                 found += [Trim(place, entries, bool(rules.adds_in(seen))) for entries in rules.trimmed_at(seen)]
         return found
 
-    def limited_by(
-        self, code: CodeType, variables: Mapping[str, Any], helpers: Mapping[str, FunctionType]
-    ) -> list[Value]:
-        """Return the places within other objects that a function adds to under a limit."""
+    def inner_places(self, code: CodeType, variables: Mapping[str, Any]) -> list[Value]:
+        """Return the places within other objects that a function acts on."""
         targets = self._read_as(code, variables, follows_paths=True).effects
         places = dict.fromkeys(place_of(one) if is_entry(one) else one for one in targets)
-        uses = (Use(place, is_mapping, is_shared=True) for place in places for is_mapping in (False, True))
-        inner = (use for use in uses if variable_of(use.place) and not is_variable(use.place))
-        return list(dict.fromkeys(use.place for use in inner if self.of(code, variables, use, helpers)))
+        return [place for place in places if variable_of(place) and not is_variable(place)]
 
     def added_to_like(self, code: CodeType, use: Use) -> set[Value]:
         """Return the places like this one, within any object, at which `code` may add."""

@@ -105,21 +105,20 @@ class VariableCapacities:
         """
         code, instances = view.code, self._examples.with_method(view.code)
         reaches = (self._paths.may_reach_a_container(code, visible) for visible in self._examples.scopes(code))
-        if self._examples.by_container.keys().isdisjoint(code.co_names) and not any(reaches):
+        if self._examples.by_container.keys().isdisjoint(code.co_names) and not (instances and any(reaches)):
             return
         first = parameters_of(code)[:1] if instances else ()
         if len(instances) == 1:  # its settings hold for what it trims in others too
             view = view.given(dict.fromkeys(first, instances[0]))
-        for place in self._scope_limits.limited_by(code, view.visible, view.helpers):
+        for place in self._scope_limits.inner_places(code, view.visible):
             variable = variable_of(place)
-            if variable in first:
-                objects = instances
-            elif variable not in view.visible and place[:2] == ("attr", ("attr", SELF, variable)):
-                objects = self._examples.by_container.get(place[2], [])
-            else:
-                continue
-            for given in (view.given({variable: obj}) for obj in objects):
-                self._judge(given, self._paths.at(place, given.visible))
+            is_guessed = variable not in view.visible and place[:2] == ("attr", ("attr", SELF, variable))
+            owners = self._examples.by_container.get(place[2], []) if is_guessed else []
+            objects = instances if variable in first else owners
+            uses = (Use(place, is_mapping, is_shared=True) for is_mapping in (False, True))
+            if objects and any(self._scope_limits.of(code, view.visible, use, view.helpers) for use in uses):
+                for given in (view.given({variable: obj}) for obj in objects):
+                    self._judge(given, self._paths.at(place, given.visible))
 
     def _is_helper(self, value: Any) -> bool:
         """Return whether a value is a plain function of the user's that may change a container for its caller."""
