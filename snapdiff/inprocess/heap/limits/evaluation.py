@@ -171,13 +171,16 @@ class Evaluator:
 
     def _capacity(self, obj: object, place: Value, length: int, limit: Limit) -> int:
         """Return the most entries under a limit, or 0 if the container has parted from what measures it."""
-        most, gauge = self.value_of(limit.entries, obj), self.value_of(limit.measured, obj)
+        most = self.value_of(limit.entries, obj)
+        if limit.measured == place:
+            return int(as_number(most) or 0)
+        gauge = self.value_of(limit.measured, obj)
         if limit.is_weighed:
             are_numbers = all(type(number) in (int, float) and 0 < number < _LARGEST for number in (most, gauge))
             return int(most * length / gauge) if are_numbers and place[0] != "each" else 0
         if limit.measured[:2] == ("op", "%") and gauge == 0:  # it is about to be emptied
             gauge = most
-        measured = length if limit.measured == place else gauge if limit.is_counted else self.entries_in(gauge)
+        measured = gauge if limit.is_counted else self.entries_in(gauge)
         # Another thread may be between two appends.
         return int(as_number(most) or 0) if type(measured) is int and abs(measured - length) <= 1 else 0
 
