@@ -149,17 +149,18 @@ class AttributeCapacities:
 
     def record(self, batch: list[Any], is_users: bool) -> bool:
         """Record the bounds in a batch of one class, and return whether further instances may have any."""
-        owner = self._owner(type(batch[0]))
+        owner, is_container = self._owner(type(batch[0])), length_of(batch[0]) is not None
         owner.instances += len(batch)
         if owner.has_limits is None and owner.instances > _MANY_INSTANCES:
-            owner.has_limits = owner.limits.has_any(length_of(batch[0]) is not None, with_each=is_users)
+            owner.has_limits = owner.limits.has_any(is_container, with_each=is_users)
         if owner.has_limits is False:
             return False
         places_in = self._evaluator.places_in
         for obj in batch:
             fields, has_limit = self._evaluator.fields(obj), False
             held = (found for name, value in fields.items() for found in places_in(_own(name), value, is_users))
-            for place, container, is_mapping in (*places_in(SELF, obj, is_users=False), *held):
+            itself = places_in(SELF, obj, is_users=False) if is_container else ()
+            for place, container, is_mapping in (*itself, *held):
                 limits = owner.known.get(place) or owner.limits.of(place, is_mapping)
                 is_new = place[0] != "each" or id(container) not in self.per_key
                 if not (limits and is_new and (bounds := self._evaluator.bounds(obj, place, container, limits))):
