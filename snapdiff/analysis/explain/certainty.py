@@ -50,7 +50,7 @@ def doubts_about(evidence: Evidence, fit: TrendFit) -> list[str]:
     return [doubt_of(fit)] if len(evidence.leak.bytes) > 2 else []
 
 
-def is_one_late_object(leak: Leak, count_per_interval: float) -> bool:
+def is_one_late_object(leak: Leak, fit: TrendFit, count_per_interval: float) -> bool:
     """Whether all that a timer saw is one object more at the last snapshot. That does not show that any stays."""
-    is_late = round(count_per_interval * (len(leak.bytes) - 1)) == 1 and fit_of(leak).shape == "jump"
+    is_late = round(count_per_interval * (len(leak.bytes) - 1)) == 1 and fit.shape == "jump"
     return bool(is_late and leak.growth.trends.is_by_timer and not (leak.is_sure or leak.main.grows_in_size))

@@ -138,8 +138,8 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
     if native_bytes is not None and native_sites and not sites.frames:  # as for autograd nodes, which C++ allocates
         sites = Sites([site_of(total.stack) for total in native_sites], list(native_sites[0].stack))
 
-    fields = _common_fields(evidence, diagnosis, holder, sites)
-    if is_one_late_object(leak, fields["count_per_interval"]):  # which is too little to blame a library
+    fields, fit = _common_fields(evidence, diagnosis, holder, sites), fit_of(leak)
+    if is_one_late_object(leak, fit, fields["count_per_interval"]):  # which is too little to blame a library
         fields |= _fault_fields(evidence, diagnoses, Ownership(ownership.owner, call=ownership.call))
         fields["title"] = f"One more {short_name(fields['types'][0])} is alive than before, and may only be in use"
         fields["advice"] = f"Nothing to fix if the program was working on it just then. Otherwise: {fields['advice']}"
@@ -185,7 +185,6 @@ def leak_finding(leak: Leak, native_bytes: Ints | None, native_sites: Sequence[S
         fields["count_per_interval"] = round(share * fields["count_per_interval"], 1)
         fields["bytes_per_interval"] = estimate = round(share * fields["bytes_per_interval"])
         fields["bytes_by_snapshot"] = [round(share * size_bytes) for size_bytes in fields["bytes_by_snapshot"]]
-    fit = fit_of(leak)
     if not leak.is_sure:
         details += doubts_about(evidence, fit)
     return Finding(

@@ -153,8 +153,8 @@ def _fault_fields(gained: UnattributedGrowth, growth: Growth, runtime: Runtime) 
     if call := registered_by(tree, [list(stack)]):
         title = f"What {call.name} makes is never removed"
         return {"title": title, "advice": f"That line calls {call.name}. {call_it(call)}"}
-    call = None if gained.was_freed else releasing_call(tree, users_names_on(tree.snapshot, stacks[:1]))
-    call = call or (None if gained.was_freed else destroying_call(tree, names))
+    on_first_line = users_names_on(tree.snapshot, stacks[:1])
+    call = None if gained.was_freed else releasing_call(tree, on_first_line) or destroying_call(tree, names)
     if call and is_never_undone(tree.snapshot, call):
         library = extension.library if extension else "that library"
         otherwise = f" If its manual does not ask for that, the leak may be in {library}."

@@ -11,6 +11,7 @@ from snapdiff.inprocess.heap.limits.class_limits import ClassLimits
 from snapdiff.inprocess.heap.limits.conditions import Limit
 from snapdiff.inprocess.heap.limits.evaluation import Bounds, Evaluator, length_of
 from snapdiff.inprocess.heap.limits.places import attribute_of
+from snapdiff.inprocess.heap.limits.scope_limits import global_variables
 from snapdiff.inprocess.interpreter import classes
 from snapdiff.storage.schema import Note, Origin
 
@@ -142,7 +143,7 @@ class AttributeCapacities:
 
     def _read(self, function: FunctionType) -> Method | None:
         if id(code := function.__code__) not in self._methods:
-            values = {name: dict.get(function.__globals__, name) for name in code.co_names}
+            values = global_variables(code, function.__globals__)
             containers = {name for name, value in values.items() if length_of(value) is not None}
             self._methods[id(code)] = code, read_method(code, containers)
         return self._methods[id(code)][1]

@@ -108,8 +108,7 @@ def names_in(code: CodeType) -> set[str]:
 
 def is_a_clock(code: CodeType) -> bool:
     """Return whether a function's result comes from a clock, as with `return time.time() > self.expires`."""
-    flow = None if _CLOCKS.isdisjoint(code.co_names) else read_scope(code, _LookReader(code, ()))
-    return bool(flow and any(_tells_time(result, ()) for result in flow.results))
+    return not _CLOCKS.isdisjoint(code.co_names) and any(_tells_time(one, ()) for one in _flow_of(code, ()).results)
 
 
 def may_sweep(code: CodeType) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -52,8 +52,9 @@ class Paths:
         found = (one for one in self._evaluator.places_in(path, obj, is_users=True) if one[0] == place)
         yield from (Reached(*one, holder if step and step.is_own else None) for one in found)
 
-    def may_reach_a_container(self, code: CodeType, variables: Mapping[str, Any]) -> bool:
-        return any(length_of(obj) or wraps_containers(obj) for _, obj, _ in self._objects(code, variables))
+    def may_reach_a_container(self, code: CodeType, scopes: Iterable[Scope]) -> bool:
+        found = (obj for visible in scopes for _, obj, _ in self._objects(code, visible))
+        return any(length_of(obj) or wraps_containers(obj) for obj in found)
 
     def close(self) -> None:
         self._steps.clear()

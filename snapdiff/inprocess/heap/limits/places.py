@@ -33,6 +33,11 @@ def place_of(value: Value) -> Value:
     return ("each", found[0]) if (found := _lookup(value)) else value
 
 
+def any_entry_for(value: Value) -> Value:
+    """Return ("each", table) for a lookup under a key that varies, and any other value as it is."""
+    return place_of(value) if is_entry(value) else value
+
+
 def is_variable(place: Value) -> bool:
     """Return whether a place in a scope is a plain variable, or each of the containers in one."""
     return is_variable(place[1]) if place[0] == "each" else place[:2] == ("attr", SELF)

@@ -29,8 +29,8 @@ from snapdiff.inprocess.heap.limits.effects import evicts, is_add, may_make_room
 from snapdiff.inprocess.heap.limits.evaluation import is_called_by_name
 from snapdiff.inprocess.heap.limits.helper_calls import read_call
 from snapdiff.inprocess.heap.limits.places import (
+    any_entry_for,
     as_assignment,
-    is_entry,
     is_variable,
     may_be,
     place_of,
@@ -131,7 +131,7 @@ class ScopeLimits:
         places = dict.fromkeys(one.target for one in changes if evicts(one, one.target))
         found: list[Trim] = []
         with suppress(TooMuchWork):
-            for place in (place_of(one) if is_entry(one) else one for one in places):
+            for place in map(any_entry_for, places):
                 rules, seen = Rules(self._spend, _fixed_in(flow), place, is_mapping=True), seen_from(flow, place)
                 found += [Trim(place, entries, bool(rules.adds_in(seen))) for entries in rules.trimmed_at(seen)]
         return found
@@ -139,7 +139,7 @@ class ScopeLimits:
     def inner_places(self, code: CodeType, variables: Mapping[str, Any]) -> list[Value]:
         """Return the places within other objects that a function acts on."""
         targets = self._read_as(code, variables, follows_paths=True).effects
-        places = dict.fromkeys(place_of(one) if is_entry(one) else one for one in targets)
+        places = dict.fromkeys(map(any_entry_for, targets))
         return [place for place in places if variable_of(place) and not is_variable(place)]
 
     def added_to_like(self, code: CodeType, use: Use) -> set[Value]:

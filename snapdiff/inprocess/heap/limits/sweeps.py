@@ -91,7 +91,7 @@ class Sweeps:
                 yield from ((visible, one) for one in self._attributes.trimmed_within(held))
 
     def _reaches_a_container(self, code: CodeType) -> bool:
-        return any(self._paths.may_reach_a_container(code, visible) for visible in self._examples.scopes(code))
+        return self._paths.may_reach_a_container(code, self._examples.scopes(code))
 
     def _may_run(self, codes: list[CodeType]) -> set[int]:
         """Return the addresses of those that run or are used. A sweep that nothing calls often causes a leak."""

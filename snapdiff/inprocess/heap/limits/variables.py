@@ -104,8 +104,8 @@ class VariableCapacities:
         with a container in that attribute. `_other_fillers` makes sure that no other code fills one of that name.
         """
         code, instances = view.code, self._examples.with_method(view.code)
-        reaches = (self._paths.may_reach_a_container(code, visible) for visible in self._examples.scopes(code))
-        if self._examples.by_container.keys().isdisjoint(code.co_names) and not (instances and any(reaches)):
+        is_named = not self._examples.by_container.keys().isdisjoint(code.co_names)
+        if not (is_named or (instances and self._paths.may_reach_a_container(code, self._examples.scopes(code)))):
             return
         first = parameters_of(code)[:1] if instances else ()
         if len(instances) == 1:  # its settings hold for what it trims in others too
